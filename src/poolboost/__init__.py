@@ -1,0 +1,54 @@
+"""Individual risk from group (pooled) testing.
+
+The names listed here are the public interface. Each is imported on first use, so that
+``import poolboost`` and ``poolboost --help`` answer at once.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_PUBLIC = {
+    "errors": [
+        "ApproximationWarning",
+        "ConvergenceError",
+        "ConvergenceWarning",
+        "DataWarning",
+        "InputError",
+        "ModelFileError",
+        "PoolboostError",
+        "PoolboostWarning",
+    ],
+    "data.pooled_tests": ["PooledTests"],
+    "data.reading": ["read"],
+    "data.splitting": ["SubgroupKFold"],
+    "models.boosting.estimator": ["PoolBoost"],
+    "models.boosting.learners": ["Kernel", "Linear", "Spline", "Tree"],
+    "models.glm.estimator": ["PoolGLM"],
+    "models.model_file": ["load"],
+    "models.prevalence.table": ["prevalence"],
+    "explain.bootstrap": ["bootstrap"],
+    "explain.comparison": ["compare"],
+    "explain.diagnostics": ["calibration", "retest_agreement"],
+    "explain.effects": ["contrasts", "effect"],
+    "explain.importance": ["importance"],
+    "explain.interactions": ["interactions"],
+    "study.grouping": ["assign"],
+    "study.planning": ["plan"],
+    "study.protocols": ["Array", "Dorfman", "Halving", "Hierarchy", "Individual", "MasterPool"],
+    "study.simulation": ["simulate"],
+    "report.plots": ["plot"],
+}
+_MODULE_OF = {name: module for module, names in _PUBLIC.items() for name in names}
+__all__ = sorted(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'poolboost' has no attribute {name!r}")
+    return getattr(import_module(f"poolboost.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""The command line: options in, a library call, text out."""

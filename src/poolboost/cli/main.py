@@ -1,0 +1,76 @@
+"""The ``poolboost`` command: finds each subcommand and turns errors into messages."""
+
+import warnings
+from importlib import import_module
+from typing import Any
+
+import click
+
+from poolboost import __version__
+from poolboost.errors import PoolboostError, PoolboostWarning
+
+COMMANDS = (
+    "demo",
+    "check",
+    "fit",
+    "predict",
+    "glm",
+    "prevalence",
+    "decode",
+    "simulate",
+    "plan",
+    "assign",
+)
+BAD_INPUT = 2
+
+EXAMPLES = """\b
+Examples:
+  poolboost demo
+  poolboost check lab.csv --pool pool pool_result --result retest --se 0.95 --sp 0.98
+  poolboost fit traps.csv --size count --result virus --se 1 --sp 1 \\
+      --covariates date,species --out west-nile
+  poolboost predict west-nile/model.json next-week.csv --out risks.csv
+"""
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module(f"poolboost.cli.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        from poolboost.cli.output import note
+
+        said: set[str] = set()
+
+        def note_once(message: Warning | str, *_: Any, **__: Any) -> None:
+            if str(message) not in said:
+                said.add(str(message))
+                note(f"Note: {message}")
+
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", PoolboostWarning)
+            warnings.showwarning = note_once
+            try:
+                return super().invoke(ctx)
+            except BrokenPipeError:
+                raise  # Click ends quietly when the reader of a pipe has gone.
+            except (PoolboostError, OSError) as error:
+                note(f"Error: {error}")
+                ctx.exit(BAD_INPUT)
+
+
+@click.group(
+    "poolboost",
+    cls=_Commands,
+    epilog=EXAMPLES,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, prog_name="poolboost")
+def main() -> None:
+    """Estimate each individual's risk from group (pooled) tests, for any protocol."""

@@ -1,0 +1,1 @@
+"""Pooled tests, tables, layouts and covariate encoding."""

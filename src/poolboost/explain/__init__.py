@@ -1,0 +1,1 @@
+"""Importance, effects, intervals and diagnostics of a fitted model."""

@@ -1,0 +1,1 @@
+"""Boosting, regression, prevalence and the model file."""

@@ -1,0 +1,1 @@
+"""Protocols, grouping, simulation and planning."""
