@@ -1,0 +1,225 @@
+"""The options that say how to read a table, shared by every command that reads one."""
+
+from __future__ import annotations
+
+import csv
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import click
+
+from poolboost.data.layout import Accuracy, Layout, Pool, TableOptions
+
+if TYPE_CHECKING:
+    from poolboost.data.dataset import Covariates, Dataset
+
+Command: TypeAlias = Callable[..., Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class LayoutSource:
+    """DATA and the options that locate its tests."""
+
+    data: Path | None
+    layout: Layout
+
+    @property
+    def inputs(self) -> list[Path]:
+        """The files that `load` will read."""
+        return [Path(path) for path in (self.data, self.layout.tests) if path is not None]
+
+    def load(self, covariates: Sequence[str] = (), columns: Sequence[str] = ()) -> Dataset:
+        """Read the tests, the covariates and any further columns."""
+        from poolboost.data.reading import read_dataset
+
+        return read_dataset(self.data, self.layout, covariates, columns)
+
+
+@dataclasses.dataclass(frozen=True)
+class TableSource:
+    """The options for a table without tests, whose path the command takes itself."""
+
+    options: TableOptions
+
+    def load_covariates(
+        self, path: Path | str, kinds: Mapping[str, str] | Sequence[str] = ()
+    ) -> Covariates:
+        """Read the named columns, as the given kinds if there are any."""
+        from poolboost.data.reading import read_covariates
+
+        return read_covariates(path, kinds, **vars(self.options))
+
+
+def split_commas(text: str | Iterable[str] | None) -> tuple[str, ...]:
+    """The names in ``a,b,"c, d"``, or in several such lists."""
+    lines = [text] if isinstance(text, str) else text or ()
+    rows = csv.reader((" ".join(line.splitlines()) for line in lines), skipinitialspace=True)
+    return tuple(name.strip() for row in rows for name in row if name.strip())
+
+
+def comma_list(
+    _context: click.Context, _parameter: click.Parameter, value: str | Iterable[str] | None
+) -> tuple[str, ...]:
+    """A Click callback for comma-separated names; the option may also be ``multiple``."""
+    return split_commas(value)
+
+
+def _conditions(_c: click.Context, _p: click.Parameter, values: Sequence[str]) -> Any:
+    wanted: dict[str, tuple[str, ...]] = {}
+    for condition in values:
+        name, equals, value = condition.partition("=")
+        if not equals:
+            raise click.BadParameter(f"write COLUMN=VALUE, as in Virus=WNV, not {condition!r}.")
+        wanted[name.strip()] = (*wanted.get(name.strip(), ()), value)
+    return wanted
+
+
+def _pools(_c: click.Context, _p: click.Parameter, values: Sequence[tuple[str, str]]) -> Any:
+    for keys, result in values:
+        if result.startswith("--"):
+            raise click.BadParameter(f"give a key and a result column: --pool {keys} RESULT.")
+    return tuple(Pool(split_commas(keys), result) for keys, result in values)
+
+
+def _accuracy(_c: click.Context, _p: click.Parameter, values: Sequence[str]) -> Accuracy | None:
+    if len(values) <= 1 and not any("=" in value for value in values):
+        return values[0] if values else None
+    by_name: dict[str, str] = {}
+    for item in values:
+        name, equals, value = item.rpartition("=")
+        if not equals:
+            raise click.BadParameter("give one value, or NAME=number for each assay or column.")
+        if by_name.setdefault(name, value) != value:
+            raise click.BadParameter(f"{name!r} is given two values.")
+    return by_name
+
+
+def _only_one(_c: click.Context, _p: click.Parameter, values: Sequence[str]) -> str | None:
+    # Click would keep the last of several and drop the rest without a word.
+    if len(values) > 1:
+        raise click.BadParameter("give it only once.")
+    return values[0] if values else None
+
+
+def _option(*names: str, metavar: str, help: str, parse: Any = None, nargs: int = 1) -> Command:
+    return click.option(
+        *names, metavar=metavar, help=help, multiple=True, callback=parse, nargs=nargs
+    )
+
+
+_TEST_OPTIONS = [
+    _option(
+        "--result",
+        "results",
+        metavar="COL",
+        help="A test of this row alone; blank where none was done. Repeat for confirmatory tests.",
+    ),
+    _option(
+        "--size",
+        metavar="COL",
+        parse=_only_one,
+        help="The row stands for this many specimens, such as mosquitoes in a tube.",
+    ),
+    _option(
+        "--pool",
+        "pools",
+        metavar="KEY RESULT",
+        nargs=2,
+        parse=_pools,
+        help="Rows with the same KEY were tested together. KEY may be several columns "
+        "(plate,row). Repeat for each stage or array axis.",
+    ),
+    _option(
+        "--tests",
+        metavar="FILE",
+        parse=_only_one,
+        help="Any design: a table with columns test,id,result and optionally se,sp,assay,stage "
+        "(use with --id), or a groupTesting or GB4GT matrix.",
+    ),
+    _option(
+        "--se",
+        "sensitivity",
+        metavar="V",
+        parse=_accuracy,
+        help="Sensitivity, with no default: a number, a column, or NAME=number repeated, NAME "
+        "being an --assay label, a result column or LABEL:COLUMN.",
+    ),
+    _option("--sp", "specificity", metavar="V", parse=_accuracy, help="Specificity, like --se."),
+    _option("--assay", metavar="COL", parse=_only_one, help="The assay or kind of specimen."),
+    _option(
+        "--cluster",
+        metavar="COL",
+        parse=_only_one,
+        help="Trap or site, kept whole in folds and resampling.",
+    ),
+    _option("--positive", metavar="WORDS", parse=comma_list, help="More words for positive."),
+    _option("--negative", metavar="WORDS", parse=comma_list, help="More words for negative."),
+    _option("--not-tested", metavar="WORDS", parse=comma_list, help="More words for no result."),
+    _option("--tests-sheet", metavar="NAME", parse=_only_one, help="The sheet of --tests."),
+]
+
+_TABLE_OPTIONS = [
+    _option("--id", metavar="COL", parse=_only_one, help="Each row's own identifier."),
+    _option("--keep", metavar="COLS", parse=comma_list, help="Columns to copy to the output."),
+    _option(
+        "--where",
+        metavar="COL=VALUE",
+        parse=_conditions,
+        help="Use only these rows. Repeat for more values or more columns.",
+    ),
+    _option(
+        "--categorical",
+        metavar="COLS",
+        parse=comma_list,
+        help="Columns whose numbers are codes for categories.",
+    ),
+    _option("--sheet", metavar="NAME", parse=_only_one, help="The sheet of a workbook."),
+    click.option(
+        "--dates",
+        type=click.Choice(["dmy", "mdy", "ymd"], case_sensitive=False),
+        help="The order of day, month and year, where the dates leave it open.",
+    ),
+    click.option(
+        "--decimal",
+        type=click.Choice([".", ","]),
+        help="The decimal mark, where the numbers leave it open.",
+    ),
+]
+
+
+def _take(fields_of: type[TableOptions], arguments: dict[str, Any]) -> dict[str, Any]:
+    return {field.name: arguments.pop(field.name) for field in dataclasses.fields(fields_of)}
+
+
+def _decorated(function: Command, decorators: Sequence[Command]) -> Command:
+    for decorator in reversed(decorators):
+        function = decorator(function)
+    return function
+
+
+def layout_options(command: Command) -> Command:
+    """Add DATA and every reading option; the command receives them as ``source``."""
+
+    @functools.wraps(command)
+    def with_source(*args: Any, data: Path | None, **arguments: Any) -> Any:
+        layout = Layout(**_take(Layout, arguments))
+        if data is None and layout.tests is None:
+            raise click.UsageError("Name the DATA file, or a table of tests with --tests.")
+        return command(*args, source=LayoutSource(data, layout), **arguments)
+
+    data = click.argument("data", required=False, type=click.Path(path_type=Path))
+    return _decorated(with_source, [data, *_TEST_OPTIONS, *_TABLE_OPTIONS])
+
+
+def table_options(command: Command) -> Command:
+    """Add the options for a table without tests; the command receives them as ``source``."""
+
+    @functools.wraps(command)
+    def with_source(*args: Any, **arguments: Any) -> Any:
+        options = TableOptions(**_take(TableOptions, arguments))
+        return command(*args, source=TableSource(options), **arguments)
+
+    return _decorated(with_source, _TABLE_OPTIONS)

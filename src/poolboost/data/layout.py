@@ -1,0 +1,51 @@
+"""What the user says about a table: how to read its cells and where its tests are."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+Kind: TypeAlias = Literal["number", "category", "boolean", "date"]
+Source: TypeAlias = str | os.PathLike[str] | Any
+"""A path, or a pandas or Polars frame."""
+Accuracy: TypeAlias = float | str | Mapping[str, float | str]
+"""A number, ``"estimate"``, a column, or a number or ``"estimate"`` for each name."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableOptions:
+    """How to read a table, whether or not it holds tests."""
+
+    sheet: str | None = None
+    dates: str | None = None
+    decimal: str | None = None
+    categorical: tuple[str, ...] = ()
+    id: str | None = None
+    keep: tuple[str, ...] = ()
+    where: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Rows that agree in all of ``keys`` were tested together, giving ``result``."""
+
+    keys: tuple[str, ...]
+    result: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout(TableOptions):
+    """Where a table's tests are. The fields follow the arguments of :func:`poolboost.read`."""
+
+    pools: tuple[Pool, ...] = ()
+    results: tuple[str, ...] = ()
+    size: str | None = None
+    tests: Source | None = None
+    tests_sheet: str | None = None
+    sensitivity: Accuracy | None = None
+    specificity: Accuracy | None = None
+    assay: str | None = None
+    cluster: str | None = None
+    positive: tuple[str, ...] = ()
+    negative: tuple[str, ...] = ()
+    not_tested: tuple[str, ...] = ()

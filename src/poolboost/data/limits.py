@@ -1,0 +1,16 @@
+"""The largest inputs accepted. Each is far above real use; docs/limits.md explains them."""
+
+MAX_FILE_BYTES = 1 << 30
+MAX_WORKBOOK_BYTES = 1 << 30
+"""Unpacked."""
+MAX_WORKBOOK_CELLS = 30_000_000
+"""In the rectangle that spans a sheet's used cells."""
+MAX_ROWS = 20_000_000
+MAX_COLUMNS = 20_000
+MAX_TITLE_ROWS = 200
+MAX_POOL_SIZE = 1_000_000
+"""Specimens in one test."""
+MAX_SUBGROUP_ROWS = 100_000
+"""Rows linked to one another by shared tests."""
+MAX_CATEGORY_LEVELS = 5_000
+"""Of a covariate."""
