@@ -1,0 +1,378 @@
+"""`PooledTests`: who was in each test, its result and its accuracy."""
+
+import copy
+import warnings
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+
+from poolboost.arrays import Bools, Floats, Ints
+from poolboost.data import validation
+from poolboost.data.validation import Describe, first, one_each, whole_numbers
+from poolboost.errors import ApproximationWarning, InputError
+from poolboost.likelihood.core import Likelihood, Plan
+from poolboost.likelihood.graph import Graph, offsets, ranges
+from poolboost.likelihood.links import LOGIT
+
+_PER_TEST = ("results", "sensitivity", "specificity", "assays", "stages")
+_PER_ROW = ("sizes", "clusters")
+_STATE = ("starts", "rows", "n_rows", *_PER_TEST, *_PER_ROW)
+
+
+def _by_position(test: int) -> str:
+    return f"test {test}"
+
+
+class PooledTests:
+    """The tests done on a set of rows, under any protocol. It is the ``y`` of every model.
+
+    Parameters
+    ----------
+    members : list of lists of int
+        For each test, the positions of its rows, counting from 0.
+    results : list of 0 and 1
+    sensitivity, specificity : float or list of float
+        One value, or one a test. ``"estimate"`` leaves it to `PoolGLM` or `prevalence`.
+    n_rows : int, optional
+        Needed only when the last rows are in no test.
+    sizes : list of int, optional
+        The number of specimens, with the same covariates, that each row stands for.
+    clusters : list, optional
+        A label a row, such as its trap or site. Clusters stay whole in folds and resamples.
+    assays : list, optional
+        A label a test. Each assay has its own estimated accuracy.
+    stages : list of int, optional
+        A number a test; the lowest in a subgroup marks the tests that no result prompted.
+    describe_test : callable, optional
+        Names a test in error messages, given its position.
+
+    Examples
+    --------
+    >>> import poolboost as pb
+    >>> tests = pb.PooledTests([[0, 1, 2, 3], [2]], [1, 1], sensitivity=0.95, specificity=0.98)
+    >>> tests.posterior([0.1, 0.1, 0.1, 0.1]).round(3)
+    array([0.113, 0.113, 0.949, 0.113])
+    """
+
+    starts: Ints
+    rows: Ints
+    n_rows: int
+    results: Bools
+    sensitivity: Floats
+    specificity: Floats
+    assays: NDArray[Any] | None
+    stages: Ints | None
+    sizes: Ints
+    clusters: NDArray[Any] | None
+
+    def __init__(
+        self,
+        members: Iterable[Iterable[int]],
+        results: ArrayLike,
+        sensitivity: ArrayLike,
+        specificity: ArrayLike,
+        *,
+        n_rows: int | None = None,
+        sizes: ArrayLike | None = None,
+        clusters: ArrayLike | None = None,
+        assays: ArrayLike | None = None,
+        stages: ArrayLike | None = None,
+        describe_test: Describe = _by_position,
+    ) -> None:
+        describe = describe_test
+        self.results = validation.results_of(results, describe)
+        count = len(self.results)
+        self.starts, self.rows = members if isinstance(members, _Flat) else _flatten(members)
+        if len(self.starts) - 1 != count:
+            raise InputError(
+                f"There are {len(self.starts) - 1:,} lists of members but {count:,} results. "
+                "Give one of each for every test."
+            )
+        self.n_rows = validation.row_count(n_rows, self.rows, sizes, clusters)
+        validation.check_members(self.starts, self.rows, self.n_rows, describe)
+        self.sizes = validation.sizes_of(sizes, self.n_rows)
+        self.assays = None if assays is None else one_each(assays, count, "assays", "test")
+        self.stages = None
+        if stages is not None:
+            self.stages = one_each(whole_numbers(stages, "stages"), count, "stages", "test")
+        self.clusters = None
+        if clusters is not None:
+            self.clusters = one_each(clusters, self.n_rows, "clusters", "row")
+            validation.check_clusters(self.clusters, self.starts, self.rows, describe)
+        validation.check_limits(
+            self.pool_sizes, self._graph.rows_per_subgroup, self.test_subgroups, describe
+        )
+        self._set_accuracy(sensitivity, specificity, describe)
+
+    @classmethod
+    def from_pairs(
+        cls,
+        test: ArrayLike,
+        row: ArrayLike,
+        results: ArrayLike,
+        sensitivity: ArrayLike,
+        specificity: ArrayLike,
+        **options: Any,
+    ) -> Self:
+        """Build from one (test position, row position) pair a membership, in any order.
+
+        The other arguments are those of the constructor.
+        """
+        tests, rows = whole_numbers(test, "test"), whole_numbers(row, "row")
+        if tests.ndim != 1 or tests.shape != rows.shape:
+            raise InputError("test and row must be lists of the same length.")
+        count = np.size(results)
+        if len(tests) and (tests.min() < 0 or tests.max() >= count):
+            raise InputError(f"test must hold positions in results, from 0 to {count - 1}.")
+        in_order = (tests[1:] >= tests[:-1]).all()
+        rows = rows.copy() if in_order else rows[np.argsort(tests, kind="stable")]
+        flat = _Flat((offsets(np.bincount(tests, minlength=count)), rows))
+        return cls(flat, results, sensitivity, specificity, **options)
+
+    def _set_accuracy(self, sensitivity: Any, specificity: Any, describe: Describe) -> None:
+        count = self.n_tests
+        self.sensitivity = validation.accuracy_of(sensitivity, count, "sensitivity", describe)
+        self.specificity = validation.accuracy_of(specificity, count, "specificity", describe)
+        validation.check_informative(self.sensitivity, self.specificity, describe)
+        clears = ~self.results & (self.sensitivity == 1)
+        proves = self.results & (self.specificity == 1)
+        validation.check_possible(self.starts, self.rows, self.n_rows, clears, proves, describe)
+
+    def with_accuracy(self, sensitivity: ArrayLike, specificity: ArrayLike) -> Self:
+        """The same tests under another sensitivity and specificity."""
+        other = copy.copy(self)
+        other.__dict__.update(_graph=self._graph, _plan=self._plan)
+        other._set_accuracy(sensitivity, specificity, _by_position)
+        return other
+
+    def log_likelihood(self, risk: ArrayLike) -> float:
+        """The log of the chance of these results, given one risk, or one for each row."""
+        self.warn_if_approximate()
+        return self.likelihood.evaluate(self._score(risk)).log_likelihood
+
+    def posterior(self, risk: ArrayLike) -> Floats:
+        """Each row's chance of being positive, given every test. It is that of one specimen."""
+        self.warn_if_approximate()
+        posterior = self.likelihood.posterior(self._score(risk))
+        if (impossible := np.isnan(posterior)).any():
+            raise InputError(
+                f"The results that involve the row at position {first(impossible)} are impossible "
+                "at these risks. Use risks above 0 and below 1, or an accuracy below 1."
+            )
+        return posterior
+
+    def _score(self, risk: ArrayLike) -> Floats:
+        risk = one_each(validation.numbers(risk, "risk"), self.n_rows, "risk", "row")
+        if (bad := ~((risk >= 0) & (risk <= 1))).any():
+            raise InputError(
+                f"The risk at position {first(bad)} is {risk[first(bad)]:g}. Give a probability "
+                "from 0 to 1."
+            )
+        return LOGIT.score(risk)
+
+    @property
+    def exact(self) -> bool:
+        """False where some subgroup is too wide for anything but belief propagation."""
+        return self._plan.propagated is None
+
+    def warn_if_approximate(self) -> None:
+        if not self.exact:
+            warnings.warn(
+                "Some pools overlap too much for the exact likelihood, so this result is "
+                "approximate (belief propagation).",
+                ApproximationWarning,
+                stacklevel=3,
+            )
+
+    @property
+    def accuracy_known(self) -> bool:
+        return not np.isnan(self.sensitivity + self.specificity).any()
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        """The likelihood as the models use it, as a function of scores."""
+        if not self.accuracy_known:
+            raise InputError(
+                "This needs a stated sensitivity and specificity. Only glm and prevalence can "
+                "estimate them: run one of those, then state its estimates here."
+            )
+        if_negative = np.where(self.results, 1 - self.specificity, self.specificity)
+        if_positive = np.where(self.results, self.sensitivity, 1 - self.sensitivity)
+        return Likelihood.of(self._plan, if_negative, if_positive)
+
+    @cached_property
+    def _graph(self) -> Graph:
+        return Graph.of(self.starts, self.rows, self.n_rows)
+
+    @cached_property
+    def _plan(self) -> Plan:
+        return Plan(self._graph, self.sizes)
+
+    @property
+    def n_tests(self) -> int:
+        return len(self.results)
+
+    @property
+    def members(self) -> list[Ints]:
+        """The rows of each test."""
+        return np.split(self.rows, self.starts[1:])[:-1]
+
+    @property
+    def pool_sizes(self) -> Ints:
+        """The number of specimens in each test."""
+        if self.sizes.max(initial=1) == 1:
+            return np.diff(self.starts)
+        return np.add.reduceat(self.sizes[self.rows], self.starts[:-1])
+
+    @property
+    def subgroups(self) -> Ints:
+        """For each row, the set of rows linked to it by tests, from 0; -1 if it is in no test."""
+        return self._graph.row_subgroup
+
+    @property
+    def n_subgroups(self) -> int:
+        return self._graph.n_subgroups
+
+    @property
+    def test_subgroups(self) -> Ints:
+        return self.subgroups[self.rows[self.starts[:-1]]]
+
+    @property
+    def tested(self) -> Bools:
+        return self.subgroups >= 0
+
+    @cached_property
+    def groups(self) -> Ints:
+        """For each row, what stays whole in a fold: its cluster, else its subgroup."""
+        if self.clusters is None:
+            return self.subgroups
+        groups = np.full(self.n_rows, -1)
+        groups[self.tested] = pd.factorize(self.clusters[self.tested])[0]
+        return groups
+
+    @property
+    def n_groups(self) -> int:
+        return int(self.groups.max(initial=-1)) + 1
+
+    @cached_property
+    def first_stage(self) -> Bools:
+        """The tests that no result prompted.
+
+        Without ``stages``, those are each pool's first test, unless a larger pool contains it.
+        """
+        if self.stages is not None:
+            earliest = np.full(self.n_subgroups, np.iinfo(np.int64).max)
+            np.minimum.at(earliest, self.test_subgroups, self.stages)
+            return np.asarray(self.stages == earliest[self.test_subgroups])
+        distinct = np.unique(self._graph.test_node, return_index=True)[1]
+        holds = sparse.csr_array(
+            (np.ones(len(self.rows)), self.rows, self.starts), shape=(self.n_tests, self.n_rows)
+        )[distinct]
+        shared = (holds @ holds.T).tocoo()
+        inside = (shared.data == np.diff(holds.indptr)[shared.row]) & (shared.row != shared.col)
+        outermost = np.zeros(self.n_tests, np.bool_)
+        outermost[np.delete(distinct, shared.row[inside])] = True
+        return outermost
+
+    @property
+    def shape(self) -> tuple[int]:
+        return (self.n_rows,)
+
+    def __len__(self) -> int:
+        return self.n_rows
+
+    def __repr__(self) -> str:
+        return (
+            f"<PooledTests: {self.n_tests:,} tests ({self.results.sum():,} positive) of "
+            f"{self.n_rows:,} rows in {self.n_subgroups:,} subgroups>"
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _STATE}
+
+    def __getitem__(self, key: Any) -> Self:
+        """The tests of some rows, which must make up whole subgroups."""
+        rows = np.atleast_1d(np.arange(self.n_rows)[key])
+        position = np.full(self.n_rows, -1)
+        position[rows] = np.arange(len(rows))
+        if np.count_nonzero(position >= 0) != len(rows):
+            raise InputError("A row is selected twice. To draw with replacement, use resample().")
+        lengths = np.diff(self.starts)
+        inside = np.diff(offsets((position >= 0).astype(np.int64)[self.rows])[self.starts])
+        if (cut := (inside > 0) & (inside < lengths)).any():
+            raise InputError(
+                f"This selection of rows cuts test {first(cut)} in two. Keep subgroups whole: in "
+                "scikit-learn, pass cv=poolboost.SubgroupKFold()."
+            )
+        kept = inside > 0
+        return self._subset(np.flatnonzero(kept), rows, position[self.rows[kept.repeat(lengths)]])
+
+    def select_tests(self, mask: ArrayLike) -> Self:
+        """The same rows with only the tests that ``mask`` marks."""
+        kept = one_each(mask, self.n_tests, "mask", "test").astype(np.bool_)
+        members = self.rows[kept.repeat(np.diff(self.starts))]
+        return self._subset(np.flatnonzero(kept), np.arange(self.n_rows), members)
+
+    def resample(self, groups: ArrayLike) -> tuple[Ints, Self]:
+        """Take these `groups`, with repeats. Return the rows taken, and their tests.
+
+        The copies of a group form one cluster, so that no fold separates them.
+        """
+        drawn = whole_numbers(groups, "groups")
+        rows, row_counts, rank = _take_groups(self.groups, self.n_groups, drawn)
+        test_groups = self.groups[self.rows[self.starts[:-1]]]
+        tests, test_counts, _ = _take_groups(test_groups, self.n_groups, drawn)
+        lengths = np.diff(self.starts)[tests]
+        first_row = offsets(row_counts)[:-1].repeat(test_counts).repeat(lengths)
+        members = first_row + rank[self.rows[ranges(self.starts[tests], lengths)]]
+        taken = self._subset(tests, rows, members)
+        taken.clusters = self.groups[rows]
+        return rows, taken
+
+    def _subset(self, tests: Ints, rows: Ints, members: Ints) -> Self:
+        other = object.__new__(type(self))
+        for names, chosen in ((_PER_TEST, tests), (_PER_ROW, rows)):
+            for name in names:
+                setattr(other, name, _take(getattr(self, name), chosen))
+        other.starts, other.rows = offsets(np.diff(self.starts)[tests]), members
+        other.n_rows = len(rows)
+        return other
+
+
+class _Flat(tuple[Ints, Ints]):
+    """Members that are already flat: where each test starts, and the rows of all of them."""
+
+
+def _flatten(members: Iterable[Iterable[int]]) -> tuple[Ints, Ints]:
+    try:
+        lists = [list(test) for test in members]
+        rows = np.array([row for test in lists for row in test])
+    except (TypeError, ValueError):
+        rows = np.empty((0, 0))
+    if rows.ndim != 1:
+        raise InputError("members must hold a list of rows for each test, as in [[0, 1], [1]].")
+    lengths = np.array([len(test) for test in lists], dtype=np.int64)
+    return offsets(lengths), whole_numbers(rows, "members")
+
+
+def _take(values: NDArray[Any] | None, chosen: Ints) -> NDArray[Any] | None:
+    if values is None:
+        return None
+    # One value shared by all takes no memory, and should not begin to.
+    shared = values.strides == (0,) and len(values) > 0
+    return np.broadcast_to(values[0], len(chosen)) if shared else values[chosen]
+
+
+def _take_groups(group_of: Ints, n_groups: int, drawn: Ints) -> tuple[Ints, Ints, Ints]:
+    """The items of each drawn group in turn, their counts, and every item's rank in its group."""
+    order = np.argsort(group_of, kind="stable")
+    counts = np.bincount(group_of + 1, minlength=n_groups + 1)
+    starts = offsets(counts)
+    rank = np.empty_like(order)
+    rank[order] = np.arange(len(order)) - starts[:-1].repeat(counts)
+    return order[ranges(starts[drawn + 1], counts[drawn + 1])], counts[drawn + 1], rank
