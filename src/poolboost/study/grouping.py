@@ -1,0 +1,156 @@
+"""Who shares a pool with whom."""
+
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from poolboost.arrays import Ints
+from poolboost.data.limits import MAX_ROWS
+from poolboost.errors import InputError
+from poolboost.study.checks import whole_number
+from poolboost.study.notation import as_protocol
+from poolboost.study.protocols import Array, Layer, Protocol, Seating
+
+Grouping: TypeAlias = Literal["random", "alike", "different", "arrival"]
+GROUPINGS: tuple[Grouping, ...] = ("random", "alike", "different", "arrival")
+SORTED_GROUPINGS = ("alike", "different")
+Seed: TypeAlias = int | np.random.Generator | None
+
+
+def assign(
+    specimens: int | Any,
+    protocol: Protocol | str,
+    *,
+    grouping: Grouping | None = None,
+    by: Any = None,
+    batch: Any = None,
+    random_state: Seed = 0,
+) -> pd.DataFrame:
+    """Put specimens into pools for the bench.
+
+    Parameters
+    ----------
+    specimens : int or DataFrame
+        How many there are, or a table with a row for each.
+    protocol : Protocol or str
+        Such as ``pb.Dorfman(5)`` or ``"array:8x12"``.
+    grouping : {"random", "alike", "different", "arrival"}, optional
+        Alike fills the pools in order of ``by``; different deals the sorted specimens round the
+        pools; arrival keeps the given order. The default is alike if ``by`` is given, else random.
+    by : column name or array, optional
+        A covariate, or a predicted risk to pool alike on several covariates. Blanks sort last.
+    batch : column name, array or int, optional
+        Each specimen's arrival batch, or the size of consecutive batches. No pool spans two.
+    random_state : int or Generator
+        Seeds the random grouping and the breaking of ties.
+
+    Returns
+    -------
+    DataFrame
+        A row for each specimen, in order, with its ``pool`` and any later ``pool_2``, ... to test
+        if that is positive. An array adds ``array``, ``row``, ``column``, ``row_pool`` and
+        ``column_pool``. Pools are numbered from 1; a specimen in none is tested alone.
+
+    Examples
+    --------
+    >>> import poolboost as pb
+    >>> pb.assign(6, pb.Dorfman(3), by=[41, 19, 35, 22, 18, 50])["pool"].tolist()
+    [2, 1, 2, 1, 1, 2]
+    """
+    protocol = as_protocol(protocol)
+    if protocol.block_size == 1:
+        raise InputError("Individual testing has no pools to assign. Choose another protocol.")
+    n = len(specimens) if hasattr(specimens, "__len__") else specimens
+    by, batch = (named_column(specimens, values) for values in (by, batch))
+    seating = seat(
+        whole_number(n, "The number of specimens", 1, MAX_ROWS),
+        protocol.block_size,
+        grouping or ("random" if by is None else "alike"),
+        by,
+        batch,
+        generator(random_state),
+    )
+    columns = {}
+    if isinstance(protocol, Array):
+        row, column = np.divmod(seating.position, protocol.columns)
+        places = {"array": seating.block, "row": row, "column": column}
+        columns = {name: seating.by_row(place + 1) for name, place in places.items()}
+    columns |= {layer.name: pool_numbers(layer, seating) for layer in protocol.layers(seating)}
+    labelled = isinstance(specimens, pd.DataFrame | pd.Series)
+    return pd.DataFrame(columns, index=specimens.index if labelled else None)
+
+
+def seat(
+    n: int, block_size: int, grouping: str, by: Any, batch: Any, rng: np.random.Generator
+) -> Seating:
+    """Seat ``n`` rows in blocks. Each batch fills whole blocks and then at most one short one."""
+    if grouping not in GROUPINGS:
+        raise InputError(f"The grouping must be one of {', '.join(GROUPINGS)}, not {grouping!r}.")
+    rows = np.arange(n) if grouping == "arrival" else rng.permutation(n)
+    if grouping in SORTED_GROUPINGS:
+        if by is None:
+            raise InputError(
+                f"Grouping {grouping!r} sorts the specimens: say by what, a covariate or a "
+                "predicted risk (by=, or --by)."
+            )
+        rows = rows[np.argsort(_sort_key(by, n)[rows], kind="stable")]
+    batches = _batch_numbers(batch, n)
+    rows = rows[np.argsort(batches[rows], kind="stable")]
+    batch_of_seat, counts = batches[rows], np.bincount(batches)
+    in_batch = np.arange(n) - (np.cumsum(counts) - counts)[batch_of_seat]
+    position = in_batch % block_size
+    if grouping == "different":
+        # Every block's first seat is filled before any second seat, as when dealing cards.
+        rows[np.lexsort((position, batch_of_seat))] = rows.copy()
+    return Seating(
+        rows, position, np.minimum(block_size, counts[batch_of_seat] - in_batch + position)
+    )
+
+
+def pool_numbers(layer: Layer, seating: Seating) -> Any:
+    """Each row's pool in a layer, counted from 1; blank for a row in none."""
+    pool = seating.by_row(layer.pool)
+    return pd.arrays.IntegerArray(pool + 1, pool < 0)
+
+
+def generator(random_state: Seed) -> np.random.Generator:
+    """The random stream that a seed stands for."""
+    try:
+        return np.random.default_rng(random_state)
+    except (TypeError, ValueError):
+        raise InputError(f"The seed must be a whole number from 0, not {random_state!r}.") from None
+
+
+def named_column(table: Any, values: Any) -> Any:
+    """The table's column if ``values`` is a name, else the values themselves."""
+    if not isinstance(values, str):
+        return values
+    if values not in getattr(table, "columns", ()):
+        raise InputError(f"There is no column {values!r} among the specimens' columns.")
+    return table[values]
+
+
+def _one_a_row(values: Any, n: int, name: str) -> "pd.Series[Any]":
+    if np.shape(values) != (n,):
+        raise InputError(f"{name} must hold one value for each of the {n:,} specimens.")
+    return pd.Series(values)
+
+
+def _sort_key(by: Any, n: int) -> Any:
+    values = _one_a_row(by, n, "'by'")
+    if pd.api.types.is_numeric_dtype(values):
+        return values.to_numpy(np.float64, na_value=np.nan)
+    codes = pd.factorize(values, sort=True)[0]
+    return np.where(codes < 0, n, codes)
+
+
+def _batch_numbers(batch: Any, n: int) -> Ints:
+    if batch is None:
+        return np.zeros(n, np.int64)
+    if np.ndim(batch) == 0:
+        return np.arange(n) // whole_number(batch, "The batch size", 1, MAX_ROWS)
+    codes = pd.factorize(_one_a_row(batch, n, "'batch'"))[0]
+    if (codes < 0).any():
+        raise InputError(f"The batch is blank at position {codes.argmin()}. Give every one.")
+    return codes.astype(np.int64)

@@ -1,0 +1,416 @@
+"""Testing protocols: which pools a block of specimens forms, and who goes on to be retested.
+
+Specimens sit in numbered seats, block after block. A block is what one first test or one array
+holds; it may be short. Every array here has one entry a seat unless it says otherwise.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+
+from poolboost.arrays import Bools, Floats, Ints
+from poolboost.data.limits import MAX_SUBGROUP_ROWS
+from poolboost.errors import InputError
+from poolboost.study.checks import whole_number
+
+MAX_CONFIRMATIONS = 10
+
+
+@dataclass(frozen=True)
+class Seating:
+    """The row in each seat, the seat's position in its block, and how many that block holds."""
+
+    rows: Ints
+    position: Ints
+    filled: Ints
+
+    @property
+    def block(self) -> Ints:
+        """Each seat's block, counted from 0."""
+        return np.cumsum(self.position == 0) - 1
+
+    def by_row(self, values: Any) -> Any:
+        """Values given seat by seat, in the order of the rows."""
+        result = np.empty_like(values)
+        result[self.rows] = values
+        return result
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Pools that share no specimen: one stage of a hierarchy, or one axis of an array."""
+
+    name: str
+    stage: int
+    pool: Ints
+    """Counted from 0; -1 for a seat in none."""
+    sizes: Ints
+    """One a pool."""
+
+    @classmethod
+    def led_by(cls, name: str, stage: int, seats_back: Ints, pooled: Bools) -> "Layer":
+        """The layer in which each pooled seat joins the one ``seats_back`` before it."""
+        number = np.cumsum(pooled & (seats_back == 0)) - 1
+        pool = np.where(pooled, number[np.arange(len(pooled)) - seats_back], -1)
+        return cls(name, stage, pool, np.bincount(pool[pooled]))
+
+    def total(self, values: Floats | Bools) -> Floats:
+        """Each pool's sum of its seats' values."""
+        sums = np.bincount(self.pool + 1, values, len(self.sizes) + 1)
+        return sums[1:].astype(np.float64)
+
+    def spread(self, values: Any, outside: float) -> Any:
+        """Each seat's pool's value, or ``outside`` for a seat in no pool."""
+        return np.append(values, outside)[self.pool]
+
+
+@dataclass(frozen=True)
+class Protocol(ABC):
+    """What all protocols share.
+
+    ``confirm`` is the number of confirmatory retests of a specimen that tests positive alone.
+    They stop at the first negative, and the diagnosis is positive only if all are positive.
+    """
+
+    confirm: int = field(default=0, kw_only=True)
+    tests_individuals: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        whole_number(self.confirm, "The number of confirmatory retests", 0, MAX_CONFIRMATIONS)
+
+    @property
+    @abstractmethod
+    def block_size(self) -> int:
+        """The specimens in a full block."""
+
+    @property
+    @abstractmethod
+    def pooled_stages(self) -> int:
+        """The stages before specimens are tested alone."""
+
+    @property
+    @abstractmethod
+    def _code(self) -> str: ...
+
+    @abstractmethod
+    def layers(self, seating: Seating) -> list[Layer]:
+        """Every pool that may come to be tested, in order of stage."""
+
+    @property
+    def largest_pool(self) -> int:
+        """The most specimens in one test."""
+        return self.block_size
+
+    @property
+    def n_stages(self) -> int:
+        """All stages, confirmatory ones included."""
+        return self.pooled_stages + self.tests_individuals + self.confirm
+
+    def suspects(self, positive: Sequence[Bools], seating: Seating) -> Bools:
+        """Who goes on, given for each layer of a stage whose pool tested positive."""
+        return positive[0]
+
+    def __str__(self) -> str:
+        return self._code + (f"+confirm:{self.confirm}" if self.confirm else "")
+
+
+def _check_size(size: int, name: str = "The pool size") -> int:
+    return whole_number(size, name, 2, MAX_SUBGROUP_ROWS)
+
+
+@dataclass(frozen=True)
+class Individual(Protocol):
+    """Test every specimen alone.
+
+    Examples
+    --------
+    >>> import poolboost as pb
+    >>> pb.Individual(confirm=1).n_stages
+    2
+    """
+
+    @property
+    def block_size(self) -> int:
+        return 1
+
+    @property
+    def pooled_stages(self) -> int:
+        return 0
+
+    @property
+    def _code(self) -> str:
+        return "individual"
+
+    def layers(self, seating: Seating) -> list[Layer]:
+        return []
+
+
+@dataclass(frozen=True)
+class MasterPool(Protocol):
+    """Test pools of ``size`` once, with no retests: for surveillance, not for diagnosis.
+
+    Examples
+    --------
+    >>> import poolboost as pb
+    >>> print(pb.MasterPool(10))
+    master:10
+    """
+
+    size: int
+    tests_individuals: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        _check_size(self.size)
+        if self.confirm:
+            raise InputError("Master pools have no retests to confirm. Use Dorfman's protocol.")
+
+    @property
+    def block_size(self) -> int:
+        return self.size
+
+    @property
+    def pooled_stages(self) -> int:
+        return 1
+
+    @property
+    def _code(self) -> str:
+        return f"master:{self.size}"
+
+    def layers(self, seating: Seating) -> list[Layer]:
+        return [Layer.led_by("pool", 1, seating.position, seating.filled > 0)]
+
+
+@dataclass(frozen=True)
+class Dorfman(Protocol):
+    """Test pools of ``size``, then each member of a positive pool alone.
+
+    Examples
+    --------
+    >>> import poolboost as pb
+    >>> print(pb.Dorfman(4, confirm=1))
+    dorfman:4+confirm:1
+    """
+
+    size: int
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_size(self.size)
+
+    @property
+    def block_size(self) -> int:
+        return self.size
+
+    @property
+    def pooled_stages(self) -> int:
+        return 1
+
+    @property
+    def _code(self) -> str:
+        return f"dorfman:{self.size}"
+
+    def layers(self, seating: Seating) -> list[Layer]:
+        return [_first_pools(seating)]
+
+
+@dataclass(frozen=True)
+class Hierarchy(Protocol):
+    """Split each positive pool into smaller ones, stage by stage, down to single specimens.
+
+    Parameters
+    ----------
+    sizes : sequence
+        The pool size at each stage; the final 1 may be left out. A size need not divide the one
+        before: 10 then 4 gives pools of 4, 4 and 2. For other splits, list the sizes of all the
+        stage's pools, as in ``[10, (4, 3, 3)]``. A pool that a stage leaves whole is not retested.
+
+    Examples
+    --------
+    >>> import poolboost as pb
+    >>> print(pb.Hierarchy([9, 3, 1]), pb.Hierarchy([10, (4, 3, 3)]))
+    hierarchy:9,3,1 hierarchy:10,4/3/3,1
+    """
+
+    sizes: Sequence[Any]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not np.iterable(self.sizes) or not len(self.sizes):
+            raise InputError("A hierarchy needs a pool size for each stage, as in [9, 3, 1].")
+        sizes = [tuple(size) if np.iterable(size) else size for size in self.sizes]
+        object.__setattr__(self, "sizes", tuple(sizes if sizes[-1] == 1 else [*sizes, 1]))
+        _check_size(self.sizes[0], "The first pool size")
+        self._starts()
+
+    @property
+    def block_size(self) -> int:
+        return int(self.sizes[0])
+
+    @property
+    def pooled_stages(self) -> int:
+        return len(self.sizes) - 1
+
+    @property
+    def _code(self) -> str:
+        return "hierarchy:" + ",".join("/".join(map(str, np.atleast_1d(s))) for s in self.sizes)
+
+    def _starts(self) -> list[Ints]:
+        """For each stage after the first, the positions at which its pools start."""
+        position = np.arange(self.block_size)
+        stages = [position[:1]]
+        for stage, size in enumerate(self.sizes[1:], start=2):
+            parents, name = stages[-1], f"A pool size at stage {stage}"
+            if isinstance(size, tuple):
+                ends = np.cumsum([0, *(whole_number(s, name, 1, self.block_size) for s in size)])
+                starts = ends[:-1]
+                if ends[-1] != self.block_size or not np.isin(parents, starts).all():
+                    raise InputError(
+                        f"The pools of stage {stage} must add up, in order, "
+                        f"to those of stage {stage - 1}."
+                    )
+            else:
+                step = whole_number(size, name, 1, MAX_SUBGROUP_ROWS)
+                offset = position - parents[np.searchsorted(parents, position, "right") - 1]
+                starts = position[offset % step == 0]
+            if len(starts) == len(parents):
+                raise InputError(f"Stage {stage} splits no pool. Sizes must fall, as in 9, 3, 1.")
+            stages.append(starts)
+        return stages[1:]
+
+    def layers(self, seating: Seating) -> list[Layer]:
+        layers, before = [_first_pools(seating)], seating.filled
+        for stage, starts in enumerate(self._starts()[:-1], start=2):
+            part = np.searchsorted(starts, seating.position, "right") - 1
+            end = np.minimum(np.append(starts[1:], self.block_size)[part], seating.filled)
+            size = end - starts[part]
+            layers.append(_subpools(stage, seating.position - starts[part], size, before))
+            before = size
+        return layers
+
+
+@dataclass(frozen=True)
+class Halving(Protocol):
+    """Split each positive pool in two until single specimens remain.
+
+    Parameters
+    ----------
+    size : int
+        The first pool's size. Odd pools split as evenly as they can.
+    stages : int, optional
+        Stop halving early, and test specimens alone at this stage.
+
+    Examples
+    --------
+    >>> import poolboost as pb
+    >>> pb.Halving(16).n_stages, pb.Halving(16, stages=3).n_stages
+    (5, 3)
+    """
+
+    size: int
+    stages: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        most = (_check_size(self.size) - 1).bit_length() + 1
+        if self.stages is not None:
+            whole_number(self.stages, f"The stages of halving {self.size} specimens", 2, most)
+
+    @property
+    def block_size(self) -> int:
+        return self.size
+
+    @property
+    def pooled_stages(self) -> int:
+        return self.stages - 1 if self.stages else int(self.size - 1).bit_length()
+
+    @property
+    def _code(self) -> str:
+        return f"halving:{self.size}" + (f"+stages:{self.stages}" if self.stages else "")
+
+    def layers(self, seating: Seating) -> list[Layer]:
+        layers, offset, size = [_first_pools(seating)], seating.position, seating.filled
+        for stage in range(2, self.pooled_stages + 1):
+            before, half = size, (size + 1) // 2
+            second = offset >= half
+            offset, size = offset - half * second, np.where(second, size - half, half)
+            layers.append(_subpools(stage, offset, size, before))
+        return layers
+
+
+@dataclass(frozen=True)
+class Array(Protocol):
+    """Test the rows and columns of a grid, then retest where positive ones cross.
+
+    If only rows or only columns are positive, all their members are retested. A short array is
+    filled row by row; one that fills a single row is tested as a Dorfman pool.
+
+    Parameters
+    ----------
+    rows, columns : int
+        The grid's shape; square if ``columns`` is left out.
+    master : bool
+        First test the whole grid as one pool, and go on only if it is positive.
+
+    Examples
+    --------
+    >>> import poolboost as pb
+    >>> print(pb.Array(8, 12), pb.Array(5, master=True))
+    array:8x12 array:5x5+master
+    """
+
+    rows: int
+    columns: int = 0
+    master: bool = field(default=False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "columns", self.columns or self.rows)
+        _check_size(self.rows, "The number of rows")
+        _check_size(self.columns, "The number of columns")
+        _check_size(self.block_size, "The number of specimens in an array")
+
+    @property
+    def block_size(self) -> int:
+        return self.rows * self.columns
+
+    @property
+    def largest_pool(self) -> int:
+        return self.block_size if self.master else max(self.rows, self.columns)
+
+    @property
+    def pooled_stages(self) -> int:
+        return 2 if self.master else 1
+
+    @property
+    def _code(self) -> str:
+        return f"array:{self.rows}x{self.columns}" + ("+master" if self.master else "")
+
+    def layers(self, seating: Seating) -> list[Layer]:
+        stage, is_grid = self.pooled_stages, seating.filled > self.columns
+        along = seating.position % self.columns
+        axes = [
+            Layer.led_by("row_pool", stage, along, seating.filled > 1),
+            Layer.led_by("column_pool", stage, seating.position - along, is_grid),
+        ]
+        return [Layer.led_by("pool", 1, seating.position, is_grid), *axes] if self.master else axes
+
+    def suspects(self, positive: Sequence[Bools], seating: Seating) -> Bools:
+        if len(positive) == 1:
+            return positive[0]
+        block = seating.block
+        in_row, in_column = positive
+        no_row, no_column = ((np.bincount(block, axis) == 0)[block] for axis in positive)
+        suspect: Bools = (in_row & (in_column | no_column)) | (in_column & no_row)
+        return suspect
+
+
+def _first_pools(seating: Seating) -> Layer:
+    # A specimen left over on its own is tested once, not as a pool of one and then again.
+    return Layer.led_by("pool", 1, seating.position, seating.filled > 1)
+
+
+def _subpools(stage: int, offset: Ints, size: Ints, size_before: Ints) -> Layer:
+    return Layer.led_by(f"pool_{stage}", stage, offset, (size > 1) & (size < size_before))
