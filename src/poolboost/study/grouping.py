@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
-from poolboost.arrays import Ints
+from poolboost.arrays import Floats, Ints
 from poolboost.data.limits import MAX_ROWS
 from poolboost.errors import InputError
 from poolboost.study.checks import whole_number
@@ -94,7 +94,7 @@ def seat(
                 f"Grouping {grouping!r} sorts the specimens: say by what, a covariate or a "
                 "predicted risk (by=, or --by)."
             )
-        rows = rows[np.argsort(_sort_key(by, n)[rows], kind="stable")]
+        rows = rows[np.argsort(sort_key(by, n)[rows], kind="stable")]
     batches = _batch_numbers(batch, n)
     rows = rows[np.argsort(batches[rows], kind="stable")]
     batch_of_seat, counts = batches[rows], np.bincount(batches)
@@ -137,12 +137,13 @@ def _one_a_row(values: Any, n: int, name: str) -> "pd.Series[Any]":
     return pd.Series(values)
 
 
-def _sort_key(by: Any, n: int) -> Any:
+def sort_key(by: Any, n: int) -> Floats:
+    """Numbers in the order of ``by``, which may hold dates or labels. Blanks come last."""
     values = _one_a_row(by, n, "'by'")
     if pd.api.types.is_numeric_dtype(values):
-        return values.to_numpy(np.float64, na_value=np.nan)
+        return values.to_numpy(np.float64, na_value=np.inf)
     codes = pd.factorize(values, sort=True)[0]
-    return np.where(codes < 0, n, codes)
+    return np.where(codes < 0, np.inf, codes)
 
 
 def _batch_numbers(batch: Any, n: int) -> Ints:

@@ -1,0 +1,68 @@
+"""The protocols that a plan compares."""
+
+from collections.abc import Iterable, Sequence
+from math import isqrt
+
+from poolboost.data.limits import MAX_SUBGROUP_ROWS
+from poolboost.errors import InputError
+from poolboost.study.checks import whole_number
+from poolboost.study.notation import as_protocol
+from poolboost.study.protocols import (
+    Array,
+    Dorfman,
+    Halving,
+    Hierarchy,
+    Individual,
+    MasterPool,
+    Protocol,
+)
+
+SIZES = (2, 3, 4, 5, 6, 8, 10, 12, 16, 20)
+FAMILIES = ("master", "dorfman", "hierarchy", "array")
+MAX_PROTOCOLS = 2_000
+# The likelihood of a wider array takes twice as long with each further row.
+_WIDEST_DEFAULT_ARRAY = 10
+
+
+def candidates(
+    protocols: Iterable[Protocol | str] | Protocol | str | None,
+    sizes: Iterable[int] | None,
+    largest_known: float,
+) -> list[Protocol]:
+    """Individual testing, then the given protocols. A family's name stands for all its sizes."""
+    if isinstance(protocols, Protocol | str):
+        protocols = [protocols]
+    chosen = [size for size in SIZES if size <= largest_known] if sizes is None else sizes
+    pool_sizes = [whole_number(size, "A pool size", 2, MAX_SUBGROUP_ROWS) for size in chosen]
+    sides = [side for side in pool_sizes if sizes is not None or 4 <= side <= _WIDEST_DEFAULT_ARRAY]
+    found: dict[Protocol, None] = {Individual(): None}
+    for item in FAMILIES if protocols is None else protocols:
+        for protocol in _family(item, pool_sizes, sides, largest_known):
+            found[protocol] = None
+            if len(found) > MAX_PROTOCOLS:
+                raise InputError(f"Compare at most {MAX_PROTOCOLS:,} protocols. List fewer sizes.")
+    return list(found)
+
+
+def _family(
+    item: Protocol | str, sizes: Sequence[int], sides: Sequence[int], largest_known: float
+) -> Iterable[Protocol]:
+    match item.strip().lower() if isinstance(item, str) else item:
+        case "master":
+            return map(MasterPool, sizes)
+        case "dorfman":
+            return map(Dorfman, sizes)
+        case "halving":
+            return (Halving(size) for size in sizes if size > 2)
+        case "hierarchy":
+            return (Hierarchy([size, _subpool(size)]) for size in sizes if size > 3)
+        case "array":
+            return map(Array, sides)
+        case "array+master":
+            return (Array(side, master=True) for side in sides if side**2 <= largest_known)
+    return [as_protocol(item)]
+
+
+def _subpool(size: int) -> int:
+    """Three stages need the fewest tests when the middle pools hold about the square root."""
+    return -(-size // isqrt(size))
