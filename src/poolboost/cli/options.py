@@ -31,11 +31,13 @@ class LayoutSource:
         """The files that `load` will read."""
         return [Path(path) for path in (self.data, self.layout.tests) if path is not None]
 
-    def load(self, covariates: Sequence[str] = (), columns: Sequence[str] = ()) -> Dataset:
-        """Read the tests, the covariates and any further columns."""
+    def load(
+        self, covariates: Sequence[str] = (), columns: Sequence[str] = (), by: Sequence[str] = ()
+    ) -> Dataset:
+        """Read the tests, the covariates, any further columns, and labels to group by."""
         from poolboost.data.reading import read_dataset
 
-        return read_dataset(self.data, self.layout, covariates, columns)
+        return read_dataset(self.data, self.layout, covariates, columns, by)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,7 +47,7 @@ class TableSource:
     options: TableOptions
 
     def load_covariates(
-        self, path: Path | str, kinds: Mapping[str, str] | Sequence[str] = ()
+        self, path: Path | str, kinds: Mapping[str, str | None] | Sequence[str] = ()
     ) -> Covariates:
         """Read the named columns, as the given kinds if there are any."""
         from poolboost.data.reading import read_covariates
@@ -145,7 +147,8 @@ _TEST_OPTIONS = [
         metavar="V",
         parse=_accuracy,
         help="Sensitivity, with no default: a number, a column, or NAME=number repeated, NAME "
-        "being an --assay label, a result column or LABEL:COLUMN.",
+        "being an --assay label, a result column or LABEL:COLUMN. glm and prevalence also take "
+        "'estimate'.",
     ),
     _option("--sp", "specificity", metavar="V", parse=_accuracy, help="Specificity, like --se."),
     _option("--assay", metavar="COL", parse=_only_one, help="The assay or kind of specimen."),
@@ -158,6 +161,11 @@ _TEST_OPTIONS = [
     _option("--positive", metavar="WORDS", parse=comma_list, help="More words for positive."),
     _option("--negative", metavar="WORDS", parse=comma_list, help="More words for negative."),
     _option("--not-tested", metavar="WORDS", parse=comma_list, help="More words for no result."),
+    click.option(
+        "--dash",
+        type=click.Choice(["negative", "not-retested"]),
+        help="What a result of - means after a negative pool. Elsewhere it is then negative.",
+    ),
     _option("--tests-sheet", metavar="NAME", parse=_only_one, help="The sheet of --tests."),
 ]
 

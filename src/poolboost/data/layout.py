@@ -24,6 +24,11 @@ class TableOptions:
     keep: tuple[str, ...] = ()
     where: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
+    @property
+    def named_columns(self) -> list[str | None]:
+        """Everything that may be the name of a column."""
+        return [self.id, *self.keep, *self.categorical, *self.where]
+
 
 @dataclass(frozen=True)
 class Pool:
@@ -49,3 +54,16 @@ class Layout(TableOptions):
     positive: tuple[str, ...] = ()
     negative: tuple[str, ...] = ()
     not_tested: tuple[str, ...] = ()
+    dash: str | None = None
+
+    @property
+    def result_columns(self) -> list[str]:
+        return [*(pool.result for pool in self.pools), *self.results]
+
+    @property
+    def named_columns(self) -> list[str | None]:
+        keys = [key for pool in self.pools for key in pool.keys]
+        accuracy = [name for name in (self.sensitivity, self.specificity) if isinstance(name, str)]
+        accuracy = [name for name in accuracy if not name[:1].isdigit()]
+        others = [self.size, self.assay, self.cluster]
+        return [*super().named_columns, *keys, *self.result_columns, *accuracy, *others]

@@ -5,6 +5,9 @@ MAX_WORKBOOK_BYTES = 1 << 30
 """Unpacked."""
 MAX_WORKBOOK_CELLS = 30_000_000
 """In the rectangle that spans a sheet's used cells."""
+MAX_PARQUET_BYTES = 4 << 30
+"""Unpacked."""
+MAX_CELLS = 250_000_000
 MAX_ROWS = 20_000_000
 MAX_COLUMNS = 20_000
 MAX_TITLE_ROWS = 200

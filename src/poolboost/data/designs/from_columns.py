@@ -1,0 +1,257 @@
+"""Tests written beside the individuals: pool keys with their results, and results of one row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from poolboost.arrays import Bools, Ints
+from poolboost.data.columns import find
+from poolboost.data.designs.batch import Batch, renumber, shared_result, shared_value, tally
+from poolboost.data.designs.results import (
+    BLANK,
+    NEGATIVE,
+    POSITIVE,
+    UNDECIDED_DASH,
+    UNFINISHED,
+    Marks,
+    result_marks,
+    unfinished_note,
+    uses_plus,
+)
+from poolboost.data.layout import Layout
+from poolboost.data.tables.cells import among
+from poolboost.data.tables.table import Column, Table
+from poolboost.data.tables.text import counted, quoted
+
+_FILLED_IN_FROM = 20
+
+
+@dataclass
+class Stage:
+    """One result column. Without keys, each row is a test of its own."""
+
+    keys: Sequence[Column]
+    column: Column
+    marks: Marks
+    test: Ints = field(init=False)
+    """For each row; -1 if it has no key, or only part of one."""
+    count: int = field(init=False)
+    half_key: Bools = field(init=False)
+    outcome: Marks = field(init=False)
+    """For each test, once settled."""
+
+    def __post_init__(self) -> None:
+        n_rows = len(self.marks)
+        self.test, self.count, self.half_key = np.arange(n_rows), n_rows, np.zeros(n_rows, bool)
+        if not self.keys:
+            return
+        first, *others = (key.key_codes() for key in self.keys)
+        combined, some = first, first >= 0
+        for codes in others:
+            whole = (combined >= 0) & (codes >= 0)
+            pairs = pd.factorize(combined * (codes.max(initial=0) + 1) + codes)[0]
+            combined, some = np.where(whole, pairs, -1), some | (codes >= 0)
+        self.test, self.count = renumber(combined)
+        self.half_key = some & (combined < 0)
+
+    @property
+    def by_row(self) -> Marks:
+        return np.append(self.outcome, np.int8(BLANK))[self.test]
+
+    @property
+    def key_names(self) -> str:
+        return ",".join(key.name for key in self.keys)
+
+    def name(self, row: int) -> str:
+        if not self.keys:
+            return f"the {quoted(self.column.name)} test in {self.column.table.name_rows([row])}"
+        return f"pool {quoted(', '.join(key.text(row) for key in self.keys))} ({self.key_names})"
+
+
+def read_stages(table: Table, layout: Layout, *, strict: bool = True) -> list[Stage]:
+    """The result columns as written, pools first."""
+    named = [(pool.keys, pool.result) for pool in layout.pools]
+    return [
+        Stage(
+            [find(table, key) for key in keys],
+            table[result],
+            result_marks(table[result], layout, strict=strict),
+        )
+        for keys, result in [*named, *(((), result) for result in layout.results)]
+    ]
+
+
+def column_batches(table: Table, layout: Layout, notes: list[str]) -> list[Batch]:
+    """The tests of ``--pool`` and ``--result``."""
+    stages = read_stages(table, layout)
+    pools = [stage for stage in stages if stage.keys]
+    pools.sort(key=lambda stage: -np.count_nonzero(stage.test >= 0) / max(stage.count, 1))
+    settled: list[Stage] = []
+    for stage in [*pools, *stages[len(pools) :]]:
+        _decide_dashes(stage, settled, layout)
+        _settle(stage, notes)
+        _note_filled_in_negatives(stage, settled, notes)
+        settled.append(stage)
+    if pools:
+        in_pool = np.logical_or.reduce([stage.test >= 0 for stage in pools])
+        alone = [stage.marks != BLANK for stage in stages if not stage.keys]
+        in_test = np.logical_or.reduce([in_pool, *alone])
+        for stage in pools:
+            _refuse_half_keys(stage, in_test)
+            _check_pools_of_one(stage, in_pool, in_test, notes)
+    return [_batch(stage) for stage in stages]
+
+
+def _under_negative(stage: Stage, earlier: Sequence[Stage]) -> tuple[Bools, Bools]:
+    """Rows whose test lies within an earlier negative test, and within an earlier positive one."""
+    negative, positive = np.zeros((2, len(stage.test)), dtype=bool)
+    keyed = stage.test >= 0
+    for outer in earlier:
+        within = keyed
+        if stage.keys:
+            split = shared_value(stage.test[keyed], outer.test[keyed] + 1, stage.count)[1]
+            within = ~np.append(split, True)[stage.test]
+        negative |= within & (outer.by_row == NEGATIVE)
+        positive |= within & (outer.by_row == POSITIVE)
+    return negative, positive
+
+
+def _decide_dashes(stage: Stage, earlier: Sequence[Stage], layout: Layout) -> None:
+    marks, column = stage.marks, stage.column
+    dash = marks == UNDECIDED_DASH
+    if not dash.any():
+        return
+    marks[dash] = BLANK
+    dash &= stage.test >= 0
+    under_negative, under_positive = _under_negative(stage, earlier)
+    if layout.dash == "negative":
+        marks[dash] = NEGATIVE
+    elif layout.dash == "not-retested":
+        marks[dash & ~under_negative] = NEGATIVE
+    elif uses_plus(column):
+        # Where blanks already mark those not retested, a dash in a positive pool is a result.
+        has_blanks = ((marks == BLANK) & ~dash & under_negative).any()
+        column.refuse_rows(
+            dash & under_negative & ~(under_positive & has_blanks),
+            "follows a negative test, so it may mean negative or not retested. Say which: "
+            "--dash negative, or --dash not-retested.",
+        )
+        marks[dash] = NEGATIVE
+    elif not (marks == NEGATIVE).any():
+        answered = np.append(tally(stage.test, marks != BLANK, stage.count) > 0, True)[stage.test]
+        column.refuse_rows(
+            dash & ~under_negative & ~answered & (under_positive | (not earlier)),
+            "may mean negative, as the column has no other negative, or not tested. Say which: "
+            "--dash negative, or --not-tested -",
+        )
+
+
+def _settle(stage: Stage, notes: list[str]) -> None:
+    column, marks = stage.column, stage.marks
+    if not stage.keys:
+        if column.merged:
+            raise column.error(
+                [0],
+                "this column has cells merged across rows, which --result would count once for "
+                "each row. If those rows were tested together, use --pool KEY RESULT.",
+            )
+        stage.outcome = marks
+        notes += unfinished_note(column, marks, np.count_nonzero(marks == UNFINISHED))
+        return
+    column.refuse_rows(
+        (marks >= NEGATIVE) & (stage.test < 0),
+        f"is a pool result, but the row's key ({stage.key_names}) is blank or incomplete. Write "
+        "the whole key on every row of a pool: unmerge any merged cells and fill down.",
+    )
+    stage.outcome = shared_result(
+        column,
+        marks,
+        stage.test,
+        stage.count,
+        stage.name,
+        "If pool numbers restart each day or plate, use a composite key, as in "
+        f"--pool Date,{stage.key_names} {column.name}. If each pool has rows for several "
+        "targets, choose one with --where. Otherwise correct the result.",
+    )
+    notes += unfinished_note(column, marks, np.count_nonzero(stage.outcome == UNFINISHED))
+    written = tally(stage.test, marks != BLANK, stage.count)
+    patchy = (written > 1) & (written < tally(stage.test, stage.test >= 0, stage.count))
+    if patchy.any():
+        notes.append(
+            f"In {counted(patchy.sum(), 'pool')}, {quoted(column.name)} is written on several "
+            "rows but not on all. If pool numbers restart each day or plate, use a composite key."
+        )
+
+
+def _note_filled_in_negatives(stage: Stage, earlier: Sequence[Stage], notes: list[str]) -> None:
+    if stage.keys or not any(outer.keys for outer in earlier):
+        return
+    negative, positive = _under_negative(stage, earlier)
+    cleared = stage.marks[negative & ~positive]
+    if len(cleared) >= _FILLED_IN_FROM and (cleared == NEGATIVE).all():
+        notes.append(
+            f"All {len(cleared):,} rows in negative pools have a negative "
+            f"{quoted(stage.column.name)}, each counted as a test. If they were filled in without "
+            "testing, clear those cells."
+        )
+
+
+def _refuse_half_keys(stage: Stage, in_test: Bools) -> None:
+    """A row tested in another way may have the day or plate and no pool; nothing else may."""
+    if not stage.half_key.any():
+        return
+    blanks = np.array([key.key_codes() < 0 for key in stage.keys])
+    stops_early = (np.logical_or.accumulate(blanks) == blanks).all(axis=0)
+    bad = stage.half_key & ~(stops_early & in_test)
+    for key, blank in zip(stage.keys, blanks, strict=True):
+        key.refuse_rows(
+            bad & blank,
+            f"leaves half a pool key ({stage.key_names}). Write the whole key on every row of a "
+            "pool, and none of it for a row in no pool. Name the day or plate first in --pool.",
+        )
+
+
+def _check_pools_of_one(stage: Stage, in_pool: Bools, in_test: Bools, notes: list[str]) -> None:
+    """A key written once for a block of rows looks like a pool of one, then rows in no pool."""
+    keyed = stage.test >= 0
+    single = np.append(tally(stage.test, keyed, stage.count) == 1, False)[stage.test]
+    heads = np.flatnonzero(single[:-1] & ~keyed[1:])
+    if not len(heads):
+        return
+    # NA or a dash in the key says "no pool" on purpose; merging leaves cells empty.
+    empty = np.logical_or.reduce([among(key.cells.folded, [""])[key.codes] for key in stage.keys])
+    suspect = empty[heads + 1] & ~in_pool[heads + 1]
+    if single[keyed].all():
+        refused = heads if len(heads) > 1 else heads[empty[heads + 1]]
+    else:
+        refused = heads[suspect & ~in_test[heads + 1]]
+    if len(refused):
+        raise stage.keys[-1].error(
+            refused[:1],
+            f"{stage.name(refused[0])} is written on one row, and the next row has no key, as "
+            "happens with merged cells. Fill the key down every row of its pool. If it really is "
+            "a pool of one, write NA as the next row's key, or give such tests with --result.",
+        )
+    if suspect.any():
+        notes.append(
+            f"{counted(suspect.sum(), 'pool')} of one row in {stage.key_names} "
+            f"({stage.column.table.name_rows(heads[suspect])}) came just before rows with no key. "
+            "If those rows were in the pool, fill the key down."
+        )
+
+
+def _batch(stage: Stage) -> Batch:
+    done = stage.outcome >= NEGATIVE
+    rows = np.flatnonzero(np.append(done, False)[stage.test])
+    test = (np.cumsum(done) - 1)[stage.test[rows]]
+    return Batch(
+        name=stage.column.name,
+        table=stage.column.table,
+        test=test,
+        row=rows,
+        place=rows,
+        results=stage.outcome[done] == POSITIVE,
+        describe=lambda position: stage.name(rows[np.argmax(test == position)]),
+    )

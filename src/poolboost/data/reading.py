@@ -1,0 +1,312 @@
+"""The one reader behind every command and `poolboost.read`."""
+
+import dataclasses
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import pandas as pd
+
+from poolboost.arrays import Bools
+from poolboost.data import assembly
+from poolboost.data.columns import find, has_column, header_names, typed
+from poolboost.data.dataset import Covariates, Dataset
+from poolboost.data.designs import from_table
+from poolboost.data.designs.cuts import refuse_cut_pools
+from poolboost.data.designs.from_columns import column_batches
+from poolboost.data.layout import Accuracy, Layout, Pool, Source, TableOptions
+from poolboost.data.pooled_tests import PooledTests
+from poolboost.data.selection import describe_where, refuse_repeated_ids, selected_rows
+from poolboost.data.tables.sources import open_table
+from poolboost.data.tables.table import Column, Table
+from poolboost.data.tables.text import as_text, counted, fold, quoted
+from poolboost.errors import DataWarning, InputError
+
+Names: TypeAlias = str | Iterable[str]
+
+
+def read(
+    source: Source | None = None,
+    covariates: Names = (),
+    *,
+    pools: Sequence[tuple[Names, str]] = (),
+    result: Names = (),
+    size: str | None = None,
+    tests: Source | None = None,
+    id: str | None = None,
+    sensitivity: Accuracy | None = None,
+    specificity: Accuracy | None = None,
+    assay: str | None = None,
+    where: Mapping[str, Any] | None = None,
+    cluster: str | None = None,
+    categorical: Names = (),
+    positive: Names = (),
+    negative: Names = (),
+    not_tested: Names = (),
+    dash: str | None = None,
+    sheet: str | None = None,
+    tests_sheet: str | None = None,
+    dates: str | None = None,
+    decimal: str | None = None,
+) -> tuple[pd.DataFrame, PooledTests]:
+    """Read covariates and tests from a lab's file or from a frame.
+
+    Each keyword is the command-line option of the same name, and they combine. Rows left out and
+    results not counted are reported as `DataWarning`.
+
+    Parameters
+    ----------
+    source : path, or pandas or Polars DataFrame
+        CSV, TSV, xlsx or Parquet. It may be left out when ``tests`` is all there is.
+    covariates : list of str
+        Columns, or ``year(Date)``, ``month(Date)`` and ``week(Date)``.
+    pools : list of (key, result)
+        Rows with the same key were tested together. A key may be a list of columns. Give one pair
+        for each stage or array axis.
+    result : str or list of str
+        Columns holding a test of the row alone.
+    size : str, optional
+        The column with the number of specimens that a row stands for.
+    tests : path or DataFrame, optional
+        A table with the columns ``test``, ``id`` and ``result``, and optionally ``se``, ``sp``,
+        ``assay`` and ``stage``; or a matrix from groupTesting or GB4GT.
+    id : str, optional
+        The column with each row's own identifier.
+    sensitivity, specificity : float, str or dict
+        A number, a column, ``"estimate"``, or a dict whose keys are assay labels, result columns
+        or ``"label:column"``. There is no default.
+    assay : str, optional
+        The column of assay labels.
+    where : dict, optional
+        Keep only rows with this value, or one of these values, in each column.
+    cluster : str, optional
+        The column of traps or sites, which stay whole in folds and resamples.
+    categorical : list of str
+        Columns whose numbers are codes.
+    positive, negative, not_tested : list of str
+        More words for results.
+    dash : {"negative", "not-retested"}, optional
+        What ``-`` means after a negative pool.
+    sheet, tests_sheet : str, optional
+        Needed when several sheets of a workbook hold the named columns.
+    dates : {"dmy", "mdy", "ymd"}, optional
+        Needed when no date shows which number is the day.
+    decimal : {".", ","}, optional
+        Needed when no number shows which mark is decimal.
+
+    Returns
+    -------
+    X : DataFrame
+        The covariates of the rows in use. Its index is that of a pandas ``source``, or else each
+        row's position among the data rows.
+    tests : PooledTests
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import poolboost as pb
+    >>> lab = pd.DataFrame({
+    ...     "age": [23, 31, 19, 44],
+    ...     "pool": ["A", "A", "B", "B"],
+    ...     "pool result": ["neg", "neg", "pos", "pos"],
+    ...     "retest": [None, None, "pos", "neg"],
+    ... })
+    >>> X, tests = pb.read(lab, ["age"], pools=[("pool", "pool result")], result="retest",
+    ...                    sensitivity=0.95, specificity=0.98)
+    >>> [members.tolist() for members in tests.members]
+    [[0, 1], [2, 3], [2], [3]]
+    """
+    layout = Layout(
+        pools=_pools(pools, source),
+        results=_names(result),
+        size=size,
+        tests=tests,
+        id=id,
+        sensitivity=sensitivity,
+        specificity=specificity,
+        assay=assay,
+        where=_conditions(where),
+        cluster=cluster,
+        categorical=_names(categorical),
+        positive=_names(positive),
+        negative=_names(negative),
+        not_tested=_names(not_tested),
+        dash=dash,
+        sheet=sheet,
+        tests_sheet=tests_sheet,
+        dates=dates,
+        decimal=decimal,
+    )
+    dataset = read_dataset(source, layout, _names(covariates))
+    for note in dataset.notes:
+        warnings.warn(note, DataWarning, stacklevel=2)
+    index = (
+        source.index if isinstance(source, pd.DataFrame) else pd.RangeIndex(dataset.n_input_rows)
+    )
+    if len(dataset.X) < len(index):
+        index = index[dataset.source_rows]
+    return dataset.X.set_axis(index), dataset.tests
+
+
+def read_dataset(
+    source: Source | None,
+    layout: Layout,
+    covariates: Sequence[str] = (),
+    columns: Sequence[str] = (),
+    by: Sequence[str] = (),
+) -> Dataset:
+    """Read tests and covariates. ``columns`` are typed like covariates, and ``by`` as labels."""
+    _check_layout(layout)
+    listing = None if layout.tests is None else from_table.open_tests(layout)
+    if listing is not None and listing.ids is not None and layout.id is None:
+        layout = dataclasses.replace(layout, id="id")
+    if source is not None:
+        names = header_names([*layout.named_columns, *covariates, *columns, *by])
+        whole = open_table(source, names, layout)
+    elif listing is not None:
+        layout = dataclasses.replace(layout, id=layout.id or "id")
+        whole = from_table.individuals_of(listing, layout)
+    else:
+        raise InputError("Give a file or frame to read, or a table of tests.")
+    _refuse_results_as_covariates(whole, layout, covariates)
+    notes = [*whole.notes, *(listing.table.notes if listing else ())]
+    where = {
+        name: values
+        for name, values in layout.where.items()
+        if has_column(whole, name) or not (listing and has_column(listing.table, name))
+    }
+    selected = _select(whole, where, notes)
+    refuse_cut_pools(whole, selected, layout)
+    table, sizes = assembly.without_fillers(whole.take(selected), layout, notes)
+    if layout.id is not None:
+        refuse_repeated_ids(table[layout.id])
+    batches = column_batches(table, layout, notes)
+    if listing is not None:
+        batches.append(from_table.table_batch(listing, table, selected, layout, notes))
+    tests = assembly.pooled_tests(batches, table, sizes, layout, notes)
+    return Dataset(
+        X=_frame(table, dict.fromkeys(covariates)),
+        columns=_frame(table, dict.fromkeys(columns) | dict.fromkeys(by, "label")),
+        notes=notes,
+        inputs=[t.path for t in (whole, listing.table if listing else None) if t and t.path],
+        table=table,
+        label_columns=_label_columns(whole, layout),
+        numbered=source is not None,
+        tests=tests,
+        test_counts=[(batch.name, len(batch)) for batch in batches],
+    )
+
+
+def read_covariates(
+    source: Source,
+    kinds: Mapping[str, str | None] | Sequence[str] = (),
+    *,
+    id: str | None = None,
+    keep: Names = (),
+    where: Mapping[str, Any] | None = None,
+    categorical: Names = (),
+    sheet: str | None = None,
+    dates: str | None = None,
+    decimal: str | None = None,
+) -> Covariates:
+    """Read a table without tests. ``kinds`` names the columns, and may say what each must be."""
+    options = TableOptions(
+        id=id,
+        keep=_names(keep),
+        where=_conditions(where),
+        categorical=_names(categorical),
+        sheet=sheet,
+        dates=dates,
+        decimal=decimal,
+    )
+    whole = open_table(source, header_names([*options.named_columns, *kinds]), options)
+    notes = list(whole.notes)
+    table = whole.take(_select(whole, options.where, notes))
+    if id is not None:
+        refuse_repeated_ids(table[id])
+    return Covariates(
+        X=_frame(table, kinds if isinstance(kinds, Mapping) else dict.fromkeys(kinds)),
+        columns=_frame(table, {}),
+        notes=notes,
+        inputs=[whole.path] if whole.path else [],
+        table=table,
+        label_columns=_label_columns(whole, options),
+    )
+
+
+def _names(names: Any) -> tuple[str, ...]:
+    if names is None:
+        return ()
+    single = isinstance(names, str) or not isinstance(names, Iterable)
+    return tuple(map(as_text, [names] if single else names))
+
+
+def _conditions(where: Mapping[str, Any] | None) -> dict[str, tuple[str, ...]]:
+    if not isinstance(where, Mapping | None):
+        raise InputError("where must be a dict, as in where={'Virus': 'WNV'}.")
+    return {str(name): _names(values) for name, values in (where or {}).items()}
+
+
+def _pools(pools: Any, source: Source | None) -> tuple[Pool, ...]:
+    if any(isinstance(pool, str) or len(pool) != 2 for pool in pools or ()):
+        raise InputError("pools must be a list of pairs, as in pools=[('pool', 'pool result')].")
+
+    def keys(key: Names) -> tuple[str, ...]:
+        composite = isinstance(key, str) and key not in getattr(source, "columns", ())
+        return _names(str(key).split(",") if composite else key)
+
+    return tuple(Pool(keys(key), as_text(result)) for key, result in pools or ())
+
+
+def _check_layout(layout: Layout) -> None:
+    if not layout.result_columns and layout.tests is None:
+        raise InputError(
+            "Say where the tests are: --result COL for a test of each row, --pool KEY RESULT for "
+            "rows tested together, or --tests FILE."
+        )
+    if not all(pool.keys for pool in layout.pools):
+        raise InputError("--pool needs a key column and a result column.")
+    if layout.dash not in (None, "negative", "not-retested"):
+        raise InputError(f"dash must be 'negative' or 'not-retested', not {layout.dash!r}.")
+
+
+def _refuse_results_as_covariates(table: Table, layout: Layout, covariates: Sequence[str]) -> None:
+    results = [table[name].cells for name in layout.result_columns]
+    for position, name in enumerate(layout.result_columns):
+        if results[position] in results[:position]:
+            raise InputError(
+                f"{quoted(name)} is named as a result twice, which would count its tests twice. "
+                "Name each result column once."
+            )
+    for name in covariates:
+        if name in table and table[name].cells in results:
+            raise InputError(
+                f"{quoted(name)} holds test results, so as a covariate it would give the outcome "
+                "away. Leave it out of the covariates."
+            )
+
+
+def _select(table: Table, where: Mapping[str, Sequence[str]], notes: list[str]) -> Bools:
+    selected = selected_rows(table, where)
+    if not selected.all():
+        left_out = counted(len(table) - int(selected.sum()), "row")
+        notes.append(f"Left out {left_out} without {describe_where(where)}.")
+    return selected
+
+
+def _frame(table: Table, kinds: Mapping[str, str | None]) -> pd.DataFrame:
+    columns = {name: typed(table, name, kind) for name, kind in kinds.items()}
+    for name, values in columns.items():
+        if kinds[name] is None and values.isna().all():
+            raise InputError(
+                f"{table.name}: column {quoted(name)} is blank in every row used. Leave it out, "
+                "or, if it holds formulas, save the workbook from a spreadsheet program."
+            )
+    return pd.DataFrame(columns, index=pd.RangeIndex(len(table)))
+
+
+def _label_columns(whole: Table, options: TableOptions) -> list[Column]:
+    for name in options.categorical:
+        find(whole, name)  # A misspelt name would leave the codes as numbers.
+    names = {fold(name): name for name in (options.id, *options.keep) if name is not None}
+    return [find(whole, name) for name in names.values()]

@@ -1,0 +1,77 @@
+"""Which rows of a table are used: ``--where``, ``--id`` and ``--size``."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from poolboost.arrays import Bools, Floats
+from poolboost.data import limits
+from poolboost.data.columns import find
+from poolboost.data.tables.cells import among
+from poolboost.data.tables.numbers import numbers
+from poolboost.data.tables.table import Column, Table
+from poolboost.data.tables.text import BLANKS, DASH, label_key, listed, quoted, suggestion
+from poolboost.errors import InputError
+
+
+def selected_rows(table: Table, where: Mapping[str, Sequence[str]]) -> Bools:
+    """The rows that hold one of the wanted values in each of the named columns."""
+    selected = np.ones(len(table), dtype=bool)
+    for name, values in where.items():
+        column = find(table, name)
+        cells = column.cells
+        wanted = np.zeros(cells.n_distinct, dtype=bool)
+        for value in values:
+            key = label_key(value)
+            same = cells.blank if key in BLANKS and key != DASH else among(cells.keys, [key])
+            if not column.counts[same].any():
+                raise InputError(
+                    f"No row of {table.name} has {quoted(value)} in column {quoted(name)}. "
+                    + suggestion(value, cells.texts[:5000].to_pylist(), "values")
+                )
+            wanted |= same
+        selected &= wanted[column.codes]
+    if not selected.any():
+        raise InputError(f"No row of {table.name} meets every --where. Leave one out.")
+    return selected
+
+
+def describe_where(where: Mapping[str, Sequence[str]]) -> str:
+    return listed([f"{name}={' or '.join(values)}" for name, values in where.items()], 10)
+
+
+def refuse_repeated_ids(ids: Column) -> None:
+    """Ids that differ only in letter case are taken to be different people."""
+    codes = ids.key_codes(as_written=True)
+    repeated = (codes >= 0) & (np.bincount(codes + 1)[codes + 1] > 1)
+    if repeated.any():
+        row = int(np.argmax(repeated))
+        raise ids.error(
+            codes == codes[row],
+            f"the id {quoted(ids.text(row))} is repeated. If the file has a row for each virus or "
+            "target, keep one with --where COL=VALUE. Otherwise give each row an id of its own.",
+        )
+
+
+def read_sizes(column: Column) -> Floats:
+    """The number of specimens in each row: whole, perhaps 0, and NaN for a blank."""
+    if column.merged:
+        raise InputError(
+            f"{column.table.name}: column {quoted(column.name)} has cells merged across rows. "
+            "Give each row its own size."
+        )
+    sizes = numbers(column, "Write the number of specimens.")
+    column.refuse_rows(
+        (sizes < 0) | (sizes % 1 > 0), "is not a whole number of specimens. Correct it."
+    )
+    column.refuse_rows(
+        sizes > limits.MAX_POOL_SIZE,
+        f"is past the limit of {limits.MAX_POOL_SIZE:,} specimens in a pool. Check the column.",
+    )
+    if len(sizes) > 10 and sizes[-1] == np.nansum(sizes[:-1]) > 2 * np.nanmax(
+        sizes[:-1], initial=0
+    ):
+        raise column.error(
+            [len(sizes) - 1], "this size is the sum of all the others. Delete the row of totals."
+        )
+    return sizes

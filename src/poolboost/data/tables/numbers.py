@@ -1,0 +1,116 @@
+"""Numbers as people write them: with a decimal point or comma, and perhaps grouped digits."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from poolboost.arrays import Bools, Floats
+from poolboost.data.tables.cells import TEXT, Cells, Texts, flags, matches
+from poolboost.data.tables.table import Column, Table
+
+_EVIDENCE_ROWS = 1000
+_EVIDENCE_COLUMNS = 200
+
+
+@dataclass(frozen=True)
+class Readings:
+    """Each distinct value under either decimal mark; NaN where that gives no number."""
+
+    point: Floats
+    comma: Floats
+    percent: Bools
+
+    @property
+    def is_number(self) -> Bools:
+        return ~(np.isnan(self.point) & np.isnan(self.comma))
+
+    @property
+    def marks(self) -> set[str]:
+        """The decimal marks that some value can only be read with."""
+        point, comma = ~np.isnan(self.point), ~np.isnan(self.comma)
+        return {
+            mark for mark, only in {".": point > comma, ",": comma > point}.items() if any(only)
+        }
+
+
+def readings(texts: Texts) -> Readings:
+    """Read folded texts under both decimal marks."""
+    percent = flags(pc.ends_with(texts, "%"))
+    if percent.any():
+        texts = pc.replace_substring_regex(texts, " ?%$", "")
+    scale = np.where(percent, 100, 1)
+    return Readings(_read(texts, ".", ",") / scale, _read(texts, ",", ".") / scale, percent)
+
+
+def _read(texts: Texts, decimal: str, thousands: str) -> Floats:
+    group = f"[{thousands} '\u2019]"
+    whole = rf"\d+|[1-9]\d{{0,2}}(?:{group}\d{{3}})+"
+    valid = matches(texts, rf"[+-]?(?:(?:{whole})(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:e[+-]?\d+)?")
+    plain = pc.replace_substring_regex(texts.filter(valid), rf"^\+|{group}", "")
+    values = np.full(len(texts), np.nan)
+    values[valid] = pc.replace_substring(plain, ",", ".").cast(pa.float64()).to_numpy()
+    return values
+
+
+def numbers(column: Column, remedy: str = "Correct it or clear the cell.") -> Floats:
+    """A finite number for each row, NaN for a blank. Anything else is an error."""
+    cells = column.cells
+    if cells.numeric:
+        values: Floats = column.in_view(cells.values.to_numpy(np.float64, na_value=np.nan))
+    else:
+        read = readings(cells.folded)
+        column.refuse(~read.is_number & ~cells.blank, f"is not a number. {remedy}")
+        if read.percent.any():
+            plain = read.is_number & ~read.percent & (np.fmin(read.point, read.comma) > 1)
+            column.refuse(plain, "has no % sign, unlike other cells. Write them all alike.")
+        values = _settle(column, read)[column.codes]
+    column.refuse_rows(np.isinf(values), "is not a finite number. Correct it or clear the cell.")
+    return values
+
+
+def _settle(column: Column, read: Readings) -> Floats:
+    """Choose between the two readings of values such as 1,234."""
+    stored = column.cells.stored_as_number
+    values = np.where(np.isnan(read.point), read.comma, read.point)
+    open_ = (np.abs(read.point - read.comma) > 0) & ~stored & (column.counts > 0)
+    if not open_.any():
+        return values
+    table = column.table
+    typed = Readings(read.point[~stored], read.comma[~stored], read.percent[~stored])
+    marks = {table.options.decimal} if table.options.decimal else typed.marks
+    if not marks:
+        # Read as a decimal mark, the sign gives the smaller number.
+        used = set(np.where(np.abs(read.point) < np.abs(read.comma), ".", ",")[open_].tolist())
+        usual = {"," if table.separator == ";" else "."}
+        elsewhere = _marks_in(table)
+        if len(used) == 1:
+            marks = usual if used == usual and usual <= (elsewhere or usual) else elsewhere
+    if len(marks) != 1:
+        column.refuse(
+            open_,
+            "may have a decimal mark or a thousands separator. "
+            "Say which mark is decimal: --decimal . or --decimal ,",
+        )
+    return np.where(open_, read.comma, values) if marks == {","} else values
+
+
+def _marks_in(table: Table) -> set[str]:
+    """The decimal marks seen in the first rows of the table's columns of numbers as text."""
+    marks: set[str] = set()
+    for index in range(min(len(table.headers), _EVIDENCE_COLUMNS)):
+        whole = table.cells(index)
+        if whole.numeric:
+            continue
+        head = Cells(whole.values.iloc[:_EVIDENCE_ROWS])
+        read = readings(head.folded)
+        if (read.is_number | head.blank).all() and not whole.stored_as_number.any():
+            marks |= read.marks
+    return marks
+
+
+def number_in(text: str) -> float | None:
+    """The number in an option's value, where a comma can only be a decimal mark."""
+    value = readings(pa.array([text.strip().lower().replace(",", ".")], TEXT)).point[0]
+    return None if np.isnan(value) else float(value)

@@ -1,0 +1,66 @@
+"""Cells as text: what counts as the same word, what counts as blank, and wording for messages."""
+
+import datetime
+import difflib
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+DASH = "-"
+BLANKS = ("", DASH, "--", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null")
+_LOOKALIKES = str.maketrans(
+    dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", DASH)
+    | dict.fromkeys("\u200b\u200e\u200f\ufeff", "")
+)
+
+
+def as_text(value: object) -> str:
+    """A typed value as a clean CSV file would hold it."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, float | np.floating):
+        return str(value).removesuffix(".0")
+    if isinstance(value, datetime.datetime):
+        return value.isoformat(" ").removesuffix(" 00:00:00")
+    return str(value)
+
+
+def fold(text: str) -> str:
+    """The text without the differences of case, spacing and typeface that people ignore."""
+    return " ".join(unicodedata.normalize("NFKC", text).translate(_LOOKALIKES).casefold().split())
+
+
+def label_key(value: object) -> str:
+    """What two labels share if they mean the same: ``Swab`` and ``swab``, 7 and 7.0, not 007."""
+    text = fold(as_text(value))
+    whole, point, zeros = text.partition(".")
+    return whole if point and whole.isdecimal() and zeros == "0" else text
+
+
+def quoted(text: object) -> str:
+    """A user's text in quotes, cut to a length that suits a message."""
+    shown = " ".join(str(text).split())
+    return f"'{shown}'" if len(shown) <= 60 else f"'{shown[:57]}...'"
+
+
+def listed(items: Sequence[object], limit: int = 3, total: int | None = None) -> str:
+    """``a, b and c``, or ``a, b, c and 12 more``."""
+    shown = [str(item) for item in items[:limit]]
+    if more := (len(items) if total is None else total) - len(shown):
+        shown.append(f"{more:,} more")
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def counted(count: int, noun: str) -> str:
+    """``1 row`` or ``1,200 rows``."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def suggestion(name: str, choices: Iterable[str], plural: str) -> str:
+    """The nearest of the choices as a question, or else a list of them."""
+    by_folded = {fold(choice): choice for choice in choices if choice.strip()}
+    if nearest := difflib.get_close_matches(fold(name), list(by_folded)[:5000], n=1):
+        return f"Did you mean {quoted(by_folded[nearest[0]])}?"
+    shown = [quoted(choice) for choice in list(by_folded.values())[:20]]
+    return f"The {plural} are {listed(shown, 20, len(by_folded))}." if shown else "It is empty."
