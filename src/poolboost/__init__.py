@@ -37,7 +37,9 @@ _PUBLIC = {
     "study.grouping": ["assign"],
     "study.planning": ["plan"],
     "study.protocols": ["Array", "Dorfman", "Halving", "Hierarchy", "Individual", "MasterPool"],
-    "study.simulation": ["simulate"],
+    "study.simulation": ["screen", "simulate"],
+    "study.replicates": ["replicate"],
+    "study.characteristics": ["operating_characteristics"],
     "report.plots": ["plot"],
 }
 _MODULE_OF = {name: module for module, names in _PUBLIC.items() for name in names}
