@@ -1,7 +1,7 @@
 """The protocols that a plan compares."""
 
 from collections.abc import Iterable, Sequence
-from math import isqrt
+from math import isinf, isqrt
 
 from poolboost.data.limits import MAX_SUBGROUP_ROWS
 from poolboost.errors import InputError
@@ -18,6 +18,8 @@ from poolboost.study.protocols import (
 )
 
 SIZES = (2, 3, 4, 5, 6, 8, 10, 12, 16, 20)
+# Compared by default only if the accuracy is stated for pools so large.
+LARGE_SIZES = (25, 30, 40, 50, 64, 80, 100)
 FAMILIES = ("master", "dorfman", "hierarchy", "array")
 MAX_PROTOCOLS = 2_000
 # The likelihood of a wider array takes twice as long with each further row.
@@ -32,7 +34,8 @@ def candidates(
     """Individual testing, then the given protocols. A family's name stands for all its sizes."""
     if isinstance(protocols, Protocol | str):
         protocols = [protocols]
-    chosen = [size for size in SIZES if size <= largest_known] if sizes is None else sizes
+    usual = SIZES if isinf(largest_known) else SIZES + LARGE_SIZES
+    chosen = [size for size in usual if size <= largest_known] if sizes is None else sizes
     pool_sizes = [whole_number(size, "A pool size", 2, MAX_SUBGROUP_ROWS) for size in chosen]
     sides = [side for side in pool_sizes if sizes is not None or 4 <= side <= _WIDEST_DEFAULT_ARRAY]
     found: dict[Protocol, None] = {Individual(): None}

@@ -49,8 +49,8 @@ def assign(
     -------
     DataFrame
         A row for each specimen, in order, with its ``pool`` and any later ``pool_2``, ... to test
-        if that is positive. An array adds ``array``, ``row``, ``column``, ``row_pool`` and
-        ``column_pool``. Pools are numbered from 1; a specimen in none is tested alone.
+        if that is positive. An array adds ``array``, ``array_row``, ``array_column``, ``row_pool``
+        and ``column_pool``. Pools are numbered from 1; a specimen in none is tested alone.
 
     Examples
     --------
@@ -74,7 +74,7 @@ def assign(
     columns = {}
     if isinstance(protocol, Array):
         row, column = np.divmod(seating.position, protocol.columns)
-        places = {"array": seating.block, "row": row, "column": column}
+        places = {"array": seating.block, "array_row": row, "array_column": column}
         columns = {name: seating.by_row(place + 1) for name, place in places.items()}
     columns |= {layer.name: pool_numbers(layer, seating) for layer in protocol.layers(seating)}
     labelled = isinstance(specimens, pd.DataFrame | pd.Series)

@@ -1,5 +1,6 @@
 """Compare designs before there are data, and recommend one."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -18,7 +19,7 @@ from poolboost.study.checks import whole_number
 from poolboost.study.grouping import Grouping, Seed, generator, named_column, sort_key
 from poolboost.study.population import INTERCEPT, Population, assumed_population
 from poolboost.study.protocols import Individual, Protocol
-from poolboost.study.recommendation import Wishes, recommend
+from poolboost.study.recommendation import Wishes
 
 MAX_PEOPLE = 10**10
 MAX_SIMULATED = 5_000_000
@@ -36,7 +37,8 @@ class Plan:
         ``tests_per_person``, the procedure's ``sensitivity``, ``specificity``, ``ppv`` and ``npv``,
         and the lowest relative ``efficiency`` among the targets. Columns ending ``_mc_error`` are
         Monte Carlo errors. ``method`` is exact, averaged (closed forms, over random pools) or
-        simulated. ``sparse`` marks designs too small for large-sample standard errors.
+        simulated. ``sparse`` marks designs too small for large-sample standard errors, and
+        ``rank`` is 1 for the recommended design.
     estimates : DataFrame
         A row for each design and estimate: its assumed ``value``, ``std_error`` and ``efficiency``,
         the variance under individual testing within the same limit divided by the design's.
@@ -62,6 +64,10 @@ class Plan:
         """The recommended design in words."""
         protocol, grouping = self.recommended[["protocol", "grouping"]]
         return str(protocol) if grouping == "any" else f"{protocol}, grouping {grouping}"
+
+    def shortlist(self) -> pd.DataFrame:
+        """The best design of each family and grouping, in order of rank."""
+        return self.designs.sort_values("rank").drop_duplicates(["family", "grouping"])
 
     def __str__(self) -> str:
         return "\n".join([f"Recommended for {self.limit}: {self.name}.", self.reason, *self.notes])
@@ -110,7 +116,8 @@ def plan(
         ``specimen_cost`` and ``test_cost``. The default is the size of the sample, if any.
     protocols : list, optional
         Protocols, or the families "master", "dorfman", "hierarchy", "halving", "array" and
-        "array+master", which take each of ``sizes`` (by default up to 20; for arrays, the side).
+        "array+master", which take each of ``sizes`` (for arrays, the side). By default
+        they go up to 20, or as far towards 100 as the accuracy is stated by size.
     groupings, by, batch
         The groupings to compare; what they sort on, a column of ``X`` or an array (by default
         the risk); and the number of specimens that arrive together, if they cannot wait.
@@ -168,7 +175,9 @@ def plan(
     if test_cost is not None:
         cost = table["people"] * (specimen_cost or 0) + table["tests"] * test_cost
         table.insert(4, "cost", cost)
-    best, reason, notes = recommend(table, appraisals, wishes)
+    table["rank"] = wishes.ranks(table)
+    best = int(table["rank"].argmin())
+    reason, notes = wishes.reason(table, best), wishes.cautions(table, best)
     if None in others:
         notes.append(f"Designs left out, as {limit} would not fill one: {others.count(None)}.")
     if largest_known == np.inf and appraisals[best].protocol.largest_pool > 1:
@@ -176,7 +185,6 @@ def plan(
             f"This assumes no further dilution in pools of {appraisals[best].protocol.largest_pool}"
             ". If sensitivity falls with pool size, give it by size."
         )
-    table["recommended"] = table.index == best
     return Plan(table, estimates, table.iloc[best], reason, limit, goal, wishes.targets, notes)
 
 
@@ -270,5 +278,8 @@ def _tables(
             | {key: value for key, (value, _) in figures.items()}
             | {f"{key}_mc_error": error for key, (_, error) in figures.items()}
             | {"method": found.method, "sparse": found.is_sparse}
+            | {"family": re.sub(r":[^+]*", "", name["protocol"])}
+            | {"pool_size": found.protocol.largest_pool}
+            | {"diagnoses": found.protocol.tests_individuals}
         )
     return pd.DataFrame(designs), pd.DataFrame(estimates)

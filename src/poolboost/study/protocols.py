@@ -107,7 +107,13 @@ class Protocol(ABC):
     @property
     def n_stages(self) -> int:
         """All stages, confirmatory ones included."""
-        return self.pooled_stages + self.tests_individuals + self.confirm
+        return self.pooled_stages + len(self.individual_tests)
+
+    @property
+    def individual_tests(self) -> list[str]:
+        """The names, as columns, of the tests of one specimen alone."""
+        confirmations = [f"confirm_{count}" for count in range(1, self.confirm + 1)]
+        return ["result", *confirmations] if self.tests_individuals else []
 
     def suspects(self, positive: Sequence[Bools], seating: Seating) -> Bools:
         """Who goes on, given for each layer of a stage whose pool tested positive."""

@@ -1,4 +1,4 @@
-"""The rule by which a plan picks one design."""
+"""The rule by which a plan ranks its designs, and what it says of the first."""
 
 from dataclasses import dataclass
 from numbers import Real
@@ -6,13 +6,14 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
+from poolboost.arrays import Ints
 from poolboost.errors import InputError
-from poolboost.study.appraisal import FEWEST_RESULTS, Appraisal
+from poolboost.study.appraisal import FEWEST_RESULTS
 
 
 @dataclass(frozen=True)
 class Wishes:
-    """What the user wants of a design."""
+    """What the user wants of a design. In every table here, individual testing comes first."""
 
     goal: str
     targets: list[str]
@@ -28,76 +29,74 @@ class Wishes:
             if not isinstance(floor, Real) or not 0 <= float(floor) <= 1:
                 raise InputError(f"The least {name} must be from 0 to 1, not {floor!r}.")
 
-
-def recommend(
-    designs: pd.DataFrame, appraisals: list[Appraisal], wishes: Wishes
-) -> tuple[int, str, list[str]]:
-    """The best design's position, the reason and any cautions. Individual testing comes first."""
-    efficiency, tests = designs["efficiency"].to_numpy(), designs["tests_per_person"].to_numpy()
-    allowed = designs["sensitivity"].to_numpy() >= wishes.min_sensitivity - 1e-12
-    if not allowed.any():
-        raise InputError(
-            f"No design reaches a sensitivity of {wishes.min_sensitivity:g}; the best has "
-            f"{designs['sensitivity'].max():.4g}. Ask for less."
-        )
-    notes = []
-    subject = wishes.targets[0] if len(wishes.targets) == 1 else "every estimate"
-    if wishes.goal == "diagnose":
-        allowed &= [found.protocol.tests_individuals for found in appraisals]
-        best = _lowest(tests, allowed)
-        reason = (
-            f"It needs the fewest tests, {tests[best]:.3g} a person, and finds "
-            f"{designs['sensitivity'][best]:.1%} of those who are positive "
-            f"(individual testing: {designs['sensitivity'][0]:.1%})."
-        )
-    else:
-        trusted = allowed & ~designs["sparse"].to_numpy()
-        allowed = trusted if trusted.any() else allowed
-        if wishes.fixed_people and (kept := allowed & (efficiency >= wishes.min_efficiency)).any():
-            best = _lowest(tests, kept)
-            reason = (
-                f"It needs the fewest tests, {tests[best]:.3g} a person, of the designs that keep "
-                f"{wishes.min_efficiency:.0%} of individual testing's efficiency for {subject}."
+    def ranks(self, designs: pd.DataFrame) -> Ints:
+        """Each design's rank, 1 being the one to recommend."""
+        allowed = self._allowed(designs)
+        if not allowed.any():
+            raise InputError(
+                f"No suitable design reaches a sensitivity of {self.min_sensitivity:g}. Ask for "
+                f"less: individual testing has {designs['sensitivity'][0]:.4g}."
             )
+        if self.goal == "diagnose":
+            keys = [designs["tests_per_person"], ~allowed]
         else:
-            best = _lowest(-efficiency, allowed)
-            reason = (
-                f"It is the most precise, with {'at least ' * (len(wishes.targets) > 1)}"
-                f"{efficiency[best]:.3g} times the efficiency of individual testing for {subject}."
+            good_enough = self.fixed_people & (designs["efficiency"] >= self.min_efficiency)
+            merit = designs["tests_per_person"].where(good_enough, -designs["efficiency"])
+            keys = [merit, ~good_enough, designs["sparse"], ~allowed]
+        return np.argsort(np.lexsort(keys)) + 1
+
+    def reason(self, designs: pd.DataFrame, best: int) -> str:
+        """Why the first-ranked design is so."""
+        chosen = designs.iloc[best]
+        subject = self.targets[0] if len(self.targets) == 1 else "every estimate"
+        fewest = f"It needs the fewest tests, {chosen['tests_per_person']:.3g} a person,"
+        if self.goal == "diagnose":
+            return (
+                f"{fewest} and finds {chosen['sensitivity']:.1%} of those who are positive "
+                f"(individual testing: {designs['sensitivity'][0]:.1%})."
             )
-        notes += _close_calls(designs, best, allowed, wishes)
-    if designs["sparse"][best]:
-        notes.append(
-            f"It expects fewer than {FEWEST_RESULTS} positives or negative pools, so its standard "
-            "errors are rough and a fit may separate. Plan a larger study."
+        if self.fixed_people and chosen["efficiency"] >= self.min_efficiency:
+            return (
+                f"{fewest} of the designs that keep {self.min_efficiency:.0%} of individual "
+                f"testing's efficiency for {subject}."
+            )
+        return (
+            f"It is the most precise, with {'at least ' * (len(self.targets) > 1)}"
+            f"{chosen['efficiency']:.3g} times the efficiency of individual testing for {subject}."
         )
-    if not appraisals[best].protocol.tests_individuals:
-        notes.append(
-            "Master pools diagnose nobody. If people need results, set the goal to diagnose."
+
+    def cautions(self, designs: pd.DataFrame, best: int) -> list[str]:
+        """What to know before following the recommendation."""
+        notes = []
+        if self.goal == "estimate" and (close := self._close_calls(designs, best)):
+            notes.append(
+                f"Monte Carlo error could tip the choice for or against {', '.join(close)}. "
+                "Simulate more people to settle it."
+            )
+        sizes = designs["pool_size"][designs["family"] == designs["family"][best]]
+        if sizes.min() < sizes[best] == sizes.max():
+            notes.append("Its pools are the largest of their kind compared; larger may do better.")
+        if designs["sparse"][best]:
+            notes.append(
+                f"It expects fewer than {FEWEST_RESULTS} positives or negative pools, so its "
+                "standard errors are rough and a fit may separate. Plan a larger study."
+            )
+        if not designs["diagnoses"][best]:
+            notes.append("Master pools diagnose nobody. If people need results, plan to diagnose.")
+        return notes
+
+    def _allowed(self, designs: pd.DataFrame) -> "pd.Series[bool]":
+        sensitive = designs["sensitivity"] >= self.min_sensitivity - 1e-12
+        return sensitive & (designs["diagnoses"] | (self.goal == "estimate"))
+
+    def _close_calls(self, designs: pd.DataFrame, best: int) -> list[str]:
+        efficiency, error = designs["efficiency"], designs["efficiency_mc_error"]
+        if self.fixed_people:
+            no_dearer = designs["tests"] <= designs["tests"][best]
+            close = no_dearer & ((efficiency - self.min_efficiency).abs() < 2 * error)
+        else:
+            margin = 2 * np.hypot(error, error[best])
+            close = (efficiency[best] - efficiency < margin) & (designs.index != best)
+        return list(
+            designs["protocol"][close & self._allowed(designs) & ~designs["sparse"]].unique()
         )
-    return best, reason, notes
-
-
-def _lowest(values: np.ndarray, allowed: np.ndarray) -> int:
-    if not allowed.any():
-        raise InputError("No design both diagnoses and reaches that sensitivity. Ask for less.")
-    return int(np.where(allowed, values, np.inf).argmin())
-
-
-def _close_calls(
-    designs: pd.DataFrame, best: int, allowed: np.ndarray, wishes: Wishes
-) -> list[str]:
-    """A caution if another draw could well have changed the choice."""
-    efficiency, error = designs["efficiency"], designs["efficiency_mc_error"]
-    if wishes.fixed_people:
-        no_dearer = designs["tests"] <= designs["tests"][best]
-        close = no_dearer & ((efficiency - wishes.min_efficiency).abs() < 2 * error)
-    else:
-        margin = 2 * np.hypot(error, error[best])
-        close = (efficiency[best] - efficiency < margin) & (designs.index != best)
-    if not (close & allowed).any():
-        return []
-    names = ", ".join(designs["protocol"][close & allowed].unique())
-    return [
-        f"The choice is within Monte Carlo error for {names}. Simulate more people to settle it."
-    ]

@@ -239,9 +239,6 @@ def run_protocol(
 
 
 def _individual_layers(protocol: Protocol, n: int) -> list[Layer]:
-    if not protocol.tests_individuals:
-        return []
-    names = ["result", *(f"confirm_{count}" for count in range(1, protocol.confirm + 1))]
     seats, ones = np.arange(n), np.ones(n, np.int64)
-    stages = enumerate(names, start=protocol.pooled_stages + 1)
+    stages = enumerate(protocol.individual_tests, start=protocol.pooled_stages + 1)
     return [Layer(name, stage, seats, ones) for stage, name in stages]
