@@ -1,0 +1,287 @@
+"""Covariates of any kind as one matrix of numbers, the same way at fitting and at prediction."""
+
+import warnings
+from collections import Counter
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from poolboost.arrays import Bools, Floats
+from poolboost.data import limits
+from poolboost.data.disclosure import MIN_ROWS, rounded_range
+from poolboost.data.fields import Fields
+from poolboost.data.frames import as_frame, as_kind, has_names, kind_of, named_column
+from poolboost.data.tables.text import BLANKS, DASH, as_text, counted, label_key, listed, quoted
+from poolboost.errors import DataWarning, InputError
+
+KINDS = ("number", "category", "boolean", "date")
+# Squares and sums of covariates must stay finite.
+_LARGEST = 1e100
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One column of the matrix. ``kind`` is number, category or season.
+
+    Numbers lay within ``low`` and ``high`` in training. Categories are codes below ``n_levels``.
+    """
+
+    name: str
+    covariate: str
+    kind: str
+    n_levels: int = 0
+    low: float = 0.0
+    high: float = 1.0
+
+
+@dataclass(frozen=True)
+class Covariate:
+    """What training showed of one covariate, with nothing that belongs to one person.
+
+    ``levels`` are the common values of a category. If ``has_other``, one more code stands for
+    all the rest. A date's ``low`` and ``high`` count days from 1970.
+    """
+
+    name: str
+    kind: str
+    has_blanks: bool
+    low: float = 0.0
+    high: float = 1.0
+    levels: tuple[str, ...] = ()
+    has_other: bool = False
+
+    @property
+    def features(self) -> list[Feature]:
+        name = self.name
+        if self.kind == "category":
+            return [Feature(name, name, "category", len(self.levels) + self.has_other)]
+        number = Feature(name, name, "number", 0, self.low, self.high)
+        if self.kind == "date":
+            return [number, Feature(f"{name} (time of year)", name, "season")]
+        return [number]
+
+    @cached_property
+    def codes(self) -> dict[str, int]:
+        return {label_key(level): code for code, level in enumerate(self.levels)}
+
+
+@dataclass(frozen=True)
+class CovariateEncoder:
+    """Turns a pandas or Polars frame, or an array, into float64 with NaN for blanks.
+
+    A boolean becomes 0 or 1 and a category a code. A date becomes two columns: days from 1970,
+    and the time of year in [0, 1). The columns of an array are named x0, x1 and so on.
+    """
+
+    covariates: tuple[Covariate, ...]
+    by_name: bool
+
+    @classmethod
+    def fit(cls, X: Any, rows: Bools | None = None) -> Self:
+        """Learn kinds, ranges and levels, from the ``rows`` marked if those are given."""
+        frame = as_frame(X)
+        if repeated := [name for name, count in Counter(frame.columns).items() if count > 1]:
+            raise InputError(f"X has two columns named {quoted(repeated[0])}. Rename or drop one.")
+        described = []
+        for name in frame.columns:
+            kind, values = kind_of(frame[name])
+            described.append(_describe(name, kind, values if rows is None else values[rows]))
+        return cls(tuple(described), has_names(X))
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        return {covariate.name: covariate.kind for covariate in self.covariates}
+
+    @property
+    def features(self) -> list[Feature]:
+        return [feature for covariate in self.covariates for feature in covariate.features]
+
+    def transform(self, X: Any, *, notes: bool = True) -> Floats:
+        """The (rows, features) matrix. It may share memory with ``X``, so do not write to it.
+
+        With ``notes``, whatever training did not cover is counted in a `DataWarning`.
+        """
+        said: list[str] = []
+        frame = as_frame(X)
+        columns = self._match(frame, has_names(X), said)
+        plain = list(frame.columns) == list(self.kinds) and set(self.kinds.values()) == {"number"}
+        plain = plain and bool((frame.dtypes == np.float64).all())
+        shape = (len(frame), len(self.features))
+        matrix = frame.to_numpy() if plain else np.empty(shape, order="F")
+        position = 0
+        for covariate, column in zip(self.covariates, columns, strict=True):
+            values = as_kind(column, covariate.kind)
+            if covariate.kind == "category":
+                encoded = [_codes(covariate, values, said)]
+            else:
+                encoded = [_numbers(covariate.name, values)]
+            if covariate.kind == "date":
+                encoded.append(_time_of_year(encoded[0]))
+            if notes:
+                _note_novelties(covariate, values, encoded[0], said)
+            for feature in encoded if not plain else ():
+                matrix[:, position] = feature
+                position += 1
+        for text in said if notes else ():
+            warnings.warn(text, DataWarning, stacklevel=2)
+        return matrix
+
+    def _match(self, frame: pd.DataFrame, named: bool, said: list[str]) -> list["pd.Series"]:
+        names = list(self.kinds)
+        present = [name for name in frame.columns if name in names]
+        if names and not (named and (self.by_name or len(present) == len(names))):
+            if frame.shape[1] != len(names):
+                raise InputError(
+                    f"X has {counted(frame.shape[1], 'column')}, and the model was fitted on "
+                    f"{len(names)}: {listed(names, 10)}. Give those, in that order."
+                )
+            return [frame.iloc[:, index].rename(name) for index, name in enumerate(names)]
+        expected = [name for name in names if name in present]
+        if moved := sum(a != b for a, b in zip(present, expected, strict=False)):
+            said.append(f"{moved} columns are in another order than in training: matched by name.")
+        return [named_column(frame, name) for name in names]
+
+    def to_dict(self) -> dict[str, Any]:
+        described = [asdict(each) | {"levels": list(each.levels)} for each in self.covariates]
+        return {"by_name": self.by_name, "covariates": described}
+
+    @classmethod
+    def from_dict(cls, content: dict[str, Any]) -> Self:
+        fields = Fields(content)
+        covariates = tuple(
+            Covariate(
+                each.text("name"),
+                each.text("kind", KINDS),
+                each.flag("has_blanks"),
+                each.number("low"),
+                each.number("high"),
+                tuple(each.texts("levels")),
+                each.flag("has_other"),
+            )
+            for each in fields.records("covariates")
+        )
+        fields.require(len({each.name for each in covariates}) == len(covariates), "covariates")
+        return cls(covariates, fields.flag("by_name"))
+
+
+def _describe(name: str, kind: str, values: "pd.Series") -> Covariate:
+    if kind == "category":
+        return _describe_category(name, values)
+    numbers = _numbers(name, values)
+    low, high = _extremes(numbers)
+    n_known = len(numbers) - int(np.isnan(numbers).sum())
+    if kind == "boolean":
+        low, high = 0.0, 1.0
+    elif n_known == 0 or (low == high and n_known < MIN_ROWS):
+        low, high = 0.0, 0.0
+    return Covariate(name, kind, n_known < len(numbers), *rounded_range(low, high))
+
+
+def _describe_category(name: str, values: "pd.Series") -> Covariate:
+    codes, distinct = _factorize(values)
+    counts: Counter[str] = Counter()
+    spelling: dict[str, str] = {}
+    for value, count in zip(distinct, np.bincount(codes + 1)[1:], strict=False):
+        if count and ((key := label_key(value)) == DASH or key not in BLANKS):
+            counts[key] += int(count)
+            spelling.setdefault(key, as_text(value))
+    if len(counts) > limits.MAX_CATEGORY_LEVELS:
+        raise InputError(
+            f"Column {quoted(name)} has {len(counts):,} different values, and a category may have "
+            f"{limits.MAX_CATEGORY_LEVELS:,}. Leave it out if it is an identifier, or else "
+            "combine some of its values."
+        )
+    levels = tuple(spelling[key] for key, count in counts.items() if count >= MIN_ROWS)
+    has_other = len(levels) < len(counts)
+    if has_other and not levels:
+        warnings.warn(
+            f"No value of {quoted(name)} is shared by {MIN_ROWS} rows, so the model ignores its "
+            "values. Leave it out if it is an identifier.",
+            DataWarning,
+            stacklevel=2,
+        )
+    return Covariate(name, "category", counts.total() < len(values), 0.0, 1.0, levels, has_other)
+
+
+def _factorize(values: "pd.Series") -> tuple[Any, list[Any]]:
+    categorical = values.astype("category").cat
+    return categorical.codes.to_numpy(np.int64), categorical.categories.tolist()
+
+
+def _codes(covariate: Covariate, values: "pd.Series", said: list[str]) -> Floats:
+    codes, distinct = _factorize(values)
+    keys = [label_key(value) for value in distinct]
+    table = np.array([*(covariate.codes.get(key, np.nan) for key in keys), np.nan])
+    unknown = np.isnan(table) & np.array([*(key not in BLANKS for key in keys), False])
+    if covariate.has_other:
+        table[unknown] = len(covariate.levels)
+    if unknown.any() and (counts := np.bincount(codes[unknown[codes]])).any():
+        # A value on fewer rows may be somebody's name, and notes end up in logs.
+        names = [quoted(distinct[code]) for code in np.flatnonzero(counts >= MIN_ROWS)]
+        outcome = (
+            f"that training saw on fewer than {MIN_ROWS} rows or not at all. Such values share "
+            "one level"
+            if covariate.has_other
+            else "that training did not see, which counts as blank"
+        )
+        said.append(
+            f"{_rows_have(int(counts.sum()))} a value of {quoted(covariate.name)} "
+            f"{f'({listed(names)}) ' if names else ''}{outcome}."
+        )
+    return np.asarray(table[codes])
+
+
+def _numbers(name: str, values: "pd.Series") -> Floats:
+    if values.dtype.kind == "M":
+        days = values.to_numpy().astype("datetime64[D]")
+        return np.where(np.isnat(days), np.nan, days.astype(np.float64))
+    plain = values.dtype == np.float64
+    numbers = values.to_numpy() if plain else values.to_numpy(np.float64, na_value=np.nan)
+    low, high = _extremes(numbers)
+    if low < -_LARGEST or high > _LARGEST:
+        position = int(np.argmax(np.abs(numbers) > _LARGEST))
+        raise InputError(
+            f"Column {quoted(name)} holds {numbers[position]:g} in the row labelled "
+            f"{values.index[position]}, which is too large. Correct it, or make it blank."
+        )
+    return numbers
+
+
+def _extremes(numbers: Floats) -> tuple[float, float]:
+    low = np.fmin.reduce(numbers, initial=np.inf)
+    return float(low), float(np.fmax.reduce(numbers, initial=-np.inf))
+
+
+def _time_of_year(days: Floats) -> Floats:
+    year = np.nan_to_num(days).astype(np.int64).astype("datetime64[D]").astype("datetime64[Y]")
+    start, end = (each.astype("datetime64[D]").astype(np.float64) for each in (year, year + 1))
+    return np.asarray((days - start) / (end - start))
+
+
+def _note_novelties(
+    covariate: Covariate, values: "pd.Series", encoded: Floats, said: list[str]
+) -> None:
+    name = quoted(covariate.name)
+    if not covariate.has_blanks and (blank := int(values.isna().sum())):
+        said.append(
+            f"{_rows_have(blank)} a blank {name}, which training never had. "
+            "A blank counts as a typical value."
+        )
+    if covariate.kind in ("number", "date"):
+        low, high = covariate.low, covariate.high
+        if outside := int(np.count_nonzero((encoded < low) | (encoded > high))):
+            span, held = f"{low:.10g} to {high:.10g}", "Its effect"
+            if covariate.kind == "date":
+                span = " to ".join(str(np.datetime64(int(day), "D")) for day in (low, high))
+                held = "The time of year still counts, and the trend"
+            said.append(
+                f"{_rows_have(outside)} a value of {name} outside the training range, about "
+                f"{span}. {held} is held at the nearest end."
+            )
+
+
+def _rows_have(count: int) -> str:
+    return f"{counted(count, 'row')} {'has' if count == 1 else 'have'}"

@@ -1,0 +1,208 @@
+"""Fitted trees as plain arrays, which predict without LightGBM."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from poolboost.arrays import Bools, Floats, Ints
+from poolboost.data.encoding import Feature
+from poolboost.data.fields import Fields
+from poolboost.likelihood.compiling import kernel
+
+LEAF = -1
+_ROWS_A_CHUNK = 1 << 14
+_ROWS_A_BLOCK = 128
+
+
+@dataclass(frozen=True, eq=False)
+class Forest:
+    """A sum of trees. Each array has one entry a node, and children follow their parent.
+
+    A node sends a row to ``left[node]`` or to the node after that one. It goes left if its
+    number is at most ``value[node]``, or if its code is among ``left_levels[node]`` where the
+    node has such a list. In a leaf, ``feature`` is -1 and ``value`` is the tree's answer.
+    """
+
+    roots: Ints
+    feature: Ints
+    value: Floats
+    left: Ints
+    blank_left: Bools
+    left_levels: dict[int, list[int]]
+
+    @classmethod
+    def from_lightgbm(cls, booster: Any, steps: Sequence[float], min_rows: int = 1) -> Self:
+        """The first ``len(steps)`` trees, each times its step.
+
+        LightGBM only estimates the size of a leaf from its weight. A branch that turns out to
+        hold fewer than ``min_rows`` rows is cut, and its rows follow the other branch.
+        """
+        trees = booster.dump_model(num_iteration=len(steps))["tree_info"] if len(steps) else []
+        nodes: list[dict[str, Any]] = []
+        roots, feature, value, left, blank_left = [], [], [], [], []
+        left_levels = {}
+        for tree, step in zip(trees, steps, strict=True):
+            position = len(nodes)
+            roots.append(position)
+            nodes.append(tree["tree_structure"])
+            while position < len(nodes):
+                node = nodes[position]
+                while "left_child" in node and min(map(_count, _children(node))) < min_rows:
+                    node = max(_children(node), key=_count)
+                if "left_child" not in node:
+                    entry = (LEAF, step * node["leaf_value"], 0, False)
+                else:
+                    threshold = node["threshold"]
+                    if node["decision_type"] == "==":
+                        left_levels[position] = [int(c) for c in str(threshold).split("||")]
+                        threshold = 0.0
+                    entry = (node["split_feature"], threshold, len(nodes), _blank_goes_left(node))
+                    nodes += _children(node)
+                for array, item in zip((feature, value, left, blank_left), entry, strict=True):
+                    array.append(item)
+                position += 1
+        return cls(
+            np.array(roots, np.int64),
+            np.array(feature, np.int64),
+            np.array(value, np.float64),
+            np.array(left, np.int64),
+            np.array(blank_left, np.bool_),
+            left_levels,
+        )
+
+    @property
+    def features(self) -> tuple[int, ...]:
+        return tuple(np.unique(self.feature[self.feature != LEAF]).tolist())
+
+    def predict(self, matrix: Floats) -> Floats:
+        if self.feature.max(initial=LEAF) >= matrix.shape[1]:
+            raise ValueError("The matrix has fewer columns than the trees were grown on.")
+        total = np.zeros(len(matrix))
+        for start in range(0, len(matrix), _ROWS_A_CHUNK):
+            rows = slice(start, start + _ROWS_A_CHUNK)
+            # One memory layout means one compilation.
+            chunk = np.require(matrix[rows], np.float64, ["C", "W"])
+            _add_trees(chunk, *self._walk, total[rows])
+        return total
+
+    @cached_property
+    def _walk(self) -> tuple[NDArray[Any], ...]:
+        """Arrays in which a leaf leads to itself, so that all rows take the same steps."""
+        leaf = self.feature == LEAF
+        depth = np.zeros(len(leaf), np.int64)
+        for node in np.flatnonzero(~leaf)[::-1].tolist():
+            child = self.left[node]
+            depth[node] = 1 + max(depth[child], depth[child + 1])
+        # A node's table says which codes go right. Its last entry stands for all higher codes.
+        table_start, table_last = np.zeros((2, len(leaf)), np.int64)
+        tables = [np.zeros(1, np.bool_)]
+        filled = 1
+        for node, levels in self.left_levels.items():
+            tables.append(np.ones(max(levels) + 2, np.bool_))
+            tables[-1][levels] = False
+            table_start[node], table_last[node] = filled, max(levels) + 1
+            filled += len(tables[-1])
+        return (
+            self.roots.astype(np.uint32),
+            depth[self.roots],
+            np.maximum(self.feature, 0).astype(np.uint32),
+            np.where(leaf, np.inf, self.value),
+            np.where(leaf, np.arange(len(leaf)), self.left).astype(np.uint32),
+            ~leaf & ~self.blank_left,
+            table_start,
+            table_last,
+            np.concatenate(tables),
+            self.value.copy(),
+        )
+
+    def scaled(self, factor: float) -> Self:
+        return replace(self, value=np.where(self.feature == LEAF, factor, 1.0) * self.value)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "type": "forest",
+            "roots": self.roots.tolist(),
+            "feature": self.feature.tolist(),
+            "value": self.value.tolist(),
+            "left": self.left.tolist(),
+            "blank_left": self.blank_left.astype(np.int64).tolist(),
+            "left_levels": [{"node": n, "levels": each} for n, each in self.left_levels.items()],
+        }
+
+    @classmethod
+    def read(cls, fields: Fields, features: Sequence[Feature]) -> Self:
+        # The compiled walk checks no bounds, so every index is checked here.
+        feature = fields.integers("feature", LEAF, len(features) - 1)
+        count = len(feature)
+        left = fields.integers("left", 0, max(count - 2, 0))
+        blank_left = fields.integers("blank_left", 0, 1).astype(np.bool_)
+        fields.require(len(left) == len(blank_left) == count, "left", "has the wrong length")
+        splits = np.flatnonzero(feature != LEAF)
+        roots = fields.integers("roots", 0, count - 1)
+        reached = np.sort(np.concatenate([roots, left[splits], left[splits] + 1]))
+        are_trees = (left[splits] > splits).all() and np.array_equal(reached, np.arange(count))
+        fields.require(are_trees, "left", "does not form trees")
+        left_levels = {}
+        for split in fields.records("left_levels"):
+            node = split.integer("node", 0, count - 1)
+            split.require(feature[node] != LEAF, "node")
+            levels = split.integers("levels", 0, features[feature[node]].n_levels - 1)
+            split.require(len(levels), "levels", "is empty")
+            left_levels[node] = levels.tolist()
+        return cls(roots, feature, fields.numbers("value", count), left, blank_left, left_levels)
+
+
+def _children(node: dict[str, Any]) -> list[dict[str, Any]]:
+    return [node["left_child"], node["right_child"]]
+
+
+def _count(node: dict[str, Any]) -> int:
+    return int(node["internal_count" if "left_child" in node else "leaf_count"])
+
+
+def _blank_goes_left(node: dict[str, Any]) -> bool:
+    if node["missing_type"] == "None":
+        # Training had no blanks. LightGBM would read one as zero, and the majority is wiser.
+        return _count(node["left_child"]) >= _count(node["right_child"])
+    return node["decision_type"] == "<=" and bool(node["default_left"])
+
+
+@kernel
+def _add_trees(
+    matrix: Floats,
+    roots: NDArray[np.uint32],
+    depths: Ints,
+    feature: NDArray[np.uint32],
+    threshold: Floats,
+    left: NDArray[np.uint32],
+    blank_right: Bools,
+    table_start: Ints,
+    table_last: Ints,
+    tables: Bools,
+    value: Floats,
+    total: Floats,
+) -> None:
+    # A block of rows descends together, so that no row waits for its own last step.
+    at = np.empty(_ROWS_A_BLOCK, np.uint32)
+    for first in range(0, len(matrix), _ROWS_A_BLOCK):
+        block = matrix[first : first + _ROWS_A_BLOCK]
+        for tree in range(len(roots)):
+            for row in range(len(block)):
+                at[row] = roots[tree]
+            for _ in range(depths[tree]):
+                for row in range(len(block)):
+                    node = at[row]
+                    x = block[row, feature[node]]
+                    right = x > threshold[node]
+                    if x != x:
+                        right = blank_right[node]
+                    elif len(tables) > 1 and table_start[node]:
+                        code = int(x) if 0 <= x < table_last[node] else table_last[node]
+                        right = tables[table_start[node] + code]
+                    at[row] = left[node] + right
+            for row in range(len(block)):
+                total[first + row] += value[at[row]]
