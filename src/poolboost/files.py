@@ -20,13 +20,14 @@ def check_outputs(paths: Iterable[FilePath], inputs: Iterable[FilePath] = ()) ->
     for path in map(Path, paths):
         if path.is_dir():
             raise InputError(f"Cannot write {path}: it is a folder. Name a file instead.")
-        if path.is_file() and any(path.samefile(source) for source in existing_inputs):
+        target = path.resolve()
+        if target.is_file() and any(target.samefile(source) for source in existing_inputs):
             raise InputError(
                 f"{path} is an input and will not be overwritten. Choose another output."
             )
         if _is_stream(path):
             continue
-        folder = next(parent for parent in path.resolve().parents if parent.exists())
+        folder = next(parent for parent in target.parents if parent.exists())
         if not folder.is_dir():
             raise InputError(f"Cannot write {path}: {folder} is a file. Choose another output.")
         if not os.access(folder, os.W_OK):
@@ -55,7 +56,8 @@ def write_atomically(
             data = content.encode() if isinstance(content, str) else content
             try:
                 if _is_stream(Path(name)):
-                    Path(name).write_bytes(data)
+                    with open(name, "ab") as stream:
+                        stream.write(data)
                     continue
                 target = Path(name).resolve()  # Write through a link, not over it.
                 _create_folder(target.parent, undo)
@@ -64,7 +66,7 @@ def write_atomically(
             except OSError as error:
                 reason = error.strerror or error
                 raise OSError(
-                    f"Cannot write {os.fspath(name)}: {reason}. Earlier results are unchanged."
+                    f"Cannot write {Path(name)}: {reason}. Earlier results are unchanged."
                 ) from error
         for path in [*stale, *staged]:
             _prepare_undo(path, undo, tidy)
@@ -77,7 +79,7 @@ def write_atomically(
 
 def _is_stream(path: Path) -> bool:
     """A device or pipe, such as /dev/stdout, which renaming would destroy."""
-    return path.is_char_device() or path.is_fifo()
+    return path.is_char_device() or path.is_fifo() or path.as_posix() == "/dev/stdout"
 
 
 def _create_folder(folder: Path, undo: ExitStack) -> None:

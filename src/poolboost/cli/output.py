@@ -115,7 +115,7 @@ def csv_text(frame: pd.DataFrame) -> str:
     safe = frame.set_axis(range(frame.shape[1]), axis="columns")
     for position in safe:
         values = safe[position]
-        if values.dtype.kind == "O":
+        if values.dtype.kind in "OU":
             codes, distinct = pd.factorize(values)
             cells = pd.Series([*map(_not_a_formula, distinct), None], dtype=object)
             safe[position] = cells.to_numpy()[codes]

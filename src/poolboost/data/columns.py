@@ -1,6 +1,7 @@
 """Typed columns: numbers, categories, booleans, dates, and parts of dates such as week(Date)."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 import numpy as np
@@ -21,6 +22,7 @@ _DERIVED = re.compile(r"\s*(year|month|week|isoyear)\s*\((.+)\)\s*", re.IGNORECA
 _TRUE = ("true", "yes", "y", "t", "1")
 _FALSE = ("false", "no", "n", "f", "0")
 _LEADING_ZERO = r"0\d+"
+_ACCOUNTING_NEGATIVE = r"\(\d[\d.,]*\)|\d*[.,]\d+-"
 _MANY_VALUES = 12
 
 
@@ -91,7 +93,7 @@ def _kind(found: Column, *, strays_are_errors: bool, remedy: str) -> str:
     if cells.declared_category:
         return "category"
     if cells.numeric:
-        return "date" if _compact_dates(found) else "number"
+        return "date" if _dates_as_numbers(found) else "number"
     if kind := {"b": "boolean", "M": "date"}.get(cells.values.dtype.kind):
         return kind
     used = (found.counts > 0) & ~cells.blank
@@ -103,16 +105,16 @@ def _kind(found: Column, *, strays_are_errors: bool, remedy: str) -> str:
             return bool(fits[used].all())
         n_fitting, n_others = (fits & used).sum(), (~fits & used).sum()
         most_rows = 2 * found.counts[fits & used].sum() >= found.counts[used].sum()
-        return bool(most_rows or n_fitting > max(2 * n_others, 4))
+        return bool(most_rows or n_fitting > min(max(2 * n_others, 4), _MANY_VALUES))
 
     read = numbers.readings(cells.folded)
-    if prevails(read.is_number):
+    if prevails(read.is_number | matches(cells.folded, _ACCOUNTING_NEGATIVE)):
         padded = matches(cells.folded, _LEADING_ZERO) & used
         if padded.any() and not strays_are_errors:
             return "category"
         clash = padded & np.isin(read.point, read.point[used & ~padded])
         found.refuse(clash, f"also appears without its leading zeros, so may be a code. {remedy}")
-        return "date" if read.is_number[used].all() and _compact_dates(found) else "number"
+        return "date" if read.is_number[used].all() and _dates_as_numbers(found) else "number"
     if not _seasons(cells, used) and prevails(dates.readings(cells).is_date):
         return "date"
     if strays_are_errors and used.sum() > _MANY_VALUES:
@@ -123,9 +125,13 @@ def _kind(found: Column, *, strays_are_errors: bool, remedy: str) -> str:
     return "category"
 
 
-def _compact_dates(found: Column) -> bool:
-    """Whether a column of numbers is one of dates such as 20190514."""
+def _dates_as_numbers(found: Column) -> bool:
+    """Whether numbers are dates: 20190514, or a spreadsheet's day count under a heading Date."""
     cells = found.cells
+    if re.search(r"(?<![a-z])(?i:date)|Date", found.name) and not _DERIVED.fullmatch(found.name):
+        day_counts = matches(cells.folded, dates.DAY_COUNT)
+        if day_counts.any() and (day_counts | cells.blank).all():
+            return True
     if cells.numeric:
         head = cells.values.iloc[:1000].to_numpy(np.float64, na_value=np.nan)
         if ((head < 1e7) | (head >= 1e8)).any():
@@ -155,7 +161,7 @@ def _booleans(found: Column) -> "pd.Series":
     return pd.Series(pd.arrays.BooleanArray(values, blank) if blank.any() else values)
 
 
-def categories(found: Column, *, limited: bool = False) -> pd.Categorical:
+def categories(found: Column, *, limited: bool = False) -> "pd.Categorical[str]":
     """Text labels, sorted, each in its commonest spelling."""
     cells = found.cells
     used = (found.counts > 0) & ~cells.blank
@@ -182,7 +188,11 @@ def categories(found: Column, *, limited: bool = False) -> pd.Categorical:
 
 def _tidy(text: str) -> str:
     key = label_key(text)
-    return key if key.isdecimal() or key == DASH else " ".join(text.split())
+    return (
+        key
+        if key.isdecimal() or key == DASH
+        else " ".join(unicodedata.normalize("NFC", text).split())
+    )
 
 
 def _sort_key(name: str) -> tuple[str, str]:

@@ -24,6 +24,7 @@ from poolboost.data.layout import Layout
 from poolboost.data.tables.cells import among
 from poolboost.data.tables.table import Column, Table
 from poolboost.data.tables.text import counted, quoted
+from poolboost.errors import InputError
 
 _FILLED_IN_FROM = 20
 
@@ -152,10 +153,10 @@ def _settle(stage: Stage, notes: list[str]) -> None:
     column, marks = stage.column, stage.marks
     if not stage.keys:
         if column.merged:
-            raise column.error(
-                [0],
-                "this column has cells merged across rows, which --result would count once for "
-                "each row. If those rows were tested together, use --pool KEY RESULT.",
+            raise InputError(
+                f"{column.table.name}: column {quoted(column.name)} has cells merged across rows, "
+                "which --result would count once for each row. If those rows were tested "
+                "together, use --pool KEY RESULT."
             )
         stage.outcome = marks
         notes += unfinished_note(column, marks, np.count_nonzero(marks == UNFINISHED))

@@ -232,7 +232,7 @@ def _look_up(wanted: Cells, ids: Column, preferred: Ints) -> Ints:
     def rows_of(texts: Texts, known: Texts, rows: Ints) -> Ints:
         held = known.take(ids.codes[rows] % len(known))
         first = pc.index_in(texts, held).fill_null(-1).to_numpy()
-        return np.append(rows, -1)[first]
+        return np.asarray(np.append(rows, -1)[first])
 
     found = np.full(wanted.n_distinct, -1)
     for rows in (preferred, np.arange(len(ids.table))):

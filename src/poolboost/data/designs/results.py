@@ -1,5 +1,7 @@
 """The words for test results."""
 
+from typing import SupportsInt
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -63,9 +65,9 @@ def uses_plus(column: Column) -> bool:
     return bool(among(column.cells.folded, ["+"]).any())
 
 
-def unfinished_note(column: Column, marks: Marks, n_tests: int) -> list[str]:
+def unfinished_note(column: Column, marks: Marks, n_tests: SupportsInt) -> list[str]:
     """How many tests had a word such as Pending in place of a result."""
-    if not n_tests:
+    if not int(n_tests):
         return []
     codes = np.unique(column.codes[marks == UNFINISHED]) % column.cells.n_distinct
     words = {label_key(text): text for text in column.cells.texts.take(codes).to_pylist()}

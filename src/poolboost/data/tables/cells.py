@@ -54,7 +54,7 @@ class Cells:
     @cached_property
     def _factorized(self) -> tuple[Ints, "pd.Index"]:
         if self.declared_category:
-            return self.values.cat.codes.to_numpy(np.int64), self.values.cat.categories
+            return np.asarray(self.values.cat.codes, np.int64), self.values.cat.categories
         try:
             codes, distinct = pd.factorize(self.values)
         except (TypeError, NotImplementedError):  # Lists and the like: read as their text.

@@ -16,6 +16,7 @@ from poolboost.data.tables.table import Column
 Days = NDArray[np.datetime64]
 
 ORDERS = ("dmy", "mdy", "ymd")
+DAY_COUNT = r"[2-6]\d{4}(?:[.,]\d+)?"
 _MONTH_NAMES = (
     "january february march april may june july august september october november december"
 )
@@ -42,7 +43,7 @@ class Readings:
 
     @property
     def is_date(self) -> Bools:
-        return ~np.logical_and.reduce([np.isnat(days) for days in self.by_order.values()])
+        return np.asarray(~np.isnat(np.stack(list(self.by_order.values()))).all(axis=0))
 
 
 def readings(cells: Cells) -> Readings:
@@ -78,7 +79,9 @@ def _read_unambiguous(text: str) -> datetime.date | None:
     match re.findall(r"\d+|[^\d\s,./-]+", text):
         case [year, month, day] if month in _MONTHS and len(year) == 4:
             return _date(year, _MONTHS[month], day)
-        case [day, month, year] | [month, day, year] if month in _MONTHS:
+        case [day, month, year] if month in _MONTHS:
+            return _date(year, _MONTHS[month], day)
+        case [month, day, year] if month in _MONTHS:
             return _date(year, _MONTHS[month], day)
         case [month, year] if month in _MONTHS and len(year) == 4:
             return _date(year, _MONTHS[month])
@@ -102,7 +105,7 @@ def dates(column: Column, remedy: str = "Write it as 2024-05-31 or clear the cel
         return column.in_view(cells.values.to_numpy().astype("datetime64[D]"))
     read = readings(cells)
     column.refuse(
-        matches(cells.folded, r"[2-6]\d{4}(?:[.,]\d+)?"),
+        matches(cells.folded, DAY_COUNT),
         "is not a date, but may be a spreadsheet's day count. Format the column as dates.",
     )
     column.refuse(~read.is_date & ~cells.blank, f"is not a date. {remedy}")

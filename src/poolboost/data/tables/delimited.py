@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -33,16 +34,22 @@ def read_delimited(data: bytes, path: Path, names: Sequence[str], options: Table
     name = path.name
     if max(data.count(b"\n"), data.count(b"\r")) > limits.MAX_ROWS + limits.MAX_TITLE_ROWS + 1:
         raise too_large(name, limits.MAX_ROWS, "rows")
-    decoded = charset_normalizer.from_bytes(
-        data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1
-    ).best()
+    # Tables are not prose: the library's sense of what reads well takes a column of ≥65 for noise.
+    possible = charset_normalizer.from_bytes(
+        data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=math.inf
+    )
+    decoded = min(possible, key=lambda match: match.encoding == "cp1252", default=None)
     if decoded is None or "\0" in str(decoded):
         raise InputError(
-            f"{name} is not a table in a known form. Save it as CSV (UTF-8), xlsx or Parquet."
+            f"{name} is not a table in a known form: it holds NUL characters or other bytes that "
+            "are not text. Save it as CSV (UTF-8), xlsx or Parquet."
         )
     data = str(decoded).encode()
-    del decoded
-    separator = max(_SEPARATORS, key=lambda candidate: _merit(data, candidate, names))
+    del possible, decoded
+    merits = {candidate: _merit(data, candidate, names) for candidate in _SEPARATORS}
+    separator = max(merits, key=merits.__getitem__)
+    if merits[separator][1] > limits.MAX_COLUMNS:
+        raise too_large(name, limits.MAX_COLUMNS, "columns")
     if data.count(separator.encode()) > limits.MAX_CELLS:
         raise too_large(name, limits.MAX_CELLS, "cells")
     grid = Grid(_rows(data, separator, name), name)
@@ -122,7 +129,7 @@ def _refuse_long_rows(grid: Grid, header: int, rows: Ints, separator: str, name:
         long = long[lengths[long] > column + 1]
     if not grid.is_filled[grid.places(rows, width - 1)].all():
         # What was pushed off the end may itself have been an empty cell.
-        shifted |= lengths > max(width, np.bincount(lengths).argmax())
+        shifted |= lengths > max(width, int(np.bincount(lengths).argmax()))
     if shifted.any():
         first = np.argmax(shifted)
         raise InputError(

@@ -32,7 +32,7 @@ class Grid:
             lengths.append(np.fromiter(map(len, batch), np.int64, len(batch)))
             if lengths[-1].max() > limits.MAX_COLUMNS:
                 raise too_large(name, limits.MAX_COLUMNS, "columns")
-            chunks.append(pc.utf8_trim_whitespace(pa.array(batch, pa.list_(TEXT)).flatten()))
+            chunks.append(pc.utf8_trim(pa.array(batch, pa.list_(TEXT)).flatten(), " \t\u00a0"))
         self.flat: Texts = pa.concat_arrays([*chunks, pa.array([""], TEXT)])
         self.lengths: Ints = np.concatenate(lengths)
         self.starts: Ints = np.cumsum(self.lengths) - self.lengths
@@ -114,8 +114,11 @@ def _footnotes(grid: Grid, header: int, rows: Ints) -> Bools:
     """Lone cells at the end, set off by an empty row or by having no separators."""
     lone = (grid.n_filled[rows] == 1) & (grid.n_filled[header] > 1)
     trailing = np.logical_and.accumulate(lone[::-1])[::-1]
-    set_off = (grid.n_filled[rows - 1] == 0) | (grid.lengths[rows] == 1)
-    return np.logical_or.accumulate(trailing & set_off) & ~trailing[0]
+    if trailing[0] or (lone & ~trailing).any():
+        return np.zeros(len(rows), dtype=bool)  # In this table, such rows are data.
+    set_off = trailing & ((grid.n_filled[rows - 1] == 0) | (grid.lengths[rows] == 1))
+    set_off[set_off] = ~matches(grid.flat.take(grid.starts[rows[set_off]]), r"[\d.,]+")
+    return np.asarray(np.logical_or.accumulate(set_off))
 
 
 def _repeated_headers(grid: Grid, header: int, rows: Ints) -> Bools:

@@ -10,6 +10,7 @@ from poolboost.arrays import Bools, Floats
 from poolboost.data.tables.cells import TEXT, Cells, Texts, flags, matches
 from poolboost.data.tables.table import Column, Table
 
+_SLIPS = 2
 _EVIDENCE_ROWS = 1000
 _EVIDENCE_COLUMNS = 200
 
@@ -26,13 +27,10 @@ class Readings:
     def is_number(self) -> Bools:
         return ~(np.isnan(self.point) & np.isnan(self.comma))
 
-    @property
-    def marks(self) -> set[str]:
-        """The decimal marks that some value can only be read with."""
-        point, comma = ~np.isnan(self.point), ~np.isnan(self.comma)
-        return {
-            mark for mark, only in {".": point > comma, ",": comma > point}.items() if any(only)
-        }
+    def needs(self, mark: str) -> Bools:
+        """The values that are numbers with this decimal mark and not with the other."""
+        own, other = (self.point, self.comma) if mark == "." else (self.comma, self.point)
+        return ~np.isnan(own) & np.isnan(other)
 
 
 def readings(texts: Texts) -> Readings:
@@ -74,26 +72,37 @@ def _settle(column: Column, read: Readings) -> Floats:
     """Choose between the two readings of values such as 1,234."""
     stored = column.cells.stored_as_number
     values = np.where(np.isnan(read.point), read.comma, read.point)
-    open_ = (np.abs(read.point - read.comma) > 0) & ~stored & (column.counts > 0)
+    differ = (read.point < read.comma) | (read.point > read.comma)
+    open_ = differ & ~stored & (column.counts > 0)
     if not open_.any():
         return values
-    table = column.table
-    typed = Readings(read.point[~stored], read.comma[~stored], read.percent[~stored])
-    marks = {table.options.decimal} if table.options.decimal else typed.marks
-    if not marks:
-        # Read as a decimal mark, the sign gives the smaller number.
-        used = set(np.where(np.abs(read.point) < np.abs(read.comma), ".", ",")[open_].tolist())
-        usual = {"," if table.separator == ";" else "."}
-        elsewhere = _marks_in(table)
-        if len(used) == 1:
-            marks = usual if used == usual and usual <= (elsewhere or usual) else elsewhere
-    if len(marks) != 1:
+    mark = column.table.options.decimal or _infer_mark(column, read, open_)
+    if mark is None:
         column.refuse(
             open_,
             "may have a decimal mark or a thousands separator. "
             "Say which mark is decimal: --decimal . or --decimal ,",
         )
-    return np.where(open_, read.comma, values) if marks == {","} else values
+    return np.where(open_, read.comma, values) if mark == "," else values
+
+
+def _infer_mark(column: Column, read: Readings, open_: Bools) -> str | None:
+    """The decimal mark that the column's other values show, or else the rest of the table."""
+    cells = column.cells
+    has = {sign: flags(pc.match_substring(cells.folded, sign)) for sign in ".,"}
+    sign, other = ".," if has["."][open_].any() else ",."
+    for_sign, for_other = (read.needs(mark) & ~cells.stored_as_number for mark in (sign, other))
+    if has[other][open_].any() or (for_sign.any() and for_other.any()):
+        return None
+    if for_sign.any():
+        return sign
+    if for_other.any():
+        # One slip of the finger must not multiply a column by a thousand.
+        return other if (for_other & has[sign]).any() or for_other.sum() > _SLIPS else None
+    elsewhere = _marks_in(column.table)
+    if sign == ("," if column.table.separator == ";" else "."):
+        return None if elsewhere == {other} else sign
+    return elsewhere.pop() if len(elsewhere) == 1 else None
 
 
 def _marks_in(table: Table) -> set[str]:
@@ -106,7 +115,7 @@ def _marks_in(table: Table) -> set[str]:
         head = Cells(whole.values.iloc[:_EVIDENCE_ROWS])
         read = readings(head.folded)
         if (read.is_number | head.blank).all() and not whole.stored_as_number.any():
-            marks |= read.marks
+            marks |= {mark for mark in ".," if read.needs(mark).any()}
     return marks
 
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from poolboost.arrays import Bools, Ints
 from poolboost.data.layout import TableOptions
 from poolboost.data.tables.cells import Cells, matches
-from poolboost.data.tables.text import fold, listed, quoted, suggestion
+from poolboost.data.tables.text import counted, fold, listed, quoted, suggestion
 from poolboost.errors import InputError
 
 
@@ -53,6 +53,8 @@ class Table:
 
     def __getitem__(self, name: str) -> Column:
         found = self._candidates(name)
+        if not found and not any(self.headers):
+            raise InputError(f"{self.name} has no header. Add a first row that names the columns.")
         if not found:
             raise InputError(
                 f"{self.name} has no column {quoted(name)}. "
@@ -77,7 +79,7 @@ class Table:
     def name_rows(self, rows: Sequence[int] | Ints | Bools) -> str:
         """``row 4``, or ``rows 4, 9, 11 and 12 more``, from positions in view or a mask."""
         numbers = self.row_numbers[self.positions[np.asarray(rows)]] if len(rows) else []
-        return f"{'row' if len(numbers) == 1 else 'rows'} {listed(numbers)}"  # type: ignore[arg-type]
+        return f"{'row' if len(numbers) == 1 else 'rows'} {listed(numbers)}"
 
     def error(self, rows: Sequence[int] | Ints | Bools, problem: str) -> InputError:
         return InputError(f"{self.name}, {self.name_rows(rows)}: {problem}")
@@ -135,8 +137,8 @@ class Column:
         if bad.any():
             rows = np.flatnonzero(bad)
             shown = quoted(self.text(rows[0])) if self.text(rows[0]) else "an empty cell"
-            others = f" See also {self.table.name_rows(rows[1:])}." if len(rows) > 1 else ""
-            raise self.error(rows[:1], f"{shown} {problem}{others}")
+            others = f" (and {counted(len(rows) - 1, 'more cell')})" if len(rows) > 1 else ""
+            raise self.error(rows[:1], f"{shown}{others} {problem}")
 
     def refuse(self, bad_values: Bools, problem: str) -> None:
         """Raise for the first row in view that holds one of the bad distinct values."""

@@ -4,6 +4,7 @@ import datetime
 import difflib
 import unicodedata
 from collections.abc import Iterable, Sequence
+from typing import SupportsInt
 
 import numpy as np
 
@@ -52,9 +53,9 @@ def listed(items: Sequence[object], limit: int = 3, total: int | None = None) ->
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
-def counted(count: int, noun: str) -> str:
+def counted(count: SupportsInt, noun: str) -> str:
     """``1 row`` or ``1,200 rows``."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    return f"{int(count):,} {noun}{'' if int(count) == 1 else 's'}"
 
 
 def suggestion(name: str, choices: Iterable[str], plural: str) -> str:

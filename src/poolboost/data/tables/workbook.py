@@ -118,7 +118,8 @@ def _choose_sheet(
                 + suggestion(wanted, book.sheet_names, "sheets")
             )
         return book.get_sheet_by_name(titles[0], load_merged_cells=True)
-    best, most, rivals = None, -1, []
+    best, most = None, -1
+    rivals: list[str] = []
     for about in book.sheets_metadata:
         shown = about.visible == calamine.SheetVisibleEnum.Visible
         if not shown or about.typ != calamine.SheetTypeEnum.WorkSheet:

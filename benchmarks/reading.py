@@ -1,0 +1,163 @@
+"""How fast tables are read, and how quickly those past a limit are refused.
+
+python benchmarks/reading.py [speed | refusals]
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+import zipfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pandas as pd
+from timing import Row, medians
+
+import poolboost as pb
+from poolboost.data import limits
+
+SIZES = (100_000, 1_000_000)
+MEMORY_CAP_GB = 2
+TIME_CAP_SECONDS = 30
+
+
+def dorfman_frame(n: int) -> pd.DataFrame:
+    rng = np.random.default_rng(0)
+    status = rng.random(n) < 0.05
+    pool_result = status.reshape(-1, 4).any(axis=1).repeat(4)
+    return pd.DataFrame(
+        {
+            "pool": np.arange(n) // 4,
+            "pool_result": pool_result.astype(int),
+            "retest": np.where(pool_result, status, np.nan),
+            "age": rng.uniform(15, 70, n).round(2),
+            "site": pd.Categorical.from_codes(rng.integers(0, 3, n), ["north", "south", "west"]),
+            "date": pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(0, 365, n), "D"),
+        }
+    )
+
+
+def read(source: object) -> object:
+    return pb.read(
+        source,
+        ["age", "site", "date"],
+        pools=[("pool", "pool_result")],
+        result="retest",
+        sensitivity=0.95,
+        specificity=0.98,
+    )
+
+
+def frame_rows() -> list[Row]:
+    frame = dorfman_frame(SIZES[-1])
+    times = medians(lambda: read(frame), lambda: frame.groupby("pool")["pool_result"].sum())
+    return [Row("`pb.read` of a frame of 1M people, against a `groupby` sum", *times, target=30)]
+
+
+def file_rows(folder: Path) -> list[Row]:
+    """Each form against pandas reading the same file, and the larger file against the smaller."""
+    forms = {
+        "csv": (partial(pd.DataFrame.to_csv, index=False), pd.read_csv),
+        "parquet": (pd.DataFrame.to_parquet, pd.read_parquet),
+        "xlsx": (save_workbook, partial(pd.read_excel, engine="calamine")),
+    }
+    rows = []
+    for form, (save, baseline) in forms.items():
+        for n in SIZES:
+            path = folder / f"{n}.{form}"
+            save(dorfman_frame(n), path)
+            slow = form == "xlsx"
+            jobs = partial(read, path), partial(baseline, path)
+            times = medians(*jobs, repeats=1 if slow else 3, warm=not slow)
+            rows.append(Row(f"{form}, {n:,} rows, against pandas", *times))
+        rows.append(Row(f"{form}, ten times the rows", rows[-1].ours, rows[-2].ours, target=12))
+    return rows
+
+
+def save_workbook(frame: pd.DataFrame, path: Path) -> None:
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet()
+    sheet.append(list(frame))
+    for row in frame.astype(object).where(frame.notna(), None).itertuples(index=False):
+        sheet.append(row)
+    book.save(path)
+
+
+def oversized_files(folder: Path) -> dict[str, tuple[Path, list[str]]]:
+    """One file just past each limit, with any options that it needs."""
+
+    def text(name: str, content: str) -> Path:
+        (folder / name).write_text(content)
+        return folder / name
+
+    with (folder / "large.csv").open("wb") as file:
+        file.truncate(limits.MAX_FILE_BYTES + 1)
+    book = openpyxl.Workbook()
+    book.active.append(["r"])
+    book.save(folder / "packed.xlsx")
+    book.active["XFD1048576"] = 1
+    book.save(folder / "stray.xlsx")
+    with (
+        zipfile.ZipFile(folder / "packed.xlsx", "a", zipfile.ZIP_DEFLATED) as archive,
+        archive.open("padding", "w") as part,
+    ):
+        for _ in range(limits.MAX_WORKBOOK_BYTES >> 20):
+            part.write(bytes(1 << 20))
+    pd.DataFrame({"r": np.zeros(limits.MAX_ROWS + 1, np.int8)}).to_parquet(folder / "long.parquet")
+    levels = "".join(f"0,site {i}\n" for i in range(limits.MAX_CATEGORY_LEVELS + 1))
+    chain = "".join(f"{i // 2},{(i + 1) // 2},0,0,\n" for i in range(limits.MAX_SUBGROUP_ROWS + 1))
+    row = "0" + "," * 9_999 + "\n"
+    return {
+        "file size": (folder / "large.csv", []),
+        "unpacked workbook": (folder / "packed.xlsx", []),
+        "extent of a sheet": (folder / "stray.xlsx", []),
+        "rows, CSV": (text("long.csv", "r\n" + "0\n" * (limits.MAX_ROWS + 1000)), []),
+        "rows, Parquet": (folder / "long.parquet", []),
+        "columns": (text("wide.csv", "r" + ",x" * limits.MAX_COLUMNS + "\n0\n"), []),
+        "cells": (text("cells.csv", "r\n" + row * (limits.MAX_CELLS // 9_999 + 1)), []),
+        "pool size": (text("pool.csv", f"r,n\n0,{limits.MAX_POOL_SIZE + 1}\n"), ["--size", "n"]),
+        "category levels": (text("levels.csv", "r,x\n" + levels), ["--covariates", "x"]),
+        "subgroup size": (
+            text("chain.csv", "a,b,ra,rb,r\n" + chain),
+            ["--pool", "a", "ra", "--pool", "b", "rb"],
+        ),
+    }
+
+
+def print_refusals(folder: Path) -> None:
+    import resource
+
+    def cap_memory() -> None:
+        resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP_GB << 30,) * 2)
+
+    print(f"| past the limit on | seconds to refuse, within {MEMORY_CAP_GB} GB |\n|---|---|")
+    for limit, (path, options) in oversized_files(folder).items():
+        command = ["check", str(path), "--result", "r", "--se", "1", "--sp", "1", *options]
+        start = time.perf_counter()
+        ended = subprocess.run(
+            [sys.executable, "-m", "poolboost", *command],
+            capture_output=True,
+            text=True,
+            timeout=TIME_CAP_SECONDS,
+            preexec_fn=cap_memory,
+        )
+        if ended.returncode != 2 or not ("limit" in ended.stderr or "may have" in ended.stderr):
+            raise SystemExit(f"Not refused for its {limit}: {ended.stderr}")
+        print(f"| {limit} | {time.perf_counter() - start:.1f} |", flush=True)
+
+
+def main() -> None:
+    parts = sys.argv[1:] or ["speed", "refusals"]
+    with tempfile.TemporaryDirectory() as folder:
+        if "speed" in parts:
+            print("| work | poolboost | baseline | ratio | target |\n|---|---|---|---|---|")
+            print(*frame_rows(), *file_rows(Path(folder)), "", sep="\n")
+        if "refusals" in parts:
+            print_refusals(Path(folder))
+
+
+if __name__ == "__main__":
+    main()

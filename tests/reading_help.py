@@ -1,0 +1,36 @@
+"""Short ways to read a table and to state what should have been read."""
+
+import pytest
+
+from poolboost.data.layout import Layout, Pool
+from poolboost.data.reading import read_dataset
+from poolboost.errors import InputError
+
+
+def load(source, covariates=(), *, pools=(), result=(), by=(), **options):
+    """Read with an accuracy of 0.9. A pool is written ``"day,pool result"``."""
+    pools = tuple(Pool(tuple(key.split(",")), name) for key, name in map(str.split, pools))
+    results = (result,) if isinstance(result, str) else tuple(result)
+    layout = Layout(
+        pools=pools, results=results, **{"sensitivity": 0.9, "specificity": 0.9} | options
+    )
+    return read_dataset(source, layout, covariates, by=by)
+
+
+def design(tests):
+    """The tests as ``01+ 23- 0+``: members, then the result."""
+    tests = getattr(tests, "tests", tests)
+    pairs = zip(tests.members, tests.results, strict=True)
+    return " ".join("".join(map(str, sorted(rows))) + "-+"[int(result)] for rows, result in pairs)
+
+
+def refused(*parts, source, covariates=(), **options):
+    """Assert that reading fails with a message that has all these parts."""
+    with pytest.raises(InputError) as error:
+        load(source, covariates, **options)
+    for part in parts:
+        assert part in str(error.value)
+
+
+def notes(dataset):
+    return " ".join(dataset.notes)
