@@ -1,0 +1,261 @@
+"""`PoolBoost`: gradient boosting on the likelihood of pooled tests."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.utils.validation import check_is_fitted
+
+from poolboost.arrays import Floats
+from poolboost.data.encoding import CovariateEncoder
+from poolboost.data.fields import Fields
+from poolboost.data.pooled_tests import PooledTests
+from poolboost.data.tables.text import counted
+from poolboost.errors import InputError
+from poolboost.files import FilePath
+from poolboost.likelihood.links import LOGIT
+from poolboost.models import model_file
+from poolboost.models.boosting import tuning
+from poolboost.models.boosting.design import SettledMonotone, monotone_by_name
+from poolboost.models.boosting.learners import (
+    Spline,
+    Tree,
+    checked_learners,
+    learner_to_dict,
+    read_learner,
+)
+from poolboost.models.boosting.settings import flag, positive_number, whole_number
+from poolboost.models.boosting.terms import Ensemble
+from poolboost.models.boosting.training import can_learn, check_tests, training_data
+
+MAX_ROUNDS = 100_000
+
+
+class PoolBoost(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """Each individual's risk as a flexible function of covariates, from any pooled tests.
+
+    Parameters
+    ----------
+    learner : learner or list of learners, optional
+        `Tree`, `Spline`, `Kernel`, `Linear` or a scikit-learn regressor. A list is a grid to
+        choose from. By default the model tunes itself.
+    max_rounds : int
+        The most rounds that cross-validation may choose; with ``cv=None``, the number of rounds.
+    learning_rate : float
+        Each round's step is the line search's optimum times this.
+    line_search : bool
+        If False, each step is ``learning_rate`` itself.
+    cv : int, splitter or None
+        The number of folds. Subgroups and clusters stay whole.
+    monotone : dict, optional
+        1 for a covariate with which the risk never falls, -1 for one with which it never rises.
+    additive : bool
+        Allow no interactions between covariates.
+    n_jobs : int, optional
+        The number of threads; by default, one a core. It never changes the model.
+    random_state : int or None
+        Seeds the folds.
+
+    Attributes
+    ----------
+    cv_results_ : DataFrame or None
+        The total held-out ``log_likelihood`` by ``learner`` and ``rounds``, the ``std_error`` of
+        its gain over zero rounds, and which row was ``selected``.
+    learner_, n_rounds_, steps_
+        The learner chosen, its number of rounds, and the step of each.
+    exact_ : bool
+        False if the fit rests on belief propagation.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import poolboost as pb
+    >>> X = np.linspace(0, 1, 2000).reshape(-1, 1)
+    >>> tests = pb.simulate(
+    ...     0.2 * X[:, 0], pb.Dorfman(4), sensitivity=0.95, specificity=0.98, random_state=0
+    ... )
+    >>> model = pb.PoolBoost(pb.Spline(knots=1), max_rounds=5).fit(X, tests)
+    >>> low, high = model.predict([[0.1], [0.9]])
+    >>> bool(low < 0.05 and high > 0.15)
+    True
+    """
+
+    file_kind = "boost"
+
+    def __init__(
+        self,
+        learner: Any = None,
+        *,
+        max_rounds: int = 100,
+        learning_rate: float = 0.3,
+        line_search: bool = True,
+        cv: Any = 5,
+        monotone: Mapping[Any, int] | None = None,
+        additive: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.learner = learner
+        self.max_rounds = max_rounds
+        self.learning_rate = learning_rate
+        self.line_search = line_search
+        self.cv = cv
+        self.monotone = monotone
+        self.additive = additive
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(self, X: Any, tests: PooledTests) -> Self:
+        """Fit to covariates ``X`` (a frame or array, one row for each row of ``tests``)."""
+        default = [Spline(knots=1), Tree(max_depth=2, min_leaf=50)]
+        learners = checked_learners(default if self.learner is None else self.learner)
+        if self.cv is None and len(learners) > 1:
+            raise InputError("Choosing among learners needs folds. Set cv=5, or give one learner.")
+        schedule = self._schedule()
+        encoder, design, tests = training_data(
+            X,
+            tests,
+            monotone=self.monotone,
+            additive=self.additive,
+            random_state=self.random_state,
+            n_jobs=self.n_jobs,
+        )
+        if not can_learn(design, tests):
+            schedule = replace(schedule, max_rounds=0)
+        learner, results = learners[0], None
+        if self.cv is not None:
+            results = tuning.cross_validate(design, tests, learners, schedule, self.cv)
+            index, rounds = divmod(int(np.argmax(results["selected"])), schedule.max_rounds + 1)
+            learner, schedule = learners[index], replace(schedule, max_rounds=rounds)
+        self.ensemble_, self.steps_ = tuning.fit_rounds(design, tests, learner, schedule)
+        self.learner_, self.encoder_, self.exact_ = learner, encoder, tests.exact
+        self.cv_results_: pd.DataFrame | None = results
+        return self
+
+    def _schedule(self) -> tuning.Schedule:
+        schedule = tuning.Schedule(
+            whole_number("max_rounds", self.max_rounds, 0, MAX_ROUNDS),
+            positive_number("learning_rate", self.learning_rate),
+            flag("line_search", self.line_search),
+        )
+        if schedule.line_search and schedule.learning_rate > 1:
+            raise InputError(
+                f"learning_rate is {self.learning_rate}, which would overshoot the line search's "
+                "best step. Give at most 1, or set line_search=False."
+            )
+        return schedule
+
+    def decision_function(self, X: Any) -> Floats:
+        """The log-odds that one specimen of each row is positive."""
+        check_is_fitted(self)
+        return self.ensemble_.predict(self.encoder_.transform(X))
+
+    def predict(self, X: Any) -> Floats:
+        """The risk that one specimen of each row is positive."""
+        return LOGIT.risk(self.decision_function(X))
+
+    def score(self, X: Any, tests: PooledTests) -> float:
+        """The log-likelihood of ``tests``, divided by the number of tested rows."""
+        log_odds = self.decision_function(X)
+        check_tests(len(log_odds), tests)
+        return tests.likelihood.evaluate(log_odds).log_likelihood / int(tests.tested.sum())
+
+    @property
+    def n_rounds_(self) -> int:
+        return len(self.steps_)
+
+    @property
+    def covariate_kinds_(self) -> dict[str, str]:
+        return self.encoder_.kinds
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.encoder_.covariates)
+
+    def frozen(self) -> Self:
+        """An unfitted copy with every tuned choice fixed, for a resample or fewer covariates."""
+        check_is_fitted(self)
+        monotone = SettledMonotone(monotone_by_name(self.monotone, self.encoder_))
+        fixed: Self = clone(self).set_params(
+            learner=clone(self.learner_), max_rounds=self.n_rounds_, cv=None, monotone=monotone
+        )
+        return fixed
+
+    def summary(self) -> str:
+        """What was fitted, in a few lines."""
+        check_is_fitted(self)
+        lines = [f"{counted(self.n_rounds_, 'round')} of {tuning.describe(self.learner_)}."]
+        if not self.n_rounds_:
+            lines = [f"One risk for all rows: {LOGIT.risk(self.ensemble_.intercept):.3g}."]  # type: ignore[arg-type]
+        if (results := self.cv_results_) is not None and self.n_rounds_:
+            chosen = results[results["selected"]].iloc[0]
+            gain = chosen["log_likelihood"] - results["log_likelihood"].iloc[0]
+            lines.append(
+                f"Held-out log-likelihood {chosen['log_likelihood']:.1f}, which is {gain:.1f} "
+                f"(standard error {chosen['std_error']:.1f}) above one risk for all."
+            )
+            if chosen["rounds"] == results["rounds"].max():
+                lines.append("The last round was the best, so a higher max_rounds may do better.")
+        if not self.exact_:
+            lines.append("The likelihood is approximate (belief propagation).")
+        return "\n".join(lines)
+
+    def save(self, path: FilePath) -> None:
+        """Write the model as JSON, for `load` and ``poolboost predict``."""
+        model_file.save(self, path)
+
+    def to_dict(self) -> dict[str, Any]:
+        check_is_fitted(self)
+        schedule, results = self._schedule(), self.cv_results_
+        learners = [] if self.learner is None else checked_learners(self.learner)
+        seeded = isinstance(self.random_state, int | np.integer)
+        folds = self.cv.get_n_splits() if hasattr(self.cv, "get_n_splits") else self.cv
+        return {
+            "settings": {
+                "learners": [learner_to_dict(each) for each in learners],
+                **vars(schedule),
+                "cv": None if folds is None else int(folds),
+                "monotone": monotone_by_name(self.monotone, self.encoder_),
+                "additive": bool(self.additive),
+                "random_state": int(self.random_state) if seeded else None,
+            },
+            "exact": self.exact_,
+            "learner": learner_to_dict(self.learner_),
+            "steps": self.steps_,
+            "encoder": self.encoder_.to_dict(),
+            "ensemble": self.ensemble_.to_dict(),
+            "cv_results": None if results is None else tuning.results_to_dict(results),
+        }
+
+    @classmethod
+    def from_dict(cls, content: dict[str, Any]) -> Self:
+        fields = Fields(content)
+        settings = fields.record("settings")
+        learners = [read_learner(each) for each in settings.records("learners")]
+        signs = settings.record("monotone")
+        model = cls(
+            learners[0] if len(learners) == 1 else learners or None,
+            max_rounds=settings.integer("max_rounds"),
+            learning_rate=settings.number("learning_rate"),
+            line_search=settings.flag("line_search"),
+            cv=None if settings.is_null("cv") else settings.integer("cv"),
+            monotone={name: signs.integer(name, -1, 1) for name in signs.content} or None,
+            additive=settings.flag("additive"),
+            random_state=None
+            if settings.is_null("random_state")
+            else settings.integer("random_state"),
+        )
+        model.exact_ = fields.flag("exact")
+        model.learner_ = read_learner(fields.record("learner"))
+        model.steps_ = fields.numbers("steps").tolist()
+        model.encoder_ = CovariateEncoder.from_dict(fields.record("encoder").content)
+        model.ensemble_ = Ensemble.from_dict(
+            fields.record("ensemble").content, model.encoder_.features
+        )
+        model.cv_results_ = None
+        if not fields.is_null("cv_results"):
+            model.cv_results_ = tuning.read_results(fields.record("cv_results"))
+        return model

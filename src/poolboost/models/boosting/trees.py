@@ -1,0 +1,174 @@
+"""Growing trees with LightGBM. Every use of that library is here, and by its public interface."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from poolboost.arrays import Floats
+from poolboost.data.disclosure import MIN_ROWS
+from poolboost.errors import PoolboostError
+from poolboost.models.boosting.design import Design, Sample
+from poolboost.models.boosting.forest import Forest
+from poolboost.models.boosting.terms import Term
+from poolboost.parallel import worker_count
+
+_BINNING = {
+    "verbosity": -1,
+    "feature_pre_filter": False,  # One binning serves every leaf size.
+    "data_random_seed": 1,
+    # Sparse and bundled columns are summed in blocks that depend on the number of threads.
+    "is_enable_sparse": False,
+    "enable_bundle": False,
+}
+_GROWING = {"objective": "none", "metric": "none", "learning_rate": 1.0, "deterministic": True}
+# Below this many cells, threads spend longer meeting than working.
+_CELLS_FOR_THREADS = 500_000
+_SMALLEST_WEIGHT = 1e-16
+
+
+def _lightgbm() -> Any:
+    try:
+        import lightgbm
+    except OSError as error:
+        raise PoolboostError(
+            f"Trees need LightGBM, which could not load its OpenMP runtime ({error}). Install it "
+            "with 'brew install libomp' on macOS, 'apt install libgomp1' on Debian or Ubuntu, or "
+            "'dnf install libgomp' on Fedora."
+        ) from error
+    return lightgbm
+
+
+def _threads(design: Design) -> int:
+    return worker_count(design.n_jobs) if design.matrix.size >= _CELLS_FOR_THREADS else 1
+
+
+def _bin(design: Design) -> Any:
+    """The binned covariates, or None if none of them varies."""
+    categories = [i for i, feature in enumerate(design.features) if feature.kind == "category"]
+    parameters = _BINNING | {"num_threads": _threads(design)}
+    binned = _lightgbm().Dataset(design.matrix, categorical_feature=categories, params=parameters)
+    binned.construct()
+    varies = any(binned.feature_num_bin(i) > 1 for i in range(len(design.features)))
+    return binned if varies else None
+
+
+def _binned(sample: Sample) -> list[Any]:
+    """The training rows and the held-out rows, cut from one binning of the design."""
+    design = sample.design
+    whole = design.shared.once("bins", lambda: _bin(design))
+    if whole is None:
+        return [None, None]
+    parameters = _BINNING | {"num_threads": _threads(design)}
+    training, held_out = (
+        None if rows is None else whole.subset(rows.tolist(), parameters).construct()
+        for rows in (sample.rows, sample.held_out)
+    )
+    return [whole if training is None else training, held_out]
+
+
+class TreeFitter:
+    """Grows one tree a round. ``options`` are further LightGBM parameters.
+
+    LightGBM's running score is the plain sum of its trees, whatever steps the loop takes, so each
+    tree's values are the change in that sum.
+    """
+
+    def __init__(
+        self,
+        sample: Sample,
+        *,
+        max_depth: int,
+        min_leaf: int,
+        newton: bool,
+        options: Mapping[str, Any] | None = None,
+    ) -> None:
+        training, held_out = sample.shared.once("bins", lambda: _binned(sample))
+        self._newton = newton
+        self._min_rows = min(min_leaf, MIN_ROWS)
+        self._sizes = None if sample.sizes is None else sample.sizes.astype(np.float32)
+        self._loss_slope = np.empty(sample.n_rows, np.float32)
+        self._weight = np.ones_like(self._loss_slope) if self._sizes is None else self._sizes.copy()
+        self._training_sum = _RunningSum(sample.n_rows)
+        self._held_out_sum = _RunningSum(0 if sample.held_out is None else len(sample.held_out))
+        self._booster = None
+        if training is not None:
+            parameters = self._parameters(sample, max_depth, min_leaf) | dict(options or {})
+            self._booster = _lightgbm().Booster(parameters, training)
+            if held_out is not None:
+                self._booster.add_valid(held_out, "held out")
+
+    def _parameters(self, sample: Sample, max_depth: int, min_leaf: int) -> dict[str, Any]:
+        design = sample.design
+        parameters: dict[str, Any] = _BINNING | _GROWING
+        rows = min_leaf
+        if self._sizes is not None and self._newton:
+            rows = max(self._min_rows, math.ceil(min_leaf / self._sizes.mean(dtype=float)))
+        elif self._sizes is not None:
+            rows = self._min_rows
+            parameters["min_sum_hessian_in_leaf"] = min_leaf - 0.5
+        rows = min(rows, sample.n_rows)
+        parameters |= {
+            "max_depth": max_depth,
+            "num_leaves": max(2, min(2**max_depth, sample.n_rows // rows)),
+            "min_data_in_leaf": rows,
+            "min_data_per_group": min(rows, 100),
+            "force_col_wise": True,  # Each column is summed by one thread, in one order.
+            "num_threads": _threads(design),
+            "seed": design.seed % 2**31,
+        }
+        if any(design.monotone):
+            parameters["monotone_constraints"] = list(design.monotone)
+        if design.additive:
+            columns: dict[str, list[int]] = {}
+            for index, feature in enumerate(design.features):
+                columns.setdefault(feature.covariate, []).append(index)
+            parameters["interaction_constraints"] = list(columns.values())
+        return parameters
+
+    def fit(self, gradient: Floats, score: Floats) -> Floats | None:
+        if self._booster is None:
+            return None
+        np.negative(gradient, out=self._loss_slope, casting="same_kind")
+        if self._newton:
+            self._weigh_by_curvature(score)
+        if self._booster.update(fobj=lambda *_: (self._loss_slope, self._weight)):
+            return None
+        return self._training_sum.change(self._booster.eval_train)
+
+    def _weigh_by_curvature(self, score: Floats) -> None:
+        """p (1 - p) a specimen: the curvature had statuses been seen, which is never negative."""
+        odds = self._weight
+        np.copysign(score, -1, out=odds, casting="same_kind")
+        np.exp(odds, out=odds)
+        total = odds + 1
+        total *= total
+        odds /= total
+        odds += _SMALLEST_WEIGHT
+        if self._sizes is not None:
+            odds *= self._sizes
+
+    def held_out(self) -> Floats:
+        assert self._booster is not None
+        return self._held_out_sum.change(self._booster.eval_valid)
+
+    def terms(self, steps: Sequence[float]) -> list[Term]:
+        return [Forest.from_lightgbm(self._booster, steps, self._min_rows)]
+
+
+class _RunningSum:
+    """Follows LightGBM's running score, which it shows only to a metric."""
+
+    def __init__(self, n_rows: int) -> None:
+        self._sum = np.zeros(n_rows)
+        self._change = np.empty(n_rows)
+
+    def change(self, evaluate: Callable[..., Any]) -> Floats:
+        evaluate(self._record)
+        return self._change
+
+    def _record(self, running: Floats, _: Any) -> list[Any]:
+        np.subtract(running, self._sum, out=self._change)
+        self._sum[:] = running
+        return []
