@@ -32,6 +32,7 @@ _PUBLIC = {
     "explain.comparison": ["compare"],
     "explain.diagnostics": ["calibration", "retest_agreement"],
     "explain.effects": ["contrasts", "effect"],
+    "explain.held_out": ["cross_fit"],
     "explain.importance": ["importance"],
     "explain.interactions": ["interactions"],
     "study.grouping": ["assign"],
