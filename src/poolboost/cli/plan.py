@@ -102,7 +102,7 @@ def _sizes(_c: click.Context, _p: click.Parameter, values: tuple[str, ...]) -> l
     help="People simulated for each design without a closed form.",
 )
 @shared.seed_option
-@click.option("--jobs", "n_jobs", type=int, metavar="N", help="Cores to use.  [default: all]")
+@click.option("--threads", "n_jobs", type=int, metavar="N", help="Cores to use.  [default: all]")
 @click.option(
     "--all", "list_all", is_flag=True, help="List every design, not the best of each kind."
 )
@@ -139,7 +139,8 @@ def command(
     given["protocols"] = given["protocols"] or None
     result = plan(**truth, **given, random_state=seed)
     if paths:
-        contents = [csv_text(result.designs), csv_text(result.estimates), _png(result)]
+        tables = map(csv_text, (result.designs, result.estimates))
+        contents: list[str | bytes] = [*tables, _png(result)]
         write_atomically(dict(zip(paths, contents, strict=True)), inputs=inputs)
     if as_json:
         print_json(vars(result))
@@ -185,12 +186,13 @@ def _png(result: Plan) -> bytes:
 def _print(result: Plan, list_all: bool) -> None:
     everything = list_all or len(result.designs) <= _MOST_LISTED
     designs = result.designs.sort_values("rank") if everything else result.shortlist()
+    designs = designs.round(12)  # Or equal figures could round differently.
     shown = designs.filter(["protocol", "grouping", "people", "tests", "cost"]).round()
     if (result.designs["grouping"] == "any").all():
         del shown["grouping"]
     shown["tests/person"] = _with_error(designs, "tests_per_person", ".3f")
     for name in ("sensitivity", "specificity", "ppv", "npv"):
-        shown[name] = _with_error(designs, name, ".3f" if name in ("sensitivity", "ppv") else ".4f")
+        shown[name] = _with_error(designs, name, ".4f")
     shown["efficiency"] = _with_error(designs, "efficiency", ".2f") + designs["sparse"].map(
         {True: " (sparse)", False: ""}
     )

@@ -33,9 +33,8 @@ def plot_plan(plan: Plan) -> Figure:
         axes.set_ylim(bottom=0)
     percent_axis(panels[2].yaxis)
     handles, names = panels[0].get_legend_handles_labels()
-    canvas.legend(
-        handles, names, loc="outside lower center", ncols=5, frameon=False, fontsize=FONT_SIZE
-    )
+    style: dict[str, Any] = {"ncols": 6 if len(names) <= 6 else 5, "fontsize": FONT_SIZE}
+    canvas.legend(handles, names, loc="outside lower center", frameon=False, **style)
     title = f"Recommended for {plan.limit}: {plan.name}"
     if plan.designs["efficiency_mc_error"].any():
         title += " (bars: two Monte Carlo errors)"

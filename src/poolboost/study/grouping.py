@@ -77,8 +77,8 @@ def assign(
         places = {"array": seating.block, "array_row": row, "array_column": column}
         columns = {name: seating.by_row(place + 1) for name, place in places.items()}
     columns |= {layer.name: pool_numbers(layer, seating) for layer in protocol.layers(seating)}
-    labelled = isinstance(specimens, pd.DataFrame | pd.Series)
-    return pd.DataFrame(columns, index=specimens.index if labelled else None)
+    index = specimens.index if isinstance(specimens, pd.DataFrame | pd.Series) else None
+    return pd.DataFrame(columns, index=index)
 
 
 def seat(

@@ -145,6 +145,8 @@ def plan(
     ('dorfman:5', 861)
     """
     population = assumed_population(prevalence, X, model, risk)
+    if not 1e-12 < population.risk.mean() < 1 - 1e-12:
+        raise InputError("The assumed risks are all near 0 or 1. Check their scale and units.")
     n_sample = len(population.score)
     if people is None and tests is None and budget is None and prevalence is None:
         people = n_sample

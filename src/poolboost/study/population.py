@@ -36,7 +36,7 @@ class Population:
     @property
     def is_uniform(self) -> bool:
         """Whether everyone is the same, so that grouping cannot matter."""
-        return self.design.shape[1] == 1
+        return bool(self.design.shape[1] == 1)
 
     def take(self, rows: Ints) -> "Population":
         """These people, repeats allowed."""

@@ -30,7 +30,7 @@ class Seating:
     @property
     def block(self) -> Ints:
         """Each seat's block, counted from 0."""
-        return np.cumsum(self.position == 0) - 1
+        return np.asarray(np.cumsum(self.position == 0) - 1)
 
     def by_row(self, values: Any) -> Any:
         """Values given seat by seat, in the order of the rows."""

@@ -52,8 +52,8 @@ class Wishes:
         fewest = f"It needs the fewest tests, {chosen['tests_per_person']:.3g} a person,"
         if self.goal == "diagnose":
             return (
-                f"{fewest} and finds {chosen['sensitivity']:.1%} of those who are positive "
-                f"(individual testing: {designs['sensitivity'][0]:.1%})."
+                f"{fewest} and finds {chosen['sensitivity']:.2%} of those who are positive "
+                f"(individual testing: {designs['sensitivity'][0]:.2%})."
             )
         if self.fixed_people and chosen["efficiency"] >= self.min_efficiency:
             return (

@@ -147,7 +147,7 @@ def _attempt(
             return None, "failed", f"{type(error).__name__}: {error}"
     if heard:
         return value, "separated", heard[0]
-    if pd.isna(list(_named(value).values())).any():
+    if any(np.any(pd.isna(part)) for part in _named(value).values()):
         return value, "failed", "The study returned a missing value."
     return value, "ok", ""
 
