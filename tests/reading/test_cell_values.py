@@ -73,6 +73,7 @@ def test_numbers(read, cells, options, expected):
         ("13/02/2019|02/13/2019", {}, "order of the other dates"),
         ("13/02/2019", {"dates": "mdy"}, "Check --dates"),
         ("2019-05-01|2019-02-30|2019-05-03", {}, "row 3.*not a date"),
+        ("2019-10-05|2019-11-05|2019-12-05|13/05/2019|14/05/2019|15/05/2019", {}, "swapped"),
         ("43599|43600", {"name": "week(x)"}, "day count"),
     ],
 )
@@ -175,7 +176,7 @@ def test_booleans(read):
 def test_the_kinds_of_training_hold_at_prediction(read):
     assert read("1|2", "category").tolist() == ["1", "2"]
     assert np.isnan(read("|", "number")).all()
-    with pytest.raises(InputError, match="'old'.* is not a number"):
+    with pytest.raises(InputError, match=r"'old'.* is not a number"):
         read("old|young", "number")
 
 

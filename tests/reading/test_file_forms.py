@@ -156,6 +156,11 @@ def test_habitually_short_rows_are_read_and_counted(save):
     assert "3 rows (3, 5 and 6) had fewer cells" in notes(dataset)
 
 
+def test_a_blank_in_a_single_column_keeps_its_row(save):
+    assert design(load(save('r / 1 / "" / 0'), result="r")) == "0+ 2-"
+    assert "Skipped 1 empty line" in notes(load(save("r\n1\n\n0"), result="r"))
+
+
 def test_total_as_an_ordinary_value_is_data(save):
     dataset = load(save("assay,r / Total,1 / IgM,0 / Total,0"), result="r")
     assert design(dataset) == "0+ 1- 2-"

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from reading_help import load
 
 from poolboost.errors import InputError
+from poolboost.study.simulation import screen
 
 COVARIATES = ["x", "site", "day", "flag"]
 LAYOUT = {"pools": ["pool pool_result"], "result": "retest", "size": "n", "id": "id"}
@@ -116,3 +117,18 @@ def test_damage_gives_a_result_or_an_input_error(path, form, frame, damage):
         dataset = load(path, COVARIATES, **LAYOUT)
         assert len(dataset.X) == dataset.tests.n_rows > 0
         assert dataset.summary()
+
+
+@pytest.mark.parametrize(
+    "protocol", ["dorfman:4", "halving:5", "hierarchy:9,3,1", "array:4x4+master"]
+)
+def test_a_simulated_screening_reads_back_from_both_layouts(protocol):
+    risk = np.linspace(0.02, 0.2, 103)
+    done = screen(risk, protocol, sensitivity=0.9, specificity=0.9, random_state=0)
+    wide = done.table()
+    keys = [name.removesuffix("_result") for name in wide if name.endswith("_result")]
+    for dataset in [
+        load(wide, pools=[f"{key} {key}_result" for key in keys], result="result"),
+        load(None, tests=done.tests_table()),
+    ]:
+        np.testing.assert_allclose(dataset.tests.posterior(risk), done.tests.posterior(risk), 1e-12)

@@ -56,6 +56,12 @@ def test_bad_members(save, people, rows, cause):
     refused(cause, source=save(people), tests=save(f"test,id,result / {rows}", "t.csv"), id="id")
 
 
+def test_the_id_column_is_asked_for_unless_it_is_called_id(save):
+    tests = save("test,id,result / 1,7,1", "t.csv")
+    assert design(load(save(PEOPLE), tests=tests)) == "1+"
+    refused("--id COL", source=save("sample / 7"), tests=tests)
+
+
 def test_where_on_either_table(save):
     people = save(PEOPLE)
     tests = save(

@@ -158,16 +158,7 @@ def read_dataset(
     """Read tests and covariates. ``columns`` are typed like covariates, and ``by`` as labels."""
     _check_layout(layout)
     listing = None if layout.tests is None else from_table.open_tests(layout)
-    if listing is not None and listing.ids is not None and layout.id is None:
-        layout = dataclasses.replace(layout, id="id")
-    if source is not None:
-        names = header_names([*layout.named_columns, *covariates, *columns, *by])
-        whole = open_table(source, names, layout)
-    elif listing is not None:
-        layout = dataclasses.replace(layout, id=layout.id or "id")
-        whole = from_table.individuals_of(listing, layout)
-    else:
-        raise InputError("Give a file or frame to read, or a table of tests.")
+    whole, layout = _open_individuals(source, listing, layout, [*covariates, *columns, *by])
     _refuse_results_as_covariates(whole, layout, covariates)
     notes = [*whole.notes, *(listing.table.notes if listing else ())]
     where = {
@@ -232,6 +223,23 @@ def read_covariates(
         table=table,
         label_columns=_label_columns(whole, options),
     )
+
+
+def _open_individuals(
+    source: Source | None, listing: from_table.Listing | None, layout: Layout, names: Sequence[str]
+) -> tuple[Table, Layout]:
+    """The table of individuals, and the layout with the id that a table of tests implies."""
+    with_id = dataclasses.replace(layout, id=layout.id or "id")
+    if source is None:
+        if listing is None:
+            raise InputError("Give a file or frame to read, or a table of tests.")
+        return from_table.individuals_of(listing, with_id), with_id
+    implied = listing is not None and listing.ids is not None and layout.id is None
+    layout = with_id if implied else layout
+    table = open_table(source, header_names([*layout.named_columns, *names]), layout)
+    if implied and "id" not in table:
+        raise InputError(f"Say which column of {table.name} holds the tests' ids, with --id COL.")
+    return table, layout
 
 
 def _names(names: Any) -> tuple[str, ...]:

@@ -109,7 +109,22 @@ def dates(column: Column, remedy: str = "Write it as 2024-05-31 or clear the cel
         "is not a date, but may be a spreadsheet's day count. Format the column as dates.",
     )
     column.refuse(~read.is_date & ~cells.blank, f"is not a date. {remedy}")
-    return read.by_order[_order(column, read)][column.codes]
+    days = read.by_order[_order(column, read)]
+    _refuse_half_converted(column, days)
+    return days[column.codes]
+
+
+def _refuse_half_converted(column: Column, days: Days) -> None:
+    """A spreadsheet set to the other order swaps the dates that it can, and keeps the rest text."""
+    early = (days - days.astype("datetime64[M]")).astype(np.int64) < 12
+    converted = matches(column.cells.folded, r"\d{4}-\d\d-\d\d.*")
+    text = matches(column.cells.folded, r"\d\d?[-/.]\d\d?[-/.]\d\d.*")
+    if min(converted.sum(), text.sum()) >= 3 and early[converted].all() and not early[text].any():
+        column.refuse(
+            converted,
+            "may have had its day and month swapped by a spreadsheet: days up to the 12th are "
+            "stored as dates, and later ones as text. Import the column again in the right order.",
+        )
 
 
 def _order(column: Column, read: Readings) -> str:

@@ -98,6 +98,12 @@ def data_rows(grid: Grid, header: int) -> tuple[Ints, list[str]]:
     rows = np.flatnonzero(grid.n_filled)
     rows = rows[rows > header]
     notes = []
+    if len(rows) and header >= 0 and grid.n_filled[header] == 1:
+        # With one column, an empty cell between others is a blank value and keeps its place.
+        between = np.arange(rows[0], rows[-1] + 1)
+        rows = between[grid.lengths[between] > 0]
+        if len(rows) < len(between):
+            notes.append(f"Skipped {counted(len(between) - len(rows), 'empty line')}.")
     for find, what in [
         (_footnotes, "text below the table"),
         (_repeated_headers, "the header again"),
