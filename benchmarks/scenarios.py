@@ -128,9 +128,7 @@ STRESS_SCENARIOS = {
         [2, 1.2],
         lambda d: [(d.x1 > 0) & (d.x2 > -0.3) & (d.x3 < 0.2), (d.x1 < 0) & (d.x4 > 0) & (d.x5 > 0)],
     ),
-    "ridge": Scenario(
-        uniform(5), -2.8, [1], lambda d: [np.sin(1.5 * (d.x1 + d.x2 + d.x3 + 0.5))]
-    ),
+    "ridge": Scenario(uniform(5), -2.8, [1], lambda d: [np.sin(1.5 * (d.x1 + d.x2 + d.x3 + 0.5))]),
     "hot spot": Scenario(
         uniform(4),
         -3.3,

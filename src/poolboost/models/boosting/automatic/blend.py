@@ -1,0 +1,217 @@
+"""Weigh the default's parts by held-out likelihood, and fit the blend on every row."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import minimize
+
+from poolboost import parallel
+from poolboost.arrays import Floats
+from poolboost.data.fields import Fields
+from poolboost.data.pooled_tests import PooledTests
+from poolboost.models.boosting.automatic.parts import AFTER_EFFECTS, ALONE, Trees, fit_effects
+from poolboost.models.boosting.design import Design, Sample
+from poolboost.models.boosting.line_search import best_constant
+from poolboost.models.boosting.terms import Ensemble, Term
+from poolboost.models.boosting.tuning import Fold, make_folds
+
+# Trees are judged at rounds this far apart, and a fold stops well past its best one.
+CHECK_FACTOR = 1.25
+PATIENCE_FACTOR, PATIENCE = 1.4, 10
+# Held-out nats that it costs to move all the weight away from the effects. Chance, and the
+# choice of rounds, give any rival about this much.
+TOLL = 2.0
+LEAST_WEIGHT = 0.02
+
+# A fold's held-out log-odds after each number of rounds at which they were kept.
+Path = dict[int, Floats]
+
+
+@dataclass(frozen=True)
+class Blend:
+    """What the default's tuning chose. The weights are on each part's log-odds, and what they
+    leave of one goes to a constant."""
+
+    effects: float = 1.0
+    effects_then_trees: float = 0.0
+    trees: float = 0.0
+    rounds_after_effects: int = 0
+    rounds_alone: int = 0
+
+    @classmethod
+    def read(cls, fields: Fields) -> Self:
+        weights = map(fields.number, ("effects", "effects_then_trees", "trees"))
+        rounds = map(fields.integer, ("rounds_after_effects", "rounds_alone"))
+        return cls(*weights, *rounds)  # type: ignore[arg-type]
+
+
+def tune(
+    design: Design, tests: PooledTests, cv: Any, max_rounds: int
+) -> tuple[Blend, pd.DataFrame, Ensemble]:
+    """Return the blend, the held-out curves, and the effects fitted to every row."""
+    folds = make_folds(design, tests, cv)
+    jobs: list[Callable[[], Any]] = [
+        partial(_all_effects, design, tests),
+        *(partial(_effects_then_trees, fold, max_rounds) for fold in folds),
+        *(partial(_tree_path, ALONE, fold, Ensemble(fold.start), max_rounds) for fold in folds),
+    ]
+    whole, *found = parallel.run(_call, jobs, n_jobs=design.n_jobs, label="Cross-validating")
+    effects, after_effects = zip(*found[: len(folds)], strict=True)
+    paths = {"Effects": effects, "Effects, then trees": after_effects, "Trees": found[len(folds) :]}
+
+    constant = _at(effects, 0)
+    baseline = _by_group(folds, constant)
+
+    def judge(learner: str, rounds: int, scores: list[Floats]) -> dict[str, Any]:
+        by_group = _by_group(folds, scores)
+        return {
+            "learner": learner,
+            "rounds": rounds,
+            "log_likelihood": by_group.sum(),
+            "std_error": np.sqrt(len(by_group)) * (by_group - baseline).std(ddof=1),
+            "selected": learner == "Blend",
+        }
+
+    curves = {
+        name: [judge(name, rounds, _at(each, rounds)) for rounds in sorted(set().union(*each))]
+        for name, each in paths.items()
+    }
+    _, *trees = (max(curve, key=lambda row: row["log_likelihood"]) for curve in curves.values())
+    rounds = [curves["Effects"][-1]["rounds"], *(best["rounds"] for best in trees)]
+    parts = [_at(each, count) for each, count in zip(paths.values(), rounds, strict=True)]
+    stacked = [np.array(scores) for scores in zip(*parts, constant, strict=True)]
+    weights = _best_weights(folds, stacked)
+    used = [count * bool(weight) for count, weight in zip(rounds, weights, strict=False)]
+    blend = Blend(*weights[:3].tolist(), *used[1:])
+    total = rounds[0] * bool(weights[:2].any()) + sum(used[1:])
+    chosen = judge("Blend", total, [weights @ scores for scores in stacked])
+    return blend, pd.DataFrame([*(row for rows in curves.values() for row in rows), chosen]), whole
+
+
+def fit(
+    design: Design, tests: PooledTests, blend: Blend, effects: Ensemble | None = None
+) -> Ensemble:
+    """Fit the parts that have weight on every row, and add them up."""
+    constant = Ensemble(best_constant(tests))
+    weight = blend.effects + blend.effects_then_trees
+    if effects is None:
+        effects = _all_effects(design, tests) if weight else constant
+    forests = [
+        (share, partial(_grow, trees, Sample(design), tests, start, rounds))
+        for share, trees, start, rounds in (
+            (blend.effects_then_trees, AFTER_EFFECTS, effects, blend.rounds_after_effects),
+            (blend.trees, ALONE, constant, blend.rounds_alone),
+        )
+        if share and rounds
+    ]
+    terms = [term.scaled(weight) for term in effects.terms if weight]
+    for share, grow in forests:
+        terms += [term.scaled(share) for term in grow()]
+    return Ensemble(weight * effects.intercept + (1 - weight) * constant.intercept, terms)
+
+
+def _call(job: Callable[[], Any]) -> Any:
+    return job()
+
+
+def _all_effects(design: Design, tests: PooledTests) -> Ensemble:
+    return fit_effects(Sample(design), tests, best_constant(tests))
+
+
+def _grow(
+    trees: Trees, sample: Sample, tests: PooledTests, start: Ensemble, rounds: int
+) -> list[Term]:
+    boosting = trees.begin(sample, tests, start.predict(sample.design.matrix), None)
+    while len(boosting.steps) < rounds and boosting.advance():
+        pass
+    return boosting.terms()
+
+
+def _effects_then_trees(fold: Fold, max_rounds: int) -> tuple[Path, Path]:
+    effects = fit_effects(fold.sample, fold.training, fold.start)
+    matrix = fold.sample.design.matrix[fold.sample.held_out]
+    start = np.full(len(matrix), effects.intercept)
+    path = {0: np.full(len(matrix), fold.start)}
+    kept = {*_checkpoints(len(effects.terms))}
+    for count, score in enumerate(
+        accumulate((term.predict(matrix) for term in effects.terms), initial=start)
+    ):
+        if count in kept:
+            path[count] = score
+    return path, _tree_path(AFTER_EFFECTS, fold, effects, max_rounds)
+
+
+def _checkpoints(last: int) -> Iterator[int]:
+    rounds = 0
+    while rounds < last:
+        rounds = min(last, max(rounds + 1, round(rounds * CHECK_FACTOR)))
+        yield rounds
+
+
+def _tree_path(trees: Trees, fold: Fold, start: Ensemble, max_rounds: int) -> Path:
+    sample, likelihood = fold.sample, fold.held_out.likelihood
+    score = start.predict(sample.design.matrix)
+    path = {0: score[sample.held_out]}
+    boosting = trees.begin(sample, fold.training, score[sample.rows], path[0])
+    best, best_rounds = likelihood.evaluate(path[0]).log_likelihood, 0
+    for rounds in _checkpoints(max_rounds):
+        while len(boosting.steps) < rounds and boosting.advance():
+            pass
+        path[rounds] = np.array(boosting.held_out_score)
+        if (now := likelihood.evaluate(path[rounds]).log_likelihood) > best:
+            best, best_rounds = now, rounds
+        if boosting.finished or rounds >= PATIENCE_FACTOR * best_rounds + PATIENCE:
+            break
+    return path
+
+
+def _at(paths: Sequence[Path], rounds: int) -> list[Floats]:
+    """Each fold's scores after so many rounds, or after as many as it took."""
+    return [path[max(kept for kept in path if kept <= rounds)] for path in paths]
+
+
+def _by_group(folds: list[Fold], scores: list[Floats]) -> Floats:
+    parts = []
+    for fold, score in zip(folds, scores, strict=True):
+        tests = fold.held_out
+        values = tests.likelihood.evaluate(score).by_subgroup
+        if tests.clusters is not None:
+            cluster_of = np.zeros(tests.n_subgroups, np.int64)
+            cluster_of[tests.subgroups] = tests.groups
+            values = np.bincount(cluster_of, values).astype(np.float64)
+        parts.append(values)
+    return np.concatenate(parts)
+
+
+def _best_weights(folds: list[Fold], stacked: list[Floats]) -> Floats:
+    """Weights that sum to one, for each fold's stack of held-out scores. Effects come first."""
+    count = len(stacked[0])
+    toll = TOLL * (np.arange(count) > 0)
+    # Nats grow with the data, and the optimiser's tolerances do not.
+    scale = sum(fold.held_out.n_rows for fold in folds) / 1000
+
+    def loss(weights: Floats) -> tuple[float, Floats]:
+        value, slope = float(toll @ weights), toll.copy()
+        for fold, scores in zip(folds, stacked, strict=True):
+            found = fold.held_out.likelihood.evaluate(weights @ scores)
+            value -= found.log_likelihood
+            slope -= scores @ found.gradient
+        return value / scale, slope / scale
+
+    with parallel.one_blas_thread():
+        weights = minimize(
+            loss,
+            np.eye(count)[0],
+            jac=True,
+            method="SLSQP",
+            bounds=[(0, 1)] * count,
+            constraints={"type": "eq", "fun": lambda w: w.sum() - 1, "jac": np.ones_like},
+            options={"ftol": 1e-4},
+        ).x
+    weights = np.where(weights < LEAST_WEIGHT, 0, weights)
+    return np.asarray(weights / weights.sum())
