@@ -1,0 +1,1 @@
+"""Prevalence, overall or by group."""
