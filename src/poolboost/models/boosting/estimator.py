@@ -19,10 +19,11 @@ from poolboost.files import FilePath
 from poolboost.likelihood.links import LOGIT
 from poolboost.models import model_file
 from poolboost.models.boosting import tuning
-from poolboost.models.boosting.design import SettledMonotone, monotone_by_name
+from poolboost.models.boosting.automatic import blend
+from poolboost.models.boosting.automatic.blend import Blend
+from poolboost.models.boosting.design import Design, SettledMonotone, monotone_by_name
+from poolboost.models.boosting.forest import Forest
 from poolboost.models.boosting.learners import (
-    Spline,
-    Tree,
     checked_learners,
     learner_to_dict,
     read_learner,
@@ -30,8 +31,11 @@ from poolboost.models.boosting.learners import (
 from poolboost.models.boosting.settings import flag, positive_number, whole_number
 from poolboost.models.boosting.terms import Ensemble
 from poolboost.models.boosting.training import can_learn, check_tests, training_data
+from poolboost.parallel import one_blas_thread
 
 MAX_ROUNDS = 100_000
+LEARNER_ROUNDS = 100
+DEFAULT_MODEL_ROUNDS = 2_000
 
 
 class PoolBoost(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -41,11 +45,13 @@ class PoolBoost(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     ----------
     learner : learner or list of learners, optional
         `Tree`, `Spline`, `Kernel`, `Linear` or a scikit-learn regressor. A list is a grid to
-        choose from. By default the model tunes itself.
-    max_rounds : int
+        choose from. By default the model finds curves, thresholds and interactions by itself,
+        and blends them with trees as far as held-out tests agree.
+    max_rounds : int, optional
         The most rounds that cross-validation may choose; with ``cv=None``, the number of rounds.
+        It is 100 for a stated learner. The default model stops its trees itself, by 2,000.
     learning_rate : float
-        Each round's step is the line search's optimum times this.
+        Each round's step is the line search's optimum times this. For stated learners only.
     line_search : bool
         If False, each step is ``learning_rate`` itself.
     cv : int, splitter or None
@@ -65,7 +71,8 @@ class PoolBoost(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         The total held-out ``log_likelihood`` by ``learner`` and ``rounds``, the ``std_error`` of
         its gain over zero rounds, and which row was ``selected``.
     learner_, n_rounds_, steps_
-        The learner chosen, its number of rounds, and the step of each.
+        The learner chosen, its number of rounds, and the step of each. For the default model:
+        the blend, its count of effects and trees, and None.
     exact_ : bool
         False if the fit rests on belief propagation.
 
@@ -77,7 +84,7 @@ class PoolBoost(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     >>> tests = pb.simulate(
     ...     0.2 * X[:, 0], pb.Dorfman(4), sensitivity=0.95, specificity=0.98, random_state=0
     ... )
-    >>> model = pb.PoolBoost(pb.Spline(knots=1), max_rounds=5).fit(X, tests)
+    >>> model = pb.PoolBoost().fit(X, tests)
     >>> low, high = model.predict([[0.1], [0.9]])
     >>> bool(low < 0.05 and high > 0.15)
     True
@@ -89,7 +96,7 @@ class PoolBoost(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self,
         learner: Any = None,
         *,
-        max_rounds: int = 100,
+        max_rounds: int | None = None,
         learning_rate: float = 0.3,
         line_search: bool = True,
         cv: Any = 5,
@@ -110,11 +117,9 @@ class PoolBoost(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, tests: PooledTests) -> Self:
         """Fit to covariates ``X`` (a frame or array, one row for each row of ``tests``)."""
-        default = [Spline(knots=1), Tree(max_depth=2, min_leaf=50)]
-        learners = checked_learners(default if self.learner is None else self.learner)
+        learners, schedule = self._learners(), self._schedule()
         if self.cv is None and len(learners) > 1:
             raise InputError("Choosing among learners needs folds. Set cv=5, or give one learner.")
-        schedule = self._schedule()
         encoder, design, tests = training_data(
             X,
             tests,
@@ -125,19 +130,45 @@ class PoolBoost(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         )
         if not can_learn(design, tests):
             schedule = replace(schedule, max_rounds=0)
-        learner, results = learners[0], None
+        self.cv_results_: pd.DataFrame | None = None
+        self.steps_: list[float] | None = None
+        with one_blas_thread():
+            if learners:
+                self._fit_learners(design, tests, learners, schedule)
+            else:
+                self._fit_default(design, tests, schedule.max_rounds)
+        self.encoder_, self.exact_ = encoder, tests.exact
+        return self
+
+    def _fit_learners(
+        self, design: Design, tests: PooledTests, learners: list[Any], schedule: tuning.Schedule
+    ) -> None:
+        self.learner_ = learners[0]
         if self.cv is not None:
             results = tuning.cross_validate(design, tests, learners, schedule, self.cv)
             index, rounds = divmod(int(np.argmax(results["selected"])), schedule.max_rounds + 1)
-            learner, schedule = learners[index], replace(schedule, max_rounds=rounds)
-        self.ensemble_, self.steps_ = tuning.fit_rounds(design, tests, learner, schedule)
-        self.learner_, self.encoder_, self.exact_ = learner, encoder, tests.exact
-        self.cv_results_: pd.DataFrame | None = results
-        return self
+            self.learner_, self.cv_results_ = learners[index], results
+            schedule = replace(schedule, max_rounds=rounds)
+        self.ensemble_, self.steps_ = tuning.fit_rounds(design, tests, self.learner_, schedule)
+
+    def _fit_default(self, design: Design, tests: PooledTests, max_rounds: int) -> None:
+        self.learner_, effects = self.learner or Blend(), None
+        if self.learner is None and self.cv is not None:
+            self.learner_, self.cv_results_, effects = blend.tune(
+                design, tests, self.cv, max_rounds
+            )
+        self.ensemble_ = blend.fit(design, tests, self.learner_, max_rounds, effects)
+
+    def _learners(self) -> list[Any]:
+        """The learners to choose from, or none for the default model."""
+        return [] if isinstance(self.learner, Blend | None) else checked_learners(self.learner)
 
     def _schedule(self) -> tuning.Schedule:
+        rounds = self.max_rounds
+        if rounds is None:
+            rounds = LEARNER_ROUNDS if self._learners() else DEFAULT_MODEL_ROUNDS
         schedule = tuning.Schedule(
-            whole_number("max_rounds", self.max_rounds, 0, MAX_ROUNDS),
+            whole_number("max_rounds", rounds, 0, MAX_ROUNDS),
             positive_number("learning_rate", self.learning_rate),
             flag("line_search", self.line_search),
         )
@@ -165,7 +196,9 @@ class PoolBoost(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     @property
     def n_rounds_(self) -> int:
-        return len(self.steps_)
+        if self.steps_ is not None:
+            return len(self.steps_)
+        return sum(len(t.roots) if isinstance(t, Forest) else 1 for t in self.ensemble_.terms)
 
     @property
     def covariate_kinds_(self) -> dict[str, str]:
@@ -180,7 +213,10 @@ class PoolBoost(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         monotone = SettledMonotone(monotone_by_name(self.monotone, self.encoder_))
         fixed: Self = clone(self).set_params(
-            learner=clone(self.learner_), max_rounds=self.n_rounds_, cv=None, monotone=monotone
+            learner=clone(self.learner_, safe=False),
+            max_rounds=None if self.steps_ is None else self.n_rounds_,
+            cv=None,
+            monotone=monotone,
         )
         return fixed
 
@@ -188,6 +224,8 @@ class PoolBoost(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         """What was fitted, in a few lines."""
         check_is_fitted(self)
         lines = [f"{counted(self.n_rounds_, 'round')} of {tuning.describe(self.learner_)}."]
+        if isinstance(self.learner_, Blend):
+            lines = [f"Self-tuned blend: {self.learner_.describe()}."]
         if not self.n_rounds_:
             lines = [f"One risk for all rows: {LOGIT.risk(self.ensemble_.intercept):.3g}."]  # type: ignore[arg-type]
         if (results := self.cv_results_) is not None and self.n_rounds_:
@@ -197,7 +235,7 @@ class PoolBoost(RegressorMixin, BaseEstimator):  # type: ignore[misc]
                 f"Held-out log-likelihood {chosen['log_likelihood']:.1f}, which is {gain:.1f} "
                 f"(standard error {chosen['std_error']:.1f}) above one risk for all."
             )
-            if chosen["rounds"] == results["rounds"].max():
+            if chosen["rounds"] >= self._schedule().max_rounds:
                 lines.append("The last round was the best, so a higher max_rounds may do better.")
         if not self.exact_:
             lines.append("The likelihood is approximate (belief propagation).")
@@ -210,12 +248,12 @@ class PoolBoost(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def to_dict(self) -> dict[str, Any]:
         check_is_fitted(self)
         schedule, results = self._schedule(), self.cv_results_
-        learners = [] if self.learner is None else checked_learners(self.learner)
+        learners = [self.learner] if isinstance(self.learner, Blend) else self._learners()
         seeded = isinstance(self.random_state, int | np.integer)
         folds = self.cv.get_n_splits() if hasattr(self.cv, "get_n_splits") else self.cv
         return {
             "settings": {
-                "learners": [learner_to_dict(each) for each in learners],
+                "learners": [_learner_to_dict(each) for each in learners],
                 **vars(schedule),
                 "cv": None if folds is None else int(folds),
                 "monotone": monotone_by_name(self.monotone, self.encoder_),
@@ -223,7 +261,7 @@ class PoolBoost(RegressorMixin, BaseEstimator):  # type: ignore[misc]
                 "random_state": int(self.random_state) if seeded else None,
             },
             "exact": self.exact_,
-            "learner": learner_to_dict(self.learner_),
+            "learner": _learner_to_dict(self.learner_),
             "steps": self.steps_,
             "encoder": self.encoder_.to_dict(),
             "ensemble": self.ensemble_.to_dict(),
@@ -234,7 +272,7 @@ class PoolBoost(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def from_dict(cls, content: dict[str, Any]) -> Self:
         fields = Fields(content)
         settings = fields.record("settings")
-        learners = [read_learner(each) for each in settings.records("learners")]
+        learners = [_read_learner(each) for each in settings.records("learners")]
         signs = settings.record("monotone")
         model = cls(
             learners[0] if len(learners) == 1 else learners or None,
@@ -249,8 +287,8 @@ class PoolBoost(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             else settings.integer("random_state"),
         )
         model.exact_ = fields.flag("exact")
-        model.learner_ = read_learner(fields.record("learner"))
-        model.steps_ = fields.numbers("steps").tolist()
+        model.learner_ = _read_learner(fields.record("learner"))
+        model.steps_ = None if fields.is_null("steps") else fields.numbers("steps").tolist()
         model.encoder_ = CovariateEncoder.from_dict(fields.record("encoder").content)
         model.ensemble_ = Ensemble.from_dict(
             fields.record("ensemble").content, model.encoder_.features
@@ -259,3 +297,11 @@ class PoolBoost(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         if not fields.is_null("cv_results"):
             model.cv_results_ = tuning.read_results(fields.record("cv_results"))
         return model
+
+
+def _learner_to_dict(learner: Any) -> dict[str, Any]:
+    return learner.to_dict() if isinstance(learner, Blend) else learner_to_dict(learner)
+
+
+def _read_learner(fields: Fields) -> Any:
+    return Blend.read(fields) if fields.text("type") == "blend" else read_learner(fields)

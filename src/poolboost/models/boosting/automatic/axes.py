@@ -99,7 +99,7 @@ def _by_rank(shares: Floats, most: int) -> Ints:
 def _merge_small(bins: Ints, repeats: Ints) -> Ints:
     """A rare value between two common ones would otherwise get a bin, and a knot, of its own."""
     large = np.bincount(bins, repeats) >= MIN_ROWS
-    return np.maximum(np.cumsum(large) - 1, 0)[bins]
+    return np.asarray(np.maximum(np.cumsum(large) - 1, 0)[bins])
 
 
 def _means(bins: Ints, values: Floats, weights: Floats) -> Floats:

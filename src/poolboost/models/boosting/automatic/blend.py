@@ -14,6 +14,7 @@ from poolboost import parallel
 from poolboost.arrays import Floats
 from poolboost.data.fields import Fields
 from poolboost.data.pooled_tests import PooledTests
+from poolboost.data.tables.text import counted
 from poolboost.models.boosting.automatic.parts import AFTER_EFFECTS, ALONE, Trees, fit_effects
 from poolboost.models.boosting.design import Design, Sample
 from poolboost.models.boosting.line_search import best_constant
@@ -43,18 +44,39 @@ class Blend:
     rounds_after_effects: int = 0
     rounds_alone: int = 0
 
+    def describe(self) -> str:
+        parts = {
+            "fitted effects": self.effects,
+            f"fitted effects followed by {counted(self.rounds_after_effects, 'tree')}": (
+                self.effects_then_trees
+            ),
+            counted(self.rounds_alone, "tree"): self.trees,
+            "a constant": 1 - self.effects - self.effects_then_trees - self.trees,
+        }
+        return ", ".join(f"{name} {share:.0%}" for name, share in parts.items() if share > 1e-9)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"type": "blend", **vars(self)}
+
     @classmethod
     def read(cls, fields: Fields) -> Self:
-        weights = map(fields.number, ("effects", "effects_then_trees", "trees"))
-        rounds = map(fields.integer, ("rounds_after_effects", "rounds_alone"))
-        return cls(*weights, *rounds)  # type: ignore[arg-type]
+        return cls(
+            fields.number("effects"),
+            fields.number("effects_then_trees"),
+            fields.number("trees"),
+            fields.integer("rounds_after_effects"),
+            fields.integer("rounds_alone"),
+        )
 
 
 def tune(
     design: Design, tests: PooledTests, cv: Any, max_rounds: int
-) -> tuple[Blend, pd.DataFrame, Ensemble]:
+) -> tuple[Blend, pd.DataFrame, Ensemble | None]:
     """Return the blend, the held-out curves, and the effects fitted to every row."""
     folds = make_folds(design, tests, cv)
+    if not max_rounds:
+        nothing = _by_group(folds, [np.full(fold.held_out.n_rows, fold.start) for fold in folds])
+        return Blend(0.0), pd.DataFrame([_record("Blend", 0, nothing, nothing)]), None
     jobs: list[Callable[[], Any]] = [
         partial(_all_effects, design, tests),
         *(partial(_effects_then_trees, fold, max_rounds) for fold in folds),
@@ -68,14 +90,7 @@ def tune(
     baseline = _by_group(folds, constant)
 
     def judge(learner: str, rounds: int, scores: list[Floats]) -> dict[str, Any]:
-        by_group = _by_group(folds, scores)
-        return {
-            "learner": learner,
-            "rounds": rounds,
-            "log_likelihood": by_group.sum(),
-            "std_error": np.sqrt(len(by_group)) * (by_group - baseline).std(ddof=1),
-            "selected": learner == "Blend",
-        }
+        return _record(learner, rounds, _by_group(folds, scores), baseline)
 
     curves = {
         name: [judge(name, rounds, _at(each, rounds)) for rounds in sorted(set().union(*each))]
@@ -94,10 +109,12 @@ def tune(
 
 
 def fit(
-    design: Design, tests: PooledTests, blend: Blend, effects: Ensemble | None = None
+    design: Design, tests: PooledTests, blend: Blend, max_rounds: int, effects: Ensemble | None
 ) -> Ensemble:
     """Fit the parts that have weight on every row, and add them up."""
     constant = Ensemble(best_constant(tests))
+    if not max_rounds:
+        return constant
     weight = blend.effects + blend.effects_then_trees
     if effects is None:
         effects = _all_effects(design, tests) if weight else constant
@@ -113,6 +130,16 @@ def fit(
     for share, grow in forests:
         terms += [term.scaled(share) for term in grow()]
     return Ensemble(weight * effects.intercept + (1 - weight) * constant.intercept, terms)
+
+
+def _record(learner: str, rounds: int, by_group: Floats, baseline: Floats) -> dict[str, Any]:
+    return {
+        "learner": learner,
+        "rounds": rounds,
+        "log_likelihood": by_group.sum(),
+        "std_error": np.sqrt(len(by_group)) * (by_group - baseline).std(ddof=1),
+        "selected": learner == "Blend",
+    }
 
 
 def _call(job: Callable[[], Any]) -> Any:

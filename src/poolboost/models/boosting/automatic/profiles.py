@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
-
 from poolboost.arrays import Floats
 from poolboost.models.boosting.automatic import evidence, shapes
 from poolboost.models.boosting.automatic.axes import SCREEN_BINS, SURFACE_BINS, Axis

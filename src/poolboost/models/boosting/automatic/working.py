@@ -30,14 +30,13 @@ class Working:
         self.score = np.full(tests.n_rows, start)
         self.residual, self.weight = np.empty((2, tests.n_rows))
         self._sizes = tests.sizes.astype(np.float64) if tests.sizes.max() > 1 else None
-        self._moved = 0.0
+        self.log_likelihood = self._moved = 0.0
         self.refresh()
 
     def refresh(self) -> None:
         """Evaluate the exact likelihood, and take a Newton step on the intercept."""
         found = self.tests.likelihood.evaluate(self.score, out=self.residual)
         self._weigh()
-        self._moved = 0.0
         by_subgroup = np.bincount(self.tests.subgroups, self.residual)
         information = max(by_subgroup @ by_subgroup, self.weight.sum())
         # Half a specimen on either side keeps the intercept finite when all tests agree.
@@ -117,7 +116,7 @@ class Working:
             by_cluster = np.zeros(tests.n_groups)
             _sum_by(tests.groups, codes, contrast, self.residual, by_cluster)
             clustered = by_cluster @ by_cluster
-        return max(1.0, pooled / by_row), max(1.0, clustered / pooled)
+        return max(1.0, float(pooled / by_row)), max(1.0, float(clustered / pooled))
 
 
 @kernel
