@@ -68,7 +68,7 @@ class LinearFitter:
 
 
 def _columns(grid: Grid) -> tuple[Floats, Floats]:
-    """A feature's centred columns of unit length on its slots, and 1 for a column that is a slope."""
+    """A feature's centred columns of unit length on its slots, and 1 for each that is a slope."""
     n_slots = grid.size + 2
     own_value = grid.supported.copy()
     on_knots = np.empty((grid.size, 0))

@@ -76,7 +76,7 @@ def cross_validate(
     totals, squares = np.moveaxis(by_fold.sum(axis=1), -1, 0)
     count = sum(fold.held_out.n_groups for fold in folds)
     variances = (squares - (totals - totals[:, :1]) ** 2 / count) * count / max(count - 1, 1)
-    best = np.argwhere(totals.T >= totals.max() - _TIE)[0]
+    best = np.argwhere(totals.max() - _TIE <= totals.T)[0]
     selected = np.zeros(totals.shape, np.bool_)
     selected[best[1], best[0]] = True
     return pd.DataFrame(

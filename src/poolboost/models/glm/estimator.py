@@ -174,15 +174,23 @@ class PoolGLM(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             also_from=within,
         )
 
-    @property
-    def _result(self) -> Result:
+    def _require_fit(self) -> None:
         if "result_" not in vars(self):
             raise NotFittedError("This PoolGLM is not fitted yet. Call fit(X, tests) first.")
+
+    @property
+    def _result(self) -> Result:
+        self._require_fit()
         return self.result_
 
     @property
+    def _inputs(self) -> training.Inputs:
+        self._require_fit()
+        return self.inputs_
+
+    @property
     def _terms(self) -> "pd.Index[str]":
-        return pd.Index(self.inputs_.design.names, name="term")
+        return pd.Index(self._inputs.design.names, name="term")
 
     @property
     def coefficients_(self) -> "pd.Series[float]":
@@ -232,12 +240,12 @@ class PoolGLM(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     @property
     def covariate_kinds_(self) -> dict[str, str]:
-        return dict(self.inputs_.kinds)
+        return dict(self._inputs.kinds)
 
     def design_matrix(self, X: Any) -> Floats:
         """The columns that the coefficients multiply. What training never saw is warned of."""
         notes: list[str] = []
-        matrix = self._result and self.inputs_.matrix(X, notes)
+        matrix = self._inputs.matrix(X, notes)
         for note in notes:
             warnings.warn(note, DataWarning, stacklevel=2)
         return matrix

@@ -1,0 +1,146 @@
+"""Plots of effects and contrasts."""
+
+import calendar
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import dates, ticker
+from matplotlib.axes import Axes
+
+from poolboost.errors import InputError
+from poolboost.explain.effects import SEPARATED
+from poolboost.report.style import (
+    DASHES,
+    FONT_SIZE,
+    GREY,
+    INK,
+    PALETTE,
+    percent_axis,
+    plain,
+)
+from poolboost.report.wording import value_text
+
+_MONTH_STARTS = np.cumsum([1, *calendar.mdays[1:12]])
+_MARKERS = "osD^vP"
+
+
+def shows_levels(frame: pd.DataFrame) -> bool:
+    """Whether an effect is drawn as a point for each value, and not as a curve."""
+    by_year = "part" in frame and frame["part"].iloc[0] == "year"
+    few_years = by_year and frame["value"].nunique() <= 12
+    return few_years or frame["value"].dtype.kind not in "fiM" or frame["value"].nunique() <= 2
+
+
+def draw_effect(axes: Axes, frame: pd.DataFrame) -> None:
+    if frame["covariate"].nunique() > 1:
+        raise InputError("Plot the effect of one covariate at a time.")
+    scale = "risk" if "risk" in frame else "log_odds"
+    name = plain(frame["covariate"].iloc[0], 34)
+    part = frame["part"].iloc[0] if "part" in frame else None
+    name += {"season": " (time of year)", "year": " (year)"}.get(part or "", "")
+    profiles = list(frame.groupby("profile", sort=False)) if "profile" in frame else [("", frame)]
+    levels = shows_levels(frame)
+    handles = [
+        _draw_levels(axes, curve, scale, index, len(profiles))
+        if levels
+        else _draw_curve(axes, curve.dropna(subset="value"), scale, index)
+        for index, (_, curve) in enumerate(profiles)
+    ]
+    across, along = (axes.xaxis, axes.yaxis) if levels else (axes.yaxis, axes.xaxis)
+    across.set_label_text("Predicted risk" if scale == "risk" else "Predicted log-odds")
+    along.set_label_text(plain(frame["covariate"].iloc[0], 18) if levels and not part else name)
+    if scale == "risk":
+        percent_axis(across)
+        limit = axes.set_xlim if levels else axes.set_ylim
+        # One very wide interval may run off the plot, so that the estimates stay readable.
+        highest = min(frame.filter(["risk", "upper"]).max().max(), 4 * frame["risk"].max())
+        limit(0, min(1.08 * highest, 1.02) or 1)
+        across.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
+    if not levels:
+        _mark_curve_axis(axes, frame["value"], part)
+    if "profile" in frame:
+        labels = [plain(label or "averaged over the data", 60) for label, _ in profiles]
+        axes.legend(handles, labels, fontsize=FONT_SIZE - 1, framealpha=0.8, edgecolor="none")
+
+
+def _mark_curve_axis(axes: Axes, values: "pd.Series[Any]", part: str | None) -> None:
+    axes.margins(x=0.02)
+    if part == "season":
+        limits = axes.get_xlim()
+        axes.set_xticks(_MONTH_STARTS, calendar.month_abbr[1:])
+        axes.set_xlim(limits)
+    elif values.dtype.kind == "M":
+        days: Any = dates
+        locator = days.AutoDateLocator(minticks=3, maxticks=7)
+        axes.xaxis.set_major_locator(locator)
+        axes.xaxis.set_major_formatter(days.ConciseDateFormatter(locator))
+    else:
+        whole = bool((values.dropna() % 1 == 0).all())
+        axes.xaxis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10], integer=whole))
+        axes.ticklabel_format(axis="x", useOffset=False)
+
+
+def _draw_curve(axes: Axes, curve: pd.DataFrame, scale: str, index: int) -> Any:
+    colour = PALETTE[index % len(PALETTE)]
+    curve = curve.sort_values("value")
+    stretch = np.zeros(len(curve), np.int64)
+    if curve["value"].dtype.kind == "M" or "part" in curve:
+        # No line crosses a time in which nothing was collected.
+        steps = curve["value"].diff()
+        stretch = (steps > 3 * steps.min()).cumsum().to_numpy()
+    for _, piece in curve.groupby(stretch):
+        if "lower" in piece:
+            band = piece["value"], piece["lower"], piece["upper"]
+            axes.fill_between(*band, color=colour, alpha=0.18, linewidth=0)
+        dash, marker = DASHES[index % len(DASHES)], "o" if len(piece) == 1 else ""
+        axes.plot(piece["value"], piece[scale], dash, color=colour, lw=1.8, marker=marker, ms=3)
+    return axes.lines[-1]
+
+
+def _draw_levels(axes: Axes, curve: pd.DataFrame, scale: str, index: int, of: int) -> Any:
+    shift = 0.6 * ((index + 0.5) / of - 0.5)
+    label_rows(axes, [value_text(value) for value in curve["value"]])
+    return draw_points(axes, curve[scale], curve.get("lower"), curve.get("upper"), index, shift)
+
+
+def draw_contrasts(axes: Axes, frame: pd.DataFrame) -> None:
+    labels = [
+        f"{name}: {value_text(value)} vs {value_text(base)}"
+        for name, value, base in frame[["covariate", "value", "reference"]].itertuples(index=False)
+    ]
+    ratios: Any = np.exp(frame.filter(["change", "lower", "upper"]).clip(-SEPARATED, SEPARATED))
+    axes.set_xscale("log")
+    axes.axvline(1, color=GREY, linewidth=0.9)
+    label_rows(axes, labels, 34)
+    draw_points(axes, ratios["change"], ratios.get("lower"), ratios.get("upper"))
+    low, high = min(ratios.min().min(), 0.8), max(ratios.max().max(), 1.25)
+    margin = (high / low) ** 0.05
+    axes.set_xlim(low / margin, high * margin)
+    steps = (1.0, 2.0, 5.0) if high / low < 100 else (1.0,)
+    axes.xaxis.set_major_locator(ticker.LogLocator(subs=steps, numticks=6))
+    if high / low < 4:
+        axes.xaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_minor_locator(ticker.NullLocator())
+    axes.xaxis.set_major_formatter(ticker.FuncFormatter(lambda ratio, _: f"{ratio:g}"))
+    axes.set_xlabel("Odds ratio (log scale)")
+
+
+def label_rows(axes: Axes, labels: list[str], width: int = 26) -> None:
+    """Name the rows of a horizontal chart, from the top."""
+    axes.set_yticks(range(len(labels)), [plain(label, width) for label in labels], color=INK)
+    axes.set_ylim(len(labels) - 0.4, -0.6)
+    axes.tick_params(axis="y", length=0)
+    axes.grid(axis="y", visible=False)
+
+
+def draw_points(
+    axes: Axes, centres: Any, lower: Any, upper: Any, index: int = 0, shift: float = 0
+) -> Any:
+    """A point on each row, with its interval if it has one."""
+    colour = PALETTE[index % len(PALETTE)]
+    rows = np.arange(len(centres)) + shift
+    if lower is not None:
+        axes.hlines(rows, lower, upper, color=colour, linewidth=1.6)
+    marker = _MARKERS[index % len(_MARKERS)]
+    return axes.plot(centres, rows, marker, color=colour, markersize=5, clip_on=False)[0]

@@ -1,0 +1,265 @@
+"""The sections on how risk changes with each covariate, and with pairs of them."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from poolboost.data.tables.text import listed
+from poolboost.explain.bootstrap import Bootstrap
+from poolboost.explain.effects import contrasts, effect
+from poolboost.explain.grids import MIN_ROWS, DatePart, grid, has_levels
+from poolboost.explain.interactions import interactions
+from poolboost.report.analysis import Analysis
+from poolboost.report.content import Block, Section, Table, drawn, note
+from poolboost.report.effect_plots import shows_levels
+from poolboost.report.wording import day_of_year, fixed, number, percent, value_text
+
+_MOST_LEVELS = 12
+_MOST_CURVES = 6
+# A part of the log-odds that varies by less than this changes the odds by about a tenth.
+_NOTABLE = 0.1
+# A curve that varies by less than this, in log-odds, is called flat.
+_FLAT = 0.05
+
+
+def effects(analysis: Analysis) -> Section:
+    used = [name for name in analysis.reliance.index if analysis.reliance[name] > 0]
+    if not used:
+        return note(
+            "The model gives every specimen the same risk, so there are no effects to show."
+        )
+    ranked = list(dict.fromkeys([*(analysis.confirmed or []), *used]))
+    ranked = [name for name in ranked if name in analysis.leading and name in used]
+    sizes = {name: len(grid(analysis.X[name])) for name in ranked}
+    indicators = [name for name in ranked if sizes[name] == 2 and has_levels(analysis.X[name])]
+    plotted = [name for name in ranked if sizes[name] > 1 and name not in indicators][:_MOST_CURVES]
+
+    blocks, headlines = [], {}
+    for name in plotted:
+        for part in _views(analysis.X[name]):
+            blocks.append(_one_effect(analysis, name, part))
+            headlines.setdefault(name, blocks[-1].sentences[0])
+    if indicators:
+        blocks.append(_indicators(analysis, indicators))
+        headlines.update(zip(indicators, blocks[-1].sentences, strict=False))
+
+    rare = [name for name in ranked if sizes[name] < 2]
+    unused = [name for name in analysis.X.columns if name not in used]
+    rest = [name for name in used if name not in [*plotted, *indicators, *rare]]
+    remarks = [
+        f"{opening} {listed(names, 8)}{closing}"
+        for opening, names, closing in (
+            ("Too few rows share the values of", rare, " to show an effect."),
+            ("The model makes no use of", unused, ". That does not prove there is no effect."),
+            ("The smaller effects of", rest, " are not shown."),
+        )
+        if names
+    ]
+    bands = analysis.bands
+    return Section(
+        blocks + [Block(remarks)] * bool(remarks),
+        "Each value is the model's average risk had every specimen that value, with its other "
+        f"covariates unchanged. These are associations, not causes. Levels with fewer than "
+        f"{MIN_ROWS} rows, and both ends of a range, are left out. "
+        + (
+            f"Bands and intervals are pointwise 95%, from {len(bands.models)} refits on resampled "
+            f"{analysis.units}."
+            + " Boosting pulls weak effects towards none, and their intervals with them."
+            * analysis.boosted
+            if isinstance(bands, Bootstrap)
+            else bands
+        ),
+        [headlines[name] for name in analysis.confirmed or [] if name in headlines][:2],
+    )
+
+
+def _views(column: "pd.Series[Any]") -> list[DatePart | None]:
+    """Dates that span years are clearer as a season and a year than along the calendar."""
+    if column.dtype.kind != "M" or (column.max() - column.min()).days < 500:
+        return [None]
+    parts: list[DatePart | None] = ["season", "year"]
+    return [part for part in parts if len(grid(column, part)) > 1] or [None]
+
+
+def _options(analysis: Analysis) -> dict[str, Any]:
+    bands = analysis.bands if isinstance(analysis.bands, Bootstrap) else None
+    return {"weights": analysis.tests.sizes, "bands": bands}
+
+
+def _one_effect(analysis: Analysis, name: str, part: DatePart | None) -> Block:
+    model, X = analysis.model, analysis.X
+    values, remarks = grid(X[name], part), []
+    if has_levels(X[name]):
+        ranked = effect(model, X, name, weights=analysis.tests.sizes)
+        order = list(np.argsort(-ranked["risk"].to_numpy(), kind="stable"))
+        if len(values) > _MOST_LEVELS:
+            remarks.append(
+                f"Of {len(values):,} levels, the plot has the highest and the lowest. Among so "
+                "many, some stand out by chance."
+            )
+            del order[_MOST_LEVELS - 4 : -4]
+        values = [values[position] for position in order]
+    curve = effect(model, X, name, values=values, part=part, **_options(analysis))
+    if shows_levels(curve):
+        sentences = [_describe_levels(curve, name, part)]
+    else:
+        sentences = _describe_curve(curve, name, part)
+    if analysis.confirmed is not None and name not in analysis.confirmed:
+        remarks.append(f"Held-out data do not confirm that {name} adds to the other covariates.")
+    heading = {"season": f"{name}: time of year", "year": f"{name}: year", None: name}[part]
+    return Block(sentences + remarks, heading, drawn(curve))
+
+
+def _risk(row: "pd.Series[Any]") -> str:
+    if pd.isna(row.get("lower")):
+        return percent(row["risk"])
+    return f"{percent(row['risk'])} ({percent(row['lower'])} to {percent(row['upper'])})"
+
+
+def _is_flat(risk: "pd.Series[float]") -> bool:
+    return bool(risk.max() * (1 - risk.min()) <= np.exp(_FLAT) * risk.min() * (1 - risk.max()))
+
+
+def _describe_levels(curve: pd.DataFrame, name: str, part: DatePart | None) -> str:
+    if _is_flat(curve["risk"]):
+        return f"Predicted risk hardly changes with {'the year' if part else name}."
+    high, low = curve.iloc[int(curve["risk"].argmax())], curve.iloc[int(curve["risk"].argmin())]
+    first, second = ("in", "in") if part else (f"where {name} is", "where it is")
+    return (
+        f"Predicted risk is highest {first} {value_text(high['value'])}, at {_risk(high)}, and lowest "
+        f"{second} {value_text(low['value'])}, at {_risk(low)}."
+    )
+
+
+def _describe_curve(curve: pd.DataFrame, name: str, part: DatePart | None) -> list[str]:
+    blank = curve[curve["value"].isna()]
+    if_blank = [f"Where {name} is blank, it is {_risk(row)}." for _, row in blank.iterrows()]
+    curve = curve.dropna(subset="value")
+    risk = curve["risk"].to_numpy()
+    subject = {"season": "the time of year", "year": "the year", None: name}[part]
+    if _is_flat(curve["risk"]):
+        return [f"Predicted risk hardly changes with {subject}.", *if_blank]
+
+    def place(position: int) -> str:
+        value = curve["value"].iloc[position]
+        if part == "season":
+            return f"around {day_of_year(value)}"
+        if isinstance(value, pd.Timestamp):
+            return f"around {value.day} {value:%B %Y}"
+        return f"in {value}" if part else f"where {name} is {value_text(value)}"
+
+    def reading(position: int) -> str:
+        return f"{percent(risk[position])} {place(position)}"
+
+    high, low, last = int(risk.argmax()), int(risk.argmin()), len(risk) - 1
+    # Wiggles of under a tenth of the curve's height do not change what it is called.
+    slack = 0.1 * np.ptp(risk)
+    rises = (np.maximum.accumulate(risk) - risk).max() < slack
+    falls = (risk - np.minimum.accumulate(risk)).max() < slack
+    if rises or falls:
+        verb = "rises" if rises else "falls"
+        sentence = f"Predicted risk {verb} with {subject}, from {reading(0)} to {reading(last)}."
+    else:
+        verb = "peaks" if 0 < high < last else "is highest"
+        sentence = f"Predicted risk {verb} at {reading(high)}, and is lowest at {reading(low)}."
+    remarks = []
+    if "lower" in curve and curve["lower"].max() <= curve["upper"].min():
+        remarks.append("A flat line would also fit within the band.")
+    return [sentence, *if_blank, *remarks]
+
+
+def _indicators(analysis: Analysis, names: list[str]) -> Block:
+    frame = contrasts(analysis.model, analysis.X, covariates=names, **_options(analysis))
+    sentences, rows = [], []
+    for row in frame.to_dict("records"):
+        name, levels = row["covariate"], [row["value"], row["reference"]]
+        risks = effect(
+            analysis.model, analysis.X, name, values=levels, weights=analysis.tests.sizes
+        )
+        (value, base), (risk, base_risk) = map(value_text, levels), map(percent, risks["risk"])
+        lower, upper = row.get("lower", np.nan), row.get("upper", np.nan)
+        sentences.append(
+            f"Predicted risk is {risk} where {name} is {value}, against {base_risk} where it is {base}"
+            + ("; the difference is within chance." if lower <= 0 <= upper else ".")
+        )
+        with np.errstate(over="ignore"):
+            limits = " to ".join(number(limit) for limit in np.exp([lower, upper]))
+        rows.append(
+            [
+                f"{name}: {value} vs {base}",
+                fixed(row["change"], 2, signed=True),
+                number(row["odds_ratio"]),
+                "" if np.isnan(lower) else limits,
+            ]
+        )
+    header = ["", "Change in log-odds", "Odds ratio", "95% interval"]
+    width = len(header) - ("lower" not in frame)
+    table = Table(header[:width], [row[:width] for row in rows])
+    return Block(sentences, "Covariates with two values", drawn(frame), table)
+
+
+def pairs(analysis: Analysis) -> Section:
+    model, X = analysis.model, analysis.X
+    frame = interactions(model, X, covariates=analysis.leading, random_state=analysis.seed)
+    frame = frame[frame["strength"] > 0]
+    if frame.empty:
+        return note(
+            "Not in this model: each covariate adds its own effect, whatever the others are."
+        )
+    first, second, strength = frame.iloc[0]
+    if strength < _NOTABLE:
+        return note(
+            f"Hardly. The strongest pair, {first} with {second}, moves the log-odds by a standard "
+            f"deviation of only {number(strength, 2)}, so each effect can be read on its own."
+        )
+    blocks = [
+        Block(
+            [
+                f"In this model, the effect of {first} depends on {second}. That is the strongest "
+                f"pair, and moves the log-odds by a standard deviation of {number(strength, 2)}."
+            ],
+            svg=drawn(frame[frame["strength"] > strength / 20]),
+        ),
+        *_strongest_pair(analysis, first, second),
+    ]
+    return Section(
+        blocks,
+        "Strength measures the part of the model's score that needs both covariates. It describes "
+        "the model, and is not a test of significance.",
+    )
+
+
+def _strongest_pair(analysis: Analysis, first: str, second: str) -> list[Block]:
+    """The effect of one covariate at a few values of the other."""
+    X = analysis.X
+    varying, held = sorted(
+        [first, second], key=lambda n: (has_levels(X[n]), X[n].dtype.kind != "M")
+    )
+    part = _views(X[varying])[0]
+
+    def commonest(name: str, count: int) -> list[Any]:
+        counts = X[name].value_counts()
+        return list(counts.index[counts >= MIN_ROWS][:count])
+
+    values = commonest(varying, 6) if has_levels(X[varying]) else grid(X[varying], part)
+    if has_levels(X[held]):
+        settings = commonest(held, 3)
+    else:
+        inner = [value for value in grid(X[held]) if value is not None]
+        settings = list(
+            dict.fromkeys(inner[len(inner) * sixth // 6] for sixth in (1, 3, 5) if inner)
+        )
+    if len(values) < 2 or len(settings) < 2:
+        return []
+    curves = effect(
+        analysis.model,
+        X,
+        varying,
+        at=[{held: setting} for setting in settings],
+        values=values,
+        part=part,
+        weights=analysis.tests.sizes,
+    )
+    shown = listed([value_text(setting) for setting in settings])
+    return [Block([f"How risk changes with {varying} where {held} is {shown}."], svg=drawn(curves))]

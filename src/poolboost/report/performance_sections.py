@@ -1,0 +1,152 @@
+"""The sections on how well the model predicts, which covariates help, and how it was tuned."""
+
+import numpy as np
+import pandas as pd
+
+from poolboost.data.tables.text import counted, listed
+from poolboost.explain.comparison import CONSTANT, FITTED, LINEAR, compare
+from poolboost.report.analysis import Analysis
+from poolboost.report.content import Block, Section, Table, drawn, note
+from poolboost.report.wording import fixed, number, percent
+
+# Two fits that are all but the same differ by little, and with an even smaller standard error.
+_NEGLIGIBLE = 1.0
+_MODEL_NAMES = {CONSTANT: "Constant risk", LINEAR: "Linear model", FITTED: "This model"}
+
+
+def comparison(analysis: Analysis) -> Section:
+    scores = compare(analysis.model, analysis.X, analysis.tests, held_out=analysis.held_out)
+    lead, error = (scores.set_index("model")[column] for column in ("lead", "std_error"))
+    margin = (analysis.clear_margin * error).clip(lower=_NEGLIGIBLE)
+    ahead, behind = lead > margin, lead < -margin
+    subject = "the boosted model" if analysis.boosted else "the regression"
+
+    def verdict(name: str, other: str) -> str:
+        how = "better" if ahead[name] else "worse" if behind[name] else "not clearly better"
+        return f"{how} than {other}"
+
+    finding = f"On held-out data, {subject} is {verdict(CONSTANT, 'one risk for all')}"
+    if analysis.boosted or analysis.model.formula is not None or behind[LINEAR]:
+        joint = "and" if ahead[CONSTANT] == ahead[LINEAR] else "but"
+        finding += f", {joint} {verdict(LINEAR, 'a simple linear model')}"
+    finding += "."
+    sentences = [
+        finding,
+        f"Its lead in log-likelihood is {fixed(lead[CONSTANT])} (standard error "
+        f"{fixed(error[CONSTANT])}) over the constant, and {fixed(lead[LINEAR])} (standard error "
+        f"{fixed(error[LINEAR])}) over the linear model.",
+    ]
+    cautions = []
+    if not ahead[CONSTANT]:
+        cautions.append(
+            "These data do not show that the model tells higher risks from lower ones. Do not "
+            "rely on its ranking of specimens."
+        )
+    elif behind[LINEAR]:
+        cautions.append("A simple linear model predicts these results better than this one.")
+    rows = [
+        [
+            _MODEL_NAMES[row["model"]],
+            fixed(row["log_likelihood"]),
+            f"{fixed(100 * row['predictiveness'])}%",
+        ]
+        for row in scores.to_dict("records")
+    ]
+    table = Table(["", "Held-out log-likelihood", "Predictiveness"], rows)
+    return Section(
+        [Block(sentences, svg=drawn(scores), table=table)],
+        f"The {analysis.units} were split into {len(analysis.held_out.models)} folds. Each was "
+        "predicted by a model fitted and tuned on the others alone. Predictiveness is the share "
+        "of a constant risk's deviance that a model removes. Bars span two standard errors each "
+        "way. The linear model has a slope for each number or date and an offset for each level, "
+        "lightly shrunk.",
+        [finding, *([_spread(analysis)] if ahead[CONSTANT] else [])],
+        cautions,
+    )
+
+
+def _spread(analysis: Analysis) -> str:
+    risk = analysis.model.predict(analysis.X)
+    order = np.argsort(risk)
+    risk, sizes = risk[order], analysis.tests.sizes[order]
+    specimens, positives = np.r_[0, np.cumsum(sizes)], np.r_[0, np.cumsum(risk * sizes)]
+    fifth = specimens[-1] / 5
+    low, below_top = np.interp([fifth, 4 * fifth], specimens, positives)
+    return (
+        f"Predicted risk averages {percent((positives[-1] - below_top) / fifth)} in the fifth of "
+        f"specimens at highest risk, and {percent(low / fifth)} in the fifth at lowest risk."
+    )
+
+
+def importance(analysis: Analysis) -> Section:
+    frame = analysis.importance
+    clear, unclear = (list(frame["covariate"][frame["clear"] == flag]) for flag in (True, False))
+    if not clear:
+        finding = "No single covariate clearly improves the predictions once the others are known."
+    elif len(clear) == 1:
+        finding = f"Of the covariates, only {clear[0]} clearly improves the predictions."
+    else:
+        finding = (
+            f"The covariates that clearly improve the predictions are {listed(clear, 10)}, "
+            "in that order."
+        )
+    if analysis.X.shape[1] == 1:
+        helps = "clearly improves" if clear else "does not clearly improve"
+        finding = f"The one covariate, {frame['covariate'][0]}, {helps} the predictions."
+    sentences = [finding]
+    if unclear and analysis.X.shape[1] > 1:
+        if clear:
+            sentences.append(f"For {listed(unclear, 10)}, the gain is within chance.")
+        sentences.append(
+            "A low score does not prove that a covariate is irrelevant: its effect may be too small "
+            "for these data, or another covariate may carry the same information."
+        )
+    if (total := analysis.X.shape[1]) > len(frame):
+        sentences.append(
+            f"Of {total:,} covariates, only the {len(frame)} that move the predictions most were "
+            "tried, and the bar for a clear gain was raised to allow for that choice."
+        )
+    rows = [
+        [
+            row["covariate"],
+            f"{fixed(100 * row['importance'], 2)}%",
+            f"{fixed(100 * row['std_error'], 2)}%",
+            fixed(row["scaled"], 0),
+        ]
+        for row in frame.to_dict("records")
+    ]
+    table = Table(["", "Predictiveness lost", "Standard error", "Scaled 0\N{EN DASH}100"], rows)
+    return Section(
+        [Block(sentences, svg=drawn(frame), table=table)],
+        "The model was refitted without each covariate in turn, and scored on the same held-out "
+        "folds. Lines span two standard errors each way.",
+        [finding],
+    )
+
+
+def tuning(analysis: Analysis) -> Section:
+    results: pd.DataFrame | None = getattr(analysis.model, "cv_results_", None)
+    if results is None or not results["selected"].any():
+        return note("The model's settings were fixed, not tuned by cross-validation.")
+    chosen = results[results["selected"]]
+    used = [
+        f"{counted(rounds, 'round')} of {learner}"
+        for learner, rounds in zip(chosen["learner"], chosen["rounds"], strict=True)
+        if rounds
+    ]
+    sentences = [
+        f"Cross-validation chose {listed(used, 6)}."
+        if used
+        else "No round of boosting improved the held-out fit, so the model is a constant risk.",
+        "Each round adds a small correction to the model. A curve that turns down shows where "
+        "further rounds would fit noise.",
+    ]
+    start = results["log_likelihood"].iloc[int(results["rounds"].argmin())]
+    gain = chosen["log_likelihood"].max() - start
+    return Section(
+        [Block(sentences, svg=drawn(results))],
+        f"The gain of {number(gain)} over round 0 is a little optimistic, since these folds chose "
+        "the settings."
+        if used
+        else "",
+    )

@@ -1,0 +1,59 @@
+"""Numbers and values as a reader would write them."""
+
+import datetime
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from poolboost.data.tables.text import as_text
+
+_COMMON_YEAR = datetime.date(2001, 1, 1)
+
+
+def number(value: float, digits: int = 3, *, signed: bool = False) -> str:
+    """A number to about this many significant digits, with a true minus sign."""
+    if np.isnan(value):
+        return ""
+    sign = "+" if signed else ""
+    if value == 0:
+        return "0"
+    if not 1e-5 <= abs(value) < 1e9:
+        text = f"{value:{sign}.{digits - 1}e}".replace("inf", "∞")
+    else:
+        rounded = float(f"{value:.{digits - 1}e}")
+        decimals = max(digits - 1 - int(np.floor(np.log10(abs(rounded)))), 0)
+        text = f"{value:{sign},.{decimals}f}"
+    return text.replace("-", "\N{MINUS SIGN}")
+
+
+def fixed(value: float, decimals: int = 1, *, signed: bool = False) -> str:
+    if np.isnan(value):
+        return ""
+    return f"{value:{'+' if signed else ''}z,.{decimals}f}".replace("-", "\N{MINUS SIGN}")
+
+
+def percent(share: float, digits: int = 2) -> str:
+    if 0 < share < 1e-6:
+        return "under 0.0001%"
+    if 0.99 < share < 1:
+        return f"{min(100 * share, 99.9):.1f}%"
+    return f"{number(100 * share, digits)}%"
+
+
+def p_value(value: float) -> str:
+    return "< 0.001" if value < 0.001 else number(value, 2)
+
+
+def day_of_year(day: int) -> str:
+    date = _COMMON_YEAR + datetime.timedelta(int(day) - 1)
+    return f"{date.day} {date:%B}"
+
+
+def value_text(value: Any) -> str:
+    """A covariate's value or level."""
+    if pd.isna(value):
+        return "(blank)"
+    if isinstance(value, bool | np.bool_):
+        return "true" if value else "false"
+    return f"{value:.10g}" if isinstance(value, float) else as_text(value)
