@@ -33,7 +33,7 @@ def command(model_path: Path, data: Path, out: Path, source: TableSource) -> Non
     MODEL is the model.json that fit or glm wrote. DATA needs that model's covariates, under the
     same names and in any order, and no tests.
     """
-    from poolboost.data.tables.text import counted
+    from poolboost.data.tables.text import counted, fold
     from poolboost.models.model_file import load, model_id
 
     if model_path.is_dir():
@@ -50,8 +50,12 @@ def command(model_path: Path, data: Path, out: Path, source: TableSource) -> Non
     table = rows.per_input_row(**columns, model=identity, **approximate)
     write_atomically({out: csv_text(table)}, inputs=[model_path, data])
 
-    facts = [("Model", f"{model_path} ({identity}); its covariates were matched by name")]
-    if not model.exact_:
-        facts.append(("", "fitted by an approximate likelihood (belief propagation)"))
-    print_facts([*facts, *rows.summary()], err=True)
+    facts = [("Model", f"{model_path} ({identity})"), *rows.summary()]
+    headers = [fold(header) for header in rows.table.headers]
+    places = [headers.index(name) for name in map(fold, rows.X) if name in headers]
+    if moved := sum(a != b for a, b in zip(places, sorted(places), strict=True)):
+        facts.append(
+            ("Note", f"{moved} columns are in another order than in the model: matched by name.")
+        )
+    print_facts(facts, err=True)
     note(f"Wrote {out}: {counted(int(table['risk'].count()), 'risk')}")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from poolboost.arrays import Floats
+from poolboost.arrays import Floats, Ints
 
 MIN_ROWS = 5
 """No level, leaf or end of a curve rests on fewer rows."""
@@ -12,7 +12,9 @@ def rounded_range(low: float, high: float) -> tuple[float, float]:
     """The range widened to round numbers, since each extreme is one person's value."""
     if low == high:
         return low, high
-    unit = 10.0 ** np.floor(np.log10((high - low) / 5))
+    fifth = (high - low) / 5
+    power = 10.0 ** np.floor(np.log10(fifth))
+    unit = power * (5 if fifth >= 5 * power else 2 if fifth >= 2 * power else 1)
     ends = _tidy(np.array([np.floor(low / unit), np.ceil(high / unit)]) * unit)
     return min(float(ends[0]), low), max(float(ends[1]), high)
 
@@ -36,9 +38,48 @@ def rounded_quantiles(values: Floats, count: int) -> Floats:
     knots = np.unique(ordered[ranks])
     if len(knots) == 1:
         return knots
+    return np.unique(_rounded(knots, _nearest_gaps(knots)))
+
+
+def rounded_medians(bins: Ints, distinct: Floats, repeats: Ints) -> Floats:
+    """A knot for each bin of rising values: its median, rounded unless many rows share it.
+
+    A mean would follow one extreme value, and give it away.
+    """
+    counts = np.bincount(bins, repeats)
+    if len(counts) < 2:
+        return np.zeros(len(counts))
+    middle = np.searchsorted(np.cumsum(repeats), np.cumsum(counts) - counts / 2)
+    knots = distinct[middle]
+    rounded = np.where(repeats[middle] >= MIN_ROWS, knots, _rounded(knots, _nearest_gaps(knots)))
+    return rounded if (np.diff(rounded) > 0).all() else knots
+
+
+def rounded_thresholds(thresholds: Floats, values: Floats) -> Floats:
+    """Round numbers that part the values just as the thresholds do.
+
+    A threshold halfway between two people's values would give away either, given the other.
+    """
+    ordered = np.sort(values)
+    n_known = np.searchsorted(ordered, np.inf)
+    above = np.searchsorted(ordered, thresholds, "right")
+    inside = (above > 0) & (above < n_known)
+    low, high = ordered[above[inside] - 1], ordered[above[inside]]
+    middle = _rounded((low + high) / 2, high - low)
+    rounded = thresholds.copy()
+    rounded[inside] = np.where((low <= middle) & (middle < high), middle, thresholds[inside])
+    return rounded
+
+
+def _nearest_gaps(knots: Floats) -> Floats:
     gaps = np.diff(knots)
-    unit = 10.0 ** np.floor(np.log10(np.minimum(np.r_[gaps[0], gaps], np.r_[gaps, gaps[-1]]) / 2))
-    return np.unique(_tidy(np.round(knots / unit) * unit))
+    return np.minimum(np.r_[gaps[0], gaps], np.r_[gaps, gaps[-1]])
+
+
+def _rounded(values: Floats, gaps: Floats) -> Floats:
+    """Each value with as few digits as move it by at most a quarter of its gap."""
+    unit = 10.0 ** np.floor(np.log10(np.maximum(gaps / 2, np.finfo(np.float64).tiny)))
+    return _tidy(np.round(values / unit) * unit)
 
 
 def _tidy(values: Floats) -> Floats:

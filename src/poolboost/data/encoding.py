@@ -20,6 +20,7 @@ from poolboost.errors import DataWarning, InputError
 KINDS = ("number", "category", "boolean", "date")
 # Squares and sums of covariates must stay finite.
 _LARGEST = 1e100
+_LAST_DAY = 1e15
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,8 @@ class Covariate:
     """What training showed of one covariate, with nothing that belongs to one person.
 
     ``levels`` are the common values of a category. If ``has_other``, one more code stands for
-    all the rest. A date's ``low`` and ``high`` count days from 1970.
+    all the rest. A date's ``low`` and ``high`` count days from 1970. A covariate is ``ignored``,
+    and always encoded as blank, if so few rows had a value that any summary would show them.
     """
 
     name: str
@@ -52,6 +54,7 @@ class Covariate:
     high: float = 1.0
     levels: tuple[str, ...] = ()
     has_other: bool = False
+    ignored: bool = False
 
     @property
     def features(self) -> list[Feature]:
@@ -109,15 +112,21 @@ class CovariateEncoder:
         columns = self._match(frame, has_names(X), said)
         plain = list(frame.columns) == list(self.kinds) and set(self.kinds.values()) == {"number"}
         plain = plain and bool((frame.dtypes == np.float64).all())
+        plain = plain and not any(covariate.ignored for covariate in self.covariates)
         shape = (len(frame), len(self.features))
         matrix = frame.to_numpy() if plain else np.empty(shape, order="F")
         position = 0
         for covariate, column in zip(self.covariates, columns, strict=True):
+            if covariate.ignored:
+                matrix[:, position : position + len(covariate.features)] = np.nan
+                position += len(covariate.features)
+                continue
             values = as_kind(column, covariate.kind)
             if covariate.kind == "category":
                 encoded = [_codes(covariate, values, said)]
             else:
-                encoded = [_numbers(covariate.name, values)]
+                encoded = [_numbers(values)]
+                _checked_extremes(values, encoded[0])
             if covariate.kind == "date":
                 encoded.append(_time_of_year(encoded[0]))
             if notes:
@@ -160,24 +169,32 @@ class CovariateEncoder:
                 each.number("high"),
                 tuple(each.texts("levels")),
                 each.flag("has_other"),
+                each.flag("ignored"),
             )
             for each in fields.records("covariates")
         )
         fields.require(len({each.name for each in covariates}) == len(covariates), "covariates")
+        fields.require(all(each.low <= each.high for each in covariates), "low")
+        dates = [each for each in covariates if each.kind == "date"]
+        fields.require(all(max(-each.low, each.high) < _LAST_DAY for each in dates), "high")
         return cls(covariates, fields.flag("by_name"))
 
 
 def _describe(name: str, kind: str, values: "pd.Series") -> Covariate:
     if kind == "category":
         return _describe_category(name, values)
-    numbers = _numbers(name, values)
-    low, high = _extremes(numbers)
-    n_known = len(numbers) - int(np.isnan(numbers).sum())
-    if kind == "boolean":
-        low, high = 0.0, 1.0
-    elif n_known == 0 or (low == high and n_known < MIN_ROWS):
-        low, high = 0.0, 0.0
-    return Covariate(name, kind, n_known < len(numbers), *rounded_range(low, high))
+    numbers = np.ascontiguousarray(_numbers(values))
+    extremes = _checked_extremes(values, numbers)
+    n_known = len(numbers) - np.count_nonzero(np.isnan(numbers))
+    if n_known < MIN_ROWS:
+        return _ignored(name, kind, f"{quoted(name)} has a value in fewer than {MIN_ROWS} rows")
+    low, high = (0.0, 1.0) if kind == "boolean" else rounded_range(*extremes)
+    return Covariate(name, kind, bool(n_known < len(numbers)), low, high)
+
+
+def _ignored(name: str, kind: str, reason: str) -> Covariate:
+    warnings.warn(f"{reason}, so the model ignores that covariate.", DataWarning, stacklevel=2)
+    return Covariate(name, kind, has_blanks=True, ignored=True)
 
 
 def _describe_category(name: str, values: "pd.Series") -> Covariate:
@@ -195,14 +212,10 @@ def _describe_category(name: str, values: "pd.Series") -> Covariate:
             "combine some of its values."
         )
     levels = tuple(spelling[key] for key, count in counts.items() if count >= MIN_ROWS)
+    if not levels:
+        reason = f"No value of {quoted(name)} is shared by {MIN_ROWS} rows, as with an identifier"
+        return _ignored(name, "category", reason)
     has_other = len(levels) < len(counts)
-    if has_other and not levels:
-        warnings.warn(
-            f"No value of {quoted(name)} is shared by {MIN_ROWS} rows, so the model ignores its "
-            "values. Leave it out if it is an identifier.",
-            DataWarning,
-            stacklevel=2,
-        )
     return Covariate(name, "category", counts.total() < len(values), 0.0, 1.0, levels, has_other)
 
 
@@ -234,25 +247,24 @@ def _codes(covariate: Covariate, values: "pd.Series", said: list[str]) -> Floats
     return np.asarray(table[codes])
 
 
-def _numbers(name: str, values: "pd.Series") -> Floats:
+def _numbers(values: "pd.Series") -> Floats:
     if values.dtype.kind == "M":
         days = values.to_numpy().astype("datetime64[D]")
         return np.where(np.isnat(days), np.nan, days.astype(np.float64))
     plain = values.dtype == np.float64
-    numbers = values.to_numpy() if plain else values.to_numpy(np.float64, na_value=np.nan)
-    low, high = _extremes(numbers)
+    return values.to_numpy() if plain else values.to_numpy(np.float64, na_value=np.nan)
+
+
+def _checked_extremes(values: "pd.Series", numbers: Floats) -> tuple[float, float]:
+    low = float(np.fmin.reduce(numbers, initial=np.inf))
+    high = float(np.fmax.reduce(numbers, initial=-np.inf))
     if low < -_LARGEST or high > _LARGEST:
         position = int(np.argmax(np.abs(numbers) > _LARGEST))
         raise InputError(
-            f"Column {quoted(name)} holds {numbers[position]:g} in the row labelled "
+            f"Column {quoted(values.name)} holds {numbers[position]:g} in the row labelled "
             f"{values.index[position]}, which is too large. Correct it, or make it blank."
         )
-    return numbers
-
-
-def _extremes(numbers: Floats) -> tuple[float, float]:
-    low = np.fmin.reduce(numbers, initial=np.inf)
-    return float(low), float(np.fmax.reduce(numbers, initial=-np.inf))
+    return low, high
 
 
 def _time_of_year(days: Floats) -> Floats:

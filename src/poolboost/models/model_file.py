@@ -3,13 +3,14 @@
 import hashlib
 import json
 import os
+import warnings
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Protocol
 
 from poolboost import __version__
 from poolboost.data.fields import Fields
-from poolboost.errors import ModelFileError
+from poolboost.errors import ApproximationWarning, ModelFileError
 from poolboost.files import FilePath, write_atomically
 
 FORMAT = "poolboost-model"
@@ -77,12 +78,13 @@ def load(path: FilePath) -> Any:
     --------
     >>> import tempfile
     >>> import poolboost as pb
-    >>> tests = pb.PooledTests([[0, 1], [2, 3]], [1, 0], sensitivity=1, specificity=1)
-    >>> model = pb.PoolBoost(pb.Linear(), max_rounds=0, cv=None).fit([[1], [2], [3], [4]], tests)
+    >>> tests = pb.PooledTests([[0, 1, 2], [3, 4, 5]], [1, 0], sensitivity=1, specificity=1)
+    >>> X = [[1], [2], [3], [4], [5], [6]]
+    >>> model = pb.PoolBoost(pb.Linear(), max_rounds=0, cv=None).fit(X, tests)
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     model.save(f"{folder}/model.json")
     ...     pb.load(f"{folder}/model.json").predict([[2]]).round(3)
-    array([0.293])
+    array([0.206])
     """
     name = os.fspath(path)
     envelope = _read_envelope(name)
@@ -101,13 +103,20 @@ def load(path: FilePath) -> Any:
         raise ModelFileError(f"{name} was edited or damaged: {error}. {_REMEDY}") from None
     try:
         module, class_name = _CLASSES[envelope.text("kind", _CLASSES)]
-        return getattr(import_module(module), class_name).from_dict(content)
+        model = getattr(import_module(module), class_name).from_dict(content)
     except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
         raise ModelFileError(
             f"{name} is not a {kind!s:.20} model that poolboost {__version__} can use: "
             f"{str(error).rstrip('.')}. Upgrade poolboost if a newer release wrote it, or fit "
             "the model again."
         ) from error
+    if not model.exact_:
+        warnings.warn(
+            f"{name} was fitted by an approximate likelihood (belief propagation).",
+            ApproximationWarning,
+            stacklevel=2,
+        )
+    return model
 
 
 def _read_envelope(name: str) -> Fields:

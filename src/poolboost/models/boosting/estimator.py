@@ -130,6 +130,7 @@ class PoolBoost(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         )
         if not can_learn(design, tests):
             schedule = replace(schedule, max_rounds=0)
+        vars(self).pop("encoder_", None)  # A fit that fails must not pass for the earlier one.
         self.cv_results_: pd.DataFrame | None = None
         self.steps_: list[float] | None = None
         with one_blas_thread():
@@ -139,6 +140,9 @@ class PoolBoost(RegressorMixin, BaseEstimator):  # type: ignore[misc]
                 self._fit_default(design, tests, schedule.max_rounds)
         self.encoder_, self.exact_ = encoder, tests.exact
         return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "encoder_")
 
     def _fit_learners(
         self, design: Design, tests: PooledTests, learners: list[Any], schedule: tuning.Schedule
@@ -296,6 +300,8 @@ class PoolBoost(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         model.cv_results_ = None
         if not fields.is_null("cv_results"):
             model.cv_results_ = tuning.read_results(fields.record("cv_results"))
+        model._schedule()  # Both raise for settings that no fit could have had.
+        monotone_by_name(model.monotone, model.encoder_)
         return model
 
 

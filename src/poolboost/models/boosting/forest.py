@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from poolboost.arrays import Bools, Floats, Ints
+from poolboost.data.disclosure import rounded_thresholds
 from poolboost.data.encoding import Feature
 from poolboost.data.fields import Fields
 from poolboost.likelihood.compiling import kernel
@@ -16,6 +17,8 @@ from poolboost.likelihood.compiling import kernel
 LEAF = -1
 _ROWS_A_CHUNK = 1 << 14
 _ROWS_A_BLOCK = 128
+# LightGBM parts zero from other numbers at 1e-35, which is nobody's value.
+_BESIDE_ZERO = 1e-34
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,6 +121,15 @@ class Forest:
             np.concatenate(tables),
             self.value.copy(),
         )
+
+    def with_round_thresholds(self, matrix: Floats) -> Self:
+        """The same trees for the rows of ``matrix``, with no threshold that shows their values."""
+        value = self.value.copy()
+        for feature in self.features:
+            nodes = (self.feature == feature) & (np.abs(value) > _BESIDE_ZERO)
+            if nodes.any():
+                value[nodes] = rounded_thresholds(value[nodes], matrix[:, feature])
+        return replace(self, value=value)
 
     def scaled(self, factor: float) -> Self:
         return replace(self, value=np.where(self.feature == LEAF, factor, 1.0) * self.value)

@@ -122,7 +122,9 @@ def _knots(feature: Feature, column: Floats, straight: bool) -> Floats | None:
     if feature.kind == "category":
         return None
     if straight and feature.kind == "number":
-        return np.unique([feature.low, feature.high])
+        # A slope that rested on a few rows would show their results.
+        varies = len(rounded_quantiles(column, 2)) > 1
+        return np.array([feature.low, feature.high][: 1 + varies])
     # Quantiles resolve the crowded parts of the range, and even spacing the tails.
     ordered = np.sort(column)
     quantiles = rounded_quantiles(ordered, _KNOTS_OF_EACH_SORT)

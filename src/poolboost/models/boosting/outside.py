@@ -10,6 +10,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from poolboost.arrays import Floats
+from poolboost.data.encoding import Feature
 from poolboost.errors import InputError
 from poolboost.models.boosting.design import Design, Sample
 from poolboost.models.boosting.terms import Term
@@ -26,23 +27,31 @@ def needs_pickle(regressor: Any) -> InputError:
 class Expansion:
     """Columns that any regressor accepts: one a level, and the mean and a flag for a blank."""
 
-    n_levels: list[int | None]
-    means: list[float]
+    features: Sequence[Feature]
+    means: list[Floats]
     flagged: list[int]
 
     @classmethod
     def of(cls, design: Design) -> Self:
-        blank = np.isnan(design.matrix)
-        means = np.nansum(design.matrix, axis=0) / np.maximum((~blank).sum(axis=0), 1)
-        n_levels = [f.n_levels if f.kind == "category" else None for f in design.features]
-        return cls(n_levels, means.tolist(), np.flatnonzero(blank.any(axis=0)).tolist())
+        means = []
+        for feature, column in zip(design.features, design.matrix.T, strict=True):
+            known = _columns(feature, column[~np.isnan(column)])
+            means.append(known.sum(axis=0) / max(len(known), 1))
+        flagged = np.flatnonzero(np.isnan(design.matrix).any(axis=0))
+        return cls(design.features, means, flagged.tolist())
 
     def apply(self, matrix: Floats) -> Floats:
         columns = [
-            np.nan_to_num(column, nan=mean) if count is None else column[:, None] == range(count)
-            for column, count, mean in zip(matrix.T, self.n_levels, self.means, strict=True)
+            np.where(np.isnan(column)[:, None], mean, _columns(feature, column))
+            for feature, column, mean in zip(self.features, matrix.T, self.means, strict=True)
         ]
-        return np.column_stack([*columns, np.isnan(matrix[:, self.flagged])]).astype(np.float64)
+        return np.hstack([*columns, np.isnan(matrix[:, self.flagged])], dtype=np.float64)
+
+
+def _columns(feature: Feature, column: Floats) -> Floats:
+    if feature.kind == "category":
+        return np.asarray(column[:, None] == np.arange(feature.n_levels))
+    return np.clip(column, feature.low, feature.high)[:, None]
 
 
 @dataclass(frozen=True, eq=False)

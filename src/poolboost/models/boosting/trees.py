@@ -85,6 +85,7 @@ class TreeFitter:
         options: Mapping[str, Any] | None = None,
     ) -> None:
         training, held_out = sample.shared.once("bins", lambda: _binned(sample))
+        self._matrix = sample.design.matrix
         self._newton = newton
         self._min_rows = min(min_leaf, MIN_ROWS)
         self._sizes = None if sample.sizes is None else sample.sizes.astype(np.float32)
@@ -154,7 +155,8 @@ class TreeFitter:
         return self._held_out_sum.change(self._booster.eval_valid)
 
     def terms(self, steps: Sequence[float]) -> list[Term]:
-        return [Forest.from_lightgbm(self._booster, steps, self._min_rows)]
+        forest = Forest.from_lightgbm(self._booster, steps, self._min_rows)
+        return [forest.with_round_thresholds(self._matrix)]
 
 
 class _RunningSum:

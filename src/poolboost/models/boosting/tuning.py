@@ -157,6 +157,7 @@ def results_to_dict(results: pd.DataFrame) -> dict[str, Any]:
 def read_results(fields: Fields) -> pd.DataFrame:
     learners = fields.texts("learner")
     count = len(learners)
+    fields.require(len(fields.integers("selected")) == 1, "selected")
     return pd.DataFrame(
         {
             "learner": learners,

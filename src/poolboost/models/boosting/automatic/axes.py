@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from poolboost.arrays import Floats, Ints
-from poolboost.data.disclosure import MIN_ROWS
+from poolboost.data.disclosure import MIN_ROWS, rounded_medians
 
 CURVE_BINS = 255
 SURFACE_BINS = 64
 SCREEN_BINS = 16
-# A knot is the mean of its bin, and so is nobody's own value.
 ROWS_A_BIN = 10
 # A category enters interactions by its commonest levels, and one bin for the rest.
 SURFACE_LEVELS = 16
@@ -22,7 +21,7 @@ Codes = NDArray[np.uint16]
 
 @dataclass(frozen=True)
 class Axis:
-    """``codes`` has each row's bin, ``shares`` each bin's share of rows, and ``knots`` its mean.
+    """``codes`` has each row's bin, ``shares`` each bin's share of rows, and ``knots`` its middle.
 
     A category has no knots; ``level_bins`` gives the bin of each of its levels, then of blanks.
     """
@@ -81,7 +80,7 @@ def cut(values: Floats, kind: str, n_levels: int) -> Axis:
         distinct, repeats = np.unique(values[~blank], return_counts=True)
         most = int(np.clip(repeats.sum() // ROWS_A_BIN, 2, CURVE_BINS))
         bins = _merge_small(_by_rank(repeats / max(repeats.sum(), 1), most), repeats)
-        knots = _means(bins, distinct, repeats.astype(np.float64))
+        knots = rounded_medians(bins, distinct, repeats)
         count = len(knots)
         lowest = distinct[np.flatnonzero(np.diff(bins)) + 1]
         codes = np.searchsorted(lowest, values, side="right").astype(np.uint16)
