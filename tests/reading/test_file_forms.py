@@ -133,7 +133,7 @@ def test_rows_are_numbered_as_a_spreadsheet_shows_them(save, tmp_path):
         ('pool,result,x / 1,1,"a / 2,0,b / 3,0,c', "row 2: a quotation mark"),
         ('pool,result,x / 1,1,a / 1,1," / 2,0," / 3,0,c', "row 3: a quotation mark"),
         ('pool,result,x / 1,1,"a' + " / 2,0,b" * 30_000, "never closed"),
-        ("pool,result / 1.23457E+11,0 / 1.23457E+11,0", "spreadsheet has rounded"),
+        ("pool,result / 1.23457E+11,0 / 1.23457E+11,0", "rounded as a number"),
         (b"\x89PNG\r\n\x1a\n\0\0\0", "not a table"),
         (b"\xd0\xcf\x11\xe0\0\0", "old xls"),
         (b"PK\x03\x04 cut short", "damaged"),

@@ -47,6 +47,7 @@ def pooled_tests(
             f"{batches[0].table.name} holds no test results in "
             f"{listed([quoted(batch.name) for batch in batches])}. Check the column names."
         )
+    notes += [f"Column {quoted(batch.name)} holds no results." for batch in batches if not batch]
     rows = np.concatenate([batch.row for batch in batches])
     tested = np.zeros(len(table), dtype=bool)
     tested[rows] = True
@@ -54,7 +55,7 @@ def pooled_tests(
         table[layout.size].refuse_rows(
             tested & np.isnan(sizes), "gives no size to a row that was tested. Fill it in."
         )
-        _note_sizes_of_whole_pools(batches, sizes, notes)
+        _check_sizes_of_whole_pools(batches, sizes, notes)
     clusters = None
     if layout.cluster is not None:
         column = find(table, layout.cluster)
@@ -95,12 +96,18 @@ def _stages(batches: Sequence[Batch]) -> Ints | None:
     return np.concatenate(stated) if len(stated) == len(batches) else None
 
 
-def _note_sizes_of_whole_pools(batches: Sequence[Batch], sizes: Floats, notes: list[str]) -> None:
+def _check_sizes_of_whole_pools(batches: Sequence[Batch], sizes: Floats, notes: list[str]) -> None:
+    """A pool's size written beside each member would be counted once for each of them."""
     for batch in batches:
         n_rows = tally(batch.test, batch.test >= 0, len(batch))[batch.test]
-        if n_rows.max(initial=0) > 1 and (sizes[batch.row] == n_rows).all():
-            notes.append(
+        pooled = n_rows[n_rows > 1]
+        if len(pooled) and (sizes[batch.row] == n_rows).all():
+            advice = (
                 "Each row's size equals the number of rows in its pool. If that column is the "
                 "size of the pool, leave out --size, which counts the specimens in one row."
             )
+            # Five tubes of five in every pool is a design; the same for several sizes is not.
+            if pooled.min() < pooled.max():
+                raise InputError(advice)
+            notes.append(advice)
             return

@@ -117,6 +117,12 @@ def _kind(found: Column, *, strays_are_errors: bool, remedy: str) -> str:
         return "date" if read.is_number[used].all() and _dates_as_numbers(found) else "number"
     if not _seasons(cells, used) and prevails(dates.readings(cells).is_date):
         return "date"
+    if strays_are_errors and prevails(matches(cells.folded, dates.LOOKALIKE)):
+        found.refuse(
+            used & ~dates.readings(cells).is_date,
+            "is not a date that can be read. Write the day, month and year, as in 2024-05-31, or "
+            f"add --categorical {_as_argument(found.name)}.",
+        )
     if strays_are_errors and used.sum() > _MANY_VALUES:
         with_unit = matches(cells.folded, r"-?[$€£¥] ?-?\d[\d., ]*|-?\d[\d., ]*[^\d.,]{1,10}")
         units = pc.replace_substring_regex(cells.folded.filter(used), r"[-\d., ]", "")
@@ -163,6 +169,7 @@ def _booleans(found: Column) -> "pd.Series":
 
 def categories(found: Column, *, limited: bool = False) -> "pd.Categorical[str]":
     """Text labels, sorted, each in its commonest spelling."""
+    found.refuse_dittos()
     cells = found.cells
     used = (found.counts > 0) & ~cells.blank
     if among(cells.folded, ["+"]).any() or (not used.any() and limited):

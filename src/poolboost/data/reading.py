@@ -7,7 +7,6 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from poolboost.arrays import Bools
 from poolboost.data import assembly
 from poolboost.data.columns import find, has_column, header_names, typed
 from poolboost.data.dataset import Covariates, Dataset
@@ -16,10 +15,10 @@ from poolboost.data.designs.cuts import refuse_cut_pools
 from poolboost.data.designs.from_columns import column_batches
 from poolboost.data.layout import Accuracy, Layout, Pool, Source, TableOptions
 from poolboost.data.pooled_tests import PooledTests
-from poolboost.data.selection import describe_where, refuse_repeated_ids, selected_rows
+from poolboost.data.selection import conditions_met, refuse_repeated_ids, selected_rows
 from poolboost.data.tables.sources import open_table
 from poolboost.data.tables.table import Column, Table
-from poolboost.data.tables.text import as_text, counted, fold, quoted
+from poolboost.data.tables.text import as_text, fold, quoted
 from poolboost.errors import DataWarning, InputError
 
 Names: TypeAlias = str | Iterable[str]
@@ -166,14 +165,13 @@ def read_dataset(
         for name, values in layout.where.items()
         if has_column(whole, name) or not (listing and has_column(listing.table, name))
     }
-    selected = _select(whole, where, notes)
-    refuse_cut_pools(whole, selected, layout)
+    selected = selected_rows(whole, where, notes)
+    refuse_cut_pools(whole, conditions_met(whole, where), layout)
     table, sizes = assembly.without_fillers(whole.take(selected), layout, notes)
     if layout.id is not None:
         refuse_repeated_ids(table[layout.id])
-    batches = column_batches(table, layout, notes)
-    if listing is not None:
-        batches.append(from_table.table_batch(listing, table, selected, layout, notes))
+    listed = [from_table.table_batch(listing, table, selected, layout, notes)] if listing else []
+    batches = [*column_batches(table, layout, listed, notes), *listed]
     tests = assembly.pooled_tests(batches, table, sizes, layout, notes)
     return Dataset(
         X=_frame(table, dict.fromkeys(covariates)),
@@ -212,7 +210,7 @@ def read_covariates(
     )
     whole = open_table(source, header_names([*options.named_columns, *kinds]), options)
     notes = list(whole.notes)
-    table = whole.take(_select(whole, options.where, notes))
+    table = whole.take(selected_rows(whole, options.where, notes))
     if id is not None:
         refuse_repeated_ids(table[id])
     return Covariates(
@@ -292,14 +290,6 @@ def _refuse_results_as_covariates(table: Table, layout: Layout, covariates: Sequ
                 f"{quoted(name)} holds test results, so as a covariate it would give the outcome "
                 "away. Leave it out of the covariates."
             )
-
-
-def _select(table: Table, where: Mapping[str, Sequence[str]], notes: list[str]) -> Bools:
-    selected = selected_rows(table, where)
-    if not selected.all():
-        left_out = counted(len(table) - int(selected.sum()), "row")
-        notes.append(f"Left out {left_out} without {describe_where(where)}.")
-    return selected
 
 
 def _frame(table: Table, kinds: Mapping[str, str | None]) -> pd.DataFrame:

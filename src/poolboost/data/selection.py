@@ -10,34 +10,46 @@ from poolboost.data.columns import find
 from poolboost.data.tables.cells import among
 from poolboost.data.tables.numbers import numbers
 from poolboost.data.tables.table import Column, Table
-from poolboost.data.tables.text import BLANKS, DASH, label_key, listed, quoted, suggestion
+from poolboost.data.tables.text import BLANKS, DASH, counted, label_key, listed, quoted, suggestion
 from poolboost.errors import InputError
 
 
-def selected_rows(table: Table, where: Mapping[str, Sequence[str]]) -> Bools:
-    """The rows that hold one of the wanted values in each of the named columns."""
-    selected = np.ones(len(table), dtype=bool)
-    for name, values in where.items():
-        column = find(table, name)
-        cells = column.cells
-        wanted = np.zeros(cells.n_distinct, dtype=bool)
-        for value in values:
-            key = label_key(value)
-            same = cells.blank if key in BLANKS and key != DASH else among(cells.keys, [key])
-            if not column.counts[same].any():
-                raise InputError(
-                    f"No row of {table.name} has {quoted(value)} in column {quoted(name)}. "
-                    + suggestion(value, cells.texts[:5000].to_pylist(), "values")
-                )
-            wanted |= same
-        selected &= wanted[column.codes]
+def conditions_met(table: Table, where: Mapping[str, Sequence[str]]) -> list[Bools]:
+    """For each named column, the rows that hold one of the wanted values."""
+    return [_holds(find(table, name), values) for name, values in where.items()]
+
+
+def _holds(column: Column, values: Sequence[str]) -> Bools:
+    cells = column.cells
+    wanted = np.zeros(cells.n_distinct, dtype=bool)
+    for value in values:
+        key = label_key(value)
+        same = cells.blank if key in BLANKS and key != DASH else among(cells.keys, [key])
+        if not column.counts[same].any():
+            raise InputError(
+                f"No row of {column.table.name} has {quoted(value)} in column "
+                f"{quoted(column.name)}. "
+                + suggestion(value, cells.texts[:5000].to_pylist(), "values")
+            )
+        wanted |= same
+    return wanted[column.codes]
+
+
+def selected_rows(table: Table, where: Mapping[str, Sequence[str]], notes: list[str]) -> Bools:
+    """The rows that meet every condition. The others are counted in a note."""
+    if not where:
+        return np.ones(len(table), dtype=bool)
+    selected: Bools = np.all(conditions_met(table, where), axis=0)
     if not selected.any():
         raise InputError(f"No row of {table.name} meets every --where. Leave one out.")
+    if not selected.all():
+        wanted = listed([f"{name}={' or '.join(values)}" for name, values in where.items()], 10)
+        note = f"Left out {counted((~selected).sum(), 'row')} without {wanted}"
+        for column in (find(table, name) for name in where):
+            if n_blank := (column.cells.blank[column.codes] & ~selected).sum():
+                note += f", {n_blank:,} of them with nothing in {quoted(column.name)}"
+        notes.append(f"{note} ({table.name}).")
     return selected
-
-
-def describe_where(where: Mapping[str, Sequence[str]]) -> str:
-    return listed([f"{name}={' or '.join(values)}" for name, values in where.items()], 10)
 
 
 def refuse_repeated_ids(ids: Column) -> None:

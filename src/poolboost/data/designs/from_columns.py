@@ -84,25 +84,39 @@ def read_stages(table: Table, layout: Layout, *, strict: bool = True) -> list[St
     ]
 
 
-def column_batches(table: Table, layout: Layout, notes: list[str]) -> list[Batch]:
-    """The tests of ``--pool`` and ``--result``."""
+def column_batches(
+    table: Table, layout: Layout, listed: Sequence[Batch], notes: list[str]
+) -> list[Batch]:
+    """The tests of ``--pool`` and ``--result``, which may follow up those ``listed`` elsewhere."""
     stages = read_stages(table, layout)
     pools = [stage for stage in stages if stage.keys]
     pools.sort(key=lambda stage: -np.count_nonzero(stage.test >= 0) / max(stage.count, 1))
     settled: list[Stage] = []
     for stage in [*pools, *stages[len(pools) :]]:
-        _decide_dashes(stage, settled, layout)
+        _decide_dashes(stage, settled, listed, layout)
         _settle(stage, notes)
         _note_filled_in_negatives(stage, settled, notes)
         settled.append(stage)
     if pools:
-        in_pool = np.logical_or.reduce([stage.test >= 0 for stage in pools])
-        alone = [stage.marks != BLANK for stage in stages if not stage.keys]
-        in_test = np.logical_or.reduce([in_pool, *alone])
+        in_pool, in_test = _in_pool_and_in_test(stages)
         for stage in pools:
             _refuse_half_keys(stage, in_test)
             _check_pools_of_one(stage, in_pool, in_test, notes)
     return [_batch(stage) for stage in stages]
+
+
+def refuse_keys_written_once(stages: Sequence[Stage], selected: Bools) -> None:
+    """Look for merged keys before ``--where`` drops the empty rows that give them away."""
+    in_pool, in_test = _in_pool_and_in_test(stages)
+    for stage in stages:
+        if stage.keys:
+            _check_pools_of_one(stage, in_pool, in_test, [], selected)
+
+
+def _in_pool_and_in_test(stages: Sequence[Stage]) -> tuple[Bools, Bools]:
+    in_pool = np.logical_or.reduce([stage.test >= 0 for stage in stages if stage.keys])
+    alone = [stage.marks != BLANK for stage in stages if not stage.keys]
+    return in_pool, np.logical_or.reduce([in_pool, *alone])
 
 
 def _under_negative(stage: Stage, earlier: Sequence[Stage]) -> tuple[Bools, Bools]:
@@ -119,14 +133,21 @@ def _under_negative(stage: Stage, earlier: Sequence[Stage]) -> tuple[Bools, Bool
     return negative, positive
 
 
-def _decide_dashes(stage: Stage, earlier: Sequence[Stage], layout: Layout) -> None:
+def _decide_dashes(
+    stage: Stage, earlier: Sequence[Stage], listed: Sequence[Batch], layout: Layout
+) -> None:
     marks, column = stage.marks, stage.column
     dash = marks == UNDECIDED_DASH
     if not dash.any():
         return
     marks[dash] = BLANK
+    if not uses_plus(column) and (marks == NEGATIVE).any():
+        return
     dash &= stage.test >= 0
     under_negative, under_positive = _under_negative(stage, earlier)
+    for batch in () if stage.keys else listed:
+        under_negative[batch.row[~batch.results[batch.test]]] = True
+        under_positive[batch.row[batch.results[batch.test]]] = True
     if layout.dash == "negative":
         marks[dash] = NEGATIVE
     elif layout.dash == "not-retested":
@@ -140,10 +161,10 @@ def _decide_dashes(stage: Stage, earlier: Sequence[Stage], layout: Layout) -> No
             "--dash negative, or --dash not-retested.",
         )
         marks[dash] = NEGATIVE
-    elif not (marks == NEGATIVE).any():
+    else:
         answered = np.append(tally(stage.test, marks != BLANK, stage.count) > 0, True)[stage.test]
         column.refuse_rows(
-            dash & ~under_negative & ~answered & (under_positive | (not earlier)),
+            dash & ~under_negative & ~answered & (under_positive | (not (earlier or listed))),
             "may mean negative, as the column has no other negative, or not tested. Say which: "
             "--dash negative, or --not-tested -",
         )
@@ -214,11 +235,13 @@ def _refuse_half_keys(stage: Stage, in_test: Bools) -> None:
         )
 
 
-def _check_pools_of_one(stage: Stage, in_pool: Bools, in_test: Bools, notes: list[str]) -> None:
+def _check_pools_of_one(
+    stage: Stage, in_pool: Bools, in_test: Bools, notes: list[str], selected: Bools | bool = True
+) -> None:
     """A key written once for a block of rows looks like a pool of one, then rows in no pool."""
     keyed = stage.test >= 0
     single = np.append(tally(stage.test, keyed, stage.count) == 1, False)[stage.test]
-    heads = np.flatnonzero(single[:-1] & ~keyed[1:])
+    heads = np.flatnonzero((single & selected)[:-1] & ~keyed[1:])
     if not len(heads):
         return
     # NA or a dash in the key says "no pool" on purpose; merging leaves cells empty.

@@ -66,9 +66,10 @@ def open_tests(layout: Layout) -> Listing:
     own = {name: values for name, values in layout.where.items() if has_column(table, name)}
     keys, ids = table["test"], table[id_name]
     if own:
-        selected = selected_rows(table, own)
+        notes = list(table.notes)
+        selected = selected_rows(table, own, notes)
         _refuse_cut_tests(keys, ids, selected)
-        table = table.take(selected)
+        table = dataclasses.replace(table.take(selected), notes=tuple(notes))
         keys, ids = table["test"], table[id_name]
     test = renumber(keys.key_codes())[0]
     keys.refuse_rows(test < 0, "names no test. Write the test on every row: fill it down.")
@@ -142,11 +143,18 @@ def table_batch(
     column = table["result"]
     marks = result_marks(column, layout)
     dash = marks == UNDECIDED_DASH
-    if not (layout.dash or uses_plus(column) or (marks == NEGATIVE).any()):
+    in_doubt = uses_plus(column) or not (marks == NEGATIVE).any()
+    if in_doubt and layout.dash == "not-retested" and not layout.result_columns:
+        column.refuse_rows(
+            dash,
+            "cannot mean not retested: a table of tests lists only tests that were done. Delete "
+            "the rows of any others, and leave out --dash.",
+        )
+    if in_doubt and not (layout.dash or uses_plus(column)):
         column.refuse_rows(
             dash, "may mean negative or not tested. Say which: --dash negative, or --not-tested -"
         )
-    marks[dash] = NEGATIVE if layout.dash or uses_plus(column) else BLANK
+    marks[dash] = NEGATIVE if in_doubt else BLANK
     remedy = "Give every test a name of its own, or choose one target with --where."
     outcome = shared_result(column, marks, tests.test, count, tests.name, remedy)
     notes += unfinished_note(column, marks, np.count_nonzero(outcome == UNFINISHED))

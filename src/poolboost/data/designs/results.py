@@ -17,9 +17,9 @@ POSITIVE, NEGATIVE, BLANK, UNFINISHED, UNDECIDED_DASH, UNKNOWN = 1, 0, -1, -2, -
 
 # P, ND and NR are missing on purpose: they also stand for pending, not done and no result.
 _WORDS = {
-    POSITIVE: r"\+|\+ve|pos\.?|positive|yes|y|true|t|detected|reactive|present"
+    POSITIVE: r"\+|\+ve|pos|positive|yes|y|true|t|detected|reactive|present"
     r"|\+?1(?:[.,]0*)?(?:e[+-]?0+)?",
-    NEGATIVE: r"-ve|neg\.?|negative|no|n|false|f|(?:not|non|un)[-_ ]?(?:detected|reactive)|absent"
+    NEGATIVE: r"-ve|neg|negative|no|n|false|f|(?:not|non|un)[-_ ]?(?:detected|reactive)|absent"
     r"|none detected|0(?:[.,]0*)?(?:e[+-]?0+)?",
     UNFINISHED: r"pending|inconclusive|invalid|indeterminate|equivocal|insufficient|qns|nt"
     r"|(?:not|un)[-_ ]?(?:tested|retested|done)",
@@ -31,7 +31,7 @@ def result_marks(column: Column, layout: Layout, *, strict: bool = True) -> Mark
     cells = column.cells
     marks = np.where(cells.blank, BLANK, UNKNOWN).astype(np.int8)
     for mark, pattern in _WORDS.items():
-        marks[matches(cells.folded, pattern)] = mark
+        marks[matches(cells.folded, rf"(?:{pattern})\.?")] = mark
     marks[among(cells.folded, [DASH])] = UNDECIDED_DASH
     for word, mark in _stated_words(layout).items():
         marks[among(cells.keys, [word])] = mark

@@ -25,6 +25,11 @@ _MONTHS = {
     for number, name in enumerate(_MONTH_NAMES.split(), start=1)
     for spelling in (name, name[:3], name[:4])
 }
+LOOKALIKE = (
+    rf"\d\d?[-/ ](?:{'|'.join(_MONTHS)})|(?:{'|'.join(_MONTHS)})[-/ ]\d\d?"
+    r"|\d\d?\.?[-/ ](?:de )?\pL{3,10}\.?[-/ ](?:de )?(?:19|20)\d\d"
+)
+"""Dates without their year or day, or with the month in another language."""
 _TIME = r"(?:,? (?:at )?|[t:])\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[ap]\.?m\.?)? ?"
 _ZONE = r"(?:z|utc|gmt|[a-z]{1,3}t)? ?(?:[+-]\d\d(?::?\d\d)?)?"
 _ISO_WEEK = r"(\d{4})[- ]?w(\d{1,2})(?:-?([1-7]))?"
@@ -33,6 +38,7 @@ _ORDINAL = re.compile(r"(?<=\d)(?:st|nd|rd|th)(?: of)?\b")
 _THREE_NUMBERS = re.compile(r"(\d{1,4}) ?([-/.]) ?(\d{1,2}) ?\2 ?(\d{1,4})\.?")
 _YEAR_FIRST = re.compile(r"(\d{4})(?:(\d\d)(\d\d)|年(\d\d?)月(\d\d?)日|[-/](\d\d))")
 _FIRST_YEAR, _LAST_YEAR = 1800, 2200
+_FORESEEN = np.timedelta64(2 * 365, "D")
 
 
 @dataclass(frozen=True)
@@ -111,7 +117,15 @@ def dates(column: Column, remedy: str = "Write it as 2024-05-31 or clear the cel
     column.refuse(~read.is_date & ~cells.blank, f"is not a date. {remedy}")
     days = read.by_order[_order(column, read)]
     _refuse_half_converted(column, days)
+    column.refuse(
+        (days > np.datetime64("today") + _FORESEEN) & ~_has_century(cells),
+        "has a two-digit year that is either long past or far ahead. Write all four digits.",
+    )
     return days[column.codes]
+
+
+def _has_century(cells: Cells) -> Bools:
+    return matches(cells.folded, r".*\d{4}.*")
 
 
 def _refuse_half_converted(column: Column, days: Days) -> None:

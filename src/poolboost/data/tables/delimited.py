@@ -54,6 +54,8 @@ def read_delimited(data: bytes, path: Path, names: Sequence[str], options: Table
         raise too_large(name, limits.MAX_CELLS, "cells")
     grid = Grid(_rows(data, separator, name), name)
     header = grids.header_row(grid, names, name)
+    if len(grid) * grid.lengths.max() > limits.MAX_CELLS:
+        raise too_large(name, limits.MAX_CELLS, "cells")
     _refuse_open_quotes(grid, header, data, separator, name)
     rows, notes = grids.data_rows(grid, header)
     if len(rows) and header >= 0:

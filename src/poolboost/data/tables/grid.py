@@ -139,7 +139,7 @@ def _repeated_headers(grid: Grid, header: int, rows: Ints) -> Bools:
 
 
 def _totals(grid: Grid, header: int, rows: Ints) -> Bools:
-    """Rows that start with a word like Total, and end the table or have gaps that no other has."""
+    """Rows that start with a word like Total, and add up, end the table or have rare gaps."""
     width = int(grid.lengths[header])
     first = grid.places(rows, 0)
     for column in range(1, width):
@@ -155,9 +155,21 @@ def _totals(grid: Grid, header: int, rows: Ints) -> Bools:
         filled = grid.is_filled[grid.places(rows, column)]
         if filled[~named].all():
             totals |= named & ~filled
+    if (named & ~totals).any() and any(
+        _adds_up(grid.flat.take(grid.places(rows, column)), named) for column in range(width)
+    ):
+        return named
     plain = matches(labels, _TOTAL)
     totals[-1] |= plain[-1] and not (plain & ~totals)[:-1].any()
     return totals
+
+
+def _adds_up(cells: Texts, named: Bools) -> bool:
+    """Whether each named row holds the sum since the one before it, or since the start."""
+    counts = pc.if_else(matches(cells, r"\d{1,9}"), cells, "0").cast(pa.int64()).to_numpy()
+    stated, running = counts[named], np.cumsum(counts * ~named)[named]
+    right = (stated == running) | (stated == np.diff(running, prepend=0))
+    return bool(right.all() and stated.max() > counts[~named].max())
 
 
 def grid_table(

@@ -100,6 +100,10 @@ def _infer_mark(column: Column, read: Readings, open_: Bools) -> str | None:
         # One slip of the finger must not multiply a column by a thousand.
         return other if (for_other & has[sign]).any() or for_other.sum() > _SLIPS else None
     elsewhere = _marks_in(column.table)
+    # Whoever writes 12.500 for twelve and a half also writes 950.000, and not 950.
+    padded = (open_ & flags(pc.ends_with(cells.folded, "0"))).any()
+    if padded and matches(cells.folded, r"-?[1-9]\d*")[column.counts > 0].any():
+        return other if elsewhere == {other} else None
     if sign == ("," if column.table.separator == ";" else "."):
         return None if elsewhere == {other} else sign
     return elsewhere.pop() if len(elsewhere) == 1 else None

@@ -72,16 +72,14 @@ def _open_file(path: Path, names: Sequence[str], options: TableOptions) -> Table
 def _read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            blocks, size = [], os.fstat(file.fileno()).st_size
-            # A pipe has no size until it has been read.
-            while size <= limits.MAX_FILE_BYTES and (block := file.read(max(size, 1 << 16))):
-                blocks.append(block)
-                size = sum(map(len, blocks))
+            size = os.fstat(file.fileno()).st_size  # 0 for a pipe.
+            fits = size <= limits.MAX_FILE_BYTES
+            data = file.read(size or limits.MAX_FILE_BYTES + 1) if fits else b""
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    if size > limits.MAX_FILE_BYTES:
+    if max(size, len(data)) > limits.MAX_FILE_BYTES:
         raise too_large(path.name, limits.MAX_FILE_BYTES, "bytes")
-    return b"".join(blocks)
+    return data
 
 
 def _open_pandas(frame: pd.DataFrame, options: TableOptions, name: str) -> Table:
@@ -118,7 +116,8 @@ def _open_parquet(data: bytes, path: Path, options: TableOptions) -> Table:
 
     def series(index: int) -> "pd.Series":
         try:
-            column = file.read([headers[index]], use_threads=False).column(0)
+            namesakes = file.read([headers[index]], use_threads=False)
+            column = namesakes.column(headers[:index].count(headers[index]))
             column.validate(full=True)
             if len(column) != n_rows:
                 raise ValueError("its columns differ in length")

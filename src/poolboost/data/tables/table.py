@@ -14,9 +14,15 @@ from numpy.typing import NDArray
 
 from poolboost.arrays import Bools, Ints
 from poolboost.data.layout import TableOptions
-from poolboost.data.tables.cells import Cells, matches
-from poolboost.data.tables.text import counted, fold, listed, quoted, suggestion
+from poolboost.data.tables.cells import Cells, among, matches
+from poolboost.data.tables.text import DITTOS, counted, fold, listed, quoted, suggestion
 from poolboost.errors import InputError
+
+_EXPONENT = r"\d(?:[.,]\d{1,5})?E\+1[1-5]|\d(?:[.,]\d+)?[Ee]\+(?:1[6-9]|[2-9]\d)"
+_ROUNDED = (
+    "is a long identifier that was rounded as a number, so different ones may now look alike. "
+    "Store the column as text and export it again."
+)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -118,15 +124,20 @@ class Column:
         cells = self.cells
         if cells.numeric:
             same = np.arange(cells.n_distinct)
+            if cells.values.dtype.kind == "f":
+                values = cells.values.to_numpy(np.float64, na_value=0)
+                self.refuse_rows(self.in_view(np.abs(values) >= 2**53), _ROUNDED)
         else:
-            self.refuse(
-                matches(cells.texts, r"\d(?:[.,]\d{1,5})?E\+(?:1[1-9]|[2-9]\d)"),
-                "is a long identifier that a spreadsheet has rounded, so different ones may now "
-                "look alike. Format the column as text and export it again.",
-            )
+            self.refuse(matches(cells.texts, _EXPONENT), _ROUNDED)
+            self.refuse_dittos()
             keys = cells.texts if as_written else cells.keys
             same = keys.dictionary_encode().indices.to_numpy().astype(np.int64)
         return np.where(cells.blank, -1, same)[self.codes]
+
+    def refuse_dittos(self) -> None:
+        self.refuse(
+            among(self.cells.folded, DITTOS), "is a ditto mark. Write the value on every row."
+        )
 
     def error(self, rows: Sequence[int] | Ints | Bools, problem: str) -> InputError:
         place = f"{self.table.name}, {self.table.name_rows(rows)}, column {quoted(self.name)}"

@@ -2,6 +2,7 @@
 
 import datetime
 import difflib
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import SupportsInt
@@ -10,6 +11,8 @@ import numpy as np
 
 DASH = "-"
 BLANKS = ("", DASH, "--", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null")
+DITTOS = ('"', "''", "\u201c", "\u201d", "\u3003", "ditto", "same as above")
+_FOOTNOTE = re.compile("(?<=[0-9])(?=[\u00b9\u00b2\u00b3\u2070\u2074-\u2079])")
 _LOOKALIKES = str.maketrans(
     dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", DASH)
     | dict.fromkeys("\u200b\u200e\u200f\ufeff", "")
@@ -29,6 +32,7 @@ def as_text(value: object) -> str:
 
 def fold(text: str) -> str:
     """The text without the differences of case, spacing and typeface that people ignore."""
+    text = _FOOTNOTE.sub("^", text)  # Or a raised digit would become part of the number before it.
     return " ".join(unicodedata.normalize("NFKC", text).translate(_LOOKALIKES).casefold().split())
 
 
