@@ -14,6 +14,8 @@ from pathlib import Path
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 from timing import Row, medians
 
 import poolboost as pb
@@ -107,17 +109,23 @@ def oversized_files(folder: Path) -> dict[str, tuple[Path, list[str]]]:
         for _ in range(limits.MAX_WORKBOOK_BYTES >> 20):
             part.write(bytes(1 << 20))
     pd.DataFrame({"r": np.zeros(limits.MAX_ROWS + 1, np.int8)}).to_parquet(folder / "long.parquet")
+    notes = pa.table({"r": [0] * 64, "note": [f"{i:x>1000000}" for i in range(64)]})
+    with pq.ParquetWriter(folder / "packed.parquet", notes.schema, compression="zstd") as writer:
+        for _ in range(limits.MAX_PARQUET_BYTES // notes.nbytes + 1):
+            writer.write_table(notes)
     levels = "".join(f"0,site {i}\n" for i in range(limits.MAX_CATEGORY_LEVELS + 1))
     chain = "".join(f"{i // 2},{(i + 1) // 2},0,0,\n" for i in range(limits.MAX_SUBGROUP_ROWS + 1))
     row = "0" + "," * 9_999 + "\n"
     return {
         "file size": (folder / "large.csv", []),
         "unpacked workbook": (folder / "packed.xlsx", []),
+        "unpacked Parquet": (folder / "packed.parquet", []),
         "extent of a sheet": (folder / "stray.xlsx", []),
         "rows, CSV": (text("long.csv", "r\n" + "0\n" * (limits.MAX_ROWS + 1000)), []),
         "rows, Parquet": (folder / "long.parquet", []),
         "columns": (text("wide.csv", "r" + ",x" * limits.MAX_COLUMNS + "\n0\n"), []),
         "cells": (text("cells.csv", "r\n" + row * (limits.MAX_CELLS // 9_999 + 1)), []),
+        "cells, in short rows": (text("ragged.csv", "r" + ",x" * 9_999 + "\n0" * 30_000), []),
         "pool size": (text("pool.csv", f"r,n\n0,{limits.MAX_POOL_SIZE + 1}\n"), ["--size", "n"]),
         "category levels": (text("levels.csv", "r,x\n" + levels), ["--covariates", "x"]),
         "subgroup size": (

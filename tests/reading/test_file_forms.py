@@ -208,7 +208,12 @@ def test_merged_cells_cover_their_rows(tmp_path):
 
 @pytest.mark.parametrize(
     ("limit", "value", "unit"),
-    [("MAX_FILE_BYTES", 50, "bytes"), ("MAX_ROWS", 3, "rows"), ("MAX_COLUMNS", 3, "columns")],
+    [
+        ("MAX_FILE_BYTES", 50, "bytes"),
+        ("MAX_ROWS", 3, "rows"),
+        ("MAX_COLUMNS", 3, "columns"),
+        ("MAX_CELLS", 16, "cells"),
+    ],
 )
 def test_limits(save, monkeypatch, limit, value, unit):
     monkeypatch.setattr(limits, limit, value)

@@ -20,7 +20,7 @@ def test_where_does_not_hide_keys_written_on_the_first_row_only(save):
 def test_where_on_a_column_that_was_not_filled_down(save):
     path = save("day,n,r / Mon,5,1 / ,6,0 / ,7,0 / Tue,5,0")
     dataset = load(path, size="n", result="r", where={"day": ("Mon",)})
-    assert "3 rows without day=Mon, 2 of them with nothing in 'day'" in notes(dataset)
+    assert "3 rows of lab.csv without day=Mon, 2 of them with nothing in 'day'" in notes(dataset)
 
 
 @pytest.mark.parametrize("options", [{}, {"id": "id"}])

@@ -79,6 +79,25 @@ def test_a_kill_while_writing_leaves_earlier_results_whole(folder):
     assert OLD.items() <= contents(folder).items()
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
+@pytest.mark.parametrize(
+    ("mishap", "said"),
+    [
+        ("resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))", "results are unchanged"),
+        ("os.fsync = lambda _: signal.raise_signal(signal.SIGINT)", "KeyboardInterrupt"),
+    ],
+)
+def test_a_real_refusal_to_write_and_a_real_interrupt(folder, mishap, said):
+    script = (
+        "import os, resource, signal; from poolboost.files import write_atomically;"
+        f"signal.signal(signal.SIGINT, signal.default_int_handler); {mishap};"
+        "write_atomically({'model.json': 'new', 'predictions.csv': 'x' * 5000})"
+    )
+    ended = subprocess.run([sys.executable, "-c", script], cwd=folder, capture_output=True)
+    assert said in ended.stderr.decode()
+    assert contents(folder) == OLD
+
+
 def test_an_input_is_never_overwritten_or_removed(folder):
     source = folder / "predictions.csv"
     (folder / "link.csv").symlink_to(source)

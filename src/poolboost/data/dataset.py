@@ -72,10 +72,7 @@ class Covariates:
         if len(self.table) < self.n_input_rows:
             rows += f", {len(self.table):,} used"
         facts = [("Data", f"{self.table.name.rstrip(',')}: {rows}"), *self._design_facts()]
-        if self.X.shape[1]:
-            described = [f"{name} ({describe_kind(values)})" for name, values in self.X.items()]
-            facts.append(("Covariates", ", ".join(described)))
-        return facts + [("Note", note) for note in self.notes]
+        return [*facts, *covariate_facts(self.X), *(("Note", note) for note in self.notes)]
 
     def _design_facts(self) -> list[tuple[str, str]]:
         return []
@@ -90,23 +87,36 @@ class Dataset(Covariates):
     """The tests in order, as each result column and its number of tests."""
 
     def _design_facts(self) -> list[tuple[str, str]]:
-        tests, sizes = self.tests, self.tests.pool_sizes
-        specimens = counted(int(tests.sizes[tests.tested].sum()), "specimen")
-        facts = [("Tests", f"{_share(tests.results)}, on {specimens}")]
-        start = 0
-        for name, count in self.test_counts if len(self.test_counts) > 1 else ():
-            part = slice(start, start := start + count)
-            of = f", {_size_range(sizes[part])}" if count else ""
-            facts.append(("", f"{name}: {_share(tests.results[part])}{of}"))
-        groups = counted(tests.n_subgroups, "independent subgroup")
-        if tests.clusters is not None:
-            groups += f" in {counted(tests.n_groups, 'cluster')}"
-        return [
-            *facts,
-            ("Pool sizes", _span(sizes, ",")),
-            ("Design", groups),
-            ("Accuracy", _accuracy(tests)),
-        ]
+        return design_facts(self.tests, self.test_counts)
+
+
+def design_facts(
+    tests: PooledTests, test_counts: Sequence[tuple[str, int]] = ()
+) -> list[tuple[str, str]]:
+    """The summary's lines on the tests."""
+    sizes = tests.pool_sizes
+    specimens = counted(int(tests.sizes[tests.tested].sum()), "specimen")
+    facts = [("Tests", f"{_share(tests.results)}, on {specimens}")]
+    start = 0
+    for name, count in test_counts if len(test_counts) > 1 else ():
+        part = slice(start, start := start + count)
+        of = f", {_size_range(sizes[part])}" if count else ""
+        facts.append(("", f"{name}: {_share(tests.results[part])}{of}"))
+    groups = counted(tests.n_subgroups, "independent subgroup")
+    if tests.clusters is not None:
+        groups += f" in {counted(tests.n_groups, 'cluster')}"
+    return [
+        *facts,
+        ("Pool sizes", _span(sizes, ",")),
+        ("Design", groups),
+        ("Accuracy", _accuracy(tests)),
+    ]
+
+
+def covariate_facts(X: pd.DataFrame) -> list[tuple[str, str]]:
+    """The summary's line on the covariates, if there are any."""
+    described = [f"{name} ({describe_kind(values)})" for name, values in X.items()]
+    return [("Covariates", ", ".join(described))] if described else []
 
 
 def describe_kind(values: "pd.Series") -> str:

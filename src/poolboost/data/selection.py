@@ -44,11 +44,11 @@ def selected_rows(table: Table, where: Mapping[str, Sequence[str]], notes: list[
         raise InputError(f"No row of {table.name} meets every --where. Leave one out.")
     if not selected.all():
         wanted = listed([f"{name}={' or '.join(values)}" for name, values in where.items()], 10)
-        note = f"Left out {counted((~selected).sum(), 'row')} without {wanted}"
+        note = f"Left out {counted((~selected).sum(), 'row')} of {table.name} without {wanted}"
         for column in (find(table, name) for name in where):
             if n_blank := (column.cells.blank[column.codes] & ~selected).sum():
                 note += f", {n_blank:,} of them with nothing in {quoted(column.name)}"
-        notes.append(f"{note} ({table.name}).")
+        notes.append(f"{note}.")
     return selected
 
 
