@@ -18,7 +18,7 @@ FIELD = {
     "nhanes_hepatitis_b.csv": (["age", "poverty_ratio", "education"], {"result": "hbv_core"}),
 }
 RESULTS = ["WnvPresent", "Pool.C.Result", "Ind.C.Result", "groupres", "hbv_core"]
-ROWS = 600
+ROWS_AT_EACH_END = 300
 
 
 def in_words(frame, negative, positive):
@@ -48,8 +48,7 @@ def as_workbook(frame, path):
 def test_field_data_in_other_forms(shared, tmp_path, name, save_as):
     covariates, layout = FIELD[name]
     frame = pd.read_csv(shared / "data" / name)
-    frame = frame.iloc[np.linspace(0, len(frame) - 1, min(ROWS, len(frame))).astype(int)]
-    frame = frame.reset_index(drop=True)
+    frame = frame.drop(frame.index[ROWS_AT_EACH_END:-ROWS_AT_EACH_END]).reset_index(drop=True)
     if "Date" in frame:
         frame["Date"] = pd.to_datetime(frame["Date"])
     save_as(frame, tmp_path / "saved")
