@@ -38,7 +38,8 @@ class Programs:
 class Outputs:
     """What an engine writes. ``node_posterior`` is empty where nobody wants it.
 
-    ``residual`` is the derivative by each row's log-odds: posterior less prior.
+    ``residual`` is the derivative by each row's log-odds: posterior less prior. ``by_subgroup``
+    is the log-likelihood less a constant.
     """
 
     residual: Floats

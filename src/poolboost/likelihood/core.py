@@ -37,8 +37,13 @@ class Evaluation:
 
     log_likelihood: float
     gradient: Floats
-    by_subgroup: Floats
-    test_posterior: Floats | None = None
+    test_posterior: Floats | None
+    _scaled: Floats
+    _constant: Floats
+
+    @cached_property
+    def by_subgroup(self) -> Floats:
+        return self._scaled + self._constant
 
 
 class Plan:
@@ -74,6 +79,7 @@ class Likelihood:
         self._plan = plan
         self._engines = engines
         self._constant = constant
+        self._constant_total = float(constant.sum())
 
     @classmethod
     def of(cls, plan: Plan, if_negative: Floats, if_positive: Floats) -> "Likelihood":
@@ -125,7 +131,7 @@ class Likelihood:
             if self._plan.sizes is not None:
                 gradient *= self._plan.sizes
         by_test = outputs.node_posterior[self._plan.graph.test_node] if test_posterior else None
-        return Evaluation(total, gradient, outputs.by_subgroup, by_test)
+        return Evaluation(total, gradient, by_test, outputs.by_subgroup, self._constant)
 
     def posterior(self, score: Floats, link: Link = LOGIT) -> Floats:
         """The chance that one specimen of each row is positive, given every test."""
@@ -175,13 +181,13 @@ class Likelihood:
         elif out.shape != log_odds.shape or out.dtype != np.float64 or not out.flags.c_contiguous:
             raise ValueError("out must be a contiguous float64 array with one value a row.")
         out[graph.untested_rows] = 0
-        by_subgroup = np.zeros(graph.n_subgroups)
+        # An engine looks at the others' subgroups when it checks for underflow.
+        by_subgroup = (np.empty if len(self._engines) == 1 else np.zeros)(graph.n_subgroups)
         outputs = Outputs(out, by_subgroup, np.zeros(graph.n_nodes) if posteriors else _NOT_WANTED)
         for in_logs in (False, True):
             for engine in self._engines:
                 engine.run(log_odds, outputs, in_logs)
-            by_subgroup += self._constant
-            total = float(by_subgroup.sum())
+            total = float(by_subgroup.sum()) + self._constant_total
             if not total > -_NEARLY_CERTAIN * (graph.n_rows - len(graph.untested_rows)):
                 break
         np.minimum(outputs.node_posterior, 1, out=outputs.node_posterior)

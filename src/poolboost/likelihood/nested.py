@@ -27,6 +27,8 @@ from poolboost.likelihood.lanes import (
 
 # Scratch for one node: its two weights, then its parent's two before it joined.
 _VECTORS_A_NODE = 4
+# A row in no pool joins a spare node after itself.
+_LONE_ROW = 2 * 1 + 1
 
 
 def plan(graph: Graph) -> tuple[Blocks | None, Bools]:
@@ -58,14 +60,15 @@ def plan(graph: Graph) -> tuple[Blocks | None, Bools]:
     if not len(kept):
         return None, overlaps
     programs = Programs(kept, starts[kept], starts[kept + 1], nodes, codes)
-    return Blocks.pack(programs, _evaluate, _VECTORS_A_NODE * int(n_nodes[kept].max())), overlaps
+    scratch_vectors = _VECTORS_A_NODE * (int(n_nodes[kept].max()) + 1)
+    return Blocks.pack(programs, _evaluate, scratch_vectors), overlaps
 
 
 def plan_lone_rows(count: int) -> Blocks:
     """Blocks for ``count`` rows that are each a subgroup."""
     each = np.arange(count)
-    programs = Programs(each, each, each + 1, each, np.ones(count, np.int64))
-    return Blocks.pack(programs, _evaluate, _VECTORS_A_NODE)
+    programs = Programs(each, each, each + 1, each, np.full(count, _LONE_ROW))
+    return Blocks.pack(programs, _evaluate, 2 * _VECTORS_A_NODE)
 
 
 @kernel
@@ -110,7 +113,7 @@ def _write_programs(
     for row in range(n_rows):
         if owner[row] < 0 and row_subgroup[row] >= 0:
             nodes[starts[row_subgroup[row]]] = row
-            codes[starts[row_subgroup[row]]] = 1
+            codes[starts[row_subgroup[row]]] = _LONE_ROW
 
 
 @kernel
@@ -128,43 +131,61 @@ def _evaluate(
     node_posterior: Floats,
     logs: bool | None,
 ) -> None:
+    # An unsigned index spares Numba's check for a negative one.
     zero, one = zero_and_one(logs)
     for block in which:
         first = starts[block]
-        root = starts[block + 1] - first - 1
-        for step in range(root + 1):
-            none, some = one, zero
-            if codes[first + step] & 1:
-                none, some = chances(gather(log_odds, nodes, first + step), logs)
-            store(scratch, 4 * step, none)
-            store(scratch, 4 * step + 1, some)
+        program = codes[first : starts[block + 1]]
+        top = len(program)
+        n_rows = top
+        while not program[np.uint64(n_rows - 1)] & 1:
+            store(scratch, 4 * n_rows - 4, one)
+            store(scratch, 4 * n_rows - 3, zero)
+            n_rows -= 1
 
-        total = one
-        for step in range(root + 1):
+        # The rows of one pool follow one another, so their joint weights stay in registers.
+        none, some = one, zero
+        code = program[0]
+        for step in range(n_rows):
+            if program[step] != code:
+                store(scratch, 4 * (code >> 1), none)
+                store(scratch, 4 * (code >> 1) + 1, some)
+                none, some = one, zero
+                code = program[step]
+            prior_none, prior_some = chances(gather(log_odds, nodes, first + step), logs)
+            if_none, if_some = weights(load(evidence, first + step, logs))
+            store(scratch, 4 * step, prior_none)
+            store(scratch, 4 * step + 1, prior_some)
+            store(scratch, 4 * step + 2, none)
+            store(scratch, 4 * step + 3, some)
+            own_none, own_some = prior_none * if_none, prior_some * if_some
+            none, some = none * own_none, none * own_some + some * (own_none + own_some)
+        store(scratch, 4 * (code >> 1), none)
+        store(scratch, 4 * (code >> 1) + 1, some)
+
+        for step in range(n_rows, top):
             if_none, if_some = weights(load(evidence, first + step, logs))
             none = load(scratch, 4 * step, logs) * if_none
             some = load(scratch, 4 * step + 1, logs) * if_some
-            total = none + some
-            if step < root:
-                parent = 4 * (codes[first + step] >> 1)
+            if step < top - 1:
+                parent = 4 * (program[np.uint64(step)] >> 1)
                 none_before = load(scratch, parent, logs)
                 some_before = load(scratch, parent + 1, logs)
                 store(scratch, 4 * step + 2, none_before)
                 store(scratch, 4 * step + 3, some_before)
                 store(scratch, parent, none_before * none)
-                store(scratch, parent + 1, none_before * some + some_before * total)
+                store(scratch, parent + 1, none_before * some + some_before * (none + some))
+        total = none + some
         scatter(by_subgroup, subgroups, block, logarithm(total))
 
         # A visited pool's two weights give way to the derivatives of the total by them.
         by_none = by_some = one / total
-        for step in range(root, -1, -1):
+        for step in range(top - 1, n_rows - 1, -1):
             if_none, if_some = weights(load(evidence, first + step, logs))
-            prior_none = load(scratch, 4 * step, logs)
-            prior_some = load(scratch, 4 * step + 1, logs)
-            none = prior_none * if_none
-            some = prior_some * if_some
-            if step < root:
-                parent = 4 * (codes[first + step] >> 1)
+            some = load(scratch, 4 * step + 1, logs) * if_some
+            if step < top - 1:
+                none = load(scratch, 4 * step, logs) * if_none
+                parent = 4 * (program[np.uint64(step)] >> 1)
                 parent_by_none = load(scratch, parent, logs)
                 parent_by_some = load(scratch, parent + 1, logs)
                 none_before = load(scratch, 4 * step + 2, logs)
@@ -175,10 +196,26 @@ def _evaluate(
                 store(scratch, parent + 1, parent_by_some * (none + some))
             if len(node_posterior):
                 scatter(node_posterior, nodes, first + step, plain(some * by_some))
-            if codes[first + step] & 1:
-                # q (1 - p) - (1 - q) p equals q - p, and keeps its digits when both are near one.
-                change = difference(some * by_some * prior_none, none * by_none * prior_some)
-                scatter(residual, nodes, first + step, change)
-            else:
-                store(scratch, 4 * step, by_none * if_none)
-                store(scratch, 4 * step + 1, by_some * if_some)
+            store(scratch, 4 * step, by_none * if_none)
+            store(scratch, 4 * step + 1, by_some * if_some)
+
+        code = program[np.uint64(top - 1)]
+        for step in range(n_rows - 1, -1, -1):
+            if program[np.uint64(step)] != code:
+                code = program[np.uint64(step)]
+                by_none = load(scratch, 4 * (code >> 1), logs)
+                by_some = load(scratch, 4 * (code >> 1) + 1, logs)
+            if_none, if_some = weights(load(evidence, first + step, logs))
+            prior_none = load(scratch, 4 * step, logs)
+            prior_some = load(scratch, 4 * step + 1, logs)
+            none_before = load(scratch, 4 * step + 2, logs)
+            some_before = load(scratch, 4 * step + 3, logs)
+            none, some = prior_none * if_none, prior_some * if_some
+            negative = none * (by_none * none_before + by_some * some_before)
+            positive = some * by_some * (none_before + some_before)
+            by_none, by_some = by_none * none + by_some * some, by_some * (none + some)
+            if len(node_posterior):
+                scatter(node_posterior, nodes, first + step, plain(positive))
+            # q (1 - p) - (1 - q) p equals q - p, and keeps its digits when both are near one.
+            change = difference(positive * prior_none, negative * prior_some)
+            scatter(residual, nodes, first + step, change)

@@ -27,7 +27,7 @@ from poolboost.likelihood.lanes import (
 from poolboost.likelihood.sweep_order import order_rows
 
 MAX_BITS = 16
-# The backward pass reads states that the forward pass saved, at 64 bytes each.
+# The backward pass reads states that the forward pass saved, at 128 bytes each.
 MAX_SAVED_STATES = 1 << 22
 
 

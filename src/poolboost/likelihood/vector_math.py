@@ -9,7 +9,8 @@ from typing import Any
 
 from llvmlite import ir
 
-WIDTH = 8
+# More than any one register holds, so that each instruction has others to overlap with.
+WIDTH = 16
 REALS = ir.VectorType(ir.DoubleType(), WIDTH)
 WORDS = ir.VectorType(ir.IntType(64), WIDTH)
 
@@ -67,22 +68,24 @@ class VectorMath:
         vanishes = self.ir.fcmp_ordered("<", x, reals(_SMALLEST_EXPONENT))
         return self.ir.select(vanishes, reals(0.0), self.multiply(series, scale))
 
-    def log1p(self, x: Vector) -> Vector:
-        """log(1 + x) for x in [0, 1], as 2 atanh(x / (2 + x))."""
+    def log1p(self, x: Vector, terms: int = 16) -> Vector:
+        """log(1 + x) for x in [0, 1], as 2 atanh(x / (2 + x)). Nearer zero, fewer terms do."""
         z = self.ir.fdiv(x, self.add(x, reals(2.0)))
-        series = self._polynomial(self.multiply(z, z), [2 / (2 * k + 1) for k in range(16)])
+        series = self._polynomial(self.multiply(z, z), [2 / (2 * k + 1) for k in range(terms)])
         return self.multiply(z, series)
 
     def log(self, x: Vector) -> Vector:
         """log x to an absolute error of 1e-16; about -709 for zero and subnormals."""
-        bits = self.ir.bitcast(x, WORDS)
-        fraction = self.ir.and_(bits, _words((1 << _MANTISSA_BITS) - 1))
-        mantissa = self.ir.or_(fraction, self.ir.bitcast(reals(1.0), WORDS))
+        # The shift puts the mantissa between the square roots of a half and of two.
+        lowest = self.ir.bitcast(reals(math.sqrt(0.5)), WORDS)
+        shift = self.ir.sub(self.ir.bitcast(reals(1.0), WORDS), lowest)
+        bits = self.ir.add(self.ir.bitcast(x, WORDS), shift)
+        mantissa = self.ir.add(self.ir.and_(bits, _words((1 << _MANTISSA_BITS) - 1)), lowest)
         exponent = self.ir.lshr(bits, _words(_MANTISSA_BITS))
         rounded = self.ir.add(exponent, self.ir.bitcast(reals(_ROUNDER), WORDS))
         power = self.ir.fsub(self.ir.bitcast(rounded, REALS), reals(_ROUNDER + _EXPONENT_BIAS))
         excess = self.ir.fsub(self.ir.bitcast(mantissa, REALS), reals(1.0))
-        result = self.add(self.multiply(power, reals(math.log(2))), self.log1p(excess))
+        result = self.add(self.multiply(power, reals(math.log(2))), self.log1p(excess, 10))
         return self.ir.select(self.ir.fcmp_ordered("ord", x, x), result, x)
 
     def log_add(self, x: Vector, y: Vector) -> Vector:
