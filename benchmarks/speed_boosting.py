@@ -28,28 +28,31 @@ LIGHTGBM = {"objective": "binary", "num_threads": 1, "verbosity": -1, "learning_
 PAPER_GRID = [(depth, leaf) for depth in (1, 5) for leaf in (100, 200, 300)]
 
 
-def _screen(log_odds, rng):
-    """Dorfman pools of 4 neighbours, built as flat arrays so that memory is the fit's own."""
+def _screen(log_odds, rng, *, scattered=False):
+    """Dorfman pools of 4, built as flat arrays so that memory is the fit's own.
+
+    A pool's members are neighbours, as in a lab's file, unless they are ``scattered``.
+    """
     status = rng.random(len(log_odds)) < special.expit(log_odds)
 
     def assay(truth):
         return rng.random(len(truth)) < np.where(truth, 0.95, 0.02)
 
-    pools = assay(status.reshape(-1, 4).any(axis=1))
-    retested = np.flatnonzero(pools.repeat(4))
-    everyone = np.arange(len(status))
-    test = np.concatenate([everyone // 4, len(pools) + np.arange(len(retested))])
+    everyone = rng.permutation(len(status)) if scattered else np.arange(len(status))
+    pools = assay(status[everyone].reshape(-1, 4).any(axis=1))
+    retested = everyone[pools.repeat(4)]
+    test = np.concatenate([np.arange(len(status)) // 4, len(pools) + np.arange(len(retested))])
     results = np.concatenate([pools, assay(status[retested])])
     rows = np.concatenate([everyone, retested])
     return status, partial(pb.PooledTests.from_pairs, test, rows, results, 0.95, 0.98)
 
 
-def _ten_covariates(n):
+def _ten_covariates(n, *, scattered=False):
     """Covariates, true statuses, and a function that builds their tests."""
     rng = np.random.default_rng(0)
     X = rng.uniform(-1, 1, (n, 10))
     log_odds = -3.4 + 1.5 * X[:, 0] * X[:, 1] + 1.3 * ((X[:, 2] > 0.3) & (X[:, 3] < 0))
-    return X, *_screen(log_odds + np.abs(X[:, 4]), rng)
+    return X, *_screen(log_odds + np.abs(X[:, 4]), rng, scattered=scattered)
 
 
 def _one_covariate(n):
@@ -95,13 +98,15 @@ def tree_rounds(n=MILLION, repeats=3):
     for job in jobs:
         job(*_ten_covariates(10_000))
     data = _ten_covariates(n)
-    timed = (partial(job, *data) for job in jobs)
-    fixed, searched, ordinary = medians(*timed, repeats=repeats, warm=False)
+    timed = [partial(job, *data) for job in jobs]
+    timed.append(partial(_pooled_trees, *_ten_covariates(n, scattered=True)))
+    fixed, searched, ordinary, scattered = medians(*timed, repeats=repeats, warm=False)
     fixed_peak, searched_peak, ordinary_peak = (_peak_gigabytes(job, n) for job in jobs)
     work = f"100 tree rounds, depth 5, {n:,} x 10"
     return [
         Row(f"{work}, fixed rate", fixed, ordinary, 1.4),
         Row(f"{work}, fixed rate: peak memory", fixed_peak, ordinary_peak, 2, "GB"),
+        Row(f"{work}, fixed rate, pools scattered through the rows", scattered, ordinary, 1.4),
         Row(f"{work}, line search", searched, ordinary, 2),
         Row(f"{work}, line search: peak memory", searched_peak, ordinary_peak, 2, "GB"),
     ]

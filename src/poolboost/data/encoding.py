@@ -21,6 +21,7 @@ KINDS = ("number", "category", "boolean", "date")
 # Squares and sums of covariates must stay finite.
 _LARGEST = 1e100
 _LAST_DAY = 1e15
+_SELDOM = f"on fewer than {MIN_ROWS} rows or not at all"
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,9 @@ class Covariate:
     """What training showed of one covariate, with nothing that belongs to one person.
 
     ``levels`` are the common values of a category. If ``has_other``, one more code stands for
-    all the rest. A date's ``low`` and ``high`` count days from 1970. A covariate is ``ignored``,
-    and always encoded as blank, if so few rows had a value that any summary would show them.
+    all the rest. That and ``has_blanks`` need several rows. A date's ``low`` and ``high`` count
+    days from 1970. A covariate is ``ignored``, and always encoded as blank, if so few rows had a
+    value that any summary would show them.
     """
 
     name: str
@@ -189,7 +191,7 @@ def _describe(name: str, kind: str, values: "pd.Series") -> Covariate:
     if n_known < MIN_ROWS:
         return _ignored(name, kind, f"{quoted(name)} has a value in fewer than {MIN_ROWS} rows")
     low, high = (0.0, 1.0) if kind == "boolean" else rounded_range(*extremes)
-    return Covariate(name, kind, bool(n_known < len(numbers)), low, high)
+    return Covariate(name, kind, bool(len(numbers) - n_known >= MIN_ROWS), low, high)
 
 
 def _ignored(name: str, kind: str, reason: str) -> Covariate:
@@ -215,8 +217,10 @@ def _describe_category(name: str, values: "pd.Series") -> Covariate:
     if not levels:
         reason = f"No value of {quoted(name)} is shared by {MIN_ROWS} rows, as with an identifier"
         return _ignored(name, "category", reason)
-    has_other = len(levels) < len(counts)
-    return Covariate(name, "category", counts.total() < len(values), 0.0, 1.0, levels, has_other)
+    n_rare = sum(count for count in counts.values() if count < MIN_ROWS)
+    has_other = n_rare >= MIN_ROWS
+    n_blank = len(values) - counts.total() + (0 if has_other else n_rare)
+    return Covariate(name, "category", n_blank >= MIN_ROWS, 0.0, 1.0, levels, has_other)
 
 
 def _factorize(values: "pd.Series") -> tuple[Any, list[Any]]:
@@ -234,15 +238,11 @@ def _codes(covariate: Covariate, values: "pd.Series", said: list[str]) -> Floats
     if unknown.any() and (counts := np.bincount(codes[unknown[codes]])).any():
         # A value on fewer rows may be somebody's name, and notes end up in logs.
         names = [quoted(distinct[code]) for code in np.flatnonzero(counts >= MIN_ROWS)]
-        outcome = (
-            f"that training saw on fewer than {MIN_ROWS} rows or not at all. Such values share "
-            "one level"
-            if covariate.has_other
-            else "that training did not see, which counts as blank"
-        )
+        outcome = "share one level" if covariate.has_other else "count as blank"
         said.append(
             f"{_rows_have(int(counts.sum()))} a value of {quoted(covariate.name)} "
-            f"{f'({listed(names)}) ' if names else ''}{outcome}."
+            f"{f'({listed(names)}) ' if names else ''}that is unseen: training had it {_SELDOM}. "
+            f"Such values {outcome}."
         )
     return np.asarray(table[codes])
 
@@ -279,7 +279,7 @@ def _note_novelties(
     name = quoted(covariate.name)
     if not covariate.has_blanks and (blank := int(values.isna().sum())):
         said.append(
-            f"{_rows_have(blank)} a blank {name}, which training never had. "
+            f"{_rows_have(blank)} a blank {name}, which training had {_SELDOM}. "
             "A blank counts as a typical value."
         )
     if covariate.kind in ("number", "date"):

@@ -30,7 +30,7 @@ from poolboost.models.boosting.learners import (
 )
 from poolboost.models.boosting.settings import flag, positive_number, whole_number
 from poolboost.models.boosting.terms import Ensemble
-from poolboost.models.boosting.training import can_learn, check_tests, training_data
+from poolboost.models.boosting.training import can_learn, check_tests, planned_folds, training_data
 from poolboost.parallel import one_blas_thread
 
 MAX_ROUNDS = 100_000
@@ -120,7 +120,7 @@ class PoolBoost(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         learners, schedule = self._learners(), self._schedule()
         if self.cv is None and len(learners) > 1:
             raise InputError("Choosing among learners needs folds. Set cv=5, or give one learner.")
-        encoder, design, tests = training_data(
+        encoder, design, tested = training_data(
             X,
             tests,
             monotone=self.monotone,
@@ -128,39 +128,43 @@ class PoolBoost(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             random_state=self.random_state,
             n_jobs=self.n_jobs,
         )
-        if not can_learn(design, tests):
+        cv = planned_folds(self.cv, X, tests)
+        if not can_learn(design, tested):
             schedule = replace(schedule, max_rounds=0)
         vars(self).pop("encoder_", None)  # A fit that fails must not pass for the earlier one.
         self.cv_results_: pd.DataFrame | None = None
         self.steps_: list[float] | None = None
         with one_blas_thread():
             if learners:
-                self._fit_learners(design, tests, learners, schedule)
+                self._fit_learners(design, tested, learners, schedule, cv)
             else:
-                self._fit_default(design, tests, schedule.max_rounds)
-        self.encoder_, self.exact_ = encoder, tests.exact
+                self._fit_default(design, tested, schedule.max_rounds, cv)
+        self.encoder_, self.exact_ = encoder, tested.exact
         return self
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "encoder_")
 
     def _fit_learners(
-        self, design: Design, tests: PooledTests, learners: list[Any], schedule: tuning.Schedule
+        self,
+        design: Design,
+        tests: PooledTests,
+        learners: list[Any],
+        schedule: tuning.Schedule,
+        cv: Any,
     ) -> None:
         self.learner_ = learners[0]
         if self.cv is not None:
-            results = tuning.cross_validate(design, tests, learners, schedule, self.cv)
+            results = tuning.cross_validate(design, tests, learners, schedule, cv)
             index, rounds = divmod(int(np.argmax(results["selected"])), schedule.max_rounds + 1)
             self.learner_, self.cv_results_ = learners[index], results
             schedule = replace(schedule, max_rounds=rounds)
         self.ensemble_, self.steps_ = tuning.fit_rounds(design, tests, self.learner_, schedule)
 
-    def _fit_default(self, design: Design, tests: PooledTests, max_rounds: int) -> None:
+    def _fit_default(self, design: Design, tests: PooledTests, max_rounds: int, cv: Any) -> None:
         self.learner_, effects = self.learner or Blend(), None
         if self.learner is None and self.cv is not None:
-            self.learner_, self.cv_results_, effects = blend.tune(
-                design, tests, self.cv, max_rounds
-            )
+            self.learner_, self.cv_results_, effects = blend.tune(design, tests, cv, max_rounds)
         self.ensemble_ = blend.fit(design, tests, self.learner_, max_rounds, effects)
 
     def _learners(self) -> list[Any]:

@@ -43,15 +43,13 @@ class Fold:
 
 
 def make_folds(design: Design, tests: PooledTests, cv: Any) -> list[Fold]:
-    """``cv`` is a number of folds, or a scikit-learn splitter that keeps subgroups whole."""
-    is_splitter = hasattr(cv, "get_n_splits")
-    splitter = cv if is_splitter else SubgroupKFold(cv, design.seed)
-    splits = list(splitter.split(design.matrix, tests))
+    """``cv`` is a number of folds, or a list of rising training and held-out rows."""
+    splits = cv if isinstance(cv, list) else SubgroupKFold(cv, design.seed).split(None, tests)
     return parallel.run(partial(_make_fold, design, tests), splits, n_jobs=design.n_jobs)
 
 
 def _make_fold(design: Design, tests: PooledTests, split: tuple[Ints, Ints]) -> Fold:
-    rows, held_out = map(np.sort, split)
+    rows, held_out = split
     if tests.clusters is not None and np.isin(tests.groups[held_out], tests.groups[rows]).any():
         raise InputError("The splitter given as cv cuts a cluster. Give a number of folds instead.")
     training = tests[rows]
