@@ -200,6 +200,7 @@ class PoolBoost(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         """The log-likelihood of ``tests``, divided by the number of tested rows."""
         log_odds = self.decision_function(X)
         check_tests(len(log_odds), tests)
+        tests.warn_if_approximate()
         return tests.likelihood.evaluate(log_odds).log_likelihood / int(tests.tested.sum())
 
     @property

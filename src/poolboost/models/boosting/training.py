@@ -30,7 +30,6 @@ def check_tests(n_rows: int, tests: Any) -> None:
         )
     if not tests.n_tests:
         raise InputError("There are no tests. At least one row needs a result.")
-    tests.warn_if_approximate()
 
 
 def training_data(
@@ -50,6 +49,7 @@ def training_data(
     if tests.subgroups[0] < 0 or (np.diff(tests.subgroups) < 0).any():
         rows = _fitted_rows(tests)
         matrix, tests = matrix[rows], tests[rows]
+    tests.warn_if_approximate()
     design = Design(
         _without_lone_blanks(matrix, encoder.features),
         encoder.features,
