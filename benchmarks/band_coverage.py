@@ -1,8 +1,9 @@
 """How often the bootstrap's 95% bands hold the true effect, with the report's own settings.
 
-    python benchmarks/band_coverage.py [--data-sets 20] [sine additive ...]
+    python benchmarks/band_coverage.py [--data-sets 20] [sine additive clinic ...]
 
-Coverage is the share of a curve's points at which the band holds the true average risk.
+Coverage is the share of a curve's points at which the band holds the true average risk. For an
+indicator, it is how often the interval holds the true change in log-odds.
 """
 
 import argparse
@@ -38,15 +39,20 @@ def one_data_set(name, number, rng):
     truth = Truth(SCENARIOS[name], model.covariate_kinds_)
     rows = []
     for covariate in X:
-        curve = pb.effect(model, X, covariate, bands=bands)
-        covered = pb.effect(truth, X, covariate).risk.between(curve.lower, curve.upper)
-        rows.append((name, number, covariate, covered.mean(), (curve.upper - curve.lower).mean()))
+        if X[covariate].nunique() == 2:
+            found = pb.contrasts(model, X, covariates=[covariate], bands=bands)
+            true = pb.contrasts(truth, X, covariates=[covariate]).change
+        else:
+            found = pb.effect(model, X, covariate, bands=bands)
+            true = pb.effect(truth, X, covariate).risk
+        covered = true.between(found.lower, found.upper)
+        rows.append((name, number, covariate, covered.mean(), (found.upper - found.lower).mean()))
     return pd.DataFrame(rows, columns=["scenario", "data set", "covariate", "coverage", "width"])
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("scenarios", nargs="*", default=["sine", "additive"])
+    parser.add_argument("scenarios", nargs="*", default=["sine", "additive", "clinic"])
     parser.add_argument("--data-sets", type=int, default=20)
     parser.add_argument("--jobs", type=int)
     options = parser.parse_args()

@@ -41,6 +41,7 @@ _PUBLIC = {
     "study.simulation": ["screen", "simulate"],
     "study.replicates": ["replicate"],
     "study.characteristics": ["operating_characteristics"],
+    "report.page": ["save_report"],
     "report.plots": ["plot"],
 }
 _MODULE_OF = {name: module for module, names in _PUBLIC.items() for name in names}

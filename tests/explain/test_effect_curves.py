@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy import optimize, stats
 from scipy.special import expit, logit
 
 import poolboost as pb
@@ -77,12 +78,12 @@ def test_default_values_single_nobody_out(X):
 def test_a_date_splits_into_season_and_year():
     days = pd.Series(pd.date_range("2018-01-01", "2021-12-31"))
     X = pd.DataFrame({"day": days[days.dt.month.between(6, 9)]})
-    model = Known(lambda d: d.day.dt.dayofyear / 100 + (d.day.dt.year - 2020), {"day": "date"})
+    model = Known(lambda d: d.day.dt.day_of_year / 100 + (d.day.dt.year - 2020), {"day": "date"})
     season = pb.effect(model, X, "day", part="season", scale="log_odds")
     assert season.value.between(148, 278).all()
     np.testing.assert_allclose(season.log_odds, season.value / 100 - 0.5)
     year = pb.effect(model, X, "day", part="year", scale="log_odds")
-    np.testing.assert_allclose(year.log_odds, year.value - 2020 + X.day.dt.dayofyear.mean() / 100)
+    np.testing.assert_allclose(year.log_odds, year.value - 2020 + X.day.dt.day_of_year.mean() / 100)
     assert pb.effect(model, X, "day").value.dt.month.between(5, 10).all()
 
 
@@ -149,11 +150,45 @@ def test_threads_and_the_kind_of_table_change_nothing(pooled):
         pd.testing.assert_frame_equal(other, curves[0])
 
 
-def test_a_difference_that_no_refit_can_see_has_no_interval(pooled):
-    X, tests = pooled
+def one_risk_for_all(counts, copies=1):
+    """A model that ignores site, on people tested alone; ``counts`` has positives and totals."""
+    sites = np.concatenate([[site] * total for site, (_, total) in counts.items()])
+    status = np.concatenate([np.arange(total) < found for found, total in counts.values()])
+    rows = np.arange(len(sites)).repeat(copies)
+    X, clusters = pd.DataFrame({"site": sites[rows]}), rows if copies > 1 else None
+    tests = pb.PooledTests(np.arange(len(rows))[:, None], status[rows], 1, 1, clusters=clusters)
     model = pb.PoolBoost(pb.Linear(), max_rounds=0, cv=None).fit(X, tests)
-    bands = pb.bootstrap(model, X, tests, n_resamples=10, n_jobs=1)
-    assert pb.contrasts(model, X, bands=bands)[["lower", "upper"]].isna().all(axis=None)
+    return model, X, pb.bootstrap(model, X, tests, n_resamples=10, n_jobs=1)
+
+
+@pytest.mark.parametrize("copies", [1, 3])
+def test_a_shrunken_levels_interval_takes_in_its_own_binomial_interval(copies):
+    model, X, bands = one_risk_for_all({"big": (300, 3000), "few": (3, 20)}, copies)
+    few = pb.effect(model, X, "site", bands=bands).iloc[1]
+
+    def excess(risk):
+        drop = stats.binom.logpmf(3, 20, 0.15) - stats.binom.logpmf(3, 20, risk)
+        return 2 * drop - stats.chi2.ppf(0.95, 1)
+
+    limits = [optimize.brentq(excess, 0.15, end) for end in (0.001, 0.999)]
+    assert few.risk == pytest.approx(303 / 3020, rel=1e-3)
+    assert [few.lower, few.upper] == pytest.approx(limits, rel=0.005)
+
+
+def test_a_level_with_no_positives_is_not_said_to_have_some_risk():
+    model, X, bands = one_risk_for_all({"big": (300, 3000), "none": (0, 12)})
+    none = pb.effect(model, X, "site", bands=bands).iloc[1]
+    assert none.lower == 0
+    assert none.upper == pytest.approx(-np.expm1(-stats.chi2.ppf(0.95, 1) / 24), rel=0.005)
+
+
+def test_a_difference_that_the_model_ignores_has_woolfs_interval():
+    model, X, bands = one_risk_for_all({"a": (300, 3000), "b": (105, 1000)})
+    found = pb.contrasts(model, X, bands=bands).iloc[0]
+    change, error = logit(0.105) - logit(0.1), np.sqrt(1 / 300 + 1 / 2700 + 1 / 105 + 1 / 895)
+    assert found.change == 0
+    limits = change + np.array([-1.96, 1.96]) * error
+    assert [found.lower, found.upper] == pytest.approx(limits, abs=0.01)
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,7 @@ def _lab_file(seed: int) -> tuple[str, list[str]]:
     from poolboost.study.simulation import screen
 
     rng = np.random.default_rng(seed)
-    patients = clinic(PATIENTS, rng)[0].round(1)
+    patients = clinic(PATIENTS, rng)[0].round().astype(int)
     run = screen(
         LOGIT.risk(clinic_log_odds(patients)),
         Dorfman(POOL_SIZE),

@@ -77,8 +77,17 @@ def write_results(
 
     from poolboost.report.page import report_html
 
-    command = click.get_current_context().meta.get(_TYPED, "")
-    page = report_html(model, dataset, command=command, seed=seed, quick=quick, n_jobs=n_jobs)
+    page = report_html(
+        model,
+        dataset.X,
+        dataset.tests,
+        title=dataset.inputs[0].name,
+        facts=dataset.summary(),
+        command=click.get_current_context().meta[_TYPED],
+        seed=seed,
+        quick=quick,
+        n_jobs=n_jobs,
+    )
     if (out / MODEL).read_bytes() != saved.encode():
         raise PoolboostError(
             f"Another run has replaced {out / MODEL}, so this report was not written. Give each "

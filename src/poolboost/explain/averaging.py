@@ -80,7 +80,7 @@ class Population:
         else:
             dated = table[name].notna().to_numpy()
             table, weights = table[dated], weights[dated]
-            kept = table[name].dt.year if part == "season" else table[name].dt.dayofyear
+            kept = table[name].dt.year if part == "season" else table[name].dt.day_of_year
         keys = pd.util.hash_pandas_object(with_column(table, name, kept), index=False).to_numpy()
         _, first, same = np.unique(keys, return_index=True, return_inverse=True)
         return type(self)(table.iloc[first], np.bincount(same, weights).astype(float), name, part)
@@ -120,7 +120,7 @@ class Population:
         column = values.repeat(count).reset_index(drop=True)
         if self.part is not None:
             own = table[self.name].dt
-            year, day = (own.year, column) if self.part == "season" else (column, own.dayofyear)
+            year, day = (own.year, column) if self.part == "season" else (column, own.day_of_year)
             new_year = (year.to_numpy(np.int64) - 1970).astype("datetime64[Y]")
             column = pd.Series(new_year + (day.to_numpy(np.int64) - 1).astype("timedelta64[D]"))
         return with_column(table, self.name, column)

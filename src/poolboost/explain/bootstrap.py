@@ -11,7 +11,8 @@ from poolboost import parallel
 from poolboost.arrays import Floats
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
-from poolboost.explain.fitted import Model, fitted_data, quiet_refits, retuned
+from poolboost.explain.fitted import Model, fitted_data, log_odds, quiet_refits, retuned
+from poolboost.explain.level_limits import LevelLimits
 
 MIN_GROUPS = 10
 MIN_RESAMPLES = 10
@@ -37,6 +38,8 @@ class Bootstrap:
     models: list[Model]
     level: float
     n_groups: int
+    level_limits: LevelLimits | None
+    """None for a regression, which shrinks no level."""
     n_jobs: int | None = None
 
     def margin(self, statistic: Callable[[Model], Floats]) -> Floats:
@@ -112,4 +115,8 @@ def bootstrap(
         models = parallel.run_seeded(
             refit, range(n_resamples), random_state, n_jobs=n_jobs, label="Bootstrap"
         )
-    return Bootstrap(models, level, tests.n_groups, n_jobs)
+        limits = None
+        if model.file_kind == "boost":
+            quantile = float(special.stdtrit(tests.n_groups - 1, (1 + level) / 2))
+            limits = LevelLimits(table, tests, log_odds(model, table), quantile)
+    return Bootstrap(models, level, tests.n_groups, limits, n_jobs)

@@ -1,6 +1,6 @@
 """Predicted risk as one covariate changes and the others stay as they are."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -58,7 +58,8 @@ def effect(
     weights : array, optional
         One a row, such as ``tests.sizes`` for an average over specimens.
     bands : Bootstrap, optional
-        From `bootstrap`; adds pointwise ``lower`` and ``upper`` limits.
+        From `bootstrap`; adds pointwise ``lower`` and ``upper`` limits. Boosting shrinks a level
+        with few positives, so a level's limits also take in all that its own tests allow.
 
     Returns
     -------
@@ -166,7 +167,7 @@ def contrasts(
             typed_like(column, [base, *others]),
             bands,
             scale="log_odds",
-            then=lambda averages: averages[1:] - averages[0],
+            against_first=True,
         )
         rows += [
             (name, level, base, *rest) for level, *rest in zip(others, *found.values(), strict=True)
@@ -184,9 +185,13 @@ def _estimate(
     bands: Bootstrap | None,
     *,
     scale: Scale,
-    then: Callable[[Floats], Floats] = np.asarray,
+    against_first: bool = False,
 ) -> dict[str, Floats]:
     """An average and its limits, found on the log-odds scale so that risks stay within 0 to 1."""
+
+    def then(averages: Floats) -> Floats:
+        return averages[1:] - averages[0] if against_first else averages
+
     with quiet_refits():
         average = population.thinned(model, _ROWS_FOR_ESTIMATE).averager(values, scale == "risk")
         found = {"estimate": then(average(model))}
@@ -196,5 +201,20 @@ def _estimate(
             rough = population.thinned(model, _ROWS_FOR_BAND).averager(values, scale == "risk")
             margin = bands.margin(lambda refit: then(rough(refit)))
             margin[np.abs(found["estimate"]) > SEPARATED] = np.nan
-            found.update(lower=found["estimate"] - margin, upper=found["estimate"] + margin)
+            low, high = _own_limits(bands, population, values, against_first)
+            found["lower"] = found["estimate"] + np.fmin(-margin, np.minimum(low, 0))
+            found["upper"] = found["estimate"] + np.fmax(margin, np.maximum(high, 0))
     return {key: special.expit(value) if scale == "risk" else value for key, value in found.items()}
+
+
+def _own_limits(
+    bands: Bootstrap, population: Population, values: "pd.Series[Any]", against_first: bool
+) -> Floats:
+    """The shifts that each level's own tests allow, as two rows; NaN for a curve."""
+    limits, name = bands.level_limits, population.name
+    if limits is None or not has_levels(limits.table[name]):
+        return np.full((2, len(values) - against_first), np.nan)
+    if against_first:
+        base, *others = values
+        return np.transpose([limits.of_contrast(name, value, base) for value in others])
+    return np.transpose([limits.of_level(name, value) for value in values])

@@ -26,7 +26,7 @@ def grid(column: "pd.Series[Any]", part: DatePart | None = None) -> list[Any]:
     """Values in rising order, or levels by name; then a blank, if blanks are common."""
     present = column.dropna()
     if part == "season":
-        return _near_data(np.arange(1.0, 366, _WEEK), present.dt.dayofyear.to_numpy(), _WEEK / 2)
+        return _near_data(np.arange(1.0, 366, _WEEK), present.dt.day_of_year.to_numpy(), _WEEK / 2)
     if part == "year":
         return _common(present.dt.year)
     if column.dtype.kind == "M":

@@ -75,7 +75,7 @@ def _by_risk(frame: pd.DataFrame) -> Check:
     if _trend_p(frame) < _ALARM:
         how = "understates" if frame.attrs["trend_z"] > 0 else "overstates"
         caution = f"The model {how} the difference between high-risk and low-risk pools."
-        sentences.append(f"{caution.rstrip('.')} (trend p {_is(_trend_p(frame))}).")
+        sentences.append(f"{caution.rstrip('.')} (trend {_stated(_trend_p(frame))}).")
     elif (worst := _worst_bin(frame)) is not None:
         caution = (
             f"Pools with a predicted risk near {percent(frame['risk'].iloc[worst])} had "
@@ -120,13 +120,13 @@ def _by_size(frame: pd.DataFrame) -> Check:
         caution = f"Pools of {sizes[worst]} had {_counts(frame, worst)}, beyond chance."
         meaning = "They may differ in assay accuracy, or in who was pooled that way."
     if caution:
-        sentences = [
-            caution.partition(". ")[0].rstrip(".") + f" (trend p {_is(p)}).",
-            ends,
-            meaning,
-        ]
+        trend = f" (trend {_stated(p)})" * (p < _ALARM)
+        sentences = [f"{caution.partition('. ')[0].rstrip('.')}{trend}.", ends, meaning]
     else:
-        sentences = [f"There is no clear sign of dilution in large pools (trend p {_is(p)}).", ends]
+        sentences = [
+            f"There is no clear sign of dilution in large pools (trend {_stated(p)}).",
+            ends,
+        ]
     return Block(sentences, heading, drawn(frame)), caution
 
 
@@ -162,6 +162,6 @@ def _retests(analysis: Analysis) -> Check:
     return Block(sentences, heading, drawn(frame)), caution
 
 
-def _is(p: float) -> str:
+def _stated(p: float) -> str:
     text = p_value(p)
-    return text if text.startswith("<") else f"= {text}"
+    return (f"p {text}" if text.startswith("<") else f"p = {text}").replace(" ", "\xa0")

@@ -20,12 +20,13 @@ class Table:
 
 @dataclass(frozen=True)
 class Block:
-    """Sentences, with a plot beside them and a table below."""
+    """Sentences with a plot beside them. ``readings`` go under the sentences, ``table`` below."""
 
     sentences: list[str]
     heading: str = ""
     svg: str = ""
     table: Table | None = None
+    readings: Table | None = None
 
 
 @dataclass(frozen=True)

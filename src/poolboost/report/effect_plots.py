@@ -39,6 +39,11 @@ def draw_effect(axes: Axes, frame: pd.DataFrame) -> None:
     name = plain(frame["covariate"].iloc[0], 34)
     part = frame["part"].iloc[0] if "part" in frame else None
     name += {"season": " (time of year)", "year": " (year)"}.get(part or "", "")
+    shown = frame.filter([scale, "lower", "upper"])
+    finite = shown.where(np.isfinite(shown))
+    low, high = finite.min().min(), finite.max().max()
+    # An endless interval runs off the plot.
+    frame = frame.assign(**shown.clip(low - 1, high + 1).to_dict("series"))
     profiles = list(frame.groupby("profile", sort=False)) if "profile" in frame else [("", frame)]
     levels = shows_levels(frame)
     handles = [
@@ -50,13 +55,16 @@ def draw_effect(axes: Axes, frame: pd.DataFrame) -> None:
     across, along = (axes.xaxis, axes.yaxis) if levels else (axes.yaxis, axes.xaxis)
     across.set_label_text("Predicted risk" if scale == "risk" else "Predicted log-odds")
     along.set_label_text(plain(frame["covariate"].iloc[0], 18) if levels and not part else name)
-    if scale == "risk":
+    across.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
+    limit = axes.set_xlim if levels else axes.set_ylim
+    if scale == "log_odds":
+        margin = min(0.06 * (high - low), 1) or 0.5
+        limit(low - margin, high + margin)
+    else:
         percent_axis(across)
-        limit = axes.set_xlim if levels else axes.set_ylim
         # One very wide interval may run off the plot, so that the estimates stay readable.
-        highest = min(frame.filter(["risk", "upper"]).max().max(), 4 * frame["risk"].max())
+        highest = min(high, 4 * frame["risk"].max())
         limit(0, min(1.08 * highest, 1.02) or 1)
-        across.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
     if not levels:
         _mark_curve_axis(axes, frame["value"], part)
     if "profile" in frame:
@@ -109,17 +117,20 @@ def draw_contrasts(axes: Axes, frame: pd.DataFrame) -> None:
         f"{name}: {value_text(value)} vs {value_text(base)}"
         for name, value, base in frame[["covariate", "value", "reference"]].itertuples(index=False)
     ]
-    ratios: Any = np.exp(frame.filter(["change", "lower", "upper"]).clip(-SEPARATED, SEPARATED))
+    changes = frame.filter(["change", "lower", "upper"])
+    ratios: Any = np.exp(changes.clip(-SEPARATED, SEPARATED))
+    # An endless interval runs off the plot.
+    finite = ratios.where(np.isfinite(changes)).assign(change=ratios["change"])
     axes.set_xscale("log")
     axes.axvline(1, color=GREY, linewidth=0.9)
     label_rows(axes, labels, 34)
     draw_points(axes, ratios["change"], ratios.get("lower"), ratios.get("upper"))
-    low, high = min(ratios.min().min(), 0.8), max(ratios.max().max(), 1.25)
+    low, high = min(finite.min().min(), 0.8), max(finite.max().max(), 1.25)
     margin = (high / low) ** 0.05
     axes.set_xlim(low / margin, high * margin)
     steps = (1.0, 2.0, 5.0) if high / low < 100 else (1.0,)
     axes.xaxis.set_major_locator(ticker.LogLocator(subs=steps, numticks=6))
-    if high / low < 4:
+    if high / low < 8:
         axes.xaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
     axes.xaxis.set_minor_locator(ticker.NullLocator())
     axes.xaxis.set_major_formatter(ticker.FuncFormatter(lambda ratio, _: f"{ratio:g}"))

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.ticker import MaxNLocator
 
 from poolboost.data.tables.text import listed
 from poolboost.explain.bootstrap import Bootstrap
@@ -17,6 +18,7 @@ from poolboost.report.wording import day_of_year, fixed, number, percent, value_
 
 _MOST_LEVELS = 12
 _MOST_CURVES = 6
+_MOST_READINGS = 7
 # A part of the log-odds that varies by less than this changes the odds by about a tenth.
 _NOTABLE = 0.1
 # A curve that varies by less than this, in log-odds, is called flat.
@@ -41,8 +43,9 @@ def effects(analysis: Analysis) -> Section:
             blocks.append(_one_effect(analysis, name, part))
             headlines.setdefault(name, blocks[-1].sentences[0])
     if indicators:
-        blocks.append(_indicators(analysis, indicators))
-        headlines.update(zip(indicators, blocks[-1].sentences, strict=False))
+        block, sentences = _indicators(analysis, indicators)
+        blocks.append(block)
+        headlines.update(sentences)
 
     rare = [name for name in ranked if sizes[name] < 2]
     unused = [name for name in analysis.X.columns if name not in used]
@@ -59,14 +62,14 @@ def effects(analysis: Analysis) -> Section:
     bands = analysis.bands
     return Section(
         blocks + [Block(remarks)] * bool(remarks),
-        "Each value is the model's average risk had every specimen that value, with its other "
-        f"covariates unchanged. These are associations, not causes. Levels with fewer than "
+        "Each risk is the model's average over all specimens, with one covariate set to that value "
+        "and the others as they are. These are associations, not causes. Levels with fewer than "
         f"{MIN_ROWS} rows, and both ends of a range, are left out. "
         + (
             f"Bands and intervals are pointwise 95%, from {len(bands.models)} refits on resampled "
             f"{analysis.units}."
-            + " Boosting pulls weak effects towards none, and their intervals with them."
-            * analysis.boosted
+            + " Boosting pulls weak effects towards none, so each level's interval is widened to "
+            "take in all that its own tests allow." * analysis.boosted
             if isinstance(bands, Bootstrap)
             else bands
         ),
@@ -90,6 +93,7 @@ def _options(analysis: Analysis) -> dict[str, Any]:
 def _one_effect(analysis: Analysis, name: str, part: DatePart | None) -> Block:
     model, X = analysis.model, analysis.X
     values, remarks = grid(X[name], part), []
+    marks: list[float] = []
     if has_levels(X[name]):
         ranked = effect(model, X, name, weights=analysis.tests.sizes)
         order = list(np.argsort(-ranked["risk"].to_numpy(), kind="stable"))
@@ -100,25 +104,62 @@ def _one_effect(analysis: Analysis, name: str, part: DatePart | None) -> Block:
             )
             del order[_MOST_LEVELS - 4 : -4]
         values = [values[position] for position in order]
+    elif X[name].dtype.kind == "f":
+        marks = _round_values([value for value in values if value is not None])
+        values = sorted({*marks, *values} - {None}) + [None] * (None in values)
     curve = effect(model, X, name, values=values, part=part, **_options(analysis))
     if shows_levels(curve):
         sentences = [_describe_levels(curve, name, part)]
+        if _could_be_flat(curve):
+            remarks.insert(0, "One risk would lie within every interval.")
     else:
         sentences = _describe_curve(curve, name, part)
     if analysis.confirmed is not None and name not in analysis.confirmed:
         remarks.append(f"Held-out data do not confirm that {name} adds to the other covariates.")
     heading = {"season": f"{name}: time of year", "year": f"{name}: year", None: name}[part]
-    return Block(sentences + remarks, heading, drawn(curve))
+    readings = _readings(curve[curve["value"].isin(marks)], name) if len(marks) > 2 else None
+    return Block(sentences + remarks, heading, drawn(curve), readings=readings)
+
+
+def _round_values(values: list[float]) -> list[float]:
+    """A few values to read off a curve. A count or a score keeps to those that occur."""
+    if len(values) <= _MOST_LEVELS:
+        return values[:: -(-len(values) // _MOST_READINGS)]
+    whole = all(value % 1 == 0 for value in values)
+    locator = MaxNLocator(_MOST_READINGS, steps=[1, 2, 5, 10], integer=whole)
+    ticks = (float(f"{tick:.12g}") for tick in locator.tick_values(values[0], values[-1]))
+    return [tick for tick in ticks if values[0] <= tick <= values[-1]]
+
+
+def _readings(points: pd.DataFrame, name: str) -> Table:
+    banded = _banded(points)
+    rows = [
+        [value_text(row["value"]), percent(row["risk"]), *([_interval(row)] if banded else [])]
+        for _, row in points.iterrows()
+    ]
+    return Table([name if len(name) <= 16 else "Value", "Risk", *["95% band"] * banded], rows)
+
+
+def _interval(row: "pd.Series[Any]") -> str:
+    return f"{percent(row['lower'])} to {percent(row['upper'])}"
 
 
 def _risk(row: "pd.Series[Any]") -> str:
     if pd.isna(row.get("lower")):
         return percent(row["risk"])
-    return f"{percent(row['risk'])} ({percent(row['lower'])} to {percent(row['upper'])})"
+    return f"{percent(row['risk'])} ({_interval(row)})"
 
 
 def _is_flat(risk: "pd.Series[float]") -> bool:
     return bool(risk.max() * (1 - risk.min()) <= np.exp(_FLAT) * risk.min() * (1 - risk.max()))
+
+
+def _could_be_flat(curve: pd.DataFrame) -> bool:
+    return _banded(curve) and bool(curve["lower"].max() <= curve["upper"].min())
+
+
+def _banded(curve: pd.DataFrame) -> bool:
+    return "lower" in curve and bool(curve["lower"].notna().all())
 
 
 def _describe_levels(curve: pd.DataFrame, name: str, part: DatePart | None) -> str:
@@ -127,8 +168,8 @@ def _describe_levels(curve: pd.DataFrame, name: str, part: DatePart | None) -> s
     high, low = curve.iloc[int(curve["risk"].argmax())], curve.iloc[int(curve["risk"].argmin())]
     first, second = ("in", "in") if part else (f"where {name} is", "where it is")
     return (
-        f"Predicted risk is highest {first} {value_text(high['value'])}, at {_risk(high)}, and lowest "
-        f"{second} {value_text(low['value'])}, at {_risk(low)}."
+        f"Predicted risk is highest {first} {value_text(high['value'])}, at {_risk(high)}, and "
+        f"lowest {second} {value_text(low['value'])}, at {_risk(low)}."
     )
 
 
@@ -147,7 +188,7 @@ def _describe_curve(curve: pd.DataFrame, name: str, part: DatePart | None) -> li
             return f"around {day_of_year(value)}"
         if isinstance(value, pd.Timestamp):
             return f"around {value.day} {value:%B %Y}"
-        return f"in {value}" if part else f"where {name} is {value_text(value)}"
+        return f"in {value}" if part else f"at {value_text(value)}"
 
     def reading(position: int) -> str:
         return f"{percent(risk[position])} {place(position)}"
@@ -159,19 +200,20 @@ def _describe_curve(curve: pd.DataFrame, name: str, part: DatePart | None) -> li
     falls = (risk - np.minimum.accumulate(risk)).max() < slack
     if rises or falls:
         verb = "rises" if rises else "falls"
-        sentence = f"Predicted risk {verb} with {subject}, from {reading(0)} to {reading(last)}."
+        sentence = f"Predicted risk {verb} with {subject}: it is {reading(0)} and {reading(last)}."
     else:
-        verb = "peaks" if 0 < high < last else "is highest"
-        sentence = f"Predicted risk {verb} at {reading(high)}, and is lowest at {reading(low)}."
-    remarks = []
-    if "lower" in curve and curve["lower"].max() <= curve["upper"].min():
-        remarks.append("A flat line would also fit within the band.")
+        sentence = (
+            f"Predicted risk varies with {subject}: it is highest {place(high)} "
+            f"({percent(risk[high])}) and lowest {place(low)} ({percent(risk[low])})."
+        )
+    remarks = ["A flat line would also fit within the band."] * _could_be_flat(curve)
     return [sentence, *if_blank, *remarks]
 
 
-def _indicators(analysis: Analysis, names: list[str]) -> Block:
+def _indicators(analysis: Analysis, names: list[str]) -> tuple[Block, dict[str, str]]:
+    """The block, and a sentence on each covariate."""
     frame = contrasts(analysis.model, analysis.X, covariates=names, **_options(analysis))
-    sentences, rows = [], []
+    sentences, rows, doubtful = [], [], []
     for row in frame.to_dict("records"):
         name, levels = row["covariate"], [row["value"], row["reference"]]
         risks = effect(
@@ -180,23 +222,30 @@ def _indicators(analysis: Analysis, names: list[str]) -> Block:
         (value, base), (risk, base_risk) = map(value_text, levels), map(percent, risks["risk"])
         lower, upper = row.get("lower", np.nan), row.get("upper", np.nan)
         sentences.append(
-            f"Predicted risk is {risk} where {name} is {value}, against {base_risk} where it is {base}"
-            + ("; the difference is within chance." if lower <= 0 <= upper else ".")
+            f"Predicted risk is {risk} where {name} is {value}, against {base_risk} where it is "
+            f"{base}."
         )
+        if lower <= 0 <= upper:
+            doubtful.append(name)
         with np.errstate(over="ignore"):
             limits = " to ".join(number(limit) for limit in np.exp([lower, upper]))
         rows.append(
             [
                 f"{name}: {value} vs {base}",
+                f"{risk} vs {base_risk}",
                 fixed(row["change"], 2, signed=True),
                 number(row["odds_ratio"]),
                 "" if np.isnan(lower) else limits,
             ]
         )
-    header = ["", "Change in log-odds", "Odds ratio", "95% interval"]
+    header = ["", "Risk", "Change in log-odds", "Odds ratio", "95% interval"]
     width = len(header) - ("lower" not in frame)
     table = Table(header[:width], [row[:width] for row in rows])
-    return Block(sentences, "Covariates with two values", drawn(frame), table)
+    shown = [*sentences[:2], "An odds ratio above 1 means a higher risk at the first value named."]
+    if doubtful:
+        shown.insert(-1, f"For {listed(doubtful, 10)}, the difference is within chance.")
+    block = Block(shown, "Covariates with two values", drawn(frame), table)
+    return block, dict(zip(frame["covariate"], sentences, strict=True))
 
 
 def pairs(analysis: Analysis) -> Section:
@@ -208,16 +257,19 @@ def pairs(analysis: Analysis) -> Section:
             "Not in this model: each covariate adds its own effect, whatever the others are."
         )
     first, second, strength = frame.iloc[0]
+    size = f"changes the odds by about {percent(np.expm1(strength), 1)}"
+    if getattr(model, "link", "logit") != "logit":
+        size = f"moves the {model.link} score by about {number(strength, 1)}"
     if strength < _NOTABLE:
         return note(
-            f"Hardly. The strongest pair, {first} with {second}, moves the log-odds by a standard "
-            f"deviation of only {number(strength, 2)}, so each effect can be read on its own."
+            f"Hardly. The strongest pair, {first} with {second}, typically {size}, so each effect "
+            "can be read on its own."
         )
     blocks = [
         Block(
             [
-                f"In this model, the effect of {first} depends on {second}. That is the strongest "
-                f"pair, and moves the log-odds by a standard deviation of {number(strength, 2)}."
+                f"In this model, the effect of {first} depends on {second}.",
+                f"That is the strongest pair. Beyond their separate effects, it typically {size}.",
             ],
             svg=drawn(frame[frame["strength"] > strength / 20]),
         ),
@@ -225,8 +277,8 @@ def pairs(analysis: Analysis) -> Section:
     ]
     return Section(
         blocks,
-        "Strength measures the part of the model's score that needs both covariates. It describes "
-        "the model, and is not a test of significance.",
+        "Strength is the standard deviation of the part of the model's score that needs both "
+        "covariates. It describes the model, and is not a test of significance.",
     )
 
 
@@ -259,7 +311,13 @@ def _strongest_pair(analysis: Analysis, first: str, second: str) -> list[Block]:
         at=[{held: setting} for setting in settings],
         values=values,
         part=part,
+        scale="log_odds",
         weights=analysis.tests.sizes,
     )
     shown = listed([value_text(setting) for setting in settings])
-    return [Block([f"How risk changes with {varying} where {held} is {shown}."], svg=drawn(curves))]
+    sentences = [
+        f"This is the effect of {varying} where {held} is {shown}, on the log-odds scale.",
+        "If the two did not act together, the gaps between the colours would be the same "
+        "throughout.",
+    ]
+    return [Block(sentences, svg=drawn(curves))]

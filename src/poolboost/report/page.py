@@ -2,18 +2,23 @@
 
 import platform
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib import metadata, resources
+from pathlib import Path
+from typing import Any
 
 import jinja2
 import numpy as np
+import pandas as pd
 from markupsafe import Markup
 
 from poolboost import __version__
-from poolboost.data.dataset import Dataset
+from poolboost.data.dataset import covariate_facts, design_facts
+from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.tables.text import counted
-from poolboost.errors import PoolboostError
-from poolboost.explain.fitted import Model, fitted_data, quiet_refits
+from poolboost.errors import InputError, PoolboostError
+from poolboost.explain.fitted import Model, covariate_table, fitted_data, quiet_refits
+from poolboost.files import FilePath, check_outputs, write_atomically
 from poolboost.models.model_file import model_id
 from poolboost.report import check_sections, effect_sections, performance_sections
 from poolboost.report.analysis import Analysis
@@ -31,35 +36,76 @@ _LIBRARIES = ("numpy", "scipy", "pandas", "numba", "lightgbm", "scikit-learn")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
+def save_report(
+    model: Model,
+    X: Any,
+    tests: PooledTests,
+    path: FilePath,
+    *,
+    title: str = "Pooled test results",
+    quick: bool = False,
+    random_state: int = 0,
+    n_jobs: int | None = None,
+) -> None:
+    """Write the self-contained HTML report that ``poolboost fit`` writes.
+
+    Parameters
+    ----------
+    model : PoolBoost or PoolGLM
+    X, tests
+        The data it was fitted on.
+    path : str or Path
+    title : str
+    quick : bool
+        Leave out whatever needs refits: importance, bands, the comparison and calibration.
+
+    Examples
+    --------
+    >>> import numpy as np, pandas as pd, poolboost as pb
+    >>> X = pd.DataFrame({"x": np.linspace(0, 1, 1000)})
+    >>> tests = pb.simulate(0.2 * X.x, "dorfman:4", sensitivity=1, specificity=1, random_state=0)
+    >>> pb.save_report(pb.PoolGLM().fit(X, tests), X, tests, "report.html")  # doctest: +SKIP
+    """
+    path = Path(path).expanduser()
+    check_outputs([path])
+    table = covariate_table(model, X, tests)
+    facts = design_facts(tests) + covariate_facts(table)
+    page = report_html(
+        model, table, tests, title=title, facts=facts, seed=random_state, quick=quick, n_jobs=n_jobs
+    )
+    write_atomically({path: page})
+
+
 def report_html(
     model: Model,
-    dataset: Dataset,
+    X: pd.DataFrame,
+    tests: PooledTests,
     *,
+    title: str,
+    facts: Sequence[tuple[str, str]],
     command: str = "",
     seed: int = 0,
     quick: bool = False,
     n_jobs: int | None = None,
 ) -> str:
-    """The report on a `PoolBoost` or `PoolGLM` that was fitted to ``dataset``.
-
-    ``quick`` leaves out whatever needs refits: the comparison, importance, bands and calibration.
-    """
-    tested = np.flatnonzero(dataset.tests.tested)
-    tests = dataset.tests[tested]
+    """The page. ``facts`` say what was read, as labels and texts."""
+    tested = np.flatnonzero(tests.tested)
+    tests = tests[tested]
     with quiet_refits():
-        X, used = fitted_data(model, dataset.X.iloc[tested], tests)
+        X, used = fitted_data(model, X.iloc[tested], tests)
         analysis = Analysis(model, X, used, seed, quick, n_jobs)
         prevalence = overall_prevalence(tests)
-        sections = [(title, _built(build, analysis)) for title, build in _outline(analysis)]
+        sections = [(heading, _built(build, analysis)) for heading, build in _outline(analysis)]
 
     count, positive = tests.n_tests, int(tests.results.sum())
+    name = _saved_name(model)
     specimens = int(tests.sizes.sum())
     kind = "Gradient boosting" if analysis.boosted else f"Regression ({model.link} link)"
-    versions = [f"{name} {metadata.version(name)}" for name in _LIBRARIES]
+    versions = [f"{library} {metadata.version(library)}" for library in _LIBRARIES]
     return _template().render(
-        source=dataset.inputs[0].name if dataset.inputs else "Pooled test results",
+        source=title,
         description=f"{kind} of each specimen's risk on {counted(X.shape[1], 'covariate')}.",
-        model_id=model_id(model),
+        model_id=name,
         quick=quick,
         tiles=[
             ("Prevalence", prevalence.estimate, prevalence.interval),
@@ -69,18 +115,26 @@ def report_html(
         findings=[prevalence.sentence, *(text for _, part in sections for text in part.findings)],
         cautions=data_cautions(analysis, tests)
         + [text for _, part in sections for text in part.cautions],
-        read=dataset.summary(),
+        read=facts,
         assumptions=f"{assumptions(analysis)} {prevalence.method}",
         sections=sections,
         command=command,
         provenance=[
-            ("Model", f"{model_id(model)}, as in model.json and predictions.csv"),
+            ("Model", f"{name}, as in its file and its predictions" if name else "has no file"),
             ("Seed", seed),
             ("Likelihood", "exact" if tests.exact else "approximate (belief propagation)"),
             ("Software", f"poolboost {__version__}, Python {platform.python_version()}"),
             ("", ", ".join(versions)),
         ],
     )
+
+
+def _saved_name(model: Model) -> str:
+    """A model with an outside learner has no file, and so no name."""
+    try:
+        return model_id(model)
+    except InputError:
+        return ""
 
 
 def _outline(analysis: Analysis) -> list[tuple[str, Callable[[Analysis], Section]]]:
@@ -90,10 +144,10 @@ def _outline(analysis: Analysis) -> list[tuple[str, Callable[[Analysis], Section
     refits = count > 0 and not analysis.quick
     outline = [
         (not analysis.boosted, "Coefficients", coefficients),
-        (refits, "Is the model better than a simple one?", performance_sections.comparison),
         (refits, "Which covariates matter?", performance_sections.importance),
         (count > 0, "How does risk change with each covariate?", effect_sections.effects),
         (count > 1, "Do covariates act together?", effect_sections.pairs),
+        (refits, "Is the model better than a simple one?", performance_sections.comparison),
         (True, "Do the results fit the assumptions?", check_sections.checks),
         (analysis.boosted, "How was the model tuned?", performance_sections.tuning),
     ]

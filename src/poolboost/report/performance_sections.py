@@ -5,13 +5,14 @@ import pandas as pd
 
 from poolboost.data.tables.text import counted, listed
 from poolboost.explain.comparison import CONSTANT, FITTED, LINEAR, compare
+from poolboost.models.boosting.automatic.blend import Blend
 from poolboost.report.analysis import Analysis
 from poolboost.report.content import Block, Section, Table, drawn, note
 from poolboost.report.wording import fixed, number, percent
 
 # Two fits that are all but the same differ by little, and with an even smaller standard error.
 _NEGLIGIBLE = 1.0
-_MODEL_NAMES = {CONSTANT: "Constant risk", LINEAR: "Linear model", FITTED: "This model"}
+_MODEL_NAMES = {CONSTANT: "One risk for all", LINEAR: "Linear model", FITTED: "This model"}
 
 
 def comparison(analysis: Analysis) -> Section:
@@ -33,8 +34,8 @@ def comparison(analysis: Analysis) -> Section:
     sentences = [
         finding,
         f"Its lead in log-likelihood is {fixed(lead[CONSTANT])} (standard error "
-        f"{fixed(error[CONSTANT])}) over the constant, and {fixed(lead[LINEAR])} (standard error "
-        f"{fixed(error[LINEAR])}) over the linear model.",
+        f"{fixed(error[CONSTANT])}) over one risk for all, and {fixed(lead[LINEAR])} (standard "
+        f"error {fixed(error[LINEAR])}) over the linear model.",
     ]
     cautions = []
     if not ahead[CONSTANT]:
@@ -56,10 +57,9 @@ def comparison(analysis: Analysis) -> Section:
     return Section(
         [Block(sentences, svg=drawn(scores), table=table)],
         f"The {analysis.units} were split into {len(analysis.held_out.models)} folds. Each was "
-        "predicted by a model fitted and tuned on the others alone. Predictiveness is the share "
-        "of a constant risk's deviance that a model removes. Bars span two standard errors each "
-        "way. The linear model has a slope for each number or date and an offset for each level, "
-        "lightly shrunk.",
+        "predicted by a model fitted and tuned on the others alone. A higher log-likelihood "
+        "means better predictions. Lines span two standard errors each way. The linear model has "
+        "a slope for each number or date and an offset for each level, lightly shrunk.",
         [finding, *([_spread(analysis)] if ahead[CONSTANT] else [])],
         cautions,
     )
@@ -87,8 +87,8 @@ def importance(analysis: Analysis) -> Section:
         finding = f"Of the covariates, only {clear[0]} clearly improves the predictions."
     else:
         finding = (
-            f"The covariates that clearly improve the predictions are {listed(clear, 10)}, "
-            "in that order."
+            f"The covariates that clearly improve the predictions are {listed(clear, 10)} "
+            "(largest gain first)."
         )
     if analysis.X.shape[1] == 1:
         helps = "clearly improves" if clear else "does not clearly improve"
@@ -98,8 +98,8 @@ def importance(analysis: Analysis) -> Section:
         if clear:
             sentences.append(f"For {listed(unclear, 10)}, the gain is within chance.")
         sentences.append(
-            "A low score does not prove that a covariate is irrelevant: its effect may be too small "
-            "for these data, or another covariate may carry the same information."
+            "A low score does not prove that a covariate is irrelevant: its effect may be too "
+            "small for these data, or another covariate may carry the same information."
         )
     if (total := analysis.X.shape[1]) > len(frame):
         sentences.append(
@@ -118,8 +118,10 @@ def importance(analysis: Analysis) -> Section:
     table = Table(["", "Predictiveness lost", "Standard error", "Scaled 0\N{EN DASH}100"], rows)
     return Section(
         [Block(sentences, svg=drawn(frame), table=table)],
-        "The model was refitted without each covariate in turn, and scored on the same held-out "
-        "folds. Lines span two standard errors each way.",
+        "The model was refitted without each covariate in turn, and scored on held-out data: "
+        f"{analysis.units} that played no part in fitting or tuning it. Predictiveness is the "
+        "share of a constant risk's deviance that a model removes. Lines span two standard errors "
+        "each way.",
         [finding],
     )
 
@@ -128,25 +130,23 @@ def tuning(analysis: Analysis) -> Section:
     results: pd.DataFrame | None = getattr(analysis.model, "cv_results_", None)
     if results is None or not results["selected"].any():
         return note("The model's settings were fixed, not tuned by cross-validation.")
-    chosen = results[results["selected"]]
-    used = [
-        f"{counted(rounds, 'round')} of {learner}"
-        for learner, rounds in zip(chosen["learner"], chosen["rounds"], strict=True)
-        if rounds
-    ]
+    chosen = results[results["selected"]].iloc[0]
     sentences = [
-        f"Cross-validation chose {listed(used, 6)}."
-        if used
-        else "No round of boosting improved the held-out fit, so the model is a constant risk.",
+        f"Cross-validation chose {counted(chosen['rounds'], 'round')} of {chosen['learner']}.",
         "Each round adds a small correction to the model. A curve that turns down shows where "
         "further rounds would fit noise.",
     ]
-    start = results["log_likelihood"].iloc[int(results["rounds"].argmin())]
-    gain = chosen["log_likelihood"].max() - start
-    return Section(
-        [Block(sentences, svg=drawn(results))],
-        f"The gain of {number(gain)} over round 0 is a little optimistic, since these folds chose "
-        "the settings."
-        if used
-        else "",
+    gain = chosen["log_likelihood"] - results["log_likelihood"].iloc[0]
+    method = (
+        f"The gain of {number(gain)} over one risk for all is a little optimistic, since the same "
+        "folds chose the settings."
     )
+    if not analysis.model.n_rounds_:
+        sentences[0] = "No round of boosting clearly helped, so the model is one risk for all."
+        method = ""
+    elif isinstance(blend := analysis.model.learner_, Blend):
+        sentences[0] = (
+            "The model blends fitted effects (curves, thresholds and pairs) with decision trees. "
+            f"Cross-validation gave these weights: {blend.describe()}."
+        )
+    return Section([Block(sentences, svg=drawn(results))], method if gain > 0 else "")

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from poolboost.errors import InputError
-from poolboost.explain.comparison import FITTED
+from poolboost.explain.comparison import CONSTANT, FITTED, LINEAR
 from poolboost.explain.diagnostics import UNCONFIRMED
 from poolboost.report.effect_plots import (
     draw_contrasts,
@@ -36,6 +36,7 @@ from poolboost.report.wording import percent
 _MOST_PAIRS = 8
 _MOST_LEARNERS = 6
 _RANGE_COLOUR = "#c3cbd3"
+_BASELINES = {CONSTANT: "one risk for all", LINEAR: "a linear model"}
 
 
 def plot(table: Any, *, ax: Axes | None = None, width: float = 5.6) -> Figure:
@@ -114,7 +115,7 @@ def _draw_comparison(axes: Axes, frame: pd.DataFrame) -> None:
     lead, margin = others["lead"], 2 * others["std_error"]
     axes.axvline(0, color=GREY, linewidth=0.9)
     draw_points(axes, lead, lead - margin, lead + margin)
-    label_rows(axes, [f"over a {name} model" for name in others["model"]])
+    label_rows(axes, [f"over {_BASELINES.get(name, name)}" for name in others["model"]])
     axes.set_xlabel("Lead in held-out log-likelihood")
 
 
@@ -188,7 +189,11 @@ def _count_legend(axes: Axes, handles: list[Any]) -> None:
 def _draw_tuning(axes: Axes, frame: pd.DataFrame) -> None:
     start = frame["log_likelihood"].iloc[int(frame["rounds"].argmin())]
     frame = frame.assign(gain=frame["log_likelihood"] - start)
-    curves = sorted(frame.groupby("learner", sort=False), key=lambda pair: -pair[1]["gain"].max())
+    chosen = frame[frame["selected"]]
+    # A blend of the other learners has one score, and no curve of its own.
+    blended = len(frame) > 1 and frame["learner"].isin(chosen["learner"]).sum() == 1
+    rivals = frame[~frame["selected"]] if blended else frame
+    curves = sorted(rivals.groupby("learner", sort=False), key=lambda pair: -pair[1]["gain"].max())
     handles, labels = [], []
     for index, (learner, curve) in enumerate(curves):
         if index >= _MOST_LEARNERS:
@@ -197,17 +202,19 @@ def _draw_tuning(axes: Axes, frame: pd.DataFrame) -> None:
         dash = DASHES[index % len(DASHES)]
         handles += axes.plot(curve["rounds"], curve["gain"], dash, color=PALETTE[index], lw=1.5)
         labels.append(plain(learner))
-    chosen = frame[frame["selected"]]
-    handles += axes.plot(chosen["rounds"], chosen["gain"], "o", color=INK, markersize=5)
+    if blended:
+        handles.append(axes.axhline(chosen["gain"].iloc[0], color=INK, linewidth=0.9))
+        labels.append(f"{plain(chosen['learner'].iloc[0])} (chosen)")
+    else:
+        handles += axes.plot(chosen["rounds"], chosen["gain"], "o", color=INK, markersize=5)
+        labels.append("chosen")
     # Overfitted curves fall without limit, and would flatten the part that decides.
     best = max(frame["gain"].max(), 2)
     axes.set_ylim(max(frame["gain"].min(), -best) - 0.05 * best, 1.1 * best)
     axes.xaxis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
     axes.set_xlabel("Boosting rounds")
-    axes.set_ylabel("Held-out log-likelihood gain")
-    axes.legend(
-        handles, [*labels, "chosen"], fontsize=FONT_SIZE - 1.5, framealpha=0.8, edgecolor="none"
-    )
+    axes.set_ylabel("Gain in log-likelihood")
+    axes.legend(handles, labels, fontsize=FONT_SIZE - 1.5, framealpha=0.8, edgecolor="none")
 
 
 _DRAWERS: list[tuple[set[str], Callable[[Axes, pd.DataFrame], None]]] = [

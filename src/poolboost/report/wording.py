@@ -56,4 +56,6 @@ def value_text(value: Any) -> str:
         return "(blank)"
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
-    return f"{value:.10g}" if isinstance(value, float) else as_text(value)
+    if isinstance(value, float):
+        return f"{value:z.10g}".replace("-", "\N{MINUS SIGN}")
+    return as_text(value)

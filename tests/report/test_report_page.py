@@ -1,0 +1,223 @@
+"""The page says what the data show, needs no network, and gives nobody away."""
+
+import html
+import json
+import os
+import re
+import shutil
+import subprocess
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import optimize, stats
+from scipy.special import expit
+from sklearn.tree import DecisionTreeRegressor
+
+import poolboost as pb
+from poolboost.models.model_file import model_id
+from poolboost.report import analysis
+
+DOSE = "<img src=x onerror=document.title=1> $a^{$"
+SITE = "Which of these best describes the place where the patient was first seen by the staff?"
+SOUTH, NORTH = "</text></svg><script>document.title=1</script>", "東京都 &amp; {{ 7*7 }}"
+RARE, EXTREME = "Jane Doe's farm", 987.654321
+PERFECT = {"sensitivity": 1, "specificity": 1}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def few_resamples():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(analysis, "RESAMPLES", 10)
+        yield
+
+
+@pytest.fixture(scope="module")
+def hostile(lab, tmp_path_factory):
+    table = lab.replace({"site": {"south": SOUTH, "north": NORTH}})
+    table.loc[:5, "site"], table.loc[9, "dose"] = RARE, EXTREME
+    path = tmp_path_factory.mktemp("report") / "<b>lab.csv"
+    table.rename(columns={"dose": DOSE, "site": SITE}).to_csv(path, index=False)
+    return path
+
+
+@pytest.fixture(scope="module", params=["fit", "glm"])
+def report(request, hostile, run, layout):
+    out = hostile.parent / request.param
+    options = ["--covariates", f"{DOSE},{SITE},smoker", "--id", "patient", "--keep", "pool"]
+    result = run(request.param, hostile, *layout, *options, "--out", out, "--threads", 1)
+    assert result.exit_code == 0
+    return out / "report.html"
+
+
+@pytest.fixture
+def text_of(tmp_path, parse):
+    def text(model, X, tests, **options):
+        pb.save_report(model.fit(X, tests), X, tests, tmp_path / "r.html", n_jobs=1, **options)
+        found = parse(tmp_path / "r.html").text
+        assert not re.search(r"\b(nan|inf|None|NaT)\b", found)
+        return found
+
+    return text
+
+
+def test_the_page_needs_nothing_from_outside(report, parse):
+    page = parse(report)
+    assert page.tags.count("svg") >= 6
+    assert not {"script", "img", "image", "iframe", "object", "a", "b", "form"} & set(page.tags)
+    for _, attributes in page.elements:
+        for name, value in attributes.items():
+            assert not name.startswith("on")
+            if name.endswith(("href", "src")):
+                assert value.startswith(("#", "data:"))
+    assert not re.search(r"@import|url\((?!#)", page.source)
+
+
+def test_the_page_holds_no_individuals_row(report, lab, parse):
+    page = parse(report)
+    assert "Jane" not in page.source
+    assert "987.6" not in page.text
+    assert not {*lab.patient, *map(str, lab.dose)} & set(re.findall(r"\d+(?:\.\d+)?", page.text))
+    assert len(page.elements) < 2 * len(lab)
+
+
+def test_the_page_names_its_run_and_what_it_found(report, parse):
+    text = parse(report).text
+    assert model_id(pb.load(report.with_name("model.json"))) in text
+    assert f"poolboost {report.parent.name} " in text
+    assert f"poolboost {pb.__version__}" in text
+    assert "sensitivity 0.95, specificity 0.98" in text
+    assert f"highest where {SITE} is {SOUTH}" in text
+    assert f"Predicted risk rises with {DOSE}" in text or "glm" in report.parent.name
+    assert "is better than one risk for all" in text
+    assert ("How was the model tuned?" in text) == (report.parent.name == "fit")
+    assert "could not be" not in text
+
+
+def test_the_prevalence_is_the_maximum_likelihood_one(report, lab, parse):
+    pools = lab.groupby("pool").agg(positive=("pool_result", "first"), found=("result", "sum"))
+    found = pools.found[pools.positive == 1].to_numpy(float)
+
+    def loss(p):
+        clear, alone = (1 - p) ** 4, 0.95 * p + 0.02 * (1 - p)
+        retests = alone**found * (1 - alone) ** (4 - found)
+        positive = 0.95 * retests - 0.93 * clear * 0.02**found * 0.98 ** (4 - found)
+        return -np.log(positive).sum() - (len(pools) - len(found)) * np.log(0.05 + 0.93 * clear)
+
+    best = optimize.minimize_scalar(loss, bounds=(0.01, 0.5), options={"xatol": 1e-9})
+    edge = best.fun + stats.chi2.ppf(0.95, 1) / 2
+    limits = [optimize.brentq(lambda p: loss(p) - edge, best.x, end) for end in (0.01, 0.5)]
+    stated = re.search(r"estimated ([\d.]+)% .*? ([\d.]+)% to ([\d.]+)%", parse(report).text)
+    expected = [float(f"{100 * value:.3g}") for value in (best.x, *limits)]
+    assert list(map(float, stated.groups())) == expected
+
+
+# The page forbids scripts, so a frame around it takes the measurements.
+PROBE = """<iframe src="report.html" width=1000 height=800></iframe>
+<iframe src="report.html" width=380 height=800></iframe><pre id=found></pre>
+<script>onload = () => { found.textContent = JSON.stringify([0, 1].map(i => {
+  const page = frames[i].document, box = e => e.getBoundingClientRect();
+  const outside = (a, b) => Math.max(b.left - a.left, a.right - b.right, a.bottom - b.bottom) > 2;
+  return {
+    title: page.title, text: page.body.innerText,
+    overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
+    fetched: frames[i].performance.getEntriesByType("resource").length,
+    plots: [...page.querySelectorAll("figure svg")].map(e => box(e).height),
+    cut: [...page.querySelectorAll("svg text")]
+      .filter(e => outside(box(e), box(e.ownerSVGElement))).map(e => e.textContent)};
+})) }</script>"""
+
+
+def test_in_a_browser_names_stay_text_and_nothing_overflows(report, tmp_path):
+    browser = shutil.which("chromium") or shutil.which("chromium-browser")
+    if browser is None:
+        pytest.skip("Chromium is not on PATH")
+    probe = report.with_name("probe.html")
+    probe.write_text(PROBE)
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
+    flags += " disable-component-update disable-sync allow-file-access-from-files dump-dom"
+    flags += " no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    command = [browser, *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={tmp_path}"]
+    done = subprocess.run([*command, probe.as_uri()], capture_output=True, timeout=180, check=True)
+    found = re.search('<pre id="found">(.*?)</pre>', done.stdout.decode(), re.DOTALL)[1]
+    for view in json.loads(html.unescape(found)):
+        assert view["title"] == "Pooled testing report: <b>lab.csv"
+        assert all(name in view["text"] for name in (DOSE, SITE, SOUTH, NORTH))
+        assert (view["overflow"], view["fetched"], view["cut"]) == (0, 0, [])
+        assert len(view["plots"]) >= 6
+        assert min(view["plots"]) > 60
+
+
+@pytest.mark.filterwarnings("ignore:Every test is")
+@pytest.mark.parametrize(("result", "words"), [(0, "No test was"), (1, "Every test was")])
+def test_when_all_tests_agree_only_the_interval_is_offered(text_of, result, words):
+    X = pd.DataFrame({"x": np.arange(400.0)})
+    tests = pb.PooledTests(np.arange(400).reshape(-1, 4), [result] * 100, **PERFECT)
+    text = text_of(pb.PoolBoost(), X, tests)
+    assert f"{words} positive" in text
+    assert "Predicted risk" not in text
+    if not result:
+        assert f"0% to {100 * (1 - 0.025 ** (1 / 400)):.3g}%" in text
+
+
+def test_a_model_that_fits_noise_is_called_out(text_of):
+    X = pd.DataFrame(np.random.default_rng(0).random((1000, 2)), columns=["a", "b"])
+    tests = pb.simulate(np.full(1000, 0.1), "dorfman:4", **PERFECT, random_state=0)
+    overfit = pb.PoolBoost(DecisionTreeRegressor(max_depth=6), max_rounds=4, cv=None)
+    text = text_of(overfit, X, tests)
+    assert "is worse than one risk for all" in text
+    assert "Do not rely on its ranking" in text
+    assert "No single covariate clearly improves" in text
+    assert "settings were fixed" in text
+
+
+def test_dilution_reaches_the_top_of_the_page(text_of):
+    rng = np.random.default_rng(0)
+    sizes = rng.integers(1, 51, 2000)
+    detected = rng.random(2000) < (1 - 0.98**sizes) * (1 - sizes / 90)
+    tests = pb.PooledTests(np.arange(2000)[:, None], detected, **PERFECT, sizes=sizes)
+    text = text_of(pb.PoolGLM(), pd.DataFrame(index=range(2000)), tests)
+    assert text.index("Dilution is one possible cause") < text.index("What was read")
+    assert "raised no concern" not in text
+
+
+def test_overstated_accuracy_reaches_the_top_of_the_page(text_of):
+    risk = np.full(4000, 0.05)
+    tests = pb.simulate(risk, "dorfman:4", sensitivity=0.8, specificity=0.95, random_state=0)
+    X, tests = pd.DataFrame(index=range(4000)), tests.with_accuracy(0.99, 0.99)
+    text = text_of(pb.PoolGLM(), X, tests, quick=True)
+    assert text.index("specificity used may be too high") < text.index("What was read")
+
+
+def test_seasons_years_many_levels_and_pairs_are_put_into_words(text_of):
+    rng = np.random.default_rng(0)
+    day = pd.Timestamp("2019-01-01") + pd.to_timedelta(rng.integers(1095, size=6000), "D")
+    X = pd.DataFrame({"day": day, "trap": [f"T{n}" for n in rng.integers(40, size=6000)]})
+    summer = np.exp(-(((day.day_of_year.to_numpy() - 196) / 40) ** 2))
+    risk = expit(-3 + 3 * summer + 1.5 * (day.year == 2020) + 3 * (X.trap == "T7"))
+    tests = pb.simulate(risk, "dorfman:2", **PERFECT, random_state=0)
+    text = text_of(pb.PoolBoost(additive=True, cv=None), X, tests, quick=True)
+    assert re.search(r"time of year: it is highest around \d+ July", text)
+    assert "highest in 2020" in text
+    assert "highest where trap is T7," in text
+    assert "Of 40 levels" in text
+    assert "Not in this model" in text
+
+
+def test_an_interaction_is_named(text_of):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(2000, 3)), columns=list("abc"))
+    tests = pb.simulate(expit(-2 + X.a * X.c), "dorfman:4", **PERFECT, random_state=0)
+    text = text_of(pb.PoolGLM(formula="a * c + b"), X, tests, quick=True)
+    assert re.search("the effect of (a depends on c|c depends on a)", text)
+
+
+@pytest.mark.filterwarnings("ignore::poolboost.errors.ApproximationWarning")
+def test_an_approximate_likelihood_and_too_few_subgroups_are_admitted(text_of):
+    X = pd.DataFrame({"x": np.random.default_rng(0).normal(size=1250)})
+    accuracy = {"sensitivity": 0.95, "specificity": 0.98}
+    tests = pb.simulate(expit(-4 + X.x), pb.Array(25, 25), **accuracy, random_state=0)
+    assert not tests.exact
+    text = text_of(pb.PoolBoost(pb.Linear(), max_rounds=2, cv=None), X, tests)
+    assert text.index("approximate (belief propagation)") < text.index("What was read")
+    assert "There are no bands" in text
+    assert "at least 5 independent subgroups" in text
