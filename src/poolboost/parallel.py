@@ -1,5 +1,6 @@
 """One runner for folds, resamples and studies: on threads, processes or a Dask cluster."""
 
+import pickle
 import sys
 import threading
 import time
@@ -60,7 +61,7 @@ def run(
             pending = map(task, items)
         else:
             parallel = joblib.Parallel(workers, prefer=prefer, return_as="generator")
-            pending = parallel(map(joblib.delayed(task), items))
+            pending = parallel(map(joblib.delayed(_sealed_for_dask(task)), items))
         for result in pending:
             results.append(result)
             advance()
@@ -80,6 +81,22 @@ def run_seeded(
     items = list(items)
     pairs = zip(items, np.random.default_rng(seed).spawn(len(items)), strict=True)
     return run(partial(_unpack, function), pairs, n_jobs=n_jobs, label=label, prefer=prefer)
+
+
+def _sealed_for_dask(task: Callable[[Item], Result]) -> Callable[[Item], Result]:
+    """Pickle here and unpickle inside the task, so that a failure of either is raised.
+
+    Left to Dask, a task that cannot be loaded kills each worker in turn and joblib waits for ever.
+    """
+    if not hasattr(joblib.parallel.get_active_backend()[0], "client"):
+        return task
+    import cloudpickle  # type: ignore[import-untyped]
+
+    return partial(_run_sealed, cloudpickle.dumps(task))
+
+
+def _run_sealed(task: bytes, item: Any) -> Any:
+    return pickle.loads(task)(item)
 
 
 def _unpack(function: Callable[..., Result], arguments: tuple[Any, ...]) -> Result:

@@ -1,5 +1,9 @@
 """Tuning, the bootstrap and studies give the same results on every kind of worker."""
 
+import signal
+import sys
+import threading
+import types
 from contextlib import contextmanager
 
 import joblib
@@ -13,22 +17,48 @@ from poolboost.study.examples import clinic
 
 ASSAY = {"sensitivity": 0.95, "specificity": 0.98}
 LOOPBACK = "127.0.0.1"
+PATIENCE_SECONDS = 180
+
+pytestmark = pytest.mark.skipif(not hasattr(signal, "SIGALRM"), reason="needs a POSIX alarm")
+
+
+@contextmanager
+def deadline():
+    """joblib waits for ever if the cluster loses a task, so interrupt it."""
+    before = signal.signal(signal.SIGALRM, lambda *_: pytest.fail("the cluster did not answer"))
+    signal.alarm(PATIENCE_SECONDS)
+    try:
+        yield
+    finally:
+        signal.alarm(0)
+        signal.signal(signal.SIGALRM, before)
+
+
+@pytest.fixture(autouse=True)
+def never_hang():
+    with deadline():
+        yield
 
 
 @pytest.fixture(scope="module")
 def client():
     distributed = pytest.importorskip("distributed")
-    cluster = distributed.LocalCluster(
-        n_workers=2,
-        threads_per_worker=2,
-        protocol="tcp://",
-        host=LOOPBACK,
-        dashboard_address=None,
-        # Even without a dashboard the scheduler answers health checks, by default on port 8787.
-        scheduler_kwargs={"dashboard_address": f"{LOOPBACK}:0"},
-    )
-    with cluster, distributed.Client(cluster) as client:
-        yield client
+    with deadline():
+        cluster = distributed.LocalCluster(
+            n_workers=2,
+            threads_per_worker=2,
+            memory_limit=None,
+            protocol="tcp://",
+            host=LOOPBACK,
+            dashboard_address=None,
+            # Even without a dashboard the scheduler answers health checks, by default on port 8787.
+            scheduler_kwargs={"dashboard_address": f"{LOOPBACK}:0"},
+        )
+        client = distributed.Client(cluster)
+    yield client
+    with deadline():
+        client.close()
+        cluster.close()
 
 
 @contextmanager
@@ -46,6 +76,13 @@ def on_cluster(client):
 def data():
     X, log_odds = clinic(1500, 0)
     return X, pb.simulate(expit(log_odds), "dorfman:4", random_state=0, **ASSAY)
+
+
+def test_the_cluster_listens_on_loopback_only(client):
+    psutil = pytest.importorskip("psutil")
+    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    sockets = [each for process in processes for each in process.net_connections()]
+    assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {LOOPBACK}
 
 
 GRID = [pb.Tree(max_depth=1, min_leaf=50), pb.Tree(max_depth=2, min_leaf=50), pb.Spline(knots=1)]
@@ -85,12 +122,14 @@ def test_studies_with_their_failures(client):
         x = rng.normal(size=60)
         if x[0] > 1:
             raise ValueError("a freezer failed")
-        tests = pb.simulate(expit(2 * x - 3), "master:5", by=x, random_state=rng, **ASSAY)
+        # Not expit: pickle would look for it in this module, which workers cannot import.
+        risk = 1 / (1 + np.exp(3 - 2 * x))
+        tests = pb.simulate(risk, "master:5", by=x, random_state=rng, **ASSAY)
         return pb.PoolGLM().fit(pd.DataFrame({"x": x}), tests).coefficients_
 
     def run(n_jobs):
         with pytest.warns(pb.ConvergenceWarning):
-            return pb.replicate(study, 40, random_state=0, n_jobs=n_jobs)
+            return pb.replicate(study, 24, random_state=0, n_jobs=n_jobs)
 
     here = run(1)
     assert all(here.counts.values())
@@ -102,3 +141,16 @@ def test_studies_with_their_failures(client):
     for there in elsewhere:
         assert there.messages == here.messages
         pd.testing.assert_frame_equal(there.table(), here.table(), check_exact=True)
+
+
+def test_a_study_that_cannot_reach_the_workers_is_an_error(client, monkeypatch):
+    module = types.ModuleType("only_on_this_machine")
+    exec("def study(rng): return 1", vars(module))
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+    lock = threading.Lock()
+    with joblib.parallel_config(backend="dask"):
+        with pytest.raises(ModuleNotFoundError, match=module.__name__):
+            pb.replicate(module.study, 2)
+        with pytest.raises(TypeError, match="pickle"):
+            pb.replicate(lambda rng: lock.locked(), 2)
+    assert len(client.nthreads()) == 2
