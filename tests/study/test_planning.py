@@ -123,7 +123,8 @@ def test_the_recommendation_follows_the_goal():
     ask = partial(
         plan, 0.02, people=9600, protocols=["master", "dorfman", "halving:16"], **IMPERFECT
     )
-    to_estimate = ask()
+    # With false positives, even the largest master pools would beat individual tests.
+    to_estimate = ask(**PERFECT)
     enough = to_estimate.designs.query("efficiency >= 0.8")
     assert (
         to_estimate.recommended["tests"]

@@ -11,7 +11,8 @@ from poolboost.study.accuracy import Assay, Rate
 from poolboost.study.checks import probabilities
 from poolboost.study.grouping import Grouping, Seed, generator, seat
 from poolboost.study.notation import as_protocol
-from poolboost.study.protocols import Array, Layer, Protocol, Seating
+from poolboost.study.protocols import Array, Protocol
+from poolboost.study.seating import Layer, Seating
 
 # Keeps logarithms finite, so that one seat's factor can be divided out of its pool's product.
 _TINY = 1e-300

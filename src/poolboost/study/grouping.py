@@ -10,7 +10,8 @@ from poolboost.data.limits import MAX_ROWS
 from poolboost.errors import InputError
 from poolboost.study.checks import whole_number
 from poolboost.study.notation import as_protocol
-from poolboost.study.protocols import Array, Layer, Protocol, Seating
+from poolboost.study.protocols import Array, Protocol
+from poolboost.study.seating import Layer, Seating
 
 Grouping: TypeAlias = Literal["random", "alike", "different", "arrival"]
 GROUPINGS: tuple[Grouping, ...] = ("random", "alike", "different", "arrival")

@@ -14,7 +14,8 @@ from poolboost.study.accuracy import Assay, Rate
 from poolboost.study.checks import probabilities
 from poolboost.study.grouping import Grouping, Seed, generator, pool_numbers, seat
 from poolboost.study.notation import as_protocol
-from poolboost.study.protocols import Layer, Protocol, Seating
+from poolboost.study.protocols import Protocol
+from poolboost.study.seating import Layer, Seating
 
 
 @dataclass(frozen=True)
