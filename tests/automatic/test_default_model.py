@@ -56,7 +56,7 @@ def test_pools_of_alike_people_do_not_overstate_the_evidence():
 def test_a_season_carries_into_next_year():
     rng = np.random.default_rng(0)
     days = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 1095, 12_000), "D")
-    tests = pooled(-3 + 1.2 * np.cos(2 * np.pi * (days.dayofyear.to_numpy() - 213) / 365))
+    tests = pooled(-3 + 1.2 * np.cos(2 * np.pi * (days.day_of_year.to_numpy() - 213) / 365))
     model = pb.PoolBoost().fit(pd.DataFrame({"day": days}), tests)
     later = pd.DataFrame({"day": pd.to_datetime(["2023-02-01", "2023-08-01"])})
     assert_allclose(model.decision_function(later), [-4.2, -1.8], atol=0.35)
