@@ -72,6 +72,51 @@ def test_a_pools_size_on_each_members_row_is_not_multiplied(save):
     assert "leave out --size" in notes(square)
 
 
+@pytest.mark.parametrize(
+    "days", ["2019-05-13|5/13/2019", "2019-05-13 08:01|2019-05-13 08:02", "13 May 2019|13-May-19"]
+)
+def test_one_day_written_two_ways_does_not_split_a_pool(save, days):
+    path = save("day,pool,pr / {},1,0 / {},1,0 / 2019-05-14,1,1".format(*days.split("|")))
+    refused("row 2", '"date(day)"', source=path, pools=["day,pool pr"])
+    assert design(load(path, pools=["date(day),pool pr"])) == "01- 2+"
+    assert design(load(path, where={"date(day)": ("2019-05-13",)}, **POOLS)) == "01-"
+
+
+def test_the_time_of_a_run_is_part_of_its_key(save):
+    path = save("run,pool,pr" + " / 2019-05-13 08:00,1,0" * 2 + " / 2019-05-13 14:00,1,0" * 2)
+    assert design(load(path, pools=["run,pool pr"])) == "01- 23-"
+
+
+def test_where_does_not_miss_a_day_written_another_way(save):
+    path = save("day,r / 2019-05-13,1 / 5/13/2019,1 / 5/14/2019,0")
+    refused('"date(day)"', source=path, result="r", where={"day": ("2019-05-13",)})
+
+
+def test_results_coded_one_and_two(save):
+    path = save("r / 1 / 2")
+    refused("row 2", "'1' would mean the same", source=path, result="r", positive=("2",))
+    assert design(load(path, result="r", positive=("2",), negative=("1",))) == "0- 1+"
+    assert design(load(path, result="r", negative=("2",))) == "0+ 1-"
+    assert design(load(save("r / 0 / 1 / 9"), result="r", not_tested=("9",))) == "0- 1+"
+
+
+def test_a_failed_formula_is_neither_a_key_nor_a_level(save):
+    path = save("pool,pr / #REF!,0 / a,0 / #REF!,0")
+    refused("row 2", "formula that failed", source=path, **POOLS)
+    refused("row 2", "formula that failed", source=path, covariates=["pool"], result="pr")
+
+
+def test_a_result_is_not_its_own_key(save):
+    refused("both the key and the result", source=save("pr / 0 / 0"), pools=["pr PR"])
+
+
+def test_pools_without_a_result_are_noted_unless_a_negative_pool_holds_them(save):
+    path = save("pool,pr,half,hr,r / 1,0,a,, / 1,0,a,, / 2,,,,1 / 2,,,,0")
+    dataset = load(path, pools=["pool pr", "half hr"], result="r")
+    assert "1 pool had no 'pr', such as pool '2'" in notes(dataset)
+    assert "had no 'hr'" not in notes(dataset)
+
+
 def test_a_result_column_with_no_results_is_noted(save):
     assert "'r' holds no results" in notes(load(save("pool,pr,r / 1,1, / 1,1,"), **DORFMAN))
 
@@ -101,6 +146,7 @@ LATER = f"{(datetime.date.today().year + 5) % 100:02d}"
         (f"5/13/{LATER}|5/13/62", "two-digit year"),
         ("950|12.500|1.234", "--decimal"),
         ("25\u00b9|31|40", "not a number"),
+        ("'25|'31", "not a number"),
     ],
 )
 def test_doubtful_covariates(save, cells, cause):

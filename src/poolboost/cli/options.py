@@ -164,7 +164,7 @@ _TEST_OPTIONS = [
     click.option(
         "--dash",
         type=click.Choice(["negative", "not-retested"]),
-        help="What a result of - means after a negative pool. Elsewhere it is then negative.",
+        help="What a result of - means after a negative pool, where the column leaves it in doubt.",
     ),
     _option("--tests-sheet", metavar="NAME", parse=_only_one, help="The sheet of --tests."),
 ]

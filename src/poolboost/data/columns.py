@@ -18,11 +18,12 @@ from poolboost.data.tables.table import Column, Table
 from poolboost.data.tables.text import DASH, fold, label_key, quoted
 from poolboost.errors import InputError
 
-_DERIVED = re.compile(r"\s*(year|month|week|isoyear)\s*\((.+)\)\s*", re.IGNORECASE)
+_DERIVED = re.compile(r"\s*(year|month|week|isoyear|date)\s*\((.+)\)\s*", re.IGNORECASE)
 _TRUE = ("true", "yes", "y", "t", "1")
 _FALSE = ("false", "no", "n", "f", "0")
 _LEADING_ZERO = r"0\d+"
-_ACCOUNTING_NEGATIVE = r"\(\d[\d.,]*\)|\d*[.,]\d+-"
+_DRESSED_NUMBER = r"""\(\d[\d.,]*\)|\d*[.,]\d+-|=?['"]-?\d[\d.,]*['"]?"""
+"""Accountants' negatives, and numbers quoted to keep a spreadsheet from touching them."""
 _MANY_VALUES = 12
 
 
@@ -43,6 +44,10 @@ def find(table: Table, name: str) -> Column:
     if name in table or not derived:
         return table[name]
     part, source = derived[1].lower(), table[derived[2]]
+    if part == "date":
+        whole_days = np.full(len(table.row_numbers), "NaT", dtype="datetime64[s]")
+        whole_days[table.positions] = dates.dates(source)
+        return Column(table, name, Cells(pd.Series(whole_days)))
     # A week belongs to the year and month of its Thursday: 2020-W01 starts in December 2019.
     to_thursday = (3 * dates.whole_weeks(source)).astype("timedelta64[D]")
     days = pd.Series((dates.dates(source) + to_thursday).astype("datetime64[s]")).dt
@@ -108,7 +113,7 @@ def _kind(found: Column, *, strays_are_errors: bool, remedy: str) -> str:
         return bool(most_rows or n_fitting > min(max(2 * n_others, 4), _MANY_VALUES))
 
     read = numbers.readings(cells.folded)
-    if prevails(read.is_number | matches(cells.folded, _ACCOUNTING_NEGATIVE)):
+    if prevails(read.is_number | matches(cells.folded, _DRESSED_NUMBER)):
         padded = matches(cells.folded, _LEADING_ZERO) & used
         if padded.any() and not strays_are_errors:
             return "category"
@@ -134,7 +139,7 @@ def _kind(found: Column, *, strays_are_errors: bool, remedy: str) -> str:
 def _dates_as_numbers(found: Column) -> bool:
     """Whether numbers are dates: 20190514, or a spreadsheet's day count under a heading Date."""
     cells = found.cells
-    if re.search(r"(?<![a-z])(?i:date)|Date", found.name) and not _DERIVED.fullmatch(found.name):
+    if re.search(r"(?<![a-z])(?i:date)|Date", found.name):
         day_counts = matches(cells.folded, dates.DAY_COUNT)
         if day_counts.any() and (day_counts | cells.blank).all():
             return True
@@ -169,7 +174,7 @@ def _booleans(found: Column) -> "pd.Series":
 
 def categories(found: Column, *, limited: bool = False) -> "pd.Categorical[str]":
     """Text labels, sorted, each in its commonest spelling."""
-    found.refuse_dittos()
+    found.refuse_stand_ins()
     cells = found.cells
     used = (found.counts > 0) & ~cells.blank
     if among(cells.folded, ["+"]).any() or (not used.any() and limited):

@@ -58,7 +58,7 @@ def read(
     source : path, or pandas or Polars DataFrame
         CSV, TSV, xlsx or Parquet. It may be left out when ``tests`` is all there is.
     covariates : list of str
-        Columns, or ``year(Date)``, ``month(Date)`` and ``week(Date)``.
+        Columns, or ``year(Date)``, ``month(Date)``, ``week(Date)`` and ``date(Time)``.
     pools : list of (key, result)
         Rows with the same key were tested together. A key may be a list of columns. Give one pair
         for each stage or array axis.
@@ -272,6 +272,12 @@ def _check_layout(layout: Layout) -> None:
         )
     if not all(pool.keys for pool in layout.pools):
         raise InputError("--pool needs a key column and a result column.")
+    for pool in layout.pools:
+        if fold(pool.result) in map(fold, pool.keys):
+            raise InputError(
+                f"{quoted(pool.result)} is both the key and the result of --pool. The key is the "
+                "column that names each pool."
+            )
     if layout.dash not in (None, "negative", "not-retested"):
         raise InputError(f"dash must be 'negative' or 'not-retested', not {layout.dash!r}.")
 

@@ -8,6 +8,7 @@ from poolboost.arrays import Bools, Floats
 from poolboost.data import limits
 from poolboost.data.columns import find
 from poolboost.data.tables.cells import among
+from poolboost.data.tables.dates import refuse_days_written_twice, shares_its_day
 from poolboost.data.tables.numbers import numbers
 from poolboost.data.tables.table import Column, Table
 from poolboost.data.tables.text import BLANKS, DASH, counted, label_key, listed, quoted, suggestion
@@ -32,6 +33,7 @@ def _holds(column: Column, values: Sequence[str]) -> Bools:
                 + suggestion(value, cells.texts[:5000].to_pylist(), "values")
             )
         wanted |= same
+    refuse_days_written_twice(column, wanted & shares_its_day(column)[0])
     return wanted[column.codes]
 
 

@@ -22,6 +22,7 @@ from poolboost.data.designs.results import (
 )
 from poolboost.data.layout import Layout
 from poolboost.data.tables.cells import among
+from poolboost.data.tables.dates import refuse_days_written_twice, shares_its_day
 from poolboost.data.tables.table import Column, Table
 from poolboost.data.tables.text import counted, quoted
 from poolboost.errors import InputError
@@ -96,11 +97,13 @@ def column_batches(
         _decide_dashes(stage, settled, listed, layout)
         _settle(stage, notes)
         _note_filled_in_negatives(stage, settled, notes)
+        _note_pools_without_results(stage, settled, notes)
         settled.append(stage)
     if pools:
         in_pool, in_test = _in_pool_and_in_test(stages)
         for stage in pools:
             _refuse_half_keys(stage, in_test)
+            _refuse_split_days(stage)
             _check_pools_of_one(stage, in_pool, in_test, notes)
     return [_batch(stage) for stage in stages]
 
@@ -220,6 +223,18 @@ def _note_filled_in_negatives(stage: Stage, earlier: Sequence[Stage], notes: lis
         )
 
 
+def _note_pools_without_results(stage: Stage, earlier: Sequence[Stage], notes: list[str]) -> None:
+    if not stage.keys or not (stage.outcome == BLANK).any():
+        return
+    missing = (stage.test >= 0) & (stage.by_row == BLANK) & ~_under_negative(stage, earlier)[0]
+    if missing.any():
+        notes.append(
+            f"{counted(len(np.unique(stage.test[missing])), 'pool')} had no "
+            f"{quoted(stage.column.name)}, such as {stage.name(int(np.argmax(missing)))}: "
+            "not tested."
+        )
+
+
 def _refuse_half_keys(stage: Stage, in_test: Bools) -> None:
     """A row tested in another way may have the day or plate and no pool; nothing else may."""
     if not stage.half_key.any():
@@ -233,6 +248,14 @@ def _refuse_half_keys(stage: Stage, in_test: Bools) -> None:
             f"leaves half a pool key ({stage.key_names}). Write the whole key on every row of a "
             "pool, and none of it for a row in no pool. Name the day or plate first in --pool.",
         )
+
+
+def _refuse_split_days(stage: Stage) -> None:
+    """A time in a key may be that of a run; if it leaves most rows alone, it is a specimen's."""
+    mostly_alone = 2 * stage.count > np.count_nonzero(stage.test >= 0)
+    for key in stage.keys:
+        plain, timed = shares_its_day(key)
+        refuse_days_written_twice(key, plain | (timed & mostly_alone))
 
 
 def _check_pools_of_one(

@@ -33,15 +33,30 @@ def result_marks(column: Column, layout: Layout, *, strict: bool = True) -> Mark
     for mark, pattern in _WORDS.items():
         marks[matches(cells.folded, rf"(?:{pattern})\.?")] = mark
     marks[among(cells.folded, [DASH])] = UNDECIDED_DASH
-    for word, mark in _stated_words(layout).items():
+    stated = _stated_words(layout)
+    for word, mark in stated.items():
         marks[among(cells.keys, [word])] = mark
     if strict:
+        _refuse_clashing_codes(column, marks, stated)
         column.refuse(
             marks == UNKNOWN,
             "is neither positive nor negative. Correct it, or say what it means with "
             "--positive, --negative or --not-tested.",
         )
     return marks[column.codes]
+
+
+def _refuse_clashing_codes(column: Column, marks: Marks, stated: dict[str, int]) -> None:
+    """Where 2 is said to be positive, 1 is more likely to be negative than positive as well."""
+    if not any(word.isdecimal() for word in stated):
+        return
+    keys = column.cells.keys
+    codes, named = matches(keys, r"\d+") & (column.counts > 0), among(keys, list(stated))
+    column.refuse(
+        codes & ~named & (marks >= NEGATIVE) & np.isin(marks, marks[codes & named]),
+        "would mean the same as another number that you named. Say what it means, with "
+        "--positive, --negative or --not-tested.",
+    )
 
 
 def _stated_words(layout: Layout) -> dict[str, int]:

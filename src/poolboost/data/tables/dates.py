@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
@@ -168,6 +169,34 @@ def _order(column: Column, read: Readings) -> str:
             f"it. Say which: {' or '.join(f'--dates {order}' for order in fitting)}.",
         )
     return fitting[0]
+
+
+def shares_its_day(column: Column) -> tuple[Bools, Bools]:
+    """Values in a column of dates whose day another value names too: without a time, and with one.
+
+    Keys and selections compare text, which would tell such values apart.
+    """
+    cells = column.cells
+    none = np.zeros(cells.n_distinct, dtype=bool)
+    if cells.numeric or not readings(Cells(cells.values.dropna().iloc[:20])).is_date.any():
+        return none, none
+    used = (column.counts > 0) & ~cells.blank
+    spelling = cells.keys.dictionary_encode().indices.to_numpy()
+    shared = none.copy()
+    for order, days in readings(cells).by_order.items():
+        if column.table.options.dates in (None, order) and not np.isnat(days[used]).any():
+            spellings = pd.Series(spelling[used]).groupby(days[used]).transform("nunique")
+            shared[used] |= spellings.to_numpy() > 1
+    timed = matches(cells.folded, f".*{_TIME}{_ZONE}")
+    return shared & ~timed, shared & timed
+
+
+def refuse_days_written_twice(column: Column, values: Bools) -> None:
+    column.refuse(
+        values,
+        "names a day that other rows write differently, or with another time. To go by the day, "
+        f'name the column as "date({column.name})".',
+    )
 
 
 def whole_weeks(column: Column) -> Bools:

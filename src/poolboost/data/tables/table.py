@@ -19,6 +19,7 @@ from poolboost.data.tables.text import DITTOS, counted, fold, listed, quoted, su
 from poolboost.errors import InputError
 
 _EXPONENT = r"\d(?:[.,]\d{1,5})?E\+1[1-5]|\d(?:[.,]\d+)?[Ee]\+(?:1[6-9]|[2-9]\d)"
+_FAILED_FORMULA = r"#(?:(?:VALUE|REF|DIV/0|NUM|NULL|SPILL)!|NAME\?|####+)"
 _ROUNDED = (
     "is a long identifier that was rounded as a number, so different ones may now look alike. "
     "Store the column as text and export it again."
@@ -129,12 +130,17 @@ class Column:
                 self.refuse_rows(self.in_view(np.abs(values) >= 2**53), _ROUNDED)
         else:
             self.refuse(matches(cells.texts, _EXPONENT), _ROUNDED)
-            self.refuse_dittos()
+            self.refuse_stand_ins()
             keys = cells.texts if as_written else cells.keys
             same = keys.dictionary_encode().indices.to_numpy().astype(np.int64)
         return np.where(cells.blank, -1, same)[self.codes]
 
-    def refuse_dittos(self) -> None:
+    def refuse_stand_ins(self) -> None:
+        """Texts that would pass for one label, though each cell stands for something else."""
+        self.refuse(
+            matches(self.cells.texts, _FAILED_FORMULA),
+            "is a formula that failed. Correct it or clear the cell.",
+        )
         self.refuse(
             among(self.cells.folded, DITTOS), "is a ditto mark. Write the value on every row."
         )
