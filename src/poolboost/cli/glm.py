@@ -29,6 +29,10 @@ Examples:
   poolboost glm lab.csv --pool pool pool_result --result retest --se estimate --sp estimate \\
       --covariates age --interval profile --json
 """
+_HEADINGS = {
+    "term_tests": "Tests of each term, after all others but its own interactions",
+    "nested_test": "Test against the smaller model",
+}
 
 
 def _choice(name: str, *choices: str, help: str) -> Any:
@@ -100,8 +104,8 @@ def command(
         print_json(_as_json(model) | tests)
     else:
         say(f"\n{model.summary()}")
-        for table in tests.values():
-            say()
+        for kind, table in tests.items():
+            say(f"\n{_HEADINGS[kind]}")
             print_table(table)
     if out:
         write_results(model, dataset, out, seed=seed, quick=quick, n_jobs=threads)

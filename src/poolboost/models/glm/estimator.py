@@ -16,6 +16,7 @@ from poolboost.files import FilePath
 from poolboost.likelihood.links import LINKS
 from poolboost.models import model_file
 from poolboost.models.glm import accuracy, likelihood_ratio, record, summary, training
+from poolboost.models.glm.references import with_usable_references
 from poolboost.models.glm.result import Result, convergence_notes, result_of
 from poolboost.models.glm.scaling import Redundant
 from poolboost.models.glm.settings import check_choice, check_level, is_number
@@ -119,6 +120,11 @@ class PoolGLM(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         """Fit to one row of ``X`` for each row of the tests. ``name_rows`` words error messages."""
         with one_blas_thread():
             prepared, solution = self._solved(X, tests, name_rows)
+            if not self.lenient and (
+                moved := with_usable_references(prepared, solution, X, self.formula)
+            ):
+                prepared = moved
+                solution = self._solve(moved.matrix, moved.tests, moved.inputs.design.intercept)
             names = prepared.inputs.design.names
             result = result_of(solution, names, self.interval, float(self.level), prepared.notes)
         self.inputs_, self.result_ = prepared.inputs, result
@@ -304,7 +310,8 @@ class PoolGLM(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         facts = [("Link", settings["link"]), ("Method", _METHODS[settings["method"]])]
         if settings["ridge"]:
             facts.append(("Ridge penalty", f"{settings['ridge']:g}"))
-        return summary.summary_text(self._result, table, facts, self.aic_, self.bic_)
+        effects = self.inputs_.design.effects
+        return summary.summary_text(self._result, table, effects, facts, self.aic_, self.bic_)
 
     def term_tests(self, X: Any, tests: PooledTests) -> pd.DataFrame:
         """A likelihood-ratio test of each term, after all others but its own interactions."""
@@ -325,6 +332,7 @@ class PoolGLM(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError("Give a formula, or a PoolGLM with the same link and no penalty.")
         with one_blas_thread():
             prepared, large = self._for_testing(X, tests)
+            likelihood_ratio.require_shared_columns(smaller.formula, prepared)
             frame = training.frame_for(X, tests)[prepared.rows]
             if smaller.formula is None and "inputs_" in vars(smaller):
                 frame = training.only(frame, list(smaller.inputs_.kinds))

@@ -9,8 +9,11 @@ import pandas as pd
 from scipy import special
 
 from poolboost.arrays import Floats
+from poolboost.data.tables.text import listed, quoted
 from poolboost.errors import InputError
+from poolboost.models.glm.clusters import Sandwich
 from poolboost.models.glm.flatness import complement
+from poolboost.models.glm.formula.parsing import parse
 from poolboost.models.glm.solution import Solution
 from poolboost.models.glm.training import Training
 from poolboost.parallel import progress
@@ -18,6 +21,16 @@ from poolboost.parallel import progress
 Solver: TypeAlias = Callable[[Floats, bool, Solution | None], Solution]
 """Takes a matrix, whether it starts with the intercept, and the fit of a model within it."""
 COLUMNS = ["statistic", "df", "p_value", "method"]
+
+
+def require_shared_columns(formula: str | None, large: Training) -> None:
+    used = {name.casefold() for name in large.inputs.kinds}
+    columns = parse(formula).columns if formula is not None else []
+    if extra := [quoted(name) for name in columns if name.casefold() not in used]:
+        raise InputError(
+            f"The model to test against must be the smaller one, but only it has {listed(extra)}. "
+            "Fit the larger model, and test it against a part of its terms."
+        )
 
 
 def ratio_test(large: Solution, small: Solution) -> dict[str, float | str]:
@@ -39,12 +52,22 @@ def ratio_test(large: Solution, small: Solution) -> dict[str, float | str]:
         p_value, method = special.chdtrc(degrees, statistic), "likelihood ratio"
     else:
         tested = complement(within).T @ np.eye(large.objective.width, large.objective.size)
-        statistic /= sandwich.design_effect(tested)
-        whitened = np.linalg.svd(tested @ large.root, full_matrices=False)[0].T @ tested
-        denominator = np.mean([sandwich.degrees_of_freedom(contrast) for contrast in whitened])
+        inflation, denominator = _clustering(large, sandwich, tested)
+        statistic /= inflation
         p_value = special.fdtrc(degrees, denominator, statistic / degrees)
         method = "cluster-adjusted likelihood ratio"
     return dict(zip(COLUMNS, (statistic, degrees, float(p_value), method), strict=True))
+
+
+def _clustering(large: Solution, sandwich: Sandwich, tested: Floats) -> tuple[float, float]:
+    """The mean design effect and degrees of freedom of the tested contrasts that have a variance."""
+    axes, lengths, _ = np.linalg.svd(tested @ large.flat.directions)
+    finite = axes[:, np.count_nonzero(lengths > 1e-6) :].T @ tested
+    if not len(finite):
+        return sandwich.design_effect(large.root.T), sandwich.n_clusters - 1.0
+    whitened = np.linalg.svd(finite @ large.root, full_matrices=False)[0].T @ finite
+    degrees = np.mean([sandwich.degrees_of_freedom(contrast) for contrast in whitened])
+    return sandwich.design_effect(finite), float(degrees)
 
 
 def term_tests(training: Training, solve: Solver) -> pd.DataFrame:

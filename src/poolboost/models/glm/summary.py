@@ -54,8 +54,14 @@ class Summary(str):
 
 
 def summary_text(
-    result: Result, table: pd.DataFrame, settings: list[tuple[str, str]], aic: float, bic: float
+    result: Result,
+    table: pd.DataFrame,
+    effects: list[str],
+    settings: list[tuple[str, str]],
+    aic: float,
+    bic: float,
 ) -> Summary:
+    """``effects`` are the terms whose odds or rate ratios are worth showing."""
     counts = result.counts
     left = [
         *settings,
@@ -73,10 +79,9 @@ def summary_text(
     ]
     sections = [_coefficient_rows(table, result.level)]
     limits = _limit_headings(result.level)
-    effects = table.drop(index="Intercept", errors="ignore")
     for ratio in RATIOS.values():
-        if ratio in table and len(effects):
-            chosen = effects[[ratio, f"{ratio}_lower", f"{ratio}_upper"]]
+        if ratio in table and effects:
+            chosen = table.loc[effects, [ratio, f"{ratio}_lower", f"{ratio}_upper"]]
             sections.append(_rows([ratio.replace("_", " "), *limits], chosen))
     if result.accuracy:
         sections.append(_rows(["estimate", *limits], accuracy_table(result)))

@@ -67,6 +67,15 @@ class Design:
         """For each column, the factors of its term."""
         return [term for _, term in self._columns]
 
+    @property
+    def effects(self) -> list[str]:
+        """The coefficients that mean something alone, unlike the intercept and a curve's."""
+        return [
+            name
+            for name, term in self._columns
+            if term and all(self.factors[position].curve is None for position in term)
+        ]
+
     def term_name(self, term: tuple[int, ...]) -> str:
         return ":".join(self.factors[position].name for position in term) or INTERCEPT
 
