@@ -12,6 +12,7 @@ from poolboost.errors import InputError
 
 FilePath: TypeAlias = str | os.PathLike[str]
 _Path = TypeVar("_Path", bound=FilePath)
+_NEVER_WRITTEN = (".xlsx", ".xlsm", ".xls", ".ods", ".parquet")
 
 
 def check_outputs(paths: Iterable[FilePath], inputs: Iterable[FilePath] = ()) -> None:
@@ -24,6 +25,11 @@ def check_outputs(paths: Iterable[FilePath], inputs: Iterable[FilePath] = ()) ->
         if target.is_file() and any(target.samefile(source) for source in existing_inputs):
             raise InputError(
                 f"{path} is an input and will not be overwritten. Choose another output."
+            )
+        if path.suffix.lower() in _NEVER_WRITTEN:
+            raise InputError(
+                f"Cannot write {path}: tables are written as CSV, which would not open under that "
+                "name. End it with .csv."
             )
         if _is_stream(path):
             continue

@@ -109,6 +109,12 @@ def test_an_input_is_never_overwritten_or_removed(folder):
     assert source.read_text() == OLD["predictions.csv"]
 
 
+def test_text_is_not_written_under_a_workbooks_name(folder):
+    with pytest.raises(InputError, match="written as CSV"):
+        write_atomically({folder / "results.XLSX": "a,b"})
+    assert contents(folder) == OLD
+
+
 def test_csv_cells_are_not_formulas():
     runs = ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =x", "\t=x"]
     plain = ["-87.8", "-1e-05", "+", "-", "007", "a=b"]
