@@ -128,3 +128,10 @@ def test_a_rounded_range_covers_the_range_and_little_more(first, second):
 def test_ranges_are_round():
     assert rounded_range(14, 59) == (10, 60)
     assert rounded_range(0.0312, 0.2871) == (0, 0.3)
+
+
+def test_an_extreme_is_kept_only_if_many_rows_share_it():
+    age = np.r_[[14] * MIN_ROWS, np.arange(20, 51), [59] * (MIN_ROWS - 1)]
+    model = fixed(pb.Linear(), 0).fit(age, alone(age > 40))
+    with pytest.warns(pb.DataWarning, match="about 14 to 60"):
+        model.predict([13])

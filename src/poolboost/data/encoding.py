@@ -190,7 +190,12 @@ def _describe(name: str, kind: str, values: "pd.Series") -> Covariate:
     n_known = len(numbers) - np.count_nonzero(np.isnan(numbers))
     if n_known < MIN_ROWS:
         return _ignored(name, kind, f"{quoted(name)} has a value in fewer than {MIN_ROWS} rows")
-    low, high = (0.0, 1.0) if kind == "boolean" else rounded_range(*extremes)
+    low, high = (
+        end if np.count_nonzero(numbers == end) >= MIN_ROWS else rounded
+        for end, rounded in zip(extremes, rounded_range(*extremes), strict=True)
+    )
+    if kind == "boolean":
+        low, high = 0.0, 1.0
     return Covariate(name, kind, bool(len(numbers) - n_known >= MIN_ROWS), low, high)
 
 
