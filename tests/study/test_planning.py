@@ -123,17 +123,14 @@ def test_the_recommendation_follows_the_goal():
     ask = partial(
         plan, 0.02, people=9600, protocols=["master", "dorfman", "halving:16"], **IMPERFECT
     )
-    # With false positives, even the largest master pools would beat individual tests.
-    to_estimate = ask(**PERFECT)
-    enough = to_estimate.designs.query("efficiency >= 0.8")
-    assert (
-        to_estimate.recommended["tests"]
-        == enough["tests"].min()
-        > to_estimate.designs["tests"].min()
-    )
+    # By Thompson's formula, pools of 10, 12 and 20 keep 0.912, 0.893 and 0.820 of the efficiency.
+    assert ask(**PERFECT).name == "master:20"
+    assert ask(**PERFECT, min_efficiency=0.9).name == "master:10"
     assert ask(goal="diagnose").name == "halving:16"
     assert ask(goal="diagnose", min_sensitivity=0.8).recommended["family"] == "dorfman"
-    assert ask(goal="diagnose", min_sensitivity=0.9).name == "individual"
+    strict = ask(goal="diagnose", min_sensitivity=0.9)
+    assert strict.name == "individual"
+    assert "find 90% or more" in strict.reason
 
 
 def test_pools_that_would_nearly_all_be_positive_are_not_recommended():

@@ -41,7 +41,10 @@ def as_set(tests):
 @pytest.mark.parametrize(
     ("protocol", "pools"),
     [
+        ("individual+confirm:1", []),
         ("master:5", ["pool"]),
+        ("hierarchy:10,4/3/3,1", ["pool", "pool_2"]),
+        ("array:8x12", ["row_pool", "column_pool"]),
         ("dorfman:6+confirm:1", ["pool"]),
         ("halving:7", ["pool", "pool_2", "pool_3"]),
         ("array:4x5+master", ["pool", "row_pool", "column_pool"]),
@@ -69,7 +72,7 @@ def test_the_suggested_fit_runs_and_its_model_plans_assigns_and_simulates():
     risk = pd.read_csv("sim/fit/predictions.csv")["risk"]
     planned = json.loads(run(f"plan {with_model} {ASSAY} --json --threads 1").stdout)
     assert planned["estimates"][0]["value"] == pytest.approx(risk.mean(), rel=1e-4)
-    run(f"assign {with_model} --out bench.csv")
+    assert "Add --id" in run(f"assign {with_model} --out bench.csv").stderr
     assert risk.groupby(pd.read_csv("bench.csv")["pool"]).max().is_monotonic_increasing
     run(f"simulate {with_model} {ASSAY} --out again")
     assert list(pd.read_csv("again/truth.csv")["risk"]) == pytest.approx(list(risk), rel=1e-4)
@@ -162,6 +165,7 @@ SIMULATE = f"simulate --protocol dorfman:4 {ASSAY} --out out"
         ("assign people.csv --protocol individual --out out", "no pools"),
         ("assign people.csv --protocol master:4 --batch gap --out out", "blank in row 2"),
         ("assign people.csv --protocol master:4 --out people.csv", "is an input"),
+        ("assign people.csv --protocol master:4 --out out/bench.XLSX", "Name it bench.csv"),
     ],
 )
 def test_bad_input_is_named_and_nothing_is_written(line, message):

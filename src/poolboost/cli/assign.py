@@ -9,7 +9,7 @@ import click
 
 from poolboost.cli import study_options as shared
 from poolboost.cli.options import TableSource, table_options
-from poolboost.cli.output import csv_text, print_facts, say
+from poolboost.cli.output import csv_text, note, print_facts, say
 from poolboost.errors import InputError
 
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ Examples:
   poolboost assign today.csv --id barcode --protocol array:8x12 --model fit/model.json \\
       --out plates.csv
 """
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 
 
 @click.command("assign", epilog=EXAMPLES)
@@ -50,6 +51,8 @@ def command(source: TableSource, data: Path, out: Path, **given: Any) -> None:
     protocol = as_protocol(given["protocol"])
     if given["by"] and given["model"]:
         raise click.UsageError("Sort on --by or on --model, not both.")
+    if out.suffix.lower() in _WORKBOOKS:
+        raise InputError(f"The sheet is CSV, which spreadsheets open. Name it {out.stem}.csv.")
     inputs = [path for path in (data, given["model"]) if path]
     check_outputs([out], inputs)
     others = [(given["by"], None), (given["batch"], "label")]
@@ -73,6 +76,8 @@ def command(source: TableSource, data: Path, out: Path, **given: Any) -> None:
         )
     write_atomically({out: text}, inputs=inputs)
     print_facts([("Protocol", str(protocol)), *_facts(pools[keys]), ("Wrote", str(out))])
+    if source.options.id is None and not source.options.keep:
+        note("The sheet names specimens only by their row in DATA. Add --id COL for barcodes.")
     options = [f"--pool {key} {key}_result" for key in keys]
     options += [f"--result {name}" for name in protocol.individual_tests]
     say(f"\nWhen the results are in, read the sheet with:\n  {' '.join(options)}")

@@ -47,6 +47,12 @@ class Wishes:
 
     def reason(self, designs: pd.DataFrame, best: int) -> str:
         """Why the first-ranked design is so."""
+        merit = self._merit(designs, best)
+        if not self.min_sensitivity:
+            return merit
+        return f"{merit} Only designs that find {100 * self.min_sensitivity:g}% or more competed."
+
+    def _merit(self, designs: pd.DataFrame, best: int) -> str:
         chosen = designs.iloc[best]
         subject = self.targets[0] if len(self.targets) == 1 else "every estimate"
         fewest = f"It needs the fewest tests, {chosen['tests_per_person']:.3g} a person,"
