@@ -41,11 +41,13 @@ def climb(
     free: Floats | None = None,
     curvature: Floats | None = None,
     known: Peak | None = None,
+    confirm: bool = True,
 ) -> Peak:
     """Newton's method, with cheap BFGS updates for as long as they predict each step's gain.
 
     Only the span of the orthonormal columns of ``free`` is searched. ``curvature`` is a guess at
     the information. A climb that reaches the quadratic top of a ``known`` peak ends there.
+    Without ``confirm``, the end is judged by the updated guess, which the peak then holds.
     """
     point = objective.at(start)
     if point.value == -np.inf:
@@ -62,7 +64,7 @@ def climb(
         promise = float(step @ point.gradient)
         done = promise < _SETTLED or idle > _MAX_IDLE_STEPS
         moved = None if done else _line_search(objective, point, step, rounding)
-        if moved is None and not fresh:
+        if moved is None and not fresh and (confirm or promise >= _SETTLED):
             curvature = None
             continue
         if moved is None and downhill is not None:
@@ -95,7 +97,7 @@ def _newton_step(
 
 def _reach(objective: Objective, point: Point, step: Floats) -> float:
     """The largest multiple of a step to allow, lest some rows leap onto a flat tail and stay."""
-    change = np.abs(objective.columns @ step[: objective.width])
+    change = np.abs(objective.scores(step))
     largest = float((change / (2 + np.abs(point.score))).max())
     if objective.size > objective.width:
         largest = max(largest, float(np.abs(step[objective.width :]).max()) / 0.25)

@@ -11,6 +11,7 @@ from poolboost.data.pooled_tests import PooledTests
 from poolboost.likelihood.core import Likelihood
 from poolboost.likelihood.links import Link
 from poolboost.models.glm.accuracy import Evidence
+from poolboost.models.glm.scaling import SparseForm
 
 # Central differences over this change in a score or an angle are good to about nine digits.
 _NUDGE = 1e-4
@@ -36,8 +37,11 @@ class Objective:
     and then an angle for each unknown accuracy. Every row must be in some test.
     """
 
-    def __init__(self, columns: Floats, tests: PooledTests, link: Link) -> None:
+    def __init__(
+        self, columns: Floats, tests: PooledTests, link: Link, sparse_form: SparseForm | None = None
+    ) -> None:
         self.columns = columns
+        self._sparse = sparse_form
         self.tests = tests
         self.link = link
         self.evidence = Evidence(tests)
@@ -61,11 +65,20 @@ class Objective:
     def _any_likelihood(self) -> Likelihood:
         return self.tests.with_accuracy(0.9, 0.9).likelihood
 
+    def scores(self, parameters: Floats) -> Floats:
+        slopes, form = parameters[: self.width], self._sparse
+        return self.columns @ slopes if form is None else form.basis @ (form.rotation @ slopes)
+
+    def _along(self, by_row: Floats) -> Floats:
+        """The product of each column with one value a row."""
+        form = self._sparse
+        return by_row @ self.columns if form is None else self._transposed @ by_row @ form.rotation
+
     def at(self, parameters: Floats, *, posteriors: bool = False) -> Point:
-        score = self.columns @ parameters[: self.width]
+        score = self.scores(parameters)
         wanted = posteriors or self.size > self.width
         found = self.likelihood(parameters).evaluate(score, self.link, test_posterior=wanted)
-        value, gradient = found.log_likelihood, found.gradient @ self.columns
+        value, gradient = found.log_likelihood, self._along(found.gradient)
         if self.size > self.width:
             by_angle = [part.sum() for part in self._angle_slopes(parameters, found.test_posterior)]
             gradient = np.append(gradient, by_angle)
@@ -86,7 +99,7 @@ class Objective:
         """The observed information: minus the Hessian."""
         width = self.width
         information = np.zeros((self.size, self.size))
-        information[:width, :width] = self.columns.T @ self._bent_columns(point)
+        information[:width, :width] = self._slope_information(point)
         if self.penalty is not None:
             information += self.penalty
         for angle in range(width, self.size):
@@ -96,8 +109,8 @@ class Objective:
             information[angle] = information[:, angle] = change
         return (information + information.T) / 2
 
-    def _bent_columns(self, point: Point) -> Floats:
-        """The information about the rows' scores, which is never formed, times the columns."""
+    def _slope_information(self, point: Point) -> Floats:
+        """The information about the columns' parameters, by differences of the exact gradient."""
         likelihood = self.likelihood(point.parameters)
 
         def bend(nudge: Floats) -> Floats:
@@ -106,14 +119,16 @@ class Objective:
             return below
 
         if self._seats is None:
-            bent = np.empty(self.columns.shape, order="F")
-            for position, step in enumerate(self._steps[: self.width]):
-                bent[:, position] = bend(step * self.columns[:, position]) / (2 * step)
-            return bent
-        bent = np.zeros(self.columns.shape)
-        for nudge, neighbours in self._seats:
-            bent += (bend(nudge) / (2 * _NUDGE))[:, None] * self._by_row[neighbours]
-        return bent
+            steps = zip(self._steps, self.columns.T, strict=False)
+            return np.array([self._along(bend(s * column)) / (2 * s) for s, column in steps])
+        nudges, neighbours = self._seats
+        bends = np.column_stack([bend(nudge) for nudge in nudges]).ravel() / (2 * _NUDGE)
+        starts = np.arange(0, len(bends) + 1, len(nudges))
+        by_row = sparse.csr_array((bends, neighbours, starts), (len(point.score),) * 2)
+        if (form := self._sparse) is None:
+            return np.asarray(self.columns.T @ (by_row @ self._by_row))
+        inner = (self._transposed @ (by_row @ form.basis)).toarray()
+        return np.asarray(form.rotation.T @ inner @ form.rotation)
 
     @cached_property
     def _steps(self) -> Floats:
@@ -125,24 +140,28 @@ class Objective:
         return np.ascontiguousarray(self.columns)
 
     @cached_property
-    def _seats(self) -> list[tuple[Floats, Ints]] | None:
+    def _transposed(self) -> sparse.csr_array:
+        assert self._sparse is not None
+        return self._sparse.basis.T.tocsr()
+
+    @cached_property
+    def _seats(self) -> tuple[Floats, Ints] | None:
         """Subgroups are independent, so the n-th rows of all of them can be nudged at once.
 
-        For each n: that nudge, and the nudged row in each row's subgroup. None where subgroups
-        are so large that nudging along each column is cheaper.
+        These are those nudges, and for each row in turn the row that each nudges in its subgroup.
+        None where subgroups are so large that nudging along each column is cheaper.
         """
         subgroups = self.tests.subgroups
         counts = np.bincount(subgroups)
-        if counts.max() > max(1, self.width // 4):
+        if counts.max() > max(1, self.width // 2):
             return None
         order, first = np.argsort(subgroups, kind="stable"), np.cumsum(counts) - counts
-        seats = []
-        for seat in range(counts.max()):
-            rows = order[first + np.minimum(seat, counts - 1)]
-            nudge = np.zeros(len(subgroups))
-            nudge[rows[counts > seat]] = _NUDGE
-            seats.append((nudge, rows[subgroups]))
-        return seats
+        seats = np.arange(counts.max())
+        rows = order[first[:, None] + np.minimum(seats, counts[:, None] - 1)]
+        nudges = np.zeros((len(seats), len(subgroups)))
+        for seat in seats:
+            nudges[seat, rows[counts > seat, seat]] = _NUDGE
+        return nudges, rows[subgroups].ravel()
 
     def complete_weights(self, score: Floats) -> Floats:
         """Each row's expected information about its score, were every status seen."""

@@ -17,7 +17,7 @@ from poolboost.models.glm.solution import Solution
 
 _PRECISION = 1e-7
 _MAX_DOUBLINGS = 16
-_MAX_REFINEMENTS = 80
+_MAX_REFINEMENTS = 160
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,11 @@ class Profiler:
         return np.append(parameters[:width], np.arcsin(np.abs(np.sin(parameters[width:]))))
 
     def _limit(self, contrast: Floats, critical: float, edge: float = np.inf) -> float:
-        """The largest value of the contrast that is not rejected."""
+        """The largest value of the contrast that is not rejected.
+
+        The profile is followed from one start at a time, which can only miss a higher fit. So the
+        limit is checked from the other starts, and they all stay in use if one does better.
+        """
         top = self._solution.peak.value
         inside = max(
             (
@@ -99,16 +103,21 @@ class Profiler:
         anchored = float(contrast @ self._folded(self._anchor.parameters))
         step = unit * critical
         outside: _Trial | None = None
-        doublings = 0
+        doublings, every_start = 0, False
         for _ in range(_MAX_REFINEMENTS):
             if outside is None:
                 if inside.position >= edge or doublings > _MAX_DOUBLINGS:
                     return edge
                 position = min(max(inside.position + step, anchored), edge)
                 step, doublings = 2 * step, doublings + 1
-            trial = self._held(contrast, position, inside, outside)
+            trial = self._held(contrast, position, inside, outside, every_start=every_start)
             if abs(trial.root - critical) < _PRECISION:
-                return trial.position
+                if self._regular or every_start:
+                    return trial.position
+                trial = self._held(contrast, position, trial, None, every_start=True)
+                if trial.root > critical - 1e-4:
+                    return trial.position
+                outside, step, every_start = None, unit, True
             if trial.root > critical:
                 outside = trial
             else:
@@ -117,16 +126,22 @@ class Profiler:
                 inside = trial
             if outside is not None and outside.position - inside.position < _PRECISION * unit:
                 # A profile is continuous, so a jump means that the outer fit missed its maximum.
-                again = self._held(contrast, outside.position, inside, None)
+                again = self._held(contrast, outside.position, inside, None, every_start=True)
                 if again.root > critical - 1e-4:
                     return outside.position
-                inside, outside, step = again, None, unit
+                inside, outside, step, every_start = again, None, unit, True
             if outside is not None:
                 position = _next_position(contrast, critical, trial, inside, outside)
         raise ConvergenceError("A profile-likelihood limit was not found. Simplify the model.")
 
     def _held(
-        self, contrast: Floats, position: float, inside: _Trial, outside: _Trial | None
+        self,
+        contrast: Floats,
+        position: float,
+        inside: _Trial,
+        outside: _Trial | None,
+        *,
+        every_start: bool,
     ) -> _Trial:
         """Maximise with the contrast held fixed, from the fits on either side."""
         lean = self._spread @ contrast
@@ -141,22 +156,27 @@ class Profiler:
                 parameters + way * (position - contrast @ parameters) / (contrast @ way)
             )
 
-        if self._regular:
-            start, guess = moved(nearest.peak.parameters), nearest.peak.information
-            best = climb(self._objective, start, free=free, curvature=guess)
-        else:
-            starts = [moved(side.peak.parameters) for side in sides]
+        starts = [moved(side.peak.parameters) for side in ([nearest] if self._regular else sides)]
+        if not self._regular:
             if outside is None or outside.position - inside.position > 0.02 * abs(position):
                 starts.append(moved(self._anchor.parameters))
             # Stretching all the coefficients keeps a separating boundary where it is.
-            if not contrast[width:].any() and inside.position * position > 0:
+            if (
+                not contrast[width:].any()
+                and inside.position * position > 0
+                and position != inside.position
+            ):
                 slopes = inside.peak.parameters * (np.arange(len(contrast)) < width)
                 starts.append(moved(inside.peak.parameters, slopes))
+            starts.sort(key=lambda start: -self._objective.at(start).value)
+        if every_start:
             best = self._highest(starts, free)
+        else:
+            guess = nearest.peak.information
+            best = climb(self._objective, starts[0], free=free, curvature=guess, confirm=False)
         return _Trial(position, best, _root(self._solution.peak.value, best.value))
 
     def _highest(self, starts: list[Floats], free: Floats) -> Peak:
-        starts.sort(key=lambda start: -self._objective.at(start).value)
         best = climb(self._objective, starts[0], free=free)
         if best.converged and is_concave(self._objective):
             return best

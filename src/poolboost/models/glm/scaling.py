@@ -3,13 +3,17 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from poolboost.arrays import Floats
 
 # A column whose own part is this small a share of its size is rounding. The cube of a raw year,
 # beside the year and its square, keeps about 1e-9.
 _REDUNDANT = 1e-11
+_FEW_COLUMNS = 12
+_MOSTLY_ZERO = 0.25
+# The information loses twice these digits when it is rotated after it is formed.
+_WELL_CONDITIONED = 1e3
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,30 @@ class Scaling:
         transform = self.rotation.copy()
         transform[0] -= self.centre @ self.rotation
         return transform
+
+
+@dataclass(frozen=True)
+class SparseForm:
+    """The orthogonal columns as ``basis @ rotation``, which many categories make far cheaper."""
+
+    basis: sparse.csr_array
+    rotation: Floats
+
+
+def sparse_form(matrix: Floats, scaling: Scaling) -> SparseForm | None:
+    """None where the matrix is narrow or dense, or where this form would cost digits."""
+    if matrix.shape[1] < _FEW_COLUMNS:
+        return None
+    filled = np.count_nonzero(matrix, axis=0) / len(matrix)
+    if filled.mean() > _MOSTLY_ZERO:
+        return None
+    # Centring would fill in the zeros, so the intercept takes it over for those columns.
+    centre = np.where(filled > 0.5, scaling.centre, 0)
+    basis = matrix - centre
+    rotation = Scaling(scaling.centre - centre, scaling.rotation).to_coefficients
+    if np.linalg.cond(np.linalg.norm(basis, axis=0)[:, None] * rotation) > _WELL_CONDITIONED:
+        return None
+    return SparseForm(sparse.csr_array(basis), rotation)
 
 
 class Redundant(Exception):

@@ -15,7 +15,7 @@ from poolboost.models.glm.em import expectation_maximisation
 from poolboost.models.glm.flatness import Flatness, complement, flatness_at, has_part, limits_of
 from poolboost.models.glm.newton import Peak, climb
 from poolboost.models.glm.objective import Objective
-from poolboost.models.glm.scaling import Scaling, scaling_of
+from poolboost.models.glm.scaling import Scaling, scaling_of, sparse_form
 from poolboost.models.glm.search import peaks_from
 
 # Clusters times parameters squared: the leverage correction holds that many numbers, thrice.
@@ -109,7 +109,7 @@ def solve(
     ``also_from`` is the fit of a model nested in this one, which the result is never below.
     """
     scaling = scaling_of(matrix, intercept=intercept)
-    objective = Objective(scaling.apply(matrix), tests, link)
+    objective = Objective(scaling.apply(matrix), tests, link, sparse_form(matrix, scaling))
     accuracy.require_retests(objective.evidence.unknowns, tests)
     width = objective.width
     if ridge > 0:
