@@ -150,20 +150,35 @@ def test_threads_and_the_kind_of_table_change_nothing(pooled):
         pd.testing.assert_frame_equal(other, curves[0])
 
 
-def one_risk_for_all(counts, copies=1):
-    """A model that ignores site, on people tested alone; ``counts`` has positives and totals."""
+def by_site(counts, copies=1, regression=False):
+    """By default a model that ignores site. ``counts`` has positives and totals, tested alone."""
     sites = np.concatenate([[site] * total for site, (_, total) in counts.items()])
     status = np.concatenate([np.arange(total) < found for found, total in counts.values()])
     rows = np.arange(len(sites)).repeat(copies)
     X, clusters = pd.DataFrame({"site": sites[rows]}), rows if copies > 1 else None
     tests = pb.PooledTests(np.arange(len(rows))[:, None], status[rows], 1, 1, clusters=clusters)
-    model = pb.PoolBoost(pb.Linear(), max_rounds=0, cv=None).fit(X, tests)
+    model = pb.PoolGLM() if regression else pb.PoolBoost(pb.Linear(), max_rounds=0, cv=None)
+    model.fit(X, tests)
     return model, X, pb.bootstrap(model, X, tests, n_resamples=10, n_jobs=1)
+
+
+def profile_limit(own, other, inside, outside):
+    """Where the profile likelihood of a log odds ratio between two binomials ends."""
+
+    def loss(base, change):
+        return -stats.binom.logpmf(*np.transpose([own, other]), expit([base + change, base])).sum()
+
+    def excess(change):
+        return optimize.minimize_scalar(loss, args=(change,), bounds=(-9, 9)).fun - edge
+
+    best = sum(stats.binom.logpmf(found, total, found / total) for found, total in (own, other))
+    edge = stats.chi2.ppf(0.95, 1) / 2 - best
+    return optimize.brentq(excess, inside, outside)
 
 
 @pytest.mark.parametrize("copies", [1, 3])
 def test_a_shrunken_levels_interval_takes_in_its_own_binomial_interval(copies):
-    model, X, bands = one_risk_for_all({"big": (300, 3000), "few": (3, 20)}, copies)
+    model, X, bands = by_site({"big": (300, 3000), "few": (3, 20)}, copies)
     few = pb.effect(model, X, "site", bands=bands).iloc[1]
 
     def excess(risk):
@@ -175,20 +190,24 @@ def test_a_shrunken_levels_interval_takes_in_its_own_binomial_interval(copies):
     assert [few.lower, few.upper] == pytest.approx(limits, rel=0.005)
 
 
-def test_a_level_with_no_positives_is_not_said_to_have_some_risk():
-    model, X, bands = one_risk_for_all({"big": (300, 3000), "none": (0, 12)})
+@pytest.mark.filterwarnings("ignore::poolboost.errors.PoolboostWarning")
+@pytest.mark.parametrize("regression", [False, True])
+def test_a_level_with_no_positives_gets_an_interval_from_zero(regression):
+    model, X, bands = by_site({"big": (300, 3000), "none": (0, 12)}, regression=regression)
     none = pb.effect(model, X, "site", bands=bands).iloc[1]
     assert none.lower == 0
     assert none.upper == pytest.approx(-np.expm1(-stats.chi2.ppf(0.95, 1) / 24), rel=0.005)
+    (change,) = pb.contrasts(model, X, bands=bands).itertuples()
+    assert change.lower == -np.inf
+    assert change.upper == pytest.approx(profile_limit((0, 12), (300, 3000), 0, 5), abs=0.005)
 
 
-def test_a_difference_that_the_model_ignores_has_woolfs_interval():
-    model, X, bands = one_risk_for_all({"a": (300, 3000), "b": (105, 1000)})
+def test_a_difference_that_the_model_ignores_has_its_profile_likelihood_interval():
+    model, X, bands = by_site({"a": (1200, 2000), "b": (19, 30)})
     found = pb.contrasts(model, X, bands=bands).iloc[0]
-    change, error = logit(0.105) - logit(0.1), np.sqrt(1 / 300 + 1 / 2700 + 1 / 105 + 1 / 895)
     assert found.change == 0
-    limits = change + np.array([-1.96, 1.96]) * error
-    assert [found.lower, found.upper] == pytest.approx(limits, abs=0.01)
+    limits = [profile_limit((19, 30), (1200, 2000), 0, end) for end in (-5, 5)]
+    assert [found.lower, found.upper] == pytest.approx(limits, abs=0.005)
 
 
 @pytest.mark.parametrize(

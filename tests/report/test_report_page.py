@@ -168,6 +168,7 @@ def test_a_model_that_fits_noise_is_called_out(text_of):
     assert "is worse than one risk for all" in text
     assert "Do not rely on its ranking" in text
     assert "No single covariate clearly improves" in text
+    assert "This may be chance" in text
     assert "settings were fixed" in text
 
 

@@ -11,7 +11,14 @@ from poolboost import parallel
 from poolboost.arrays import Floats
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
-from poolboost.explain.fitted import Model, fitted_data, log_odds, quiet_refits, retuned
+from poolboost.explain.fitted import (
+    Model,
+    fitted_data,
+    log_odds,
+    quiet_refits,
+    retuned,
+    with_known_accuracy,
+)
 from poolboost.explain.level_limits import LevelLimits
 
 MIN_GROUPS = 10
@@ -38,8 +45,7 @@ class Bootstrap:
     models: list[Model]
     level: float
     n_groups: int
-    level_limits: LevelLimits | None
-    """None for a regression, which shrinks no level."""
+    level_limits: LevelLimits
     n_jobs: int | None = None
 
     def margin(self, statistic: Callable[[Model], Floats]) -> Floats:
@@ -115,8 +121,7 @@ def bootstrap(
         models = parallel.run_seeded(
             refit, range(n_resamples), random_state, n_jobs=n_jobs, label="Bootstrap"
         )
-        limits = None
-        if model.file_kind == "boost":
-            quantile = float(special.stdtrit(tests.n_groups - 1, (1 + level) / 2))
-            limits = LevelLimits(table, tests, log_odds(model, table), quantile)
+        score = log_odds(model, table)
+    quantile = float(special.stdtrit(tests.n_groups - 1, (1 + level) / 2))
+    limits = LevelLimits(table, with_known_accuracy(model, tests), score, quantile)
     return Bootstrap(models, level, tests.n_groups, limits, n_jobs)

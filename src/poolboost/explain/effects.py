@@ -15,6 +15,7 @@ from poolboost.explain.averaging import Population, scored_population, typed_lik
 from poolboost.explain.bootstrap import Bootstrap
 from poolboost.explain.fitted import Model, known_covariates, quiet_refits
 from poolboost.explain.grids import MIN_ROWS, DatePart, grid, has_levels
+from poolboost.explain.level_limits import SEPARATED
 
 Scale: TypeAlias = Literal["risk", "log_odds"]
 Profile: TypeAlias = Mapping[str, Any]
@@ -22,8 +23,6 @@ Profile: TypeAlias = Mapping[str, Any]
 # Rows to average over. A band needs only the spread of the refits, which far fewer rows give.
 _ROWS_FOR_ESTIMATE = 2000
 _ROWS_FOR_BAND = 100
-SEPARATED = 14.0
-"""Log-odds this large come from a level with no positives, on which all resamples agree."""
 
 
 def effect(
@@ -58,8 +57,8 @@ def effect(
     weights : array, optional
         One a row, such as ``tests.sizes`` for an average over specimens.
     bands : Bootstrap, optional
-        From `bootstrap`; adds pointwise ``lower`` and ``upper`` limits. Boosting shrinks a level
-        with few positives, so a level's limits also take in all that its own tests allow.
+        From `bootstrap`; adds pointwise ``lower`` and ``upper`` limits. A level's limits also
+        take in the likelihood-ratio interval from its own tests.
 
     Returns
     -------
@@ -212,7 +211,7 @@ def _own_limits(
 ) -> Floats:
     """The shifts that each level's own tests allow, as two rows; NaN for a curve."""
     limits, name = bands.level_limits, population.name
-    if limits is None or not has_levels(limits.table[name]):
+    if not has_levels(limits.table[name]):
         return np.full((2, len(values) - against_first), np.nan)
     if against_first:
         base, *others = values

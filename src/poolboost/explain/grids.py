@@ -30,7 +30,7 @@ def grid(column: "pd.Series[Any]", part: DatePart | None = None) -> list[Any]:
     if part == "year":
         return _common(present.dt.year)
     if column.dtype.kind == "M":
-        values = _dates(present)
+        values: list[Any] = _dates(present)
     elif has_levels(column) or present.nunique() <= _FEW_VALUES:
         values = _common(present)
     else:

@@ -10,6 +10,7 @@ from scipy import special
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import PoolboostError
 from poolboost.explain.bootstrap import Bootstrap, bootstrap
+from poolboost.explain.comparison import LINEAR, compare
 from poolboost.explain.fitted import Model
 from poolboost.explain.held_out import HeldOut, cross_fit
 from poolboost.explain.importance import importance
@@ -18,6 +19,8 @@ from poolboost.explain.interactions import reliance
 RESAMPLES = 50
 MOST_COVARIATES = 10
 """Refitting without each of more covariates would take too long, and fill too many pages."""
+# Two fits that are all but the same differ by little, and with an even smaller standard error.
+_NEGLIGIBLE_LEAD = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +60,20 @@ class Analysis:
     @cached_property
     def held_out(self) -> HeldOut:
         return cross_fit(self.model, self.X, self.tests, random_state=self.seed, n_jobs=self.n_jobs)
+
+    @cached_property
+    def comparison(self) -> pd.DataFrame:
+        """With columns ``ahead`` and ``behind``: whether this model's lead is beyond chance."""
+        frame = compare(self.model, self.X, self.tests, held_out=self.held_out)
+        margin = (self.clear_margin * frame["std_error"]).clip(lower=_NEGLIGIBLE_LEAD)
+        return frame.assign(ahead=frame["lead"] > margin, behind=frame["lead"] < -margin)
+
+    @property
+    def no_better_than_linear(self) -> bool:
+        """False also where that was not measured."""
+        if self.confirmed is None:
+            return False
+        return not self.comparison.set_index("model")["ahead"][LINEAR]
 
     @cached_property
     def importance(self) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """Plots of effects and contrasts."""
 
 import calendar
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from matplotlib import dates, ticker
 from matplotlib.axes import Axes
 
 from poolboost.errors import InputError
-from poolboost.explain.effects import SEPARATED
+from poolboost.explain.level_limits import SEPARATED
 from poolboost.report.style import (
     DASHES,
     FONT_SIZE,
@@ -18,11 +19,14 @@ from poolboost.report.style import (
     PALETTE,
     percent_axis,
     plain,
+    shortened,
 )
 from poolboost.report.wording import value_text
 
-_MONTH_STARTS = np.cumsum([1, *calendar.mdays[1:12]])
+_MONTH_STARTS = pd.date_range("2001", periods=12, freq="MS").day_of_year
 _MARKERS = "osD^vP"
+_LEGEND_WIDTH = 42
+_ROW_WIDTH = 30
 
 
 def shows_levels(frame: pd.DataFrame) -> bool:
@@ -43,7 +47,9 @@ def draw_effect(axes: Axes, frame: pd.DataFrame) -> None:
     finite = shown.where(np.isfinite(shown))
     low, high = finite.min().min(), finite.max().max()
     # An endless interval runs off the plot.
-    frame = frame.assign(**shown.clip(low - 1, high + 1).to_dict("series"))
+    frame = frame.assign(
+        **{column: shown[column].clip(low - 1, high + 1) for column in shown.columns}
+    )
     profiles = list(frame.groupby("profile", sort=False)) if "profile" in frame else [("", frame)]
     levels = shows_levels(frame)
     handles = [
@@ -68,8 +74,25 @@ def draw_effect(axes: Axes, frame: pd.DataFrame) -> None:
     if not levels:
         _mark_curve_axis(axes, frame["value"], part)
     if "profile" in frame:
-        labels = [plain(label or "averaged over the data", 60) for label, _ in profiles]
-        axes.legend(handles, labels, fontsize=FONT_SIZE - 1, framealpha=0.8, edgecolor="none")
+        _name_profiles(axes, handles, [str(label or "all rows") for label, _ in profiles])
+
+
+def _name_profiles(axes: Axes, handles: list[Any], labels: list[str]) -> None:
+    """Above the plot, where a long label hides no curve."""
+    # Profiles often differ only in their last words, so a long label keeps those.
+    lines = (textwrap.wrap(label, _LEGEND_WIDTH) for label in labels)
+    kept = (each if len(each) <= 3 else [f"{each[0]}…", *each[-2:]] for each in lines)
+    axes.legend(
+        handles,
+        ["\n".join(plain(line, _LEGEND_WIDTH + 1) for line in each) for each in kept],
+        loc="lower right",
+        bbox_to_anchor=(1, 1),
+        ncols=max(_LEGEND_WIDTH // (max(map(len, labels)) + 4), 1),
+        frameon=False,
+        fontsize=FONT_SIZE - 1,
+        borderaxespad=0,
+        columnspacing=1,
+    )
 
 
 def _mark_curve_axis(axes: Axes, values: "pd.Series[Any]", part: str | None) -> None:
@@ -114,20 +137,21 @@ def _draw_levels(axes: Axes, curve: pd.DataFrame, scale: str, index: int, of: in
 
 def draw_contrasts(axes: Axes, frame: pd.DataFrame) -> None:
     labels = [
-        f"{name}: {value_text(value)} vs {value_text(base)}"
-        for name, value, base in frame[["covariate", "value", "reference"]].itertuples(index=False)
+        f"{shortened(name, 20)}: " + " vs ".join(shortened(value_text(v), 14) for v in levels)
+        for name, *levels in frame[["covariate", "value", "reference"]].itertuples(index=False)
     ]
     changes = frame.filter(["change", "lower", "upper"])
     ratios: Any = np.exp(changes.clip(-SEPARATED, SEPARATED))
     # An endless interval runs off the plot.
-    finite = ratios.where(np.isfinite(changes)).assign(change=ratios["change"])
+    finite = ratios.where(changes.abs() < SEPARATED)
     axes.set_xscale("log")
     axes.axvline(1, color=GREY, linewidth=0.9)
-    label_rows(axes, labels, 34)
-    draw_points(axes, ratios["change"], ratios.get("lower"), ratios.get("upper"))
-    low, high = min(finite.min().min(), 0.8), max(finite.max().max(), 1.25)
+    label_rows(axes, labels, 54)
+    low, high = min(0.8, finite.min().min()), max(1.25, finite.max().max())
     margin = (high / low) ** 0.05
     axes.set_xlim(low / margin, high * margin)
+    centres = ratios["change"].clip(*axes.get_xlim())
+    draw_points(axes, centres, ratios.get("lower"), ratios.get("upper"))
     steps = (1.0, 2.0, 5.0) if high / low < 100 else (1.0,)
     axes.xaxis.set_major_locator(ticker.LogLocator(subs=steps, numticks=6))
     if high / low < 8:
@@ -137,9 +161,11 @@ def draw_contrasts(axes: Axes, frame: pd.DataFrame) -> None:
     axes.set_xlabel("Odds ratio (log scale)")
 
 
-def label_rows(axes: Axes, labels: list[str], width: int = 26) -> None:
+def label_rows(axes: Axes, labels: list[str], width: int = _ROW_WIDTH) -> None:
     """Name the rows of a horizontal chart, from the top."""
-    axes.set_yticks(range(len(labels)), [plain(label, width) for label in labels], color=INK)
+    wrapped = (textwrap.wrap(shortened(label, width), _ROW_WIDTH) for label in labels)
+    texts = ["\n".join(map(plain, lines)) for lines in wrapped]
+    axes.set_yticks(range(len(labels)), texts, color=INK, linespacing=0.95)
     axes.set_ylim(len(labels) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
     axes.grid(axis="y", visible=False)

@@ -19,6 +19,7 @@ from poolboost.report.wording import day_of_year, fixed, number, percent, value_
 _MOST_LEVELS = 12
 _MOST_CURVES = 6
 _MOST_READINGS = 7
+_SHORT_NAME = 16
 # A part of the log-odds that varies by less than this changes the odds by about a tenth.
 _NOTABLE = 0.1
 # A curve that varies by less than this, in log-odds, is called flat.
@@ -37,7 +38,8 @@ def effects(analysis: Analysis) -> Section:
     indicators = [name for name in ranked if sizes[name] == 2 and has_levels(analysis.X[name])]
     plotted = [name for name in ranked if sizes[name] > 1 and name not in indicators][:_MOST_CURVES]
 
-    blocks, headlines = [], {}
+    blocks: list[Block] = []
+    headlines: dict[str, str] = {}
     for name in plotted:
         for part in _views(analysis.X[name]):
             blocks.append(_one_effect(analysis, name, part))
@@ -67,9 +69,8 @@ def effects(analysis: Analysis) -> Section:
         f"{MIN_ROWS} rows, and both ends of a range, are left out. "
         + (
             f"Bands and intervals are pointwise 95%, from {len(bands.models)} refits on resampled "
-            f"{analysis.units}."
-            + " Boosting pulls weak effects towards none, so each level's interval is widened to "
-            "take in all that its own tests allow." * analysis.boosted
+            f"{analysis.units}. A level's interval is widened to take in all that its own tests "
+            "allow." + " Boosting pulls weak effects towards none." * analysis.boosted
             if isinstance(bands, Bootstrap)
             else bands
         ),
@@ -137,7 +138,9 @@ def _readings(points: pd.DataFrame, name: str) -> Table:
         [value_text(row["value"]), percent(row["risk"]), *([_interval(row)] if banded else [])]
         for _, row in points.iterrows()
     ]
-    return Table([name if len(name) <= 16 else "Value", "Risk", *["95% band"] * banded], rows)
+    return Table(
+        [name if len(name) <= _SHORT_NAME else "Value", "Risk", *["95% band"] * banded], rows
+    )
 
 
 def _interval(row: "pd.Series[Any]") -> str:
@@ -188,7 +191,8 @@ def _describe_curve(curve: pd.DataFrame, name: str, part: DatePart | None) -> li
             return f"around {day_of_year(value)}"
         if isinstance(value, pd.Timestamp):
             return f"around {value.day} {value:%B %Y}"
-        return f"in {value}" if part else f"at {value_text(value)}"
+        label = f"{name} " if len(name) <= _SHORT_NAME else ""
+        return f"in {value}" if part else f"at {label}{value_text(value)}"
 
     def reading(position: int) -> str:
         return f"{percent(risk[position])} {place(position)}"
@@ -265,14 +269,16 @@ def pairs(analysis: Analysis) -> Section:
             f"Hardly. The strongest pair, {first} with {second}, typically {size}, so each effect "
             "can be read on its own."
         )
+    sentences = [
+        f"In this model, the effect of {first} depends on {second}.",
+        f"That is the strongest pair. Beyond their separate effects, it typically {size}.",
+    ]
+    if analysis.no_better_than_linear:
+        sentences.append(
+            "This may be chance, as the model is not clearly better than a linear one."
+        )
     blocks = [
-        Block(
-            [
-                f"In this model, the effect of {first} depends on {second}.",
-                f"That is the strongest pair. Beyond their separate effects, it typically {size}.",
-            ],
-            svg=drawn(frame[frame["strength"] > strength / 20]),
-        ),
+        Block(sentences, svg=drawn(frame[frame["strength"] > strength / 20])),
         *_strongest_pair(analysis, first, second),
     ]
     return Section(
@@ -285,9 +291,9 @@ def pairs(analysis: Analysis) -> Section:
 def _strongest_pair(analysis: Analysis, first: str, second: str) -> list[Block]:
     """The effect of one covariate at a few values of the other."""
     X = analysis.X
-    varying, held = sorted(
-        [first, second], key=lambda n: (has_levels(X[n]), X[n].dtype.kind != "M")
-    )
+    # A date varies by preference, then a number.
+    rank = {name: (has_levels(X[name]), X[name].dtype.kind != "M") for name in (first, second)}
+    varying, held = sorted(rank, key=rank.__getitem__)
     part = _views(X[varying])[0]
 
     def commonest(name: str, count: int) -> list[Any]:

@@ -1,5 +1,6 @@
 """Prevalence, the assumptions, cautions about the data, and a regression's coefficients."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +18,8 @@ from poolboost.report.wording import fixed, number, p_value, percent
 _FEW_POSITIVES = 30
 _FEW_CLUSTERS = 30
 _SCALES = {"logit": "log-odds", "probit": "probit", "cloglog": "complementary log-log"}
+# The coefficient of one piece of a curve means nothing alone.
+_NO_RATIO = re.compile(r"^Intercept$|(^|:)(bs|cr|cc|poly)\(")
 
 
 @dataclass(frozen=True)
@@ -106,7 +109,7 @@ def coefficients(analysis: Analysis) -> Section:
         cells = [term, number(row["estimate"]), number(row["std_error"]), limits]
         rows.append([*cells, p_value(row["p_value"])])
         if ratio:
-            rows[-1].append("" if term == "Intercept" else number(row[ratio]))
+            rows[-1].append("" if _NO_RATIO.search(term) else number(row[ratio]))
     if ratio:
         header.append(ratio.replace("_", " ").capitalize())
 
@@ -116,6 +119,8 @@ def coefficients(analysis: Analysis) -> Section:
         f"other terms held fixed. The log-likelihood is {fixed(model.log_likelihood_, 2)}, and "
         f"the AIC {fixed(model.aic_, 2)}."
     )
+    if any("[T." in term for term in shown.index):
+        sentences.append("A term marked [T.level] compares that level with the reference level.")
     if analysis.tests.clusters is not None:
         sentences.append("The standard errors allow for clusters.")
     if model.ridge:

@@ -4,22 +4,20 @@ import numpy as np
 import pandas as pd
 
 from poolboost.data.tables.text import counted, listed
-from poolboost.explain.comparison import CONSTANT, FITTED, LINEAR, compare
+from poolboost.explain.comparison import CONSTANT, FITTED, LINEAR
 from poolboost.models.boosting.automatic.blend import Blend
 from poolboost.report.analysis import Analysis
 from poolboost.report.content import Block, Section, Table, drawn, note
 from poolboost.report.wording import fixed, number, percent
 
-# Two fits that are all but the same differ by little, and with an even smaller standard error.
-_NEGLIGIBLE = 1.0
 _MODEL_NAMES = {CONSTANT: "One risk for all", LINEAR: "Linear model", FITTED: "This model"}
 
 
 def comparison(analysis: Analysis) -> Section:
-    scores = compare(analysis.model, analysis.X, analysis.tests, held_out=analysis.held_out)
-    lead, error = (scores.set_index("model")[column] for column in ("lead", "std_error"))
-    margin = (analysis.clear_margin * error).clip(lower=_NEGLIGIBLE)
-    ahead, behind = lead > margin, lead < -margin
+    scores = analysis.comparison
+    lead, error, ahead, behind = (
+        scores.set_index("model")[column] for column in ("lead", "std_error", "ahead", "behind")
+    )
     subject = "the boosted model" if analysis.boosted else "the regression"
 
     def verdict(name: str, other: str) -> str:
@@ -115,7 +113,7 @@ def importance(analysis: Analysis) -> Section:
         ]
         for row in frame.to_dict("records")
     ]
-    table = Table(["", "Predictiveness lost", "Standard error", "Scaled 0\N{EN DASH}100"], rows)
+    table = Table(["", "Predictiveness lost", "Standard error", "Scaled to 100"], rows)
     return Section(
         [Block(sentences, svg=drawn(frame), table=table)],
         "The model was refitted without each covariate in turn, and scored on held-out data: "

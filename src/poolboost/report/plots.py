@@ -30,6 +30,7 @@ from poolboost.report.style import (
     figure,
     percent_axis,
     plain,
+    shortened,
 )
 from poolboost.report.wording import percent
 
@@ -95,7 +96,7 @@ def _height(draw: Callable[..., None], table: pd.DataFrame, width: float) -> flo
         return 0.58 * width
     rows = min(len(table), _MOST_PAIRS) if draw is _draw_interactions else len(table)
     tall_rows = draw is _draw_retests
-    return 0.75 + 0.25 * tall_rows + rows * (0.4 if tall_rows else 0.24)
+    return 0.75 + 0.25 * tall_rows + rows * (0.4 if tall_rows else 0.27)
 
 
 def _draw_importance(axes: Axes, frame: pd.DataFrame) -> None:
@@ -122,7 +123,10 @@ def _draw_comparison(axes: Axes, frame: pd.DataFrame) -> None:
 def _draw_interactions(axes: Axes, frame: pd.DataFrame) -> None:
     top = frame.head(_MOST_PAIRS)
     axes.barh(np.arange(len(top)), top["strength"], 0.62, color=SKY)
-    label_rows(axes, list(top["first"] + " \N{MULTIPLICATION SIGN} " + top["second"]), 32)
+    first, second = (
+        top[column].map(lambda name: shortened(name, 22)) for column in ("first", "second")
+    )
+    label_rows(axes, list(first + " \N{MULTIPLICATION SIGN} " + second), 47)
     axes.set_xlim(left=0)
     axes.xaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
     axes.set_xlabel("Strength (SD of log-odds)")

@@ -9,7 +9,7 @@ from typing import Any
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter
+from matplotlib.ticker import Formatter, FuncFormatter
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
 BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY = PALETTE = (
@@ -53,15 +53,19 @@ def figure(
 def plain(text: object, width: int = 40) -> str:
     """Users' text as a label: one line, shortened in the middle, and never read as mathtext."""
     line = "".join(" " if unicodedata.category(c)[0] == "C" else c for c in str(text))
-    if len(line) > width:
-        tail = width // 3
-        line = f"{line[: width - tail - 1]}…{line[-tail:]}"
-    return line.replace("$", r"\$")
+    return shortened(line, width).replace("$", r"\$")
+
+
+def shortened(text: str, width: int) -> str:
+    tail = width // 3
+    return text if len(text) <= width else f"{text[: width - tail - 1]}…{text[-tail:]}"
 
 
 def percent_axis(axis: Any) -> None:
     """Label the ticks of ``axes.xaxis`` or ``axes.yaxis`` as percentages."""
-    axis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:.6g}%"))
+    axis.set_major_formatter(
+        FuncFormatter(lambda share, _: Formatter.fix_minus(f"{100 * share:z.6g}%"))
+    )
 
 
 def svg_text(canvas: Figure) -> str:
