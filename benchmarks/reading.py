@@ -1,13 +1,13 @@
 """How fast tables are read, and how quickly those past a limit are refused.
 
-python benchmarks/reading.py [speed | refusals]
+python benchmarks/reading.py [speed | refusals | largest]
 """
 
 import subprocess
 import sys
 import tempfile
-import time
 import zipfile
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -22,8 +22,17 @@ import poolboost as pb
 from poolboost.data import limits
 
 SIZES = (100_000, 1_000_000)
-MEMORY_CAP_GB = 2
-TIME_CAP_SECONDS = 30
+CHAIN_OPTIONS = ["--pool", "a", "ra", "--pool", "b", "rb"]
+# Linux only. ru_maxrss would count the memory of the process that started this one.
+MEASURED = """
+import pathlib, time
+from poolboost.cli.main import main
+try:
+    main()
+finally:
+    peak = pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]
+    print(f"{time.process_time():.1f} | {int(peak) / 2**20:.1f}")
+"""
 
 
 def dorfman_frame(n: int) -> pd.DataFrame:
@@ -88,6 +97,11 @@ def save_workbook(frame: pd.DataFrame, path: Path) -> None:
     book.save(path)
 
 
+def chain(n: int) -> str:
+    """Rows of which each shares a pool with the next, so that all are one subgroup."""
+    return "a,b,ra,rb,r\n" + "".join(f"{i // 2},{(i + 1) // 2},0,0,\n" for i in range(n))
+
+
 def oversized_files(folder: Path) -> dict[str, tuple[Path, list[str]]]:
     """One file just past each limit, with any options that it needs."""
 
@@ -114,7 +128,6 @@ def oversized_files(folder: Path) -> dict[str, tuple[Path, list[str]]]:
         for _ in range(limits.MAX_PARQUET_BYTES // notes.nbytes + 1):
             writer.write_table(notes)
     levels = "".join(f"0,site {i}\n" for i in range(limits.MAX_CATEGORY_LEVELS + 1))
-    chain = "".join(f"{i // 2},{(i + 1) // 2},0,0,\n" for i in range(limits.MAX_SUBGROUP_ROWS + 1))
     row = "0" + "," * 9_999 + "\n"
     return {
         "file size": (folder / "large.csv", []),
@@ -128,43 +141,74 @@ def oversized_files(folder: Path) -> dict[str, tuple[Path, list[str]]]:
         "cells, in short rows": (text("ragged.csv", "r" + ",x" * 9_999 + "\n0" * 30_000), []),
         "pool size": (text("pool.csv", f"r,n\n0,{limits.MAX_POOL_SIZE + 1}\n"), ["--size", "n"]),
         "category levels": (text("levels.csv", "r,x\n" + levels), ["--covariates", "x"]),
-        "subgroup size": (
-            text("chain.csv", "a,b,ra,rb,r\n" + chain),
-            ["--pool", "a", "ra", "--pool", "b", "rb"],
-        ),
+        "subgroup size": (text("chain.csv", chain(limits.MAX_SUBGROUP_ROWS + 1)), CHAIN_OPTIONS),
     }
 
 
+def largest_files(folder: Path) -> Iterator[tuple[str, Path, list[str]]]:
+    """Large files within the limits, made one at a time."""
+    path = folder / "within.csv"
+    dorfman = "--pool pool pool_result --covariates age,site,date"
+    text = dorfman_frame(SIZES[-1]).rename(columns={"retest": "r"}).to_csv(index=False)
+    header, _, body = text.partition("\n")
+    for n in (SIZES[-1], 10 * SIZES[-1]):
+        with path.open("w") as file:
+            file.write(header + "\n")
+            for block in range(n // SIZES[-1]):  # The prefix keeps each block's pools apart.
+                file.write(f"{block}-" + body[:-1].replace("\n", f"\n{block}-") + "\n")
+        yield f"{n:,} rows of 6 columns", path, dorfman.split()
+    path.write_text("r,n\n" + "0,25\n" * limits.MAX_ROWS)
+    yield f"{limits.MAX_ROWS:,} rows of 2 columns", path, ["--size", "n"]
+    n = limits.MAX_COLUMNS - 1
+    path.write_text("r" + "".join(f",x{i}" for i in range(n)) + ("\n0" + ",1" * n) * 100)
+    yield f"{limits.MAX_COLUMNS:,} columns of 100 rows", path, ["--covariates", "x7"]
+    path.write_text("r,x\n" + "".join(f"0,site {i}\n" for i in range(limits.MAX_CATEGORY_LEVELS)))
+    yield f"{limits.MAX_CATEGORY_LEVELS:,} category levels", path, ["--covariates", "x"]
+    path.write_text(chain(limits.MAX_SUBGROUP_ROWS))
+    yield f"a subgroup of {limits.MAX_SUBGROUP_ROWS:,} rows", path, CHAIN_OPTIONS
+
+
+def check(path: Path, options: list[str], gigabytes: int, seconds: int) -> tuple[int, str, str]:
+    """Run ``poolboost check`` under caps: its exit code, its errors, and what it used."""
+    command = ["check", str(path), "--result", "r", "--se", "0.9", "--sp", "0.9", *options]
+    caps = f'ulimit -d {gigabytes << 20}; ulimit -t {seconds}; exec "$@"'
+    ended = subprocess.run(
+        ["sh", "-c", caps, "sh", sys.executable, "-c", MEASURED, *command],
+        capture_output=True,
+        text=True,
+    )
+    return ended.returncode, ended.stderr, ended.stdout.strip().rpartition("\n")[2]
+
+
 def print_refusals(folder: Path) -> None:
-    import resource
-
-    def cap_memory() -> None:
-        resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP_GB << 30,) * 2)
-
-    print(f"| past the limit on | seconds to refuse, within {MEMORY_CAP_GB} GB |\n|---|---|")
+    print("| past the limit on | CPU seconds | peak GB |\n|---|---|---|")
     for limit, (path, options) in oversized_files(folder).items():
-        command = ["check", str(path), "--result", "r", "--se", "1", "--sp", "1", *options]
-        start = time.perf_counter()
-        ended = subprocess.run(
-            [sys.executable, "-m", "poolboost", *command],
-            capture_output=True,
-            text=True,
-            timeout=TIME_CAP_SECONDS,
-            preexec_fn=cap_memory,
-        )
-        if ended.returncode != 2 or not ("limit" in ended.stderr or "may have" in ended.stderr):
-            raise SystemExit(f"Not refused for its {limit}: {ended.stderr}")
-        print(f"| {limit} | {time.perf_counter() - start:.1f} |", flush=True)
+        code, errors, used = check(path, options, gigabytes=2, seconds=15)
+        if code != 2 or not ("limit" in errors or "may have" in errors):
+            raise SystemExit(f"Not refused for its {limit}: {errors}")
+        print(f"| {limit} | {used} |", flush=True)
+
+
+def print_largest(folder: Path) -> None:
+    print("| within the limits | CPU seconds | peak GB |\n|---|---|---|")
+    for case, path, options in largest_files(folder):
+        code, errors, used = check(path, options, gigabytes=6, seconds=300)
+        if code:
+            raise SystemExit(f"Could not read {case}: {errors}")
+        print(f"| {case} | {used} |", flush=True)
+
+
+def print_speed(folder: Path) -> None:
+    print("| work | poolboost | baseline | ratio | target |\n|---|---|---|---|---|")
+    print(*frame_rows(), *file_rows(folder), sep="\n")
 
 
 def main() -> None:
-    parts = sys.argv[1:] or ["speed", "refusals"]
-    with tempfile.TemporaryDirectory() as folder:
-        if "speed" in parts:
-            print("| work | poolboost | baseline | ratio | target |\n|---|---|---|---|---|")
-            print(*frame_rows(), *file_rows(Path(folder)), "", sep="\n")
-        if "refusals" in parts:
-            print_refusals(Path(folder))
+    parts = {"speed": print_speed, "refusals": print_refusals, "largest": print_largest}
+    for part in sys.argv[1:] or parts:
+        with tempfile.TemporaryDirectory() as folder:
+            parts[part](Path(folder))
+        print()
 
 
 if __name__ == "__main__":

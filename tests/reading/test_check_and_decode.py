@@ -38,6 +38,13 @@ def test_bad_options(save, run, options, cause):
     assert cause in result.stderr
 
 
+def test_running_out_of_memory_is_a_message(save, run, monkeypatch):
+    monkeypatch.setattr("poolboost.data.reading.read_dataset", lambda *_: np.empty(2**56))
+    result = run("check", save(LAB), *LAYOUT)
+    assert result.exit_code == 2
+    assert "Out of memory" in result.stderr
+
+
 def test_decode_equals_bayes_rule(save, run, tmp_path):
     out = tmp_path / "new" / "out.csv"
     result = run("decode", save(LAB), *LAYOUT, "--risk", "p", "--id", "id", "--out", out, "--json")

@@ -63,6 +63,9 @@ class _Commands(click.Group):
             except (PoolboostError, OSError) as error:
                 note(f"Error: {error}")
                 ctx.exit(BAD_INPUT)
+            except MemoryError:
+                note("Error: Out of memory. Export only the rows and columns that you need.")
+                ctx.exit(BAD_INPUT)
 
 
 @click.group(
