@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from poolboost.cli.options import LayoutSource, comma_list, layout_options
+from poolboost.cli.options import Command, LayoutSource, comma_list, layout_options
 from poolboost.cli.output import print_json, print_summary, print_table, say
 from poolboost.cli.results import ReportingCommand, check_results, run_options, write_results
 from poolboost.errors import ConvergenceWarning, DataWarning
@@ -35,7 +35,7 @@ _HEADINGS = {
 }
 
 
-def _choice(name: str, *choices: str, help: str) -> Any:
+def _choice(name: str, *choices: str, help: str) -> Command:
     kind = click.Choice(choices, case_sensitive=False)
     return click.option(name, type=kind, default=choices[0], show_default=True, help=help)
 

@@ -24,7 +24,7 @@ def expectation_maximisation(objective: Objective, start: Floats) -> Floats:
         best = objective.at(twice)
         if np.abs(first).max() < _SETTLED or np.abs(best.score).max() > _SATURATED:
             return twice
-        stretch = float(np.linalg.norm(first) / max(np.linalg.norm(bend), 1e-300))
+        stretch = float(np.linalg.norm(first)) / max(float(np.linalg.norm(bend)), 1e-300)
         stretch = min(stretch, 0.25 / float(np.abs(first).max()))
         if stretch > 1:
             leap = parameters + 2 * stretch * first + stretch**2 * bend

@@ -60,7 +60,7 @@ def ratio_test(large: Solution, small: Solution) -> dict[str, float | str]:
 
 
 def _clustering(large: Solution, sandwich: Sandwich, tested: Floats) -> tuple[float, float]:
-    """The mean design effect and degrees of freedom of the tested contrasts that have a variance."""
+    """The mean design effect and degrees of freedom of those contrasts that have a variance."""
     axes, lengths, _ = np.linalg.svd(tested @ large.flat.directions)
     finite = axes[:, np.count_nonzero(lengths > 1e-6) :].T @ tested
     if not len(finite):

@@ -107,7 +107,7 @@ class Objective:
             below, above = self.at(point.parameters - nudge), self.at(point.parameters + nudge)
             change = (below.gradient - above.gradient) / (2 * _ANGLE_NUDGE)
             information[angle] = information[:, angle] = change
-        return (information + information.T) / 2
+        return np.asarray((information + information.T) / 2)
 
     def _slope_information(self, point: Point) -> Floats:
         """The information about the columns' parameters, by differences of the exact gradient."""
@@ -191,7 +191,7 @@ class Objective:
             below = self.cluster_gradients(self.at(point.parameters - nudge))
             above = self.cluster_gradients(self.at(point.parameters + nudge))
             shares[:, position] = (below - above) / (2 * nudge[position])
-        return (shares + shares.transpose(0, 2, 1)) / 2
+        return np.asarray((shares + shares.transpose(0, 2, 1)) / 2)
 
     @cached_property
     def level(self) -> Floats:

@@ -35,7 +35,7 @@ def with_usable_references(
         ]
         if comparable[0] > 1 or max(comparable) == 1:
             continue
-        chosen = int(np.lexsort((factor.shares, comparable))[-1])
+        chosen = int(np.lexsort(np.array([factor.shares, comparable]))[-1])
         order = [chosen, *(level for level in range(len(by_level)) if level != chosen)]
         factors[position] = replace(
             factor,

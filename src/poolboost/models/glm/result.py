@@ -99,7 +99,7 @@ def result_of(
     if interval is not None and len(profiled) + len(unknowns):
         profiler = Profiler(solution)
         with progress("Profiling the likelihood", len(profiled) + len(unknowns)) as advance:
-            for which in profiled:
+            for which in map(int, profiled):
                 limits[which] = profiler.coefficient(which, solution.critical_value(which, level))
                 advance()
             for which, unknown in enumerate(unknowns):

@@ -90,7 +90,7 @@ class Solution:
     @property
     def effective_parameters(self) -> float:
         penalty, size = self.objective.penalty, self.objective.size
-        return size - (0.0 if penalty is None else float(np.sum(penalty @ self.root * self.root)))
+        return float(size if penalty is None else size - np.sum(penalty @ self.root * self.root))
 
 
 def solve(
@@ -128,7 +128,7 @@ def solve(
         first = climb(objective, np.append(slopes, angles))
     if first.value == -np.inf:
         raise ConvergenceError("The results have no chance at the starting values of this model.")
-    peaks = peaks_from(objective, first, np.linalg.inv(scaling.rotation).T)
+    peaks = peaks_from(objective, first, np.asarray(np.linalg.inv(scaling.rotation).T))
     flat = flatness_at(objective, peaks[0])
     solution = Solution(objective, scaling, peaks, flat, correct_leverage)
     _require_identified_accuracy(solution)

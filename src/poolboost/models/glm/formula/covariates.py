@@ -40,7 +40,8 @@ def labels_of(column: Any) -> Labels:
     """Levels in their declared or sorted order. Spellings of one word are one level."""
     categorical = pd.Categorical(column)
     position: dict[str, int] = {}
-    levels, recoded = [], []
+    levels: list[str] = []
+    recoded = []
     for value in categorical.categories:
         key = label_key(value)
         if key not in position and (key == DASH or key not in BLANKS):

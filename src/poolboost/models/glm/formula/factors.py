@@ -90,11 +90,11 @@ def _learn_category(request: Request, tree: Tree, labels: Labels, lenient: bool)
         )
     codes = {label_key(labels.levels[code]): code for code in used}
     stated = request.options.get("levels", [])
-    leading = [
+    named = [
         request.options.get("reference"),
         *(stated if isinstance(stated, list) else [stated]),
     ]
-    leading = [as_text(level) for level in leading if level is not None]
+    leading = [as_text(level) for level in named if level is not None]
     for level in leading:
         if label_key(level) not in codes and not lenient:
             choices = [labels.levels[code] for code in used]
