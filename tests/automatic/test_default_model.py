@@ -154,7 +154,8 @@ def test_odd_data_gives_finite_risks_no_worse_than_a_constant(names, design, lev
     assert pb.PoolBoost.from_dict(model.to_dict()).score(X, tests) == model.score(X, tests)
 
 
-def test_kenya(shared):
+@pytest.mark.parametrize("seed", range(3))
+def test_kenya(shared, seed):
     X, tests = pb.read(
         shared / "data" / "kenya_hiv.csv",
         covariates=["AGE", "EDUC.", "PAR.", "MA.ST."],
@@ -163,9 +164,19 @@ def test_kenya(shared):
         specificity=1,
     )
     status = pd.read_csv(shared / "data" / "kenya_hiv.csv")["HIV"]
-    risk = pb.PoolBoost().fit(X, tests).predict(X)
+    risk = pb.PoolBoost(random_state=seed).fit(X, tests).predict(X)
     assert 0.02 < risk.min() <= risk.max() < 0.3
     assert abs(risk.mean() - status.mean()) < 0.015
+
+
+def test_chance_gains_on_little_data_earn_no_trees():
+    X = uniform(400, 4)
+    for seed in range(8):
+        tests = pb.simulate(
+            np.full(400, 0.1), "master:5", sensitivity=0.95, specificity=0.98, random_state=seed
+        )
+        blend = pb.PoolBoost().fit(X, tests).learner_
+        assert blend.rounds_alone == blend.rounds_after_effects == 0
 
 
 def test_west_nile(shared):

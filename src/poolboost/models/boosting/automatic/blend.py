@@ -24,9 +24,11 @@ from poolboost.models.boosting.tuning import Fold, make_folds
 # Trees are judged at rounds this far apart, and a fold stops well past its best one.
 CHECK_FACTOR = 1.25
 PATIENCE_FACTOR, PATIENCE = 1.4, 10
-# Held-out nats that it costs to move all the weight away from the effects. Chance, and the
-# choice of rounds, give any rival about this much.
-TOLL = 2.0
+# In held-out nats, as are the next two: a smaller gain does not renew a fold's patience.
+LEAST_PROGRESS = 0.1
+# Chance, and the choice of rounds, flatter any rival of the effects. So moving all the weight
+# away from them costs a toll, and a blend must beat them by a margin.
+TOLL, MARGIN = 2.0, 5.0
 LEAST_WEIGHT = 0.02
 
 # A fold's held-out log-odds after each number of rounds at which they were kept.
@@ -190,7 +192,7 @@ def _tree_path(trees: Trees, fold: Fold, start: Ensemble, max_rounds: int) -> Pa
         while len(boosting.steps) < rounds and boosting.advance():
             pass
         path[rounds] = np.array(boosting.held_out_score)
-        if (now := likelihood.evaluate(path[rounds]).log_likelihood) > best:
+        if (now := likelihood.evaluate(path[rounds]).log_likelihood) > best + LEAST_PROGRESS:
             best, best_rounds = now, rounds
         if boosting.finished or rounds >= PATIENCE_FACTOR * best_rounds + PATIENCE:
             break
@@ -230,10 +232,11 @@ def _best_weights(folds: list[Fold], stacked: list[Floats]) -> Floats:
             slope -= scores @ found.gradient
         return value / scale, slope / scale
 
+    effects_alone = np.eye(count)[0]
     with parallel.one_blas_thread():
         weights = minimize(
             loss,
-            np.eye(count)[0],
+            effects_alone,
             jac=True,
             method="SLSQP",
             bounds=[(0, 1)] * count,
@@ -241,4 +244,6 @@ def _best_weights(folds: list[Fold], stacked: list[Floats]) -> Floats:
             options={"ftol": 1e-4},
         ).x
     weights = np.where(weights < LEAST_WEIGHT, 0, weights)
-    return np.asarray(weights / weights.sum())
+    weights /= weights.sum()
+    gain = scale * (loss(effects_alone)[0] - loss(weights)[0]) + toll @ weights
+    return np.asarray(weights if gain > MARGIN else effects_alone)

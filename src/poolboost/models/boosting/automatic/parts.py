@@ -20,29 +20,32 @@ from poolboost.models.boosting.trees import TreeFitter
 
 MORE_THAN_A_YEAR = 400
 LARGEST_RATE = 0.7
+# A leaf needs a unit of information, about that of one positive, and more where all the tests
+# hold less than this. On a few dozen pools, trees would fit the held-out ones by chance.
+AMPLE_INFORMATION = 50.0
 # Between exact evaluations of overlapping pools, trees follow the surrogate likelihood.
 EXACT_EVERY = 4
 
 
 @dataclass(frozen=True)
 class Trees:
-    """Shrunken Newton trees. ``least_information`` is what a leaf must hold, and its ridge."""
+    """Shrunken Newton trees."""
 
     rate: float
     max_depth: int
     leaves: int
-    least_information: float
 
     def begin(
         self, sample: Sample, tests: PooledTests, start: Floats, held_out_start: Floats | None
     ) -> Boosting:
         # Trees weigh rows as if statuses were seen. Pooling keeps this share of that information.
         residual, risk = tests.likelihood.evaluate(start).gradient, LOGIT.risk(start)
-        kept = float(np.clip(residual @ residual / (tests.sizes @ (risk * (1 - risk))), 0.02, 1))
+        information = float(residual @ residual) + 1e-12
+        kept = float(np.clip(information / (tests.sizes @ (risk * (1 - risk))), 0.02, 1))
         options = {
             "num_leaves": self.leaves,
-            "min_sum_hessian_in_leaf": self.least_information / kept,
-            "lambda_l2": self.least_information / kept,
+            "min_sum_hessian_in_leaf": max(1, AMPLE_INFORMATION / information) / kept,
+            "lambda_l2": 1 / kept,
             "feature_fraction_bynode": 0.7,
             "cat_l2": 10 / kept,
         }
@@ -60,8 +63,8 @@ class Trees:
         )
 
 
-AFTER_EFFECTS = Trees(rate=0.08, max_depth=6, leaves=16, least_information=1)
-ALONE = Trees(rate=0.12, max_depth=3, leaves=8, least_information=1)
+AFTER_EFFECTS = Trees(rate=0.08, max_depth=6, leaves=16)
+ALONE = Trees(rate=0.12, max_depth=3, leaves=8)
 
 
 def _profiles(design: Design) -> list[Profile]:
