@@ -135,3 +135,8 @@ def test_an_extreme_is_kept_only_if_many_rows_share_it():
     model = fixed(pb.Linear(), 0).fit(age, alone(age > 40))
     with pytest.warns(pb.DataWarning, match="about 14 to 60"):
         model.predict([13])
+
+
+def test_thresholds_find_their_neighbours_far_apart_in_a_long_column():
+    values = np.r_[1.37, np.zeros(300_000), np.nan, 9.0, 1.89]
+    assert rounded_thresholds(np.array([1.63, -1, 1e300]), values).tolist() == [1.6, -1, 1e300]

@@ -4,6 +4,7 @@ import copy
 import hashlib
 import json
 import pickle
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -49,6 +50,13 @@ def assert_predicts_as_stored(model, name, rows):
 @pytest.mark.parametrize("name", MODELS)
 def test_models_saved_earlier_predict_the_same(name, rows):
     assert_predicts_as_stored(pb.load(SAVED / f"{name}.json"), name, rows)
+
+
+def test_saved_models_are_not_replaced_unasked(monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["replace.py"])
+    monkeypatch.setattr(model_file, "save", lambda *_: pytest.fail("a model was written"))
+    runpy.run_path(str(SAVED / "replace.py"), run_name="__main__")
+    assert capsys.readouterr().out.count("Kept") == len(MODELS)
 
 
 def test_the_saved_models_cover_every_kind_and_term():

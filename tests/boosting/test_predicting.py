@@ -57,6 +57,13 @@ def test_other_forms_of_the_same_rows_give_the_same_risks_and_no_note(linear, ch
     assert not notes
 
 
+def test_masked_cells_are_blanks():
+    X, parts = visits(400)
+    model = fixed(pb.Linear(), 2).fit(X[["age"]], pooled(parts.age - 2))
+    masked = np.ma.masked_equal([[20], [-9]], -9)
+    assert_array_equal(model.predict(masked), model.predict([[20], [np.nan]]))
+
+
 def test_columns_in_another_order_are_matched_and_counted(linear):
     X, model = linear
     score, notes = with_notes(model, X[["day", "site", "contact", "age"]])

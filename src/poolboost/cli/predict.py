@@ -52,7 +52,7 @@ def command(model_path: Path, data: Path, out: Path, source: TableSource) -> Non
 
     facts = [("Model", f"{model_path} ({identity})"), *rows.summary()]
     headers = [fold(header) for header in rows.table.headers]
-    places = [headers.index(name) for name in map(fold, rows.X) if name in headers]
+    places = [headers.index(name) for name in map(fold, model.covariate_kinds_) if name in headers]
     if moved := sum(a != b for a, b in zip(places, sorted(places), strict=True)):
         facts.append(
             ("Note", f"{moved} columns are in another order than in the model: matched by name.")

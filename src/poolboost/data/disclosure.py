@@ -6,6 +6,7 @@ from poolboost.arrays import Floats, Ints
 
 MIN_ROWS = 5
 """No level, leaf or end of a curve rests on fewer rows."""
+_ROWS_A_CHUNK = 1 << 17
 
 
 def rounded_range(low: float, high: float) -> tuple[float, float]:
@@ -60,11 +61,14 @@ def rounded_thresholds(thresholds: Floats, values: Floats) -> Floats:
 
     A threshold halfway between two people's values would give away either, given the other.
     """
-    ordered = np.sort(values)
-    n_known = np.searchsorted(ordered, np.inf)
-    above = np.searchsorted(ordered, thresholds, "right")
-    inside = (above > 0) & (above < n_known)
-    low, high = ordered[above[inside] - 1], ordered[above[inside]]
+    low, high = np.full((2, len(thresholds)), np.nan)
+    for start in range(0, len(values), _ROWS_A_CHUNK):
+        ordered = np.r_[np.sort(values[start : start + _ROWS_A_CHUNK]), np.nan]
+        above = np.searchsorted(ordered, thresholds, "right")
+        # The last entry is NaN, and so stands for no neighbour on either side.
+        low, high = np.fmax(low, ordered[above - 1]), np.fmin(high, ordered[above])
+    inside = ~np.isnan(low + high)
+    low, high = low[inside], high[inside]
     middle = _rounded((low + high) / 2, high - low)
     rounded = thresholds.copy()
     rounded[inside] = np.where((low <= middle) & (middle < high), middle, thresholds[inside])
@@ -73,7 +77,7 @@ def rounded_thresholds(thresholds: Floats, values: Floats) -> Floats:
 
 def _nearest_gaps(knots: Floats) -> Floats:
     gaps = np.diff(knots)
-    return np.minimum(np.r_[gaps[0], gaps], np.r_[gaps, gaps[-1]])
+    return np.asarray(np.minimum(np.r_[gaps[0], gaps], np.r_[gaps, gaps[-1]]))
 
 
 def _rounded(values: Floats, gaps: Floats) -> Floats:

@@ -38,7 +38,7 @@ def _from_array(X: Any) -> pd.DataFrame:
     if sparse.issparse(X):
         X = X.toarray()
     elif np.ma.isMaskedArray(X):
-        X = X.astype(np.float64).filled(np.nan)
+        X = np.ma.filled(X.astype(np.float64), np.nan)
     # One word in a list of rows would turn all its numbers into text.
     array = np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
     if array.ndim not in (1, 2) or (array.ndim == 1 and array.size and np.ndim(array[0])):
@@ -94,7 +94,7 @@ def _read(values: "pd.Series", kind: str | None) -> "pd.Series":
     from poolboost.data.tables.sources import open_table
 
     if values.empty:
-        return values.astype({"date": "datetime64[s]"}.get(kind or "", "float64"))
+        return values.astype("datetime64[s]") if kind == "date" else values.astype("float64")
     # The reader skips rows that are blank throughout, and here every row counts.
     frame = pd.DataFrame({str(values.name): values, f"{values.name} row": 0})
     try:

@@ -131,7 +131,7 @@ class PoolBoost(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         cv = planned_folds(self.cv, X, tests)
         if not can_learn(design, tested):
             schedule = replace(schedule, max_rounds=0)
-        vars(self).pop("encoder_", None)  # A fit that fails must not pass for the earlier one.
+        self.__dict__.pop("encoder_", None)  # A failed fit must not pass for the earlier one.
         self.cv_results_: pd.DataFrame | None = None
         self.steps_: list[float] | None = None
         with one_blas_thread():

@@ -46,7 +46,8 @@ class Forest:
         """
         trees = booster.dump_model(num_iteration=len(steps))["tree_info"] if len(steps) else []
         nodes: list[dict[str, Any]] = []
-        roots, feature, value, left, blank_left = [], [], [], [], []
+        roots = []
+        entries: list[tuple[int, float, int, bool]] = []
         left_levels = {}
         for tree, step in zip(trees, steps, strict=True):
             position = len(nodes)
@@ -65,9 +66,9 @@ class Forest:
                         threshold = 0.0
                     entry = (node["split_feature"], threshold, len(nodes), _blank_goes_left(node))
                     nodes += _children(node)
-                for array, item in zip((feature, value, left, blank_left), entry, strict=True):
-                    array.append(item)
+                entries.append(entry)
                 position += 1
+        feature, value, left, blank_left = ([entry[i] for entry in entries] for i in range(4))
         return cls(
             np.array(roots, np.int64),
             np.array(feature, np.int64),
@@ -89,7 +90,7 @@ class Forest:
             rows = slice(start, start + _ROWS_A_CHUNK)
             # One memory layout means one compilation.
             chunk = np.require(matrix[rows], np.float64, ["C", "W"])
-            _add_trees(chunk, *self._walk, total[rows])
+            _add_trees(chunk, total[rows], *self._walk)
         return total
 
     @cached_property
@@ -186,6 +187,7 @@ def _blank_goes_left(node: dict[str, Any]) -> bool:
 @kernel
 def _add_trees(
     matrix: Floats,
+    total: Floats,
     roots: NDArray[np.uint32],
     depths: Ints,
     feature: NDArray[np.uint32],
@@ -196,7 +198,6 @@ def _add_trees(
     table_last: Ints,
     tables: Bools,
     value: Floats,
-    total: Floats,
 ) -> None:
     # A block of rows descends together, so that no row waits for its own last step.
     at = np.empty(_ROWS_A_BLOCK, np.uint32)

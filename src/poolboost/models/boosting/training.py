@@ -69,7 +69,7 @@ def _fitted_rows(tests: PooledTests) -> Ints:
 
 def _without_lone_blanks(matrix: Floats, features: Sequence[Feature]) -> Floats:
     """Give a feature's few blanks a typical value, or the risk of a blank would be their result."""
-    gaps = np.flatnonzero(np.isnan(np.einsum("ij->j", matrix)))
+    gaps = np.flatnonzero(np.isnan(np.einsum("ij->j", matrix))).tolist()
     few = min(MIN_ROWS, len(matrix))
     lone = [index for index in gaps if np.count_nonzero(np.isnan(matrix[:, index])) < few]
     matrix = matrix.copy("K") if lone else matrix

@@ -1,10 +1,11 @@
 """Growing trees with LightGBM. Every use of that library is here, and by its public interface."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from poolboost.arrays import Floats
 from poolboost.data.disclosure import MIN_ROWS
@@ -91,8 +92,8 @@ class TreeFitter:
         self._sizes = None if sample.sizes is None else sample.sizes.astype(np.float32)
         self._loss_slope = np.empty(sample.n_rows, np.float32)
         self._weight = np.ones_like(self._loss_slope) if self._sizes is None else self._sizes.copy()
-        self._training_sum = _RunningSum(sample.n_rows)
-        self._held_out_sum = _RunningSum(0 if sample.held_out is None else len(sample.held_out))
+        self._training = _Change(sample.n_rows)
+        self._held_out = _Change(0 if sample.held_out is None else len(sample.held_out))
         self._booster = None
         if training is not None:
             parameters = self._parameters(sample, max_depth, min_leaf) | dict(options or {})
@@ -131,46 +132,46 @@ class TreeFitter:
     def fit(self, gradient: Floats, score: Floats) -> Floats | None:
         if self._booster is None:
             return None
-        np.negative(gradient, out=self._loss_slope, casting="same_kind")
         if self._newton:
-            self._weigh_by_curvature(score)
+            self._weigh_by_curvature(score, scratch=self._loss_slope)
+        np.negative(gradient, out=self._loss_slope, casting="same_kind")
+        self._booster.eval_train(self._training.before)
+        self._booster.eval_valid(self._held_out.before)
         if self._booster.update(fobj=lambda *_: (self._loss_slope, self._weight)):
             return None
-        return self._training_sum.change(self._booster.eval_train)
+        self._booster.eval_train(self._training.after)
+        return self._training.values
 
-    def _weigh_by_curvature(self, score: Floats) -> None:
+    def _weigh_by_curvature(self, score: Floats, scratch: NDArray[np.float32]) -> None:
         """p (1 - p) a specimen: the curvature had statuses been seen, which is never negative."""
         odds = self._weight
-        np.copysign(score, -1, out=odds, casting="same_kind")
-        np.exp(odds, out=odds)
-        total = odds + 1
-        total *= total
-        odds /= total
+        odds[:] = score
+        np.exp(np.negative(np.abs(odds, out=odds), out=odds), out=odds)
+        odds /= np.square(np.add(odds, 1, out=scratch), out=scratch)
         odds += _SMALLEST_WEIGHT
         if self._sizes is not None:
             odds *= self._sizes
 
     def held_out(self) -> Floats:
         assert self._booster is not None
-        return self._held_out_sum.change(self._booster.eval_valid)
+        self._booster.eval_valid(self._held_out.after)
+        return self._held_out.values
 
     def terms(self, steps: Sequence[float]) -> list[Term]:
         forest = Forest.from_lightgbm(self._booster, steps, self._min_rows)
         return [forest.with_round_thresholds(self._matrix)]
 
 
-class _RunningSum:
-    """Follows LightGBM's running score, which it shows only to a metric."""
+class _Change:
+    """Follows LightGBM's running score across one tree. It shows that score only to a metric."""
 
     def __init__(self, n_rows: int) -> None:
-        self._sum = np.zeros(n_rows)
-        self._change = np.empty(n_rows)
+        self.values = np.empty(n_rows)
 
-    def change(self, evaluate: Callable[..., Any]) -> Floats:
-        evaluate(self._record)
-        return self._change
+    def before(self, running: Floats, _: Any) -> list[Any]:
+        self.values[:] = running
+        return []
 
-    def _record(self, running: Floats, _: Any) -> list[Any]:
-        np.subtract(running, self._sum, out=self._change)
-        self._sum[:] = running
+    def after(self, running: Floats, _: Any) -> list[Any]:
+        np.subtract(running, self.values, out=self.values)
         return []
