@@ -89,7 +89,7 @@ def test_unseen_levels_and_blanks_get_a_typical_risk_and_are_counted(learner):
     score, notes = with_notes(model, pd.DataFrame({"age": 30, "site": sites}))
     assert score[1] <= score[2] <= score[0]
     assert_allclose(score[3:], score[2], rtol=1e-12)
-    assert "6 rows have a value of 'site' ('harbour') that is unseen" in notes
+    assert "6 rows have a value of 'site' ('harbour') that is rare or unseen" in notes
     assert "1 row has a blank 'site'" in notes
     score, notes = with_notes(model, pd.DataFrame({"age": [20, None, 55], "site": "north"}))
     assert score[0] >= score[1] >= score[2]
@@ -101,7 +101,7 @@ def test_rare_and_unseen_levels_share_one_risk():
     model = fixed(pb.Linear(), 10).fit(X, pooled(-3 + 2 * (X.site != "main")))
     score, notes = with_notes(model, pd.DataFrame({"site": ["main", "van 3", "boat"]}))
     assert_allclose(score, [-3, -1, -1], atol=0.3)
-    assert "2 rows have a value of 'site' that is unseen" in notes
+    assert "2 rows have a value of 'site' that is rare or unseen" in notes
     assert "share one level" in notes
 
 

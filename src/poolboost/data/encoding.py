@@ -246,8 +246,8 @@ def _codes(covariate: Covariate, values: "pd.Series", said: list[str]) -> Floats
         outcome = "share one level" if covariate.has_other else "count as blank"
         said.append(
             f"{_rows_have(int(counts.sum()))} a value of {quoted(covariate.name)} "
-            f"{f'({listed(names)}) ' if names else ''}that is unseen: training had it {_SELDOM}. "
-            f"Such values {outcome}."
+            f"{f'({listed(names)}) ' if names else ''}that is rare or unseen: "
+            f"training had it {_SELDOM}. Such values {outcome}."
         )
     return np.asarray(table[codes])
 
