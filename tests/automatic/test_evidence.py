@@ -11,7 +11,7 @@ from poolboost.models.boosting.automatic.axes import cut
 
 
 def by_dense_algebra(bases, log_priors, variances, pull, weight):
-    """The evidence for, and centred mean of, ``z = level + basis @ b + noise`` with a free level."""
+    """The evidence for, and centred mean of, ``z = free level + basis @ b + noise``."""
     z = pull / weight
     contrasts = np.diff(np.eye(len(z)), axis=0)
     noise = contrasts @ np.diag(1 / weight) @ contrasts.T
