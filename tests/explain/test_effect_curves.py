@@ -1,6 +1,6 @@
 """Effects, contrasts, interactions and bands, mostly on a model whose formula is known."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -111,6 +111,18 @@ def test_bands_agree_with_the_regressions_own_standard_error(pooled):
     assert found.change == pytest.approx(model.coefficients_["flag"])
     # A standard deviation from 150 draws is good to 6%.
     assert found.upper - found.change == pytest.approx(1.96 * model.std_errors_["flag"], rel=0.18)
+
+
+def test_a_band_reaches_further_against_the_refits_bias(pooled):
+    X, tests = pooled
+    bands = pb.bootstrap(pb.PoolGLM().fit(X, tests), X, tests, n_resamples=10, n_jobs=1)
+    slopes = np.linspace(0.7, 0.9, 10)
+    model, *refits = (Known(lambda d, b=b: b * d.a, {"a": "number"}) for b in [1, *slopes])
+    options = {"scale": "log_odds", "values": [-1, 0, 1], "bands": replace(bands, models=refits)}
+    curve = pb.effect(model, X, "a", **options)
+    margin = stats.t.ppf(0.975, 9) * slopes.std(ddof=1)
+    np.testing.assert_allclose(curve.lower, [-1.2 - margin, np.nan, 1 - margin], rtol=0.002)
+    np.testing.assert_allclose(curve.upper, [-1 + margin, np.nan, 1.2 + margin], rtol=0.002)
 
 
 def test_log_odds_are_log_odds_under_any_link(pooled):

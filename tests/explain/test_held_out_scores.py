@@ -87,6 +87,7 @@ def test_comparison_matches_independent_fits(study):
     assert found.std_error["constant"] == pytest.approx((full - null).std(ddof=1) * 1500**0.5, 1e-4)
 
 
+@pytest.mark.filterwarnings("ignore:.*outside the training range")
 def test_held_out_predictions_ignore_their_own_results_even_through_tuning(study):
     X, status, tests, _, _ = study
     model = pb.PoolBoost([pb.Spline(1), pb.Spline(4)], max_rounds=8, n_jobs=1).fit(X, tests)

@@ -52,6 +52,7 @@ def posterior_by_enumeration(pool):
     return weights @ statuses / weights.sum()
 
 
+@pytest.mark.filterwarnings("ignore:1 row has a blank")
 def test_predictions_have_a_row_for_each_input_row(fit, lab, data, out):
     table = lab.assign(virus=np.where(lab.pool.isin(lab.pool[8:12]), "other", "ours"))
     table.loc[table.pool == table.pool[20], ["pool", "pool_result", "result"]] = None

@@ -48,20 +48,25 @@ class Bootstrap:
     level_limits: LevelLimits
     n_jobs: int | None = None
 
-    def margin(self, statistic: Callable[[Model], Floats]) -> Floats:
-        """The half-width of the band of some log-odds; NaN where no resample changes them.
+    def margins(self, statistic: Callable[[Model], Floats], model: Model) -> tuple[Floats, Floats]:
+        """How far the band of some log-odds reaches down and up; NaN where no resample moves them.
 
-        A standard deviation settles with far fewer refits than the tail percentiles do.
+        A standard deviation settles with far fewer refits than the tail percentiles do. Refits
+        stray from the model as the model strays from the truth, as when both flatten a peak, so
+        the band reaches that much further the other way.
         """
         with quiet_refits():
             draws = np.array(parallel.run(statistic, self.models, n_jobs=self.n_jobs))
+            estimate = statistic(model)
         middle = np.median(draws, axis=0)
         draws = draws.clip(middle - _FURTHEST, middle + _FURTHEST)
+        bias = (draws.mean(axis=0) - estimate).clip(-_FURTHEST, _FURTHEST)
         # Resampling n groups understates their variance by (n - 1) / n.
         spread = draws.std(axis=0, ddof=1) * np.sqrt(self.n_groups / (self.n_groups - 1))
         freedom = 1 / (1 / (len(self.models) - 1) + 1 / (self.n_groups - 1))
         quantile = special.stdtrit(freedom, (1 + self.level) / 2)
-        return np.where(spread > _NO_SPREAD, quantile * spread, np.nan)
+        margin = np.where(spread > _NO_SPREAD, quantile * spread, np.nan)
+        return margin + bias.clip(min=0), margin - bias.clip(max=0)
 
 
 def bootstrap(

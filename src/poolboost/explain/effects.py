@@ -198,11 +198,11 @@ def _estimate(
             if not isinstance(bands, Bootstrap):
                 raise InputError("bands must be the result of bootstrap(model, X, tests).")
             rough = population.thinned(model, _ROWS_FOR_BAND).averager(values, scale == "risk")
-            margin = bands.margin(lambda refit: then(rough(refit)))
-            margin[np.abs(found["estimate"]) > SEPARATED] = np.nan
+            margins = bands.margins(lambda refit: then(rough(refit)), model)
+            down, up = np.where(np.abs(found["estimate"]) > SEPARATED, np.nan, margins)
             low, high = _own_limits(bands, population, values, against_first)
-            found["lower"] = found["estimate"] + np.fmin(-margin, np.minimum(low, 0))
-            found["upper"] = found["estimate"] + np.fmax(margin, np.maximum(high, 0))
+            found["lower"] = found["estimate"] + np.fmin(-down, np.minimum(low, 0))
+            found["upper"] = found["estimate"] + np.fmax(up, np.maximum(high, 0))
     return {key: special.expit(value) if scale == "risk" else value for key, value in found.items()}
 
 
