@@ -192,7 +192,7 @@ def print_refusals(folder: Path) -> None:
 def print_largest(folder: Path) -> None:
     print("| within the limits | CPU seconds | peak GB |\n|---|---|---|")
     for case, path, options in largest_files(folder):
-        code, errors, used = check(path, options, gigabytes=6, seconds=300)
+        code, errors, used = check(path, options, gigabytes=8, seconds=300)
         if code:
             raise SystemExit(f"Could not read {case}: {errors}")
         print(f"| {case} | {used} |", flush=True)
