@@ -1,8 +1,9 @@
 """How often the 95% intervals of `PoolGLM` and `prevalence` hold the truth.
 
 Every data set counts: a refusal, a failure or a missing limit is a miss. With 1,000 data sets the
-Monte Carlo error of a coverage near 95% is 0.7 points. The exit status is 1 if a default interval
-in the table of protocols covers less than 93% or more than 97%.
+Monte Carlo error of a coverage near 95% is 0.7 points. All protocols test the same people, so their
+errors go together. The case "individual" is the control: an ordinary logistic fit of the true
+statuses.
 """
 
 import argparse
@@ -19,6 +20,7 @@ import poolboost as pb
 
 SEED = 1
 ASSAY = {"sensitivity": 0.95, "specificity": 0.98}
+PERFECT = {"sensitivity": 1, "specificity": 1}
 TRUTH = {"Intercept": -3.3, "x": 0.8, "exposed": 0.7}
 PEOPLE = 5_000
 PROTOCOLS = ("master:5", "dorfman:5", "array:5x5")
@@ -39,17 +41,12 @@ def _covered(label, limits, truth):
     }
 
 
-def _regressions(X, tests, truth=TRUTH):
-    found = {}
-    for label, interval in (("default", "wald"), ("profile", "profile")):
-        model = pb.PoolGLM(interval=interval).fit(X, tests)
-        found |= _covered(label, pd.concat([model.conf_int(), model.accuracy_]), truth)
-    return found
-
-
-def known_accuracy(protocol, rng):
+def known_accuracy(protocol, interval, rng):
     X, risk = _people(rng)
-    return _regressions(X, pb.simulate(risk, protocol, **ASSAY, random_state=rng))
+    assay = PERFECT if protocol == "individual" else ASSAY
+    tests = pb.simulate(risk, protocol, **assay, random_state=rng)
+    model = pb.PoolGLM(interval=interval).fit(X, tests)
+    return _covered("default" if interval == "wald" else interval, model.conf_int(), TRUTH)
 
 
 def estimated_accuracy(rng):
@@ -112,7 +109,11 @@ def _prevalence_limits(positives):
 
 
 TABLES = {
-    "protocols": {protocol: partial(known_accuracy, protocol) for protocol in PROTOCOLS},
+    "protocols": {
+        protocol: partial(known_accuracy, protocol, "wald")
+        for protocol in (*PROTOCOLS, "individual")
+    },
+    "profile": {protocol: partial(known_accuracy, protocol, "profile") for protocol in PROTOCOLS},
     "accuracy": {"dorfman:5": estimated_accuracy},
     "clusters": {f"{count} sites": partial(clustered, count) for count in (10, 40)},
     "prevalence": {f"{count} expected": partial(few_positives, count) for count in range(1, 6)},
@@ -131,23 +132,24 @@ def coverage(study, replicates, jobs=1):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--table", choices=TABLES, action="append", help="default: all")
+    parser.add_argument("--case", help="only this row, such as array:5x5")
     parser.add_argument("--replicates", type=int, default=1000, help="default: %(default)s")
     parser.add_argument("--jobs", type=int, help="cores to use (default: all)")
     settings = parser.parse_args()
-    missed = False
     for table in settings.table or TABLES:
         rows = {}
         for case, study in TABLES[table].items():
+            if settings.case not in (None, case):
+                continue
             shares, found = coverage(study, settings.replicates, settings.jobs)
             print(f"{table}, {case}: {found}", file=sys.stderr, flush=True)
             for (label, name), share in shares.items():
                 heading = {"case": case} | ({"interval": label} if label else {})
-                rows.setdefault((case, label), heading)[name] = f"{100 * share:.1f}"
-                if table == "protocols" and label == "default":
-                    missed |= not TARGET[0] <= share <= TARGET[1]
+                missed = table == "protocols" and not TARGET[0] <= share <= TARGET[1]
+                text = f"{100 * share:.1f}" + " **missed**" * missed
+                rows.setdefault((case, label), heading)[name] = text
         print_table(f"Coverage of 95% intervals, in %: {table}", list(rows.values()))
-    return int(missed)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -95,6 +95,16 @@ def test_a_saved_model_predicts_its_own_rows_again(lab, tmp_path):
     assert "site[T.b]" in (out / "report.html").read_text(encoding="utf-8")
 
 
+def test_a_rare_level_stops_out_until_it_is_merged(lab, tmp_path):
+    table, out = pd.read_csv(lab[0][1]), tmp_path / "out"
+    table.assign(site=["mayor", *table["site"][1:]]).to_csv(lab[0][1], index=False)
+    command = [*lab[0], "--covariates", "site", "--quick", "--out", out]
+    assert "'site = mayor'" in refusal(*command)
+    assert not out.exists()
+    assert run(*command, "--rare", "merge").exit_code == 0
+    assert ["mayor" in path.read_text(encoding="utf-8") for path in out.iterdir()] == [False] * 3
+
+
 def test_chicago(shared):
     command = ["glm", shared / "data" / "chicago_west_nile.csv", "--size", "NumMosquitos"]
     command += ["--result", "WnvPresent", "--se", "1", "--sp", "1", "--link", "cloglog"]

@@ -33,8 +33,8 @@ def data():
         "(age + site + sex)**2",
         "C(code) + np.log(age) + I(age**2)",
         "C(site, contr.treatment('b')) + scale(age)",
-        "bs(age, df=5)",
-        "bs(age, knots=[25, 35], degree=2) + sex",
+        "bs(code, df=4)",
+        "bs(age, knots=[25, 35], degree=2, lower_bound=10, upper_bound=50) + sex",
         "poly(age, 3)",
     ],
 )
@@ -50,7 +50,8 @@ def test_columns_are_those_of_formulaic(data, formula):
 @pytest.mark.parametrize(
     ("ours", "theirs"),
     [
-        ("cr(age, knots=[25, 35])", "0 + cr(age, knots=[25, 35])"),
+        ("cr(age, knots=[25, 35], lower_bound=10, upper_bound=50)",) * 2,
+        ("bs(age, knots=[25, 35])",) * 2,
         ("cc(age, knots=[25, 35], lower_bound=10, upper_bound=50)",) * 2,
         ("site:sex", "site:sex"),
     ],
@@ -129,6 +130,47 @@ def test_a_loaded_model_is_the_saved_one(data, tmp_path):
 def test_a_model_does_not_grow_with_its_rows():
     sizes = [len(pickle.dumps(pb.PoolGLM().fit(*screened(count=n)))) for n in (400, 4000)]
     assert sizes[1] < sizes[0] + 50
+
+
+@pytest.mark.parametrize("curve", ["bs(age, df=6)", "cr(age, df=4)"])
+def test_no_saved_knot_is_one_persons_value(data, curve):
+    X, tests = data
+    X = X.assign(age=np.r_[97.31, X["age"][1:-1], np.nan])
+    X.loc[599, "age"] = X["age"].median()
+    [factor] = pb.PoolGLM(formula=curve, interval=None).fit(X, tests).to_dict()["inputs"]["factors"]
+    lower, *inner, upper = knots = factor["curve"]["constants"]
+    assert not np.isin(knots, X["age"]).any()
+    assert (lower, upper) == (10, 100)
+    assert inner == pytest.approx(list(X["age"].quantile([0.25, 0.5, 0.75])), abs=0.5)
+
+
+@pytest.mark.parametrize(
+    ("formula", "cell"),
+    [("job", "job = mayor"), ("I(age > 44.9)", "= 1"), ("sex * ward", "sex = m, ward = x")],
+)
+def test_a_model_with_a_cell_of_a_few_people_is_neither_saved_nor_reported(
+    data, tmp_path, formula, cell
+):
+    X, tests = data
+    X = X.assign(job=["mayor", *X["site"][1:]], ward=np.where(X.index % 2 * X.index < 4, "x", "y"))
+    X.loc[300:, "ward"] = "y"
+    model = pb.PoolGLM(formula=formula, interval=None).fit(X, tests)
+    for write in (model.save, lambda path: pb.save_report(model, X, tests, path)):
+        with pytest.raises(pb.InputError, match=f"Fewer than 5 specimens have .*{cell}"):
+            write(tmp_path / "file")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("count", [2, 7])
+def test_merged_levels_leave_no_name_and_predict_as_they_were_fitted(data, tmp_path, count):
+    X, tests = data
+    X = X.assign(site=[*(f"secret{i}" for i in range(count)), *X["site"][count:]])
+    model = pb.PoolGLM(formula="age + site", rare="merge").fit(X, tests)
+    model.save(tmp_path / "m.json")
+    assert "secret" not in (tmp_path / "m.json").read_text()
+    risk = pb.load(tmp_path / "m.json").predict(X)
+    assert tests.log_likelihood(risk) == pytest.approx(model.log_likelihood_)
+    assert ("site[T.(rare)]" in model.coefficients_) == (count == 7)
 
 
 def _edited(model, path, edit):

@@ -60,6 +60,7 @@ def _choice(name: str, *choices: str, help: str) -> Command:
 @click.option("--level", default=0.95, show_default=True, help="The confidence level.")
 @click.option("--ridge", default=0.0, help="A penalty on the squared standardised slopes.")
 @_choice("--missing", "error", "drop", help="drop leaves out subgroups with a blank covariate.")
+@_choice("--rare", "keep", "merge", help="merge joins levels with fewer than five specimens.")
 @_choice("--sandwich", "corrected", "plain", help="plain omits the correction for few clusters.")
 @click.option("--test-terms", is_flag=True, help="Add a likelihood-ratio test of each term.")
 @click.option("--against", metavar="FORMULA", help="Test the model against one nested in it.")
@@ -94,6 +95,8 @@ def command(
     from poolboost.models.glm.estimator import PoolGLM
 
     model = PoolGLM(**settings)
+    if out:
+        model.check_saveable(dataset.X, dataset.tests, dataset.name_rows)
     with warnings.catch_warnings():
         # The summary ends with these notes.
         for repeated in () if as_json else (DataWarning, ConvergenceWarning):

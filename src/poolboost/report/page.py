@@ -89,6 +89,7 @@ def report_html(
     n_jobs: int | None = None,
 ) -> str:
     """The page. ``facts`` say what was read, as labels and texts."""
+    name = _saved_name(model)
     tested = np.flatnonzero(tests.tested)
     tests = tests[tested]
     with quiet_refits():
@@ -98,7 +99,6 @@ def report_html(
         sections = [(heading, _built(build, analysis)) for heading, build in _outline(analysis)]
 
     count, positive = tests.n_tests, int(tests.results.sum())
-    name = _saved_name(model)
     specimens = int(tests.sizes.sum())
     kind = "Gradient boosting" if analysis.boosted else f"Regression ({model.link} link)"
     versions = [f"{library} {metadata.version(library)}" for library in _LIBRARIES]
@@ -134,6 +134,9 @@ def _saved_name(model: Model) -> str:
     try:
         return model_id(model)
     except InputError:
+        # A regression has no file only if it would give a few people away, as its report would.
+        if model.file_kind == "glm":
+            raise
         return ""
 
 

@@ -15,7 +15,7 @@ from poolboost.errors import ConvergenceWarning, DataWarning, InputError
 from poolboost.files import FilePath
 from poolboost.likelihood.links import LINKS
 from poolboost.models import model_file
-from poolboost.models.glm import accuracy, likelihood_ratio, record, summary, training
+from poolboost.models.glm import accuracy, likelihood_ratio, rare, record, summary, training
 from poolboost.models.glm.references import with_usable_references
 from poolboost.models.glm.result import Result, convergence_notes, result_of
 from poolboost.models.glm.scaling import Redundant
@@ -29,6 +29,7 @@ _CHOICES: dict[str, tuple[str | None, ...]] = {
     "method": ("direct", "em"),
     "interval": ("wald", "profile", None),
     "missing": ("error", "drop"),
+    "rare": ("keep", "merge"),
     "sandwich": ("corrected", "plain"),
 }
 _METHODS = {"direct": "direct maximum likelihood", "em": "EM"}
@@ -57,6 +58,8 @@ class PoolGLM(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         The confidence level.
     missing : {"error", "drop"}
         "drop" leaves out every subgroup that holds a blank covariate.
+    rare : {"keep", "merge"}
+        A model that keeps a level with fewer than five specimens cannot be saved.
     sandwich : {"corrected", "plain"}
         With clusters: corrected for their leverage, or only by G / (G - 1).
     lenient : bool
@@ -101,6 +104,7 @@ class PoolGLM(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         interval: str | None = "wald",
         level: float = 0.95,
         missing: str = "error",
+        rare: str = "keep",
         sandwich: str = "corrected",
         lenient: bool = False,
     ) -> None:
@@ -111,6 +115,7 @@ class PoolGLM(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self.interval = interval
         self.level = level
         self.missing = missing
+        self.rare = rare
         self.sandwich = sandwich
         self.lenient = lenient
 
@@ -128,7 +133,7 @@ class PoolGLM(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             names = prepared.inputs.design.names
             result = result_of(solution, names, self.interval, float(self.level), prepared.notes)
         self.inputs_, self.result_ = prepared.inputs, result
-        self.settings_ = self._settings()
+        self.settings_, self.small_cells_ = self._settings(), prepared.small_cells
         prepared.tests.warn_if_approximate()
         for note in prepared.notes:
             warnings.warn(note, DataWarning, stacklevel=2)
@@ -147,14 +152,21 @@ class PoolGLM(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             "lenient": bool(self.lenient),
         }
 
+    def _prepared(self, X: Any, tests: PooledTests, name_rows: NameRows) -> Training:
+        self._settings()
+        flags = {"drop_blanks": self.missing == "drop", "merge_rare": self.rare == "merge"}
+        return training.prepare(
+            X, tests, self.formula, lenient=self.lenient, name_rows=name_rows, **flags
+        )
+
+    def check_saveable(self, X: Any, tests: PooledTests, name_rows: NameRows) -> None:
+        """Refuse now, before any fitting, what `save` would refuse afterwards."""
+        rare.require_none(self._prepared(X, tests, name_rows).small_cells)
+
     def _solved(
         self, X: Any, tests: PooledTests, name_rows: NameRows = training.rows_by_position
     ) -> tuple[Training, Solution]:
-        self._settings()
-        drop, lenient = self.missing == "drop", self.lenient
-        prepared = training.prepare(
-            X, tests, self.formula, drop_blanks=drop, lenient=lenient, name_rows=name_rows
-        )
+        prepared, lenient = self._prepared(X, tests, name_rows), self.lenient
         if prepared.tests.clusters is not None and prepared.tests.n_groups < 2 and not lenient:
             raise InputError("Robust errors need at least two clusters. Leave out --cluster.")
         design = prepared.inputs.design
@@ -327,7 +339,7 @@ class PoolGLM(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         Both are fitted to the rows that this model can use.
         """
         if isinstance(smaller, str):
-            smaller = PoolGLM(self.link, smaller)
+            smaller = PoolGLM(self.link, smaller, rare=self.rare)
         if not isinstance(smaller, PoolGLM) or smaller.link != self.link or smaller.ridge:
             raise InputError("Give a formula, or a PoolGLM with the same link and no penalty.")
         with one_blas_thread():
@@ -359,6 +371,8 @@ class PoolGLM(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         model_file.save(self, path)
 
     def to_dict(self) -> dict[str, Any]:
+        self._require_fit()
+        rare.require_none(self.small_cells_)
         return {
             "result": record.result_to_dict(self._result, self.inputs_.design.names),
             "settings": self.settings_,
@@ -371,7 +385,7 @@ class PoolGLM(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         settings = fields.record("settings")
         settings.require(settings.is_null("formula") or settings.text("formula"), "formula")
         model = cls(**settings.content)
-        model.settings_ = model._settings()
+        model.settings_, model.small_cells_ = model._settings(), []
         model.inputs_ = record.read_inputs(fields.record("inputs"))
         model.result_ = record.read_result(fields.record("result"), model.inputs_.design.names)
         return model

@@ -13,6 +13,7 @@ from poolboost.data.frames import as_frame, has_names, named_column
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.tables.text import counted, listed, quoted
 from poolboost.errors import InputError
+from poolboost.models.glm import rare
 from poolboost.models.glm.formula.covariates import is_blank, read_values, take
 from poolboost.models.glm.formula.design import Design, learn_design
 from poolboost.models.glm.formula.expressions import Labels, Values, columns_in
@@ -79,6 +80,7 @@ class Training:
     matrix: Floats
     tests: PooledTests
     notes: list[str]
+    small_cells: list[str]
 
     def without(self, positions: list[int]) -> "Training":
         inputs = replace(self.inputs, design=self.inputs.design.without(positions))
@@ -116,6 +118,7 @@ def prepare(
     formula: str | None,
     *,
     drop_blanks: bool,
+    merge_rare: bool,
     lenient: bool,
     name_rows: NameRows = rows_by_position,
 ) -> Training:
@@ -134,8 +137,9 @@ def prepare(
     used = _usable_rows(values, tests, drop_blanks, name_rows, notes)
     if not used.all():
         values, tests = take(values, used), tests[used]
-    design = learn_design(terms, values, tests.n_rows, lenient=lenient)
-    matrix = design.matrix(values, tests.n_rows, notes)
+    learned_from = rare.merged(values, tests.sizes, notes) if merge_rare else values
+    design = learn_design(terms, learned_from, tests.n_rows, lenient=lenient)
+    matrix = design.matrix(values, tests.n_rows, [])
     if (undefined := _unusable(matrix)).any():
         column = int(np.argmax(~(np.abs(matrix[undefined][0]) < _LARGEST)))
         rows = np.flatnonzero(used)[~(np.abs(matrix[:, column]) < _LARGEST)]
@@ -149,7 +153,11 @@ def prepare(
         for name, column in values.items()
         if not isinstance(column, Labels) and kinds[name] != "boolean"
     }
-    return Training(Inputs(kinds, ranges, has_names(X), design), used, matrix, tests, notes)
+    inputs, cells = (
+        Inputs(kinds, ranges, has_names(X), design),
+        rare.small_cells(design, values, tests.sizes),
+    )
+    return Training(inputs, used, matrix, tests, notes, cells)
 
 
 def _unusable(matrix: Floats) -> Bools:

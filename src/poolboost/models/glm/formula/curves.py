@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from poolboost.arrays import Floats
+from poolboost.data.disclosure import MIN_ROWS, rounded_knots, rounded_range
 from poolboost.data.tables.text import quoted
 from poolboost.errors import InputError
 from poolboost.models.glm.formula.parsing import Request
@@ -117,9 +118,15 @@ def _knots(request: Request, x: Floats, degree: int) -> Floats:
             "needs the ends of its cycle, as in lower_bound=0, upper_bound=52. The data's own "
             "range would join the first week sampled to the last",
         )
+    # Knots are saved with the model, so none may be one person's value.
+    extremes = float(x.min()), float(x.max())
+    lower, upper = (
+        end if np.count_nonzero(x == end) >= MIN_ROWS else rounded
+        for end, rounded in zip(extremes, rounded_range(*extremes), strict=True)
+    )
     try:
-        lower = float(options.get("lower_bound", x.min()))
-        upper = float(options.get("upper_bound", x.max()))
+        lower = float(options.get("lower_bound", lower))
+        upper = float(options.get("upper_bound", upper))
         stated = np.sort(np.array(options.get("knots", []), dtype=np.float64).reshape(-1))
     except (TypeError, ValueError, OverflowError):
         raise _refusal(request, "needs numbers for its knots and bounds") from None
@@ -134,7 +141,9 @@ def _knots(request: Request, x: Floats, degree: int) -> Floats:
         if (np.diff([lower, *stated, upper]) <= 0).any():
             stated = np.quantile(np.unique([lower, *within, upper]), shares)
     knots = np.array([lower, *stated, upper])
-    return knots if np.isfinite(knots).all() else np.empty(0)
+    if not (np.isfinite(knots).all() and (np.diff(knots) > 0).all()):
+        return np.empty(0)
+    return knots if "knots" in options else rounded_knots(knots, x)
 
 
 def _recurrence(x: Floats, degree: int) -> Floats:

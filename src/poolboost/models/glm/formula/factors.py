@@ -14,6 +14,8 @@ from poolboost.models.glm.formula.curves import Curve, learn_curve
 from poolboost.models.glm.formula.expressions import Labels, Tree, Values
 from poolboost.models.glm.formula.parsing import Request
 
+RARE = "(rare)"
+"""The level, where there is one, of every value that has none of its own."""
 _FEW_LEVELS = 10
 
 
@@ -46,7 +48,14 @@ class Factor:
         unseen, blank = len(known), len(known) + 1
         recoded = [known.get(label_key(level), unseen) for level in labels.levels]
         codes = np.array([*recoded, blank])[labels.codes]
-        if (codes == unseen).any():
+        rare = known.get(label_key(RARE))
+        if (codes == unseen).any() and rare is not None:
+            notes.append(
+                f"The value of {quoted(self.name)} counts as {quoted(RARE)} in "
+                f"{counted(int((codes == unseen).sum()), 'row')}."
+            )
+            codes[codes == unseen] = rare
+        elif (codes == unseen).any():
             counts = np.bincount(labels.codes[codes == unseen])
             # A value on fewer rows may be somebody's name, and notes end up in logs.
             names = [quoted(labels.levels[code]) for code in np.flatnonzero(counts >= MIN_ROWS)]
