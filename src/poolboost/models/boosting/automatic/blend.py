@@ -1,9 +1,8 @@
 """Weigh the default's parts by held-out likelihood, and fit the blend on every row."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate
 from typing import Any, Self
 
 import numpy as np
@@ -16,23 +15,22 @@ from poolboost.data.fields import Fields
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.tables.text import counted
 from poolboost.models.boosting.automatic.parts import AFTER_EFFECTS, ALONE, Trees, fit_effects
+from poolboost.models.boosting.automatic.paths import (
+    Growth,
+    Path,
+    effects_path,
+    scores_at,
+    tree_paths,
+)
 from poolboost.models.boosting.design import Design, Sample
 from poolboost.models.boosting.line_search import best_constant
 from poolboost.models.boosting.terms import Ensemble, Term
 from poolboost.models.boosting.tuning import Fold, make_folds
 
-# Trees are judged at rounds this far apart, and a fold stops well past its best one.
-CHECK_FACTOR = 1.25
-PATIENCE_FACTOR, PATIENCE = 1.4, 10
-# In held-out nats, as are the next two: a smaller gain does not renew a fold's patience.
-LEAST_PROGRESS = 0.1
 # Chance, and the choice of rounds, flatter any rival of the effects. So moving all the weight
-# away from them costs a toll, and a blend must beat them by a margin.
+# away from them costs a toll, and a blend must beat them by a margin, both in held-out nats.
 TOLL, MARGIN = 2.0, 5.0
 LEAST_WEIGHT = 0.02
-
-# A fold's held-out log-odds after each number of rounds at which they were kept.
-Path = dict[int, Floats]
 
 
 @dataclass(frozen=True)
@@ -81,30 +79,34 @@ def tune(
         return Blend(0.0), pd.DataFrame([_record("Blend", 0, nothing, nothing)]), None
     jobs: list[Callable[[], Any]] = [
         partial(_all_effects, design, tests),
-        *(partial(_effects_then_trees, fold, max_rounds) for fold in folds),
-        *(partial(_tree_path, ALONE, fold, Ensemble(fold.start), max_rounds) for fold in folds),
+        *(partial(_begin_fold, fold) for fold in folds),
     ]
     whole, *found = parallel.run(_call, jobs, n_jobs=design.n_jobs, label="Cross-validating")
-    effects, after_effects = zip(*found[: len(folds)], strict=True)
-    paths = {"Effects": effects, "Effects, then trees": after_effects, "Trees": found[len(folds) :]}
+    effects, *rivals = map(list, zip(*found, strict=True))
+    after_effects, alone = tree_paths(rivals, max_rounds, design.n_jobs)
+    paths = {"Effects": effects, "Effects, then trees": after_effects, "Trees": alone}
 
-    constant = _at(effects, 0)
+    constant = scores_at(effects, 0)
     baseline = _by_group(folds, constant)
 
     def judge(learner: str, rounds: int, scores: list[Floats]) -> dict[str, Any]:
         return _record(learner, rounds, _by_group(folds, scores), baseline)
 
     curves = {
-        name: [judge(name, rounds, _at(each, rounds)) for rounds in sorted(set().union(*each))]
+        name: [
+            judge(name, rounds, scores_at(each, rounds)) for rounds in sorted(set().union(*each))
+        ]
         for name, each in paths.items()
     }
     _, *trees = (max(curve, key=lambda row: row["log_likelihood"]) for curve in curves.values())
     rounds = [curves["Effects"][-1]["rounds"], *(best["rounds"] for best in trees)]
-    parts = [_at(each, count) for each, count in zip(paths.values(), rounds, strict=True)]
+    parts = [scores_at(each, count) for each, count in zip(paths.values(), rounds, strict=True)]
     stacked = [np.array(scores) for scores in zip(*parts, constant, strict=True)]
     weights = _best_weights(folds, stacked)
     used = [count * bool(weight) for count, weight in zip(rounds, weights, strict=False)]
-    blend = Blend(*weights[:3].tolist(), *used[1:])
+    # All the rows bear more trees than a fold's share of them does.
+    more = tests.n_rows / np.mean([fold.sample.n_rows for fold in folds])
+    blend = Blend(*weights[:3].tolist(), *(min(round(n * more), max_rounds) for n in used[1:]))
     total = rounds[0] * bool(weights[:2].any()) + sum(used[1:])
     chosen = judge("Blend", total, [weights @ scores for scores in stacked])
     return blend, pd.DataFrame([*(row for rows in curves.values() for row in rows), chosen]), whole
@@ -155,53 +157,20 @@ def _all_effects(design: Design, tests: PooledTests) -> Ensemble:
 def _grow(
     trees: Trees, sample: Sample, tests: PooledTests, start: Ensemble, rounds: int
 ) -> list[Term]:
-    boosting = trees.begin(sample, tests, start.predict(sample.design.matrix), None)
+    score = start.predict(sample.design.matrix)
+    boosting = trees.adapted(tests, score).begin(sample, tests, score, None)
     while len(boosting.steps) < rounds and boosting.advance():
         pass
     return boosting.terms()
 
 
-def _effects_then_trees(fold: Fold, max_rounds: int) -> tuple[Path, Path]:
+def _begin_fold(fold: Fold) -> tuple[Path, Growth, Growth]:
     effects = fit_effects(fold.sample, fold.training, fold.start)
-    matrix = fold.sample.design.matrix[fold.sample.held_out]
-    start = np.full(len(matrix), effects.intercept)
-    path = {0: np.full(len(matrix), fold.start)}
-    kept = {*_checkpoints(len(effects.terms))}
-    for count, score in enumerate(
-        accumulate((term.predict(matrix) for term in effects.terms), initial=start)
-    ):
-        if count in kept:
-            path[count] = score
-    return path, _tree_path(AFTER_EFFECTS, fold, effects, max_rounds)
-
-
-def _checkpoints(last: int) -> Iterator[int]:
-    rounds = 0
-    while rounds < last:
-        rounds = min(last, max(rounds + 1, round(rounds * CHECK_FACTOR)))
-        yield rounds
-
-
-def _tree_path(trees: Trees, fold: Fold, start: Ensemble, max_rounds: int) -> Path:
-    sample, likelihood = fold.sample, fold.held_out.likelihood
-    score = start.predict(sample.design.matrix)
-    path = {0: score[sample.held_out]}
-    boosting = trees.begin(sample, fold.training, score[sample.rows], path[0])
-    best, best_rounds = likelihood.evaluate(path[0]).log_likelihood, 0
-    for rounds in _checkpoints(max_rounds):
-        while len(boosting.steps) < rounds and boosting.advance():
-            pass
-        path[rounds] = np.array(boosting.held_out_score)
-        if (now := likelihood.evaluate(path[rounds]).log_likelihood) > best + LEAST_PROGRESS:
-            best, best_rounds = now, rounds
-        if boosting.finished or rounds >= PATIENCE_FACTOR * best_rounds + PATIENCE:
-            break
-    return path
-
-
-def _at(paths: Sequence[Path], rounds: int) -> list[Floats]:
-    """Each fold's scores after so many rounds, or after as many as it took."""
-    return [path[max(kept for kept in path if kept <= rounds)] for path in paths]
+    return (
+        effects_path(fold, effects),
+        Growth.after(effects, AFTER_EFFECTS, fold),
+        Growth.after(Ensemble(fold.start), ALONE, fold),
+    )
 
 
 def _by_group(folds: list[Fold], scores: list[Floats]) -> Floats:

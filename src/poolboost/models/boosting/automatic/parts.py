@@ -1,6 +1,7 @@
 """The three models that the default blends: effects, effects then trees, and trees alone."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -34,20 +35,25 @@ class Trees:
     rate: float
     max_depth: int
     leaves: int
+    information: float = math.inf
+    kept: float = 1.0
+
+    def adapted(self, tests: PooledTests, start: Floats) -> "Trees":
+        """Trees weigh rows as if statuses were seen. Pooling keeps a share of that information."""
+        residual, risk = tests.likelihood.evaluate(start).gradient, LOGIT.risk(start)
+        information = float(residual @ residual) + 1e-12
+        kept = np.clip(information / (tests.sizes @ (risk * (1 - risk))), 0.02, 1)
+        return replace(self, information=information, kept=float(kept))
 
     def begin(
         self, sample: Sample, tests: PooledTests, start: Floats, held_out_start: Floats | None
     ) -> Boosting:
-        # Trees weigh rows as if statuses were seen. Pooling keeps this share of that information.
-        residual, risk = tests.likelihood.evaluate(start).gradient, LOGIT.risk(start)
-        information = float(residual @ residual) + 1e-12
-        kept = float(np.clip(information / (tests.sizes @ (risk * (1 - risk))), 0.02, 1))
         options = {
             "num_leaves": self.leaves,
-            "min_sum_hessian_in_leaf": max(1, AMPLE_INFORMATION / information) / kept,
-            "lambda_l2": 1 / kept,
+            "min_sum_hessian_in_leaf": max(1, AMPLE_INFORMATION / self.information) / self.kept,
+            "lambda_l2": 1 / self.kept,
             "feature_fraction_bynode": 0.7,
-            "cat_l2": 10 / kept,
+            "cat_l2": 10 / self.kept,
         }
         fitter = TreeFitter(
             sample, max_depth=self.max_depth, min_leaf=20, newton=True, options=options
@@ -57,7 +63,7 @@ class Trees:
             tests.likelihood,
             start,
             held_out_start,
-            learning_rate=min(self.rate / kept, LARGEST_RATE),
+            learning_rate=min(self.rate / self.kept, LARGEST_RATE),
             line_search=False,
             exact_every=EXACT_EVERY,
         )

@@ -1,0 +1,109 @@
+"""Follow each fold's held-out log-odds as effects, and then trees, are added."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from typing import Any, Self
+
+import numpy as np
+
+from poolboost import parallel
+from poolboost.arrays import Floats
+from poolboost.models.boosting.automatic.parts import Trees
+from poolboost.models.boosting.terms import Ensemble
+from poolboost.models.boosting.tuning import Fold
+
+# Trees are judged at rounds this far apart, and stop well past the best one.
+CHECK_FACTOR = 1.25
+PATIENCE_FACTOR, PATIENCE = 1.4, 10
+# In held-out nats: a smaller gain does not renew the patience.
+LEAST_PROGRESS = 0.1
+
+# A fold's held-out log-odds after each number of rounds at which they were kept.
+Path = dict[int, Floats]
+
+
+def scores_at(paths: Sequence[Path], rounds: int) -> list[Floats]:
+    """Each fold's scores after so many rounds, or after as many as it could take."""
+    return [path[max(kept for kept in path if kept <= rounds)] for path in paths]
+
+
+def effects_path(fold: Fold, effects: Ensemble) -> Path:
+    matrix = fold.sample.design.matrix[fold.sample.held_out]
+    start = np.full(len(matrix), effects.intercept)
+    sums = accumulate((term.predict(matrix) for term in effects.terms), initial=start)
+    kept = {*_checkpoints(len(effects.terms))}
+    added = {count: score for count, score in enumerate(sums) if count in kept}
+    return {0: np.full(len(matrix), fold.start)} | added
+
+
+@dataclass(frozen=True)
+class Growth:
+    """Trees under way on one fold. It is plain data, so that any worker can carry it on."""
+
+    trees: Trees
+    fold: Fold
+    training_score: Floats
+    path: Path
+    log_likelihoods: dict[int, float]
+
+    @classmethod
+    def after(cls, start: Ensemble, trees: Trees, fold: Fold) -> Self:
+        score = start.predict(fold.sample.design.matrix)
+        training, held_out = score[fold.sample.rows], score[fold.sample.held_out]
+        fit = fold.held_out.likelihood.evaluate(held_out).log_likelihood
+        return cls(trees.adapted(fold.training, training), fold, training, {0: held_out}, {0: fit})
+
+
+def tree_paths(rivals: list[list[Growth]], max_rounds: int, n_jobs: int | None) -> list[list[Path]]:
+    """Grow each rival's folds in step until their total stops improving.
+
+    Were each fold to stop on its own, its later losses would go uncounted, and long runs would
+    look better than they are.
+    """
+    while True:
+        wanted = [_next_checkpoints(folds, max_rounds) for folds in rivals]
+        jobs = [
+            (growth, checkpoints)
+            for folds, checkpoints in zip(rivals, wanted, strict=True)
+            for growth in folds
+            if checkpoints
+        ]
+        if not jobs:
+            return [[growth.path for growth in folds] for folds in rivals]
+        grown = iter(parallel.run(_carry_on, jobs, n_jobs=n_jobs, label="Growing trees"))
+        rivals = [
+            [replace(growth, **next(grown)) if checkpoints else growth for growth in folds]
+            for folds, checkpoints in zip(rivals, wanted, strict=True)
+        ]
+
+
+def _checkpoints(last: int) -> Iterator[int]:
+    rounds = 0
+    while rounds < last:
+        rounds = min(last, max(rounds + 1, round(rounds * CHECK_FACTOR)))
+        yield rounds
+
+
+def _next_checkpoints(folds: list[Growth], max_rounds: int) -> list[int]:
+    best, best_rounds = -np.inf, 0
+    for rounds in folds[0].path:
+        total = sum(growth.log_likelihoods[rounds] for growth in folds)
+        if total > best + LEAST_PROGRESS:
+            best, best_rounds = total, rounds
+    horizon = CHECK_FACTOR * (PATIENCE_FACTOR * best_rounds + PATIENCE)
+    return [rounds for rounds in _checkpoints(max_rounds) if max(folds[0].path) < rounds <= horizon]
+
+
+def _carry_on(job: tuple[Growth, list[int]]) -> dict[str, Any]:
+    """The fields that change. The fold is not sent back, so it keeps its bins and plans."""
+    growth, checkpoints = job
+    fold, path, fits = growth.fold, dict(growth.path), dict(growth.log_likelihoods)
+    done = max(path)
+    boosting = growth.trees.begin(fold.sample, fold.training, growth.training_score, path[done])
+    for rounds in checkpoints:
+        while done + len(boosting.steps) < rounds and boosting.advance():
+            pass
+        path[rounds] = np.array(boosting.held_out_score)
+        fits[rounds] = fold.held_out.likelihood.evaluate(path[rounds]).log_likelihood
+    return {"training_score": boosting.score, "path": path, "log_likelihoods": fits}
