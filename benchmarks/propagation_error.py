@@ -31,6 +31,5 @@ if __name__ == "__main__":
             assert was_exact
             assert not still_exact
             error = np.abs(approximate - exact)
-            print(
-                f"| {level} | {'yes' if retests else 'no'} | {error.mean():.1e} | {error.max():.3f} |"
-            )
+            case = f"{level} | {'yes' if retests else 'no'}"
+            print(f"| {case} | {error.mean():.1e} | {error.max():.3f} |")

@@ -52,6 +52,7 @@ def test_columns_are_those_of_formulaic(data, formula):
     [
         ("cr(age, knots=[25, 35], lower_bound=10, upper_bound=50)",) * 2,
         ("bs(age, knots=[25, 35])",) * 2,
+        ("bs(age, df=5)",) * 2,
         ("cc(age, knots=[25, 35], lower_bound=10, upper_bound=50)",) * 2,
         ("site:sex", "site:sex"),
     ],
@@ -133,15 +134,23 @@ def test_a_model_does_not_grow_with_its_rows():
 
 
 @pytest.mark.parametrize("curve", ["bs(age, df=6)", "cr(age, df=4)"])
-def test_no_saved_knot_is_one_persons_value(data, curve):
+def test_no_saved_knot_is_an_extreme_value(data, curve):
     X, tests = data
-    X = X.assign(age=np.r_[97.31, X["age"][1:-1], np.nan])
-    X.loc[599, "age"] = X["age"].median()
+    X = X.assign(age=np.r_[97.31, X["age"][1:]])
     [factor] = pb.PoolGLM(formula=curve, interval=None).fit(X, tests).to_dict()["inputs"]["factors"]
-    lower, *inner, upper = knots = factor["curve"]["constants"]
-    assert not np.isin(knots, X["age"]).any()
-    assert (lower, upper) == (10, 100)
-    assert inner == pytest.approx(list(X["age"].quantile([0.25, 0.5, 0.75])), abs=0.5)
+    knots = factor["curve"]["constants"]
+    assert not np.isin(knots, [*X["age"].nsmallest(4), *X["age"].nlargest(4)]).any()
+    assert knots[1:-1] == pytest.approx(list(X["age"].quantile([0.25, 0.5, 0.75])))
+
+
+@pytest.mark.parametrize("curve", ["bs(age, df=5)", "cr(age, df=3)"])
+def test_a_spline_does_not_depend_on_units(data, curve):
+    X, tests = data
+    fits = [
+        pb.PoolGLM(formula=curve, interval=None).fit(each, tests).predict(each)
+        for each in (X, X.assign(age=1990 + X["age"] * 365.25))
+    ]
+    np.testing.assert_allclose(*fits, rtol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -42,13 +42,6 @@ def rounded_quantiles(values: Floats, count: int) -> Floats:
     return np.unique(_rounded(knots, _nearest_gaps(knots)))
 
 
-def rounded_knots(knots: Floats, values: Floats) -> Floats:
-    """Rising knots with the inner ones rounded, unless many rows share them."""
-    shared = np.array([np.count_nonzero(values == knot) >= MIN_ROWS for knot in knots])
-    shared[[0, -1]] = True
-    return np.where(shared, knots, _rounded(knots, _nearest_gaps(knots)))
-
-
 def rounded_medians(bins: Ints, distinct: Floats, repeats: Ints) -> Floats:
     """A knot for each bin of rising values: its median, rounded unless many rows share it.
 

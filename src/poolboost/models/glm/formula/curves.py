@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from poolboost.arrays import Floats
-from poolboost.data.disclosure import MIN_ROWS, rounded_knots, rounded_range
+from poolboost.data.disclosure import MIN_ROWS, rounded_range
 from poolboost.data.tables.text import quoted
 from poolboost.errors import InputError
 from poolboost.models.glm.formula.parsing import Request
@@ -118,12 +118,7 @@ def _knots(request: Request, x: Floats, degree: int) -> Floats:
             "needs the ends of its cycle, as in lower_bound=0, upper_bound=52. The data's own "
             "range would join the first week sampled to the last",
         )
-    # Knots are saved with the model, so none may be one person's value.
-    extremes = float(x.min()), float(x.max())
-    lower, upper = (
-        end if np.count_nonzero(x == end) >= MIN_ROWS else rounded
-        for end, rounded in zip(extremes, rounded_range(*extremes), strict=True)
-    )
+    lower, upper = _bounds(x, str(kind))
     try:
         lower = float(options.get("lower_bound", lower))
         upper = float(options.get("upper_bound", upper))
@@ -134,16 +129,32 @@ def _knots(request: Request, x: Floats, degree: int) -> Floats:
         without_knots = {"bs": degree, "cr": 1, "cc": 0}[str(kind)]
         default = degree if kind == "bs" else 3
         count = _whole(request, "df", default, max(without_knots, 1), MAX_DF) - without_knots
-        within = x[(x >= lower) & (x <= upper)]
+        within = x[x >= (lower if "lower_bound" in options else -np.inf)]
+        within = within[within <= (upper if "upper_bound" in options else np.inf)]
         shares = np.linspace(0, 1, count + 2)[1:-1]
         stated = np.quantile(within if len(within) else [lower], shares)
         # Where many rows share a value, their quantiles coincide.
         if (np.diff([lower, *stated, upper]) <= 0).any():
-            stated = np.quantile(np.unique([lower, *within, upper]), shares)
+            stated = np.quantile(np.unique(np.clip([lower, *within, upper], lower, upper)), shares)
     knots = np.array([lower, *stated, upper])
     if not (np.isfinite(knots).all() and (np.diff(knots) > 0).all()):
         return np.empty(0)
-    return knots if "knots" in options else rounded_knots(knots, x)
+    return knots
+
+
+def _bounds(x: Floats, kind: str) -> tuple[float, float]:
+    """The extremes, unless they are a few people's own values, which a saved model must not hold.
+
+    Wider bounds leave a B-spline's fit as it is. A natural spline's fit depends on its bounds, so
+    they move in by rank, which no change of units affects.
+    """
+    ordered = np.sort(x)
+    rank = min(MIN_ROWS - 1, len(x) // 4)
+    low, high = float(ordered[rank]), float(ordered[-1 - rank])
+    if kind != "bs":
+        return low, high
+    wide = rounded_range(float(ordered[0]), float(ordered[-1]))
+    return low if low == ordered[0] else wide[0], high if high == ordered[-1] else wide[1]
 
 
 def _recurrence(x: Floats, degree: int) -> Floats:
