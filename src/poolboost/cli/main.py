@@ -41,6 +41,7 @@ class _Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         command: click.Command = import_module(f"poolboost.cli.{cmd_name}").command
+        command.short_help = command.get_short_help_str(limit=100)
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
