@@ -81,7 +81,7 @@ def table_1(run):
 
 
 def tuning(run):
-    choices = [value["tuned"][0] for value in run.values if value is not None]
+    choices = [(str(learner), rounds) for ((learner, rounds),) in collect(run, "tuned")]
     for learner, count in Counter(learner for learner, _ in choices).most_common():
         rounds = [n for chosen, n in choices if chosen == learner]
         yield {"learner": learner, "chosen": count, "rounds": f"{min(rounds)} to {max(rounds)}"}
@@ -119,7 +119,7 @@ def plot(run):
 
 
 def main(arguments=None):
-    settings = options(__doc__, replicates=100).parse_args(arguments)
+    settings = options(__doc__, replicates=50).parse_args(arguments)
     run = replicated("iowa", study, settings)
     print(f"Simulated data. {run}")
     print_table("Increase in log-odds", table_1(run))

@@ -56,19 +56,21 @@ def accuracy(curves, truth):
     """Errors on the log-odds scale, over an even grid of the covariate."""
     bias = curves.mean(axis=0) - truth
     lower, upper = np.quantile(curves, [0.025, 0.975], axis=0)
+    miss = np.maximum(lower - truth, truth - upper).clip(min=0)
     return {
         "RMS bias": float(np.sqrt(np.mean(bias**2))),
         "largest bias": float(np.abs(bias).max()),
         "RMSE": float(np.sqrt(np.mean((curves - truth) ** 2))),
-        "band holds the truth": float(np.mean((lower <= truth + 1e-12) & (truth - 1e-12 <= upper))),
+        "band holds the truth": float(np.mean(miss < 1e-12)),
+        "band's largest miss": float(miss.max()),
     }
 
 
 def accuracy_row(name, curves, truth):
-    figures = accuracy(curves, truth)
-    covered = f"{figures.pop('band holds the truth'):.1%}"
-    numbers = {key: f"{value:.3f}" for key, value in figures.items()}
-    return {"curve": name, **numbers, "band holds the truth": covered}
+    return {"curve": name} | {
+        key: f"{value:.1%}" if key == "band holds the truth" else f"{value:.3f}"
+        for key, value in accuracy(curves, truth).items()
+    }
 
 
 def choices_row(name, replicates):
@@ -117,6 +119,8 @@ def report_example_2(settings):
     curves = {name: collect(run, name) for name in COMPONENTS}
     print_table("Example 2", [accuracy_row(g, curves[g], COMPONENTS[g]) for g in COMPONENTS])
     print_table("Tuning", [choices_row("trees", run)])
+    origin = collect(run, "origin")
+    print(f"\nThe fit at the origin (truth -2): mean {origin.mean():.2f}, sd {origin.std():.2f}")
     panels = [(g, f"x{g[1]}", curves[g], COMPONENTS[g]) for g in COMPONENTS]
     save_plot(plot(STEPS, panels, "Change in log-odds"), "porter-figure-2", settings)
 

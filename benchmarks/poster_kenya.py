@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 from reproducing import options, print_table, replicated, save_plot
-from scipy.special import expit
+from scipy.special import expit, log_expit
 
 import poolboost as pb
 from poolboost.report.style import BLUE, GREY, figure
@@ -26,8 +26,18 @@ PUBLISHED_CORRELATIONS = dict(
 )
 
 
+def asymptotic_variance(x, log_odds, pool):
+    """The poster's AsVar of the slope, for perfect tests of these master pools."""
+    risk = expit(log_odds)
+    log_clear = np.bincount(pool, log_expit(-log_odds))
+    weight = np.exp(log_clear) / -np.expm1(np.minimum(log_clear, -1e-300))
+    level, slope = np.bincount(pool, risk), np.bincount(pool, risk * x)
+    centre = weight @ (level * slope) / (weight @ level**2)
+    return 1 / (weight @ (slope - centre * level) ** 2)
+
+
 def fit_slope(x, log_odds, size, grouping, rng):
-    """The slope and its estimated variance, from perfect tests of master pools of this size."""
+    """The slope, and its AsVar at the estimates, from perfect tests of master pools."""
     tests = pb.simulate(
         expit(log_odds),
         pb.MasterPool(size) if size > 1 else pb.Individual(),
@@ -37,8 +47,10 @@ def fit_slope(x, log_odds, size, grouping, rng):
         by=x,
         random_state=rng,
     )
-    model = pb.PoolGLM().fit(pd.DataFrame({"x": x}), tests)
-    return {"slope": model.coefficients_["x"], "variance": model.std_errors_["x"] ** 2}
+    intercept, slope = pb.PoolGLM().fit(pd.DataFrame({"x": x}), tests).coefficients_
+    with np.errstate(all="ignore"):  # A separated fit has no finite variance.
+        variance = asymptotic_variance(x, intercept + slope * x, tests.subgroups)
+    return {"slope": slope, "variance": variance}
 
 
 def study(design, rng):

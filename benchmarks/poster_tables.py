@@ -112,8 +112,15 @@ class Simulations:
         pooled, alone = self.run(people, size, grouping), self.run(people)
         return f"{finite_fits(pooled).corr(finite_fits(alone)):.2f}"
 
+    def estimated_efficiency(self, limit, grouping, size):
+        """The poster's own averages of AsVar, taken at each data set's estimates."""
+        pooled = finite_fits(self.run(people_in(limit, size), size, grouping), "variance")
+        alone = finite_fits(self.run(limit[1]), "variance")
+        ratio = (alone / pooled).mean() if limit[0] == "people" else alone.mean() / pooled.mean()
+        return f"{ratio:.2f}"
+
     def inflation_row(self, tests):
-        """How far estimated variances exceed the true one, beside the poster's excess over us."""
+        """How far the poster's figures exceed ours, beside the spread of individual AsVar."""
         limit = ("tests", tests)
         ours = [efficiency(limit, "alike", size) for size in SIZES[limit]]
         excess = np.divide(PUBLISHED_EFFICIENCY[limit][0], ours)
@@ -122,7 +129,9 @@ class Simulations:
         return {
             "tests": tests,
             "poster / ours, alike": f"{excess.min():.2f} to {excess.max():.2f}",
-            "estimated / true variance": f"{inflation.mean():.2f} ±{inflation.sem():.2f}",
+            "individual AsVar, estimated / true: mean": f"{inflation.mean():.2f}",
+            "median": f"{inflation.median():.2f}",
+            "largest": f"{inflation.max():.0f}",
         }
 
 
@@ -166,6 +175,7 @@ def main(arguments=None):
     simulations = Simulations(settings)
     measures = [
         ("Efficiency", lambda *cell: f"{efficiency(*cell):.2f}", PUBLISHED_EFFICIENCY, ".2f"),
+        ("Efficiency at estimates", simulations.estimated_efficiency, PUBLISHED_EFFICIENCY, ".2f"),
         ("Percent bias", simulations.bias, PUBLISHED_BIAS, ".1f"),
         ("Correlation", simulations.correlation, PUBLISHED_CORRELATION, ".2f"),
     ]

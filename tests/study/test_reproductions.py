@@ -1,6 +1,7 @@
 """Small, seeded runs of the reproductions in benchmarks/. The full ones are in the docs."""
 
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import porter_iowa
@@ -33,7 +34,7 @@ def test_example_2_finds_each_shape():
 
 def test_accuracy_of_curves_worked_by_hand():
     found = porter.accuracy(np.array([[1.0, -1], [3, 1]]), np.zeros(2))
-    assert list(found.values()) == pytest.approx([2**0.5, 2, 3**0.5, 0.5])
+    assert list(found.values()) == pytest.approx([2**0.5, 2, 3**0.5, 0.5, 1.05])
 
 
 def test_the_iowa_design():
@@ -53,6 +54,34 @@ def test_iowa_recovers_table_1_and_the_leading_covariates():
     assert list(effects) == pytest.approx(list(CLINIC_EFFECTS.values()), abs=0.15)
     leading = np.argsort(-porter.collect(run, "importance").mean(axis=0))[:2]
     assert [porter_iowa.COVARIATES[position] for position in leading] == ["age", "contact"]
+
+
+def test_the_iowa_report(tmp_path, capsys, monkeypatch):
+    for name in porter_iowa.MODELS:
+        monkeypatch.setitem(porter_iowa.MODELS[name], "max_rounds", 2)
+    monkeypatch.delitem(porter_iowa.MODELS, "default")
+    monkeypatch.setattr(porter_iowa, "study", partial(porter_iowa.study, models=porter_iowa.MODELS))
+    porter_iowa.main(["--replicates", "2", "--jobs", "1", "--out", str(tmp_path)])
+    report = capsys.readouterr().out
+    assert report.startswith("Simulated data. 2 replicates: 2 ok")
+    assert "| Tree(max_depth=" in report
+    assert (tmp_path / "porter-iowa.png").exists()
+
+
+def test_the_posters_variance_for_individuals_is_that_of_logistic_regression():
+    x = np.linspace(-3, 2, 40)
+    design, risk = np.column_stack([np.ones(40), x]), 1 / (1 + np.exp(-x))
+    expected = np.linalg.inv(design.T * (risk * (1 - risk)) @ design)[1, 1]
+    assert poster_kenya.asymptotic_variance(x, x, np.arange(40)) == pytest.approx(expected)
+
+
+def test_the_posters_bias_and_correlation_for_alike_pools_of_5(tmp_path):
+    settings = SimpleNamespace(replicates=60, jobs=1, out=tmp_path, reuse=False)
+    simulations, cell = poster_tables.Simulations(settings), (("people", 1000), "alike", 5)
+    bias, error = map(float, simulations.bias(*cell).split(" ±"))
+    assert bias == pytest.approx(2.5, abs=3 * error)
+    # A correlation of 0.88 from 60 data sets has a standard error of 0.03.
+    assert float(simulations.correlation(*cell)) == pytest.approx(0.88, abs=0.09)
 
 
 def test_the_posters_efficiencies():

@@ -165,7 +165,7 @@ SIMULATE = f"simulate --protocol dorfman:4 {ASSAY} --out out"
         ("assign people.csv --protocol individual --out out", "no pools"),
         ("assign people.csv --protocol master:4 --batch gap --out out", "blank in row 2"),
         ("assign people.csv --protocol master:4 --out people.csv", "is an input"),
-        ("assign people.csv --protocol master:4 --out out/bench.XLSX", "Name it bench.csv"),
+        ("assign people.csv --protocol master:4 --out out/bench.XLSX", "written as CSV"),
     ],
 )
 def test_bad_input_is_named_and_nothing_is_written(line, message):

@@ -25,7 +25,6 @@ Examples:
   poolboost assign today.csv --id barcode --protocol array:8x12 --model fit/model.json \\
       --out plates.csv
 """
-_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 
 
 @click.command("assign", epilog=EXAMPLES)
@@ -51,8 +50,6 @@ def command(source: TableSource, data: Path, out: Path, **given: Any) -> None:
     protocol = as_protocol(given["protocol"])
     if given["by"] and given["model"]:
         raise click.UsageError("Sort on --by or on --model, not both.")
-    if out.suffix.lower() in _WORKBOOKS:
-        raise InputError(f"The sheet is CSV, which spreadsheets open. Name it {out.stem}.csv.")
     inputs = [path for path in (data, given["model"]) if path]
     check_outputs([out], inputs)
     others = [(given["by"], None), (given["batch"], "label")]
