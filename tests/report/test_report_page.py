@@ -205,6 +205,15 @@ def test_seasons_years_many_levels_and_pairs_are_put_into_words(text_of):
     assert "Not in this model" in text
 
 
+def test_of_many_covariates_only_those_in_use_are_refitted(text_of):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(1000, 12))).add_prefix("v")
+    tests = pb.simulate(expit(-2 + 1.5 * X.v7), "dorfman:2", **PERFECT, random_state=0)
+    text = text_of(pb.PoolBoost(pb.Spline(1), max_rounds=1, cv=None), X, tests)
+    assert "only v7 clearly improves" in text
+    assert "Of 12 covariates" in text
+    assert "the gain is within chance" not in text
+
+
 def test_an_interaction_is_named(text_of):
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(2000, 3)), columns=list("abc"))
     tests = pb.simulate(expit(-2 + X.a * X.c), "dorfman:4", **PERFECT, random_state=0)

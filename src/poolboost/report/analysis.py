@@ -55,7 +55,10 @@ class Analysis:
     @cached_property
     def leading(self) -> list[str]:
         """The covariates that the report looks into."""
-        return list(self.reliance.index[:MOST_COVARIATES])
+        count = len(self.reliance)
+        if count > MOST_COVARIATES:
+            count = int(np.clip((self.reliance > 0).sum(), 1, MOST_COVARIATES))
+        return list(self.reliance.index[:count])
 
     @cached_property
     def held_out(self) -> HeldOut:

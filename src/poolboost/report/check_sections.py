@@ -23,7 +23,7 @@ Check = tuple[Block, str]
 def checks(analysis: Analysis) -> Section:
     done = [*_calibration_checks(analysis), _retests(analysis)]
     cautions = [caution for _, caution in done if caution]
-    any_run = any(block.svg for block, _ in done)
+    any_run = not analysis.quick and any(block.svg for block, _ in done)
     passed = "Checks of the model against the observed results raised no concern."
     return Section(
         [block for block, _ in done],

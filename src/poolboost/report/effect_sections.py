@@ -191,7 +191,8 @@ def _describe_curve(curve: pd.DataFrame, name: str, part: DatePart | None) -> li
             return f"around {day_of_year(value)}"
         if isinstance(value, pd.Timestamp):
             return f"around {value.day} {value:%B %Y}"
-        label = f"{name} " if len(name) <= _SHORT_NAME else ""
+        is_word = name.isalpha() and len(name) > 2
+        label = f"{name}{' ' if is_word else ' = '}" if len(name) <= _SHORT_NAME else ""
         return f"in {value}" if part else f"at {label}{value_text(value)}"
 
     def reading(position: int) -> str:

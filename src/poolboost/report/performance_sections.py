@@ -101,8 +101,8 @@ def importance(analysis: Analysis) -> Section:
         )
     if (total := analysis.X.shape[1]) > len(frame):
         sentences.append(
-            f"Of {total:,} covariates, only the {len(frame)} that move the predictions most were "
-            "tried, and the bar for a clear gain was raised to allow for that choice."
+            f"Of {total:,} covariates, only those that move the predictions most were tried, and "
+            "the bar for a clear gain was raised to allow for that choice."
         )
     rows = [
         [
