@@ -15,7 +15,7 @@ from poolboost.data.tables import dates, numbers
 from poolboost.data.tables.cells import Cells, among, matches
 from poolboost.data.tables.sources import open_table
 from poolboost.data.tables.table import Column, Table
-from poolboost.data.tables.text import DASH, fold, label_key, quoted
+from poolboost.data.tables.text import DASH, fold, label_key, level_keys, quoted
 from poolboost.errors import InputError
 
 _DERIVED = re.compile(r"\s*(year|month|week|isoyear|date)\s*\((.+)\)\s*", re.IGNORECASE)
@@ -187,6 +187,9 @@ def categories(found: Column, *, limited: bool = False) -> "pd.Categorical[str]"
             "Leave it out if it is an identifier, or else combine some of its values."
         )
     level = keys.indices.to_numpy()
+    if not cells.declared_category and len(keys.dictionary) <= limits.MAX_CATEGORY_LEVELS:
+        alike = pd.Series(level_keys(keys.dictionary.to_pylist()), dtype=object)
+        level = pd.factorize(alike)[0][level]
     by_use = np.lexsort((-found.counts[used], level))
     commonest = np.flatnonzero(used)[by_use[np.unique(level[by_use], return_index=True)[1]]]
     names = [_tidy(text) for text in cells.texts.take(commonest).to_pylist()]

@@ -3,7 +3,6 @@
 import warnings
 from collections import Counter
 from dataclasses import asdict, dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +13,16 @@ from poolboost.data import limits
 from poolboost.data.disclosure import MIN_ROWS, rounded_range
 from poolboost.data.fields import Fields
 from poolboost.data.frames import as_frame, as_kind, has_names, kind_of, named_column
-from poolboost.data.tables.text import BLANKS, DASH, as_text, counted, label_key, listed, quoted
+from poolboost.data.tables.text import (
+    BLANKS,
+    DASH,
+    as_text,
+    counted,
+    label_key,
+    level_codes,
+    listed,
+    quoted,
+)
 from poolboost.errors import DataWarning, InputError
 
 KINDS = ("number", "category", "boolean", "date")
@@ -67,10 +75,6 @@ class Covariate:
         if self.kind == "date":
             return [number, Feature(f"{name} (time of year)", name, "season")]
         return [number]
-
-    @cached_property
-    def codes(self) -> dict[str, int]:
-        return {label_key(level): code for code, level in enumerate(self.levels)}
 
 
 @dataclass(frozen=True)
@@ -236,7 +240,7 @@ def _factorize(values: "pd.Series") -> tuple[Any, list[Any]]:
 def _codes(covariate: Covariate, values: "pd.Series", said: list[str]) -> Floats:
     codes, distinct = _factorize(values)
     keys = [label_key(value) for value in distinct]
-    table = np.array([*(covariate.codes.get(key, np.nan) for key in keys), np.nan])
+    table = np.array([*level_codes(covariate.levels, distinct), None], dtype=np.float64)
     unknown = np.isnan(table) & np.array([*(key not in BLANKS for key in keys), False])
     if covariate.has_other:
         table[unknown] = len(covariate.levels)

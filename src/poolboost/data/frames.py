@@ -16,12 +16,20 @@ def has_names(X: Any) -> bool:
     """Whether the columns have names, and not just positions."""
     if isinstance(X, pd.Series):
         return isinstance(X.name, str)
+    if _is_records(X):
+        return True
     return isinstance(X, dict) or any(isinstance(name, str) for name in getattr(X, "columns", ()))
+
+
+def _is_records(X: Any) -> bool:
+    return isinstance(X, list) and bool(X) and all(isinstance(row, dict) for row in X)
 
 
 def as_frame(X: Any) -> pd.DataFrame:
     """A frame with text for column names, sharing the memory of ``X`` where it can."""
-    if isinstance(X, pd.Series | dict):
+    if isinstance(X, dict):
+        frame = _from_dict(X)
+    elif isinstance(X, pd.Series) or _is_records(X):
         frame = pd.DataFrame(X)
     elif isinstance(X, pd.DataFrame):
         frame = X.copy(deep=False)
@@ -32,6 +40,15 @@ def as_frame(X: Any) -> pd.DataFrame:
     named = has_names(X)
     frame.columns = pd.Index([str(c) if named else f"x{i}" for i, c in enumerate(frame.columns)])
     return frame
+
+
+def _from_dict(columns: dict[Any, Any]) -> pd.DataFrame:
+    if columns and all(map(pd.api.types.is_scalar, columns.values())):
+        return pd.DataFrame([columns])
+    try:
+        return pd.DataFrame(columns)
+    except ValueError as error:
+        raise InputError(f"Each column of X needs one value for each row: {error}.") from None
 
 
 def _from_array(X: Any) -> pd.DataFrame:

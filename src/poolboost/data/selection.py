@@ -11,7 +11,16 @@ from poolboost.data.tables.cells import among
 from poolboost.data.tables.dates import refuse_days_written_twice, shares_its_day
 from poolboost.data.tables.numbers import numbers
 from poolboost.data.tables.table import Column, Table
-from poolboost.data.tables.text import BLANKS, DASH, counted, label_key, listed, quoted, suggestion
+from poolboost.data.tables.text import (
+    BLANKS,
+    DASH,
+    counted,
+    label_key,
+    level_keys,
+    listed,
+    quoted,
+    suggestion,
+)
 from poolboost.errors import InputError
 
 
@@ -25,7 +34,7 @@ def _holds(column: Column, values: Sequence[str]) -> Bools:
     wanted = np.zeros(cells.n_distinct, dtype=bool)
     for value in values:
         key = label_key(value)
-        same = cells.blank if key in BLANKS and key != DASH else among(cells.keys, [key])
+        same = cells.blank if key in BLANKS and key != DASH else _same_level(column, key)
         if not column.counts[same].any():
             raise InputError(
                 f"No row of {column.table.name} has {quoted(value)} in column "
@@ -35,6 +44,15 @@ def _holds(column: Column, values: Sequence[str]) -> Bools:
         wanted |= same
     refuse_days_written_twice(column, wanted & shares_its_day(column)[0])
     return wanted[column.codes]
+
+
+def _same_level(column: Column, key: str) -> Bools:
+    """For each distinct cell, whether it is this value in any spelling."""
+    keys = column.cells.keys
+    if len(keys) > limits.MAX_CATEGORY_LEVELS:
+        return among(keys, [key])
+    *levels, wanted = level_keys([*keys.to_pylist(), key])
+    return np.array([level == wanted for level in levels], dtype=bool)
 
 
 def selected_rows(table: Table, where: Mapping[str, Sequence[str]], notes: list[str]) -> Bools:

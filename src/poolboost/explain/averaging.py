@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from poolboost.arrays import Floats
-from poolboost.data.tables.text import label_key
+from poolboost.data.tables.text import as_text, level_codes
 from poolboost.data.validation import numbers, one_each
 from poolboost.errors import InputError
 from poolboost.explain.fitted import Model, covariate_table, log_odds, scored_rows
@@ -36,11 +36,12 @@ def scored_population(
 def typed_like(column: "pd.Series[Any]", values: Sequence[Any]) -> "pd.Series[Any]":
     """Values that a user stated, in the type of their column. None is a blank."""
     if isinstance(column.dtype, pd.CategoricalDtype):
-        levels = {label_key(level): level for level in column.cat.categories}
-        for value in values:
-            if not pd.isna(value) and label_key(value) not in levels:
+        levels = column.cat.categories
+        codes = level_codes([as_text(level) for level in levels], values)
+        for value, code in zip(values, codes, strict=True):
+            if not pd.isna(value) and code is None:
                 raise InputError(f"{column.name} has no level {value!r}. Give one that is in X.")
-        values = [None if pd.isna(value) else levels[label_key(value)] for value in values]
+        values = [None if code is None else levels[code] for code in codes]
     try:
         return pd.Series(values, dtype=column.dtype)
     except (TypeError, ValueError) as error:

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from poolboost.arrays import Floats, Ints
-from poolboost.data.tables.text import as_text, label_key, quoted, suggestion
+from poolboost.data.tables.text import as_text, level_codes, quoted, suggestion
 from poolboost.errors import InputError
 
 Tree: TypeAlias = list[Any]
@@ -94,9 +94,9 @@ def numbers(tree: Tree, values: Values, count: int) -> Floats:
             )
         return column
     if (compared := _compared_category(tree, values)) is not None:
-        column, level = values[compared[0]], label_key(compared[1])
+        column, level = values[compared[0]], as_text(compared[1])
         assert isinstance(column, Labels)
-        matches = [(label_key(each) == level) == (head == "==") for each in column.levels]
+        matches = [(code == 0) == (head == "==") for code in level_codes([level], column.levels)]
         return np.asarray(np.array([*matches, np.nan])[column.codes])
     arguments = [numbers(part, values, count) for part in rest]
     with np.errstate(all="ignore"):
@@ -122,7 +122,7 @@ def settled(tree: Tree, values: Values, count: int, *, check_levels: bool) -> Tr
     if check_levels and (compared := _compared_category(tree, values)) is not None:
         column = values[compared[0]]
         assert isinstance(column, Labels)
-        if label_key(compared[1]) not in map(label_key, column.levels):
+        if 0 not in level_codes([as_text(compared[1])], column.levels):
             raise InputError(
                 f"The formula compares {quoted(compared[0])} with {quoted(compared[1])}, which is "
                 f"none of its values. {suggestion(compared[1], column.levels, 'values')}"

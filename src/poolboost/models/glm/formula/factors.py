@@ -6,7 +6,15 @@ import numpy as np
 
 from poolboost.arrays import Floats
 from poolboost.data.disclosure import MIN_ROWS
-from poolboost.data.tables.text import as_text, counted, label_key, listed, quoted, suggestion
+from poolboost.data.tables.text import (
+    as_text,
+    counted,
+    label_key,
+    level_codes,
+    listed,
+    quoted,
+    suggestion,
+)
 from poolboost.errors import InputError
 from poolboost.models.glm.formula import expressions
 from poolboost.models.glm.formula.covariates import labels_of
@@ -46,7 +54,9 @@ class Factor:
         labels = _labels(self.tree, values, count)
         known = {label_key(level): code for code, level in enumerate(self.levels)}
         unseen, blank = len(known), len(known) + 1
-        recoded = [known.get(label_key(level), unseen) for level in labels.levels]
+        recoded = [
+            unseen if code is None else code for code in level_codes(self.levels, labels.levels)
+        ]
         codes = np.array([*recoded, blank])[labels.codes]
         rare = known.get(label_key(RARE))
         if (codes == unseen).any() and rare is not None:
@@ -97,21 +107,21 @@ def _learn_category(request: Request, tree: Tree, labels: Labels, lenient: bool)
             "row, so each coefficient would describe one individual. Leave it out if it is an "
             "identifier, or else combine its values."
         )
-    codes = {label_key(labels.levels[code]): code for code in used}
     stated = request.options.get("levels", [])
     named = [
         request.options.get("reference"),
         *(stated if isinstance(stated, list) else [stated]),
     ]
     leading = [as_text(level) for level in named if level is not None]
-    for level in leading:
-        if label_key(level) not in codes and not lenient:
+    found = level_codes([labels.levels[code] for code in used], leading)
+    for level, position in zip(leading, found, strict=True):
+        if position is None and not lenient:
             choices = [labels.levels[code] for code in used]
             raise InputError(
                 f"In the formula, {quoted(request.name)} names the level {quoted(level)}, which "
                 f"no tested row has. {suggestion(level, choices, 'levels')}"
             )
-    first = [codes[key] for key in map(label_key, leading) if key in codes]
+    first = [used[position] for position in found if position is not None]
     order = list(dict.fromkeys([*first, *used]))
     levels = tuple(labels.levels[code] for code in order)
     return Factor(request.name, tree, None, levels, tuple((counts[order] / counts.sum()).tolist()))
