@@ -147,10 +147,6 @@ def test_where_on_a_part_of_a_date(save):
     assert design(load(path, result="r", where={"year(date)": ("2019", "2020")})) == "0+ 1-"
 
 
-def test_negatives_that_may_have_been_filled_in_are_noted(save):
-    assert "filled in" in notes(load(save("pool,pr,r" + " / 1,0,0" * 20), **DORFMAN))
-
-
 def test_results_are_neither_covariates_nor_counted_twice(save):
     path = save("pool,pr,r / 1,1,1 / 1,1,0")
     refused("give the outcome away", source=path, covariates=["R"], **DORFMAN)

@@ -166,6 +166,11 @@ _TEST_OPTIONS = [
         type=click.Choice(["negative", "not-retested"]),
         help="What a result of - means after a negative pool, where the column leaves it in doubt.",
     ),
+    click.option(
+        "--cleared",
+        type=click.Choice(["tested", "inferred"]),
+        help="Whether negative results within a negative pool are tests, or were copied from it.",
+    ),
     _option("--tests-sheet", metavar="NAME", parse=_only_one, help="The sheet of --tests."),
 ]
 

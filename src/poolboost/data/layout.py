@@ -55,6 +55,7 @@ class Layout(TableOptions):
     negative: tuple[str, ...] = ()
     not_tested: tuple[str, ...] = ()
     dash: str | None = None
+    cleared: str | None = None
 
     @property
     def result_columns(self) -> list[str]:

@@ -43,6 +43,7 @@ def read(
     negative: Names = (),
     not_tested: Names = (),
     dash: str | None = None,
+    cleared: str | None = None,
     sheet: str | None = None,
     tests_sheet: str | None = None,
     dates: str | None = None,
@@ -86,6 +87,8 @@ def read(
         More words for results.
     dash : {"negative", "not-retested"}, optional
         What ``-`` means after a negative pool.
+    cleared : {"tested", "inferred"}, optional
+        Whether negative results within a negative pool are tests, or were only copied from it.
     sheet, tests_sheet : str, optional
         Needed when several sheets of a workbook hold the named columns.
     dates : {"dmy", "mdy", "ymd"}, optional
@@ -131,6 +134,7 @@ def read(
         negative=_names(negative),
         not_tested=_names(not_tested),
         dash=dash,
+        cleared=cleared,
         sheet=sheet,
         tests_sheet=tests_sheet,
         dates=dates,
@@ -280,6 +284,8 @@ def _check_layout(layout: Layout) -> None:
             )
     if layout.dash not in (None, "negative", "not-retested"):
         raise InputError(f"dash must be 'negative' or 'not-retested', not {layout.dash!r}.")
+    if layout.cleared not in (None, "tested", "inferred"):
+        raise InputError(f"cleared must be 'tested' or 'inferred', not {layout.cleared!r}.")
 
 
 def _refuse_results_as_covariates(table: Table, layout: Layout, covariates: Sequence[str]) -> None:

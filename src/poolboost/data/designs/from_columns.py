@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import combinations, permutations
 
 import numpy as np
 import pandas as pd
@@ -24,10 +25,11 @@ from poolboost.data.layout import Layout
 from poolboost.data.tables.cells import among
 from poolboost.data.tables.dates import refuse_days_written_twice, shares_its_day
 from poolboost.data.tables.table import Column, Table
-from poolboost.data.tables.text import counted, quoted
+from poolboost.data.tables.text import counted, label_key, quoted
 from poolboost.errors import InputError
 
 _FILLED_IN_FROM = 20
+_ONLY_POSITIVES_FROM = 10
 
 
 @dataclass
@@ -96,7 +98,7 @@ def column_batches(
     for stage in [*pools, *stages[len(pools) :]]:
         _decide_dashes(stage, settled, listed, layout)
         _settle(stage, notes)
-        _note_filled_in_negatives(stage, settled, notes)
+        _decide_cleared(stage, settled, layout, notes)
         _note_pools_without_results(stage, settled, notes)
         settled.append(stage)
     if pools:
@@ -105,6 +107,9 @@ def column_batches(
             _refuse_half_keys(stage, in_test)
             _refuse_split_days(stage)
             _check_pools_of_one(stage, in_pool, in_test, notes)
+    _note_unrelated_results(stages, notes)
+    if not listed:
+        _refuse_unwritten_negatives(settled)
     return [_batch(stage) for stage in stages]
 
 
@@ -210,17 +215,81 @@ def _settle(stage: Stage, notes: list[str]) -> None:
         )
 
 
-def _note_filled_in_negatives(stage: Stage, earlier: Sequence[Stage], notes: list[str]) -> None:
-    if stage.keys or not any(outer.keys for outer in earlier):
+def _decide_cleared(
+    stage: Stage, earlier: Sequence[Stage], layout: Layout, notes: list[str]
+) -> None:
+    """Exports often report each member of a negative pool as negative, though none was tested."""
+    pools = [outer for outer in earlier if outer.keys]
+    if not pools or layout.cleared == "tested":
         return
-    negative, positive = _under_negative(stage, earlier)
-    cleared = stage.marks[negative & ~positive]
-    if len(cleared) >= _FILLED_IN_FROM and (cleared == NEGATIVE).all():
-        notes.append(
-            f"All {len(cleared):,} rows in negative pools have a negative "
-            f"{quoted(stage.column.name)}, each counted as a test. If they were filled in without "
-            "testing, clear those cells."
+    negative, positive = _under_negative(stage, pools)
+    said = stage.by_row
+    if layout.cleared == "inferred":
+        inferred = negative & (said == NEGATIVE) & ~_on_lone_axis(pools)
+        for other in earlier[len(pools) :]:
+            inferred &= other.by_row != POSITIVE
+        if len(tests := np.unique(stage.test[inferred])):
+            stage.outcome[tests] = BLANK
+            notes.append(
+                f"{counted(len(tests), 'negative result')} in {quoted(stage.column.name)} "
+                "counted as inferred from a negative pool, not as tests."
+            )
+        return
+    # Under a perfect assay such results add nothing, tested or not.
+    perfect = {label_key(layout.sensitivity), label_key(layout.specificity)} == {"1"}
+    cleared = said[negative & ~positive]
+    n_negative, n_positive = (int(np.sum(cleared == mark)) for mark in (NEGATIVE, POSITIVE))
+    if not perfect and n_negative >= max(_FILLED_IN_FROM, len(cleared) / 2, 1000 * n_positive):
+        stage.column.refuse_rows(
+            negative & ~positive & (said == NEGATIVE),
+            "is in a negative pool, so it may be a test or only the pool's result copied down. "
+            "Say which: --cleared tested, or --cleared inferred.",
         )
+
+
+def _on_lone_axis(pools: Sequence[Stage]) -> Bools:
+    """Rows in an array's positive line that crosses only negative ones, which are all retested."""
+    lone = np.zeros(len(pools[0].test), dtype=bool)
+    for line, other in permutations(pools, 2):
+        both = (line.test >= 0) & (other.test >= 0)
+        crosses = shared_value(other.test[both], line.test[both], other.count)[1]
+        denied = np.append(crosses, False)[other.test] & (other.by_row == NEGATIVE)
+        all_denied = tally(line.test, ~denied, line.count) == 0
+        lone |= np.append(all_denied & (line.outcome == POSITIVE), False)[line.test]
+    return lone
+
+
+def _refuse_unwritten_negatives(stages: Sequence[Stage]) -> None:
+    """A sheet that marks only its positives would otherwise show every test as positive."""
+    for position, stage in enumerate(stages):
+        if (stage.outcome == NEGATIVE).any() or not (stage.outcome == POSITIVE).any():
+            continue
+        unsettled = (stage.test >= 0) & (stage.by_row == BLANK)
+        for other in stages:
+            unsettled &= other.by_row != NEGATIVE if other.keys else other.by_row == BLANK
+        followed_up = _under_negative(stage, stages[:position])[1]
+        positive = stage.by_row == POSITIVE
+        if np.count_nonzero(positive & followed_up) < _ONLY_POSITIVES_FROM:
+            unsettled &= ~followed_up
+        if unsettled.sum() >= max(_ONLY_POSITIVES_FROM, int(positive.sum())):
+            stage.column.refuse_rows(
+                unsettled,
+                "may mean negative, as the column holds only positives. Write 'negative' in such "
+                "cells, or 'not tested'.",
+            )
+
+
+def _note_unrelated_results(stages: Sequence[Stage], notes: list[str]) -> None:
+    """A column for each virus looks like a test and its repeat, except that they seldom agree."""
+    for one, other in combinations([stage for stage in stages if not stage.keys], 2):
+        done = (one.outcome >= NEGATIVE) & (other.outcome >= NEGATIVE)
+        neither, just_one, both = np.bincount((one.outcome + other.outcome)[done], minlength=3)
+        if neither > just_one >= max(_ONLY_POSITIVES_FROM, 3 * int(both)):
+            notes.append(
+                f"{quoted(one.column.name)} and {quoted(other.column.name)} count as tests for one "
+                f"infection, yet agree on only {both:,} of {both + just_one:,} positives. If they "
+                "are different targets, give one --result at a time."
+            )
 
 
 def _note_pools_without_results(stage: Stage, earlier: Sequence[Stage], notes: list[str]) -> None:
