@@ -182,3 +182,9 @@ def test_chicago_through_the_command(shared):
     command = ["prevalence", shared / "data" / "chicago_west_nile.csv", "--size", "NumMosquitos"]
     [row] = run_json(*command, "--result", "WnvPresent", "--se", "1", "--sp", "1")
     assert [row[key] for key in NUMBERS] == pytest.approx([0.004309, 0.00396, 0.004679], abs=5e-7)
+
+
+def test_a_printed_table_shows_its_estimates():
+    tests = pb.PooledTests([[0], [1], [2], [3]], [1, 0, 0, 0], 1, 1)
+    with pd.option_context("display.max_columns", 4):
+        assert "0.25" in str(pb.prevalence(tests))

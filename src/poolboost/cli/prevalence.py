@@ -58,6 +58,9 @@ def command(
     from poolboost.models.prevalence.table import prevalence
 
     table = prevalence(dataset.tests, dataset.columns, **settings)
+    for name in table.columns[: dataset.columns.shape[1]]:
+        if table[name].dtype.kind == "f":  # Week 23, not 23.0.
+            table[name] = table[name].convert_dtypes()
     if out:
         write_atomically({out: csv_text(table)}, inputs=dataset.inputs)
         note(f"Wrote {out}")

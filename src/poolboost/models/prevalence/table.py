@@ -35,6 +35,14 @@ _INTERVALS = {
 }
 
 
+class _WholeTable(pd.DataFrame):
+    """Printed in full: pandas fits a frame to the screen by hiding its middle, the estimates."""
+
+    def __repr__(self) -> str:
+        with pd.option_context("display.max_columns", None, "display.max_colwidth", None):
+            return super().__repr__()
+
+
 def prevalence(
     tests: PooledTests,
     by: Any = None,
@@ -117,7 +125,7 @@ def prevalence(
             stacklevel=2,
         )
     labels = labels.rename(columns=lambda name: f"by_{name}" if name in columns else name)
-    return pd.concat([labels, pd.DataFrame(columns)], axis="columns")
+    return _WholeTable(pd.concat([labels, pd.DataFrame(columns)], axis="columns"))
 
 
 def _method(estimator: str, found: Estimate, exact: bool) -> str:
