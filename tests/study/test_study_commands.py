@@ -171,3 +171,20 @@ SIMULATE = f"simulate --protocol dorfman:4 {ASSAY} --out out"
 def test_bad_input_is_named_and_nothing_is_written(line, message):
     assert message in run(line, code=2).stderr
     assert not Path("out").exists()
+
+
+def test_a_row_without_an_id_gets_no_place_in_a_pool():
+    Path("gaps.csv").write_text("barcode,note\nA1,\n,trap empty\nA2,\n")
+    assert "row 3" in run("assign gaps.csv --id barcode --protocol master:2 --out b.csv", 2).output
+    assert not Path("b.csv").exists()
+
+
+def test_a_model_may_be_named_by_its_folder():
+    X, tests = pb.read("people.csv", ["age"], result="infected", sensitivity=1, specificity=1)
+    Path("fit").mkdir()
+    pb.PoolGLM().fit(X, tests).save("fit/model.json")
+    run("assign people.csv --protocol dorfman:5 --model fit --out a.csv")
+    run("assign people.csv --protocol dorfman:5 --model fit/model.json --out b.csv")
+    assert Path("a.csv").read_text() == Path("b.csv").read_text()
+    Path("gaps.csv").write_text("id,age\n1,20\n2,\n")
+    assert "row 3" in run("assign gaps.csv --protocol dorfman:5 --model fit --out c.csv", 2).output

@@ -30,7 +30,7 @@ Examples:
 @click.command("assign", epilog=EXAMPLES)
 @click.argument("data", type=click.Path(path_type=Path))
 @click.option("--protocol", metavar="P", required=True, help=shared.PROTOCOLS.partition(" ")[2])
-@click.option("--model", type=shared.FILE, help="Sort on the risk that this model.json predicts.")
+@shared.model_option("Sort on the risk that this model.json predicts.")
 @shared.grouping_options
 @shared.seed_option
 @click.option("--worklist", is_flag=True, help="List the specimens pool by pool, not as in DATA.")
@@ -43,6 +43,7 @@ def command(source: TableSource, data: Path, out: Path, **given: Any) -> None:
     The sheet has each specimen's pools, and blank columns for the results. Once filled in, it is
     ready for the other commands; --keep carries covariates over for them.
     """
+    from poolboost.data.columns import find
     from poolboost.files import check_outputs, write_atomically
     from poolboost.study.grouping import assign
     from poolboost.study.notation import as_protocol
@@ -54,6 +55,12 @@ def command(source: TableSource, data: Path, out: Path, **given: Any) -> None:
     check_outputs([out], inputs)
     others = [(given["by"], None), (given["batch"], "label")]
     sample = shared.Sample.load(source, data, given["model"], {}, others)
+    if source.options.id is not None:
+        ids = find(sample.table.table, source.options.id)
+        ids.refuse_rows(
+            ids.key_codes() < 0,
+            "names no specimen, yet would take a place in a pool. Give the row an id or delete it.",
+        )
     pools = assign(
         sample.table.X,
         protocol,

@@ -23,6 +23,17 @@ PROTOCOLS = (
 FILE = click.Path(dir_okay=False, path_type=Path)
 
 
+def model_option(help_text: str) -> Callable[[Command], Command]:
+    """``--model``: a model file or, as for ``predict``, the folder that holds one."""
+
+    def to_file(_c: click.Context, _p: click.Parameter, path: Path | None) -> Path | None:
+        return path / "model.json" if path and path.is_dir() else path
+
+    return click.option(
+        "--model", type=click.Path(path_type=Path), callback=to_file, help=help_text
+    )
+
+
 def _number(text: str) -> float:
     try:
         return float(text)
@@ -77,7 +88,7 @@ accuracy_options = _together(
 truth_options = _together(
     click.option("--prevalence", type=float, help="One risk for everyone, such as 0.02."),
     click.option("--risk", metavar="COL", help="The column of DATA with each person's risk."),
-    click.option("--model", type=FILE, help="A model.json that gives the rows of DATA their risk."),
+    model_option("A model.json that gives the rows of DATA their risk."),
     click.option(
         "--coefficient",
         "coefficients",
@@ -144,7 +155,8 @@ class Sample:
         facts = [(label.replace("Covariates", "Columns"), text) for label, text in table.summary()]
         print_facts(facts, err=True)
         sample = cls(table, model, covariates)
-        for name in covariates if coefficients else ():
+        regression = bool(coefficients) or getattr(model, "file_kind", None) == "glm"
+        for name in covariates if regression else ():
             sample.complete(name)
         return sample
 

@@ -194,7 +194,9 @@ def _limit(
     people: Any, tests: Any, budget: Any, specimen_cost: Any, test_cost: Any
 ) -> tuple[str, dict[str, Any]]:
     if sum(limit is not None for limit in (people, tests, budget)) != 1:
-        raise InputError("Give exactly one limit: a number of people, of tests, or a budget.")
+        raise InputError(
+            "Give exactly one limit: --people, --tests or --budget (the same names in Python)."
+        )
     amounts = {"budget": budget, "specimen cost": specimen_cost, "test cost": test_cost}
     for name, amount in amounts.items():
         if amount is not None and not (isinstance(amount, Real) and 0 <= float(amount) < np.inf):
