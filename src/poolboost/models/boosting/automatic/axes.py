@@ -15,6 +15,10 @@ SCREEN_BINS = 16
 ROWS_A_BIN = 10
 # A category enters interactions by its commonest levels, and one bin for the rest.
 SURFACE_LEVELS = 16
+# Bins closer than this share of an axis are neighbours. It is a surface's finest length scale.
+NEAR = 0.125
+# An end bin this many times wider than the average is a tail, and is cut further.
+TAIL_WIDTH = 4
 
 Codes = NDArray[np.uint16]
 
@@ -55,6 +59,14 @@ class Axis:
             return self.knots
         return (_unit(self.knots) + _unit(self.ranks)) / 2
 
+    @cached_property
+    def neighbours(self) -> Floats:
+        """One for each two bins that a surface blurs together. Levels and blanks stand alone."""
+        near = np.eye(len(self))
+        if self.kind != "category":
+            near[:-1, :-1] = np.abs(self.position[:, None] - self.position) < NEAR
+        return near
+
     def coarser(self, most: int) -> "Axis":
         if self.kind == "category":
             order = np.argsort(-self.filled, kind="stable")
@@ -79,7 +91,8 @@ def cut(values: Floats, kind: str, n_levels: int) -> Axis:
     else:
         distinct, repeats = np.unique(values[~blank], return_counts=True)
         most = int(np.clip(repeats.sum() // ROWS_A_BIN, 2, CURVE_BINS))
-        bins = _merge_small(_by_rank(repeats / max(repeats.sum(), 1), most), repeats)
+        bins = _by_rank(repeats / max(repeats.sum(), 1), most)
+        bins = _merge_small(_with_tails_cut(bins, distinct, repeats), repeats)
         knots = rounded_medians(bins, distinct, repeats)
         count = len(knots)
         lowest = distinct[np.flatnonzero(np.diff(bins)) + 1]
@@ -93,6 +106,21 @@ def _by_rank(shares: Floats, most: int) -> Ints:
     """Merge ordered values into at most so many bins of about equal share."""
     slots = ((np.cumsum(shares) - shares / 2) * most).astype(np.int64)
     return np.cumsum(np.diff(slots, prepend=slots[:1]) > 0)
+
+
+def _with_tails_cut(bins: Ints, distinct: Floats, repeats: Ints) -> Ints:
+    """Halve a wide end bin again and again, or a curve would go flat where the risk is highest."""
+    if len(bins) < 2:
+        return bins
+    starts = np.diff(bins, prepend=0) > 0
+    wide = TAIL_WIDTH * (distinct[-1] - distinct[0]) / (bins[-1] + 1)
+    below = np.cumsum(repeats) - repeats / 2
+    for end, beyond in ((0, below), (bins[-1], repeats.sum() - below)):
+        inside = np.flatnonzero(bins == end)
+        if np.ptp(distinct[inside]) > wide:
+            halvings = np.floor(np.log2(np.maximum(2 * beyond[inside] / ROWS_A_BIN, 1)))
+            starts[inside[1:]] = np.diff(halvings) != 0
+    return np.cumsum(starts)
 
 
 def _merge_small(bins: Ints, repeats: Ints) -> Ints:

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import isotonic_regression
 
-from poolboost.arrays import Floats, Ints
+from poolboost.arrays import Bools, Floats, Ints
+from poolboost.data.disclosure import MIN_ROWS
 from poolboost.models.boosting.automatic import evidence, shapes
 from poolboost.models.boosting.automatic.axes import Codes
 from poolboost.models.boosting.automatic.profiles import Profile
@@ -25,6 +26,16 @@ class Rows:
         self.coarse = [profile.coarse.codes[rows] for profile in profiles]
         self.no_codes = np.zeros(count, np.uint16)
         self.stiffness, self.dispersion = np.ones((2, len(profiles)))
+        self._lonely: dict[tuple[int, ...], Bools] = {}
+
+    def lonely(self, pair: tuple[int, ...]) -> Bools:
+        """The cells of a pair with so few rows nearby that an effect would show their results."""
+        if pair not in self._lonely:
+            down, across = (self.profiles[j].medium for j in pair)
+            cells = self.medium[pair[0]] * len(across) + self.medium[pair[1]]
+            counts = np.bincount(cells, minlength=len(down) * len(across)).reshape(len(down), -1)
+            self._lonely[pair] = down.neighbours @ counts @ across.neighbours < MIN_ROWS
+        return self._lonely[pair]
 
     def measure_design(self, working: Working) -> None:
         for j, profile in enumerate(self.profiles):
@@ -102,6 +113,9 @@ class Table:
         dispersion = self._design_effect(self.rows.dispersion)
         pull, weight = working.histogram(*self._codes, self.shape) / dispersion
         weight *= self._design_effect(self.rows.stiffness)
+        if len(self.features) == 2:
+            lonely = self.rows.lonely(self.features)
+            pull[lonely], weight[lonely] = 0, 1e-12
         pull += weight * current
         pull -= weight * (pull.sum() / weight.sum())
         first, *others = (self.rows.profiles[j] for j in self.features)

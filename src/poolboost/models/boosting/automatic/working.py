@@ -13,7 +13,11 @@ from poolboost.models.boosting.automatic.axes import Axis, Codes
 # The picture is redrawn from the exact likelihood once some score may have moved this far.
 STALE_AFTER = 0.5
 LARGEST_MOVE = 1.0
-_SAMPLE = 4096
+# An intercept more standard errors than this from its optimum is stepped again.
+INTERCEPT_SETTLED = 1.0
+MAX_INTERCEPT_STEPS = 4
+# Dropping these low bits of a chance sorts it into one of eight classes for each power of two.
+_CLASS_BITS = 49
 
 
 class Working:
@@ -34,7 +38,16 @@ class Working:
         self.refresh()
 
     def refresh(self) -> None:
-        """Evaluate the exact likelihood, and take a Newton step on the intercept."""
+        """Evaluate the exact likelihood, at an intercept near its optimum.
+
+        In large pools a slightly wrong intercept moves every residual, and would pass for effects.
+        """
+        for _ in range(MAX_INTERCEPT_STEPS):
+            if self._step_intercept() < INTERCEPT_SETTLED:
+                break
+
+    def _step_intercept(self) -> float:
+        """Take a Newton step, and return its length in standard errors."""
         found = self.tests.likelihood.evaluate(self.score, out=self.residual)
         self._weigh()
         by_subgroup = np.bincount(self.tests.subgroups, self.residual)
@@ -46,25 +59,25 @@ class Working:
         self.intercept += step
         self.score += step
         self._moved = abs(step)
+        return abs(step) * float(np.sqrt(information))
 
     def _weigh(self) -> None:
-        stride = max(1, len(self.score) // _SAMPLE)
         risk = chance = 1 / (1 + np.exp(-self.score))
-        self._mean_risk = float(risk[::stride].mean())
+        self._mean_risk = float(risk.mean())
         if self._sizes is not None:
             chance = -np.expm1(self._sizes * LOGIT.log_complement(self.score))
         expected = risk if self._sizes is None else self._sizes * risk
         # The weight is ``signal / (chance + odds)``, where ``odds`` is b / (1 - b).
         signal = expected**2 * (1 - chance)
-        some_signal, some_chance = signal[::stride], chance[::stride]
-        target = self.residual @ self.residual * some_signal.sum() / max(signal.sum(), 1e-300)
+        class_signal, class_chance = _by_class(signal, chance)
+        target = self.residual @ self.residual
         odds = 0.0
         for _ in range(8):
-            weights = some_signal / (some_chance + odds)
+            weights = class_signal / (class_chance + odds)
             total = weights.sum()
             if total <= 1.001 * target or odds > 10:
                 break
-            slope = (weights / (some_chance + odds)).sum()
+            slope = (weights / (class_chance + odds)).sum()
             odds = min(odds + (total / max(target, 1e-300) - 1) * total / slope, 20.0)
         np.divide(signal, chance + odds, out=self.weight)
         self.weight += 1e-12
@@ -108,15 +121,36 @@ class Working:
         else:
             contrast = np.append(axis.ranks, 0.5)
         contrast = contrast - contrast @ axis.shares
-        by_subgroup = np.zeros(tests.n_subgroups)
-        by_row = _sum_by(tests.subgroups, codes, contrast, self.residual, by_subgroup) + 1e-300
-        pooled = by_subgroup @ by_subgroup + 1e-300
-        clustered = pooled
+        by_subgroup = np.zeros((tests.n_subgroups, 2))
+        by_row = _spread(*_sum_by(tests.subgroups, codes, contrast, self.residual, by_subgroup))
+        clustered = pooled = _spread_of_sums(by_subgroup)
         if tests.clusters is not None:
-            by_cluster = np.zeros(tests.n_groups)
+            by_cluster = np.zeros((tests.n_groups, 2))
             _sum_by(tests.groups, codes, contrast, self.residual, by_cluster)
-            clustered = by_cluster @ by_cluster
-        return max(1.0, float(pooled / by_row)), max(1.0, float(clustered / pooled))
+            clustered = _spread_of_sums(by_cluster)
+        return max(1.0, pooled / by_row), max(1.0, clustered / pooled)
+
+
+def _spread(own: float, shared: float, of_intercept: float) -> float:
+    """The variance of a contrast's score that is left once the intercept is fitted.
+
+    All pool-mates share the intercept, so leaving it in would overstate the design effect.
+    """
+    return max(own - shared**2 / (of_intercept + 1e-300), 1e-9 * own, 1e-300)
+
+
+def _spread_of_sums(sums: Floats) -> float:
+    contrast, intercept = sums.T
+    return float(_spread(contrast @ contrast, contrast @ intercept, intercept @ intercept))
+
+
+def _by_class(signal: Floats, chance: Floats) -> tuple[Floats, Floats]:
+    """The total signal and mean chance of like rows. A sample would depend on the rows' order."""
+    classes = chance.view(np.int64) >> _CLASS_BITS
+    classes -= classes.min()
+    total, moment = np.bincount(classes, signal), np.bincount(classes, signal * chance)
+    held = moment > 0
+    return total[held].astype(np.float64), moment[held] / total[held]
 
 
 @kernel
@@ -143,10 +177,15 @@ def _shift(
 
 
 @kernel
-def _sum_by(groups: Ints, codes: Codes, contrast: Floats, residual: Floats, sums: Floats) -> float:
-    squares = 0.0
+def _sum_by(
+    groups: Ints, codes: Codes, contrast: Floats, residual: Floats, sums: Floats
+) -> tuple[float, float, float]:
+    own = shared = of_intercept = 0.0
     for row in range(len(codes)):
         term = contrast[codes[row]] * residual[row]
-        sums[groups[row]] += term
-        squares += term * term
-    return squares
+        sums[groups[row], 0] += term
+        sums[groups[row], 1] += residual[row]
+        own += term * term
+        shared += term * residual[row]
+        of_intercept += residual[row] * residual[row]
+    return own, shared, of_intercept
