@@ -130,7 +130,7 @@ COLUMNS = {
     "all blank": lambda rng, n: np.full(n, np.nan),
     "category": lambda rng, n: rng.choice(["a", "b", "c", None], n),
     "one level": lambda rng, n: ["a"] * n,
-    "date": lambda rng, n: np.datetime64("2020-01-01") + rng.integers(900, size=n),
+    "date": lambda rng, n: np.datetime64("2020-01-01") + rng.integers(900, size=n).astype("m8[D]"),
 }
 
 

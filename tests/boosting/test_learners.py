@@ -36,7 +36,7 @@ def test_learns_each_kind_of_covariate_and_its_blanks(learner, names):
 @pytest.mark.parametrize("learner", [pb.Spline(), pb.Kernel(), pb.Linear(), pb.Tree(1, 300)])
 def test_a_date_gives_trend_and_time_of_year(learner):
     days = np.random.default_rng(0).integers(4 * 365, size=12_000)
-    X = pd.DataFrame({"day": np.datetime64("2020-01-01") + days})
+    X = pd.DataFrame({"day": np.datetime64("2020-01-01") + days.astype("m8[D]")})
     tests = pooled(-3 + days / 1000 + np.cos(2 * np.pi * (days - 182) / 365.25))
     model = fixed(learner, 30, learning_rate=0.5).fit(X, tests)
     dates = pd.DataFrame({"day": ["2020-07-01", "2023-07-01", "2025-01-01", "2025-07-01"]})
@@ -90,8 +90,10 @@ ODD_COLUMNS = {
     "category": lambda rng, n: rng.choice(["a", "b", "c", None], n),
     "sparse levels": lambda rng, n: [f"s{code}" for code in rng.geometric(0.2, n)],
     "identifier": lambda rng, n: [f"person {row}" for row in range(n)],
-    "date": lambda rng, n: np.datetime64("2020-01-01") + rng.integers(900, size=n),
-    "two days": lambda rng, n: np.datetime64("2020-12-31") + rng.integers(2, size=n),
+    "date": lambda rng, n: np.datetime64("2020-01-01") + rng.integers(900, size=n).astype("m8[D]"),
+    "two days": lambda rng, n: (
+        np.datetime64("2020-12-31") + rng.integers(2, size=n).astype("m8[D]")
+    ),
     "one day": lambda rng, n: np.full(n, np.datetime64("2020-06-01")),
 }
 

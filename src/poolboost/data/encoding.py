@@ -278,7 +278,8 @@ def _checked_extremes(values: "pd.Series", numbers: Floats) -> tuple[float, floa
 
 def _time_of_year(days: Floats) -> Floats:
     year = np.nan_to_num(days).astype(np.int64).astype("datetime64[D]").astype("datetime64[Y]")
-    start, end = (each.astype("datetime64[D]").astype(np.float64) for each in (year, year + 1))
+    ends = year, year + np.timedelta64(1, "Y")
+    start, end = (each.astype("datetime64[D]").astype(np.float64) for each in ends)
     return np.asarray((days - start) / (end - start))
 
 

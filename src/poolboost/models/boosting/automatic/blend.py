@@ -53,7 +53,7 @@ class Blend:
             counted(self.rounds_alone, "tree"): self.trees,
             "a constant": 1 - self.effects - self.effects_then_trees - self.trees,
         }
-        return ", ".join(f"{name} {share:.0%}" for name, share in parts.items() if share > 1e-9)
+        return "; ".join(f"{share:.0%} on {name}" for name, share in parts.items() if share > 1e-9)
 
     def to_dict(self) -> dict[str, Any]:
         return {"type": "blend", **vars(self)}

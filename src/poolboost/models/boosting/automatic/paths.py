@@ -9,6 +9,7 @@ import numpy as np
 
 from poolboost import parallel
 from poolboost.arrays import Floats
+from poolboost.likelihood.links import LOGIT
 from poolboost.models.boosting.automatic.parts import Trees
 from poolboost.models.boosting.terms import Ensemble
 from poolboost.models.boosting.tuning import Fold
@@ -31,9 +32,12 @@ def scores_at(paths: Sequence[Path], rounds: int) -> list[Floats]:
 def effects_path(fold: Fold, effects: Ensemble) -> Path:
     matrix = fold.sample.design.matrix[fold.sample.held_out]
     start = np.full(len(matrix), effects.intercept)
-    sums = accumulate((term.predict(matrix) for term in effects.terms), initial=start)
     kept = {*_checkpoints(len(effects.terms))}
-    added = {count: score for count, score in enumerate(sums) if count in kept}
+    running = accumulate((term.predict(matrix) for term in effects.terms), initial=start)
+    sums = {count: score for count, score in enumerate(running) if count in kept}
+    # The intercept suits all the terms together, so part of them needs its level put right.
+    level = {count: LOGIT.score(LOGIT.risk(score).mean()) for count, score in sums.items()}
+    added = {count: score + (level[max(kept)] - level[count]) for count, score in sums.items()}
     return {0: np.full(len(matrix), fold.start)} | added
 
 
