@@ -204,3 +204,12 @@ SAMPLE = {"prevalence": None, "X": pd.DataFrame({"x": [1.0, 2, 3], "same": 1.0, 
 def test_bad_plans_are_named(changes, message):
     with pytest.raises(pb.InputError, match=message):
         plan(**{"prevalence": 0.05, "people": 100, "protocols": "dorfman", **IMPERFECT} | changes)
+
+
+@pytest.mark.parametrize("goal", ["estimate", "diagnose"])
+def test_missing_positive_pools_is_no_saving(goal):
+    assay = {"sensitivity": 0.9, "specificity": 0.98}
+    plan = pb.plan(0.4, people=1000, goal=goal, protocols=["dorfman:20"], **assay)
+    assert plan.designs["tests_per_person"].min() == pytest.approx(0.95, abs=1e-3)
+    assert plan.recommended["protocol"] == "individual"
+    assert "missing positive pools" in str(plan)

@@ -38,11 +38,11 @@ class Wishes:
                 f"less: individual testing has {designs['sensitivity'][0]:.4g}."
             )
         if self.goal == "diagnose":
-            keys = [designs["tests_per_person"], ~allowed]
+            keys = [designs["tests_per_person"], self._false_economy(designs), ~allowed]
         else:
             good_enough = self.fixed_people & (designs["efficiency"] >= self.min_efficiency)
             merit = designs["tests_per_person"].where(good_enough, -designs["efficiency"])
-            keys = [merit, ~good_enough, designs["sparse"], ~allowed]
+            keys = [merit, ~good_enough, self._false_economy(designs), designs["sparse"], ~allowed]
         return np.argsort(np.lexsort(keys)) + 1
 
     def reason(self, designs: pd.DataFrame, best: int) -> str:
@@ -79,6 +79,12 @@ class Wishes:
                 f"Monte Carlo error could tip the choice for or against {', '.join(close)}. "
                 "Simulate more people to settle it."
             )
+        cheaper = designs["tests_per_person"] < designs["tests_per_person"][best]
+        if (cheaper & self._false_economy(designs)).any():
+            notes.append(
+                "Designs that save tests only by missing positive pools were passed over: they "
+                "need more tests than individual testing for each positive found."
+            )
         sizes = designs["pool_size"][designs["family"] == designs["family"][best]]
         if sizes.min() < sizes[best] == sizes.max():
             notes.append("Its pools are the largest of their kind compared; larger may do better.")
@@ -90,6 +96,12 @@ class Wishes:
         if not designs["diagnoses"][best]:
             notes.append("Master pools diagnose nobody. If people need results, plan to diagnose.")
         return notes
+
+    def _false_economy(self, designs: pd.DataFrame) -> "pd.Series[bool]":
+        """Designs that take fewer tests than individual testing only by missing positive pools."""
+        tests, found = designs["tests_per_person"], designs["sensitivity"]
+        saves = (tests < tests[0]) & (self.goal == "diagnose" or self.fixed_people)
+        return pd.Series(saves & (tests * found[0] > tests[0] * found))
 
     def _allowed(self, designs: pd.DataFrame) -> "pd.Series[bool]":
         sensitive = designs["sensitivity"] >= self.min_sensitivity - 1e-12
