@@ -173,6 +173,12 @@ def test_bad_input_is_named_and_nothing_is_written(line, message):
     assert not Path("out").exists()
 
 
+def test_whole_numbers_are_carried_over_as_such():
+    line = "simulate people.csv --status infected --covariates age --protocol master:5 --out s"
+    run(f"{line} {ASSAY}")
+    assert pd.read_csv("s/specimens.csv", dtype=str)["age"].str.isdecimal().all()
+
+
 def test_a_row_without_an_id_gets_no_place_in_a_pool():
     Path("gaps.csv").write_text("barcode,note\nA1,\n,trap empty\nA2,\n")
     assert "row 3" in run("assign gaps.csv --id barcode --protocol master:2 --out b.csv", 2).output

@@ -91,7 +91,9 @@ def command(source: TableSource, data: Path | None, out: Path, **given: Any) -> 
         batch=shared.batches(sample, given["batch"], given["batch_size"]),
         random_state=rng,
     )
-    specimens = pd.concat([labels, X, run.table()], axis="columns")
+    numbers = X.select_dtypes("float").convert_dtypes()  # An age of 37, not 37.0.
+    written = pd.DataFrame(dict(X.items()) | dict(numbers.items()), index=X.index)
+    specimens = pd.concat([labels, written, run.table()], axis="columns")
     _refuse_clashes(specimens)
     truth = labels[["id"]].assign(
         risk=risk, status=run.status.astype(int), diagnosis=run.diagnosis.astype(int)
