@@ -175,8 +175,11 @@ def test_chance_gains_on_little_data_earn_no_trees():
         tests = pb.simulate(
             np.full(400, 0.1), "master:5", sensitivity=0.95, specificity=0.98, random_state=seed
         )
-        blend = pb.PoolBoost().fit(X, tests).learner_
-        assert blend.rounds_alone == blend.rounds_after_effects == 0
+        model = pb.PoolBoost().fit(X, tests)
+        assert model.learner_.rounds_alone == model.learner_.rounds_after_effects == 0
+        constant, *_, chosen = model.cv_results_["log_likelihood"]
+        assert chosen >= constant
+        assert (chosen > constant) == (np.ptp(model.predict(X)) > 0)
 
 
 def test_west_nile(shared):

@@ -13,6 +13,7 @@ from scipy import sparse
 
 from poolboost.arrays import Bools, Floats, Ints
 from poolboost.data import validation
+from poolboost.data.tables.text import counted
 from poolboost.data.validation import Describe, first, one_each, whole_numbers
 from poolboost.errors import ApproximationWarning, InputError
 from poolboost.likelihood.core import Likelihood, Plan
@@ -288,8 +289,8 @@ class PooledTests:
 
     def __repr__(self) -> str:
         return (
-            f"<PooledTests: {self.n_tests:,} tests ({self.results.sum():,} positive) of "
-            f"{self.n_rows:,} rows in {self.n_subgroups:,} subgroups>"
+            f"<PooledTests: {counted(self.n_tests, 'test')} ({self.results.sum():,} positive) of "
+            f"{counted(self.n_rows, 'row')} in {counted(self.n_subgroups, 'subgroup')}>"
         )
 
     def __getstate__(self) -> dict[str, Any]:

@@ -68,6 +68,8 @@ def accuracy_of(values: Any, count: int, name: str, describe: Describe) -> Float
     """One sensitivity or specificity a test, NaN where it is to be estimated."""
     if values is None:
         raise InputError(f"State the {name}. There is no default; write 1 for a perfect assay.")
+    if isinstance(values, dict):
+        raise InputError(f"Give one {name}, or a list of one a test. Only read() takes it by name.")
     unknown = np.ma.getmaskarray(values) if np.ma.isMaskedArray(values) else np.False_
     array = np.ma.getdata(values) if np.ma.isMaskedArray(values) else np.asarray(values)
     if array.dtype.kind in "OU":

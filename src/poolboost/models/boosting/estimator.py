@@ -6,6 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import expit
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
@@ -217,6 +219,10 @@ class PoolBoost(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def n_features_in_(self) -> int:
         return len(self.encoder_.covariates)
 
+    @property
+    def feature_names_in_(self) -> NDArray[np.object_]:
+        return np.array(list(self.covariate_kinds_), dtype=object)
+
     def frozen(self) -> Self:
         """An unfitted copy with every tuned choice fixed, for a resample or fewer covariates."""
         check_is_fitted(self)
@@ -236,7 +242,7 @@ class PoolBoost(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         if isinstance(self.learner_, Blend):
             lines = [f"Self-tuned blend: {self.learner_.describe()}."]
         if not self.n_rounds_:
-            lines = [f"One risk for all rows: {LOGIT.risk(self.ensemble_.intercept):.3g}."]  # type: ignore[arg-type]
+            lines = [f"One risk for all rows: {expit(self.ensemble_.intercept):.3g}."]
         if (results := self.cv_results_) is not None and self.n_rounds_:
             chosen = results[results["selected"]].iloc[0]
             gain = chosen["log_likelihood"] - results["log_likelihood"].iloc[0]

@@ -187,7 +187,9 @@ def _by_group(folds: list[Fold], scores: list[Floats]) -> Floats:
 
 
 def _best_weights(folds: list[Fold], stacked: list[Floats]) -> Floats:
-    """Weights that sum to one, for each fold's stack of held-out scores. Effects come first."""
+    """Weights that sum to one, for each fold's stack of held-out scores. Effects come first,
+    and the constant last.
+    """
     count = len(stacked[0])
     toll = TOLL * (np.arange(count) > 0)
     # Nats grow with the data, and the optimiser's tolerances do not.
@@ -201,7 +203,7 @@ def _best_weights(folds: list[Fold], stacked: list[Floats]) -> Floats:
             slope -= scores @ found.gradient
         return value / scale, slope / scale
 
-    effects_alone = np.eye(count)[0]
+    effects_alone, *_, constant = np.eye(count)
     with parallel.one_blas_thread():
         weights = minimize(
             loss,
@@ -214,5 +216,10 @@ def _best_weights(folds: list[Fold], stacked: list[Floats]) -> Floats:
         ).x
     weights = np.where(weights < LEAST_WEIGHT, 0, weights)
     weights /= weights.sum()
-    gain = scale * (loss(effects_alone)[0] - loss(weights)[0]) + toll @ weights
-    return np.asarray(weights if gain > MARGIN else effects_alone)
+
+    def fit_of(weights: Floats) -> float:
+        return float(toll @ weights) - scale * loss(weights)[0]
+
+    if fit_of(weights) <= fit_of(effects_alone) + MARGIN:
+        weights = effects_alone
+    return np.asarray(weights if fit_of(weights) > fit_of(constant) else constant)
