@@ -33,6 +33,7 @@ class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
 
 
 _PLAIN = _Lanes(logs=False)
+_NUMBERS_A_CACHE_LINE = 8
 Emit = Callable[[VectorMath, Vector, Vector], Vector]
 
 
@@ -127,6 +128,22 @@ def scatter(_: Any, array: Any, positions: Any, index: Any, lanes: Any) -> Any:
             builder.store(builder.extract_element(values[3], lane), address)
 
     return types.none(array, positions, types.int64, lanes), emit
+
+
+@_operation
+def prefetch(_: Any, array: Any, position: Any) -> Any:
+    """Ask for `WIDTH` numbers from ``position`` on. It is a hint, and may point past the end."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        word, byte_pointer = ir.IntType(32), ir.IntType(8).as_pointer()
+        signature = ir.FunctionType(ir.VoidType(), [byte_pointer, word, word, word])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [byte_pointer], signature)
+        first = builder.gep(_data(context, builder, array, values[0]), [values[1]])
+        for offset in range(0, WIDTH, _NUMBERS_A_CACHE_LINE):
+            address = builder.bitcast(builder.gep(first, [word(offset)]), byte_pointer)
+            builder.call(hint, [address, word(0), word(3), word(1)])  # To read, keep, as data.
+
+    return types.none(array, types.int64), emit
 
 
 @_operation

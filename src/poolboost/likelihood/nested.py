@@ -19,16 +19,19 @@ from poolboost.likelihood.lanes import (
     load,
     logarithm,
     plain,
+    prefetch,
     scatter,
     store,
     weights,
     zero_and_one,
 )
+from poolboost.likelihood.vector_math import WIDTH
 
 # Scratch for one node: its two weights, then its parent's two before it joined.
 _VECTORS_A_NODE = 4
 # A row in no pool joins a spare node after itself.
 _LONE_ROW = 2 * 1 + 1
+_BLOCKS_AHEAD = 2
 
 
 def plan(graph: Graph) -> tuple[Blocks | None, Bools]:
@@ -143,10 +146,16 @@ def _evaluate(
             store(scratch, 4 * n_rows - 3, zero)
             n_rows -= 1
 
+        # Lanes stride through the rows, which defeats the processor's own guess of what is next.
+        coming = starts[min(block + _BLOCKS_AHEAD, len(starts) - 2)]
         # The rows of one pool follow one another, so their joint weights stay in registers.
         none, some = one, zero
         code = program[0]
         for step in range(n_rows):
+            lane, row = divmod(np.uint32(step * WIDTH), np.uint32(n_rows))
+            ahead = nodes[np.uint64(coming * WIDTH + lane)] + row
+            prefetch(log_odds, ahead)
+            prefetch(residual, ahead)
             if program[step] != code:
                 store(scratch, 4 * (code >> 1), none)
                 store(scratch, 4 * (code >> 1) + 1, some)
