@@ -46,7 +46,7 @@ def default_fit(repeats=7):
     ]
 
 
-def two_threads(repeats=5):
+def two_threads(repeats=11):
     data = ADDITIVE.screen(np.random.default_rng(0), 100_000)
     seconds = medians(partial(_fit, *data, 2), partial(_fit, *data, 1), repeats=repeats)
     return [Row("Default fit, 100,000 people, two threads against one", *seconds, 1 / 1.6)]

@@ -20,11 +20,11 @@ class Preparations:
     """Work done once and shared by threads, such as binning. Another process redoes it."""
 
     def __init__(self) -> None:
-        self._lock = threading.RLock()
+        self._locks: dict[Hashable, threading.Lock] = {}
         self._done: dict[Hashable, Any] = {}
 
     def once(self, key: Hashable, prepare: Callable[[], Prepared]) -> Prepared:
-        with self._lock:
+        with self._locks.setdefault(key, threading.Lock()):
             if key not in self._done:
                 self._done[key] = prepare()
             prepared: Prepared = self._done[key]

@@ -1,5 +1,6 @@
 """Weigh the default's parts by held-out likelihood, and fit the blend on every row."""
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -31,6 +32,8 @@ from poolboost.models.boosting.tuning import Fold, make_folds
 # away from them costs a toll, and a blend must beat them by a margin, both in held-out nats.
 TOLL, MARGIN = 2.0, 5.0
 LEAST_WEIGHT = 0.02
+# Trees alone are given so many rounds before they are first judged.
+FIRST_TREES = 48
 
 
 @dataclass(frozen=True)
@@ -77,12 +80,15 @@ def tune(
     if not max_rounds:
         nothing = _by_group(folds, [np.full(fold.held_out.n_rows, fold.start) for fold in folds])
         return Blend(0.0), pd.DataFrame([_record("Blend", 0, nothing, nothing)]), None
-    jobs: list[Callable[[], Any]] = [
-        partial(_all_effects, design, tests),
-        *(partial(_begin_fold, fold) for fold in folds),
-    ]
-    whole, *found = parallel.run(_call, jobs, n_jobs=design.n_jobs, label="Cross-validating")
-    effects, *rivals = map(list, zip(*found, strict=True))
+    # The search for effects often holds the interpreter's lock and trees do not, so they alternate.
+    jobs: list[Callable[[], Any]] = [partial(_all_effects, design, tests)]
+    for fold in folds:
+        jobs += [partial(_first_trees, fold, max_rounds), partial(_effects_of, fold)]
+    whole, *found = parallel.run(
+        operator.call, jobs, n_jobs=design.n_jobs, label="Cross-validating"
+    )
+    effects, continued = map(list, zip(*found[1::2], strict=True))
+    rivals = [continued, found[::2]]
     after_effects, alone = tree_paths(rivals, max_rounds, design.n_jobs)
     paths = {"Effects": effects, "Effects, then trees": after_effects, "Trees": alone}
 
@@ -146,10 +152,6 @@ def _record(learner: str, rounds: int, by_group: Floats, baseline: Floats) -> di
     }
 
 
-def _call(job: Callable[[], Any]) -> Any:
-    return job()
-
-
 def _all_effects(design: Design, tests: PooledTests) -> Ensemble:
     return fit_effects(Sample(design), tests, best_constant(tests))
 
@@ -164,13 +166,13 @@ def _grow(
     return boosting.terms()
 
 
-def _begin_fold(fold: Fold) -> tuple[Path, Growth, Growth]:
+def _first_trees(fold: Fold, max_rounds: int) -> Growth:
+    return Growth.after(Ensemble(fold.start), ALONE, fold).carried_on(FIRST_TREES, max_rounds)
+
+
+def _effects_of(fold: Fold) -> tuple[Path, Growth]:
     effects = fit_effects(fold.sample, fold.training, fold.start)
-    return (
-        effects_path(fold, effects),
-        Growth.after(effects, AFTER_EFFECTS, fold),
-        Growth.after(Ensemble(fold.start), ALONE, fold),
-    )
+    return effects_path(fold, effects), Growth.after(effects, AFTER_EFFECTS, fold)
 
 
 def _by_group(folds: list[Fold], scores: list[Floats]) -> Floats:

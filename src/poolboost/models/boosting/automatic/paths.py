@@ -1,9 +1,11 @@
 """Follow each fold's held-out log-odds as effects, and then trees, are added."""
 
+import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import accumulate
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -58,6 +60,19 @@ class Growth:
         fit = fold.held_out.likelihood.evaluate(held_out).log_likelihood
         return cls(trees.adapted(fold.training, training), fold, training, {0: held_out}, {0: fit})
 
+    def carried_on(self, last: int, max_rounds: int) -> Self:
+        """After growing through every checkpoint up to round ``last``."""
+        fold, path, fits = self.fold, dict(self.path), dict(self.log_likelihoods)
+        done = max(path)
+        boosting = self.trees.begin(fold.sample, fold.training, self.training_score, path[done])
+        for rounds in _checkpoints(max_rounds):
+            if done < rounds <= last:
+                while done + len(boosting.steps) < rounds and boosting.advance():
+                    pass
+                path[rounds] = np.array(boosting.held_out_score)
+                fits[rounds] = fold.held_out.likelihood.evaluate(path[rounds]).log_likelihood
+        return replace(self, training_score=boosting.score, path=path, log_likelihoods=fits)
+
 
 def tree_paths(rivals: list[list[Growth]], max_rounds: int, n_jobs: int | None) -> list[list[Path]]:
     """Grow each rival's folds in step until their total stops improving.
@@ -66,19 +81,19 @@ def tree_paths(rivals: list[list[Growth]], max_rounds: int, n_jobs: int | None) 
     look better than they are.
     """
     while True:
-        wanted = [_next_checkpoints(folds, max_rounds) for folds in rivals]
+        horizons = [_next_horizon(folds, max_rounds) for folds in rivals]
         jobs = [
-            (growth, checkpoints)
-            for folds, checkpoints in zip(rivals, wanted, strict=True)
+            partial(growth.carried_on, last, max_rounds)
+            for folds, last in zip(rivals, horizons, strict=True)
             for growth in folds
-            if checkpoints
+            if last
         ]
         if not jobs:
             return [[growth.path for growth in folds] for folds in rivals]
-        grown = iter(parallel.run(_carry_on, jobs, n_jobs=n_jobs, label="Growing trees"))
+        grown = iter(parallel.run(operator.call, jobs, n_jobs=n_jobs, label="Growing trees"))
         rivals = [
-            [replace(growth, **next(grown)) if checkpoints else growth for growth in folds]
-            for folds, checkpoints in zip(rivals, wanted, strict=True)
+            [next(grown) for _ in folds] if last else folds
+            for folds, last in zip(rivals, horizons, strict=True)
         ]
 
 
@@ -89,25 +104,13 @@ def _checkpoints(last: int) -> Iterator[int]:
         yield rounds
 
 
-def _next_checkpoints(folds: list[Growth], max_rounds: int) -> list[int]:
+def _next_horizon(folds: list[Growth], max_rounds: int) -> int:
+    """The checkpoint to grow to, or zero if the folds have gone far enough."""
     best, best_rounds = -np.inf, 0
     for rounds in folds[0].path:
         total = sum(growth.log_likelihoods[rounds] for growth in folds)
         if total > best + LEAST_PROGRESS:
             best, best_rounds = total, rounds
     horizon = CHECK_FACTOR * (PATIENCE_FACTOR * best_rounds + PATIENCE)
-    return [rounds for rounds in _checkpoints(max_rounds) if max(folds[0].path) < rounds <= horizon]
-
-
-def _carry_on(job: tuple[Growth, list[int]]) -> dict[str, Any]:
-    """The fields that change. The fold is not sent back, so it keeps its bins and plans."""
-    growth, checkpoints = job
-    fold, path, fits = growth.fold, dict(growth.path), dict(growth.log_likelihoods)
-    done = max(path)
-    boosting = growth.trees.begin(fold.sample, fold.training, growth.training_score, path[done])
-    for rounds in checkpoints:
-        while done + len(boosting.steps) < rounds and boosting.advance():
-            pass
-        path[rounds] = np.array(boosting.held_out_score)
-        fits[rounds] = fold.held_out.likelihood.evaluate(path[rounds]).log_likelihood
-    return {"training_score": boosting.score, "path": path, "log_likelihoods": fits}
+    due = (n for n in _checkpoints(max_rounds) if max(folds[0].path) < n <= horizon)
+    return max(due, default=0)

@@ -18,6 +18,7 @@ INTERCEPT_SETTLED = 1.0
 MAX_INTERCEPT_STEPS = 4
 # Dropping these low bits of a chance sorts it into one of eight classes for each power of two.
 _CLASS_BITS = 49
+_N_CLASSES = 1 << 13
 
 
 class Working:
@@ -50,7 +51,8 @@ class Working:
         """Take a Newton step, and return its length in standard errors."""
         found = self.tests.likelihood.evaluate(self.score, out=self.residual)
         self._weigh()
-        by_subgroup = np.bincount(self.tests.subgroups, self.residual)
+        by_subgroup = np.zeros(self.tests.n_subgroups)
+        _add_by(self.tests.subgroups, self.residual, by_subgroup)
         information = max(by_subgroup @ by_subgroup, self.weight.sum())
         # Half a specimen on either side keeps the intercept finite when all tests agree.
         pull = by_subgroup.sum() + 0.5 - self._mean_risk
@@ -146,11 +148,27 @@ def _spread_of_sums(sums: Floats) -> float:
 
 def _by_class(signal: Floats, chance: Floats) -> tuple[Floats, Floats]:
     """The total signal and mean chance of like rows. A sample would depend on the rows' order."""
-    classes = chance.view(np.int64) >> _CLASS_BITS
-    classes -= classes.min()
-    total, moment = np.bincount(classes, signal), np.bincount(classes, signal * chance)
+    total, moment = np.zeros((2, _N_CLASSES))
+    _add_by_class(chance.view(np.int64), chance, signal, total, moment)
     held = moment > 0
-    return total[held].astype(np.float64), moment[held] / total[held]
+    return total[held], moment[held] / total[held]
+
+
+# These two do the work of np.bincount, which would hold the interpreter's lock.
+@kernel
+def _add_by(groups: Ints, values: Floats, sums: Floats) -> None:
+    for row in range(len(groups)):
+        sums[groups[row]] += values[row]
+
+
+@kernel
+def _add_by_class(
+    bits: Ints, chance: Floats, signal: Floats, total: Floats, moment: Floats
+) -> None:
+    for row in range(len(bits)):
+        place = (bits[row] >> _CLASS_BITS) & (_N_CLASSES - 1)
+        total[place] += signal[row]
+        moment[place] += signal[row] * chance[row]
 
 
 @kernel
