@@ -16,6 +16,7 @@ MEASURES = {
     measure.__name__: measure
     for measure in (
         speed_likelihood.nested_pools,
+        speed_likelihood.nested_profile,
         speed_likelihood.arrays,
         speed_boosting.tree_rounds,
         speed_boosting.paper_tuning,

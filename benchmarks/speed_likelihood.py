@@ -1,8 +1,10 @@
 """The likelihood and its gradient, beside plain NumPy. Run this file for these rows alone."""
 
+from functools import partial
+
 import numpy as np
 from numpy.testing import assert_allclose
-from scipy.special import expit
+from scipy.special import expit, log_expit
 from timing import Row, medians
 
 import poolboost as pb
@@ -25,12 +27,13 @@ def _screened(count, protocol, grouping="arrival"):
     return score, status, tests
 
 
-def _against_logistic(work, score, labels, tests, target):
-    def logistic():
-        return np.sum(np.logaddexp(0, score) - labels * score), expit(score) - labels
+def logistic(score, labels):
+    return np.sum(np.logaddexp(0, score) - labels * score), expit(score) - labels
 
-    gradient = np.empty(len(score))
-    seconds = medians(lambda: tests.likelihood.evaluate(score, out=gradient), logistic, repeats=41)
+
+def _against_logistic(work, score, labels, tests, target):
+    ours = partial(tests.likelihood.evaluate, score, out=np.empty(len(score)))
+    seconds = medians(ours, partial(logistic, score, labels), repeats=41)
     return Row(f"Log-likelihood and gradient, {len(score):,} people, {work}", *seconds, target)
 
 
@@ -41,6 +44,31 @@ def nested_pools(count=1_000_000):
     ]
     shuffled = _screened(count, pb.Dorfman(4), "random")
     return [*rows, _against_logistic("Dorfman, pool-mates scattered", *shuffled, None)]
+
+
+def nested_profile(count=1_000_000, in_cache=50_000):
+    """Where the Dorfman row's time goes. Every time is for ``count`` people."""
+    score, labels, tests = _screened(count, pb.Dorfman(4))
+    few_scores, _, few_tests = _screened(in_cache, pb.Dorfman(4))
+    gradient = np.empty(count)
+
+    def cached():
+        for _ in range(count // in_cache):
+            few_tests.likelihood.evaluate(few_scores, out=gradient[:in_cache])
+
+    def textbook():
+        loss = labels * log_expit(score) + (1 - labels) * log_expit(-score)
+        return -np.sum(loss), expit(score) - labels
+
+    jobs = {
+        "The whole evaluation": lambda: tests.likelihood.evaluate(score, out=gradient),
+        "The same number of people, from a small set that stays in cache": cached,
+        "Only reading the scores and writing a gradient": lambda: np.negative(score, out=gradient),
+        "Only NumPy's vectorised `exp` of the scores": lambda: np.exp(score, out=gradient),
+        "The logistic loss written with two `log_expit` calls": textbook,
+    }
+    *seconds, baseline = medians(*jobs.values(), partial(logistic, score, labels), repeats=41)
+    return [Row(work, taken, baseline) for work, taken in zip(jobs, seconds, strict=True)]
 
 
 def numpy_sweep(risk, alone, by_row, by_column):
@@ -121,5 +149,5 @@ def arrays(count=100, side=10):
 
 
 if __name__ == "__main__":
-    for measure in (nested_pools, arrays):
+    for measure in (nested_pools, nested_profile, arrays):
         print(*measure(), sep="\n", flush=True)
