@@ -9,7 +9,7 @@ statuses.
 import argparse
 import sys
 import warnings
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -97,7 +97,6 @@ def few_positives(expected, rng):
     return {("", name): lower <= risk <= upper for name, (lower, upper) in limits.items()}
 
 
-@cache
 def _prevalence_limits(positives):
     results = (np.arange(POOLS_OF_EACH) < np.array(positives)[:, None]).ravel()
     sizes = POOL_SIZES.repeat(POOLS_OF_EACH)
