@@ -8,9 +8,15 @@ from typing import TYPE_CHECKING
 import click
 
 from poolboost.cli.options import LayoutSource, layout_options
-from poolboost.cli.output import csv_text, note, print_json, print_summary, print_table, say
+from poolboost.cli.output import (
+    print_json,
+    print_summary,
+    print_table,
+    say,
+    write_table,
+)
 from poolboost.errors import InputError
-from poolboost.files import check_outputs, write_atomically
+from poolboost.files import check_outputs
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -60,8 +66,7 @@ def command(source: LayoutSource, risk: str, above: float, out: Path | None, as_
         rows["method"] = "approximate"
     print_summary(dataset)
     if out:
-        write_atomically({out: csv_text(rows)}, inputs=dataset.inputs)
-        note(f"Wrote {out}")
+        write_table(out, rows, dataset.inputs)
     if as_json:
         print_json(rows)
     else:

@@ -7,9 +7,12 @@ import math
 import re
 import textwrap
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+
+from poolboost.files import write_atomically
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -106,6 +109,11 @@ def _plain(value: Any) -> Any:
     if isinstance(value, np.generic):
         return _plain(value.item())
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def write_table(out: Path, frame: pd.DataFrame, inputs: Iterable[Path]) -> None:
+    write_atomically({out: csv_text(frame)}, inputs=inputs)
+    note(f"Wrote {out}")
 
 
 def csv_text(frame: pd.DataFrame) -> str:

@@ -6,6 +6,7 @@ import click
 
 from poolboost.cli.options import TableSource, table_options
 from poolboost.cli.output import csv_text, note, print_facts
+from poolboost.cli.results import model_file_at
 from poolboost.files import check_outputs, write_atomically
 
 EXAMPLES = """\b
@@ -36,8 +37,7 @@ def command(model_path: Path, data: Path, out: Path, source: TableSource) -> Non
     from poolboost.data.tables.text import counted, fold
     from poolboost.models.model_file import load, model_id
 
-    if model_path.is_dir():
-        model_path /= "model.json"
+    model_path = model_file_at(model_path)
     check_outputs([out], [model_path, data])
     model = load(model_path)
     rows = source.load_covariates(data, model.covariate_kinds_)

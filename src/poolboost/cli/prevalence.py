@@ -8,8 +8,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from poolboost.cli.options import LayoutSource, comma_list, layout_options
-from poolboost.cli.output import csv_text, note, print_json, print_summary, print_table, say
-from poolboost.files import check_outputs, write_atomically
+from poolboost.cli.output import (
+    print_json,
+    print_summary,
+    print_table,
+    say,
+    write_table,
+)
+from poolboost.files import check_outputs
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -62,8 +68,7 @@ def command(
         if table[name].dtype.kind == "f":  # Week 23, not 23.0.
             table[name] = table[name].convert_dtypes()
     if out:
-        write_atomically({out: csv_text(table)}, inputs=dataset.inputs)
-        note(f"Wrote {out}")
+        write_table(out, table, dataset.inputs)
     if as_json:
         print_json(table)
     else:

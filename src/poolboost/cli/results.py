@@ -54,6 +54,11 @@ def run_options(command: Command) -> Command:
     return quick(seed(threads(command)))
 
 
+def model_file_at(path: Path) -> Path:
+    """A model is named by its file, or by the folder of results that holds it."""
+    return path / MODEL if path.is_dir() else path
+
+
 def check_results(out: Path, inputs: Iterable[Path]) -> None:
     """Refuse an unusable folder before any long work."""
     check_outputs([out / name for name in (MODEL, PREDICTIONS, REPORT)], inputs)
@@ -100,7 +105,9 @@ def write_results(
 def _predictions(model: Any, dataset: Dataset) -> pd.DataFrame:
     import numpy as np
 
+    from poolboost.data.subgroups import with_subgroup_mates
     from poolboost.explain.fitted import log_odds, quiet_refits, with_known_accuracy
+    from poolboost.likelihood.links import LOGIT
     from poolboost.models.model_file import model_id
 
     tests = with_known_accuracy(model, dataset.tests)
@@ -110,13 +117,10 @@ def _predictions(model: Any, dataset: Dataset) -> pd.DataFrame:
         if hasattr(model, "predict_interval"):
             columns = model.predict_interval(dataset.X).to_dict("series")
         else:
-            columns = {"risk": model.predict(dataset.X)}
+            columns = {"risk": LOGIT.risk(score)}
     posterior = tests.likelihood.posterior(np.nan_to_num(score))
     # A regression has no risk for a row with blanks, and so no posterior for its whole subgroup.
-    unscored = np.isnan(score)
-    posterior[unscored | (tests.tested & np.isin(tests.subgroups, tests.subgroups[unscored]))] = (
-        np.nan
-    )
+    posterior[with_subgroup_mates(tests, np.isnan(score))] = np.nan
     approximate = {} if tests.exact else {"method": "approximate"}
     return dataset.per_input_row(
         **columns, posterior=posterior, model=model_id(model), **approximate

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from poolboost.cli.options import Command, TableSource
+from poolboost.cli.results import model_file_at
 from poolboost.errors import InputError
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ def model_option(help_text: str) -> Callable[[Command], Command]:
     """``--model``: a model file or, as for ``predict``, the folder that holds one."""
 
     def to_file(_c: click.Context, _p: click.Parameter, path: Path | None) -> Path | None:
-        return path / "model.json" if path and path.is_dir() else path
+        return path and model_file_at(path)
 
     return click.option(
         "--model", type=click.Path(path_type=Path), callback=to_file, help=help_text

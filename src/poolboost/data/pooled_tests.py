@@ -219,6 +219,11 @@ class PooledTests:
         return len(self.results)
 
     @property
+    def results_agree(self) -> bool:
+        """Whether every test is positive, or every one negative."""
+        return bool(self.results.all() or not self.results.any())
+
+    @property
     def members(self) -> list[Ints]:
         """The rows of each test."""
         return np.split(self.rows, self.starts[1:])[:-1]
@@ -255,6 +260,10 @@ class PooledTests:
         groups = np.full(self.n_rows, -1)
         groups[self.tested] = pd.factorize(self.clusters[self.tested])[0]
         return groups
+
+    @property
+    def test_groups(self) -> Ints:
+        return self.groups[self.rows[self.starts[:-1]]]
 
     @property
     def n_groups(self) -> int:
@@ -326,8 +335,7 @@ class PooledTests:
         """
         drawn = whole_numbers(groups, "groups")
         rows, row_counts, rank = _take_groups(self.groups, self.n_groups, drawn)
-        test_groups = self.groups[self.rows[self.starts[:-1]]]
-        tests, test_counts, _ = _take_groups(test_groups, self.n_groups, drawn)
+        tests, test_counts, _ = _take_groups(self.test_groups, self.n_groups, drawn)
         lengths = np.diff(self.starts)[tests]
         first_row = offsets(row_counts)[:-1].repeat(test_counts).repeat(lengths)
         members = first_row + rank[self.rows[ranges(self.starts[tests], lengths)]]

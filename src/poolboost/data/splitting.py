@@ -27,7 +27,7 @@ def assign_folds(tests: PooledTests, n_folds: int, seed: Seed) -> Ints:
             f"Cross-validation in {n_folds} folds needs at least {n_folds} {unit}, and these "
             f"tests have {count}. Use fewer folds, or fit fixed settings with cv=None."
         )
-    positives = np.bincount(tests.groups[tests.rows[tests.starts[:-1]]], tests.results, count)
+    positives = np.bincount(tests.test_groups, tests.results, count)
     shuffled = np.random.default_rng(seed).permutation(count)
     order = shuffled[np.argsort(positives[shuffled], kind="stable")]
     fold = np.full(count + 1, -1)

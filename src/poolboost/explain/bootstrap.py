@@ -115,7 +115,7 @@ def bootstrap(
         raise InputError(
             f"A bootstrap takes at least {MIN_GROUPS} {unit}; these tests have {tests.n_groups}."
         )
-    if tests.results.all() or not tests.results.any():
+    if tests.results_agree:
         raise InputError("A bootstrap needs both positive and negative results; these all agree.")
 
     def refit(_: int, rng: np.random.Generator) -> Model:

@@ -8,6 +8,7 @@ from scipy import special, stats
 
 from poolboost.arrays import Bools, Floats, Ints
 from poolboost.data.pooled_tests import PooledTests
+from poolboost.data.subgroups import group_of_subgroups
 from poolboost.errors import InputError
 from poolboost.explain.fitted import Model, fitted_data, log_odds, with_known_accuracy
 from poolboost.explain.grids import MIN_ROWS
@@ -118,8 +119,7 @@ def retest_agreement(model: Model, X: Any, tests: PooledTests) -> pd.DataFrame:
     score = log_odds(model, table)
     tests = with_known_accuracy(model, tests)
     stages = _stages(tests)
-    groups = np.empty(tests.n_subgroups, np.int64)
-    groups[tests.test_subgroups] = tests.groups[tests.rows[tests.starts[:-1]]]
+    groups = group_of_subgroups(tests)
 
     def any_of(chosen: Bools) -> Bools:
         return np.bincount(tests.test_subgroups[chosen], minlength=tests.n_subgroups) > 0

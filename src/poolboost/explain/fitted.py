@@ -12,6 +12,7 @@ from sklearn.base import clone
 from poolboost.arrays import Bools, Floats
 from poolboost.data.frames import as_frame, as_kind, has_names, named_column
 from poolboost.data.pooled_tests import PooledTests
+from poolboost.data.subgroups import sum_by_group, with_subgroup_mates
 from poolboost.data.tables.text import BLANKS, DASH, label_key
 from poolboost.errors import ApproximationWarning, ConvergenceWarning, DataWarning, InputError
 from poolboost.likelihood.links import LINKS, LOGIT
@@ -50,7 +51,7 @@ def fitted_data(model: Model, X: Any, tests: PooledTests) -> tuple[pd.DataFrame,
     tests.warn_if_approximate()
     if not (unscored := ~scored_rows(model, table)).any():
         return table, tests
-    kept = ~unscored & ~(tests.tested & np.isin(tests.subgroups, tests.subgroups[unscored]))
+    kept = ~with_subgroup_mates(tests, unscored)
     return table[kept].reset_index(drop=True), tests[kept]
 
 
@@ -110,10 +111,7 @@ def log_odds(model: Model, table: pd.DataFrame) -> Floats:
 
 def by_group(tests: PooledTests, score: Floats) -> Floats:
     """The log-likelihood of each independent unit: a cluster, or else a subgroup."""
-    group_of = np.empty(tests.n_subgroups, np.int64)
-    group_of[tests.subgroups[tests.tested]] = tests.groups[tests.tested]
-    by_subgroup = tests.likelihood.evaluate(score).by_subgroup
-    return np.bincount(group_of, by_subgroup, tests.n_groups).astype(np.float64)
+    return sum_by_group(tests, tests.likelihood.evaluate(score).by_subgroup)
 
 
 def std_error_of_sum(values: Floats) -> float:

@@ -68,7 +68,7 @@ def importance(
     """
     table, tests = fitted_data(model, X, tests)
     names = known_covariates(table, covariates)
-    if tests.results.all() or not tests.results.any():
+    if tests.results_agree:
         raise InputError("Importance needs both positive and negative results; these all agree.")
     everything = list(table.columns)
     # The full model is refitted like the others, so that only the missing covariate differs.

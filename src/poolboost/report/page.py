@@ -141,9 +141,9 @@ def _saved_name(model: Model) -> str:
 
 
 def _outline(analysis: Analysis) -> list[tuple[str, Callable[[Analysis], Section]]]:
-    results, count = analysis.tests.results, analysis.X.shape[1]
-    if results.all() or not results.any():
+    if analysis.tests.results_agree:
         return []
+    count = analysis.X.shape[1]
     refits = count > 0 and not analysis.quick
     outline = [
         (not analysis.boosted, "Coefficients", coefficients),

@@ -95,7 +95,7 @@ def planned_folds(cv: Any, X: Any, tests: PooledTests) -> Any:
 
 def can_learn(design: Design, tests: PooledTests) -> bool:
     """Whether there are covariates, and results that differ. Says so if all results agree."""
-    if tests.results.all() or not tests.results.any():
+    if tests.results_agree:
         result, side = ("positive", "high") if tests.results.any() else ("negative", "low")
         warnings.warn(
             f"Every test is {result}, so covariates cannot be told apart and all rows get one "

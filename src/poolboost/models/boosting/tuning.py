@@ -14,6 +14,7 @@ from poolboost.arrays import Floats, Ints
 from poolboost.data.fields import Fields
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.splitting import SubgroupKFold
+from poolboost.data.subgroups import sum_by_group
 from poolboost.errors import InputError
 from poolboost.models.boosting.design import Design, Sample
 from poolboost.models.boosting.learners import prepare
@@ -102,15 +103,11 @@ def _held_out_curve(schedule: Schedule, task: tuple[Any, Fold]) -> Floats:
     curve = np.tile([at_start.log_likelihood, 0.0], (schedule.max_rounds + 1, 1))
     if not schedule.max_rounds:
         return curve
-    cluster_of = np.zeros(tests.n_subgroups, np.int64)
-    cluster_of[tests.subgroups] = tests.groups
     boosting = _begin(learner, fold.sample, fold.training, schedule, fold.start, constant)
     assert boosting.held_out_score is not None
     while len(boosting.steps) < schedule.max_rounds and boosting.advance():
         now = tests.likelihood.evaluate(boosting.held_out_score, out=scratch)
-        gains = now.by_subgroup - at_start.by_subgroup
-        if tests.clusters is not None:
-            gains = np.bincount(cluster_of, gains).astype(np.float64)
+        gains = sum_by_group(tests, now.by_subgroup - at_start.by_subgroup)
         curve[len(boosting.steps) :] = now.log_likelihood, gains @ gains
     return curve
 

@@ -176,7 +176,7 @@ class Objective:
         by_column = sparse.csr_array((point.residual, (tests.groups, rows))) @ self.columns
         if self.size == self.width:
             return np.asarray(by_column)
-        clusters = tests.groups[tests.rows[tests.starts[:-1]]]
+        clusters = tests.test_groups
         slopes = self._angle_slopes(point.parameters, point.test_posterior)
         by_angle = [
             np.bincount(clusters[positions], part, tests.n_groups)

@@ -11,6 +11,7 @@ from poolboost.arrays import Bools, Floats, Ints
 from poolboost.data.disclosure import rounded_range
 from poolboost.data.frames import as_frame, has_names, named_column
 from poolboost.data.pooled_tests import PooledTests
+from poolboost.data.subgroups import with_subgroup_mates
 from poolboost.data.tables.text import counted, listed, quoted
 from poolboost.errors import InputError
 from poolboost.models.glm import rare
@@ -182,7 +183,7 @@ def _available(formula: Formula, frame: pd.DataFrame) -> Formula:
 
 def whole_subgroups_without(rows: Bools, tests: PooledTests) -> Bools:
     """The tested rows whose subgroup holds none of these rows."""
-    return np.asarray(tests.tested & ~np.isin(tests.subgroups, tests.subgroups[rows]))
+    return tests.tested & ~with_subgroup_mates(tests, rows)
 
 
 def _usable_rows(

@@ -220,7 +220,7 @@ def _require_simple_pools(tests: PooledTests, tested_once: bool, joint: Bools) -
 
 def _counted(tests: PooledTests, groups: Ints) -> list[Curve]:
     first_rows = tests.rows[tests.starts[:-1]]
-    clusters = np.zeros(tests.n_tests) if tests.clusters is None else tests.groups[first_rows]
+    clusters = np.zeros(tests.n_tests) if tests.clusters is None else tests.test_groups
     columns = [tests.pool_sizes, tests.sensitivity, tests.specificity, clusters]
     kinds = np.column_stack(columns).astype(np.float64)
     order = np.argsort(groups[first_rows], kind="stable")

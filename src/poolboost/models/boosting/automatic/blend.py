@@ -14,6 +14,7 @@ from poolboost import parallel
 from poolboost.arrays import Floats
 from poolboost.data.fields import Fields
 from poolboost.data.pooled_tests import PooledTests
+from poolboost.data.subgroups import sum_by_group
 from poolboost.data.tables.text import counted
 from poolboost.models.boosting.automatic.parts import AFTER_EFFECTS, ALONE, Trees, fit_effects
 from poolboost.models.boosting.automatic.paths import (
@@ -176,15 +177,10 @@ def _effects_of(fold: Fold) -> tuple[Path, Growth]:
 
 
 def _by_group(folds: list[Fold], scores: list[Floats]) -> Floats:
-    parts = []
-    for fold, score in zip(folds, scores, strict=True):
-        tests = fold.held_out
-        values = tests.likelihood.evaluate(score).by_subgroup
-        if tests.clusters is not None:
-            cluster_of = np.zeros(tests.n_subgroups, np.int64)
-            cluster_of[tests.subgroups] = tests.groups
-            values = np.bincount(cluster_of, values).astype(np.float64)
-        parts.append(values)
+    parts = [
+        sum_by_group(fold.held_out, fold.held_out.likelihood.evaluate(score).by_subgroup)
+        for fold, score in zip(folds, scores, strict=True)
+    ]
     return np.concatenate(parts)
 
 
