@@ -16,7 +16,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 import poolboost as pb
 from poolboost.models.model_file import model_id
-from poolboost.report import analysis
+from poolboost.report import analysis, overview
 
 DOSE = "<img src=x onerror=document.title=1> $a^{$"
 SITE = "Which of these best describes the place where the patient was first seen by the staff?"
@@ -231,3 +231,20 @@ def test_an_approximate_likelihood_and_too_few_subgroups_are_admitted(text_of):
     assert text.index("approximate (belief propagation)") < text.index("What was read")
     assert "There are no bands" in text
     assert "at least 5 independent subgroups" in text
+
+
+@pytest.mark.parametrize("curve", ["bs(dose, df=3)", "ns(dose, df=3)", "poly(dose, 3)"])
+def test_the_pieces_of_a_curve_have_no_odds_ratio(lab, curve):
+    X, tests = pb.read(
+        lab,
+        ["dose", "smoker"],
+        pools=[("pool", "pool_result")],
+        result="result",
+        sensitivity=0.95,
+        specificity=0.98,
+    )
+    model = pb.PoolGLM(formula=f"{curve} + smoker").fit(X, tests)
+    section = overview.coefficients(analysis.Analysis(model, X, tests, 0, True, 1))
+    rows = section.blocks[0].table.rows
+    assert len(rows) == 5
+    assert [row[0] for row in rows if row[-1]] == ["smoker[T.yes]"]

@@ -1,6 +1,5 @@
 """Prevalence, the assumptions, cautions about the data, and a regression's coefficients."""
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +9,7 @@ from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.tables.text import counted
 from poolboost.errors import PoolboostError
 from poolboost.explain.grids import MIN_ROWS
+from poolboost.models.glm.summary import RATIOS
 from poolboost.models.prevalence.table import prevalence
 from poolboost.report.analysis import Analysis
 from poolboost.report.content import Block, Section, Table
@@ -18,8 +18,6 @@ from poolboost.report.wording import fixed, number, p_value, percent
 _FEW_POSITIVES = 30
 _FEW_CLUSTERS = 30
 _SCALES = {"logit": "log-odds", "probit": "probit", "cloglog": "complementary log-log"}
-# The coefficient of one piece of a curve means nothing alone.
-_NO_RATIO = re.compile(r"^Intercept$|(^|:)(bs|cr|cc|poly)\(")
 
 
 @dataclass(frozen=True)
@@ -101,7 +99,7 @@ def coefficients(analysis: Analysis) -> Section:
     # The term of a level with few rows would name that level and give away their results.
     present = np.count_nonzero(model.design_matrix(analysis.X), axis=0)
     shown = frame[(present >= MIN_ROWS) | (frame.index == "Intercept")]
-    ratio = next((name for name in ("odds_ratio", "rate_ratio") if name in frame), None)
+    ratio, effects = RATIOS.get(model.link), model.inputs_.design.effects
     header = ["", "Estimate", "Std. error", f"{100 * model.level:g}% interval", "p"]
     rows = []
     for term, row in shown.iterrows():
@@ -109,7 +107,7 @@ def coefficients(analysis: Analysis) -> Section:
         cells = [term, number(row["estimate"]), number(row["std_error"]), limits]
         rows.append([*cells, p_value(row["p_value"])])
         if ratio:
-            rows[-1].append("" if _NO_RATIO.search(term) else number(row[ratio]))
+            rows[-1].append(number(row[ratio]) if term in effects else "")
     if ratio:
         header.append(ratio.replace("_", " ").capitalize())
 
