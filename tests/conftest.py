@@ -14,3 +14,9 @@ def shared():
     if not (folder / "reference").is_dir():
         pytest.skip("the field data and reference answers are not beside this checkout")
     return folder
+
+
+@pytest.fixture(scope="session")
+def cases():
+    """The folder of small simulated files that are easy to get wrong."""
+    return Path(__file__).parent / "cases"

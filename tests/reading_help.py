@@ -2,9 +2,9 @@
 
 import pytest
 
-from poolboost.data.layout import Layout, Pool
-from poolboost.data.reading import read_dataset
 from poolboost.errors import InputError
+from poolboost.reading.layout import Layout, Pool
+from poolboost.reading.reader import read_dataset
 
 
 def load(source, covariates=(), *, pools=(), result=(), by=(), **options):

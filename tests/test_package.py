@@ -12,13 +12,20 @@ from poolboost.cli.main import COMMANDS
 
 SOURCE = Path(pb.__file__).parent
 LAYERS = [
-    {"arrays", "errors"},
+    {"arrays", "text"},
+    {"errors"},
+    {"arguments", "feedback"},
     {"files", "parallel"},
     {"likelihood"},
+    {"assay"},
     {"data"},
+    {"reading"},
+    {"inference"},
     {"models"},
-    {"explain", "study"},
+    {"inspection", "study", "surveillance"},
     {"report"},
+    {"workflows"},
+    {"app"},
     {"cli"},
     {"__main__"},
 ]

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from poolboost import parallel
+from poolboost import feedback, parallel
 
 
 def draw(item, rng):
@@ -32,6 +32,6 @@ class Terminal(io.StringIO):
 def test_long_work_shows_a_bar_on_terminals_only(monkeypatch, stream, shown):
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(sys, "stderr", stream)
-    monkeypatch.setattr(parallel, "SECONDS_BEFORE_PROGRESS", -1)
+    monkeypatch.setattr(feedback, "SECONDS_BEFORE_PROGRESS", -1)
     parallel.run(abs, range(3), n_jobs=1, label="Counting [bold]")
     assert ("Counting [bold]" in stream.getvalue()) == shown

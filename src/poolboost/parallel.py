@@ -3,9 +3,7 @@
 import pickle
 import sys
 import threading
-import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, Literal, TypeVar
 
@@ -13,14 +11,14 @@ import joblib
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from poolboost.errors import InputError
+from poolboost.errors import InputError, PoolboostWarning
+from poolboost.feedback import collecting, listening, progress, warn
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Seed = int | np.random.SeedSequence | np.random.Generator | None
 Backend = Literal["threads", "processes"]
 
-SECONDS_BEFORE_PROGRESS = 1.0
 
 _this_thread = threading.local()
 
@@ -56,13 +54,16 @@ def run(
     task = partial(_run_task, function)
     results = []
     with one_blas_thread(), progress(label, len(items)) as advance:
-        pending: Iterable[Result]
+        pending: Iterable[tuple[Result, list[PoolboostWarning]]]
         if workers == 1 or len(items) < 2:
             pending = map(task, items)
         else:
             parallel = joblib.Parallel(workers, prefer=prefer, return_as="generator")
             pending = parallel(map(joblib.delayed(_sealed_for_dask(task)), items))
-        for result in pending:
+        for outcome in pending:
+            result, notes = outcome
+            for note in notes:
+                warn(str(note), type(note))
             results.append(result)
             advance()
     return results
@@ -103,12 +104,15 @@ def _unpack(function: Callable[..., Result], arguments: tuple[Any, ...]) -> Resu
     return function(*arguments)
 
 
-def _run_task(function: Callable[[Item], Result], item: Item) -> Result:
+def _run_task(
+    function: Callable[[Item], Result], item: Item
+) -> tuple[Result, list[PoolboostWarning]]:
+    """Notes travel back with the result, since a worker does not share the caller's listener."""
     outer = getattr(_this_thread, "in_task", False)
     _this_thread.in_task = True
     try:
-        with one_blas_thread():
-            return function(item)
+        with one_blas_thread(), collecting() as notes, listening(on_progress=lambda *_: None):
+            return function(item), notes
     finally:
         _this_thread.in_task = outer
 
@@ -145,35 +149,3 @@ _blas_limit = _BlasLimit()
 def one_blas_thread() -> _BlasLimit:
     """Hold BLAS to one thread, whose sums do not depend on the number of cores."""
     return _blas_limit
-
-
-_bar_is_showing = threading.Lock()
-
-
-@contextmanager
-def progress(label: str | None, total: int) -> Iterator[Callable[[], None]]:
-    """Yield a function to call after each step. Long work shows a bar on a terminal."""
-    wanted = label and sys.stderr and sys.stderr.isatty()
-    nested = getattr(_this_thread, "in_task", False)
-    if not wanted or nested or not _bar_is_showing.acquire(blocking=False):
-        yield lambda: None
-        return
-
-    from rich.console import Console
-    from rich.markup import escape
-    from rich.progress import Progress
-
-    bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
-    task = bar.add_task(escape(str(label)), total=total)
-    started = time.monotonic()
-
-    def advance() -> None:
-        bar.advance(task)
-        if time.monotonic() - started > SECONDS_BEFORE_PROGRESS:
-            bar.start()
-
-    try:
-        yield advance
-    finally:
-        bar.stop()
-        _bar_is_showing.release()

@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import poolboost as pb
-from poolboost.data.disclosure import MIN_ROWS, rounded_range, rounded_thresholds
-from poolboost.models.boosting.automatic.blend import Blend
-from poolboost.models.model_file import model_text
+from poolboost.data.disclosure.counts import MIN_ROWS
+from poolboost.data.disclosure.rounding import rounded_range, rounded_thresholds
+from poolboost.models.boosting.blend import Blend
+from poolboost.models.saving.model_file import model_text
 
 pytestmark = pytest.mark.filterwarnings("ignore::poolboost.errors.DataWarning")
 OWN = [pb.Tree(), pb.Tree(5, newton=True), pb.Spline(), pb.Kernel(), pb.Linear()]

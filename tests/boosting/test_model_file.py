@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import poolboost as pb
-from poolboost.models import model_file
+from poolboost.models.saving import model_file
 
 pytestmark = pytest.mark.filterwarnings("ignore::poolboost.errors.PoolboostWarning")
 SAVED = Path(__file__).parent / "saved"

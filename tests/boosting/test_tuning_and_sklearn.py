@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import ExtraTreeRegressor
 
 import poolboost as pb
-from poolboost.models.model_file import model_text
+from poolboost.models.saving.model_file import model_text
 
 
 @pytest.fixture(scope="module")
@@ -98,7 +98,7 @@ def test_a_splitter_sees_the_rows_as_given(wave):
 
 def test_tests_must_match_the_rows(wave):
     X, tests = wave
-    with pytest.raises(pb.InputError, match="1,999 rows and the tests have 2,000"):
+    with pytest.raises(pb.InputError, match="1,999 rows, but the tests cover 2,000"):
         pb.PoolBoost().fit(X[1:], tests)
     with pytest.raises(pb.InputError, match="must be a PooledTests"):
         pb.PoolBoost().fit(X, np.zeros(2000))

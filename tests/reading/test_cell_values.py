@@ -9,11 +9,12 @@ from hypothesis import strategies as st
 from reading_help import load
 
 from poolboost.data import limits
-from poolboost.data.columns import column
-from poolboost.data.reading import read_covariates
-from poolboost.data.tables.cells import Cells, fold_all
-from poolboost.data.tables.text import fold, label_key
+from poolboost.data.cells.kinds import column
+from poolboost.data.cells.values import Cells, fold_all
+from poolboost.data.levels import label_key
 from poolboost.errors import InputError
+from poolboost.reading.reader import read_covariates
+from poolboost.text import fold
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import poolboost as pb
-from poolboost.models.model_file import model_id
+from poolboost.models.saving.model_file import model_id
 from poolboost.report import page
 
 FILES = ["model.json", "predictions.csv", "report.html"]

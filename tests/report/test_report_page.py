@@ -15,7 +15,7 @@ from scipy.special import expit
 from sklearn.tree import DecisionTreeRegressor
 
 import poolboost as pb
-from poolboost.models.model_file import model_id
+from poolboost.models.saving.model_file import model_id
 from poolboost.report import analysis, overview
 
 DOSE = "<img src=x onerror=document.title=1> $a^{$"

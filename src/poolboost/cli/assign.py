@@ -43,7 +43,7 @@ def command(source: TableSource, data: Path, out: Path, **given: Any) -> None:
     The sheet has each specimen's pools, and blank columns for the results. Once filled in, it is
     ready for the other commands; --keep carries covariates over for them.
     """
-    from poolboost.data.columns import find
+    from poolboost.data.cells.kinds import find
     from poolboost.files import check_outputs, write_atomically
     from poolboost.study.grouping import assign
     from poolboost.study.notation import as_protocol

@@ -31,7 +31,7 @@ def command(source: LayoutSource, covariates: tuple[str, ...], as_json: bool) ->
     """Show what was read from a file and how, without fitting."""
     import pandas as pd
 
-    from poolboost.data.tables.text import counted, listed
+    from poolboost.text import counted, listed
 
     dataset = source.load(covariates)
     tests = dataset.tests
@@ -66,7 +66,7 @@ def command(source: LayoutSource, covariates: tuple[str, ...], as_json: bool) ->
 
 
 def _values(column: pd.Series) -> str:
-    from poolboost.data.tables.text import listed
+    from poolboost.text import listed
 
     if column.dtype.kind == "f":
         return f"{column.min():.6g} to {column.max():.6g}, mean {column.mean():.6g}"

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from poolboost.arrays import Floats
-    from poolboost.data.dataset import Dataset
+    from poolboost.reading.dataset import Dataset
 
 EXAMPLES = """\b
 Examples:
@@ -52,7 +52,7 @@ Examples:
 @click.option("--json", "as_json", is_flag=True, help="Print only JSON, with every row.")
 def command(source: LayoutSource, risk: str, above: float, out: Path | None, as_json: bool) -> None:
     """Say who is probably positive, given every test and a stated risk."""
-    from poolboost.data.tables.numbers import number_in
+    from poolboost.data.cells.numbers import number_in
 
     check_outputs([out] if out else [], source.inputs)
     number = number_in(risk)
@@ -74,8 +74,8 @@ def command(source: LayoutSource, risk: str, above: float, out: Path | None, as_
 
 
 def _risk_column(dataset: Dataset, name: str) -> Floats:
-    from poolboost.data.columns import find
-    from poolboost.data.tables.numbers import numbers
+    from poolboost.data.cells.kinds import find
+    from poolboost.data.cells.numbers import numbers
 
     column = find(dataset.table, name)
     risk = numbers(column, "Write a risk such as 0.01.")

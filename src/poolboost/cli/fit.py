@@ -14,7 +14,7 @@ from poolboost.cli.results import ReportingCommand, check_results, run_options, 
 from poolboost.errors import InputError
 
 if TYPE_CHECKING:
-    from poolboost.data.dataset import Dataset
+    from poolboost.reading.dataset import Dataset
 
 EXAMPLES = """\b
 Examples:
@@ -105,7 +105,7 @@ def command(
     _check_enough_groups(dataset)
 
     from poolboost.models.boosting.estimator import PoolBoost
-    from poolboost.models.model_file import model_id
+    from poolboost.models.saving.model_file import model_id
 
     model = PoolBoost(
         monotone=_by_covariate(monotone, dataset) or None,
@@ -138,7 +138,7 @@ def _check_enough_groups(dataset: Dataset) -> None:
 
 def _by_covariate(signs: dict[str, int], dataset: Dataset) -> dict[str, int]:
     """Match names as the reader does, whatever their case and spacing."""
-    from poolboost.data.tables.text import fold, quoted, suggestion
+    from poolboost.text import fold, quoted, suggestion
 
     names = list(dataset.X.columns)
     spelling = {fold(name): name for name in names} | {name: name for name in names}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-import warnings
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,13 +12,13 @@ import click
 from poolboost.cli.options import Command, LayoutSource, comma_list, layout_options
 from poolboost.cli.output import print_json, print_summary, print_table, say
 from poolboost.cli.results import ReportingCommand, check_results, run_options, write_results
-from poolboost.errors import ConvergenceWarning, DataWarning
+from poolboost.feedback import quietly
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from poolboost.data.dataset import Dataset
-    from poolboost.models.glm.estimator import PoolGLM
+    from poolboost.models.regression.estimator import PoolGLM
+    from poolboost.reading.dataset import Dataset
 
 EXAMPLES = """\b
 Examples:
@@ -92,16 +92,14 @@ def command(
     dataset = _load(source, covariates, settings["formula"])
     print_summary(dataset)
 
-    from poolboost.models.glm.estimator import PoolGLM
+    from poolboost.models.regression.estimator import PoolGLM
 
     model = PoolGLM(**settings)
     if out:
         model.check_saveable(dataset.X, dataset.tests, dataset.name_rows)
-    with warnings.catch_warnings():
-        # The summary ends with these notes.
-        for repeated in () if as_json else (DataWarning, ConvergenceWarning):
-            warnings.simplefilter("ignore", repeated)
-        model.fit(dataset.X, dataset.tests, name_rows=dataset.name_rows)
+    # The summary ends with these notes.
+    with nullcontext() if as_json else quietly():
+        model.fit(dataset.X, dataset.tests)
     tests = _ratio_tests(model, dataset, test_terms, against)
     if as_json:
         print_json(_as_json(model) | tests)
@@ -117,7 +115,7 @@ def command(
 def _load(source: LayoutSource, covariates: tuple[str, ...], formula: str | None) -> Dataset:
     if formula is None:
         return source.load(covariates)
-    from poolboost.models.glm.formula.parsing import parse
+    from poolboost.models.regression.formula.parsing import parse
 
     terms = parse(formula)
     categorical = (*source.layout.categorical, *terms.categorical)
@@ -141,7 +139,7 @@ def _ratio_tests(
 
 def _as_json(model: PoolGLM) -> dict[str, Any]:
     """JSON has no infinity, so ``separated`` says which way each null coefficient goes."""
-    from poolboost.models.glm.summary import RATIOS
+    from poolboost.models.regression.summary import RATIOS
 
     table, ratio = model.summary_frame(), RATIOS.get(model.link)
     limits = {name: str(table.at[name, "estimate"]) for name in model.separated_}

@@ -1,13 +1,13 @@
 """The ``poolboost`` command: finds each subcommand and turns errors into messages."""
 
-import warnings
 from importlib import import_module
 from typing import Any
 
 import click
 
 from poolboost import __version__
-from poolboost.errors import PoolboostError, PoolboostWarning
+from poolboost.errors import PoolboostError
+from poolboost.feedback import listening
 
 COMMANDS = (
     "demo",
@@ -49,14 +49,12 @@ class _Commands(click.Group):
 
         said: set[str] = set()
 
-        def note_once(message: Warning | str, *_: Any, **__: Any) -> None:
+        def note_once(message: Warning) -> None:
             if str(message) not in said:
                 said.add(str(message))
                 note(f"Note: {message}")
 
-        with warnings.catch_warnings():
-            warnings.simplefilter("always", PoolboostWarning)
-            warnings.showwarning = note_once
+        with listening(on_note=note_once):
             try:
                 return super().invoke(ctx)
             except BrokenPipeError:

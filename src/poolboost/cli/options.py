@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import click
 
-from poolboost.data.layout import Accuracy, Layout, Pool, TableOptions
+from poolboost.data.cells.options import TableOptions
+from poolboost.reading.layout import Accuracy, Layout, Pool
 
 if TYPE_CHECKING:
-    from poolboost.data.dataset import Covariates, Dataset
+    from poolboost.reading.dataset import Covariates, Dataset
 
 Command: TypeAlias = Callable[..., Any]
 
@@ -35,7 +36,7 @@ class LayoutSource:
         self, covariates: Sequence[str] = (), columns: Sequence[str] = (), by: Sequence[str] = ()
     ) -> Dataset:
         """Read the tests, the covariates, any further columns, and labels to group by."""
-        from poolboost.data.reading import read_dataset
+        from poolboost.reading.reader import read_dataset
 
         return read_dataset(self.data, self.layout, covariates, columns, by)
 
@@ -50,7 +51,7 @@ class TableSource:
         self, path: Path | str, kinds: Mapping[str, str | None] | Sequence[str] = ()
     ) -> Covariates:
         """Read the named columns, as the given kinds if there are any."""
-        from poolboost.data.reading import read_covariates
+        from poolboost.reading.reader import read_covariates
 
         return read_covariates(path, kinds, **vars(self.options))
 

@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from poolboost.cli.spelling import with_options
 from poolboost.files import write_atomically
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from poolboost.data.dataset import Covariates
+    from poolboost.reading.dataset import Covariates
 
 _CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
@@ -32,12 +33,12 @@ def inert(text: str) -> str:
 
 def say(text: str = "") -> None:
     """Print a result on standard output."""
-    click.echo(inert(text))
+    click.echo(inert(with_options(text)))
 
 
 def note(text: str) -> None:
     """Print progress, a note or an error on standard error."""
-    click.echo(inert(text), err=True)
+    click.echo(inert(with_options(text)), err=True)
 
 
 def print_table(frame: pd.DataFrame, *, digits: int = 4, err: bool = False) -> None:
@@ -72,7 +73,7 @@ def print_facts(facts: Iterable[tuple[str, str]], *, err: bool = False) -> None:
     for label, text in facts:
         (note if err else say)(
             textwrap.fill(
-                text,
+                with_options(text),
                 max(_WIDTH, width + 40),
                 initial_indent=label.ljust(width),
                 subsequent_indent=" " * width,

@@ -34,8 +34,8 @@ def command(model_path: Path, data: Path, out: Path, source: TableSource) -> Non
     MODEL is the model.json that fit or glm wrote. DATA needs that model's covariates, under the
     same names and in any order, and no tests.
     """
-    from poolboost.data.tables.text import counted, fold
-    from poolboost.models.model_file import load, model_id
+    from poolboost.models.saving.model_file import load, model_id
+    from poolboost.text import counted, fold
 
     model_path = model_file_at(model_path)
     check_outputs([out], [model_path, data])

@@ -97,6 +97,6 @@ def _label(value: Any) -> str:
     """A group's label in full, where the estimates beside it are rounded."""
     import pandas as pd
 
-    from poolboost.data.tables.text import as_text
+    from poolboost.text import as_text
 
     return "(blank)" if pd.isna(value) else as_text(value)

@@ -12,12 +12,13 @@ import click
 from poolboost.cli.options import Command
 from poolboost.cli.output import csv_text, note
 from poolboost.errors import PoolboostError
+from poolboost.feedback import quietly
 from poolboost.files import check_outputs, write_atomically
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from poolboost.data.dataset import Dataset
+    from poolboost.reading.dataset import Dataset
 
 MODEL, PREDICTIONS, REPORT = "model.json", "predictions.csv", "report.html"
 _TYPED = "poolboost.typed"
@@ -68,7 +69,7 @@ def write_results(
     model: Any, dataset: Dataset, out: Path, *, seed: int, quick: bool, n_jobs: int | None
 ) -> None:
     """Write the model and its predictions at once, drop any older report, then make the new one."""
-    from poolboost.models.model_file import model_text
+    from poolboost.models.saving.model_file import model_text
 
     saved = model_text(model)
     write_atomically(
@@ -106,13 +107,13 @@ def _predictions(model: Any, dataset: Dataset) -> pd.DataFrame:
     import numpy as np
 
     from poolboost.data.subgroups import with_subgroup_mates
-    from poolboost.explain.fitted import log_odds, quiet_refits, with_known_accuracy
+    from poolboost.inspection.fitted import log_odds, with_known_accuracy
     from poolboost.likelihood.links import LOGIT
-    from poolboost.models.model_file import model_id
+    from poolboost.models.saving.model_file import model_id
 
     tests = with_known_accuracy(model, dataset.tests)
     # The fit has already said what there is to say about these rows.
-    with quiet_refits():
+    with quietly():
         score = log_odds(model, dataset.X)
         if hasattr(model, "predict_interval"):
             columns = model.predict_interval(dataset.X).to_dict("series")

@@ -119,12 +119,12 @@ def _invented(given: dict[str, Any], rng: Any) -> tuple[pd.DataFrame, Floats]:
     import numpy as np
     import pandas as pd
 
+    from poolboost.arguments import whole_number
     from poolboost.data.limits import MAX_ROWS
     from poolboost.likelihood.links import LOGIT
-    from poolboost.study.checks import whole_number
     from poolboost.study.examples import clinic, clinic_log_odds
 
-    n = whole_number(given["people"], "--people", 1, MAX_ROWS)
+    n = whole_number("--people", given["people"], 1, MAX_ROWS)
     if given["example"]:
         X = clinic(n, rng)[0].round(1)
         return X, LOGIT.risk(clinic_log_odds(X))

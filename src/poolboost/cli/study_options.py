@@ -15,7 +15,7 @@ from poolboost.errors import InputError
 
 if TYPE_CHECKING:
     from poolboost.arrays import Floats
-    from poolboost.data.dataset import Covariates
+    from poolboost.reading.dataset import Covariates
 
 PROTOCOLS = (
     "individual, master:10, dorfman:5, hierarchy:9,3,1, halving:8, array:8x12 or "
@@ -144,7 +144,7 @@ class Sample:
         model: Any = dict(coefficients) or None
         kinds: dict[str, Any] = {name: "number" for name in coefficients if name != "Intercept"}
         if model_file is not None:
-            from poolboost.models.model_file import load
+            from poolboost.models.saving.model_file import load
 
             model = load(model_file)
             kinds = dict(model.covariate_kinds_)

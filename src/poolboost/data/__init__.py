@@ -1,1 +1,1 @@
-"""Pooled tests, tables, layouts and covariate encoding."""
+"""Pooled tests, covariates, and the rules on what may be disclosed of them."""

@@ -1,7 +1,5 @@
 """Covariates of any kind as one matrix of numbers, the same way at fitting and at prediction."""
 
-import warnings
-from collections import Counter
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
@@ -10,25 +8,19 @@ import pandas as pd
 
 from poolboost.arrays import Bools, Floats
 from poolboost.data import limits
-from poolboost.data.disclosure import MIN_ROWS, rounded_range
+from poolboost.data.covariates import as_numbers, learn_covariates, select_covariates
+from poolboost.data.disclosure.counts import MIN_ROWS, common_values, enough
+from poolboost.data.disclosure.rounding import shared_range
 from poolboost.data.fields import Fields
-from poolboost.data.frames import as_frame, as_kind, has_names, kind_of, named_column
-from poolboost.data.tables.text import (
-    BLANKS,
-    DASH,
-    as_text,
-    counted,
-    label_key,
-    level_codes,
-    listed,
-    quoted,
-)
-from poolboost.errors import DataWarning, InputError
+from poolboost.data.frames import as_frame, has_names
+from poolboost.data.levels import BLANKS, label_key, level_codes
+from poolboost.errors import InputError
+from poolboost.feedback import warn
+from poolboost.text import as_text, counted, quoted
 
 KINDS = ("number", "category", "boolean", "date")
 # Squares and sums of covariates must stay finite.
 _LARGEST = 1e100
-_LAST_DAY = 1e15
 _SELDOM = f"on fewer than {MIN_ROWS} rows or not at all"
 
 
@@ -91,14 +83,9 @@ class CovariateEncoder:
     @classmethod
     def fit(cls, X: Any, rows: Bools | None = None) -> Self:
         """Learn kinds, ranges and levels, from the ``rows`` marked if those are given."""
-        frame = as_frame(X)
-        if repeated := [name for name, count in Counter(frame.columns).items() if count > 1]:
-            raise InputError(f"X has two columns named {quoted(repeated[0])}. Rename or drop one.")
-        described = []
-        for name in frame.columns:
-            kind, values = kind_of(frame[name])
-            described.append(_describe(name, kind, values if rows is None else values[rows]))
-        return cls(tuple(described), has_names(X))
+        kinds, table = learn_covariates(X)
+        columns = (table[name] if rows is None else table[name][rows] for name in kinds)
+        return cls(tuple(map(_describe, kinds, kinds.values(), columns)), has_names(X))
 
     @property
     def kinds(self) -> dict[str, str]:
@@ -115,23 +102,28 @@ class CovariateEncoder:
         """
         said: list[str] = []
         frame = as_frame(X)
-        columns = self._match(frame, has_names(X), said)
         plain = list(frame.columns) == list(self.kinds) and set(self.kinds.values()) == {"number"}
         plain = plain and bool((frame.dtypes == np.float64).all())
+        used = {each.name: "category" if each.ignored else each.kind for each in self.covariates}
+        table = select_covariates(X, used, by_name=self.by_name)
+        present = [name for name in frame.columns if name in used]
+        expected = [name for name in used if name in present]
+        if moved := sum(a != b for a, b in zip(present, expected, strict=False)):
+            said.append(f"{moved} columns are in another order than in training: matched by name.")
         plain = plain and not any(covariate.ignored for covariate in self.covariates)
         shape = (len(frame), len(self.features))
         matrix = frame.to_numpy() if plain else np.empty(shape, order="F")
         position = 0
-        for covariate, column in zip(self.covariates, columns, strict=True):
+        for covariate in self.covariates:
             if covariate.ignored:
                 matrix[:, position : position + len(covariate.features)] = np.nan
                 position += len(covariate.features)
                 continue
-            values = as_kind(column, covariate.kind)
+            values = table[covariate.name]
             if covariate.kind == "category":
                 encoded = [_codes(covariate, values, said)]
             else:
-                encoded = [_numbers(values)]
+                encoded = [as_numbers(values)]
                 _checked_extremes(values, encoded[0])
             if covariate.kind == "date":
                 encoded.append(_time_of_year(encoded[0]))
@@ -141,23 +133,8 @@ class CovariateEncoder:
                 matrix[:, position] = feature
                 position += 1
         for text in said if notes else ():
-            warnings.warn(text, DataWarning, stacklevel=2)
+            warn(text)
         return matrix
-
-    def _match(self, frame: pd.DataFrame, named: bool, said: list[str]) -> list["pd.Series"]:
-        names = list(self.kinds)
-        present = [name for name in frame.columns if name in names]
-        if names and not (named and (self.by_name or len(present) == len(names))):
-            if frame.shape[1] != len(names):
-                raise InputError(
-                    f"X has {counted(frame.shape[1], 'column')}, and the model was fitted on "
-                    f"{len(names)}: {listed(names, 10)}. Give those, in that order."
-                )
-            return [frame.iloc[:, index].rename(name) for index, name in enumerate(names)]
-        expected = [name for name in names if name in present]
-        if moved := sum(a != b for a, b in zip(present, expected, strict=False)):
-            said.append(f"{moved} columns are in another order than in training: matched by name.")
-        return [named_column(frame, name) for name in names]
 
     def to_dict(self) -> dict[str, Any]:
         described = [asdict(each) | {"levels": list(each.levels)} for each in self.covariates]
@@ -182,54 +159,47 @@ class CovariateEncoder:
         fields.require(len({each.name for each in covariates}) == len(covariates), "covariates")
         fields.require(all(each.low <= each.high for each in covariates), "low")
         dates = [each for each in covariates if each.kind == "date"]
-        fields.require(all(max(-each.low, each.high) < _LAST_DAY for each in dates), "high")
+        fields.require(all(max(-each.low, each.high) < 1e15 for each in dates), "high")
         return cls(covariates, fields.flag("by_name"))
 
 
 def _describe(name: str, kind: str, values: "pd.Series") -> Covariate:
     if kind == "category":
         return _describe_category(name, values)
-    numbers = np.ascontiguousarray(_numbers(values))
+    numbers = np.ascontiguousarray(as_numbers(values))
     extremes = _checked_extremes(values, numbers)
     n_known = len(numbers) - np.count_nonzero(np.isnan(numbers))
-    if n_known < MIN_ROWS:
+    if not enough(n_known):
         return _ignored(name, kind, f"{quoted(name)} has a value in fewer than {MIN_ROWS} rows")
-    low, high = (
-        end if np.count_nonzero(numbers == end) >= MIN_ROWS else rounded
-        for end, rounded in zip(extremes, rounded_range(*extremes), strict=True)
-    )
+    low, high = shared_range(numbers, *extremes)
     if kind == "boolean":
         low, high = 0.0, 1.0
-    return Covariate(name, kind, bool(len(numbers) - n_known >= MIN_ROWS), low, high)
+    return Covariate(name, kind, bool(enough(len(numbers) - n_known)), low, high)
 
 
 def _ignored(name: str, kind: str, reason: str) -> Covariate:
-    warnings.warn(f"{reason}, so the model ignores that covariate.", DataWarning, stacklevel=2)
+    warn(f"{reason}, so the model ignores that covariate.")
     return Covariate(name, kind, has_blanks=True, ignored=True)
 
 
 def _describe_category(name: str, values: "pd.Series") -> Covariate:
     codes, distinct = _factorize(values)
-    counts: Counter[str] = Counter()
-    spelling: dict[str, str] = {}
-    for value, count in zip(distinct, np.bincount(codes + 1)[1:], strict=False):
-        if count and ((key := label_key(value)) == DASH or key not in BLANKS):
-            counts[key] += int(count)
-            spelling.setdefault(key, as_text(value))
+    every_count = np.bincount(codes + 1, minlength=len(distinct) + 1)[1:]
+    counts = every_count[every_count > 0]
     if len(counts) > limits.MAX_CATEGORY_LEVELS:
         raise InputError(
             f"Column {quoted(name)} has {len(counts):,} different values, and a category may have "
             f"{limits.MAX_CATEGORY_LEVELS:,}. Leave it out if it is an identifier, or else "
             "combine some of its values."
         )
-    levels = tuple(spelling[key] for key, count in counts.items() if count >= MIN_ROWS)
+    levels = tuple(as_text(distinct[code]) for code in np.flatnonzero(enough(every_count)))
     if not levels:
         reason = f"No value of {quoted(name)} is shared by {MIN_ROWS} rows, as with an identifier"
         return _ignored(name, "category", reason)
-    n_rare = sum(count for count in counts.values() if count < MIN_ROWS)
-    has_other = n_rare >= MIN_ROWS
-    n_blank = len(values) - counts.total() + (0 if has_other else n_rare)
-    return Covariate(name, "category", n_blank >= MIN_ROWS, 0.0, 1.0, levels, has_other)
+    n_rare = counts[~enough(counts)].sum()
+    has_other = bool(enough(n_rare))
+    n_blank = len(values) - counts.sum() + (0 if has_other else n_rare)
+    return Covariate(name, "category", bool(enough(n_blank)), 0.0, 1.0, levels, has_other)
 
 
 def _factorize(values: "pd.Series") -> tuple[Any, list[Any]]:
@@ -245,23 +215,13 @@ def _codes(covariate: Covariate, values: "pd.Series", said: list[str]) -> Floats
     if covariate.has_other:
         table[unknown] = len(covariate.levels)
     if unknown.any() and (counts := np.bincount(codes[unknown[codes]])).any():
-        # A value on fewer rows may be somebody's name, and notes end up in logs.
-        names = [quoted(distinct[code]) for code in np.flatnonzero(counts >= MIN_ROWS)]
         outcome = "share one level" if covariate.has_other else "count as blank"
         said.append(
-            f"{_rows_have(int(counts.sum()))} a value of {quoted(covariate.name)} "
-            f"{f'({listed(names)}) ' if names else ''}that is rare or unseen: "
+            f"{_rows_have(int(counts.sum()))} a value of {quoted(covariate.name)}"
+            f"{common_values(distinct, counts)} that is rare or unseen: "
             f"training had it {_SELDOM}. Such values {outcome}."
         )
     return np.asarray(table[codes])
-
-
-def _numbers(values: "pd.Series") -> Floats:
-    if values.dtype.kind == "M":
-        days = values.to_numpy().astype("datetime64[D]")
-        return np.where(np.isnat(days), np.nan, days.astype(np.float64))
-    plain = values.dtype == np.float64
-    return values.to_numpy() if plain else values.to_numpy(np.float64, na_value=np.nan)
 
 
 def _checked_extremes(values: "pd.Series", numbers: Floats) -> tuple[float, float]:

@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from poolboost.data.layout import TableOptions
+from poolboost.arrays import Ints
+from poolboost.data.cells.options import TableOptions
 from poolboost.errors import InputError
+from poolboost.text import listed
 
 _KINDS = {"b": "boolean", "M": "date", "f": "number", "i": "number", "u": "number"}
 
@@ -67,11 +69,18 @@ def _from_array(X: Any) -> pd.DataFrame:
     return frame.infer_objects() if array.dtype == object else frame
 
 
+def name_rows(index: "pd.Index[Any]", positions: Ints) -> str:
+    """``rows 4, 9 and 12 more``. An index called ``row`` holds a spreadsheet's own numbers."""
+    noun = "row" if len(positions) == 1 else "rows"
+    labels = listed(index[positions[:5]].tolist(), 5, len(positions))
+    return f"{noun} {labels}" if index.name == "row" else f"the {noun} labelled {labels}"
+
+
 def named_column(frame: pd.DataFrame, name: str) -> "pd.Series":
     """A column by its name, or else as a file's reader would find it."""
     if list(frame.columns).count(name) == 1:
         return frame[name]
-    from poolboost.data.columns import column
+    from poolboost.data.cells.kinds import column
 
     return column(frame, name)
 
@@ -107,15 +116,15 @@ def _declared_kind(values: "pd.Series") -> str | None:
 
 
 def _read(values: "pd.Series", kind: str | None) -> "pd.Series":
-    from poolboost.data.columns import typed
-    from poolboost.data.tables.sources import open_table
+    from poolboost.data.cells.kinds import typed
+    from poolboost.data.cells.table import pandas_table
 
     if values.empty:
         return values.astype("datetime64[s]") if kind == "date" else values.astype("float64")
     # The reader skips rows that are blank throughout, and here every row counts.
     frame = pd.DataFrame({str(values.name): values, f"{values.name} row": 0})
     try:
-        read = typed(open_table(frame, (), TableOptions(), "X"), str(values.name), kind)
+        read = typed(pandas_table(frame, TableOptions(), "X"), str(values.name), kind)
     except InputError as error:
         if "--categorical" in str(error):
             raise InputError(f'{error} In Python, use .astype("category").') from None

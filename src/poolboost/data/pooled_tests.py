@@ -1,7 +1,6 @@
 """`PooledTests`: who was in each test, its result and its accuracy."""
 
 import copy
-import warnings
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, Self
@@ -13,16 +12,19 @@ from scipy import sparse
 
 from poolboost.arrays import Bools, Floats, Ints
 from poolboost.data import validation
-from poolboost.data.tables.text import counted
+from poolboost.data.alignment import aligned
+from poolboost.data.limits import MAX_ROWS
 from poolboost.data.validation import Describe, first, one_each, whole_numbers
 from poolboost.errors import ApproximationWarning, InputError
+from poolboost.feedback import warn
 from poolboost.likelihood.core import Likelihood, Plan
 from poolboost.likelihood.graph import Graph, offsets, ranges
 from poolboost.likelihood.links import LOGIT
+from poolboost.text import counted
 
 _PER_TEST = ("results", "sensitivity", "specificity", "assays", "stages")
-_PER_ROW = ("sizes", "clusters")
-_STATE = ("starts", "rows", "n_rows", *_PER_TEST, *_PER_ROW)
+_PER_ROW = ("sizes", "repeats", "clusters")
+_STATE = ("starts", "rows", "n_rows", "independent", "index", *_PER_TEST, *_PER_ROW)
 
 
 def _by_position(test: int) -> str:
@@ -43,8 +45,11 @@ class PooledTests:
         Needed only when the last rows are in no test.
     sizes : list of int, optional
         The number of specimens, with the same covariates, that each row stands for.
-    clusters : list, optional
-        A label a row, such as its trap or site. Clusters stay whole in folds and resamples.
+    repeats : list of int, optional
+        The number of identical pools that each row stands for. Such a row shares no test.
+    clusters : list or "none", optional
+        A label for each row, such as its trap or site. Clusters stay whole in folds and resamples.
+        ``"none"`` asserts that specimens are independent, so that no model looks for clusters.
     assays : list, optional
         A label a test. Each assay has its own estimated accuracy.
     stages : list of int, optional
@@ -69,7 +74,11 @@ class PooledTests:
     assays: NDArray[Any] | None
     stages: Ints | None
     sizes: Ints
+    repeats: Ints
     clusters: NDArray[Any] | None
+    independent: bool
+    index: "pd.Index[Any] | None"
+    """The rows' labels, if they were read from a table. Frames and Series are aligned on them."""
 
     def __init__(
         self,
@@ -80,6 +89,7 @@ class PooledTests:
         *,
         n_rows: int | None = None,
         sizes: ArrayLike | None = None,
+        repeats: ArrayLike | None = None,
         clusters: ArrayLike | None = None,
         assays: ArrayLike | None = None,
         stages: ArrayLike | None = None,
@@ -101,8 +111,10 @@ class PooledTests:
         self.stages = None
         if stages is not None:
             self.stages = one_each(whole_numbers(stages, "stages"), count, "stages", "test")
-        self.clusters = None
-        if clusters is not None:
+        self.repeats = validation.repeats_of(repeats, self.n_rows, self.starts, self.rows)
+        self.clusters, self.index = None, None
+        self.independent = isinstance(clusters, str) and clusters == "none"
+        if clusters is not None and not self.independent:
             self.clusters = one_each(clusters, self.n_rows, "clusters", "row")
             validation.check_clusters(self.clusters, self.starts, self.rows, describe)
         validation.check_limits(
@@ -146,9 +158,34 @@ class PooledTests:
 
     def with_accuracy(self, sensitivity: ArrayLike, specificity: ArrayLike) -> Self:
         """The same tests under another sensitivity and specificity."""
+        other = self._copy()
+        other._set_accuracy(sensitivity, specificity, _by_position)
+        return other
+
+    def with_index(self, index: "pd.Index[Any] | None") -> Self:
+        """The same tests with these labels for their rows."""
+        if index is self.index:
+            return self
+        other = self._copy("likelihood", "groups", "first_stage")
+        other.index = index
+        return other
+
+    def with_clusters(self, clusters: ArrayLike | None) -> Self:
+        """The same tests with a cluster for each row, or with none."""
+        other = self._copy("likelihood", "first_stage")
+        other.clusters = None
+        if clusters is not None:
+            other.clusters = one_each(clusters, self.n_rows, "clusters", "row")
+            validation.check_clusters(other.clusters, self.starts, self.rows, _by_position)
+        return other
+
+    def _copy(self, *also_cached: str) -> Self:
+        """A copy that shares the work that rests on the design alone."""
         other = copy.copy(self)
         other.__dict__.update(_graph=self._graph, _plan=self._plan)
-        other._set_accuracy(sensitivity, specificity, _by_position)
+        other.__dict__.update(
+            {name: vars(self)[name] for name in also_cached if name in vars(self)}
+        )
         return other
 
     def log_likelihood(self, risk: ArrayLike) -> float:
@@ -168,6 +205,7 @@ class PooledTests:
         return posterior
 
     def _score(self, risk: ArrayLike) -> Floats:
+        risk = aligned(risk, self.index, "risk")
         risk = one_each(validation.numbers(risk, "risk"), self.n_rows, "risk", "row")
         if (bad := ~((risk >= 0) & (risk <= 1))).any():
             raise InputError(
@@ -183,11 +221,10 @@ class PooledTests:
 
     def warn_if_approximate(self) -> None:
         if not self.exact:
-            warnings.warn(
+            warn(
                 "Some pools overlap too much for the exact likelihood, so this result is "
                 "approximate (belief propagation).",
                 ApproximationWarning,
-                stacklevel=3,
             )
 
     @property
@@ -212,11 +249,20 @@ class PooledTests:
 
     @cached_property
     def _plan(self) -> Plan:
-        return Plan(self._graph, self.sizes)
+        return Plan(self._graph, self.sizes, self.repeats)
 
     @property
     def n_tests(self) -> int:
         return len(self.results)
+
+    @property
+    def has_repeats(self) -> bool:
+        return bool(self.repeats.max(initial=1) > 1)
+
+    @property
+    def test_repeats(self) -> Ints:
+        """The number of identical tests that each stands for."""
+        return self.repeats[self.rows[self.starts[:-1]]]
 
     @property
     def results_agree(self) -> bool:
@@ -333,14 +379,32 @@ class PooledTests:
 
         The copies of a group form one cluster, so that no fold separates them.
         """
-        drawn = whole_numbers(groups, "groups")
-        rows, row_counts, rank = _take_groups(self.groups, self.n_groups, drawn)
-        tests, test_counts, _ = _take_groups(self.test_groups, self.n_groups, drawn)
+        rows, taken = self._drawn(self.groups, self.n_groups, whole_numbers(groups, "groups"))
+        taken.clusters = self.groups[rows]
+        return rows, taken
+
+    def written_out(self) -> tuple[Ints, Self]:
+        """A row for each pool that `repeats` counts. Return the rows taken, and their tests."""
+        if (total := int(self.repeats.sum())) > MAX_ROWS:
+            raise InputError(
+                f"These rows stand for {total:,} pools, and this model takes {MAX_ROWS:,}. "
+                "Use a regression or a prevalence, which take any number."
+            )
+        units = np.where(self.tested, self.subgroups, self.n_subgroups + np.arange(self.n_rows))
+        _, first_rows, units = np.unique(units, return_index=True, return_inverse=True)
+        count = len(first_rows)
+        rows, taken = self._drawn(units, count, np.arange(count).repeat(self.repeats[first_rows]))
+        taken.repeats = np.broadcast_to(np.int64(1), len(rows))
+        return rows, taken
+
+    def _drawn(self, units: Ints, n_units: int, drawn: Ints) -> tuple[Ints, Self]:
+        rows, row_counts, rank = _take_groups(units, n_units, drawn)
+        tests, test_counts, _ = _take_groups(units[self.rows[self.starts[:-1]]], n_units, drawn)
         lengths = np.diff(self.starts)[tests]
         first_row = offsets(row_counts)[:-1].repeat(test_counts).repeat(lengths)
         members = first_row + rank[self.rows[ranges(self.starts[tests], lengths)]]
         taken = self._subset(tests, rows, members)
-        taken.clusters = self.groups[rows]
+        taken.index = None
         return rows, taken
 
     def _subset(self, tests: Ints, rows: Ints, members: Ints) -> Self:
@@ -349,7 +413,8 @@ class PooledTests:
             for name in names:
                 setattr(other, name, _take(getattr(self, name), chosen))
         other.starts, other.rows = offsets(np.diff(self.starts)[tests]), members
-        other.n_rows = len(rows)
+        other.n_rows, other.independent = len(rows), self.independent
+        other.index = None if self.index is None else self.index[rows]
         return other
 
 

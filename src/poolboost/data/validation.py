@@ -142,6 +142,21 @@ def sizes_of(values: Any, n_rows: int) -> Ints:
     return sizes
 
 
+def repeats_of(values: Any, n_rows: int, starts: Ints, rows: Ints) -> Ints:
+    if values is None:
+        return np.broadcast_to(np.int64(1), n_rows)
+    repeats = one_each(whole_numbers(values, "repeats"), n_rows, "repeats", "row")
+    if (bad := repeats < 1).any():
+        raise InputError(f"Row {first(bad)} stands for no pools. Leave it out.")
+    lengths = np.diff(starts)
+    if (shared := (repeats[rows] > 1) & (lengths > 1).repeat(lengths)).any():
+        raise InputError(
+            f"Row {rows[first(shared)]} stands for several pools, so it cannot be in a test with "
+            "other rows. Give each of its pools a row."
+        )
+    return repeats
+
+
 def check_limits(
     pool_sizes: Ints, subgroup_rows: Ints, test_subgroups: Ints, describe: Describe
 ) -> None:

@@ -33,6 +33,7 @@ class Evaluation:
 
     ``gradient`` has one value a row (the pseudo-residual, on the logit scale), ``by_subgroup``
     one a subgroup, and ``test_posterior`` one a test: the chance that its pool is truly positive.
+    All but the last count a row as often as it is repeated.
     """
 
     log_likelihood: float
@@ -49,9 +50,10 @@ class Evaluation:
 class Plan:
     """Which engine takes each subgroup. It rests on the design alone, not on the results."""
 
-    def __init__(self, graph: Graph, sizes: Ints) -> None:
+    def __init__(self, graph: Graph, sizes: Ints, repeats: Ints) -> None:
         self.graph = graph
         self.sizes = sizes.astype(np.float64) if (sizes != 1).any() else None
+        self.repeats = repeats if (repeats != 1).any() else None
         self.nested, self.overlaps = nested.plan(graph)
         self.swept: Blocks | None = None
         self.propagated: Propagation | None = None
@@ -131,7 +133,13 @@ class Likelihood:
             if self._plan.sizes is not None:
                 gradient *= self._plan.sizes
         by_test = outputs.node_posterior[self._plan.graph.test_node] if test_posterior else None
-        return Evaluation(total, gradient, by_test, outputs.by_subgroup, self._constant)
+        if (repeats := self._plan.repeats) is None:
+            return Evaluation(total, gradient, by_test, outputs.by_subgroup, self._constant)
+        gradient *= repeats
+        weights = np.empty(len(self._constant) + 1)
+        weights[self._plan.graph.row_subgroup] = repeats
+        scaled, constant = weights[:-1] * outputs.by_subgroup, weights[:-1] * self._constant
+        return Evaluation(float((scaled + constant).sum()), gradient, by_test, scaled, constant)
 
     def posterior(self, score: Floats, link: Link = LOGIT) -> Floats:
         """The chance that one specimen of each row is positive, given every test."""

@@ -12,7 +12,8 @@ from poolboost.arrays import Bools, Floats, Ints
 from poolboost.likelihood.blocks import Blocks, Positions, Programs
 from poolboost.likelihood.compiling import kernel
 from poolboost.likelihood.graph import Graph, offsets
-from poolboost.likelihood.lanes import (
+from poolboost.likelihood.vector_math import WIDTH
+from poolboost.likelihood.vector_type import (
     chances,
     difference,
     gather,
@@ -25,7 +26,6 @@ from poolboost.likelihood.lanes import (
     weights,
     zero_and_one,
 )
-from poolboost.likelihood.vector_math import WIDTH
 
 # Scratch for one node: its two weights, then its parent's two before it joined.
 _VECTORS_A_NODE = 4

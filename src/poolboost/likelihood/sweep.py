@@ -12,7 +12,8 @@ from poolboost.arrays import Bools, Floats, Ints
 from poolboost.likelihood.blocks import Blocks, Positions, Programs
 from poolboost.likelihood.compiling import kernel
 from poolboost.likelihood.graph import Part
-from poolboost.likelihood.lanes import (
+from poolboost.likelihood.sweep_order import order_rows
+from poolboost.likelihood.vector_type import (
     chances,
     difference,
     gather,
@@ -24,7 +25,6 @@ from poolboost.likelihood.lanes import (
     weights,
     zero_and_one,
 )
-from poolboost.likelihood.sweep_order import order_rows
 
 MAX_BITS = 16
 # The backward pass reads states that the forward pass saved, at 128 bytes each.

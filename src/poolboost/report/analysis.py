@@ -9,12 +9,12 @@ from scipy import special
 
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import PoolboostError
-from poolboost.explain.bootstrap import Bootstrap, bootstrap
-from poolboost.explain.comparison import LINEAR, compare
-from poolboost.explain.fitted import Model
-from poolboost.explain.held_out import HeldOut, cross_fit
-from poolboost.explain.importance import importance
-from poolboost.explain.interactions import reliance
+from poolboost.inspection.bootstrap import Bootstrap, bootstrap
+from poolboost.inspection.comparison import LINEAR, compare
+from poolboost.inspection.fitted import Model
+from poolboost.inspection.held_out import HeldOut, cross_fit
+from poolboost.inspection.importance import importance
+from poolboost.inspection.interactions import reliance
 
 RESAMPLES = 50
 MOST_COVARIATES = 10

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import pandas as pd
 from scipy import special
 
-from poolboost.data.tables.text import counted
 from poolboost.errors import PoolboostError
-from poolboost.explain.diagnostics import UNCONFIRMED, calibration, retest_agreement
+from poolboost.inspection.diagnostics import UNCONFIRMED, calibration, retest_agreement
 from poolboost.report.analysis import Analysis
 from poolboost.report.content import Block, Section, drawn
 from poolboost.report.plots import size_labels
 from poolboost.report.wording import fixed, p_value, percent
+from poolboost.text import counted
 
 # A page runs several checks, and one false alarm in twenty for each would be too many.
 _ALARM = 0.01

@@ -10,7 +10,7 @@ from matplotlib import dates, ticker
 from matplotlib.axes import Axes
 
 from poolboost.errors import InputError
-from poolboost.explain.level_limits import SEPARATED
+from poolboost.inspection.level_limits import SEPARATED
 from poolboost.report.style import (
     DASHES,
     FONT_SIZE,

@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
-from poolboost.data.tables.text import listed
-from poolboost.explain.bootstrap import Bootstrap
-from poolboost.explain.effects import contrasts, effect
-from poolboost.explain.grids import MIN_ROWS, DatePart, grid, has_levels
-from poolboost.explain.interactions import interactions
+from poolboost.inspection.bootstrap import Bootstrap
+from poolboost.inspection.effects import contrasts, effect
+from poolboost.inspection.grids import MIN_ROWS, DatePart, grid, has_levels
+from poolboost.inspection.interactions import interactions
 from poolboost.report.analysis import Analysis
 from poolboost.report.content import Block, Section, Table, drawn, note
 from poolboost.report.effect_plots import shows_levels
 from poolboost.report.wording import day_of_year, fixed, number, percent, value_text
+from poolboost.text import listed
 
 _MOST_LEVELS = 12
 _MOST_CURVES = 6

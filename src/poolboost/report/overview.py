@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 from poolboost.data.pooled_tests import PooledTests
-from poolboost.data.tables.text import counted
 from poolboost.errors import PoolboostError
-from poolboost.explain.grids import MIN_ROWS
-from poolboost.models.glm.summary import RATIOS
+from poolboost.inspection.grids import MIN_ROWS
 from poolboost.models.prevalence.table import prevalence
+from poolboost.models.regression.summary import RATIOS
 from poolboost.report.analysis import Analysis
 from poolboost.report.content import Block, Section, Table
 from poolboost.report.wording import fixed, number, p_value, percent
+from poolboost.text import counted
 
 _FEW_POSITIVES = 30
 _FEW_CLUSTERS = 30

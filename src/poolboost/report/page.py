@@ -13,13 +13,13 @@ import pandas as pd
 from markupsafe import Markup
 
 from poolboost import __version__
-from poolboost.data.dataset import covariate_facts, design_facts
 from poolboost.data.pooled_tests import PooledTests
-from poolboost.data.tables.text import counted
 from poolboost.errors import InputError, PoolboostError
-from poolboost.explain.fitted import Model, covariate_table, fitted_data, quiet_refits
+from poolboost.feedback import quietly
 from poolboost.files import FilePath, check_outputs, write_atomically
-from poolboost.models.model_file import model_id
+from poolboost.inspection.fitted import Model, covariate_table, fitted_data
+from poolboost.models.saving.model_file import model_id
+from poolboost.reading.dataset import covariate_facts, design_facts
 from poolboost.report import check_sections, effect_sections, performance_sections
 from poolboost.report.analysis import Analysis
 from poolboost.report.content import Section, note
@@ -30,6 +30,7 @@ from poolboost.report.overview import (
     overall_prevalence,
 )
 from poolboost.report.wording import percent
+from poolboost.text import counted
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "numba", "lightgbm", "scikit-learn")
 # Control characters, direction overrides, and the halves of surrogate pairs.
@@ -92,7 +93,7 @@ def report_html(
     name = _saved_name(model)
     tested = np.flatnonzero(tests.tested)
     tests = tests[tested]
-    with quiet_refits():
+    with quietly():
         X, used = fitted_data(model, X.iloc[tested], tests)
         analysis = Analysis(model, X, used, seed, quick, n_jobs)
         prevalence = overall_prevalence(tests)

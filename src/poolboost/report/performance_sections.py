@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from poolboost.data.tables.text import counted, listed
-from poolboost.explain.comparison import CONSTANT, FITTED, LINEAR
-from poolboost.models.boosting.automatic.blend import Blend
+from poolboost.inspection.comparison import CONSTANT, FITTED, LINEAR
+from poolboost.models.boosting.blend import Blend
 from poolboost.report.analysis import Analysis
 from poolboost.report.content import Block, Section, Table, drawn, note
 from poolboost.report.wording import fixed, number, percent
+from poolboost.text import counted, listed
 
 _MODEL_NAMES = {CONSTANT: "One risk for all", LINEAR: "Linear model", FITTED: "This model"}
 

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from poolboost.errors import InputError
-from poolboost.explain.comparison import CONSTANT, FITTED, LINEAR
-from poolboost.explain.diagnostics import UNCONFIRMED
+from poolboost.inspection.comparison import CONSTANT, FITTED, LINEAR
+from poolboost.inspection.diagnostics import UNCONFIRMED
 from poolboost.report.effect_plots import (
     draw_contrasts,
     draw_effect,

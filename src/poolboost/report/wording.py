@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from poolboost.data.tables.text import as_text
+from poolboost.text import as_text
 
 _COMMON_YEAR = datetime.date(2001, 1, 1)
 

@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from poolboost.arguments import whole_number
 from poolboost.arrays import Floats, Ints
 from poolboost.errors import InputError
-from poolboost.study.checks import whole_number
 from poolboost.study.protocols import Protocol
 
 BySize: TypeAlias = float | Mapping[int, float]
@@ -84,7 +84,7 @@ def largest_known_size(rate: Rate) -> float:
 def _by_size(rate: Any, sizes: Ints, name: str) -> Floats:
     if not isinstance(rate, Mapping) or not rate:
         return np.full(len(sizes), _checked(rate, name))
-    known = sorted(whole_number(size, f"A pool size of the {name}", 1, 10**9) for size in rate)
+    known = sorted(whole_number(f"A pool size of the {name}", size, 1, 10**9) for size in rate)
     if sizes.max(initial=0) > known[-1]:
         # Dilution goes on growing, so carrying the last value forward would flatter large pools.
         raise InputError(

@@ -10,8 +10,8 @@ from poolboost.study.characteristics import Expectations, expectations
 from poolboost.study.grouping import SORTED_GROUPINGS, seat
 from poolboost.study.information import has_closed_form, information
 from poolboost.study.population import Population
+from poolboost.study.positions import Seating
 from poolboost.study.protocols import Protocol
-from poolboost.study.seating import Seating
 
 FEWEST_RESULTS = 5
 _FEWEST_STUDIES = 20

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from math import isinf, isqrt
 
+from poolboost.arguments import whole_number
 from poolboost.data.limits import MAX_SUBGROUP_ROWS
 from poolboost.errors import InputError
-from poolboost.study.checks import whole_number
 from poolboost.study.notation import as_protocol
 from poolboost.study.protocols import (
     Array,
@@ -36,7 +36,7 @@ def candidates(
         protocols = [protocols]
     usual = SIZES if isinf(largest_known) else SIZES + LARGE_SIZES
     chosen = [size for size in usual if size <= largest_known] if sizes is None else sizes
-    pool_sizes = [whole_number(size, "A pool size", 2, MAX_SUBGROUP_ROWS) for size in chosen]
+    pool_sizes = [whole_number("A pool size", size, 2, MAX_SUBGROUP_ROWS) for size in chosen]
     sides = [side for side in pool_sizes if sizes is not None or 4 <= side <= _WIDEST_DEFAULT_ARRAY]
     found: dict[Protocol, None] = {Individual(): None}
     for item in FAMILIES if protocols is None else protocols:

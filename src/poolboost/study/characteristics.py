@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from poolboost.arguments import probabilities
 from poolboost.arrays import Floats
 from poolboost.study.accuracy import Assay, Rate
-from poolboost.study.checks import probabilities
 from poolboost.study.grouping import Grouping, Seed, generator, seat
 from poolboost.study.notation import as_protocol
+from poolboost.study.positions import Layer, Seating
 from poolboost.study.protocols import Array, Protocol
-from poolboost.study.seating import Layer, Seating
 
 # Keeps logarithms finite, so that one seat's factor can be divided out of its pool's product.
 _TINY = 1e-300

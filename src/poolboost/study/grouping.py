@@ -5,13 +5,13 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
+from poolboost.arguments import whole_number
 from poolboost.arrays import Floats, Ints
 from poolboost.data.limits import MAX_ROWS
 from poolboost.errors import InputError
-from poolboost.study.checks import whole_number
 from poolboost.study.notation import as_protocol
+from poolboost.study.positions import Layer, Seating
 from poolboost.study.protocols import Array, Protocol
-from poolboost.study.seating import Layer, Seating
 
 Grouping: TypeAlias = Literal["random", "alike", "different", "arrival"]
 GROUPINGS: tuple[Grouping, ...] = ("random", "alike", "different", "arrival")
@@ -65,7 +65,7 @@ def assign(
     n = len(specimens) if hasattr(specimens, "__len__") else specimens
     by, batch = (named_column(specimens, values) for values in (by, batch))
     seating = seat(
-        whole_number(n, "The number of specimens", 1, MAX_ROWS),
+        whole_number("The number of specimens", n, 1, MAX_ROWS),
         protocol.block_size,
         grouping or ("random" if by is None else "alike"),
         by,
@@ -151,7 +151,7 @@ def _batch_numbers(batch: Any, n: int) -> Ints:
     if batch is None:
         return np.zeros(n, np.int64)
     if np.ndim(batch) == 0:
-        return np.arange(n) // whole_number(batch, "The batch size", 1, MAX_ROWS)
+        return np.arange(n) // whole_number("The batch size", batch, 1, MAX_ROWS)
     codes = pd.factorize(_one_a_row(batch, n, "'batch'"))[0]
     if (codes < 0).any():
         raise InputError(f"The batch is blank at position {codes.argmin()}. Give every one.")

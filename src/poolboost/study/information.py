@@ -10,8 +10,8 @@ from scipy.stats import binom
 from poolboost.arrays import Floats
 from poolboost.study.accuracy import Assay
 from poolboost.study.population import Population
+from poolboost.study.positions import Layer, Seating
 from poolboost.study.protocols import Dorfman, Protocol
-from poolboost.study.seating import Layer, Seating
 from poolboost.study.simulation import run_protocol
 
 _STEP = 1e-5

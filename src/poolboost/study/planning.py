@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 
 from poolboost import parallel
+from poolboost.arguments import whole_number
 from poolboost.errors import InputError
 from poolboost.study.accuracy import Assay, Rate, largest_known_size
 from poolboost.study.appraisal import Appraisal, Setting, appraise
 from poolboost.study.candidates import candidates
-from poolboost.study.checks import whole_number
 from poolboost.study.grouping import Grouping, Seed, generator, named_column, sort_key
 from poolboost.study.population import INTERCEPT, Population, assumed_population
 from poolboost.study.protocols import Individual, Protocol
@@ -156,8 +156,8 @@ def plan(
         sensitivity,
         specificity,
         by=None if by is None else sort_key(named_column(X, by), n_sample),
-        batch=None if batch is None else whole_number(batch, "The batch size", 2, MAX_BATCH),
-        simulated=whole_number(simulated, "The number simulated", 1000, MAX_SIMULATED),
+        batch=None if batch is None else whole_number("The batch size", batch, 2, MAX_BATCH),
+        simulated=whole_number("The number simulated", simulated, 1000, MAX_SIMULATED),
         seed=int(generator(random_state).integers(2**63)),
         **spending,
     )
@@ -206,10 +206,10 @@ def _limit(
         raise InputError("Give the cost of a specimen (0 if free) and of a test (above 0).")
     free = {"people": None, "budget": np.inf, "specimen_cost": 0.0, "test_cost": 1.0}
     if people is not None:
-        people = whole_number(people, "The number of people", 1, MAX_PEOPLE)
+        people = whole_number("The number of people", people, 1, MAX_PEOPLE)
         return f"{people:,} people", free | {"people": people}
     if tests is not None:
-        tests = whole_number(tests, "The number of tests", 1, MAX_PEOPLE)
+        tests = whole_number("The number of tests", tests, 1, MAX_PEOPLE)
         return f"{tests:,} tests", free | {"budget": tests}
     if budget > MAX_PEOPLE * (specimen_cost + test_cost):
         raise InputError(f"The budget pays for over {MAX_PEOPLE:,} people. Check the costs.")

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from poolboost.arguments import probabilities
 from poolboost.arrays import Floats, Ints
 from poolboost.errors import InputError
 from poolboost.likelihood.links import LINKS, LOGIT, Link
-from poolboost.study.checks import probabilities
 
 INTERCEPT = "Intercept"
 PREVALENCE = "prevalence"

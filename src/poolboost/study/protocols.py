@@ -7,11 +7,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from poolboost.arguments import whole_number
 from poolboost.arrays import Bools, Ints
 from poolboost.data.limits import MAX_SUBGROUP_ROWS
 from poolboost.errors import InputError
-from poolboost.study.checks import whole_number
-from poolboost.study.seating import Layer, Seating
+from poolboost.study.positions import Layer, Seating
 
 MAX_CONFIRMATIONS = 10
 
@@ -28,7 +28,7 @@ class Protocol(ABC):
     tests_individuals: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
-        whole_number(self.confirm, "The number of confirmatory retests", 0, MAX_CONFIRMATIONS)
+        whole_number("The number of confirmatory retests", self.confirm, 0, MAX_CONFIRMATIONS)
 
     @property
     @abstractmethod
@@ -73,7 +73,7 @@ class Protocol(ABC):
 
 
 def _check_size(size: int, name: str = "The pool size") -> int:
-    return whole_number(size, name, 2, MAX_SUBGROUP_ROWS)
+    return whole_number(name, size, 2, MAX_SUBGROUP_ROWS)
 
 
 @dataclass(frozen=True)
@@ -219,7 +219,7 @@ class Hierarchy(Protocol):
         for stage, size in enumerate(self.sizes[1:], start=2):
             parents, name = stages[-1], f"A pool size at stage {stage}"
             if isinstance(size, tuple):
-                ends = np.cumsum([0, *(whole_number(s, name, 1, self.block_size) for s in size)])
+                ends = np.cumsum([0, *(whole_number(name, s, 1, self.block_size) for s in size)])
                 starts = ends[:-1]
                 if ends[-1] != self.block_size or not np.isin(parents, starts).all():
                     raise InputError(
@@ -227,7 +227,7 @@ class Hierarchy(Protocol):
                         f"to those of stage {stage - 1}."
                     )
             else:
-                step = whole_number(size, name, 1, MAX_SUBGROUP_ROWS)
+                step = whole_number(name, size, 1, MAX_SUBGROUP_ROWS)
                 offset = position - parents[np.searchsorted(parents, position, "right") - 1]
                 starts = position[offset % step == 0]
             if len(starts) == len(parents):
@@ -271,7 +271,7 @@ class Halving(Protocol):
         super().__post_init__()
         most = (_check_size(self.size) - 1).bit_length() + 1
         if self.stages is not None:
-            whole_number(self.stages, f"The stages of halving {self.size} specimens", 2, most)
+            whole_number(f"The stages of halving {self.size} specimens", self.stages, 2, most)
 
     @property
     def block_size(self) -> int:

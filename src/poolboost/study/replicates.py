@@ -1,10 +1,7 @@
 """Repeat a simulated study on independent random streams, keeping count of what goes wrong."""
 
-import threading
-import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,9 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from poolboost.arguments import whole_number
 from poolboost.errors import ConvergenceError, ConvergenceWarning
+from poolboost.feedback import collecting, warn
 from poolboost.parallel import run_seeded
-from poolboost.study.checks import whole_number
 from poolboost.study.grouping import Seed, generator
 
 OUTCOMES = ("ok", "separated", "failed")
@@ -119,32 +117,35 @@ def replicate(
     >>> print(pb.replicate(study, 20, random_state=0, n_jobs=1))
     20 replicates: 20 ok, 0 separated, 0 failed.
     """
-    count = whole_number(n_replicates, "The number of replicates", 1, MAX_REPLICATES)
-    with _listener.listening():
-        attempts = run_seeded(
-            partial(_attempt, study),
-            range(count),
-            generator(random_state),
-            n_jobs=n_jobs,
-            label=label,
-            prefer="processes",
-        )
+    count = whole_number("The number of replicates", n_replicates, 1, MAX_REPLICATES)
+    attempts = run_seeded(
+        partial(_attempt, study),
+        range(count),
+        generator(random_state),
+        n_jobs=n_jobs,
+        label=label,
+        prefer="processes",
+    )
     result = Replicates(*map(list, zip(*attempts, strict=True)))
     if all(value is None for value in result.values):
         raise ConvergenceError(f"No replicate gave a result. {result}")
     if result.counts["ok"] < count:
-        warnings.warn(str(result), ConvergenceWarning, stacklevel=2)
+        warn(str(result), ConvergenceWarning)
     return result
 
 
 def _attempt(
     study: Callable[[np.random.Generator], Any], _: int, rng: np.random.Generator
 ) -> tuple[Any, str, str]:
-    with _listener.listening() as heard:
+    with collecting() as notes:
         try:
             value = study(rng)
         except Exception as error:  # Whatever went wrong, the other replicates are worth having.
             return None, "failed", f"{type(error).__name__}: {error}"
+    heard = [str(note) for note in notes if isinstance(note, ConvergenceWarning)]
+    for note in notes:
+        if not isinstance(note, ConvergenceWarning):
+            warn(str(note), type(note))
     if heard:
         return value, "separated", heard[0]
     if any(np.any(pd.isna(part)) for part in _named(value).values()):
@@ -156,46 +157,3 @@ def _named(value: Any) -> dict[Any, Any]:
     if isinstance(value, Mapping | pd.Series):
         return dict(value.items())
     return dict(enumerate(np.ravel(value))) if np.ndim(value) else {"estimate": value}
-
-
-class _ConvergenceListener:
-    """Gives each thread the convergence warnings raised in it.
-
-    Warning filters belong to the whole process, so ``catch_warnings`` in each task would mix up
-    threads. Instead the first listener diverts the warnings and the last restores them.
-    """
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._listeners = 0
-        self._restore = ExitStack()
-        self._thread = threading.local()
-
-    @contextmanager
-    def listening(self) -> Iterator[list[str]]:
-        with self._lock:
-            if not self._listeners:
-                self._restore.enter_context(warnings.catch_warnings())
-                warnings.simplefilter("always", ConvergenceWarning)
-                warnings.showwarning = partial(self._show, warnings.showwarning)
-            self._listeners += 1
-        outer = getattr(self._thread, "heard", None)
-        self._thread.heard = []
-        try:
-            yield self._thread.heard
-        finally:
-            self._thread.heard = outer
-            with self._lock:
-                self._listeners -= 1
-                if not self._listeners:
-                    self._restore.close()
-
-    def _show(self, show: Callable[..., None], message: Any, *details: Any, **more: Any) -> None:
-        heard = getattr(self._thread, "heard", None)
-        if heard is not None and isinstance(message, ConvergenceWarning):
-            heard.append(str(message))
-        else:
-            show(message, *details, **more)
-
-
-_listener = _ConvergenceListener()

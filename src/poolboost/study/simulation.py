@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from poolboost.arguments import probabilities
 from poolboost.arrays import Bools, Floats, Ints
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.study.accuracy import Assay, Rate
-from poolboost.study.checks import probabilities
 from poolboost.study.grouping import Grouping, Seed, generator, pool_numbers, seat
 from poolboost.study.notation import as_protocol
+from poolboost.study.positions import Layer, Seating
 from poolboost.study.protocols import Protocol
-from poolboost.study.seating import Layer, Seating
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 import poolboost as pb
-from poolboost.models.boosting.automatic.blend import Blend
+from poolboost.models.boosting.blend import Blend
 
 FOLDER = Path(__file__).resolve().parent
 FORMULA = "bs(age, df=4) + C(site) * contact + log(age):contact + day"

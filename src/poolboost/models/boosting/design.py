@@ -9,9 +9,9 @@ import numpy as np
 
 from poolboost.arrays import Floats, Ints
 from poolboost.data.encoding import CovariateEncoder, Feature
-from poolboost.data.tables.text import quoted, suggestion
 from poolboost.errors import InputError
 from poolboost.models.boosting.terms import Term
+from poolboost.text import quoted, suggestion
 
 Prepared = TypeVar("Prepared")
 

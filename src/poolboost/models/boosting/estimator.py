@@ -6,23 +6,19 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.special import expit
-from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
+from poolboost.arguments import flag, positive_number, whole_number
 from poolboost.arrays import Floats
 from poolboost.data.encoding import CovariateEncoder
 from poolboost.data.fields import Fields
 from poolboost.data.pooled_tests import PooledTests
-from poolboost.data.tables.text import counted
 from poolboost.errors import InputError
-from poolboost.files import FilePath
-from poolboost.likelihood.links import LOGIT
-from poolboost.models import model_file
-from poolboost.models.boosting import tuning
-from poolboost.models.boosting.automatic import blend
-from poolboost.models.boosting.automatic.blend import Blend
+from poolboost.models.base import RiskModel
+from poolboost.models.boosting import blend, tuning
+from poolboost.models.boosting.blend import Blend
 from poolboost.models.boosting.design import Design, SettledMonotone, monotone_by_name
 from poolboost.models.boosting.forest import Forest
 from poolboost.models.boosting.learners import (
@@ -30,17 +26,17 @@ from poolboost.models.boosting.learners import (
     learner_to_dict,
     read_learner,
 )
-from poolboost.models.boosting.settings import flag, positive_number, whole_number
 from poolboost.models.boosting.terms import Ensemble
-from poolboost.models.boosting.training import can_learn, check_tests, planned_folds, training_data
+from poolboost.models.boosting.training import can_learn, planned_folds, training_data
 from poolboost.parallel import one_blas_thread
+from poolboost.text import counted
 
 MAX_ROUNDS = 100_000
 LEARNER_ROUNDS = 100
 DEFAULT_MODEL_ROUNDS = 2_000
 
 
-class PoolBoost(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+class PoolBoost(RiskModel):
     """Each individual's risk as a flexible function of covariates, from any pooled tests.
 
     Parameters
@@ -117,8 +113,7 @@ class PoolBoost(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Any, tests: PooledTests) -> Self:
-        """Fit to covariates ``X`` (a frame or array, one row for each row of ``tests``)."""
+    def _fit(self, X: pd.DataFrame, tests: PooledTests, *, by_name: bool) -> None:
         learners, schedule = self._learners(), self._schedule()
         if self.cv is None and len(learners) > 1:
             raise InputError("Choosing among learners needs folds. Set cv=5, or give one learner.")
@@ -133,7 +128,6 @@ class PoolBoost(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         cv = planned_folds(self.cv, X, tests)
         if not can_learn(design, tested):
             schedule = replace(schedule, max_rounds=0)
-        self.__dict__.pop("encoder_", None)  # A failed fit must not pass for the earlier one.
         self.cv_results_: pd.DataFrame | None = None
         self.steps_: list[float] | None = None
         with one_blas_thread():
@@ -141,8 +135,7 @@ class PoolBoost(RegressorMixin, BaseEstimator):  # type: ignore[misc]
                 self._fit_learners(design, tested, learners, schedule, cv)
             else:
                 self._fit_default(design, tested, schedule.max_rounds, cv)
-        self.encoder_, self.exact_ = encoder, tested.exact
-        return self
+        self.encoder_, self._exact = replace(encoder, by_name=by_name), tested.exact
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "encoder_")
@@ -194,16 +187,9 @@ class PoolBoost(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         return self.ensemble_.predict(self.encoder_.transform(X))
 
-    def predict(self, X: Any) -> Floats:
-        """The risk that one specimen of each row is positive."""
-        return LOGIT.risk(self.decision_function(X))
-
-    def score(self, X: Any, tests: PooledTests) -> float:
-        """The log-likelihood of ``tests``, divided by the number of tested rows."""
-        log_odds = self.decision_function(X)
-        check_tests(len(log_odds), tests)
-        tests.warn_if_approximate()
-        return tests.likelihood.evaluate(log_odds).log_likelihood / int(tests.tested.sum())
+    @property
+    def exact_(self) -> bool:
+        return self._exact
 
     @property
     def n_rounds_(self) -> int:
@@ -214,14 +200,6 @@ class PoolBoost(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     @property
     def covariate_kinds_(self) -> dict[str, str]:
         return self.encoder_.kinds
-
-    @property
-    def n_features_in_(self) -> int:
-        return len(self.encoder_.covariates)
-
-    @property
-    def feature_names_in_(self) -> NDArray[np.object_]:
-        return np.array(list(self.covariate_kinds_), dtype=object)
 
     def frozen(self) -> Self:
         """An unfitted copy with every tuned choice fixed, for a resample or fewer covariates."""
@@ -255,10 +233,6 @@ class PoolBoost(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         if not self.exact_:
             lines.append("The likelihood is approximate (belief propagation).")
         return "\n".join(lines)
-
-    def save(self, path: FilePath) -> None:
-        """Write the model as JSON, for `load` and ``poolboost predict``."""
-        model_file.save(self, path)
 
     def to_dict(self) -> dict[str, Any]:
         check_is_fitted(self)
@@ -301,7 +275,7 @@ class PoolBoost(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             if settings.is_null("random_state")
             else settings.integer("random_state"),
         )
-        model.exact_ = fields.flag("exact")
+        model._exact = fields.flag("exact")
         model.learner_ = _read_learner(fields.record("learner"))
         model.steps_ = None if fields.is_null("steps") else fields.numbers("steps").tolist()
         model.encoder_ = CovariateEncoder.from_dict(fields.record("encoder").content)

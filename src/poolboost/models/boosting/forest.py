@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from poolboost.arrays import Bools, Floats, Ints
-from poolboost.data.disclosure import rounded_thresholds
+from poolboost.data.disclosure.rounding import rounded_thresholds
 from poolboost.data.encoding import Feature
 from poolboost.data.fields import Fields
 from poolboost.likelihood.compiling import kernel

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from poolboost.arrays import Bools, Floats, Ints
-from poolboost.data.disclosure import MIN_ROWS, rounded_quantiles, rounded_range
+from poolboost.data.disclosure.counts import MIN_ROWS
+from poolboost.data.disclosure.rounding import rounded_quantiles, rounded_range
 from poolboost.data.encoding import Feature
 from poolboost.likelihood.compiling import kernel
 from poolboost.models.boosting.design import Design, Sample

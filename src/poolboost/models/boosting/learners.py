@@ -6,13 +6,13 @@ from typing import Any, Self
 
 from sklearn.base import BaseEstimator, is_classifier
 
+from poolboost.arguments import flag, positive_number, whole_number
 from poolboost.data.fields import Fields
 from poolboost.errors import InputError
 from poolboost.models.boosting.design import Fitter, Sample
 from poolboost.models.boosting.grids import Grid
 from poolboost.models.boosting.linear import LinearFitter
-from poolboost.models.boosting.outside import OutsideFitter, needs_pickle
-from poolboost.models.boosting.settings import flag, positive_number, whole_number
+from poolboost.models.boosting.sklearn_learner import OutsideFitter, needs_pickle
 from poolboost.models.boosting.smoothers import (
     Smoother,
     SmootherFitter,

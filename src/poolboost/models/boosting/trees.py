@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from poolboost.arrays import Floats
-from poolboost.data.disclosure import MIN_ROWS
+from poolboost.data.disclosure.counts import MIN_ROWS
 from poolboost.errors import PoolboostError
 from poolboost.models.boosting.design import Design, Sample
 from poolboost.models.boosting.forest import Forest

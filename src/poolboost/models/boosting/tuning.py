@@ -16,6 +16,7 @@ from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.splitting import SubgroupKFold
 from poolboost.data.subgroups import sum_by_group
 from poolboost.errors import InputError
+from poolboost.feedback import progress
 from poolboost.models.boosting.design import Design, Sample
 from poolboost.models.boosting.learners import prepare
 from poolboost.models.boosting.line_search import best_constant
@@ -137,7 +138,7 @@ def fit_rounds(
     start = best_constant(tests)
     if not schedule.max_rounds:
         return Ensemble(start), []
-    with parallel.one_blas_thread(), parallel.progress("Boosting", schedule.max_rounds) as advance:
+    with parallel.one_blas_thread(), progress("Boosting", schedule.max_rounds) as advance:
         boosting = _begin(learner, Sample(design), tests, schedule, start)
         while len(boosting.steps) < schedule.max_rounds and boosting.advance():
             advance()

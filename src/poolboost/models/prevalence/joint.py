@@ -1,20 +1,18 @@
 """Groups that share pools, or an accuracy that is estimated, fitted as one regression."""
 
-import warnings
-
 import numpy as np
 
 from poolboost.arrays import Ints
 from poolboost.data.pooled_tests import PooledTests
-from poolboost.errors import ConvergenceError, DataWarning, InputError
+from poolboost.errors import ConvergenceError, InputError
+from poolboost.feedback import progress, warn
+from poolboost.inference.profile import Profiler
+from poolboost.inference.solution import Solution, solve
 from poolboost.likelihood.links import LINKS
-from poolboost.models.glm.formula.design import MAX_MATRIX_CELLS
-from poolboost.models.glm.formula.parsing import MAX_COEFFICIENTS
-from poolboost.models.glm.profile import Profiler
-from poolboost.models.glm.result import AccuracyEstimate, accuracy_notes
-from poolboost.models.glm.solution import Solution, solve
 from poolboost.models.prevalence.single import Estimate, exact_critical_value
-from poolboost.parallel import progress
+from poolboost.models.regression.formula.design import MAX_MATRIX_CELLS
+from poolboost.models.regression.formula.parsing import MAX_COEFFICIENTS
+from poolboost.models.regression.result import AccuracyEstimate, accuracy_notes
 
 # With a parameter for each group any link gives the same answer, and the logit is the quickest.
 _LINK = LINKS["logit"]
@@ -40,7 +38,7 @@ def estimate_jointly(
             estimates.append(_estimate(solution, profiler, groups, group, interval, level))
             advance()
     for note in accuracy_notes(solution):
-        warnings.warn(note, DataWarning, stacklevel=3)
+        warn(note)
     unknowns = enumerate(solution.objective.evidence.unknowns)
     return estimates, [AccuracyEstimate(one, *profiler.accuracy(i, level)) for i, one in unknowns]
 

@@ -8,7 +8,7 @@ from scipy.optimize import brentq
 
 from poolboost.arrays import Floats
 from poolboost.errors import ConvergenceError
-from poolboost.models.glm.clusters import Sandwich, critical_value
+from poolboost.inference.clusters import Sandwich, critical_value
 from poolboost.models.prevalence.curves import Curve, TestedOnce, prevalence_at
 
 # These log-hazards stand for a prevalence of 0 and of 1.

@@ -1,6 +1,5 @@
 """`prevalence`: a table of estimates and intervals, overall or by group."""
 
-import warnings
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -10,18 +9,19 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from poolboost.arguments import check_choice, check_level, is_number
 from poolboost.arrays import Bools, Ints
 from poolboost.data.frames import as_frame, has_names
 from poolboost.data.pooled_tests import PooledTests
-from poolboost.data.tables.text import counted
-from poolboost.errors import DataWarning, InputError
-from poolboost.models.glm.formula.covariates import labels_of
-from poolboost.models.glm.result import AccuracyEstimate
-from poolboost.models.glm.settings import check_choice, check_level, is_number
+from poolboost.errors import InputError
+from poolboost.feedback import progress, warn
 from poolboost.models.prevalence.curves import AnyProtocol, Curve, TestedOnce
 from poolboost.models.prevalence.joint import estimate_jointly
 from poolboost.models.prevalence.single import Estimate, estimate_one
-from poolboost.parallel import one_blas_thread, progress
+from poolboost.models.regression.formula.covariates import labels_of
+from poolboost.models.regression.result import AccuracyEstimate
+from poolboost.parallel import one_blas_thread
+from poolboost.text import counted
 
 _ESTIMATORS = {"mle": "MLE", "firth": "Firth"}
 _CHOSEN_INTERVALS = (None, "lr", "score", "skew-score", "wald")
@@ -118,11 +118,9 @@ def prevalence(
         name = one.unknown.name
         columns |= {name: one.estimate, f"{name}_lower": one.lower, f"{name}_upper": one.upper}
     if unidentified := sum(bool(np.isnan(one.estimate)) for one in found):
-        warnings.warn(
+        warn(
             f"The pools do not tell {counted(unidentified, 'group')} from the groups pooled with "
-            "them, so they have an interval but no estimate. Use coarser groups.",
-            DataWarning,
-            stacklevel=2,
+            "them, so they have an interval but no estimate. Use coarser groups."
         )
     labels = labels.rename(columns=lambda name: f"by_{name}" if name in columns else name)
     return _WholeTable(pd.concat([labels, pd.DataFrame(columns)], axis="columns"))

@@ -1,0 +1,1 @@
+"""Sensitivity and specificity: stated, by pool size, validated or estimated."""

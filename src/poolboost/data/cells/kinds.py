@@ -1,0 +1,215 @@
+"""Typed columns: numbers, categories, booleans, dates, and parts of dates such as week(Date)."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+
+from poolboost.arrays import Bools
+from poolboost.data import limits
+from poolboost.data.cells import dates, numbers
+from poolboost.data.cells.options import TableOptions
+from poolboost.data.cells.table import Column, Table, pandas_table
+from poolboost.data.cells.values import Cells, among, matches
+from poolboost.data.levels import DASH, label_key, level_keys
+from poolboost.errors import InputError
+from poolboost.text import fold, quoted
+
+_DERIVED = re.compile(r"\s*(year|month|week|isoyear|date)\s*\((.+)\)\s*", re.IGNORECASE)
+_TRUE = ("true", "yes", "y", "t", "1")
+_FALSE = ("false", "no", "n", "f", "0")
+_LEADING_ZERO = r"0\d+"
+_DRESSED_NUMBER = r"""\(\d[\d.,]*\)|\d*[.,]\d+-|=?['"]-?\d[\d.,]*['"]?"""
+"""Accountants' negatives, and numbers quoted to keep a spreadsheet from touching them."""
+_MANY_VALUES = 12
+
+
+def header_names(names: Iterable[str | None]) -> list[str]:
+    """What a header may hold for these names: each itself, and Date for week(Date)."""
+    given = [name for name in names if name is not None]
+    return given + [derived[2] for name in given if (derived := _DERIVED.fullmatch(name))]
+
+
+def has_column(table: Table, name: str) -> bool:
+    """Whether `find` would find it."""
+    return any(header in table for header in header_names([name]))
+
+
+def find(table: Table, name: str) -> Column:
+    """A column of the table, or one derived from a column of dates."""
+    derived = _DERIVED.fullmatch(name)
+    if name in table or not derived:
+        return table[name]
+    part, source = derived[1].lower(), table[derived[2]]
+    if part == "date":
+        whole_days = np.full(len(table.row_numbers), "NaT", dtype="datetime64[s]")
+        whole_days[table.positions] = dates.dates(source)
+        return Column(table, name, Cells(pd.Series(whole_days)))
+    # A week belongs to the year and month of its Thursday: 2020-W01 starts in December 2019.
+    to_thursday = (3 * dates.whole_weeks(source)).astype("timedelta64[D]")
+    days = pd.Series((dates.dates(source) + to_thursday).astype("datetime64[s]")).dt
+    if part in ("week", "isoyear"):
+        parts = days.isocalendar()[part.removeprefix("iso")]
+    else:
+        parts = days.year if part == "year" else days.month
+    whole = np.full(len(table.row_numbers), np.nan)
+    whole[table.positions] = parts.to_numpy(np.float64, na_value=np.nan)
+    return Column(table, name, Cells(pd.Series(whole)))
+
+
+def column(frame: pd.DataFrame, name: str) -> "pd.Series":
+    """A column of a typed frame by name, in any letter case, or derived as in ``week(Date)``."""
+    found = find(pandas_table(frame, TableOptions(), "The frame"), name)
+    return found.cells.values.set_axis(frame.index).rename(name)
+
+
+def typed(table: Table, name: str, kind: str | None = None) -> "pd.Series":
+    """A column as the given kind, or as the kind that its cells show.
+
+    The kind ``"label"`` is for grouping: numbers and dates where all cells are plainly such, and
+    otherwise a category with any number of levels.
+    """
+    found = find(table, name)
+    remedy = f"Correct it, clear the cell, or add --categorical {_as_argument(name)}."
+    if kind in (None, "label") and fold(name) in map(fold, table.options.categorical):
+        settled = "category"
+    elif kind is None or kind == "label":
+        settled = _kind(found, strays_are_errors=kind is None, remedy=remedy)
+    else:
+        settled, remedy = kind, "Correct it or clear the cell."
+    if settled == "number":
+        return pd.Series(numbers.numbers(found, remedy), name=name)
+    if settled == "date":
+        return pd.Series(dates.dates(found, remedy).astype("datetime64[s]"), name=name)
+    if settled == "boolean":
+        return _booleans(found).rename(name)
+    return pd.Series(categories(found, limited=kind != "label"), name=name)
+
+
+def _as_argument(name: str) -> str:
+    return name if re.fullmatch(r"[\w.-]+", name) else f'"{name}"'
+
+
+def _kind(found: Column, *, strays_are_errors: bool, remedy: str) -> str:
+    cells = found.cells
+    if cells.declared_category:
+        return "category"
+    if cells.numeric:
+        return "date" if _dates_as_numbers(found) else "number"
+    if kind := {"b": "boolean", "M": "date"}.get(cells.values.dtype.kind):
+        return kind
+    used = (found.counts > 0) & ~cells.blank
+    if used.any() and among(cells.folded, ("true", "false"))[used].all():
+        return "boolean"
+
+    def prevails(fits: Bools) -> bool:
+        if fits[used].all() or not strays_are_errors:
+            return bool(fits[used].all())
+        n_fitting, n_others = (fits & used).sum(), (~fits & used).sum()
+        most_rows = 2 * found.counts[fits & used].sum() >= found.counts[used].sum()
+        return bool(most_rows or n_fitting > min(max(2 * n_others, 4), _MANY_VALUES))
+
+    read = numbers.readings(cells.folded)
+    if prevails(read.is_number | matches(cells.folded, _DRESSED_NUMBER)):
+        padded = matches(cells.folded, _LEADING_ZERO) & used
+        if padded.any() and not strays_are_errors:
+            return "category"
+        clash = padded & np.isin(read.point, read.point[used & ~padded])
+        found.refuse(clash, f"also appears without its leading zeros, so may be a code. {remedy}")
+        return "date" if read.is_number[used].all() and _dates_as_numbers(found) else "number"
+    if not _seasons(cells, used) and prevails(dates.readings(cells).is_date):
+        return "date"
+    if strays_are_errors and prevails(matches(cells.folded, dates.LOOKALIKE)):
+        found.refuse(
+            used & ~dates.readings(cells).is_date,
+            "is not a date that can be read. Write the day, month and year, as in 2024-05-31, or "
+            f"add --categorical {_as_argument(found.name)}.",
+        )
+    if strays_are_errors and used.sum() > _MANY_VALUES:
+        with_unit = matches(cells.folded, r"-?[$€£¥] ?-?\d[\d., ]*|-?\d[\d., ]*[^\d.,]{1,10}")
+        units = pc.replace_substring_regex(cells.folded.filter(used), r"[-\d., ]", "")
+        if with_unit[used].all() and len(units.unique()) == 1:
+            found.refuse(used, f"is a number with a unit, which belongs in the header. {remedy}")
+    return "category"
+
+
+def _dates_as_numbers(found: Column) -> bool:
+    """Whether numbers are dates: 20190514, or a spreadsheet's day count under a heading Date."""
+    cells = found.cells
+    if re.search(r"(?<![a-z])(?i:date)|Date", found.name):
+        day_counts = matches(cells.folded, dates.DAY_COUNT)
+        if day_counts.any() and (day_counts | cells.blank).all():
+            return True
+    if cells.numeric:
+        head = cells.values.iloc[:1000].to_numpy(np.float64, na_value=np.nan)
+        if ((head < 1e7) | (head >= 1e8)).any():
+            return False
+    used = (found.counts > 0) & ~cells.blank
+    if not used.any() or not matches(cells.folded, r"(?:19|20)\d{6}")[used].all():
+        return False
+    return bool(dates.readings(cells).is_date[used].all())
+
+
+def _seasons(cells: Cells, used: Bools) -> bool:
+    """Whether all values are pairs of years such as 2011-12, and so not months."""
+    if not matches(cells.folded, r"\d{4}[-/]\d\d")[used].all():
+        return False
+    texts = cells.folded.filter(used).to_pylist()
+    return all((int(text[:4]) + 1) % 100 == int(text[5:]) for text in texts)
+
+
+def _booleans(found: Column) -> "pd.Series":
+    cells = found.cells
+    true = among(cells.keys, _TRUE)
+    found.refuse(
+        ~true & ~among(cells.keys, _FALSE) & ~cells.blank,
+        "is neither true nor false. Correct it or clear the cell.",
+    )
+    values, blank = true[found.codes], cells.blank[found.codes]
+    return pd.Series(pd.arrays.BooleanArray(values, blank) if blank.any() else values)
+
+
+def categories(found: Column, *, limited: bool = False) -> "pd.Categorical[str]":
+    """Text labels, sorted, each in its commonest spelling."""
+    found.refuse_stand_ins()
+    cells = found.cells
+    used = (found.counts > 0) & ~cells.blank
+    if among(cells.folded, ["+"]).any() or (not used.any() and limited):
+        used |= (found.counts > 0) & among(cells.folded, [DASH])  # Beside +, as in Rh, a level.
+    keys = cells.keys.filter(used).dictionary_encode()
+    if limited and len(keys.dictionary) > limits.MAX_CATEGORY_LEVELS:
+        raise InputError(
+            f"{found.table.name}: column {quoted(found.name)} has {len(keys.dictionary):,} "
+            f"different values, and a category may have {limits.MAX_CATEGORY_LEVELS:,}. "
+            "Leave it out if it is an identifier, or else combine some of its values."
+        )
+    level = keys.indices.to_numpy()
+    if not cells.declared_category and len(keys.dictionary) <= limits.MAX_CATEGORY_LEVELS:
+        alike = pd.Series(level_keys(keys.dictionary.to_pylist()), dtype=object)
+        level = pd.factorize(alike)[0][level]
+    by_use = np.lexsort((-found.counts[used], level))
+    commonest = np.flatnonzero(used)[by_use[np.unique(level[by_use], return_index=True)[1]]]
+    names = [_tidy(text) for text in cells.texts.take(commonest).to_pylist()]
+    order = list(range(len(names)))
+    if not cells.declared_category:
+        order.sort(key=lambda i: _sort_key(names[i]))
+    codes = np.full(cells.n_distinct, -1)
+    codes[used] = np.argsort(order)[level]
+    return pd.Categorical.from_codes(codes[found.codes], pd.Index([names[i] for i in order]))
+
+
+def _tidy(text: str) -> str:
+    key = label_key(text)
+    return (
+        key
+        if key.isdecimal() or key == DASH
+        else " ".join(unicodedata.normalize("NFC", text).split())
+    )
+
+
+def _sort_key(name: str) -> tuple[str, str]:
+    """Alphabetical, but with 9 before 10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), fold(name)), name

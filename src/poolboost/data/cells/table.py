@@ -1,0 +1,191 @@
+"""A table and its columns, which know how the user numbers their rows."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from poolboost.arrays import Bools, Ints
+from poolboost.data.cells.options import TableOptions
+from poolboost.data.cells.values import Cells, among, matches
+from poolboost.data.levels import DITTOS
+from poolboost.errors import InputError
+from poolboost.text import counted, fold, listed, quoted, suggestion
+
+_EXPONENT = r"\d(?:[.,]\d{1,5})?E\+1[1-5]|\d(?:[.,]\d+)?[Ee]\+(?:1[6-9]|[2-9]\d)"
+_FAILED_FORMULA = r"#(?:(?:VALUE|REF|DIV/0|NUM|NULL|SPILL)!|NAME\?|####+)"
+_ROUNDED = (
+    "is a long identifier that was rounded as a number, so different ones may now look alike. "
+    "Store the column as text and export it again."
+)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Table:
+    """Some or all of the data rows of a file or frame."""
+
+    name: str
+    headers: Sequence[str]
+    cells: Callable[[int], Cells]
+    """The whole column at a position; cached."""
+    row_numbers: NDArray[Any]
+    """Of every data row: as a spreadsheet shows them, or a frame's index."""
+    options: TableOptions
+    path: Path | None = None
+    separator: str | None = None
+    merged: frozenset[int] = frozenset()
+    """Columns in which a workbook merges cells across rows."""
+    notes: tuple[str, ...] = ()
+    chosen: Ints | None = None
+    """Positions of the rows in view; None for all."""
+
+    def __len__(self) -> int:
+        return len(self.row_numbers if self.chosen is None else self.chosen)
+
+    @property
+    def positions(self) -> Ints:
+        return np.arange(len(self)) if self.chosen is None else self.chosen
+
+    def take(self, keep: Bools) -> Table:
+        return self if keep.all() else dataclasses.replace(self, chosen=self.positions[keep])
+
+    def __contains__(self, name: str) -> bool:
+        return bool(self._candidates(name))
+
+    def __getitem__(self, name: str) -> Column:
+        found = self._candidates(name)
+        if not found and not any(self.headers):
+            raise InputError(f"{self.name} has no header. Add a first row that names the columns.")
+        if not found:
+            raise InputError(
+                f"{self.name} has no column {quoted(name)}. "
+                + suggestion(name, self.headers, "columns")
+            )
+        if not all(self.cells(i).values.equals(self.cells(found[0]).values) for i in found[1:]):
+            raise InputError(
+                f"{self.name} has {len(found)} different columns called {quoted(name)} "
+                f"(columns {listed([i + 1 for i in found])}). Rename all but one."
+            )
+        return self.column_at(found[0])
+
+    def column_at(self, index: int) -> Column:
+        name = self.headers[index].strip() or str(index + 1)
+        return Column(self, name, self.cells(index), index in self.merged)
+
+    def _candidates(self, name: str) -> list[int]:
+        exact = [i for i, header in enumerate(self.headers) if header.strip() == name.strip()]
+        wanted = fold(name)
+        return exact or [i for i, header in enumerate(self.headers) if fold(header) == wanted]
+
+    def name_rows(self, rows: Sequence[int] | Ints | Bools) -> str:
+        """``row 4``, or ``rows 4, 9, 11 and 12 more``, from positions in view or a mask."""
+        numbers = self.row_numbers[self.positions[np.asarray(rows)]] if len(rows) else []
+        return f"{'row' if len(numbers) == 1 else 'rows'} {listed(numbers)}"
+
+    def error(self, rows: Sequence[int] | Ints | Bools, problem: str) -> InputError:
+        return InputError(f"{self.name}, {self.name_rows(rows)}: {problem}")
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Column:
+    """The cells of one column in the rows that its table has in view."""
+
+    table: Table
+    name: str
+    cells: Cells
+    merged: bool = False
+
+    def in_view(self, whole: NDArray[Any]) -> NDArray[Any]:
+        return whole if self.table.chosen is None else whole[self.table.chosen]
+
+    @cached_property
+    def codes(self) -> Ints:
+        return self.in_view(self.cells.codes)
+
+    @cached_property
+    def counts(self) -> Ints:
+        """The rows in view that hold each distinct value."""
+        return np.roll(np.bincount(self.codes + 1, minlength=self.cells.n_distinct), -1)
+
+    def text(self, row: int) -> str:
+        return str(self.cells.texts[int(self.codes[row])].as_py())
+
+    def texts(self) -> NDArray[np.object_]:
+        texts: NDArray[np.object_] = self.cells.texts.to_numpy(zero_copy_only=False)
+        return texts[self.codes]
+
+    def key_codes(self, *, as_written: bool = False) -> Ints:
+        """A code for each row, shared by rows with the same identifier; -1 for a blank."""
+        cells = self.cells
+        if cells.numeric:
+            same = np.arange(cells.n_distinct)
+            if cells.values.dtype.kind == "f":
+                values = cells.values.to_numpy(np.float64, na_value=0)
+                self.refuse_rows(self.in_view(np.abs(values) >= 2**53), _ROUNDED)
+        else:
+            self.refuse(matches(cells.texts, _EXPONENT), _ROUNDED)
+            self.refuse_stand_ins()
+            keys = cells.texts if as_written else cells.keys
+            same = keys.dictionary_encode().indices.to_numpy().astype(np.int64)
+        return np.where(cells.blank, -1, same)[self.codes]
+
+    def refuse_stand_ins(self) -> None:
+        """Texts that would pass for one label, though each cell stands for something else."""
+        self.refuse(
+            matches(self.cells.texts, _FAILED_FORMULA),
+            "is a formula that failed. Correct it or clear the cell.",
+        )
+        self.refuse(
+            among(self.cells.folded, DITTOS), "is a ditto mark. Write the value on every row."
+        )
+
+    def error(self, rows: Sequence[int] | Ints | Bools, problem: str) -> InputError:
+        place = f"{self.table.name}, {self.table.name_rows(rows)}, column {quoted(self.name)}"
+        return InputError(f"{place}: {problem}")
+
+    def refuse_rows(self, bad: Bools, problem: str) -> None:
+        """Raise for the first bad row, if any. ``problem`` follows the cell's text."""
+        if bad.any():
+            rows = np.flatnonzero(bad)
+            shown = quoted(self.text(rows[0])) if self.text(rows[0]) else "an empty cell"
+            others = f" (and {counted(len(rows) - 1, 'more cell')})" if len(rows) > 1 else ""
+            raise self.error(rows[:1], f"{shown}{others} {problem}")
+
+    def refuse(self, bad_values: Bools, problem: str) -> None:
+        """Raise for the first row in view that holds one of the bad distinct values."""
+        if bad_values.any():
+            self.refuse_rows(bad_values[self.codes], problem)
+
+
+def frame_table(
+    name: str,
+    headers: Sequence[object],
+    series: Callable[[int], pd.Series],
+    row_numbers: NDArray[Any],
+    options: TableOptions,
+    path: Path | None = None,
+) -> Table:
+    """A table over columns that are typed already and fetched when first needed."""
+    cells = cache(lambda index: Cells(series(index)))
+    return Table(name, [str(header) for header in headers], cells, row_numbers, options, path)
+
+
+def pandas_table(frame: pd.DataFrame, options: TableOptions, name: str) -> Table:
+    index = frame.index
+    levels = [level for level in index.names if level is not None and level not in frame.columns]
+
+    def series(position: int) -> pd.Series:
+        if position < frame.shape[1]:
+            return frame.iloc[:, position]
+        return pd.Series(index.get_level_values(levels[position - frame.shape[1]]))  # type: ignore[arg-type]
+
+    plain = index.nlevels == 1 and index.is_unique
+    numbers = index.to_numpy() if plain else np.arange(len(frame))
+    return frame_table(name, [*frame.columns, *levels], series, numbers, options)

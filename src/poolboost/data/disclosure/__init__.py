@@ -1,0 +1,1 @@
+"""The rules that keep individuals out of models, reports and notes. See docs/privacy.md."""

@@ -1,1 +1,0 @@
-"""From a file or frame to named columns of numbers, dates and labels."""

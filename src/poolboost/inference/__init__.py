@@ -1,0 +1,1 @@
+"""Maximum likelihood, limits and design effects, for any model of the risks."""

@@ -1,0 +1,158 @@
+"""Fit a model matrix to pooled tests. Regression and joint prevalence both rest on this."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from poolboost.arrays import Floats
+from poolboost.data.pooled_tests import PooledTests
+from poolboost.errors import ConvergenceError
+from poolboost.inference import accuracy
+from poolboost.inference.clusters import Sandwich, critical_value
+from poolboost.inference.em import expectation_maximisation
+from poolboost.inference.flatness import Flatness, complement, flatness_at, has_part, limits_of
+from poolboost.inference.newton import Peak, climb
+from poolboost.inference.objective import Objective
+from poolboost.inference.scaling import Scaling, scaling_of, sparse_form
+from poolboost.inference.search import peaks_from
+from poolboost.likelihood.links import Link
+
+# Clusters times parameters squared: the leverage correction holds that many numbers, thrice.
+_MAX_LEVERAGE_CELLS = 40_000_000
+
+
+@dataclass(frozen=True)
+class Solution:
+    """A fit together with its data. It lasts only while something is computed from it."""
+
+    objective: Objective
+    scaling: Scaling
+    peaks: list[Peak]
+    flat: Flatness
+    correct_leverage: bool = True
+
+    @property
+    def peak(self) -> Peak:
+        return self.peaks[0]
+
+    @cached_property
+    def contrasts(self) -> Floats:
+        """One row for each coefficient and then each angle, as a function of the parameters."""
+        contrasts, width = np.eye(self.objective.size), self.objective.width
+        contrasts[:width, :width] = self.scaling.to_coefficients
+        return contrasts
+
+    @cached_property
+    def estimates(self) -> Floats:
+        return limits_of(self.contrasts, self.objective, self.peak, self.flat)
+
+    @property
+    def log_likelihood(self) -> float:
+        penalty, parameters = self.objective.penalty, self.peak.parameters
+        charged = 0.0 if penalty is None else float(parameters @ penalty @ parameters) / 2
+        return min(self.peak.value + charged, 0.0)
+
+    @cached_property
+    def root(self) -> Floats:
+        """Times its transpose, the inverse of the information where that is not flat."""
+        rest = complement(self.flat.directions)
+        values, axes = np.linalg.eigh(rest.T @ self.peak.information @ rest)
+        return np.asarray(rest @ axes / np.sqrt(np.maximum(np.abs(values), 1e-300)))
+
+    @cached_property
+    def sandwich(self) -> Sandwich | None:
+        """The robust covariance, if there are clusters to compare."""
+        objective, point = self.objective, self.peak.point
+        count = objective.tests.n_groups
+        if objective.tests.clusters is None or count < 2 or not self.root.size:
+            return None
+        gradients = objective.cluster_gradients(point)
+        if objective.penalty is not None:
+            gradients -= gradients.mean(axis=0)
+        if self.correct_leverage and count * objective.size**2 <= _MAX_LEVERAGE_CELLS:
+            return Sandwich.corrected(self.root, gradients, objective.cluster_information(point))
+        return Sandwich.plain(self.root, gradients)
+
+    @property
+    def covariance(self) -> Floats:
+        return self.root @ self.root.T if self.sandwich is None else self.sandwich.covariance
+
+    def critical_value(self, which: int, level: float) -> float:
+        """The root of the deviance at the ends of one coefficient's or angle's interval."""
+        if self.sandwich is None:
+            return critical_value(level)
+        if np.isfinite(self.estimates[which]):
+            return self.sandwich.critical_value(self.contrasts[which], level)
+        inflation = np.sqrt(self.sandwich.design_effect(self.root.T))
+        return float(inflation * critical_value(level, self.sandwich.n_clusters - 1))
+
+    @property
+    def effective_parameters(self) -> float:
+        penalty, size = self.objective.penalty, self.objective.size
+        return float(size if penalty is None else size - np.sum(penalty @ self.root * self.root))
+
+
+def solve(
+    matrix: Floats,
+    tests: PooledTests,
+    link: Link,
+    *,
+    intercept: bool,
+    method: str = "direct",
+    ridge: float = 0.0,
+    correct_leverage: bool = True,
+    also_from: Solution | None = None,
+) -> Solution:
+    """Find the highest maximum. Every row must be tested; `Redundant` columns are raised.
+
+    ``also_from`` is the fit of a model nested in this one, which the result is never below.
+    """
+    scaling = scaling_of(matrix, intercept=intercept)
+    objective = Objective(scaling.apply(matrix), tests, link, sparse_form(matrix, scaling))
+    accuracy.require_retests(objective.evidence.unknowns, tests)
+    width = objective.width
+    if ridge > 0:
+        # The penalty is on each coefficient per standard deviation, so that units do not matter.
+        standardised = (matrix.std(axis=0)[:, None] * scaling.rotation)[int(intercept) :]
+        objective.penalty = np.zeros((objective.size, objective.size))
+        objective.penalty[:width, :width] = ridge * standardised.T @ standardised
+
+    start = objective.start
+    if method == "em":
+        start = expectation_maximisation(objective, start)
+    first = climb(objective, start)
+    if also_from is not None and also_from.peak.value > first.value:
+        slopes = also_from.peak.point.score @ objective.columns / len(matrix)
+        angles = also_from.peak.parameters[also_from.objective.width :]
+        first = climb(objective, np.append(slopes, angles))
+    if first.value == -np.inf:
+        raise ConvergenceError("The results have no chance at the starting values of this model.")
+    peaks = peaks_from(objective, first, np.asarray(np.linalg.inv(scaling.rotation).T))
+    flat = flatness_at(objective, peaks[0])
+    solution = Solution(objective, scaling, peaks, flat, correct_leverage)
+    _require_identified_accuracy(solution)
+    return solution
+
+
+def _require_identified_accuracy(solution: Solution) -> None:
+    objective = solution.objective
+    unknowns, width = objective.evidence.unknowns, objective.width
+    if not unknowns:
+        return
+    on_ridge = np.linalg.norm(solution.flat.ridges[width:], axis=1) > 1e-3
+    on_tail = has_part(solution.contrasts[width:], solution.flat.tails)
+    if_negative, if_positive = objective.evidence.at(solution.peak.parameters[width:])
+    useless = np.where(objective.tests.results, 1, -1) * (if_positive - if_negative) <= 1e-6
+    for which, unknown in enumerate(unknowns):
+        if on_ridge[which] or on_tail[which]:
+            raise accuracy.refusal(
+                unknown,
+                "these retests do not identify it, since other values fit the results equally "
+                "well with other risks",
+            )
+        at_ceiling = np.cos(solution.peak.parameters[width + which]) ** 2 < 1e-6
+        if at_ceiling or useless[objective.evidence.positions[which]].any():
+            raise accuracy.refusal(
+                unknown, "the retests agree so little that the assay looks no better than chance"
+            )

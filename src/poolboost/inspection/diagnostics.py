@@ -1,0 +1,222 @@
+"""Do the results look as the model and the stated accuracy say they should?"""
+
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+
+from poolboost.arrays import Bools, Floats, Ints
+from poolboost.data.pooled_tests import PooledTests
+from poolboost.data.subgroups import group_of_subgroups
+from poolboost.errors import InputError
+from poolboost.inspection.fitted import Model, fitted_data, log_odds, with_known_accuracy
+from poolboost.inspection.grids import MIN_ROWS
+from poolboost.inspection.held_out import HeldOut, held_out_for
+from poolboost.likelihood.links import LOGIT
+
+_MOST_BINS = 8
+_MOST_STAGES = 6
+_COUNTS = ["observed", "expected", "lower", "upper", "p_value"]
+UNCONFIRMED, OVERTURNED = "positive, then all negative", "negative, then a positive"
+
+
+def calibration(
+    model: Model,
+    X: Any,
+    tests: PooledTests,
+    *,
+    by: Literal["risk", "size"] = "risk",
+    held_out: HeldOut | None = None,
+    n_jobs: int | None = None,
+) -> pd.DataFrame:
+    """Observed against expected positive first-stage tests, from held-out predictions.
+
+    Retests are left out, because they were run only after a positive. Dilution shows as too few
+    positives among the large pools.
+
+    Parameters
+    ----------
+    model : PoolBoost or PoolGLM
+    X, tests
+        The data it was fitted on.
+    by : {"risk", "size"}
+        Sort the pools by their specimens' mean predicted risk, or by their number of specimens.
+    held_out : HeldOut, optional
+        From `cross_fit`, to reuse its fits or to choose the folds.
+
+    Returns
+    -------
+    DataFrame
+        A row a bin: its mean ``risk``, or its ``smallest`` and ``largest`` size; the number of
+        ``pools``; the positives ``observed`` and ``expected``; the ``lower`` and ``upper`` ends
+        of the range that chance allows 95% of the time; and a ``p_value``.
+        ``attrs["trend_z"]`` is positive where the excess of positives grows from the first bin
+        to the last, and is roughly standard normal if the model is right.
+
+    Examples
+    --------
+    >>> import numpy as np, pandas as pd, poolboost as pb
+    >>> X = pd.DataFrame({"x": np.linspace(0, 1, 1000)})
+    >>> tests = pb.simulate(0.2 * X.x, "dorfman:4", sensitivity=1, specificity=1, random_state=0)
+    >>> pb.calibration(pb.PoolGLM().fit(X, tests), X, tests, by="size").pools.tolist()
+    [250]
+    """
+    if by not in ("risk", "size"):
+        raise InputError(f"by is {by!r}. Give 'risk' or 'size'.")
+    fits = held_out_for(model, X, tests, held_out, n_jobs)
+    first = fits.tests.select_tests(fits.tests.first_stage)
+    hazard = -first.sizes * LOGIT.log_complement(fits.log_odds)
+    holds_positive = -np.expm1(-np.add.reduceat(hazard[first.rows], first.starts[:-1]))
+    chance = 1 - first.specificity + (first.sensitivity + first.specificity - 1) * holds_positive
+    groups = fits.tests.groups[first.rows[first.starts[:-1]]]
+    sizes = first.pool_sizes
+    risk = np.add.reduceat((first.sizes * fits.risk)[first.rows], first.starts[:-1]) / sizes
+
+    sorted_on = risk if by == "risk" else sizes.astype(np.float64)
+    # Equal expected counts make every bin about as informative, however rare the positives.
+    bins = _bins(sorted_on, chance)
+    rows = []
+    for inside in (bins == number for number in range(bins.max() + 1)):
+        span = {"smallest": sizes[inside].min(), "largest": sizes[inside].max()}
+        counts = _count(first.results[inside], chance[inside], groups[inside])
+        label = {"risk": risk[inside].mean()} if by == "risk" else span
+        rows.append({**label, "pools": inside.sum(), **counts})
+    frame = pd.DataFrame(rows)
+    position = np.log(np.maximum(sorted_on, np.finfo(float).tiny))
+    frame.attrs["trend_z"] = _trend(first.results, chance, groups, position)
+    return frame
+
+
+def retest_agreement(model: Model, X: Any, tests: PooledTests) -> pd.DataFrame:
+    """Whether retests contradict the stage before as often as the stated accuracy implies.
+
+    Each subgroup counts once a stage. It disagrees when a stage with a positive is followed by
+    retests that are all negative, or when a wholly negative stage is followed by a positive.
+    The chance of that, given all its earlier results, comes from the likelihood.
+
+    Parameters
+    ----------
+    model : PoolBoost or PoolGLM
+    X, tests
+        The data it was fitted on.
+
+    Returns
+    -------
+    DataFrame
+        A row for each ``stage`` of retests and kind of ``disagreement``: the subgroups
+        ``retested``, then the counts as in `calibration`. It is empty without retests.
+
+    Examples
+    --------
+    >>> import numpy as np, pandas as pd, poolboost as pb
+    >>> X = pd.DataFrame({"x": np.linspace(0, 1, 1000)})
+    >>> tests = pb.simulate(0.2 * X.x, "dorfman:4", sensitivity=1, specificity=1, random_state=0)
+    >>> pb.retest_agreement(pb.PoolGLM().fit(X, tests), X, tests).observed.tolist()
+    [0]
+    """
+    table, tests = fitted_data(model, X, tests)
+    score = log_odds(model, table)
+    tests = with_known_accuracy(model, tests)
+    stages = _stages(tests)
+    groups = group_of_subgroups(tests)
+
+    def any_of(chosen: Bools) -> Bools:
+        return np.bincount(tests.test_subgroups[chosen], minlength=tests.n_subgroups) > 0
+
+    def log_chance(results: Bools, counted: Bools) -> Floats:
+        if_negative = np.where(results, 1 - tests.specificity, tests.specificity)
+        if_positive = np.where(results, tests.sensitivity, 1 - tests.sensitivity)
+        evidence = np.where(counted, if_negative, 1), np.where(counted, if_positive, 1)
+        return tests.likelihood.with_evidence(*evidence).evaluate(score).by_subgroup
+
+    rows = []
+    for stage in range(2, min(stages.max(), _MOST_STAGES) + 1):
+        earlier, now = stages < stage, stages == stage
+        both = log_chance(tests.results & earlier, earlier | now)
+        all_negative = np.exp(both - log_chance(tests.results, earlier)).clip(max=1)
+        was_positive = any_of(tests.results & (stages == stage - 1))
+        is_positive = any_of(tests.results & now)
+        for kind, among, happened, chance in (
+            (UNCONFIRMED, any_of(now) & was_positive, ~is_positive, all_negative),
+            (OVERTURNED, any_of(now) & ~was_positive, is_positive, 1 - all_negative),
+        ):
+            if among.any():
+                counts = _count(happened[among], chance[among], groups[among])
+                rows.append((stage, kind, among.sum(), *counts.values()))
+    return pd.DataFrame(rows, columns=["stage", "disagreement", "retested", *_COUNTS])
+
+
+def _stages(tests: PooledTests) -> Ints:
+    """Each test's stage within its subgroup, from 1, found by peeling off the first stage."""
+    stages = np.full(tests.n_tests, _MOST_STAGES + 1)
+    for stage in range(1, _MOST_STAGES + 1):
+        left = np.flatnonzero(stages > _MOST_STAGES)
+        if len(left) and tests.stages is None:
+            stages[left[tests.select_tests(stages > _MOST_STAGES).first_stage]] = stage
+        elif tests.stages is not None:
+            earliest = np.full(tests.n_subgroups, np.iinfo(np.int64).max)
+            np.minimum.at(earliest, tests.test_subgroups[left], tests.stages[left])
+            stages[tests.stages == earliest[tests.test_subgroups]] = stage
+    return stages
+
+
+def _bins(values: Floats, chance: Floats) -> Ints:
+    """Bins of rising values that keep ties together, and hold several pools each."""
+    _, tie = np.unique(values, return_inverse=True)
+    pools, expected = np.bincount(tie), np.bincount(tie, chance)
+    wanted = int(np.clip(chance.sum() // MIN_ROWS, 2, _MOST_BINS))
+    if len(pools) > _MOST_BINS:
+        middle = (np.cumsum(expected) - expected / 2) / (expected.sum() or 1)
+        tie = np.minimum(middle * wanted, wanted - 1).astype(np.int64)[tie]
+    enough = chance.sum() / (3 * wanted) if len(pools) > _MOST_BINS else 0
+    merged, number, held = [], 0, np.zeros(2)
+    for content in zip(np.bincount(tie), np.bincount(tie, chance), strict=True):
+        merged.append(number)
+        held += content
+        if (held >= (MIN_ROWS, enough)).all():
+            number, held = number + 1, np.zeros(2)
+    # A last bin that is too small joins the one before.
+    return np.minimum(merged, max(number - 1, 0))[tie].astype(np.int64)
+
+
+def _count(happened: Bools, chance: Floats, groups: Ints) -> dict[str, float]:
+    """Observed and expected events, with the range and p-value of a binomial count.
+
+    Events in one array or cluster are correlated, so they count as fewer, larger events.
+    """
+    observed, expected, trials = int(happened.sum()), float(chance.sum()), len(chance)
+    residual = happened - chance
+    residual -= residual.mean()
+    within, between = (residual**2).sum(), (np.bincount(groups, residual) ** 2).sum()
+    inflation = max(between / within, 1) if within > 0 else 1
+    effective = max(round(trials / inflation), 1)
+    unit, share = trials / effective, min(expected / trials, 1)
+    lower, upper = stats.binom.interval(0.95, effective, share)
+    below = stats.binom.cdf(np.ceil(observed / unit), effective, share)
+    above = stats.binom.sf(np.floor(observed / unit) - 1, effective, share)
+    values = (
+        observed,
+        expected,
+        round(lower * unit),
+        round(upper * unit),
+        min(2 * below, 2 * above, 1),
+    )
+    return dict(zip(_COUNTS, values, strict=True))
+
+
+def _trend(happened: Bools, chance: Floats, groups: Ints, position: Floats) -> float:
+    """The score statistic for a slope in ``position``, on the scale of a standard normal."""
+    variance = chance * (1 - chance)
+    n_groups = len(np.unique(groups))
+    if np.ptp(position) < 1e-9 or variance.sum() == 0 or n_groups < 2:
+        return np.nan
+    centred = position - np.average(position, weights=variance)
+    by_group = np.bincount(groups, centred * (happened - chance))[np.unique(groups)]
+    spread = max((centred**2 * variance).sum(), n_groups * by_group.var(ddof=1))
+    if spread == 0:
+        return np.nan
+    statistic = by_group.sum() / np.sqrt(spread)
+    # With few clusters the statistic follows Student's t.
+    tail = stats.t.logsf(abs(statistic), n_groups - 1)
+    return float(np.copysign(min(-special.ndtri_exp(tail), abs(statistic)), statistic))

@@ -1,0 +1,103 @@
+"""How strongly the model's score depends on each covariate, and on each pair acting together."""
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from poolboost.arrays import Floats
+from poolboost.feedback import quietly
+from poolboost.inspection.averaging import scored_population, with_column
+from poolboost.inspection.fitted import Model, known_covariates
+
+_DRAWS = 4000
+_MOST_COVARIATES = 12
+_ROUNDING = 1e-9
+
+
+class _Shuffles:
+    """Scores of random rows in which some covariates are taken from other random rows."""
+
+    def __init__(self, model: Model, table: pd.DataFrame, seed: int | None) -> None:
+        rng = np.random.default_rng(seed)
+        self._model = model
+        self._rows = table.iloc[rng.integers(len(table), size=_DRAWS)]
+        self._donated = {
+            name: table[name].array[rng.integers(len(table), size=_DRAWS)] for name in table.columns
+        }
+        self._unchanged = self._score(self._rows)
+
+    def change(self, *names: str) -> Floats:
+        rows = self._rows
+        for name in names:
+            rows = with_column(rows, name, self._donated[name])
+        return self._score(rows) - self._unchanged
+
+    def _score(self, rows: pd.DataFrame) -> Floats:
+        with quietly():
+            return np.asarray(self._model.decision_function(rows), np.float64)
+
+
+def reliance(model: Model, X: Any, *, random_state: int | None = 0) -> "pd.Series[float]":
+    """The standard deviation of the score that is due to each covariate, largest first.
+
+    It needs no refit, so it can choose among many covariates. It says what the model uses, not
+    whether using it helps.
+    """
+    table, _ = scored_population(model, X, None)
+    shuffles = _Shuffles(model, table, random_state)
+    spread = [_root_mean_square(shuffles.change(name)) / np.sqrt(2) for name in table.columns]
+    return pd.Series(spread, table.columns, float).sort_values(ascending=False, kind="stable")
+
+
+def interactions(
+    model: Model, X: Any, *, covariates: Sequence[str] | None = None, random_state: int | None = 0
+) -> pd.DataFrame:
+    """The pairs of covariates whose joint effect is furthest from the sum of their own effects.
+
+    A pair's ``strength`` is the standard deviation of the part of the score (the log-odds, unless
+    a GLM has another link) that needs both covariates. It is 0 in an additive model. It
+    describes the model, and is no significance test.
+
+    Parameters
+    ----------
+    model : PoolBoost or PoolGLM
+    X : table
+    covariates : list of str, optional
+        By default, the twelve that move the score most.
+
+    Returns
+    -------
+    DataFrame
+        ``first``, ``second`` and ``strength``, strongest first.
+
+    Examples
+    --------
+    >>> import numpy as np, pandas as pd, poolboost as pb
+    >>> X = pd.DataFrame(np.random.default_rng(0).random((1000, 3)), columns=["a", "b", "c"])
+    >>> tests = pb.simulate(X.a * X.c, "dorfman:4", sensitivity=1, specificity=1, random_state=0)
+    >>> model = pb.PoolGLM(formula="a * c + b").fit(X, tests)
+    >>> sorted(pb.interactions(model, X).loc[0, ["first", "second"]])
+    ['a', 'c']
+    """
+    table, _ = scored_population(model, X, None)
+    if covariates is None:
+        covariates = list(reliance(model, table, random_state=random_state).index)
+        del covariates[_MOST_COVARIATES:]
+    shuffles = _Shuffles(model, table, random_state)
+    alone = {name: shuffles.change(name) for name in known_covariates(table, covariates)}
+    # Whatever involves only one of the two cancels in this double difference, and what involves
+    # both appears four times, uncorrelated.
+    rows = [
+        (a, b, _root_mean_square(shuffles.change(a, b) - alone[a] - alone[b]) / 2)
+        for a, b in combinations(alone, 2)
+    ]
+    frame = pd.DataFrame(rows, columns=["first", "second", "strength"]).astype({"strength": float})
+    return frame.sort_values("strength", ascending=False, kind="stable", ignore_index=True)
+
+
+def _root_mean_square(values: Floats) -> float:
+    size = float(np.sqrt(np.mean(values**2)))
+    return size if size > _ROUNDING else 0.0

@@ -1,0 +1,96 @@
+"""The shapes that an effect can take along one axis, and how likely each is beforehand."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from poolboost.arrays import Floats
+from poolboost.models.additive.axes import Axis
+
+# A smooth curve is a Gaussian process. Its length scales, as shares of the axis, and their priors.
+CURVE_SCALES = {0.5: 0.4, 0.25: 0.3, 0.125: 0.17, 0.06: 0.09, 0.03: 0.04}
+SURFACE_SCALES = {0.5: 0.55, 0.25: 0.3, 0.125: 0.15}
+# Directions of a process that hold less than this share of its variance are dropped.
+NEGLIGIBLE_VARIANCE = 1e-3
+
+
+@dataclass(frozen=True)
+class Atoms:
+    """Fixed shapes, one a row, each rising by about one. Only a size is left to estimate."""
+
+    values: Floats
+    squares: Floats
+    log_prior: Floats
+
+
+def atoms(axis: Axis, *, places: int, centred: bool) -> Atoms:
+    """Lines, thresholds, bends and peaks, the last two at ``places`` evenly spread places."""
+    count = len(axis) - 1
+    kinds: list[tuple[float, Floats]] = []
+    if count > 1:
+        sides = np.eye(count) if axis.kind == "category" else np.tri(count - 1, count)
+        # Once centred, a side and its complement differ only in where the blanks go.
+        both = axis.has_blanks or not centred
+        kinds.append((0.35, np.vstack([sides, 1 - sides]) if both else sides))
+    if count > 2 and axis.kind != "category":
+        apart = axis.position - (np.arange(places)[:, None] + 0.5) / places
+        bends = np.vstack([np.maximum(apart, 0), np.maximum(-apart, 0)])
+        peaks = [np.exp(-0.5 * (apart / width) ** 2) for width in (0.2, 0.08)]
+        waves = np.cos(np.pi * np.arange(2, 5)[:, None] * axis.position)
+        kinds += [
+            (0.45 if centred else 0.2, lines(axis) / 2),
+            (0.08, bends / np.maximum(bends.max(axis=1, keepdims=True), 0.3)),
+            (0.08, np.vstack(peaks)),
+            (0.04, _standardised(waves, axis.filled) / 2),
+        ]
+    kinds = [(prior, np.pad(values, ((0, 0), (0, 1)))) for prior, values in kinds]
+    if axis.has_blanks or not kinds:
+        kinds.append((0.1, np.eye(1, count + 1, count)))
+    values = np.vstack([values for _, values in kinds])
+    if centred:
+        values -= (values @ axis.shares)[:, None]
+    prior = np.concatenate([np.full(len(values), prior / len(values)) for prior, values in kinds])
+    return Atoms(values, values**2, np.log(prior / prior.sum()))
+
+
+def smooth_basis(axis: Axis, scale: float) -> Floats:
+    """Columns that, with standard normal coefficients, draw a centred curve of unit variance.
+
+    They come in order of falling variance. A category's levels are independent.
+    """
+    count = len(axis) - 1
+    if count < 2:
+        return np.zeros((count + 1, 0))
+    # Evenly spaced bells span the process, far more cheaply than its full covariance does.
+    if axis.kind == "category":
+        bells = np.eye(count)
+    elif axis.kind == "season":
+        centres = np.linspace(0, 1, int(2 / scale) + 2, endpoint=False)
+        bells = np.exp(-((np.sin(np.pi * (axis.position[:, None] - centres)) / np.pi / scale) ** 2))
+    else:
+        centres = np.arange(-2 * scale, 1 + 2.2 * scale, scale / 1.5)
+        bells = np.exp(-(((axis.position[:, None] - centres) / scale) ** 2))
+    bells -= axis.filled @ bells
+    variance, directions = np.linalg.eigh(bells.T @ (axis.filled[:, None] * bells))
+    total = max(variance.sum(), 1e-300)
+    kept = np.flatnonzero(variance > NEGLIGIBLE_VARIANCE * total)[::-1]
+    return np.pad(bells @ directions[:, kept] / np.sqrt(total), ((0, 1), (0, 0)))
+
+
+def with_constant(basis: Floats, scale: float) -> Floats:
+    """Give a centred basis back its level, which holds more of the variance the smoother it is."""
+    return np.column_stack([np.full(len(basis), np.sqrt(1.5 * scale)), basis * np.sqrt(1 - scale)])
+
+
+def lines(axis: Axis) -> Floats:
+    """A line in the value and, for a skewed feature, one in its normal score (nearly its log)."""
+    spread = (axis.knots - axis.knots[0]) / (axis.knots[-1] - axis.knots[0])
+    both = _standardised(np.array([spread, ndtri(axis.ranks)]), axis.filled)
+    skewed = (both[0] * both[1]) @ axis.filled < 0.95
+    return both[: 1 + int(skewed)]
+
+
+def _standardised(rows: Floats, shares: Floats) -> Floats:
+    centred = rows - (rows @ shares)[:, None]
+    return np.asarray(centred / np.sqrt(np.maximum(centred**2 @ shares, 1e-12))[:, None])

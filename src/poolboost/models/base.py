@@ -1,0 +1,155 @@
+"""What every model of individual risk offers."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.metadata_routing import UNUSED
+
+from poolboost.arrays import Floats
+from poolboost.data.frames import has_names, name_rows
+from poolboost.data.pairing import paired
+from poolboost.data.pooled_tests import PooledTests
+from poolboost.data.subgroups import with_subgroup_mates
+from poolboost.errors import InputError
+from poolboost.files import FilePath
+from poolboost.likelihood.links import LOGIT, Link
+from poolboost.models.saving import model_file
+from poolboost.parallel import one_blas_thread
+
+
+class RiskModel(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
+    """A scikit-learn estimator whose ``y`` is a `PooledTests`.
+
+    Explanations, reports, plans and workflows use only what is declared here.
+    """
+
+    file_kind: ClassVar[str]
+    """Its name in a model file."""
+    weighs_repeats: ClassVar[bool] = False
+    """Whether `_fit` takes rows that stand for several pools as they are."""
+
+    __metadata_request__fit: ClassVar = {"tests": UNUSED}
+    __metadata_request__score: ClassVar = {"tests": UNUSED}
+
+    def fit(
+        self, X: Any, y: PooledTests | None = None, *, tests: PooledTests | None = None
+    ) -> Self:
+        """Fit to covariates ``X``, with one row for each row of the tests, which are ``y``."""
+        frame, tests = paired(X, tests if y is None else y, keep_repeats=self.weighs_repeats)
+        # A failed fit must not pass for the earlier one.
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+        with one_blas_thread():
+            self._fit(frame, tests, by_name=has_names(X))
+        return self
+
+    @abstractmethod
+    def _fit(self, frame: pd.DataFrame, tests: PooledTests, *, by_name: bool) -> None:
+        """Set the fitted attributes. Without ``by_name``, the columns are x0, x1 and so on."""
+
+    @abstractmethod
+    def __sklearn_is_fitted__(self) -> bool: ...
+
+    def require_fit(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            name = type(self).__name__
+            raise NotFittedError(f"This {name} is not fitted yet. Call fit(X, tests) first.")
+
+    @property
+    @abstractmethod
+    def covariate_kinds_(self) -> dict[str, str]:
+        """Each covariate's kind: number, boolean, date or category."""
+
+    @property
+    @abstractmethod
+    def exact_(self) -> bool:
+        """False if the fit rests on an approximate likelihood."""
+
+    @property
+    def link_(self) -> Link:
+        return LOGIT
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.covariate_kinds_)
+
+    @property
+    def feature_names_in_(self) -> NDArray[np.object_]:
+        return np.array(list(self.covariate_kinds_), dtype=object)
+
+    @abstractmethod
+    def decision_function(self, X: Any) -> Floats:
+        """Each row's score, on the scale of the link; NaN where the model has no prediction."""
+
+    def predict(self, X: Any) -> Floats:
+        """The risk that one specimen of each row is positive."""
+        score = self.decision_function(X)
+        return self.link_.risk(score)
+
+    def log_odds(self, X: Any) -> Floats:
+        """Each row's log-odds, whatever the link."""
+        score, link = self.decision_function(X), self.link_
+        return score if link is LOGIT else link.log_risk(score) - link.log_complement(score)
+
+    def risk_table(self, X: Any) -> pd.DataFrame:
+        """Each row's ``risk``, with ``lower`` and ``upper`` limits if the model has them."""
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        return pd.DataFrame({"risk": self.predict(X)}, index)
+
+    def score(
+        self,
+        X: Any,
+        y: PooledTests | None = None,
+        sample_weight: None = None,
+        *,
+        tests: PooledTests | None = None,
+    ) -> float:
+        """The log-likelihood of the tests, divided by the number of tested rows."""
+        if sample_weight is not None:
+            raise InputError("Pooled tests take no sample_weight: a pool's rows share one result.")
+        frame, tests = paired(X, tests if y is None else y, keep_repeats=True)
+        score = self.decision_function(frame if X is None or has_names(X) else X)
+        if (blank := np.isnan(score) & tests.tested).any():
+            kept = tests.tested & ~with_subgroup_mates(tests, blank)
+            if not (self._drops_blanks and kept.any()):
+                rows = np.flatnonzero(blank)
+                raise InputError(
+                    f"There is no prediction for {name_rows(frame.index, rows)}. "
+                    "Fill in the covariates.",
+                    rows=frame.index[rows],
+                )
+            score, tests = score[kept], tests[kept]
+        tests.warn_if_approximate()
+        likelihood = self.with_fitted_accuracy(tests).likelihood
+        found = likelihood.evaluate(np.nan_to_num(score), self.link_)
+        return found.log_likelihood / int(tests.repeats @ tests.tested)
+
+    @property
+    def _drops_blanks(self) -> bool:
+        return False
+
+    def with_fitted_accuracy(self, tests: PooledTests) -> PooledTests:
+        """The tests, with the model's estimates wherever their accuracy is to be estimated."""
+        return tests
+
+    @abstractmethod
+    def frozen(self) -> Self:
+        """An unfitted copy with every tuned choice fixed, for a resample or fewer covariates."""
+
+    def retuned(self) -> Self:
+        """An unfitted copy that makes every tuned choice afresh."""
+        fresh: Self = clone(self)
+        return fresh
+
+    @abstractmethod
+    def summary(self) -> str:
+        """What was fitted, as text."""
+
+    def save(self, path: FilePath) -> None:
+        """Write the model as JSON, for `poolboost.load` and ``poolboost predict``."""
+        model_file.save(self, path)

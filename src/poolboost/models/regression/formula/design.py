@@ -1,0 +1,162 @@
+"""The model matrix: which columns a formula gives, and their values on any rows."""
+
+import itertools
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from poolboost.arrays import Floats
+from poolboost.errors import InputError
+from poolboost.models.regression.formula.expressions import Values
+from poolboost.models.regression.formula.factors import Factor, learn_factor
+from poolboost.models.regression.formula.parsing import MAX_COEFFICIENTS, Formula
+from poolboost.text import quoted
+
+INTERCEPT = "Intercept"
+MAX_MATRIX_CELLS = 200_000_000
+
+
+@dataclass(frozen=True)
+class Block:
+    """The products of the columns of some factors, given by position.
+
+    A category among ``every_level`` keeps the column of its reference level.
+    """
+
+    term: tuple[int, ...]
+    factors: tuple[int, ...]
+    every_level: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Design:
+    """``omitted`` holds the positions, among all the blocks' columns, of those left out."""
+
+    factors: tuple[Factor, ...]
+    blocks: tuple[Block, ...]
+    omitted: tuple[int, ...] = ()
+
+    @property
+    def intercept(self) -> bool:
+        return not self.blocks[0].factors
+
+    def _factor_names(self, block: Block) -> list[list[str]]:
+        return [self.factors[i].names(every_level=i in block.every_level) for i in block.factors]
+
+    @cached_property
+    def full_width(self) -> int:
+        return sum(math.prod(map(len, self._factor_names(block))) for block in self.blocks)
+
+    @cached_property
+    def _columns(self) -> list[tuple[str, tuple[int, ...]]]:
+        columns = [
+            (":".join(parts[::-1]) or INTERCEPT, block.term)
+            for block in self.blocks
+            for parts in itertools.product(*self._factor_names(block)[::-1])
+        ]
+        return [column for position, column in enumerate(columns) if position not in self.omitted]
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name, _ in self._columns]
+
+    @property
+    def terms(self) -> list[tuple[int, ...]]:
+        """For each column, the factors of its term."""
+        return [term for _, term in self._columns]
+
+    @property
+    def effects(self) -> list[str]:
+        """The coefficients that mean something alone, unlike the intercept and a curve's."""
+        return [
+            name
+            for name, term in self._columns
+            if term and all(self.factors[position].curve is None for position in term)
+        ]
+
+    def term_name(self, term: tuple[int, ...]) -> str:
+        return ":".join(self.factors[position].name for position in term) or INTERCEPT
+
+    def without(self, positions: list[int]) -> "Design":
+        return replace(self, omitted=tuple(positions))
+
+    def matrix(self, values: Values, count: int, notes: list[str]) -> Floats:
+        """(rows, columns), not finite where a value is blank or a transform undefined."""
+        by_factor = [factor.columns(values, count, notes) for factor in self.factors]
+        matrix = np.ones((count, self.full_width), order="F")
+        position = 0
+        for block in self.blocks:
+            parts = [
+                by_factor[i].T[bool(self.factors[i].levels) and i not in block.every_level :]
+                for i in block.factors
+            ]
+            for columns in itertools.product(*parts[::-1]):
+                with np.errstate(invalid="ignore", over="ignore"):
+                    for column in columns:
+                        matrix[:, position] *= column
+                position += 1
+        return np.delete(matrix, self.omitted, axis=1) if self.omitted else matrix
+
+
+def learn_design(formula: Formula, values: Values, count: int, *, lenient: bool) -> Design:
+    factors = tuple(learn_factor(each, values, count, lenient=lenient) for each in formula.factors)
+    position = {factor.name: index for index, factor in enumerate(factors)}
+    terms = [tuple(position[factor.name] for factor in term) for term in formula.terms]
+    design = Design(factors, _blocks([()] * formula.intercept + terms, factors))
+    width = design.full_width
+    if width > MAX_COEFFICIENTS or width * count > MAX_MATRIX_CELLS:
+        raise InputError(
+            f"This model has {width:,} coefficients for {count:,} rows. The limits are "
+            f"{MAX_COEFFICIENTS:,} coefficients, and {MAX_MATRIX_CELLS:,} for their product with "
+            "the rows. Combine levels, use --cluster for traps or sites, or use poolboost fit."
+        )
+    for factor in factors if not lenient else ():
+        if len(factor.levels) == 1:
+            raise InputError(
+                f"{quoted(factor.name)} is the same in every tested row, so it has no effect to "
+                "estimate. Leave it out."
+            )
+    if len(set(design.names)) < width:
+        twice = next(name for name in design.names if design.names.count(name) > 1)
+        raise InputError(f"Two terms would be named {quoted(twice)}. Rename that column.")
+    return design
+
+
+def _blocks(terms: list[tuple[int, ...]], factors: tuple[Factor, ...]) -> tuple[Block, ...]:
+    """Code each term so that it adds just what earlier terms do not span.
+
+    A term spans one piece for each subset of its categories: the product of their contrasts and
+    its numbers. Two new pieces that differ by one category merge into that category's full coding.
+    """
+    spanned: set[frozenset[int]] = set()
+    blocks = []
+    for term in terms:
+        categories = [index for index in term if factors[index].levels]
+        if 2 ** len(categories) > MAX_COEFFICIENTS:
+            raise InputError("The formula crosses too many categories. Name fewer in one term.")
+        pieces: list[tuple[frozenset[int], frozenset[int]]] = []
+        for size in range(len(categories) + 1):
+            for chosen in itertools.combinations(categories, size):
+                present = frozenset(term) - set(categories) | set(chosen)
+                if present not in spanned:
+                    spanned.add(present)
+                    _add_piece(pieces, present, frozenset())
+        blocks += [
+            Block(term, tuple(index for index in term if index in present), tuple(sorted(full)))
+            for present, full in pieces
+        ]
+    return tuple(blocks)
+
+
+def _add_piece(
+    pieces: list[tuple[frozenset[int], frozenset[int]]],
+    present: frozenset[int],
+    full: frozenset[int],
+) -> None:
+    for index, (other, other_full) in enumerate(pieces):
+        if other < present and len(present - other) == 1 and other_full == full:
+            del pieces[index]
+            return _add_piece(pieces, present, full | (present - other))
+    return pieces.append((present, full))

@@ -1,0 +1,143 @@
+"""Arithmetic on columns, held as a tree of lists that is walked and never run as code.
+
+A tree is ``["column", name]``, ``["number", value]``, ``["text", value]``, or the name of an
+operation followed by its arguments.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from poolboost.arrays import Floats, Ints
+from poolboost.data.levels import level_codes
+from poolboost.errors import InputError
+from poolboost.text import as_text, quoted, suggestion
+
+Tree: TypeAlias = list[Any]
+
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    name: getattr(np, name)
+    for name in (
+        *("log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos", "floor", "ceil"),
+        *("minimum", "maximum"),
+    )
+}
+_OPERATORS: dict[str, Callable[..., Any]] = {
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "//": np.floor_divide,
+    "%": np.mod,
+    "**": np.power,
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+    "==": np.equal,
+    "!=": np.not_equal,
+    "and": np.logical_and,
+    "or": np.logical_or,
+    "not": np.logical_not,
+}
+_OPERATIONS = FUNCTIONS | _OPERATORS
+STANDARDISERS = ("center", "scale")
+"""Replaced by plain arithmetic once the training rows are known."""
+MAX_DEPTH = 40
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A category's values. ``codes`` are positions in ``levels``, and -1 for a blank."""
+
+    codes: Ints
+    levels: list[str]
+
+
+Values: TypeAlias = Mapping[str, Floats | Labels]
+
+
+def arity(operation: str) -> int:
+    return 1 if operation in STANDARDISERS else int(_OPERATIONS[operation].nin)  # type: ignore[attr-defined]
+
+
+def is_tree(tree: Any, depth: int = 0) -> bool:
+    """Whether something read from a file is a tree that `numbers` can walk."""
+    if not isinstance(tree, list) or len(tree) < 2 or depth > 3 * MAX_DEPTH:
+        return False
+    head, *rest = tree
+    if head in ("column", "text", "number"):
+        return len(rest) == 1 and type(rest[0]) is (float if head == "number" else str)
+    known = isinstance(head, str) and head in _OPERATIONS and len(rest) == arity(head)
+    return known and all(is_tree(part, depth + 1) for part in rest)
+
+
+def columns_in(tree: Tree) -> list[str]:
+    if tree[0] in ("column", "text", "number"):
+        return [tree[1]] if tree[0] == "column" else []
+    return [name for part in tree[1:] for name in columns_in(part)]
+
+
+def numbers(tree: Tree, values: Values, count: int) -> Floats:
+    """The value of a tree on each row; NaN where it rests on a blank."""
+    head, *rest = tree
+    if head == "number":
+        return np.full(count, rest[0])
+    if head == "text":
+        raise InputError(f"In the formula, the text {quoted(rest[0])} stands where a number must.")
+    if head == "column":
+        if isinstance(column := values[rest[0]], Labels):
+            raise InputError(
+                f"The formula does arithmetic on {quoted(rest[0])}, which is a category. Use it "
+                f"alone, or compare it with a level, as in I({rest[0]} == 'yes')."
+            )
+        return column
+    if (compared := _compared_category(tree, values)) is not None:
+        column, level = values[compared[0]], as_text(compared[1])
+        assert isinstance(column, Labels)
+        matches = [(code == 0) == (head == "==") for code in level_codes([level], column.levels)]
+        return np.asarray(np.array([*matches, np.nan])[column.codes])
+    arguments = [numbers(part, values, count) for part in rest]
+    with np.errstate(all="ignore"):
+        result = np.asarray(_OPERATIONS[head](*arguments), dtype=np.float64)
+    return np.where(np.isnan(arguments).any(axis=0), np.nan, result)
+
+
+def _compared_category(tree: Tree, values: Values) -> tuple[str, str] | None:
+    """The column and the level, if the tree compares a category with a constant."""
+    if tree[0] in ("==", "!="):
+        for column, level in (tree[1:], tree[:0:-1]):
+            is_category = column[0] == "column" and isinstance(values[column[1]], Labels)
+            if is_category and level[0] in ("text", "number"):
+                return column[1], as_text(level[1])
+    return None
+
+
+def settled(tree: Tree, values: Values, count: int, *, check_levels: bool) -> Tree:
+    """The tree with the training rows' means and standard deviations written into it."""
+    head, *rest = tree
+    if head in ("column", "text", "number"):
+        return tree
+    if check_levels and (compared := _compared_category(tree, values)) is not None:
+        column = values[compared[0]]
+        assert isinstance(column, Labels)
+        if 0 not in level_codes([as_text(compared[1])], column.levels):
+            raise InputError(
+                f"The formula compares {quoted(compared[0])} with {quoted(compared[1])}, which is "
+                f"none of its values. {suggestion(compared[1], column.levels, 'values')}"
+            )
+    parts = [settled(part, values, count, check_levels=check_levels) for part in rest]
+    if head not in STANDARDISERS:
+        return [head, *parts]
+    inner = numbers(parts[0], values, count)
+    finite = inner[np.isfinite(inner)]
+    if len(finite) < 2:
+        return parts[0]
+    centred = ["-", parts[0], ["number", float(finite.mean())]]
+    return (
+        centred
+        if head == "center"
+        else ["/", centred, ["number", float(finite.std(ddof=1)) or 1.0]]
+    )

@@ -1,0 +1,120 @@
+"""One factor of a term, as training fixed it: a number, a curve or a category."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from poolboost.arrays import Floats
+from poolboost.data.disclosure.counts import MIN_ROWS
+from poolboost.data.levels import label_key, level_codes
+from poolboost.errors import InputError
+from poolboost.models.regression.formula import expressions
+from poolboost.models.regression.formula.covariates import labels_of
+from poolboost.models.regression.formula.curves import Curve, learn_curve
+from poolboost.models.regression.formula.expressions import Labels, Tree, Values
+from poolboost.models.regression.formula.parsing import Request
+from poolboost.text import as_text, counted, listed, quoted, suggestion
+
+RARE = "(rare)"
+"""The level, where there is one, of every value that has none of its own."""
+_FEW_LEVELS = 10
+
+
+@dataclass(frozen=True)
+class Factor:
+    """A category has ``levels``, the reference first, and each one's share of the training rows."""
+
+    name: str
+    tree: Tree
+    curve: Curve | None = None
+    levels: tuple[str, ...] = ()
+    shares: tuple[float, ...] = ()
+
+    def names(self, *, every_level: bool) -> list[str]:
+        if self.curve is not None:
+            return [f"{self.name}[{number + 1}]" for number in range(self.curve.width)]
+        if not self.levels:
+            return [self.name]
+        if every_level:
+            return [f"{self.name}[{level}]" for level in self.levels]
+        return [f"{self.name}[T.{level}]" for level in self.levels[1:]]
+
+    def columns(self, values: Values, count: int, notes: list[str]) -> Floats:
+        """(rows, columns), with a column for every level of a category and NaN for a blank."""
+        if not self.levels:
+            x = expressions.numbers(self.tree, values, count)
+            return x[:, None] if self.curve is None else self.curve.basis(x)
+        labels = _labels(self.tree, values, count)
+        known = {label_key(level): code for code, level in enumerate(self.levels)}
+        unseen, blank = len(known), len(known) + 1
+        recoded = [
+            unseen if code is None else code for code in level_codes(self.levels, labels.levels)
+        ]
+        codes = np.array([*recoded, blank])[labels.codes]
+        rare = known.get(label_key(RARE))
+        if (codes == unseen).any() and rare is not None:
+            notes.append(
+                f"The value of {quoted(self.name)} counts as {quoted(RARE)} in "
+                f"{counted(int((codes == unseen).sum()), 'row')}."
+            )
+            codes[codes == unseen] = rare
+        elif (codes == unseen).any():
+            counts = np.bincount(labels.codes[codes == unseen])
+            # A value on fewer rows may be somebody's name, and notes end up in logs.
+            names = [quoted(labels.levels[code]) for code in np.flatnonzero(counts >= MIN_ROWS)]
+            notes.append(
+                f"Training did not see the value of {quoted(self.name)} in "
+                f"{counted(int(counts.sum()), 'row')}{f' ({listed(names)})' if names else ''}. "
+                "Such a value gets the average effect of the levels that it saw."
+            )
+        table = np.vstack([np.eye(unseen), self.shares, np.full(unseen, np.nan)])
+        return np.asarray(table[codes])
+
+
+def _labels(tree: Tree, values: Values, count: int) -> Labels:
+    if tree[0] == "column" and isinstance(column := values[tree[1]], Labels):
+        return column
+    return labels_of(expressions.numbers(tree, values, count))
+
+
+def learn_factor(request: Request, values: Values, count: int, *, lenient: bool) -> Factor:
+    """Fix a factor's levels, knots and constants from the training rows."""
+    tree = expressions.settled(request.tree, values, count, check_levels=not lenient)
+    is_category = tree[0] == "column" and isinstance(values[tree[1]], Labels)
+    if request.expansion == "C" or (request.expansion is None and is_category):
+        return _learn_category(request, tree, _labels(tree, values, count), lenient)
+    if request.expansion is None:
+        return Factor(request.name, tree)
+    x = expressions.numbers(tree, values, count)
+    finite = x[np.isfinite(x)]
+    # With no finite value the rows are named, as for any other undefined term.
+    return Factor(request.name, tree, learn_curve(request, finite) if len(finite) else None)
+
+
+def _learn_category(request: Request, tree: Tree, labels: Labels, lenient: bool) -> Factor:
+    counts = np.bincount(labels.codes + 1, minlength=len(labels.levels) + 1)[1:]
+    used = np.flatnonzero(counts).tolist()
+    if not lenient and len(used) > _FEW_LEVELS and np.count_nonzero(counts == 1) > len(used) / 2:
+        raise InputError(
+            f"{quoted(request.name)} has {len(used):,} different values, most of them in a single "
+            "row, so each coefficient would describe one individual. Leave it out if it is an "
+            "identifier, or else combine its values."
+        )
+    stated = request.options.get("levels", [])
+    named = [
+        request.options.get("reference"),
+        *(stated if isinstance(stated, list) else [stated]),
+    ]
+    leading = [as_text(level) for level in named if level is not None]
+    found = level_codes([labels.levels[code] for code in used], leading)
+    for level, position in zip(leading, found, strict=True):
+        if position is None and not lenient:
+            choices = [labels.levels[code] for code in used]
+            raise InputError(
+                f"In the formula, {quoted(request.name)} names the level {quoted(level)}, which "
+                f"no tested row has. {suggestion(level, choices, 'levels')}"
+            )
+    first = [used[position] for position in found if position is not None]
+    order = list(dict.fromkeys([*first, *used]))
+    levels = tuple(labels.levels[code] for code in order)
+    return Factor(request.name, tree, None, levels, tuple((counts[order] / counts.sum()).tolist()))

@@ -1,0 +1,163 @@
+"""A fit as a table, and as text laid out like statsmodels' summary."""
+
+import textwrap
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from poolboost.models.regression.result import Result
+
+RATIOS = {"logit": "odds_ratio", "cloglog": "rate_ratio"}
+_WIDTH = 78
+
+
+def coefficient_table(result: Result, names: list[str], link: str) -> pd.DataFrame:
+    errors, degrees = result.std_errors, result.degrees_of_freedom
+    with np.errstate(divide="ignore", invalid="ignore"):
+        z = result.coefficients / errors
+    clustered = result.counts["clusters"] > 0
+    tail = special.stdtr(degrees, -np.abs(z)) if clustered else special.ndtr(-np.abs(z))
+    profiled = ~np.isnan(result.profile_limits[:, 0])
+    limits = np.where(profiled[:, None], result.profile_limits, result.wald_limits(result.level))
+    columns = {
+        "estimate": result.coefficients,
+        "std_error": errors,
+        "z": z,
+        **({"df": np.where(np.isnan(z), np.nan, degrees)} if clustered else {}),
+        "p_value": 2 * tail,
+        "lower": limits[:, 0],
+        "upper": limits[:, 1],
+        "interval": np.where(profiled, "profile", np.where(np.isnan(z), "none", "wald")),
+    }
+    if ratio := RATIOS.get(link):
+        with np.errstate(over="ignore"):
+            for suffix, source in (("", "estimate"), ("_lower", "lower"), ("_upper", "upper")):
+                columns[ratio + suffix] = np.exp(columns[source])
+    return pd.DataFrame(columns, pd.Index(names, name="term"))
+
+
+def accuracy_table(result: Result) -> pd.DataFrame:
+    return pd.DataFrame(
+        [(one.estimate, one.lower, one.upper) for one in result.accuracy],
+        pd.Index([one.unknown.name for one in result.accuracy], name="quantity"),
+        ["estimate", "lower", "upper"],
+        dtype=np.float64,
+    )
+
+
+class Summary(str):
+    """Text that shows as it prints, so that a notebook or prompt needs no ``print``."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def summary_text(
+    result: Result,
+    table: pd.DataFrame,
+    effects: list[str],
+    settings: list[tuple[str, str]],
+    aic: float,
+    bic: float,
+) -> Summary:
+    """``effects`` are the terms whose odds or rate ratios are worth showing."""
+    counts = result.counts
+    left = [
+        *settings,
+        ("Covariance", "cluster-robust" if counts["clusters"] else "observed information"),
+        ("Likelihood", "exact" if result.exact else "approximate"),
+        ("Converged", "yes" if result.converged else "no (see the notes)"),
+    ]
+    right = [
+        ("No. specimens", f"{counts['specimens']:,}"),
+        ("No. tests (positive)", f"{counts['tests']:,} ({counts['positive_tests']:,})"),
+        *([("No. clusters", f"{counts['clusters']:,}")] if counts["clusters"] else []),
+        ("Log-likelihood", f"{result.log_likelihood:.4f}"),
+        ("AIC", f"{aic:.2f}"),
+        ("BIC", f"{bic:.2f}"),
+    ]
+    sections = [_coefficient_rows(table, result.level)]
+    limits = _limit_headings(result.level)
+    for ratio in RATIOS.values():
+        if ratio in table and effects:
+            chosen = table.loc[effects, [ratio, f"{ratio}_lower", f"{ratio}_upper"]]
+            sections.append(_rows([ratio.replace("_", " "), *limits], chosen))
+    if result.accuracy:
+        sections.append(_rows(["estimate", *limits], accuracy_table(result)))
+
+    lead = max(len(row[0]) for section in sections for row in section)
+    blocks = [_aligned(section, lead) for section in sections]
+    width = max(_WIDTH, *(len(line) for block in blocks for line in block))
+    lines = ["Pooled-testing GLM".center(width).rstrip(), "=" * width, *_two_columns(left, right)]
+    for heading, *body in blocks:
+        lines += ["=" * width, heading, "-" * width, *body]
+    lines.append("=" * width)
+    profiled = table["interval"] == "profile"
+    remarks = list(result.notes)
+    if profiled.any():
+        which = "The intervals" if profiled.all() else "Intervals marked *"
+        remarks.insert(0, f"{which} are from the profile likelihood.")
+    lines += [textwrap.fill(remark, width, break_on_hyphens=False) for remark in remarks]
+    return Summary("\n".join(lines))
+
+
+def _limit_headings(level: float) -> list[str]:
+    return [f"[{(1 - level) / 2:.6g}", f"{(1 + level) / 2:.6g}]"]
+
+
+def _number(value: float) -> str:
+    if np.isnan(value):
+        return ""
+    return f"{value:.4f}" if value == 0 or 1e-3 <= abs(value) < 1e5 else f"{value:.3e}"
+
+
+def _label(name: object) -> str:
+    return " ".join(str(name).split())
+
+
+def _rows(headings: list[str], frame: pd.DataFrame) -> list[list[str]]:
+    body = [[_label(name), *map(_number, row)] for name, *row in frame.itertuples()]
+    return [["", *headings], *body]
+
+
+def _coefficient_rows(table: pd.DataFrame, level: float) -> list[list[str]]:
+    test = ["t", "df", "P>|t|"] if "df" in table else ["z", "P>|z|"]
+    rows = [["", "coef", "std err", *test, *_limit_headings(level), ""]]
+    some_wald = (table["interval"] != "profile").any()
+    for name, row in table.iterrows():
+        statistics = [f"{row['z']:.3f}", f"{row['p_value']:.3f}"]
+        if "df" in table:
+            statistics.insert(1, f"{row['df']:.1f}")
+        rows.append(
+            [
+                _label(name),
+                _number(row["estimate"]) or "none",
+                _number(row["std_error"]),
+                *([""] * len(test) if np.isnan(row["z"]) else statistics),
+                _number(row["lower"]),
+                _number(row["upper"]),
+                "*" if some_wald and row["interval"] == "profile" else "",
+            ]
+        )
+    return rows
+
+
+def _aligned(rows: list[list[str]], lead: int) -> list[str]:
+    longest = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    widths = [length + 1 if length <= 1 else max(length + 2, 10) for length in longest[1:]]
+    return [
+        (name.ljust(lead) + "".join(map(str.rjust, cells, widths))).rstrip()
+        for name, *cells in rows
+    ]
+
+
+def _two_columns(left: list[tuple[str, str]], right: list[tuple[str, str]]) -> list[str]:
+    def cell(facts: list[tuple[str, str]], line: int, width: int) -> str:
+        if line >= len(facts):
+            return " " * width
+        label, text = facts[line]
+        return f"{label}: {text.rjust(width - len(label) - 2)}"
+
+    count = max(len(left), len(right))
+    return [f"{cell(left, line, 35)}   {cell(right, line, 40)}".rstrip() for line in range(count)]

@@ -1,0 +1,171 @@
+"""What was read from a table, and how it lines up with the table's rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from poolboost.arrays import Bools, Floats, Ints
+from poolboost.data.cells.table import Column, Table
+from poolboost.data.pooled_tests import PooledTests
+from poolboost.text import counted, listed
+
+_LISTED = 8
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Covariates:
+    """Typed columns of the rows in use."""
+
+    X: pd.DataFrame
+    columns: pd.DataFrame
+    """Further columns that were asked for."""
+    notes: list[str]
+    inputs: list[Path]
+    table: Table
+    label_columns: Sequence[Column]
+    numbered: bool = True
+    """False where the rows are those of no file, but the people whom a table of tests names."""
+
+    @property
+    def source_rows(self) -> Ints:
+        """The position of each row in use among the input's data rows."""
+        return self.table.positions
+
+    @property
+    def n_input_rows(self) -> int:
+        return len(self.table.row_numbers)
+
+    @cached_property
+    def labels(self) -> pd.DataFrame:
+        """For every input row, its number and its ``--id`` and ``--keep`` columns as written."""
+        labels = pd.DataFrame({column.name: column.texts() for column in self.label_columns})
+        if not self.numbered:
+            return labels
+        number = pd.DataFrame({"row": self.table.row_numbers})
+        return pd.concat([number, _renamed(labels, ["row"])], axis="columns")
+
+    def name_rows(self, positions: Sequence[int] | Ints | Bools) -> str:
+        """Rows of ``X`` as the user numbers them: ``rows 4, 9, 11 and 12 more``."""
+        return self.table.name_rows(positions)
+
+    def per_input_row(self, **values: ArrayLike) -> pd.DataFrame:
+        """The labels beside values for the rows in use, which are blank for rows left out."""
+        frame = pd.DataFrame(
+            {name: v if np.isscalar(v) else np.asarray(v) for name, v in values.items()},
+            index=self.source_rows,
+        )
+        if len(frame) < self.n_input_rows:
+            nullable = {"i": "Int64", "b": "boolean"}
+            kinds = {name: column.dtype.kind for name, column in frame.items()}
+            frame = frame.astype({n: nullable[k] for n, k in kinds.items() if k in nullable})
+        frame = frame.reindex(range(self.n_input_rows))
+        return pd.concat([_renamed(self.labels, list(values)), frame], axis="columns")
+
+    def summary(self) -> list[tuple[str, str]]:
+        """What was read and assumed, as labels and texts. It holds no individual's values."""
+        rows = counted(self.n_input_rows, "row")
+        if len(self.table) < self.n_input_rows:
+            rows += f", {len(self.table):,} used"
+        facts = [("Data", f"{self.table.name.rstrip(',')}: {rows}"), *self._design_facts()]
+        return [*facts, *covariate_facts(self.X), *(("Note", note) for note in self.notes)]
+
+    def _design_facts(self) -> list[tuple[str, str]]:
+        return []
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Dataset(Covariates):
+    """Covariates with the tests of the same rows."""
+
+    tests: PooledTests
+    test_counts: Sequence[tuple[str, int]]
+    """The tests in order, as each result column and its number of tests."""
+
+    def _design_facts(self) -> list[tuple[str, str]]:
+        return design_facts(self.tests, self.test_counts)
+
+
+def design_facts(
+    tests: PooledTests, test_counts: Sequence[tuple[str, int]] = ()
+) -> list[tuple[str, str]]:
+    """The summary's lines on the tests."""
+    sizes = tests.pool_sizes
+    specimens = counted(int(tests.sizes[tests.tested].sum()), "specimen")
+    facts = [("Tests", f"{_share(tests.results)}, on {specimens}")]
+    start = 0
+    for name, count in test_counts if len(test_counts) > 1 else ():
+        part = slice(start, start := start + count)
+        of = f", {_size_range(sizes[part])}" if count else ""
+        facts.append(("", f"{name}: {_share(tests.results[part])}{of}"))
+    groups = counted(tests.n_subgroups, "independent subgroup")
+    if tests.clusters is not None:
+        groups += f" in {counted(tests.n_groups, 'cluster')}"
+    return [
+        *facts,
+        ("Pool sizes", _span(sizes, ",")),
+        ("Design", groups),
+        ("Accuracy", _accuracy(tests)),
+    ]
+
+
+def covariate_facts(X: pd.DataFrame) -> list[tuple[str, str]]:
+    """The summary's line on the covariates, if there are any."""
+    described = [f"{name} ({describe_kind(values)})" for name, values in X.items()]
+    return [("Covariates", ", ".join(described))] if described else []
+
+
+def describe_kind(values: "pd.Series") -> str:
+    """``number, 12 blank`` or ``category, 3 levels``."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        kind = f"category, {counted(len(values.cat.categories), 'level')}"
+    else:
+        kind = {"b": "boolean", "M": "date"}.get(values.dtype.kind, "number")
+    n_blank = int(values.isna().sum())
+    return f"{kind}, {n_blank:,} blank" if n_blank else kind
+
+
+def _renamed(frame: pd.DataFrame, taken: Sequence[str]) -> pd.DataFrame:
+    """The frame with any column whose name is taken called ``input_NAME``."""
+    names = list(frame.columns)
+    for position, name in enumerate(names):
+        if name in taken:
+            while name in taken or name in names:
+                name = f"input_{name}"
+            names[position] = name
+    return frame.set_axis(names, axis="columns")
+
+
+def _share(results: Bools) -> str:
+    return f"{counted(len(results), 'test')}, {int(results.sum()):,} positive"
+
+
+def _span(values: Ints | Floats, form: str) -> str:
+    low, high = values.min(), values.max()
+    return f"{low:{form}}" if low == high else f"{low:{form}} to {high:{form}}"
+
+
+def _size_range(sizes: Ints) -> str:
+    return "each of one specimen" if sizes.max() == 1 else f"pools of {_span(sizes, ',')}"
+
+
+def _accuracy(tests: PooledTests) -> str:
+    def stated(values: Floats) -> str:
+        known = values[~np.isnan(values)]
+        parts = [_span(known, "g")] if len(known) else []
+        return " or ".join(parts + ["to be estimated"] * (len(known) < len(values)))
+
+    def of(chosen: Bools | slice) -> str:
+        se, sp = tests.sensitivity[chosen], tests.specificity[chosen]
+        return f"sensitivity {stated(se)}, specificity {stated(sp)}"
+
+    if tests.assays is None:
+        return of(slice(None))
+    codes, names = pd.factorize(tests.assays)
+    if len(names) > _LISTED:
+        return f"{of(slice(None))}, over assays {listed(list(names))}"
+    return "; ".join(f"{name}: {of(codes == code)}" for code, name in enumerate(names))
