@@ -8,8 +8,8 @@ from scipy import special
 from poolboost.errors import PoolboostError
 from poolboost.inspection.diagnostics import UNCONFIRMED, calibration, retest_agreement
 from poolboost.report.analysis import Analysis
-from poolboost.report.content import Block, Section, drawn
-from poolboost.report.plots import size_labels
+from poolboost.report.content import Block, Section
+from poolboost.report.plots import drawn, size_labels
 from poolboost.report.wording import fixed, p_value, percent
 from poolboost.text import counted
 
@@ -26,6 +26,7 @@ def checks(analysis: Analysis) -> Section:
     any_run = not analysis.quick and any(block.svg for block, _ in done)
     passed = "Checks of the model against the observed results raised no concern."
     return Section(
+        "",
         [block for block, _ in done],
         "Pools are compared with predictions from models that never saw them. Only first-stage "
         "tests count, with a specimen tested alone as a pool of one. A check raises a concern at "

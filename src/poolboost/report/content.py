@@ -1,49 +1,62 @@
-"""The pieces of a report. All their text is plain, and the template escapes it."""
+"""The pieces of a page. All their text is plain, and the template escapes it."""
 
-from dataclasses import dataclass, field
-
-import pandas as pd
-
-from poolboost.report.plots import plot
-from poolboost.report.style import svg_text
-
-_PLOT_INCHES = 4.1
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
 
 
 @dataclass(frozen=True)
-class Table:
-    """The first column names each row, and the rest are numbers."""
+class TextTable:
+    """Cells as they are to be printed. The first column names each row.
 
-    header: list[str]
-    rows: list[list[str]]
+    ``numbers`` are set to the right and ``text`` to the left. A ``grid`` rules every cell, with
+    room to write in it.
+    """
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    look: Literal["numbers", "text", "grid"] = "numbers"
 
 
 @dataclass(frozen=True)
 class Block:
-    """Sentences with a plot beside them. ``readings`` go under the sentences, ``table`` below."""
+    """Sentences with a plot beside them, or above them if it is ``wide``.
 
-    sentences: list[str]
+    ``svg`` comes from `style.svg_text`. ``readings`` go under the sentences, and ``command``,
+    ``facts`` (labels and texts) and ``table`` below the plot.
+    """
+
+    sentences: Sequence[str] = ()
     heading: str = ""
     svg: str = ""
-    table: Table | None = None
-    readings: Table | None = None
+    table: TextTable | None = None
+    readings: TextTable | None = None
+    facts: Sequence[tuple[str, str]] = ()
+    command: str = ""
+    wide: bool = False
 
 
 @dataclass(frozen=True)
 class Section:
-    """``findings`` and ``cautions`` are repeated at the top of the page."""
+    """``method`` is small print at its end. ``findings`` and ``cautions`` go to the page's top."""
 
-    blocks: list[Block]
+    heading: str
+    blocks: Sequence[Block]
     method: str = ""
-    findings: list[str] = field(default_factory=list)
-    cautions: list[str] = field(default_factory=list)
+    findings: Sequence[str] = ()
+    cautions: Sequence[str] = ()
+    new_page: bool = False
 
 
-def drawn(frame: pd.DataFrame) -> str:
-    """An explanation table as a plot for the page."""
-    return svg_text(plot(frame, width=_PLOT_INCHES))
+@dataclass(frozen=True)
+class Tile:
+    """A headline figure."""
+
+    label: str
+    value: str
+    detail: str = ""
 
 
-def note(*sentences: str) -> Section:
-    """A section that only says why it has nothing to show."""
-    return Section([Block(list(sentences))])
+def note(heading: str, *sentences: str) -> Section:
+    """A section of words alone."""
+    return Section(heading, [Block(sentences)])

@@ -11,8 +11,9 @@ from poolboost.inspection.effects import contrasts, effect
 from poolboost.inspection.grids import MIN_ROWS, DatePart, grid, has_levels
 from poolboost.inspection.interactions import interactions
 from poolboost.report.analysis import Analysis
-from poolboost.report.content import Block, Section, Table, drawn, note
+from poolboost.report.content import Block, Section, TextTable, note
 from poolboost.report.effect_plots import shows_levels
+from poolboost.report.plots import drawn
 from poolboost.report.wording import day_of_year, fixed, number, percent, value_text
 from poolboost.text import listed
 
@@ -30,7 +31,7 @@ def effects(analysis: Analysis) -> Section:
     used = [name for name in analysis.reliance.index if analysis.reliance[name] > 0]
     if not used:
         return note(
-            "The model gives every specimen the same risk, so there are no effects to show."
+            "", "The model gives every specimen the same risk, so there are no effects to show."
         )
     ranked = list(dict.fromkeys([*(analysis.confirmed or []), *used]))
     ranked = [name for name in ranked if name in analysis.leading and name in used]
@@ -63,6 +64,7 @@ def effects(analysis: Analysis) -> Section:
     ]
     bands = analysis.bands
     return Section(
+        "",
         blocks + [Block(remarks)] * bool(remarks),
         "Each risk is the model's average over all specimens, with one covariate set to that value "
         "and the others as they are. These are associations, not causes. Levels with fewer than "
@@ -132,13 +134,13 @@ def _round_values(values: list[float]) -> list[float]:
     return [tick for tick in ticks if values[0] <= tick <= values[-1]]
 
 
-def _readings(points: pd.DataFrame, name: str) -> Table:
+def _readings(points: pd.DataFrame, name: str) -> TextTable:
     banded = _banded(points)
     rows = [
         [value_text(row["value"]), percent(row["risk"]), *([_interval(row)] if banded else [])]
         for _, row in points.iterrows()
     ]
-    return Table(
+    return TextTable(
         [name if len(name) <= _SHORT_NAME else "Value", "Risk", *["95% band"] * banded], rows
     )
 
@@ -245,7 +247,7 @@ def _indicators(analysis: Analysis, names: list[str]) -> tuple[Block, dict[str, 
         )
     header = ["", "Risk", "Change in log-odds", "Odds ratio", "95% interval"]
     width = len(header) - ("lower" not in frame)
-    table = Table(header[:width], [row[:width] for row in rows])
+    table = TextTable(header[:width], [row[:width] for row in rows])
     shown = [*sentences[:2], "An odds ratio above 1 means a higher risk at the first value named."]
     if doubtful:
         shown.insert(-1, f"For {listed(doubtful, 10)}, the difference is within chance.")
@@ -259,7 +261,7 @@ def pairs(analysis: Analysis) -> Section:
     frame = frame[frame["strength"] > 0]
     if frame.empty:
         return note(
-            "Not in this model: each covariate adds its own effect, whatever the others are."
+            "", "Not in this model: each covariate adds its own effect, whatever the others are."
         )
     first, second, strength = frame.iloc[0]
     size = f"changes the odds by about {percent(np.expm1(strength), 1)}"
@@ -267,8 +269,9 @@ def pairs(analysis: Analysis) -> Section:
         size = f"moves the {model.link} score by about {number(strength, 1)}"
     if strength < _NOTABLE:
         return note(
+            "",
             f"Hardly. The strongest pair, {first} with {second}, typically {size}, so each effect "
-            "can be read on its own."
+            "can be read on its own.",
         )
     sentences = [
         f"In this model, the effect of {first} depends on {second}.",
@@ -283,6 +286,7 @@ def pairs(analysis: Analysis) -> Section:
         *_strongest_pair(analysis, first, second),
     ]
     return Section(
+        "",
         blocks,
         "Strength is the standard deviation of the part of the model's score that needs both "
         "covariates. It describes the model, and is not a test of significance.",

@@ -11,7 +11,7 @@ from poolboost.inspection.grids import MIN_ROWS
 from poolboost.models.prevalence.table import prevalence
 from poolboost.models.regression.summary import RATIOS
 from poolboost.report.analysis import Analysis
-from poolboost.report.content import Block, Section, Table
+from poolboost.report.content import Block, Section, TextTable
 from poolboost.report.wording import fixed, number, p_value, percent
 from poolboost.text import counted
 
@@ -135,9 +135,9 @@ def coefficients(analysis: Analysis) -> Section:
         )
     elif not model.converged_:
         cautions.append("The fit did not reach a single maximum, so its estimates are unreliable.")
-    blocks = [Block(sentences + cautions, table=Table(header, rows))]
+    blocks = [Block(sentences + cautions, table=TextTable(header, rows))]
     if len(model.accuracy_):
         estimated = [[name, *map(fixed, row, [3] * 3)] for name, row in model.accuracy_.iterrows()]
-        table = Table(["", "Estimate", "Lower limit", "Upper limit"], estimated)
+        table = TextTable(["", "Estimate", "Lower limit", "Upper limit"], estimated)
         blocks.append(Block(["These were fitted with the coefficients."], "Accuracy", table=table))
-    return Section(blocks, cautions=cautions)
+    return Section("", blocks, cautions=cautions)

@@ -1,16 +1,14 @@
 """``report.html``: one page that needs no network and holds no individual's row."""
 
 import platform
-import re
 from collections.abc import Callable, Sequence
-from importlib import metadata, resources
+from dataclasses import replace
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 import pandas as pd
-from markupsafe import Markup
 
 from poolboost import __version__
 from poolboost.data.pooled_tests import PooledTests
@@ -22,7 +20,8 @@ from poolboost.models.saving.model_file import model_id
 from poolboost.reading.dataset import covariate_facts, design_facts
 from poolboost.report import check_sections, effect_sections, performance_sections
 from poolboost.report.analysis import Analysis
-from poolboost.report.content import Section, note
+from poolboost.report.content import Block, Section, Tile, note
+from poolboost.report.frame import render_page
 from poolboost.report.overview import (
     assumptions,
     coefficients,
@@ -33,8 +32,6 @@ from poolboost.report.wording import percent
 from poolboost.text import counted
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "numba", "lightgbm", "scikit-learn")
-# Control characters, direction overrides, and the halves of surrogate pairs.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def save_report(
@@ -103,30 +100,36 @@ def report_html(
     specimens = int(tests.sizes.sum())
     kind = "Gradient boosting" if analysis.boosted else f"Regression ({model.link} link)"
     versions = [f"{library} {metadata.version(library)}" for library in _LIBRARIES]
-    return _template().render(
-        source=title,
-        description=f"{kind} of each specimen's risk on {counted(X.shape[1], 'covariate')}.",
-        model_id=name,
-        quick=quick,
+    provenance = [
+        ("Model", f"{name}, as in its file and its predictions" if name else "has no file"),
+        ("Seed", str(seed)),
+        ("Likelihood", "exact" if tests.exact else "approximate (belief propagation)"),
+        ("Software", f"poolboost {__version__}, Python {platform.python_version()}"),
+        ("", ", ".join(versions)),
+    ]
+    return render_page(
+        title,
+        [
+            Section(
+                "What was read and assumed",
+                [Block(facts=facts)],
+                f"{assumptions(analysis)} {prevalence.method}",
+            ),
+            *(replace(section, heading=heading) for heading, section in sections),
+            Section("How this report was made", [Block(command=command, facts=provenance)]),
+        ],
+        kind="Pooled testing report" + " (quick)" * quick,
+        description=f"{kind} of each specimen's risk on {counted(X.shape[1], 'covariate')}."
+        + f" Model {name}." * bool(name),
         tiles=[
-            ("Prevalence", prevalence.estimate, prevalence.interval),
-            ("Specimens", f"{specimens:,}", f"in {counted(tests.n_groups, analysis.units[:-1])}"),
-            ("Tests", f"{count:,}", f"{positive:,} positive ({percent(positive / count)})"),
+            Tile("Prevalence", prevalence.estimate, prevalence.interval),
+            Tile(
+                "Specimens", f"{specimens:,}", f"in {counted(tests.n_groups, analysis.units[:-1])}"
+            ),
+            Tile("Tests", f"{count:,}", f"{positive:,} positive ({percent(positive / count)})"),
         ],
-        findings=[prevalence.sentence, *(text for _, part in sections for text in part.findings)],
-        cautions=data_cautions(analysis, tests)
-        + [text for _, part in sections for text in part.cautions],
-        read=facts,
-        assumptions=f"{assumptions(analysis)} {prevalence.method}",
-        sections=sections,
-        command=command,
-        provenance=[
-            ("Model", f"{name}, as in its file and its predictions" if name else "has no file"),
-            ("Seed", seed),
-            ("Likelihood", "exact" if tests.exact else "approximate (belief propagation)"),
-            ("Software", f"poolboost {__version__}, Python {platform.python_version()}"),
-            ("", ", ".join(versions)),
-        ],
+        findings=[prevalence.sentence],
+        cautions=data_cautions(analysis, tests),
     )
 
 
@@ -163,20 +166,4 @@ def _built(build: Callable[[Analysis], Section], analysis: Analysis) -> Section:
     try:
         return build(analysis)
     except PoolboostError as error:
-        return note(f"This could not be worked out for these data. {error}")
-
-
-def _template() -> jinja2.Template:
-    folder = resources.files(__package__)
-    environment = jinja2.Environment(
-        loader=jinja2.FunctionLoader(lambda name: (folder / name).read_text("utf-8")),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        finalize=_printable,
-        trim_blocks=True,
-    )
-    return environment.get_template("page.html.jinja")
-
-
-def _printable(value: object) -> object:
-    return value if isinstance(value, Markup) else _UNPRINTABLE.sub("\ufffd", str(value))
+        return note("", f"This could not be worked out for these data. {error}")

@@ -6,7 +6,8 @@ import pandas as pd
 from poolboost.inspection.comparison import CONSTANT, FITTED, LINEAR
 from poolboost.models.boosting.blend import Blend
 from poolboost.report.analysis import Analysis
-from poolboost.report.content import Block, Section, Table, drawn, note
+from poolboost.report.content import Block, Section, TextTable, note
+from poolboost.report.plots import drawn
 from poolboost.report.wording import fixed, number, percent
 from poolboost.text import counted, listed
 
@@ -51,8 +52,9 @@ def comparison(analysis: Analysis) -> Section:
         ]
         for row in scores.to_dict("records")
     ]
-    table = Table(["", "Held-out log-likelihood", "Predictiveness"], rows)
+    table = TextTable(["", "Held-out log-likelihood", "Predictiveness"], rows)
     return Section(
+        "",
         [Block(sentences, svg=drawn(scores), table=table)],
         f"The {analysis.units} were split into {len(analysis.held_out.models)} folds. Each was "
         "predicted by a model fitted and tuned on the others alone. A higher log-likelihood "
@@ -113,8 +115,9 @@ def importance(analysis: Analysis) -> Section:
         ]
         for row in frame.to_dict("records")
     ]
-    table = Table(["", "Predictiveness lost", "Standard error", "Scaled to 100"], rows)
+    table = TextTable(["", "Predictiveness lost", "Standard error", "Scaled to 100"], rows)
     return Section(
+        "",
         [Block(sentences, svg=drawn(frame), table=table)],
         "The model was refitted without each covariate in turn, and scored on held-out data: "
         f"{analysis.units} that played no part in fitting or tuning it. Predictiveness is the "
@@ -127,7 +130,7 @@ def importance(analysis: Analysis) -> Section:
 def tuning(analysis: Analysis) -> Section:
     results: pd.DataFrame | None = getattr(analysis.model, "cv_results_", None)
     if results is None or not results["selected"].any():
-        return note("The model's settings were fixed, not tuned by cross-validation.")
+        return note("", "The model's settings were fixed, not tuned by cross-validation.")
     chosen = results[results["selected"]].iloc[0]
     sentences = [
         f"Cross-validation chose {counted(chosen['rounds'], 'round')} of {chosen['learner']}.",
@@ -147,4 +150,4 @@ def tuning(analysis: Analysis) -> Section:
             "The model blends fitted effects (curves, thresholds and pairs) with decision trees. "
             f"Cross-validation gave these weights: {blend.describe()}."
         )
-    return Section([Block(sentences, svg=drawn(results))], method if gain > 0 else "")
+    return Section("", [Block(sentences, svg=drawn(results))], method if gain > 0 else "")

@@ -27,13 +27,16 @@ from poolboost.report.style import (
     INK,
     PALETTE,
     SKY,
+    drawing,
     figure,
     percent_axis,
     plain,
     shortened,
+    svg_text,
 )
 from poolboost.report.wording import percent
 
+_PLOT_INCHES = 4.1
 _MOST_PAIRS = 8
 _MOST_LEARNERS = 6
 _RANGE_COLOUR = "#c3cbd3"
@@ -81,12 +84,19 @@ def plot(table: Any, *, ax: Axes | None = None, width: float = 5.6) -> Figure:
         )
     if table.empty:
         raise InputError("This table has no rows, so there is nothing to plot.")
-    if ax is None:
-        _, (ax,) = figure(width, _height(draw, table, width))
-    draw(ax, table)
+    with drawing(for_user=True):
+        if ax is None:
+            _, (ax,) = figure(width, _height(draw, table, width))
+        draw(ax, table)
     root: Any = ax.figure.figure
     canvas: Figure = root
     return canvas
+
+
+@drawing()
+def drawn(table: pd.DataFrame, width: float = _PLOT_INCHES) -> str:
+    """A table that `plot` takes, as a plot for a page."""
+    return svg_text(plot(table, width=width))
 
 
 def _height(draw: Callable[..., None], table: pd.DataFrame, width: float) -> float:

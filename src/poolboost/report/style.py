@@ -2,13 +2,18 @@
 
 import io
 import re
+import threading
 import unicodedata
-import warnings
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, cast
 
 import matplotlib
 from matplotlib.axes import Axes
+from matplotlib.backend_bases import FigureCanvasBase, RendererBase
+from matplotlib.backends.backend_svg import RendererSVG
 from matplotlib.figure import Figure
+from matplotlib.font_manager import findfont, get_font
 from matplotlib.ticker import Formatter, FuncFormatter
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
@@ -24,14 +29,40 @@ BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY = PALETTE = (
 DASHES = ("-", "--", "-.", ":")
 INK, GREY, PALE = "#1c2733", "#66717d", "#e3e7eb"
 FONT_SIZE = 9
+_POINTS = 72
+# A figure that goes back to the user is saved as they choose, in fonts that have their script.
+_USERS_CHOICE = ("savefig.", "pdf.", "ps.", "svg.", "font.family", "font.sans-serif", "font.serif")
+_settings_lock = threading.RLock()
+
+
+@contextmanager
+def drawing(*, for_user: bool = False) -> Iterator[None]:
+    """Hold matplotlib's default settings, for one thread at a time. It is also a decorator.
+
+    Each artist reads the settings, which the whole process shares, as it is made and drawn.
+    """
+    kept = ("backend", "interactive", "webagg.", "date.epoch") + _USERS_CHOICE * for_user
+    with _settings_lock:
+        changed: Any = {
+            key: default
+            for key, default in dict.items(matplotlib.rcParamsDefault)
+            if not key.startswith(kept) and matplotlib.rcParams[key] != default
+        }
+        with matplotlib.rc_context(changed):
+            yield
 
 
 class _Figure(Figure):
+    def draw(self, renderer: RendererBase) -> None:
+        with drawing(for_user=True):
+            super().draw(renderer)
+
     def _repr_svg_(self) -> str:
         """Notebooks show a figure by themselves only if pyplot made it."""
         return svg_text(self)
 
 
+@drawing(for_user=True)
 def figure(
     width: float = 6.4, height: float = 3.6, *, rows: int = 1, columns: int = 1
 ) -> tuple[Figure, list[Axes]]:
@@ -68,14 +99,39 @@ def percent_axis(axis: Any) -> None:
     )
 
 
+class _BrowserText(RendererSVG):
+    """The browser draws the text, in scripts that matplotlib's own font lacks and warns of."""
+
+    def get_text_width_height_descent(self, s: str, prop: Any, ismath: Any) -> Any:
+        font = get_font(findfont(prop))
+        measurable = "".join(c if font.get_char_index(ord(c)) else "W" for c in s)
+        return super().get_text_width_height_descent(measurable, prop, ismath)
+
+
 def svg_text(canvas: Figure) -> str:
     """The figure as an ``<svg>`` element for a page. Its text stays text."""
-    buffer = io.StringIO()
-    settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "poolboost"}
-    with matplotlib.rc_context(settings), warnings.catch_warnings():
-        # The browser draws the text, and has scripts that matplotlib's own font lacks.
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-        canvas.savefig(buffer, format="svg", metadata=metadata)
+    buffer, dpi = io.StringIO(), canvas.dpi
+    metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+    with drawing(), matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "poolboost"}):
+        renderer = _BrowserText(*_POINTS * canvas.get_size_inches(), buffer, metadata=metadata)
+        # The layout is measured with whichever renderer the figure's canvas offers.
+        own, measuring = canvas.canvas, cast(Any, FigureCanvasBase(canvas))
+        measuring.get_renderer, canvas.dpi = lambda: renderer, _POINTS
+        try:
+            canvas.draw(renderer)
+        finally:
+            canvas.set_canvas(own)
+            canvas.dpi = dpi
+        cast(Any, renderer).finalize()
     svg = buffer.getvalue()
     return re.sub(r'<g id="[^"]*"', "<g", svg[svg.index("<svg") :])
+
+
+def image(canvas: Figure, file_format: str = "png") -> bytes:
+    """The figure as the bytes of a file, in any format that matplotlib writes."""
+    if file_format == "svg":
+        return svg_text(canvas).encode()
+    buffer = io.BytesIO()
+    with drawing():
+        canvas.savefig(buffer, format=file_format)
+    return buffer.getvalue()

@@ -1,0 +1,39 @@
+"""Any page keeps users' text as text, and its plots ignore users' settings and other threads."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import matplotlib
+import pandas as pd
+
+import poolboost as pb
+from poolboost.report.content import Block, Section, TextTable, Tile
+from poolboost.report.frame import render_page
+from poolboost.report.plots import drawn
+from poolboost.report.style import image
+
+LEVELS = pd.DataFrame({"covariate": "site_$", "value": ["東京", "a & b"], "risk": [0.1, 0.2]})
+ODD_SETTINGS = {"text.usetex": True, "font.size": 30, "axes.facecolor": "k", "lines.marker": "x"}
+
+
+def test_every_piece_of_text_is_escaped_and_shown(parse):
+    texts = [f"<b>{number}</b>" for number in range(16)]
+    text = iter(texts).__next__
+    block = Block([text()], text(), table=TextTable([text()], [[text()]], "grid"))
+    made = Block(facts=[(text(), text())], command=text())
+    section = Section(text(), [block, made], text(), [text()], [text()])
+    source = render_page(
+        text(), [section], description=text(), tiles=[Tile(text(), text())], findings=[text()]
+    )
+    page = parse(source)
+    assert "b" not in page.tags
+    assert all(each in page.text for each in texts)
+
+
+def test_plots_are_the_same_under_any_settings_and_in_any_thread():
+    expected, picture = drawn(LEVELS), image(pb.plot(LEVELS[1:]))
+    assert "東京" in expected
+    with matplotlib.rc_context(ODD_SETTINGS), ThreadPoolExecutor(3) as threads:
+        assert set(threads.map(drawn, [LEVELS] * 6)) == {expected}
+        assert image(pb.plot(LEVELS[1:])) == picture
+        assert {key: matplotlib.rcParams[key] for key in ODD_SETTINGS} == ODD_SETTINGS
+    assert picture.startswith(b"\x89PNG")
