@@ -70,7 +70,7 @@ def unknowns_of(tests: PooledTests) -> list[Unknown]:
 def cross_checked(unknown: Unknown, tests: PooledTests) -> int:
     """How many of its tests share a specimen with another test."""
     retested = np.bincount(tests.test_subgroups)[tests.test_subgroups] > 1
-    return int(np.count_nonzero(retested & unknown.tests(tests)))
+    return int(tests.test_repeats @ (retested & unknown.tests(tests)))
 
 
 def refusal(unknown: Unknown, reason: str) -> InputError:
@@ -125,9 +125,10 @@ class Evidence:
         """For each test of one unknown: the chance that it applies, and if so whether it erred."""
         positions = self.positions[which]
         truth, results = test_posterior[positions], self._tests.results[positions]
+        repeats = self._tests.test_repeats[positions]
         if self.unknowns[which].quantity == SENSITIVITY:
-            return truth, ~results
-        return 1 - truth, results
+            return truth * repeats, ~results
+        return (1 - truth) * repeats, results
 
     def slopes(self, which: int, angle: float, test_posterior: Floats) -> Floats:
         """Each of its tests' share of the log-likelihood's derivative in one angle."""

@@ -5,12 +5,16 @@ gradient. Each gradient is scaled back up by its cluster's leverage (known as CR
 contrast gets Satterthwaite's degrees of freedom, as Bell and McCaffrey proposed for linear models.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
-from poolboost.arrays import Floats
+from poolboost.arrays import Floats, Ints
+from poolboost.data.pooled_tests import PooledTests
+from poolboost.data.subgroups import group_of_subgroups
+from poolboost.inference.curvature import curvature_along
 
 _WHOLE = 1 - 1e-6
 
@@ -84,6 +88,59 @@ class Sandwich:
         """What takes the place of 1.96 in a likelihood-ratio or score interval."""
         quantile = critical_value(level, self.degrees_of_freedom(contrast))
         return float(quantile * np.sqrt(self.design_effect(contrast)))
+
+
+def score_variance(
+    scores: Floats, *, nuisance: Floats | None = None, repeats: Ints | None = None
+) -> float:
+    """The variance of a total, from its independent terms, which have mean zero.
+
+    With the terms of a ``nuisance`` score, it is what is left once that parameter is fitted. A
+    term that sums ``repeats`` identical ones counts as those.
+    """
+    each = scores if repeats is None else scores / repeats
+    own = float(each @ scores)
+    if nuisance is None:
+        return own
+    of_nuisance = float(nuisance @ (nuisance if repeats is None else nuisance / repeats))
+    return max(own - float(each @ nuisance) ** 2 / (of_nuisance + 1e-300), 1e-9 * own)
+
+
+def design_effect(
+    scores: Floats,
+    clusters: Ints,
+    *,
+    nuisance: Floats | None = None,
+    repeats: Ints | None = None,
+) -> float:
+    """The factor, at least 1, by which clusters raise the variance of the total of ``scores``.
+
+    Without clusters its terms would be independent: give one per subgroup, or one per test.
+    """
+    shared = None if nuisance is None else np.bincount(clusters, nuisance).astype(np.float64)
+    clustered = score_variance(np.bincount(clusters, scores).astype(np.float64), nuisance=shared)
+    independent = score_variance(scores, nuisance=nuisance, repeats=repeats)
+    return max(clustered / independent, 1.0) if independent > 0 else 1.0
+
+
+def shift_design_effect(tests: PooledTests, by_row: Floats) -> float:
+    """The design effect of a score with one term per row, such as a gradient times a direction."""
+    if tests.clusters is None:
+        return 1.0
+    subgroups, repeats = tests.subgroups[tests.tested], np.ones(tests.n_subgroups, np.int64)
+    repeats[subgroups] = tests.repeats[tests.tested]
+    scores = np.bincount(subgroups, by_row[tests.tested]).astype(np.float64)
+    return design_effect(scores, group_of_subgroups(tests), repeats=repeats)
+
+
+def scalar_sandwich(cluster_slopes: Callable[[float], Floats], estimate: float) -> Sandwich | None:
+    """For a model of one parameter, from each cluster's slope. None if it cannot be measured."""
+    slopes = cluster_slopes(estimate)
+    information = curvature_along(lambda at: cluster_slopes(at[0]), np.array([estimate]))
+    if len(slopes) < 2 or not information.sum() > 0:
+        return None
+    root = np.array([[information.sum() ** -0.5]])
+    return Sandwich.corrected(root, slopes[:, None], information[:, None, None])
 
 
 def _inflation(shares: Floats) -> Floats:

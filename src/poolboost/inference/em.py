@@ -3,7 +3,9 @@
 import numpy as np
 
 from poolboost.arrays import Floats
-from poolboost.inference.objective import Objective
+from poolboost.inference.newton import climb
+from poolboost.inference.objective import Objective, RowPoint
+from poolboost.inference.surface import Surface, blocks_of
 
 _MAX_CYCLES = 200
 _SETTLED = 1e-10
@@ -45,35 +47,34 @@ def em_step(objective: Objective, parameters: Floats) -> Floats:
         applies, erred = objective.evidence.counts(which, point.test_posterior)
         if applies.sum() > 0:
             angles[which] = unknown.angle(applies[erred].sum() / applies.sum())
-    return np.append(_regress(objective, statuses, parameters[: objective.width]), angles)
+    refit = climb(_CompleteData(objective, statuses), parameters[: objective.width], max_steps=3)
+    return np.append(refit.parameters, angles)
 
 
-def _regress(objective: Objective, statuses: Floats, start: Floats) -> Floats:
-    """Fisher scoring for a binomial regression on fractional outcomes, which is concave."""
-    columns, link, width = objective.columns, objective.link, objective.width
-    sizes = objective.tests.sizes
-    penalty = np.zeros((width, width))
-    if objective.penalty is not None:
-        penalty = objective.penalty[:width, :width]
+class _CompleteData(Surface[RowPoint]):
+    """A binomial regression on fractional outcomes, which is concave, for Fisher scoring."""
 
-    def value(parameters: Floats) -> float:
-        score = columns @ parameters
-        each = statuses * link.log_risk(score) + (1 - statuses) * link.log_complement(score)
-        return float(sizes @ each - parameters @ penalty @ parameters / 2)
+    def __init__(self, objective: Objective, statuses: Floats) -> None:
+        self._objective, self._statuses, width = objective, statuses, objective.width
+        self.blocks, self.n_terms = blocks_of(coefficients=width), objective.n_terms
+        self._specimens = objective.tests.sizes * objective.tests.repeats
+        penalty = objective.penalty
+        self._penalty = np.zeros((width, width)) if penalty is None else penalty[:width, :width]
 
-    parameters, reached = start, value(start)
-    for _ in range(3):
-        score = columns @ parameters
-        slope = np.exp(link.log_hazard_slope(score) - link.log_risk(score))
-        gradient = (sizes * (statuses - link.risk(score)) * slope) @ columns - penalty @ parameters
-        information = (columns.T * objective.complete_weights(score)) @ columns + penalty
-        step = np.linalg.lstsq(information, gradient)[0]
-        step /= max(1, np.abs(columns @ step).max() / 2)
-        for _ in range(30):
-            if (trial := value(parameters + step)) >= reached - 1e-13 * abs(reached):
-                parameters, reached = parameters + step, trial
-                break
-            step /= 2
-        if np.abs(step).max() < 1e-4:
-            break
-    return parameters
+    def at(self, parameters: Floats) -> RowPoint:
+        link, statuses = self._objective.link, self._statuses
+        score, shrinkage = self._objective.scores(parameters), self._penalty @ parameters
+        log_risk = link.log_risk(score)
+        each = statuses * log_risk + (1 - statuses) * link.log_complement(score)
+        value = float(self._specimens @ each - parameters @ shrinkage / 2)
+        slope = np.exp(link.log_hazard_slope(score) - log_risk)
+        residual = self._specimens * (statuses - link.risk(score)) * slope
+        gradient = residual @ self._objective.columns - shrinkage
+        return RowPoint(parameters, value, gradient, score, residual, None)
+
+    def information(self, point: RowPoint) -> Floats:
+        columns, weights = self._objective.columns, self._objective.complete_weights(point.score)
+        return np.asarray((columns.T * weights) @ columns + self._penalty)
+
+    def reach(self, point: RowPoint, step: Floats) -> float:
+        return self._objective.reach(point, step)

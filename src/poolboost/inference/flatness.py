@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from poolboost.arrays import Bools, Floats
-from poolboost.inference.newton import Peak
-from poolboost.inference.objective import Objective
+from poolboost.inference.newton import complement
+from poolboost.inference.objective import Fit, Objective
 
 # A climb runs until the rows on a tail have residuals near 1e-11.
 _INFLUENTIAL = 1e-8
@@ -39,12 +39,7 @@ def has_part(contrasts: Floats, directions: Floats) -> Bools:
     return np.asarray(moved > _NO_PART * np.linalg.norm(contrasts, axis=1))
 
 
-def complement(directions: Floats) -> Floats:
-    """An orthonormal basis of what is orthogonal to some independent columns."""
-    return np.asarray(np.linalg.qr(directions, mode="complete")[0][:, directions.shape[1] :])
-
-
-def flatness_at(objective: Objective, peak: Peak) -> Flatness:
+def flatness_at(objective: Objective, peak: Fit) -> Flatness:
     none = np.empty((objective.size, 0))
     if np.linalg.eigvalsh(peak.information)[0] > 0.05:
         return Flatness(none, none)
@@ -63,11 +58,11 @@ def flatness_at(objective: Objective, peak: Peak) -> Flatness:
     axes = rest @ axes
     weights = objective.complete_weights(peak.point.score)
     complete = weights @ (columns @ axes[:width]) ** 2
-    complete += objective.tests.n_tests * (axes[width:] ** 2).sum(axis=0)
+    complete += objective.tests.test_repeats.sum() * (axes[width:] ** 2).sum(axis=0)
     return Flatness(tails, axes[:, values <= _RIDGE * complete])
 
 
-def limits_of(contrasts: Floats, objective: Objective, peak: Peak, flat: Flatness) -> Floats:
+def limits_of(contrasts: Floats, objective: Objective, peak: Fit, flat: Flatness) -> Floats:
     """For each contrast: its estimate, an infinity, or NaN where not even a sign is determined."""
     estimates = contrasts @ peak.parameters
     unbounded = has_part(contrasts, flat.tails)
@@ -81,7 +76,7 @@ def limits_of(contrasts: Floats, objective: Objective, peak: Peak, flat: Flatnes
     return estimates
 
 
-def _outward(objective: Objective, peak: Peak, tails: Floats) -> Floats:
+def _outward(objective: Objective, peak: Fit, tails: Floats) -> Floats:
     """One row for each way in which a risk of 0 or 1 must not be undone: ``cone @ move >= 0``."""
     link, score = objective.link, peak.point.score
     log_none = objective.tests.sizes * link.log_complement(score)

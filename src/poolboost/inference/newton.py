@@ -1,11 +1,14 @@
-"""Climb to a local maximum, or to a limit at infinity, without ever lowering the objective."""
+"""Climb to a local maximum, or to a limit at infinity, without ever lowering the surface."""
 
 from dataclasses import dataclass
+from typing import Any, Generic
 
 import numpy as np
+from scipy import sparse
 
 from poolboost.arrays import Floats
-from poolboost.inference.objective import Objective, Point
+from poolboost.inference.curvature import SparseFactor
+from poolboost.inference.surface import P, Point, Surface
 
 # Twice the gain that a further step promises. The parameters are then within 3e-6 standard
 # errors, and the last step squares that.
@@ -18,11 +21,11 @@ _SADDLE = -1e-7
 
 
 @dataclass(frozen=True)
-class Peak:
-    """Where a climb ended."""
+class Peak(Generic[P]):
+    """Where a climb ended. The information is sparse if the surface's is."""
 
-    point: Point
-    information: Floats
+    point: P
+    information: Any
     converged: bool
 
     @property
@@ -34,43 +37,50 @@ class Peak:
         return self.point.parameters
 
 
+def complement(directions: Floats) -> Floats:
+    """An orthonormal basis of what is orthogonal to some independent columns."""
+    return np.asarray(np.linalg.qr(directions, mode="complete")[0][:, directions.shape[1] :])
+
+
 def climb(
-    objective: Objective,
+    surface: Surface[P],
     start: Floats,
     *,
     free: Floats | None = None,
     curvature: Floats | None = None,
-    known: Peak | None = None,
+    known: Peak[P] | None = None,
     confirm: bool = True,
-) -> Peak:
+    max_steps: int = _MAX_STEPS,
+) -> Peak[P]:
     """Newton's method, with cheap BFGS updates for as long as they predict each step's gain.
 
     Only the span of the orthonormal columns of ``free`` is searched. ``curvature`` is a guess at
     the information. A climb that reaches the quadratic top of a ``known`` peak ends there.
     Without ``confirm``, the end is judged by the updated guess, which the peak then holds.
+    Sparse information is computed afresh at each step, and takes no ``free``.
     """
-    point = objective.at(start)
+    point = surface.at(start)
     if point.value == -np.inf:
-        return Peak(point, np.eye(objective.size), False)
+        return Peak(point, np.eye(surface.size), False)
     if free is not None and free.shape[1] == 0:
-        return Peak(point, np.eye(objective.size), True)
-    rounding = 1e-15 * (len(point.score) + 10 * abs(point.value))
+        return Peak(point, np.eye(surface.size), True)
+    rounding = 1e-15 * (surface.n_terms + 10 * abs(point.value))
     idle, promise = 0, np.inf
-    for _ in range(_MAX_STEPS):
+    for _ in range(max_steps):
         fresh = curvature is None
         if curvature is None:
-            curvature = objective.information(point)
+            curvature = surface.information(point)
         step, downhill = _newton_step(point, curvature, free)
         promise = float(step @ point.gradient)
         done = promise < _SETTLED or idle > _MAX_IDLE_STEPS
-        moved = None if done else _line_search(objective, point, step, rounding)
+        moved = None if done else _line_search(surface, point, step, rounding)
         if moved is None and not fresh and (confirm or promise >= _SETTLED):
             curvature = None
             continue
         if moved is None and downhill is not None:
-            moved = _leave_saddle(objective, point, downhill)
+            moved = _leave_saddle(surface, point, downhill)
         if moved is None:
-            last = objective.at(point.parameters + min(1, _reach(objective, point, step)) * step)
+            last = surface.at(point.parameters + min(1, surface.reach(point, step)) * step)
             point = last if last.value >= point.value - rounding else point
             return Peak(point, curvature, promise < _NEARLY_SETTLED)
         if known is not None and _on_top_of(known, moved):
@@ -78,13 +88,13 @@ def climb(
         idle = idle + 1 if moved.value - point.value <= rounding else 0
         curvature = None if downhill is not None else _updated(curvature, point, moved)
         point = moved
-    return Peak(point, objective.information(point), promise < _NEARLY_SETTLED)
+    return Peak(point, surface.information(point), promise < _NEARLY_SETTLED)
 
 
-def _newton_step(
-    point: Point, curvature: Floats, free: Floats | None
-) -> tuple[Floats, Floats | None]:
-    """The step, and the direction in which the objective curves upward most, if there is one."""
+def _newton_step(point: Point, curvature: Any, free: Floats | None) -> tuple[Floats, Floats | None]:
+    """The step, and the direction in which the surface curves upward most, if there is one."""
+    if sparse.issparse(curvature):
+        return SparseFactor(curvature).solve(point.gradient), None
     values, axes = np.linalg.eigh(curvature if free is None else free.T @ curvature @ free)
     if free is not None:
         axes = free @ axes
@@ -95,20 +105,11 @@ def _newton_step(
     return axes @ (slopes / sizes), axes[:, 0] if values[0] < _SADDLE else None
 
 
-def _reach(objective: Objective, point: Point, step: Floats) -> float:
-    """The largest multiple of a step to allow, lest some rows leap onto a flat tail and stay."""
-    change = np.abs(objective.scores(step))
-    largest = float((change / (2 + np.abs(point.score))).max())
-    if objective.size > objective.width:
-        largest = max(largest, float(np.abs(step[objective.width :]).max()) / 0.25)
-    return 1 / max(largest, 1e-12)
-
-
-def _line_search(objective: Objective, point: Point, step: Floats, rounding: float) -> Point | None:
-    reach, promise = _reach(objective, point, step), float(step @ point.gradient)
+def _line_search(surface: Surface[P], point: P, step: Floats, rounding: float) -> P | None:
+    reach, promise = surface.reach(point, step), float(step @ point.gradient)
     length = min(1.0, reach)
     for _ in range(20):
-        moved = objective.at(point.parameters + length * step)
+        moved = surface.at(point.parameters + length * step)
         if moved.value >= point.value + 1e-4 * length * promise - rounding:
             break
         length /= 3
@@ -117,17 +118,17 @@ def _line_search(objective: Objective, point: Point, step: Floats, rounding: flo
     # On a tail Newton's steps are all of one length, and the slope stays well above zero.
     while 1 <= length <= reach / 2 and step @ moved.gradient > 0.3**length * promise > 0:
         length *= 2
-        further = objective.at(point.parameters + length * step)
+        further = surface.at(point.parameters + length * step)
         if further.value <= moved.value:
             break
         moved = further
     return moved
 
 
-def _leave_saddle(objective: Objective, point: Point, direction: Floats) -> Point | None:
-    reach = _reach(objective, point, direction)
+def _leave_saddle(surface: Surface[P], point: P, direction: Floats) -> P | None:
+    reach = surface.reach(point, direction)
     for length in reach * 0.25 ** np.arange(6):
-        trials = [objective.at(point.parameters + way * length * direction) for way in (1, -1)]
+        trials = [surface.at(point.parameters + way * length * direction) for way in (1, -1)]
         best = max(trials, key=lambda trial: trial.value)
         if best.value > point.value + 1e-9:
             return best
@@ -136,6 +137,8 @@ def _leave_saddle(objective: Objective, point: Point, direction: Floats) -> Poin
 
 def _updated(curvature: Floats, before: Point, after: Point) -> Floats | None:
     """The BFGS update, or None where the curvature was too far out to be worth correcting."""
+    if sparse.issparse(curvature):
+        return None
     step, change = after.parameters - before.parameters, before.gradient - after.gradient
     expected = curvature @ step
     bend, expected_bend = float(step @ change), float(step @ expected)
@@ -146,7 +149,7 @@ def _updated(curvature: Floats, before: Point, after: Point) -> Floats | None:
     )
 
 
-def _on_top_of(peak: Peak, point: Point) -> bool:
+def _on_top_of(peak: Peak[P], point: Point) -> bool:
     offset = point.parameters - peak.parameters
     drop = float(offset @ peak.information @ offset) / 2
     near = drop < 1 and np.abs(offset).max() < 0.25

@@ -1,36 +1,41 @@
 """The pooled log-likelihood as a function of a regression's parameters."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
 
-from poolboost.arrays import Floats, Ints
+from poolboost.arrays import Floats
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.inference.accuracy import Evidence
+from poolboost.inference.curvature import RowInformation, curvature_along
+from poolboost.inference.newton import Peak
+from poolboost.inference.one_parameter import rough_risk
 from poolboost.inference.scaling import SparseForm
+from poolboost.inference.surface import Point, Surface, blocks_of
 from poolboost.likelihood.core import Likelihood
 from poolboost.likelihood.links import Link
 
-# Central differences over this change in a score or an angle are good to about nine digits.
-_NUDGE = 1e-4
-_ANGLE_NUDGE = 1e-5
+# A change of one in an angle is like a change of this much in a score.
+_ANGLE_SCALE = 10.0
 
 
 @dataclass(frozen=True)
-class Point:
-    """The objective at some parameters. ``score`` and ``residual`` have one value a row."""
+class RowPoint(Point):
+    """``score`` and ``residual`` have one value per row."""
 
-    parameters: Floats
-    value: float
-    gradient: Floats
     score: Floats
     residual: Floats
     test_posterior: Floats | None
 
 
-class Objective:
+Fit: TypeAlias = Peak[RowPoint]
+
+
+class Objective(Surface[RowPoint]):
     """The log-likelihood, less any penalty.
 
     The parameters are one for each of ``columns``, which are orthogonal with a mean square of one,
@@ -46,7 +51,8 @@ class Objective:
         self.link = link
         self.evidence = Evidence(tests)
         self.width = columns.shape[1]
-        self.size = self.width + len(self.evidence.unknowns)
+        self.blocks = blocks_of(coefficients=self.width, assay=len(self.evidence.unknowns))
+        self.n_terms = int(tests.repeats.sum())
         self.penalty: Floats | None = None
         self.penalty_centre = np.zeros(self.size)
         self._latest: tuple[bytes, Likelihood] | None = None
@@ -70,11 +76,11 @@ class Objective:
         return self.columns @ slopes if form is None else form.basis @ (form.rotation @ slopes)
 
     def _along(self, by_row: Floats) -> Floats:
-        """The product of each column with one value a row."""
+        """The product of each column with one value per row."""
         form = self._sparse
         return by_row @ self.columns if form is None else self._transposed @ by_row @ form.rotation
 
-    def at(self, parameters: Floats, *, posteriors: bool = False) -> Point:
+    def at(self, parameters: Floats, *, posteriors: bool = False) -> RowPoint:
         score = self.scores(parameters)
         wanted = posteriors or self.size > self.width
         found = self.likelihood(parameters).evaluate(score, self.link, test_posterior=wanted)
@@ -84,18 +90,18 @@ class Objective:
             gradient = np.append(gradient, by_angle)
         if self.penalty is not None:
             offset = parameters - self.penalty_centre
-            pull = self.penalty @ offset
-            value, gradient = value - float(offset @ pull) / 2, gradient - pull
+            shrinkage = self.penalty @ offset
+            value, gradient = value - float(offset @ shrinkage) / 2, gradient - shrinkage
         if not np.isfinite(value + gradient.sum()):
             value = -np.inf
-        return Point(parameters, value, gradient, score, found.gradient, found.test_posterior)
+        return RowPoint(parameters, value, gradient, score, found.gradient, found.test_posterior)
 
     def _angle_slopes(self, parameters: Floats, test_posterior: Floats | None) -> list[Floats]:
         assert test_posterior is not None
         angles = enumerate(parameters[self.width :])
         return [self.evidence.slopes(which, angle, test_posterior) for which, angle in angles]
 
-    def information(self, point: Point) -> Floats:
+    def information(self, point: RowPoint) -> Floats:
         """The observed information: minus the Hessian."""
         width = self.width
         information = np.zeros((self.size, self.size))
@@ -103,37 +109,45 @@ class Objective:
         if self.penalty is not None:
             information += self.penalty
         for angle in range(width, self.size):
-            nudge = _ANGLE_NUDGE * np.eye(self.size)[angle]
-            below, above = self.at(point.parameters - nudge), self.at(point.parameters + nudge)
-            change = (below.gradient - above.gradient) / (2 * _ANGLE_NUDGE)
-            information[angle] = information[:, angle] = change
+            information[angle] = information[:, angle] = self._change(
+                lambda p: p.gradient, point, angle
+            )
         return np.asarray((information + information.T) / 2)
 
-    def _slope_information(self, point: Point) -> Floats:
-        """The information about the columns' parameters, by differences of the exact gradient."""
+    def _change(
+        self, gradient: Callable[[RowPoint], Floats], point: RowPoint, which: int
+    ) -> Floats:
+        """How fast some gradient falls as one parameter rises."""
+        scale = np.abs(self.columns[:, which]).max() if which < self.width else _ANGLE_SCALE
+        axis = np.eye(1, self.size, which)[0] / scale
+        along = curvature_along(
+            lambda t: gradient(self.at(point.parameters + t * axis)), np.zeros(1)
+        )
+        return np.asarray(along * scale)
+
+    def _slope_information(self, point: RowPoint) -> Floats:
+        """The information about the columns' parameters."""
         likelihood = self.likelihood(point.parameters)
 
-        def bend(nudge: Floats) -> Floats:
-            below = likelihood.evaluate(point.score - nudge, self.link).gradient
-            below -= likelihood.evaluate(point.score + nudge, self.link).gradient
-            return below
+        def residual(score: Floats) -> Floats:
+            return likelihood.evaluate(score, self.link).gradient
 
-        if self._seats is None:
-            steps = zip(self._steps, self.columns.T, strict=False)
-            return np.array([self._along(bend(s * column)) / (2 * s) for s, column in steps])
-        nudges, neighbours = self._seats
-        bends = np.column_stack([bend(nudge) for nudge in nudges]).ravel() / (2 * _NUDGE)
-        starts = np.arange(0, len(bends) + 1, len(nudges))
-        by_row = sparse.csr_array((bends, neighbours, starts), (len(point.score),) * 2)
+        if self._row_information is None:
+            bends = (curvature_along(residual, point.score, column) for column in self.columns.T)
+            return np.array([self._along(bend) for bend in bends])
+        by_row = self._row_information.at(residual, point.score)
         if (form := self._sparse) is None:
             return np.asarray(self.columns.T @ (by_row @ self._by_row))
         inner = (self._transposed @ (by_row @ form.basis)).toarray()
         return np.asarray(form.rotation.T @ inner @ form.rotation)
 
-    @cached_property
-    def _steps(self) -> Floats:
-        reach = np.maximum(self.columns.max(axis=0), -self.columns.min(axis=0))
-        return np.append(_NUDGE / reach, np.full(self.size - self.width, _ANGLE_NUDGE))
+    def reach(self, point: RowPoint, step: Floats) -> float:
+        by_score = float((np.abs(self.scores(step)) / (2 + np.abs(point.score))).max())
+        return 1 / max(by_score, float(np.abs(step[self.width :]).max(initial=0)) / 0.25, 1e-12)
+
+    def folded(self, parameters: Floats) -> Floats:
+        angles = np.arcsin(np.abs(np.sin(parameters[self.width :])))
+        return np.append(parameters[: self.width], angles)
 
     @cached_property
     def _by_row(self) -> Floats:
@@ -145,31 +159,19 @@ class Objective:
         return self._sparse.basis.T.tocsr()
 
     @cached_property
-    def _seats(self) -> tuple[Floats, Ints] | None:
-        """Subgroups are independent, so the n-th rows of all of them can be nudged at once.
-
-        These are those nudges, and for each row in turn the row that each nudges in its subgroup.
-        None where subgroups are so large that nudging along each column is cheaper.
-        """
+    def _row_information(self) -> RowInformation | None:
+        """None where subgroups are so large that nudging along each column is cheaper."""
         subgroups = self.tests.subgroups
-        counts = np.bincount(subgroups)
-        if counts.max() > max(1, self.width // 2):
-            return None
-        order, first = np.argsort(subgroups, kind="stable"), np.cumsum(counts) - counts
-        seats = np.arange(counts.max())
-        rows = order[first[:, None] + np.minimum(seats, counts[:, None] - 1)]
-        nudges = np.zeros((len(seats), len(subgroups)))
-        for seat in seats:
-            nudges[seat, rows[counts > seat, seat]] = _NUDGE
-        return nudges, rows[subgroups].ravel()
+        small = np.bincount(subgroups).max() <= max(1, self.width // 2)
+        return RowInformation(subgroups) if small else None
 
     def complete_weights(self, score: Floats) -> Floats:
         """Each row's expected information about its score, were every status seen."""
         link = self.link
         log_weight = link.log_hazard_slope(score) + link.log_slope(score) - link.log_risk(score)
-        return np.asarray(self.tests.sizes * np.exp(log_weight))
+        return np.asarray(self.tests.sizes * self.tests.repeats * np.exp(log_weight))
 
-    def cluster_gradients(self, point: Point) -> Floats:
+    def cluster_gradients(self, point: RowPoint) -> Floats:
         """Each cluster's share of the log-likelihood's gradient: (clusters, parameters)."""
         tests = self.tests
         rows = np.arange(tests.n_rows)
@@ -184,13 +186,10 @@ class Objective:
         ]
         return np.column_stack([by_column, *by_angle])
 
-    def cluster_information(self, point: Point) -> Floats:
+    def cluster_information(self, point: RowPoint) -> Floats:
         """Each cluster's share of the information: (clusters, parameters, parameters)."""
-        shares = np.empty((self.tests.n_groups, self.size, self.size))
-        for position, nudge in enumerate(np.diag(self._steps)):
-            below = self.cluster_gradients(self.at(point.parameters - nudge))
-            above = self.cluster_gradients(self.at(point.parameters + nudge))
-            shares[:, position] = (below - above) / (2 * nudge[position])
+        changes = [self._change(self.cluster_gradients, point, which) for which in range(self.size)]
+        shares = np.stack(changes, axis=1)
         return np.asarray((shares + shares.transpose(0, 2, 1)) / 2)
 
     @cached_property
@@ -200,8 +199,7 @@ class Objective:
 
     @cached_property
     def start(self) -> Floats:
-        """One rough risk for everybody, and a fairly good assay."""
-        tests = self.tests
-        rate = (tests.results.sum() + 0.5) / (tests.pool_sizes.sum() + 1)
+        """A rough constant risk, and a fairly good assay."""
+        rate = rough_risk(self.tests)
         angles = [unknown.angle(0.05) for unknown in self.evidence.unknowns]
         return np.append(self.level * self.link.score(np.array([rate])), angles)

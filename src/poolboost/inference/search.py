@@ -11,15 +11,15 @@ import numpy as np
 
 from poolboost.arrays import Floats
 from poolboost.errors import ConvergenceError
-from poolboost.inference.newton import Peak, climb
-from poolboost.inference.objective import Objective
+from poolboost.inference.newton import climb
+from poolboost.inference.objective import Fit, Objective
 
 TIE = 1e-7
 """Log-likelihoods closer than this are equal."""
 _MANY_DIRECTIONS = 96
 
 
-def peaks_from(objective: Objective, first: Peak, own_axes: Floats) -> list[Peak]:
+def peaks_from(objective: Objective, first: Fit, own_axes: Floats) -> list[Fit]:
     """The distinct peaks found, highest first.
 
     Each row of ``own_axes`` holds the parameters whose score is one of the user's own columns.
@@ -48,7 +48,7 @@ def peaks_from(objective: Objective, first: Peak, own_axes: Floats) -> list[Peak
     return [peaks[0], *sorted(peaks[1:], key=lambda peak: -peak.value)]
 
 
-def _differ(one: Peak, other: Peak) -> bool:
+def _differ(one: Fit, other: Fit) -> bool:
     if abs(one.value - other.value) > 10 * TIE:
         return True
     return bool(np.abs(np.tanh(one.point.score / 4) - np.tanh(other.point.score / 4)).max() > 0.01)
@@ -61,7 +61,7 @@ def is_concave(objective: Objective) -> bool:
     return bool(perfect and tests.n_subgroups == tests.n_rows)
 
 
-def is_well_determined(objective: Objective, peak: Peak) -> bool:
+def is_well_determined(objective: Objective, peak: Fit) -> bool:
     """Whether the tests fix every row's score, nearly as well as the true statuses would.
 
     The likelihood is then close to that of the statuses, which is concave.
@@ -78,7 +78,7 @@ def is_well_determined(objective: Objective, peak: Peak) -> bool:
     return bool(np.linalg.eigvalsh(complete)[-1] < 2.5 and (angle_variances < 0.01).all())
 
 
-def drawn_in(objective: Objective, peak: Peak) -> Floats | None:
+def drawn_in(objective: Objective, peak: Fit) -> Floats | None:
     """Parameters like the peak's with no score far out on a tail; None if it has no such score."""
     link, score = objective.link, peak.point.score
     usual = objective.columns @ objective.start[: objective.width]
@@ -89,7 +89,7 @@ def drawn_in(objective: Objective, peak: Peak) -> Floats | None:
     return np.append(moderate, objective.start[objective.width :])
 
 
-def _other_accuracies(objective: Objective, first: Peak) -> list[Floats]:
+def _other_accuracies(objective: Objective, first: Fit) -> list[Floats]:
     unknowns = objective.evidence.unknowns
     return [
         np.append(first.parameters[: objective.width], [one.angle(error) for one in unknowns])
@@ -114,7 +114,7 @@ def _unit_slopes(objective: Objective, vectors: Floats) -> Floats:
     return np.vstack([units, -units])
 
 
-def _directions(objective: Objective, first: Peak, own_axes: Floats) -> Floats:
+def _directions(objective: Objective, first: Fit, own_axes: Floats) -> Floats:
     width = objective.width
     fitted = first.parameters[:width]
     weakest = np.linalg.eigh(first.information[:width, :width])[1].T[:3]
@@ -127,7 +127,7 @@ def _directions(objective: Objective, first: Peak, own_axes: Floats) -> Floats:
     return _unit_slopes(objective, np.vstack([fitted, axes, weakest, mirrored]))
 
 
-def _sloping_starts(objective: Objective, first: Peak, directions: Floats) -> list[Floats]:
+def _sloping_starts(objective: Objective, first: Fit, directions: Floats) -> list[Floats]:
     """The most promising of some moderate slopes, each with about the fit's mean risk."""
     link, level, width = objective.link, objective.level, objective.width
     mean_risk = np.clip(link.risk(first.point.score).mean(), 1e-9, 0.9)
@@ -153,7 +153,7 @@ def _sloping_starts(objective: Objective, first: Peak, directions: Floats) -> li
     return [trial.parameters for trial in chosen]
 
 
-def _step_starts(objective: Objective, best: Peak, directions: Floats) -> list[Floats]:
+def _step_starts(objective: Objective, best: Fit, directions: Floats) -> list[Floats]:
     """Steep slopes through the best thresholds, if any step comes near the best peak."""
     if not len(directions):
         return []
@@ -178,7 +178,7 @@ def _step_starts(objective: Objective, best: Peak, directions: Floats) -> list[F
 
 
 def _refined(
-    objective: Objective, best: Peak, directions: Floats, steps: Floats
+    objective: Objective, best: Fit, directions: Floats, steps: Floats
 ) -> tuple[Floats, Floats]:
     """Add directions toward outlying suspects, and then ever closer to the best so far."""
     columns = objective.columns
@@ -195,7 +195,7 @@ def _refined(
     return directions, steps
 
 
-def _best_steps(objective: Objective, best: Peak, directions: Floats) -> Floats:
+def _best_steps(objective: Objective, best: Fit, directions: Floats) -> Floats:
     """For each direction, the best step from risk 0 to risk 1: its value, threshold and gap.
 
     A pool is then truly positive just when its furthest member is past the threshold, so one
@@ -204,7 +204,7 @@ def _best_steps(objective: Objective, best: Peak, directions: Floats) -> Floats:
     tests = objective.tests
     # With a perfect assay one stray result would rule a step out, though a steep slope may do well.
     chances = objective.evidence.at(best.parameters[objective.width :])
-    if_negative, if_positive = np.log(np.maximum(chances, 1e-3))
+    if_negative, if_positive = np.log(np.maximum(chances, 1e-3)) * tests.test_repeats
     steps = np.empty((len(directions), 3))
     for which, direction in enumerate(directions):
         along = objective.columns @ direction

@@ -11,9 +11,9 @@ from poolboost.errors import ConvergenceError
 from poolboost.inference import accuracy
 from poolboost.inference.clusters import Sandwich, critical_value
 from poolboost.inference.em import expectation_maximisation
-from poolboost.inference.flatness import Flatness, complement, flatness_at, has_part, limits_of
-from poolboost.inference.newton import Peak, climb
-from poolboost.inference.objective import Objective
+from poolboost.inference.flatness import Flatness, flatness_at, has_part, limits_of
+from poolboost.inference.newton import climb, complement
+from poolboost.inference.objective import Fit, Objective
 from poolboost.inference.scaling import Scaling, scaling_of, sparse_form
 from poolboost.inference.search import peaks_from
 from poolboost.likelihood.links import Link
@@ -28,12 +28,12 @@ class Solution:
 
     objective: Objective
     scaling: Scaling
-    peaks: list[Peak]
+    peaks: list[Fit]
     flat: Flatness
     correct_leverage: bool = True
 
     @property
-    def peak(self) -> Peak:
+    def peak(self) -> Fit:
         return self.peaks[0]
 
     @cached_property
@@ -114,7 +114,9 @@ def solve(
     width = objective.width
     if ridge > 0:
         # The penalty is on each coefficient per standard deviation, so that units do not matter.
-        standardised = (matrix.std(axis=0)[:, None] * scaling.rotation)[int(intercept) :]
+        centred = matrix - np.average(matrix, axis=0, weights=tests.repeats)
+        deviations = np.sqrt(np.average(centred**2, axis=0, weights=tests.repeats))
+        standardised = (deviations[:, None] * scaling.rotation)[int(intercept) :]
         objective.penalty = np.zeros((objective.size, objective.size))
         objective.penalty[:width, :width] = ridge * standardised.T @ standardised
 
