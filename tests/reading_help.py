@@ -10,10 +10,8 @@ from poolboost.reading.reader import read_dataset
 def load(source, covariates=(), *, pools=(), result=(), by=(), **options):
     """Read with an accuracy of 0.9. A pool is written ``"day,pool result"``."""
     pools = tuple(Pool(tuple(key.split(",")), name) for key, name in map(str.split, pools))
-    results = (result,) if isinstance(result, str) else tuple(result)
-    layout = Layout(
-        pools=pools, results=results, **{"sensitivity": 0.9, "specificity": 0.9} | options
-    )
+    options = {"sensitivity": 0.9, "specificity": 0.9} | options
+    layout = Layout().with_settings(pools=pools, result=result, **options)
     return read_dataset(source, layout, covariates, by=by)
 
 

@@ -28,7 +28,7 @@ def test_check_says_what_was_read(save, run):
         ("--result r --se 0.9 --se 0.8 --sp 1", "one value"),
         ("--result r --se 1 --sp 1 --size a --size b", "only once"),
         ("--result r --se 1 --sp 1 --where day", "COLUMN=VALUE"),
-        ("--pool pool --se 1 --sp 1", "a key and a result"),
+        ("--pool pool --se 1 --sp 1", "KEY RESULT"),
         ("--result r --se 1 --sp 1 --tests absent.csv", "Cannot read absent.csv"),
     ],
 )

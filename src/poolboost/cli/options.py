@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -11,8 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import click
 
-from poolboost.data.cells.options import TableOptions
-from poolboost.reading.layout import Accuracy, Layout, Pool
+from poolboost.data.cells.options import TableOptions, split_commas
+from poolboost.reading.layout import Accuracy, Layout
 
 if TYPE_CHECKING:
     from poolboost.reading.dataset import Covariates, Dataset
@@ -30,7 +29,8 @@ class LayoutSource:
     @property
     def inputs(self) -> list[Path]:
         """The files that `load` will read."""
-        return [Path(path) for path in (self.data, self.layout.tests) if path is not None]
+        paths = (self.data, self.layout.tests, *(join.source for join in self.layout.join))
+        return [Path(path) for path in paths if path is not None]
 
     def load(
         self, covariates: Sequence[str] = (), columns: Sequence[str] = (), by: Sequence[str] = ()
@@ -39,6 +39,14 @@ class LayoutSource:
         from poolboost.reading.reader import read_dataset
 
         return read_dataset(self.data, self.layout, covariates, columns, by)
+
+    def load_each(
+        self, covariates: Sequence[str] = (), columns: Sequence[str] = (), by: Sequence[str] = ()
+    ) -> list[Dataset]:
+        """`load` for each pathogen."""
+        from poolboost.reading.reader import read_datasets
+
+        return read_datasets(self.data, self.layout, covariates, columns, by)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,13 +64,6 @@ class TableSource:
         return read_covariates(path, kinds, **vars(self.options))
 
 
-def split_commas(text: str | Iterable[str] | None) -> tuple[str, ...]:
-    """The names in ``a,b,"c, d"``, or in several such lists."""
-    lines = [text] if isinstance(text, str) else text or ()
-    rows = csv.reader((" ".join(line.splitlines()) for line in lines), skipinitialspace=True)
-    return tuple(name.strip() for row in rows for name in row if name.strip())
-
-
 def comma_list(
     _context: click.Context, _parameter: click.Parameter, value: str | Iterable[str] | None
 ) -> tuple[str, ...]:
@@ -70,21 +71,11 @@ def comma_list(
     return split_commas(value)
 
 
-def _conditions(_c: click.Context, _p: click.Parameter, values: Sequence[str]) -> Any:
-    wanted: dict[str, tuple[str, ...]] = {}
-    for condition in values:
-        name, equals, value = condition.partition("=")
-        if not equals:
-            raise click.BadParameter(f"write COLUMN=VALUE, as in Virus=WNV, not {condition!r}.")
-        wanted[name.strip()] = (*wanted.get(name.strip(), ()), value)
-    return wanted
-
-
-def _pools(_c: click.Context, _p: click.Parameter, values: Sequence[tuple[str, str]]) -> Any:
-    for keys, result in values:
-        if result.startswith("--"):
-            raise click.BadParameter(f"give a key and a result column: --pool {keys} RESULT.")
-    return tuple(Pool(split_commas(keys), result) for keys, result in values)
+def _pairs(_c: click.Context, parameter: click.Parameter, values: Sequence[Any]) -> Any:
+    for first, second in values:
+        if second.startswith("--"):
+            raise click.BadParameter(f"give two values: {parameter.metavar}, not only {first}.")
+    return values
 
 
 def _accuracy(_c: click.Context, _p: click.Parameter, values: Sequence[str]) -> Accuracy | None:
@@ -116,7 +107,6 @@ def _option(*names: str, metavar: str, help: str, parse: Any = None, nargs: int 
 _TEST_OPTIONS = [
     _option(
         "--result",
-        "results",
         metavar="COL",
         help="A test of this row alone; blank where none was done. Repeat for confirmatory tests.",
     ),
@@ -124,14 +114,27 @@ _TEST_OPTIONS = [
         "--size",
         metavar="COL",
         parse=_only_one,
-        help="The row stands for this many specimens, such as mosquitoes in a tube.",
+        help="The row stands for this many specimens, such as mosquitoes in a tube. A number, "
+        "if every row has that size.",
+    ),
+    _option(
+        "--n-pools",
+        metavar="COL",
+        parse=_only_one,
+        help="The row stands for this many pools, and --result counts the positive ones.",
+    ),
+    _option(
+        "--total",
+        metavar="COL",
+        parse=_only_one,
+        help="With --n-pools, in place of --size: the specimens in all of the row's pools.",
     ),
     _option(
         "--pool",
         "pools",
         metavar="KEY RESULT",
         nargs=2,
-        parse=_pools,
+        parse=_pairs,
         help="Rows with the same KEY were tested together. KEY may be several columns "
         "(plate,row). Repeat for each stage or array axis.",
     ),
@@ -143,6 +146,19 @@ _TEST_OPTIONS = [
         "(use with --id), or a groupTesting or GB4GT matrix.",
     ),
     _option(
+        "--pathogen",
+        metavar="COL",
+        parse=comma_list,
+        help="Analyse each pathogen apart: the column that names it, or names such as CT,NG, "
+        "with {} in their place in the result columns.",
+    ),
+    _option(
+        "--ct-below",
+        metavar="CT",
+        parse=_only_one,
+        help="Numbers in result columns are Ct values, positive below this cut-off.",
+    ),
+    _option(
         "--se",
         "sensitivity",
         metavar="V",
@@ -152,12 +168,19 @@ _TEST_OPTIONS = [
         "'estimate'.",
     ),
     _option("--sp", "specificity", metavar="V", parse=_accuracy, help="Specificity, like --se."),
+    _option(
+        "--dilution",
+        metavar="V",
+        parse=_only_one,
+        help="The share of positives lost at each doubling of a pool, or 'estimate'.",
+    ),
     _option("--assay", metavar="COL", parse=_only_one, help="The assay or kind of specimen."),
     _option(
         "--cluster",
-        metavar="COL",
+        metavar="COLS",
         parse=_only_one,
-        help="Trap or site, kept whole in folds and resampling.",
+        help="The trap or site (or village,site), whose pools may be alike. 'none' asserts that "
+        "specimens are independent.",
     ),
     _option("--positive", metavar="WORDS", parse=comma_list, help="More words for positive."),
     _option("--negative", metavar="WORDS", parse=comma_list, help="More words for negative."),
@@ -181,9 +204,17 @@ _TABLE_OPTIONS = [
     _option(
         "--where",
         metavar="COL=VALUE",
-        parse=_conditions,
-        help="Use only these rows. Repeat for more values or more columns.",
+        help="Use only these rows. Repeat for more values or more columns. Also takes !=, <, <=, "
+        '> and >=, in quotes: "Date>=2013-08-01".',
     ),
+    _option(
+        "--join",
+        metavar="FILE KEY",
+        nargs=2,
+        parse=_pairs,
+        help="Add the columns of a second table to the rows with the same KEY.",
+    ),
+    _option("--blank", metavar="VALUES", parse=comma_list, help="More values that mean missing."),
     _option(
         "--categorical",
         metavar="COLS",
@@ -200,6 +231,18 @@ _TABLE_OPTIONS = [
         "--decimal",
         type=click.Choice([".", ","]),
         help="The decimal mark, where the numbers leave it open.",
+    ),
+    _option(
+        "--encoding",
+        metavar="NAME",
+        parse=_only_one,
+        help="The text's encoding, if not UTF-8, UTF-16 or Windows-1252: cp1251, gbk, shift_jis.",
+    ),
+    _option(
+        "--accept",
+        metavar="NAME",
+        parse=comma_list,
+        help="Answer the question of this name: the file is as the options say.",
     ),
 ]
 
@@ -219,7 +262,7 @@ def layout_options(command: Command) -> Command:
 
     @functools.wraps(command)
     def with_source(*args: Any, data: Path | None, **arguments: Any) -> Any:
-        layout = Layout(**_take(Layout, arguments))
+        layout = Layout().with_settings(**_take(Layout, arguments))
         if data is None and layout.tests is None:
             raise click.UsageError("Name the DATA file, or a table of tests with --tests.")
         return command(*args, source=LayoutSource(data, layout), **arguments)
@@ -233,7 +276,7 @@ def table_options(command: Command) -> Command:
 
     @functools.wraps(command)
     def with_source(*args: Any, **arguments: Any) -> Any:
-        options = TableOptions(**_take(TableOptions, arguments))
+        options = TableOptions().with_settings(**_take(TableOptions, arguments))
         return command(*args, source=TableSource(options), **arguments)
 
     return _decorated(with_source, _TABLE_OPTIONS)

@@ -13,6 +13,8 @@ MAX_COLUMNS = 20_000
 MAX_TITLE_ROWS = 200
 MAX_POOL_SIZE = 1_000_000
 """Specimens in one test."""
+MAX_COUNT = 10**12
+"""Pools or specimens that one summary row counts."""
 MAX_SUBGROUP_ROWS = 100_000
 """Rows linked to one another by shared tests."""
 MAX_CATEGORY_LEVELS = 5_000

@@ -1,44 +1,30 @@
 """From a layout and its tables to the rows in use and their `PooledTests`."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from poolboost.arrays import Floats, Ints
-from poolboost.data.cells.kinds import categories, find
+from poolboost.arrays import Bools, Floats, Ints
+from poolboost.data.cells.kinds import categories, key_columns
 from poolboost.data.cells.table import Table
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
 from poolboost.reading.layout import Layout
 from poolboost.reading.layouts.accuracy import accuracies
 from poolboost.reading.layouts.recorded_tests import Batch, tally
-from poolboost.reading.layouts.results import NEGATIVE, result_marks
-from poolboost.reading.selection import read_sizes
-from poolboost.text import counted, listed, quoted
-
-
-def without_fillers(table: Table, layout: Layout, notes: list[str]) -> tuple[Table, Floats | None]:
-    """Leave out rows of size 0, such as empty traps, and return the sizes of the others."""
-    if layout.size is None:
-        return table, None
-    column = table[layout.size]
-    sizes = read_sizes(column)
-    empty = sizes == 0
-    if empty.any():
-        for name in layout.result_columns:
-            column.refuse_rows(
-                empty & (result_marks(table[name], layout) >= NEGATIVE),
-                f"specimens cannot have given a result, yet the row has one in {quoted(name)}. "
-                "Correct the size or clear the result.",
-            )
-        notes.append(f"Left out {counted(empty.sum(), 'row')} of size 0 with no result.")
-    if empty.all():
-        raise InputError(f"Every row of {table.name} has size 0. Check --size.")
-    return table.take(~empty), sizes[~empty]
+from poolboost.reading.layouts.sizes import size_column
+from poolboost.text import counted, fold, listed, quoted
 
 
 def pooled_tests(
-    batches: Sequence[Batch], table: Table, sizes: Floats | None, layout: Layout, notes: list[str]
+    batches: Sequence[Batch],
+    table: Table,
+    sizes: Floats | None,
+    repeats: Ints | None,
+    layout: Layout,
+    notes: list[str],
 ) -> PooledTests:
     """Join the batches, and check and count what only shows when they are together."""
     starts = np.cumsum([0, *map(len, batches)])
@@ -51,18 +37,11 @@ def pooled_tests(
     rows = np.concatenate([batch.row for batch in batches])
     tested = np.zeros(len(table), dtype=bool)
     tested[rows] = True
-    if sizes is not None and layout.size is not None:
-        table[layout.size].refuse_rows(
+    if sizes is not None and (column := size_column(table, layout)) is not None:
+        column.refuse_rows(
             tested & np.isnan(sizes), "gives no size to a row that was tested. Fill it in."
         )
         _check_sizes_of_whole_pools(batches, sizes, notes)
-    clusters = None
-    if layout.cluster is not None:
-        column = find(table, layout.cluster)
-        clusters = categories(column)
-        column.refuse_rows(
-            tested & (clusters.codes < 0), "gives no cluster to a row that was tested. Fill it in."
-        )
 
     def describe(test: int) -> str:
         batch = int(np.searchsorted(starts, test, side="right")) - 1
@@ -77,7 +56,8 @@ def pooled_tests(
         accuracy.specificity,
         n_rows=len(table),
         sizes=None if sizes is None else np.nan_to_num(sizes, nan=1).astype(np.int64),
-        clusters=None if clusters is None else np.asarray(clusters.astype(object)),
+        repeats=repeats,
+        clusters=_clusters(table, tested, layout),
         assays=accuracy.assays,
         stages=_stages(batches),
         describe_test=describe,
@@ -88,6 +68,27 @@ def pooled_tests(
             "not used for estimation, but kept for predictions."
         )
     return tests
+
+
+def _clusters(table: Table, tested: Bools, layout: Layout) -> Any:
+    """A label for each row, from one column or several."""
+    if [fold(name) for name in layout.cluster] == ["none"] and "none" not in table:
+        return "none"
+    labels = None
+    for column in key_columns(table, layout.cluster):
+        levels = categories(column)
+        column.refuse_rows(
+            tested & (levels.codes < 0), "gives no cluster to a row that was tested. Fill it in."
+        )
+        if labels is None:
+            labels = np.asarray(levels.astype(object))
+        else:
+            # Escaped, so that no two keys share a label.
+            names = [name.replace("\\", "\\\\").replace("/", "\\/") for name in levels.categories]
+            known = ~pd.isna(labels) & (levels.codes >= 0)
+            labels = np.where(known, labels, np.nan)
+            labels[known] += "/" + np.array(names, dtype=object)[levels.codes[known]]
+    return labels
 
 
 def _stages(batches: Sequence[Batch]) -> Ints | None:

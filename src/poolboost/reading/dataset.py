@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from poolboost.arrays import Bools, Floats, Ints
+from poolboost.data.cells.date_parts import describe_weeks
 from poolboost.data.cells.table import Column, Table
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.text import counted, listed
@@ -19,7 +20,7 @@ _LISTED = 8
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Covariates:
-    """Typed columns of the rows in use."""
+    """Typed columns of the rows in use, indexed by the user's row numbers."""
 
     X: pd.DataFrame
     columns: pd.DataFrame
@@ -30,6 +31,8 @@ class Covariates:
     label_columns: Sequence[Column]
     numbered: bool = True
     """False where the rows are those of no file, but the people whom a table of tests names."""
+    own_rows: Bools | None = None
+    """In a file with a row for each pathogen, the input rows that are not another's."""
 
     @property
     def source_rows(self) -> Ints:
@@ -39,6 +42,11 @@ class Covariates:
     @property
     def n_input_rows(self) -> int:
         return len(self.table.row_numbers)
+
+    @property
+    def n_rows_used(self) -> int:
+        """Input rows, of which a summary row may have become several rows of ``X``."""
+        return int(np.count_nonzero(np.diff(self.source_rows, prepend=-1)))
 
     @cached_property
     def labels(self) -> pd.DataFrame:
@@ -59,20 +67,28 @@ class Covariates:
             {name: v if np.isscalar(v) else np.asarray(v) for name, v in values.items()},
             index=self.source_rows,
         )
+        frame = self._by_source_row(frame)
         if len(frame) < self.n_input_rows:
             nullable = {"i": "Int64", "b": "boolean"}
             kinds = {name: column.dtype.kind for name, column in frame.items()}
             frame = frame.astype({n: nullable[k] for n, k in kinds.items() if k in nullable})
         frame = frame.reindex(range(self.n_input_rows))
-        return pd.concat([_renamed(self.labels, list(values)), frame], axis="columns")
+        frame = pd.concat([_renamed(self.labels, list(values)), frame], axis="columns")
+        return frame if self.own_rows is None else frame[self.own_rows].reset_index(drop=True)
+
+    def _by_source_row(self, frame: pd.DataFrame) -> pd.DataFrame:
+        return frame
 
     def summary(self) -> list[tuple[str, str]]:
         """What was read and assumed, as labels and texts. It holds no individual's values."""
         rows = counted(self.n_input_rows, "row")
-        if len(self.table) < self.n_input_rows:
-            rows += f", {len(self.table):,} used"
+        if self.n_rows_used < self.n_input_rows:
+            rows += f", {self.n_rows_used:,} used"
         facts = [("Data", f"{self.table.name.rstrip(',')}: {rows}"), *self._design_facts()]
-        return [*facts, *covariate_facts(self.X), *(("Note", note) for note in self.notes)]
+        facts += covariate_facts(self.X)
+        if weeks := describe_weeks(name for name in self.table.asked if name not in self.table):
+            facts.append(("Weeks", weeks))
+        return [*facts, *(("Note", note) for note in self.notes)]
 
     def _design_facts(self) -> list[tuple[str, str]]:
         return []
@@ -85,30 +101,41 @@ class Dataset(Covariates):
     tests: PooledTests
     test_counts: Sequence[tuple[str, int]]
     """The tests in order, as each result column and its number of tests."""
+    pathogen: str | None = None
+
+    def _by_source_row(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Where a summary row became several, their numbers are averaged over its specimens."""
+        if frame.index.is_unique:
+            return frame
+        specimens = pd.Series(self.tests.sizes * self.tests.repeats, frame.index, dtype=float)
+        by_row, numbers = frame.groupby(level=0), frame.select_dtypes("float")
+        sums = numbers.mul(specimens, axis="index").groupby(level=0).sum(min_count=1)
+        means = sums.div(specimens.groupby(level=0).sum(), axis="index")
+        merged = by_row.first()
+        merged[numbers.columns] = means.where(by_row.nunique() > 1, merged[numbers.columns])
+        return merged
 
     def _design_facts(self) -> list[tuple[str, str]]:
-        return design_facts(self.tests, self.test_counts)
+        pathogen = [] if self.pathogen is None else [("Pathogen", self.pathogen)]
+        return [*pathogen, *design_facts(self.tests, self.test_counts)]
 
 
 def design_facts(
     tests: PooledTests, test_counts: Sequence[tuple[str, int]] = ()
 ) -> list[tuple[str, str]]:
     """The summary's lines on the tests."""
-    sizes = tests.pool_sizes
-    specimens = counted(int(tests.sizes[tests.tested].sum()), "specimen")
-    facts = [("Tests", f"{_share(tests.results)}, on {specimens}")]
+    sizes, repeats = tests.pool_sizes, tests.test_repeats
+    specimens = counted((tests.sizes * tests.repeats)[tests.tested].sum(), "specimen")
+    facts = [("Tests", f"{_share(tests.results, repeats)}, on {specimens}")]
     start = 0
     for name, count in test_counts if len(test_counts) > 1 else ():
         part = slice(start, start := start + count)
         of = f", {_size_range(sizes[part])}" if count else ""
-        facts.append(("", f"{name}: {_share(tests.results[part])}{of}"))
-    groups = counted(tests.n_subgroups, "independent subgroup")
-    if tests.clusters is not None:
-        groups += f" in {counted(tests.n_groups, 'cluster')}"
+        facts.append(("", f"{name}: {_share(tests.results[part], repeats[part])}{of}"))
     return [
         *facts,
         ("Pool sizes", _span(sizes, ",")),
-        ("Design", groups),
+        ("Design", _design(tests)),
         ("Accuracy", _accuracy(tests)),
     ]
 
@@ -140,8 +167,23 @@ def _renamed(frame: pd.DataFrame, taken: Sequence[str]) -> pd.DataFrame:
     return frame.set_axis(names, axis="columns")
 
 
-def _share(results: Bools) -> str:
-    return f"{counted(len(results), 'test')}, {int(results.sum()):,} positive"
+def _design(tests: PooledTests) -> str:
+    """``10,506 pools in 136 clusters``: the units that share no test with one another."""
+    starting = tests.test_subgroups[tests.first_stage]
+    if len(starting) > tests.n_subgroups:
+        units = f"{counted(tests.n_subgroups, 'set')} of linked tests"
+    else:
+        alone, repeats = tests.pool_sizes[tests.first_stage] == 1, tests.test_repeats
+        pools, singles = (repeats[tests.first_stage][which].sum() for which in (~alone, alone))
+        parts = [counted(pools, "pool"), f"{counted(singles, 'specimen')} tested alone"]
+        units = listed([part for part, count in zip(parts, (pools, singles), strict=True) if count])
+    if tests.clusters is None:
+        return units
+    return f"{units} in {counted(tests.n_groups, 'cluster')}"
+
+
+def _share(results: Bools, repeats: Ints) -> str:
+    return f"{counted(repeats.sum(), 'test')}, {int(repeats[results].sum()):,} positive"
 
 
 def _span(values: Ints | Floats, form: str) -> str:

@@ -1,54 +1,128 @@
 """What the user says about a table: how to read its cells and where its tests are."""
 
+import math
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
-from poolboost.data.cells.options import TableOptions
+from poolboost.data.cells.options import (
+    TableOptions,
+    choice,
+    option,
+    pairs,
+    split_commas,
+    texts,
+)
+from poolboost.errors import InputError
+from poolboost.text import as_text, fold, quoted
 
-Kind: TypeAlias = Literal["number", "category", "boolean", "date"]
 Source: TypeAlias = str | os.PathLike[str] | Any
 """A path, or a pandas or Polars frame."""
-Accuracy: TypeAlias = float | str | Mapping[str, float | str]
-"""A number, ``"estimate"``, a column, or a number or ``"estimate"`` for each name."""
+Accuracy: TypeAlias = float | str | Sequence[str] | Mapping[Any, float | str]
+"""As the user gave it; `poolboost.assay` has the grammar."""
 
 
-@dataclass(frozen=True)
-class Pool:
+class Pool(NamedTuple):
     """Rows that agree in all of ``keys`` were tested together, giving ``result``."""
 
     keys: tuple[str, ...]
     result: str
 
 
+def _pools(given: Any) -> tuple[Pool, ...]:
+    named = pairs(given, "pools", "('pool', 'pool result')")
+    return tuple(Pool(texts(key), as_text(result)) for key, result in named)
+
+
+def _pathogens(given: Any) -> tuple[str, ...]:
+    return split_commas(given) if isinstance(given, str) else texts(given)
+
+
+def _cut_off(given: Any) -> float:
+    try:
+        cycles = float(as_text(given).replace(",", "."))
+    except ValueError:
+        cycles = math.nan
+    if not 1 < cycles <= 100:
+        raise InputError(f"`ct_below=` is {quoted(given)}. Give a number of cycles, such as 38.")
+    return cycles
+
+
+def _as_given(value: Any) -> Any:
+    return value
+
+
 @dataclass(frozen=True, kw_only=True)
 class Layout(TableOptions):
-    """Where a table's tests are. The fields follow the arguments of :func:`poolboost.read`."""
+    """Where a table's tests are. Each field is a keyword of `poolboost.read`."""
 
-    pools: tuple[Pool, ...] = ()
-    results: tuple[str, ...] = ()
-    size: str | None = None
-    tests: Source | None = None
-    tests_sheet: str | None = None
-    sensitivity: Accuracy | None = None
-    specificity: Accuracy | None = None
-    assay: str | None = None
-    cluster: str | None = None
-    positive: tuple[str, ...] = ()
-    negative: tuple[str, ...] = ()
-    not_tested: tuple[str, ...] = ()
-    dash: str | None = None
-    cleared: str | None = None
+    pools: tuple[Pool, ...] = option(_pools, ())
+    result: tuple[str, ...] = option(texts, ())
+    size: str | None = option()
+    n_pools: str | None = option()
+    total: str | None = option()
+    pathogen: tuple[str, ...] = option(_pathogens, ())
+    ct_below: float | None = option(_cut_off)
+    tests: Source | None = option(_as_given)  # noqa: RUF009
+    tests_sheet: str | None = option()
+    sensitivity: Accuracy | None = option(_as_given)  # noqa: RUF009
+    specificity: Accuracy | None = option(_as_given)  # noqa: RUF009
+    dilution: float | str | None = option(_as_given)
+    assay: str | None = option()
+    cluster: tuple[str, ...] = option(texts, ())
+    positive: tuple[str, ...] = option(texts, ())
+    negative: tuple[str, ...] = option(texts, ())
+    not_tested: tuple[str, ...] = option(texts, ())
+    dash: str | None = choice("dash", "negative", "not-retested")
+    cleared: str | None = choice("cleared", "tested", "inferred")
 
     @property
     def result_columns(self) -> list[str]:
-        return [*(pool.result for pool in self.pools), *self.results]
+        return [*(pool.result for pool in self.pools), *self.result]
 
     @property
     def named_columns(self) -> list[str | None]:
         keys = [key for pool in self.pools for key in pool.keys]
         accuracy = [name for name in (self.sensitivity, self.specificity) if isinstance(name, str)]
-        accuracy = [name for name in accuracy if not name[:1].isdigit()]
-        others = [self.size, self.assay, self.cluster]
-        return [*super().named_columns, *keys, *self.result_columns, *accuracy, *others]
+        sizes = [name for name in (self.size, *accuracy) if name and not name[0].isdigit()]
+        others = [self.n_pools, self.total, self.assay, *self.cluster, *self.pathogen]
+        return [*super().named_columns, *keys, *self.result_columns, *sizes, *others]
+
+    def validate(self) -> None:
+        """Refuse settings that no file could suit."""
+        if not self.result_columns and self.tests is None:
+            raise InputError(
+                "Say where the tests are: `result=` for a test of each row, `pools=` for rows "
+                "tested together, or `tests=` for a table of tests."
+            )
+        for pool in self.pools:
+            if not pool.keys:
+                raise InputError("`pools=` needs a key column and a result column.")
+            if fold(pool.result) in map(fold, pool.keys):
+                raise InputError(
+                    f"{quoted(pool.result)} is both the key and the result of `pools=`. The key "
+                    "is the column that names each pool.",
+                    columns=[pool.result],
+                )
+        if self.tests_sheet is not None and self.tests is None:
+            raise InputError("`tests_sheet=` picks a sheet of `tests=`, which is not given.")
+        if self.n_pools is not None:
+            self._validate_summary_rows()
+        elif self.total is not None:
+            raise InputError("`total=` needs `n_pools=`, the column that counts the pools.")
+
+    def _validate_summary_rows(self) -> None:
+        if self.pools or self.tests is not None or len(self.result) > 1:
+            raise InputError(
+                "With `n_pools=`, give one `result=`, the column that counts positive pools, and "
+                "neither `pools=` nor `tests=`."
+            )
+        if (self.size is None) == (self.total is None):
+            raise InputError(
+                "With `n_pools=`, give either `size=`, the specimens in each pool, or `total=`, "
+                "the specimens in all of a row's pools."
+            )
+        for keyword in ("ct_below", "positive", "negative", "dash", "cleared"):
+            if getattr(self, keyword):
+                raise InputError(f"With `n_pools=`, results are counts. Leave out `{keyword}=`.")

@@ -6,21 +6,22 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from poolboost.data.cells.kinds import find, has_column, header_names, typed
-from poolboost.data.cells.options import TableOptions
+from poolboost.data.cells.kinds import find, has_column, typed
+from poolboost.data.cells.options import TableOptions, texts
 from poolboost.data.cells.table import Column, Table
-from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
 from poolboost.feedback import warn
 from poolboost.reading import assembly
 from poolboost.reading.dataset import Covariates, Dataset
 from poolboost.reading.formats.sources import open_table
-from poolboost.reading.layout import Accuracy, Layout, Pool, Source
-from poolboost.reading.layouts import from_table
+from poolboost.reading.layout import Accuracy, Layout, Source
+from poolboost.reading.layouts import from_table, pathogens
 from poolboost.reading.layouts.from_columns import column_batches
+from poolboost.reading.layouts.sizes import without_empty_rows
 from poolboost.reading.layouts.split_pools import refuse_cut_pools
+from poolboost.reading.layouts.summary_rows import counted_pools
 from poolboost.reading.selection import conditions_met, refuse_repeated_ids, selected_rows
-from poolboost.text import as_text, fold, quoted
+from poolboost.text import fold, quoted
 
 Names: TypeAlias = str | Iterable[str]
 
@@ -31,14 +32,20 @@ def read(
     *,
     pools: Sequence[tuple[Names, str]] = (),
     result: Names = (),
-    size: str | None = None,
+    size: str | int | None = None,
+    n_pools: str | None = None,
+    total: str | None = None,
+    pathogen: Names = (),
+    ct_below: float | None = None,
+    join: Sequence[Any] = (),
     tests: Source | None = None,
     id: str | None = None,
     sensitivity: Accuracy | None = None,
     specificity: Accuracy | None = None,
+    dilution: float | str | None = None,
     assay: str | None = None,
-    where: Mapping[str, Any] | None = None,
-    cluster: str | None = None,
+    where: Mapping[str, Any] | Names | None = None,
+    cluster: Names | None = None,
     categorical: Names = (),
     positive: Names = (),
     negative: Names = (),
@@ -49,7 +56,10 @@ def read(
     tests_sheet: str | None = None,
     dates: str | None = None,
     decimal: str | None = None,
-) -> tuple[pd.DataFrame, PooledTests]:
+    blank: Any = (),
+    encoding: str | None = None,
+    accept: Names = (),
+) -> Any:
     """Read covariates and tests from a lab's file or from a frame.
 
     Each keyword is the command-line option of the same name, and they combine. Rows left out and
@@ -58,16 +68,29 @@ def read(
     Parameters
     ----------
     source : path, or pandas or Polars DataFrame
-        CSV, TSV, xlsx or Parquet. It may be left out when ``tests`` is all there is.
+        CSV, a workbook, Parquet, or a file of R, Stata or SAS. It may be left out when ``tests``
+        is all there is.
     covariates : list of str
-        Columns, or ``year(Date)``, ``month(Date)``, ``week(Date)`` and ``date(Time)``.
+        Columns, or parts of dates such as ``year(Date)``, ``week(Date)`` and ``epiweek(Date)``.
     pools : list of (key, result)
         Rows with the same key were tested together. A key may be a list of columns. Give one pair
         for each stage or array axis.
     result : str or list of str
         Columns holding a test of the row alone.
-    size : str, optional
-        The column with the number of specimens that a row stands for.
+    size : str or int, optional
+        The number of specimens that a row stands for: a column, or one number for every row.
+    n_pools : str, optional
+        The column with the number of pools that a row stands for. ``result`` then counts the
+        positive ones.
+    total : str, optional
+        With ``n_pools``, in place of ``size``: the specimens in all of a row's pools.
+    pathogen : str or list of str
+        The column that names each row's pathogen, or the names that ``{}`` stands for in the
+        result columns' names.
+    ct_below : float, optional
+        Numbers in result columns are Ct values, which are positive below this cut-off.
+    join : (table, key), or a list of such pairs
+        Add the columns of a second file or frame to the rows with the same key.
     tests : path or DataFrame, optional
         A table with the columns ``test``, ``id`` and ``result``, and optionally ``se``, ``sp``,
         ``assay`` and ``stage``; or a matrix from groupTesting or GB4GT.
@@ -76,12 +99,16 @@ def read(
     sensitivity, specificity : float, str or dict
         A number, a column, ``"estimate"``, or a dict whose keys are assay labels, result columns
         or ``"label:column"``. There is no default.
+    dilution : float or "estimate", optional
+        The share of positives that each doubling of a pool loses.
     assay : str, optional
         The column of assay labels.
-    where : dict, optional
-        Keep only rows with this value, or one of these values, in each column.
-    cluster : str, optional
-        The column of traps or sites, which stay whole in folds and resamples.
+    where : dict, str or list of str
+        Keep only rows with this value, or one of these values, in each column; or rows that meet
+        conditions such as ``"Date>=2013-08-01"``.
+    cluster : str or list of str
+        The columns that name a trap or site, which stays whole in folds and resamples. ``"none"``
+        asserts that specimens are independent.
     categorical : list of str
         Columns whose numbers are codes.
     positive, negative, not_tested : list of str
@@ -96,13 +123,20 @@ def read(
         Needed when no date shows which number is the day.
     decimal : {".", ","}, optional
         Needed when no number shows which mark is decimal.
+    blank : list
+        More values that mean "missing", such as -999.
+    encoding : str, optional
+        Needed when text is not UTF-8, UTF-16 or Windows-1252.
+    accept : list of str
+        Names of `Question` errors to pass over, because the file is as the keywords say.
 
     Returns
     -------
     X : DataFrame
         The covariates of the rows in use. Its index is that of a pandas ``source``, or else each
-        row's position among the data rows.
+        row's position among the data rows. A summary row becomes a row for each size and result.
     tests : PooledTests
+        With several pathogens, a dict gives the pair ``(X, tests)`` for each.
 
     Examples
     --------
@@ -119,37 +153,50 @@ def read(
     >>> [members.tolist() for members in tests.members]
     [[0, 1], [2, 3], [2], [3]]
     """
-    layout = Layout(
-        pools=_pools(pools, source),
-        results=_names(result),
-        size=size,
-        tests=tests,
-        id=id,
-        sensitivity=sensitivity,
-        specificity=specificity,
-        assay=assay,
-        where=_conditions(where),
-        cluster=cluster,
-        categorical=_names(categorical),
-        positive=_names(positive),
-        negative=_names(negative),
-        not_tested=_names(not_tested),
-        dash=dash,
-        cleared=cleared,
-        sheet=sheet,
-        tests_sheet=tests_sheet,
-        dates=dates,
-        decimal=decimal,
-    )
-    dataset = read_dataset(source, layout, _names(covariates))
-    for note in dataset.notes:
+    settings = {name: value for name, value in locals().items() if hasattr(Layout(), name)}
+    datasets = read_datasets(source, Layout().with_settings(**settings), texts(covariates or ()))
+    for note in dict.fromkeys(note for dataset in datasets for note in dataset.notes):
         warn(note)
-    index = (
-        source.index if isinstance(source, pd.DataFrame) else pd.RangeIndex(dataset.n_input_rows)
-    )
-    if len(dataset.X) < len(index):
-        index = index[dataset.source_rows]
-    return dataset.X.set_axis(index), dataset.tests.with_index(index)
+    found = {}
+    for dataset in datasets:
+        index = getattr(source, "index", None) if isinstance(source, pd.DataFrame) else None
+        index = pd.RangeIndex(dataset.n_input_rows) if index is None else index
+        index = index if dataset.table.chosen is None else index[dataset.source_rows]
+        found[dataset.pathogen] = dataset.X.set_axis(index), dataset.tests.with_index(index)
+    return found.get(None, found)
+
+
+def read_datasets(
+    source: Source | None,
+    layout: Layout,
+    covariates: Sequence[str] = (),
+    columns: Sequence[str] = (),
+    by: Sequence[str] = (),
+) -> list[Dataset]:
+    """Read tests and covariates, for each pathogen apart. Without ``pathogen`` there is one.
+
+    ``columns`` are typed like covariates, and ``by`` as labels.
+    """
+    layout.validate()
+    wide = pathogens.wide_targets(layout) if pathogens.is_wide(layout) else []
+    named = [name for target in wide for name in target.layout.named_columns]
+    listing = None if layout.tests is None else from_table.open_tests(layout)
+    whole, layout = _open_individuals(source, listing, layout, [*covariates, *columns, *by, *named])
+    targets = [pathogens.Target(None, layout)]
+    if wide:
+        targets = pathogens.wide_targets(layout)
+    elif layout.pathogen:
+        targets = pathogens.long_targets([whole], layout)
+    datasets = []
+    for target in targets:
+        one = target.layout
+        if target.column is not None:
+            one = dataclasses.replace(one, where={**one.where, target.column: (target.name,)})
+        dataset = _read_target(whole, listing, one, covariates, columns, by)
+        datasets.append(
+            dataclasses.replace(dataset, pathogen=target.name, numbered=source is not None)
+        )
+    return datasets
 
 
 def read_dataset(
@@ -159,10 +206,24 @@ def read_dataset(
     columns: Sequence[str] = (),
     by: Sequence[str] = (),
 ) -> Dataset:
-    """Read tests and covariates. ``columns`` are typed like covariates, and ``by`` as labels."""
-    _check_layout(layout)
-    listing = None if layout.tests is None else from_table.open_tests(layout)
-    whole, layout = _open_individuals(source, listing, layout, [*covariates, *columns, *by])
+    """`read_datasets` for work that takes one pathogen at a time."""
+    first, *others = read_datasets(source, layout, covariates, columns, by)
+    if others:
+        raise InputError(
+            "This takes one pathogen at a time. Leave out `pathogen=`, and choose one with "
+            "`where=` or by naming its result columns."
+        )
+    return first
+
+
+def _read_target(
+    whole: Table,
+    listing: from_table.Listing | None,
+    layout: Layout,
+    covariates: Sequence[str],
+    columns: Sequence[str],
+    by: Sequence[str],
+) -> Dataset:
     _refuse_results_as_covariates(whole, layout, covariates)
     notes = [*whole.notes, *(listing.table.notes if listing else ())]
     where = {
@@ -172,12 +233,20 @@ def read_dataset(
     }
     selected = selected_rows(whole, where, notes)
     refuse_cut_pools(whole, conditions_met(whole, where), layout)
-    table, sizes = assembly.without_fillers(whole.take(selected), layout, notes)
+    table, repeats = whole.take(selected), None
+    if layout.n_pools is None:
+        table, sizes = without_empty_rows(table, layout, notes)
     if layout.id is not None:
         refuse_repeated_ids(table[layout.id])
-    listed = [from_table.table_batch(listing, table, selected, layout, notes)] if listing else []
-    batches = [*column_batches(table, layout, listed, notes), *listed]
-    tests = assembly.pooled_tests(batches, table, sizes, layout, notes)
+    if layout.n_pools is not None:
+        pools = counted_pools(table, layout, notes)
+        table, sizes, repeats, batches = pools.table, pools.sizes, pools.repeats, [pools.batch]
+    else:
+        listed = (
+            [from_table.table_batch(listing, table, selected, layout, notes)] if listing else []
+        )
+        batches = [*column_batches(table, layout, listed, notes), *listed]
+    tests = assembly.pooled_tests(batches, table, sizes, repeats, layout, notes)
     return Dataset(
         X=_frame(table, dict.fromkeys(covariates)),
         columns=_frame(table, dict.fromkeys(columns) | dict.fromkeys(by, "label")),
@@ -185,39 +254,24 @@ def read_dataset(
         inputs=[t.path for t in (whole, listing.table if listing else None) if t and t.path],
         table=table,
         label_columns=_label_columns(whole, layout),
-        numbered=source is not None,
         tests=tests,
         test_counts=[(batch.name, len(batch)) for batch in batches],
     )
 
 
 def read_covariates(
-    source: Source,
-    kinds: Mapping[str, str | None] | Sequence[str] = (),
-    *,
-    id: str | None = None,
-    keep: Names = (),
-    where: Mapping[str, Any] | None = None,
-    categorical: Names = (),
-    sheet: str | None = None,
-    dates: str | None = None,
-    decimal: str | None = None,
+    source: Source, kinds: Mapping[str, str | None] | Sequence[str] = (), **settings: Any
 ) -> Covariates:
-    """Read a table without tests. ``kinds`` names the columns, and may say what each must be."""
-    options = TableOptions(
-        id=id,
-        keep=_names(keep),
-        where=_conditions(where),
-        categorical=_names(categorical),
-        sheet=sheet,
-        dates=dates,
-        decimal=decimal,
-    )
-    whole = open_table(source, header_names([*options.named_columns, *kinds]), options)
+    """Read a table without tests. ``kinds`` names the columns, and may say what each must be.
+
+    The settings are the fields of `TableOptions`.
+    """
+    options = TableOptions().with_settings(**settings)
+    whole = open_table(source, [*options.named_columns, *kinds], options)
     notes = list(whole.notes)
     table = whole.take(selected_rows(whole, options.where, notes))
-    if id is not None:
-        refuse_repeated_ids(table[id])
+    if options.id is not None:
+        refuse_repeated_ids(table[options.id])
     return Covariates(
         X=_frame(table, kinds if isinstance(kinds, Mapping) else dict.fromkeys(kinds)),
         columns=_frame(table, {}),
@@ -239,54 +293,10 @@ def _open_individuals(
         return from_table.individuals_of(listing, with_id), with_id
     implied = listing is not None and listing.ids is not None and layout.id is None
     layout = with_id if implied else layout
-    table = open_table(source, header_names([*layout.named_columns, *names]), layout)
+    table = open_table(source, [*layout.named_columns, *names], layout)
     if implied and "id" not in table:
         raise InputError(f"Say which column of {table.name} holds the tests' ids, with --id COL.")
     return table, layout
-
-
-def _names(names: Any) -> tuple[str, ...]:
-    if names is None:
-        return ()
-    single = isinstance(names, str) or not isinstance(names, Iterable)
-    return tuple(map(as_text, [names] if single else names))
-
-
-def _conditions(where: Mapping[str, Any] | None) -> dict[str, tuple[str, ...]]:
-    if not isinstance(where, Mapping | None):
-        raise InputError("where must be a dict, as in where={'Virus': 'WNV'}.")
-    return {str(name): _names(values) for name, values in (where or {}).items()}
-
-
-def _pools(pools: Any, source: Source | None) -> tuple[Pool, ...]:
-    if any(isinstance(pool, str) or len(pool) != 2 for pool in pools or ()):
-        raise InputError("pools must be a list of pairs, as in pools=[('pool', 'pool result')].")
-
-    def keys(key: Names) -> tuple[str, ...]:
-        composite = isinstance(key, str) and key not in getattr(source, "columns", ())
-        return _names(str(key).split(",") if composite else key)
-
-    return tuple(Pool(keys(key), as_text(result)) for key, result in pools or ())
-
-
-def _check_layout(layout: Layout) -> None:
-    if not layout.result_columns and layout.tests is None:
-        raise InputError(
-            "Say where the tests are: --result COL for a test of each row, --pool KEY RESULT for "
-            "rows tested together, or --tests FILE."
-        )
-    if not all(pool.keys for pool in layout.pools):
-        raise InputError("--pool needs a key column and a result column.")
-    for pool in layout.pools:
-        if fold(pool.result) in map(fold, pool.keys):
-            raise InputError(
-                f"{quoted(pool.result)} is both the key and the result of --pool. The key is the "
-                "column that names each pool."
-            )
-    if layout.dash not in (None, "negative", "not-retested"):
-        raise InputError(f"dash must be 'negative' or 'not-retested', not {layout.dash!r}.")
-    if layout.cleared not in (None, "tested", "inferred"):
-        raise InputError(f"cleared must be 'tested' or 'inferred', not {layout.cleared!r}.")
 
 
 def _refuse_results_as_covariates(table: Table, layout: Layout, covariates: Sequence[str]) -> None:
@@ -313,7 +323,9 @@ def _frame(table: Table, kinds: Mapping[str, str | None]) -> pd.DataFrame:
                 f"{table.name}: column {quoted(name)} is blank in every row used. Leave it out, "
                 "or, if it holds formulas, save the workbook from a spreadsheet program."
             )
-    return pd.DataFrame(columns, index=pd.RangeIndex(len(table)))
+    return pd.DataFrame(columns, index=pd.RangeIndex(len(table))).set_axis(
+        pd.Index(table.row_numbers[table.positions], name="row")
+    )
 
 
 def _label_columns(whole: Table, options: TableOptions) -> list[Column]:

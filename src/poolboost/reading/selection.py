@@ -4,11 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from poolboost.arrays import Bools, Floats
+from poolboost.arrays import Bools
 from poolboost.data import limits
 from poolboost.data.cells.dates import refuse_days_written_twice, shares_its_day
 from poolboost.data.cells.kinds import find
-from poolboost.data.cells.numbers import numbers
 from poolboost.data.cells.table import Column, Table
 from poolboost.data.cells.values import among
 from poolboost.data.levels import BLANKS, DASH, label_key, level_keys
@@ -75,27 +74,3 @@ def refuse_repeated_ids(ids: Column) -> None:
             f"the id {quoted(ids.text(row))} is repeated. If the file has a row for each virus or "
             "target, keep one with --where COL=VALUE. Otherwise give each row an id of its own.",
         )
-
-
-def read_sizes(column: Column) -> Floats:
-    """The number of specimens in each row: whole, perhaps 0, and NaN for a blank."""
-    if column.merged:
-        raise InputError(
-            f"{column.table.name}: column {quoted(column.name)} has cells merged across rows. "
-            "Give each row its own size."
-        )
-    sizes = numbers(column, "Write the number of specimens.")
-    column.refuse_rows(
-        (sizes < 0) | (sizes % 1 > 0), "is not a whole number of specimens. Correct it."
-    )
-    column.refuse_rows(
-        sizes > limits.MAX_POOL_SIZE,
-        f"is past the limit of {limits.MAX_POOL_SIZE:,} specimens in a pool. Check the column.",
-    )
-    if len(sizes) > 10 and sizes[-1] == np.nansum(sizes[:-1]) > 2 * np.nanmax(
-        sizes[:-1], initial=0
-    ):
-        raise column.error(
-            [len(sizes) - 1], "this size is the sum of all the others. Delete the row of totals."
-        )
-    return sizes

@@ -1,5 +1,6 @@
 """Typed columns: numbers, categories, booleans, dates, and parts of dates such as week(Date)."""
 
+import dataclasses
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -10,15 +11,14 @@ import pyarrow.compute as pc
 
 from poolboost.arrays import Bools
 from poolboost.data import limits
-from poolboost.data.cells import dates, numbers
-from poolboost.data.cells.options import TableOptions
+from poolboost.data.cells import date_parts, dates, numbers
+from poolboost.data.cells.options import TableOptions, split_commas
 from poolboost.data.cells.table import Column, Table, pandas_table
 from poolboost.data.cells.values import Cells, among, matches
 from poolboost.data.levels import DASH, label_key, level_keys
 from poolboost.errors import InputError
 from poolboost.text import fold, quoted
 
-_DERIVED = re.compile(r"\s*(year|month|week|isoyear|date)\s*\((.+)\)\s*", re.IGNORECASE)
 _TRUE = ("true", "yes", "y", "t", "1")
 _FALSE = ("false", "no", "n", "f", "0")
 _LEADING_ZERO = r"0\d+"
@@ -28,42 +28,39 @@ _MANY_VALUES = 12
 
 
 def header_names(names: Iterable[str | None]) -> list[str]:
-    """What a header may hold for these names: each itself, and Date for week(Date)."""
+    """What a header may hold for these names: each itself or its parts, and Date for week(Date)."""
     given = [name for name in names if name is not None]
-    return given + [derived[2] for name in given if (derived := _DERIVED.fullmatch(name))]
+    given += [part for name in given if "," in name for part in split_commas(name)]
+    return given + [derived[1] for name in given if (derived := date_parts.parse(name))]
 
 
 def has_column(table: Table, name: str) -> bool:
     """Whether `find` would find it."""
-    return any(header in table for header in header_names([name]))
+    derived = date_parts.parse(name)
+    return name in table or (derived is not None and derived[1] in table)
 
 
 def find(table: Table, name: str) -> Column:
     """A column of the table, or one derived from a column of dates."""
-    derived = _DERIVED.fullmatch(name)
-    if name in table or not derived:
+    derived = date_parts.parse(name)
+    if name in table or derived is None:
         return table[name]
-    part, source = derived[1].lower(), table[derived[2]]
-    if part == "date":
-        whole_days = np.full(len(table.row_numbers), "NaT", dtype="datetime64[s]")
-        whole_days[table.positions] = dates.dates(source)
-        return Column(table, name, Cells(pd.Series(whole_days)))
-    # A week belongs to the year and month of its Thursday: 2020-W01 starts in December 2019.
-    to_thursday = (3 * dates.whole_weeks(source)).astype("timedelta64[D]")
-    days = pd.Series((dates.dates(source) + to_thursday).astype("datetime64[s]")).dt
-    if part in ("week", "isoyear"):
-        parts = days.isocalendar()[part.removeprefix("iso")]
-    else:
-        parts = days.year if part == "year" else days.month
-    whole = np.full(len(table.row_numbers), np.nan)
-    whole[table.positions] = parts.to_numpy(np.float64, na_value=np.nan)
-    return Column(table, name, Cells(pd.Series(whole)))
+    return Column(table, name, Cells(date_parts.part_of(table[derived[1]], derived[0])))
 
 
-def column(frame: pd.DataFrame, name: str) -> "pd.Series":
-    """A column of a typed frame by name, in any letter case, or derived as in ``week(Date)``."""
-    found = find(pandas_table(frame, TableOptions(), "The frame"), name)
-    return found.cells.values.set_axis(frame.index).rename(name)
+def key_columns(table: Table, names: Iterable[str]) -> list[Column]:
+    """The columns of a key. ``plate,row`` is two, unless one has that very name."""
+    parts = [[name] if has_column(table, name) else split_commas(name) for name in names]
+    return [find(table, part) for each in parts for part in each]
+
+
+def column(frame: pd.DataFrame, name: str, beside: Iterable[str] = ()) -> "pd.Series":
+    """A column of a typed frame by name, in any letter case, or derived as in ``week(Date)``.
+
+    ``beside`` are the other names in use: beside a week, the year is that week's year.
+    """
+    table = dataclasses.replace(pandas_table(frame, TableOptions(), "The frame"), asked=(*beside,))
+    return find(table, name).cells.values.set_axis(frame.index).rename(name)
 
 
 def typed(table: Table, name: str, kind: str | None = None) -> "pd.Series":

@@ -43,6 +43,8 @@ class Table:
     merged: frozenset[int] = frozenset()
     """Columns in which a workbook merges cells across rows."""
     notes: tuple[str, ...] = ()
+    asked: tuple[str, ...] = ()
+    """Every column that this reading names. A week among them decides what its year means."""
     chosen: Ints | None = None
     """Positions of the rows in view; None for all."""
 
@@ -55,6 +57,15 @@ class Table:
 
     def take(self, keep: Bools) -> Table:
         return self if keep.all() else dataclasses.replace(self, chosen=self.positions[keep])
+
+    def at(self, rows: Ints) -> Table:
+        """These rows of the view, which may repeat."""
+        return dataclasses.replace(self, chosen=self.positions[rows])
+
+    def numbers_of(self, rows: Sequence[int] | Ints | Bools) -> NDArray[Any]:
+        """The user's numbers for rows in view, from their positions or a mask."""
+        positions = self.positions[np.asarray(rows) if len(rows) else slice(0)]
+        return self.row_numbers[pd.unique(positions)]
 
     def __contains__(self, name: str) -> bool:
         return bool(self._candidates(name))
@@ -86,11 +97,12 @@ class Table:
 
     def name_rows(self, rows: Sequence[int] | Ints | Bools) -> str:
         """``row 4``, or ``rows 4, 9, 11 and 12 more``, from positions in view or a mask."""
-        numbers = self.row_numbers[self.positions[np.asarray(rows)]] if len(rows) else []
-        return f"{'row' if len(numbers) == 1 else 'rows'} {listed(numbers)}"
+        numbers = self.numbers_of(rows)
+        return f"{'row' if len(numbers) == 1 else 'rows'} {listed(numbers[:3], total=len(numbers))}"
 
     def error(self, rows: Sequence[int] | Ints | Bools, problem: str) -> InputError:
-        return InputError(f"{self.name}, {self.name_rows(rows)}: {problem}")
+        message = f"{self.name}, {self.name_rows(rows)}: {problem}"
+        return InputError(message, rows=self.numbers_of(rows).tolist())
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -147,8 +159,14 @@ class Column:
         )
 
     def error(self, rows: Sequence[int] | Ints | Bools, problem: str) -> InputError:
-        place = f"{self.table.name}, {self.table.name_rows(rows)}, column {quoted(self.name)}"
-        return InputError(f"{place}: {problem}")
+        """An error in these cells. With no rows, ``problem`` follows the column's name."""
+        numbers = self.table.numbers_of(rows).tolist()
+        return InputError(f"{self.place(rows)} {problem}", rows=numbers, columns=[self.name])
+
+    def place(self, rows: Sequence[int] | Ints | Bools) -> str:
+        if not len(rows):
+            return f"{self.table.name}: column {quoted(self.name)}"
+        return f"{self.table.name}, {self.table.name_rows(rows)}, column {quoted(self.name)}:"
 
     def refuse_rows(self, bad: Bools, problem: str) -> None:
         """Raise for the first bad row, if any. ``problem`` follows the cell's text."""

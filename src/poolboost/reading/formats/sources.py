@@ -1,5 +1,6 @@
 """Opening a file or frame of any accepted form as a table."""
 
+import dataclasses
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from poolboost.data import limits
-from poolboost.data.cells.dates import ORDERS
+from poolboost.data.cells.kinds import header_names
 from poolboost.data.cells.options import TableOptions
 from poolboost.data.cells.table import Table, frame_table, pandas_table
 from poolboost.errors import InputError
@@ -21,13 +22,14 @@ _ZIP, _OLD_OFFICE, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
 
 
 def open_table(
-    source: Source, names: Sequence[str], options: TableOptions, frame_name: str = "The frame"
+    source: Source,
+    named: Sequence[str | None],
+    options: TableOptions,
+    frame_name: str = "The frame",
 ) -> Table:
-    """Open a table. ``names`` are columns that it may hold, by which its header is found."""
-    if options.dates not in (None, *ORDERS):
-        raise InputError(f"dates must be 'dmy', 'mdy' or 'ymd', not {options.dates!r}.")
-    if options.decimal not in (None, ".", ","):
-        raise InputError(f"decimal must be '.' or ',', not {options.decimal!r}.")
+    """Open a table. Its header is found by the ``named`` columns that it holds."""
+    asked = tuple(name for name in named if name is not None)
+    names = header_names(asked)
     if isinstance(source, str | os.PathLike):
         table = _open_file(Path(source).expanduser(), names, options)
     elif isinstance(source, pd.DataFrame):
@@ -49,7 +51,7 @@ def open_table(
         raise too_large(table.name, limits.MAX_ROWS, "rows")
     if not len(table):
         raise InputError(f"{table.name} has a header but no rows of data. Export it again.")
-    return table
+    return dataclasses.replace(table, asked=asked)
 
 
 def _open_file(path: Path, names: Sequence[str], options: TableOptions) -> Table:

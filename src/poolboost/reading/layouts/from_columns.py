@@ -9,7 +9,7 @@ import pandas as pd
 
 from poolboost.arrays import Bools, Ints
 from poolboost.data.cells.dates import refuse_days_written_twice, shares_its_day
-from poolboost.data.cells.kinds import find
+from poolboost.data.cells.kinds import key_columns
 from poolboost.data.cells.table import Column, Table
 from poolboost.data.cells.values import among
 from poolboost.data.levels import label_key
@@ -86,11 +86,11 @@ def read_stages(table: Table, layout: Layout, *, strict: bool = True) -> list[St
     named = [(pool.keys, pool.result) for pool in layout.pools]
     return [
         Stage(
-            [find(table, key) for key in keys],
+            key_columns(table, keys),
             table[result],
             result_marks(table[result], layout, strict=strict),
         )
-        for keys, result in [*named, *(((), result) for result in layout.results)]
+        for keys, result in [*named, *(((), result) for result in layout.result)]
     ]
 
 

@@ -37,7 +37,7 @@ def result_marks(column: Column, layout: Layout, *, strict: bool = True) -> Mark
     stated = _stated_words(layout)
     for word, mark in stated.items():
         marks[among(cells.keys, [word])] = mark
-    if strict:
+    if strict and layout.n_pools is None:
         _refuse_clashing_codes(column, marks, stated)
         column.refuse(
             marks == UNKNOWN,

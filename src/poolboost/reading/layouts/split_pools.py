@@ -11,6 +11,7 @@ from poolboost.reading.layout import Layout
 from poolboost.reading.layouts.from_columns import Stage, read_stages, refuse_keys_written_once
 from poolboost.reading.layouts.recorded_tests import tally
 from poolboost.reading.layouts.results import NEGATIVE, POSITIVE, UNDECIDED_DASH
+from poolboost.reading.layouts.sizes import size_column
 
 _DISAGREEING = 0.25
 """The share of positive keys with another result outside the selection that rules out a typo."""
@@ -29,8 +30,7 @@ def refuse_cut_pools(table: Table, conditions: Sequence[Bools], layout: Layout) 
     if layout.id is not None:
         ids = table[layout.id].key_codes()
         lost &= ~np.isin(ids, ids[selected & (ids >= 0)])
-    if layout.size is not None:
-        size = table[layout.size]
+    if (size := size_column(table, layout)) is not None:
         lost &= ~among(size.cells.keys, ["0"])[size.codes]
     every_stage = read_stages(table, layout, strict=False)
     refuse_keys_written_once(every_stage, selected)
