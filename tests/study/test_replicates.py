@@ -1,3 +1,4 @@
+import os
 import warnings
 
 import joblib
@@ -6,6 +7,7 @@ import pandas as pd
 import pytest
 
 import poolboost as pb
+from poolboost.feedback import warn
 
 
 def unreliable(rng):
@@ -13,7 +15,7 @@ def unreliable(rng):
     if draw < 0.1:
         raise ZeroDivisionError("no positives")
     if draw < 0.3:
-        warnings.warn("no finite optimum", pb.ConvergenceWarning, stacklevel=1)
+        warn("no finite optimum", pb.ConvergenceWarning)  # As a fit does.
     return {"draw": np.nan if draw > 0.95 else draw}
 
 
@@ -50,3 +52,15 @@ def test_a_separated_regression_is_counted():
 
     with pytest.warns(pb.ConvergenceWarning, match="2 separated"):
         pb.replicate(study, 2, n_jobs=1)
+
+
+def test_a_dead_worker_loses_only_its_own_replicate():
+    draws = [rng.random() for rng in np.random.default_rng(0).spawn(6)]
+
+    def study(rng):
+        draw = rng.random()
+        return os._exit(1) if draw == draws[2] else draw
+
+    with pytest.warns(pb.ConvergenceWarning, match="5 ok, 0 separated, 1 failed.*worker died"):
+        result = pb.replicate(study, 6, random_state=0, n_jobs=2)
+    assert result.values == [*draws[:2], None, *draws[3:]]

@@ -1,4 +1,4 @@
-"""Small, seeded runs of the reproductions in benchmarks/. The full ones are in the docs."""
+"""Small, seeded runs of the reproductions in benchmarks/."""
 
 from functools import partial
 from types import SimpleNamespace

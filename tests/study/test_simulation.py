@@ -148,3 +148,31 @@ def test_accuracy_by_stage_size_and_kind(sensitivity, expected):
 def test_bad_input_is_named(changes, message):
     with pytest.raises(pb.InputError, match=message):
         pb.simulate(**{"risk": np.full(8, 0.1), "protocol": "dorfman:4", **PERFECT} | changes)
+
+
+def test_series_are_matched_by_their_index():
+    rng = np.random.default_rng(0)
+    people = pd.DataFrame(
+        {"risk": rng.uniform(0, 0.4, 60), "age": rng.permutation(60), "day": np.arange(60) // 20},
+        index=rng.permutation(60) + 100,
+    )
+    people["day"] = people["day"].astype(str)
+
+    def everything(other):
+        keys = {"by": other["age"], "batch": other["day"]}
+        run = pb.screen(people["risk"], "dorfman:4", random_state=0, **keys, **PERFECT)
+        assert run.tests.index.equals(people.index)
+        assert run.table().index.equals(people.index)
+        planned = pb.plan(
+            risk=people["risk"], by=other["age"], protocols="master:4", groupings="alike", **PERFECT
+        )
+        return (
+            run.tests_table(other["age"]).to_dict(),
+            pb.assign(people, "dorfman:4", **keys).to_dict(),
+            pb.operating_characteristics(people["risk"], "dorfman:4", **keys, **PERFECT).to_dict(),
+            planned.estimates.to_dict(),
+        )
+
+    assert everything(people.sort_values("age")) == everything(people)
+    with pytest.raises(pb.InputError, match="index of by"):
+        everything(people.set_axis(range(500, 560)))

@@ -9,18 +9,18 @@ import pandas as pd
 from poolboost.arguments import probabilities
 from poolboost.arrays import Floats
 from poolboost.study.accuracy import Assay, Rate
-from poolboost.study.grouping import Grouping, Seed, generator, seat
+from poolboost.study.arrangement import Arrangement, Layer
+from poolboost.study.grouping import Grouping, Seed, arrange, generator, in_one_order
 from poolboost.study.notation import as_protocol
-from poolboost.study.positions import Layer, Seating
 from poolboost.study.protocols import Array, Protocol
 
-# Keeps logarithms finite, so that one seat's factor can be divided out of its pool's product.
+# Keeps logarithms finite, so that one specimen's factor can be divided out of its pool's product.
 _TINY = 1e-300
 
 
 @dataclass(frozen=True)
 class Expectations:
-    """For each seat: its risk, its share of the expected tests, and P(called positive | status)."""
+    """Each specimen's risk, share of the expected tests, and P(called positive | status)."""
 
     risk: Floats
     tests: Floats
@@ -28,7 +28,7 @@ class Expectations:
     if_negative: Floats
 
     def ratios(self) -> dict[str, tuple[Floats, Floats]]:
-        """Each characteristic as a numerator and a denominator, to be summed over seats."""
+        """Each characteristic as a numerator and a denominator, to be summed over specimens."""
         found, missed = self.risk * self.if_positive, self.risk * (1 - self.if_positive)
         alarmed = (1 - self.risk) * self.if_negative
         cleared = (1 - self.risk) * (1 - self.if_negative)
@@ -75,8 +75,9 @@ def operating_characteristics(
     [0.4304, 0.9025]
     """
     protocol = as_protocol(protocol)
+    by, batch = in_one_order(risk, by=by, batch=batch)
     risk = probabilities(risk if np.ndim(risk) else [risk] * protocol.block_size, "The risk")
-    seating = seat(
+    arrangement = arrange(
         len(risk),
         protocol.block_size,
         grouping or ("random" if by is None else "alike"),
@@ -84,44 +85,47 @@ def operating_characteristics(
         batch,
         generator(random_state),
     )
-    ratios = expectations(risk, seating, Assay(protocol, sensitivity, specificity)).ratios()
+    ratios = expectations(risk, arrangement, Assay(protocol, sensitivity, specificity)).ratios()
     with np.errstate(invalid="ignore"):
         return pd.Series({name: top.sum() / bottom.sum() for name, (top, bottom) in ratios.items()})
 
 
-def expectations(risk: Floats, seating: Seating, assay: Assay) -> Expectations:
-    """What to expect of each seat, given each row's risk.
+def expectations(risk: Floats, arrangement: Arrangement, assay: Assay) -> Expectations:
+    """What to expect of each specimen, given each row's risk.
 
-    Everything is worked out given the seat's own status, in arrays of shape (2, seats): first if
-    it is negative, then if it is positive. ``reached`` is the chance of being tested at a stage.
+    Everything is worked out given the specimen's own status, in arrays of shape (2, specimens):
+    first if it is negative, then if it is positive. ``reached`` is the chance of being tested at
+    a stage.
     """
-    risk = risk[seating.rows]
+    risk = risk[arrangement.rows]
     log_clear = _log(1 - risk)
-    layers = assay.protocol.layers(seating)
+    layers = assay.protocol.layers(arrangement)
     through = _through_array if isinstance(assay.protocol, Array) else _through_hierarchy
-    reached, suspect = through([_Pools.of(layer, log_clear, assay) for layer in layers], seating)
+    reached, retest = through(
+        [_PoolChances.of(layer, log_clear, assay) for layer in layers], arrangement
+    )
     tests = np.zeros((2, len(risk)))
     for layer, chance in zip(layers, reached, strict=True):
         tests += chance * layer.spread(1 / layer.sizes, 0.0)
     for se, sp in assay.alone():
-        tests += suspect
-        suspect = suspect * np.array([[1 - sp], [se]])
-    return Expectations(risk, (1 - risk) * tests[0] + risk * tests[1], suspect[1], suspect[0])
+        tests += retest
+        retest = retest * np.array([[1 - sp], [se]])
+    return Expectations(risk, (1 - risk) * tests[0] + risk * tests[1], retest[1], retest[0])
 
 
 @dataclass(frozen=True)
-class _Pools:
-    """A layer as each seat sees it. A seat in no pool sees one that never tests positive."""
+class _PoolChances:
+    """A layer from each specimen's side. One in no pool has a pool that never tests positive."""
 
     layer: Layer
     log_clear: Floats
     se: Floats
     sp: Floats
     clear: Floats
-    """(2, seats): the chance that the seat's pool is truly negative."""
+    """(2, specimens): the chance that the specimen's pool is truly negative."""
 
     @classmethod
-    def of(cls, layer: Layer, log_clear: Floats, assay: Assay) -> "_Pools":
+    def of(cls, layer: Layer, log_clear: Floats, assay: Assay) -> "_PoolChances":
         se, sp = assay.at(layer.stage, layer.sizes)
         others = np.exp(np.minimum(layer.spread(layer.total(log_clear), 0.0) - log_clear, 0))
         clear = np.stack([others, np.zeros_like(others)])
@@ -130,15 +134,17 @@ class _Pools:
     def positive(self, clear: Any) -> Floats:
         return np.asarray(self.se * (1 - clear) + (1 - self.sp) * clear)
 
-    def all_clear(self) -> "_Pools":
+    def all_clear(self) -> "_PoolChances":
         """The same pools when nobody is infected."""
         certain = np.ones_like(self.clear)
-        return _Pools(self.layer, np.zeros_like(self.log_clear), self.se, self.sp, certain)
+        return _PoolChances(self.layer, np.zeros_like(self.log_clear), self.se, self.sp, certain)
 
 
-def _through_hierarchy(stages: list[_Pools], seating: Seating) -> tuple[list[Floats], Floats]:
+def _through_hierarchy(
+    stages: list[_PoolChances], arrangement: Arrangement
+) -> tuple[list[Floats], Floats]:
     """Follow the two ways of passing every stage so far: rightly, or wrongly at the last."""
-    shape = (2, len(seating.rows))
+    shape = (2, len(arrangement.rows))
     all_detected, wrongly, clear_before = np.ones(shape), np.zeros(shape), np.zeros(shape)
     reached = [np.ones(shape)]
     for pools in stages:
@@ -151,39 +157,41 @@ def _through_hierarchy(stages: list[_Pools], seating: Seating) -> tuple[list[Flo
     return reached[:-1], reached[-1]
 
 
-def _through_array(stages: list[_Pools], seating: Seating) -> tuple[list[Floats], Floats]:
+def _through_array(
+    stages: list[_PoolChances], arrangement: Arrangement
+) -> tuple[list[Floats], Floats]:
     *masters, rows, columns = stages
     certain = np.ones_like(rows.clear)
-    suspect = _retested(rows, columns, seating)
+    retest = _retested(rows, columns, arrangement)
     if not masters:
-        return [certain, certain], suspect
+        return [certain, certain], retest
     (master,) = masters
-    by_mistake = master.clear * _retested(rows.all_clear(), columns.all_clear(), seating)
+    by_mistake = master.clear * _retested(rows.all_clear(), columns.all_clear(), arrangement)
     pooled = master.layer.pool >= 0
     passed = np.where(pooled, master.positive(master.clear), 1)
-    both = master.se * (suspect - by_mistake) + (1 - master.sp) * by_mistake
-    return [certain, passed, passed], np.where(pooled, both, suspect)
+    both = master.se * (retest - by_mistake) + (1 - master.sp) * by_mistake
+    return [certain, passed, passed], np.where(pooled, both, retest)
 
 
-def _retested(rows: _Pools, columns: _Pools, seating: Seating) -> Floats:
-    # A seat's row and column share only that seat, so given its status they are independent.
+def _retested(rows: _PoolChances, columns: _PoolChances, arrangement: Arrangement) -> Floats:
+    # A row and a column share one specimen, so given its status they are independent.
     crossing = rows.positive(rows.clear) * columns.positive(columns.clear)
-    unmatched = _unmatched(rows, columns, seating) + _unmatched(columns, rows, seating)
+    unmatched = _unmatched(rows, columns, arrangement) + _unmatched(columns, rows, arrangement)
     return np.where(rows.layer.pool >= 0, crossing + unmatched, 1)
 
 
-def _unmatched(line: _Pools, across: _Pools, seating: Seating) -> Floats:
-    """P(the seat's line tests positive and every pool across it tests negative).
+def _unmatched(line: _PoolChances, across: _PoolChances, arrangement: Arrangement) -> Floats:
+    """P(the specimen's line tests positive and every pool across it tests negative).
 
     The pools across share no specimen, so their results are independent, and stay so given that
     the line is truly negative, which only clears one member of each.
     """
     log_negative = _log(1 - across.positive(across.clear[0] * np.exp(across.log_clear)))
-    log_negative_given_seat = _log(1 - across.positive(across.clear))
+    log_negative_given_specimen = _log(1 - across.positive(across.clear))
     share = across.layer.spread(1 / across.layer.sizes, 0.0)
-    block = seating.block
+    block = arrangement.block
     log_all_negative = np.bincount(block, log_negative * share)[block]
-    shift = log_negative_given_seat - log_negative
+    shift = log_negative_given_specimen - log_negative
     line_shift = line.layer.spread(line.layer.total(shift[0]), 0.0)
     all_negative = np.exp(log_all_negative + shift)
     and_line_clear = line.clear * np.exp(log_all_negative + line_shift)

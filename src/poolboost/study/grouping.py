@@ -7,10 +7,11 @@ import pandas as pd
 
 from poolboost.arguments import whole_number
 from poolboost.arrays import Floats, Ints
+from poolboost.data.alignment import aligned
 from poolboost.data.limits import MAX_ROWS
 from poolboost.errors import InputError
+from poolboost.study.arrangement import Arrangement, Layer
 from poolboost.study.notation import as_protocol
-from poolboost.study.positions import Layer, Seating
 from poolboost.study.protocols import Array, Protocol
 
 Grouping: TypeAlias = Literal["random", "alike", "different", "arrival"]
@@ -63,8 +64,10 @@ def assign(
     if protocol.block_size == 1:
         raise InputError("Individual testing has no pools to assign. Choose another protocol.")
     n = len(specimens) if hasattr(specimens, "__len__") else specimens
-    by, batch = (named_column(specimens, values) for values in (by, batch))
-    seating = seat(
+    by, batch = in_one_order(
+        specimens, by=named_column(specimens, by), batch=named_column(specimens, batch)
+    )
+    arrangement = arrange(
         whole_number("The number of specimens", n, 1, MAX_ROWS),
         protocol.block_size,
         grouping or ("random" if by is None else "alike"),
@@ -74,18 +77,19 @@ def assign(
     )
     columns = {}
     if isinstance(protocol, Array):
-        row, column = np.divmod(seating.position, protocol.columns)
-        places = {"array": seating.block, "array_row": row, "array_column": column}
-        columns = {name: seating.by_row(place + 1) for name, place in places.items()}
-    columns |= {layer.name: pool_numbers(layer, seating) for layer in protocol.layers(seating)}
-    index = specimens.index if isinstance(specimens, pd.DataFrame | pd.Series) else None
-    return pd.DataFrame(columns, index=index)
+        row, column = np.divmod(arrangement.position, protocol.columns)
+        places = {"array": arrangement.block, "array_row": row, "array_column": column}
+        columns = {name: arrangement.by_row(place + 1) for name, place in places.items()}
+    columns |= {
+        layer.name: pool_numbers(layer, arrangement) for layer in protocol.layers(arrangement)
+    }
+    return pd.DataFrame(columns, index=index_of(specimens))
 
 
-def seat(
+def arrange(
     n: int, block_size: int, grouping: str, by: Any, batch: Any, rng: np.random.Generator
-) -> Seating:
-    """Seat ``n`` rows in blocks. Each batch fills whole blocks and then at most one short one."""
+) -> Arrangement:
+    """Put ``n`` rows in blocks. Each batch fills whole blocks and then at most one short one."""
     if grouping not in GROUPINGS:
         raise InputError(f"The grouping must be one of {', '.join(GROUPINGS)}, not {grouping!r}.")
     rows = np.arange(n) if grouping == "arrival" else rng.permutation(n)
@@ -93,25 +97,25 @@ def seat(
         if by is None:
             raise InputError(
                 f"Grouping {grouping!r} sorts the specimens: say by what, a covariate or a "
-                "predicted risk (by=, or --by)."
+                "predicted risk, with `by=`."
             )
         rows = rows[np.argsort(sort_key(by, n)[rows], kind="stable")]
     batches = _batch_numbers(batch, n)
     rows = rows[np.argsort(batches[rows], kind="stable")]
-    batch_of_seat, counts = batches[rows], np.bincount(batches)
-    in_batch = np.arange(n) - (np.cumsum(counts) - counts)[batch_of_seat]
+    batch_of_specimen, counts = batches[rows], np.bincount(batches)
+    in_batch = np.arange(n) - (np.cumsum(counts) - counts)[batch_of_specimen]
     position = in_batch % block_size
     if grouping == "different":
-        # Every block's first seat is filled before any second seat, as when dealing cards.
-        rows[np.lexsort((position, batch_of_seat))] = rows.copy()
-    return Seating(
-        rows, position, np.minimum(block_size, counts[batch_of_seat] - in_batch + position)
+        # Every block gets its first specimen before any gets a second, as when dealing cards.
+        rows[np.lexsort((position, batch_of_specimen))] = rows.copy()
+    return Arrangement(
+        rows, position, np.minimum(block_size, counts[batch_of_specimen] - in_batch + position)
     )
 
 
-def pool_numbers(layer: Layer, seating: Seating) -> Any:
+def pool_numbers(layer: Layer, arrangement: Arrangement) -> Any:
     """Each row's pool in a layer, counted from 1; blank for a row in none."""
-    pool = seating.by_row(layer.pool)
+    pool = arrangement.by_row(layer.pool)
     return pd.arrays.IntegerArray(pool + 1, pool < 0)
 
 
@@ -123,6 +127,17 @@ def generator(random_state: Seed) -> np.random.Generator:
         raise InputError(f"The seed must be a whole number from 0, not {random_state!r}.") from None
 
 
+def index_of(values: Any) -> "pd.Index[Any] | None":
+    return values.index if isinstance(values, pd.DataFrame | pd.Series) else None
+
+
+def in_one_order(specimens: Any, **others: Any) -> list[Any]:
+    """The others in the order of the specimens, or else of the first that has an index."""
+    indexes = [index_of(values) for values in (specimens, *others.values())]
+    index = next((index for index in indexes if index is not None), None)
+    return [aligned(values, index, name) for name, values in others.items()]
+
+
 def named_column(table: Any, values: Any) -> Any:
     """The table's column if ``values`` is a name, else the values themselves."""
     if not isinstance(values, str):
@@ -132,7 +147,7 @@ def named_column(table: Any, values: Any) -> Any:
     return table[values]
 
 
-def _one_a_row(values: Any, n: int, name: str) -> "pd.Series[Any]":
+def _one_per_specimen(values: Any, n: int, name: str) -> "pd.Series[Any]":
     if np.shape(values) != (n,):
         raise InputError(f"{name} must hold one value for each of the {n:,} specimens.")
     return pd.Series(values)
@@ -140,7 +155,7 @@ def _one_a_row(values: Any, n: int, name: str) -> "pd.Series[Any]":
 
 def sort_key(by: Any, n: int) -> Floats:
     """Numbers in the order of ``by``, which may hold dates or labels. Blanks come last."""
-    values = _one_a_row(by, n, "'by'")
+    values = _one_per_specimen(by, n, "`by=`")
     if pd.api.types.is_numeric_dtype(values):
         return values.to_numpy(np.float64, na_value=np.inf)
     codes = pd.factorize(values, sort=True)[0]
@@ -152,7 +167,7 @@ def _batch_numbers(batch: Any, n: int) -> Ints:
         return np.zeros(n, np.int64)
     if np.ndim(batch) == 0:
         return np.arange(n) // whole_number("The batch size", batch, 1, MAX_ROWS)
-    codes = pd.factorize(_one_a_row(batch, n, "'batch'"))[0]
+    codes = pd.factorize(_one_per_specimen(batch, n, "`batch=`"))[0]
     if (codes < 0).any():
         raise InputError(f"The batch is blank at position {codes.argmin()}. Give every one.")
     return codes.astype(np.int64)

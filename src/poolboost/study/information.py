@@ -1,20 +1,20 @@
 """The Fisher information that a design gives about a model's coefficients.
 
-Each function takes seats that form ``n_studies`` equal, consecutive studies and returns one matrix
-for each. A seat's weight is the number of people it stands for, and is the same across its block.
+Each function takes specimens that form ``n_studies`` equal, consecutive studies and returns one
+matrix for each. A specimen's weight is the number of people it stands for, and is the same across
+its block.
 """
 
 import numpy as np
 from scipy.stats import binom
 
 from poolboost.arrays import Floats
+from poolboost.inference.curvature import curvature_along
 from poolboost.study.accuracy import Assay
+from poolboost.study.arrangement import Arrangement, Layer
 from poolboost.study.population import Population
-from poolboost.study.positions import Layer, Seating
 from poolboost.study.protocols import Dorfman, Protocol
-from poolboost.study.simulation import run_protocol
-
-_STEP = 1e-5
+from poolboost.study.simulation import recorded_tests, run_protocol
 
 
 def has_closed_form(protocol: Protocol, population: Population) -> bool:
@@ -25,34 +25,34 @@ def has_closed_form(protocol: Protocol, population: Population) -> bool:
 
 def information(
     people: Population,
-    seating: Seating,
+    arrangement: Arrangement,
     weights: Floats,
     assay: Assay,
     n_studies: int,
     rng: np.random.Generator,
 ) -> Floats:
     """Each study's information, of shape (studies, terms, terms)."""
-    design = people.design[seating.rows]
+    design = people.design[arrangement.rows]
     if not has_closed_form(assay.protocol, people):
-        curvature = _simulated(people, seating, assay, rng)
+        curvature = _simulated(people, arrangement, assay, rng)
     elif assay.protocol.n_stages == 1:
-        curvature = _tested_once(people, seating, assay)
+        curvature = _tested_once(people, arrangement, assay)
     else:
-        curvature = _dorfman(people, seating, assay)
+        curvature = _dorfman(people, arrangement, assay)
     shape = (n_studies, -1, design.shape[1])
     weighted = (design * weights[:, None]).reshape(shape)
     matrices = weighted.transpose(0, 2, 1) @ curvature.reshape(shape)
     return np.asarray(matrices + matrices.transpose(0, 2, 1)) / 2
 
 
-# The functions below return the information about the seats' scores, times the design matrix.
+# The functions below return the information about the specimens' scores, times the design matrix.
 
 
-def _tested_once(people: Population, seating: Seating, assay: Assay) -> Floats:
+def _tested_once(people: Population, arrangement: Arrangement, assay: Assay) -> Floats:
     """Each test is one Bernoulli trial. With a perfect assay this is Bilder's AsVar formula."""
-    n = len(seating.rows)
-    (layer,) = assay.protocol.layers(seating) or [Layer("", 1, np.arange(n), np.ones(n, np.int64))]
-    score = people.score[seating.rows]
+    n = len(arrangement.rows)
+    (layer,) = assay.protocol.layers(arrangement) or [Layer.of_singles("result", 1, n)]
+    score = people.score[arrangement.rows]
     log_clear = people.link.log_complement(score)
     hazard_slope = np.exp(people.link.log_hazard_slope(score))
     se, sp = assay.at(1, layer.sizes)
@@ -60,16 +60,18 @@ def _tested_once(people: Population, seating: Seating, assay: Assay) -> Floats:
     clear, infected = np.exp(log_pool_clear), -np.expm1(log_pool_clear)
     variance = (se * infected + (1 - sp) * clear) * ((1 - se) * infected + sp * clear)
     weight = ((se + sp - 1) * clear) ** 2 / np.maximum(variance, np.finfo(float).tiny)
-    totals = np.column_stack([layer.total(hazard_slope * x) for x in people.design[seating.rows].T])
+    totals = np.column_stack(
+        [layer.total(hazard_slope * x) for x in people.design[arrangement.rows].T]
+    )
     return np.asarray((hazard_slope * weight[layer.pool])[:, None] * totals[layer.pool])
 
 
-def _dorfman(people: Population, seating: Seating, assay: Assay) -> Floats:
-    """With one risk for all, a pool's data are its result and its count of positive retests."""
+def _dorfman(people: Population, arrangement: Arrangement, assay: Assay) -> Floats:
+    """With a constant risk, a pool's data are its result and its count of positive retests."""
     risk = float(people.risk[0])
     ((se, sp),) = assay.alone()
     retest = se * risk + (1 - sp) * (1 - risk)
-    sizes, size_of_seat = np.unique(seating.filled, return_inverse=True)
+    sizes, size_of_specimen = np.unique(arrangement.filled, return_inverse=True)
     per_person = np.full(len(sizes), (se + sp - 1) ** 2 / (retest * (1 - retest)))
     for index in np.flatnonzero(sizes > 1):
         size = sizes[index]
@@ -86,11 +88,11 @@ def _dorfman(people: Population, seating: Seating, assay: Assay) -> Floats:
         possible = chance > 1e-12 * risk
         per_person[index] = (slope[possible] ** 2 / chance[possible]).sum() / size
     risk_slope = np.exp(people.link.log_slope(people.score[:1]))
-    return np.asarray((per_person[size_of_seat] * risk_slope**2)[:, None] * people.design)
+    return np.asarray((per_person[size_of_specimen] * risk_slope**2)[:, None] * people.design)
 
 
 def _simulated(
-    people: Population, seating: Seating, assay: Assay, rng: np.random.Generator
+    people: Population, arrangement: Arrangement, assay: Assay, rng: np.random.Generator
 ) -> Floats:
     """The observed information of one simulated run, at the true coefficients.
 
@@ -98,14 +100,12 @@ def _simulated(
     information in the statuses themselves, which does not depend on the results.
     """
     status = rng.random(len(people.score)) < people.risk
-    tests = run_protocol(status, seating, assay, rng).tests
+    outcomes, _ = run_protocol([status], arrangement, [assay], rng)
+    tests = recorded_tests(outcomes, arrangement, assay)
     tests.warn_if_approximate()
 
-    def gradient(shift: Floats | float) -> Floats:
-        return tests.likelihood.evaluate(people.score + shift, people.link).gradient
+    def gradient(score: Floats) -> Floats:
+        return tests.likelihood.evaluate(score, people.link).gradient
 
-    at_truth = gradient(0.0)
-    steps = _STEP / np.maximum(np.abs(people.design).max(axis=0), np.finfo(float).eps)
-    columns = zip(people.design.T, steps, strict=True)
-    differences = [(at_truth - gradient(step * x)) / step for x, step in columns]
-    return np.column_stack(differences)[seating.rows]
+    columns = [curvature_along(gradient, people.score, x) for x in people.design.T]
+    return np.column_stack(columns)[arrangement.rows]

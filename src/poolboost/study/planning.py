@@ -14,12 +14,12 @@ from poolboost import parallel
 from poolboost.arguments import whole_number
 from poolboost.errors import InputError
 from poolboost.study.accuracy import Assay, Rate, largest_known_size
-from poolboost.study.appraisal import Appraisal, Setting, appraise
 from poolboost.study.candidates import candidates
-from poolboost.study.grouping import Grouping, Seed, generator, named_column, sort_key
+from poolboost.study.evaluation import DesignFigures, Scenario, evaluate_design
+from poolboost.study.grouping import Grouping, Seed, generator, in_one_order, named_column, sort_key
 from poolboost.study.population import INTERCEPT, Population, assumed_population
 from poolboost.study.protocols import Individual, Protocol
-from poolboost.study.recommendation import Wishes
+from poolboost.study.recommendation import Criteria
 
 MAX_PEOPLE = 10**10
 MAX_SIMULATED = 5_000_000
@@ -123,7 +123,7 @@ def plan(
         the risk); and the number of specimens that arrive together, if they cannot wait.
     goal : {"estimate", "diagnose"}
         To estimate: the most precise design within the tests or budget, or for fixed people the
-        cheapest that keeps ``min_efficiency``. To diagnose: the fewest tests a person among
+        cheapest that keeps ``min_efficiency``. To diagnose: the fewest tests per person among
         protocols that end in individual tests.
     target : str, optional
         The estimate whose precision counts. By default, whichever but the intercept fares worst.
@@ -144,6 +144,7 @@ def plan(
     >>> plan.name, round(float(plan.recommended["tests"]))
     ('dorfman:5', 861)
     """
+    risk, by = in_one_order(X, risk=risk, by=named_column(X, by))
     population = assumed_population(prevalence, X, model, risk)
     if not 1e-12 < population.risk.mean() < 1 - 1e-12:
         raise InputError("The assumed risks are all near 0 or 1. Check their scale and units.")
@@ -151,17 +152,17 @@ def plan(
     if people is None and tests is None and budget is None and prevalence is None:
         people = n_sample
     limit, spending = _limit(people, tests, budget, specimen_cost, test_cost)
-    setting = Setting(
+    scenario = Scenario(
         population,
         sensitivity,
         specificity,
-        by=None if by is None else sort_key(named_column(X, by), n_sample),
+        by=None if by is None else sort_key(by, n_sample),
         batch=None if batch is None else whole_number("The batch size", batch, 2, MAX_BATCH),
         simulated=whole_number("The number simulated", simulated, 1000, MAX_SIMULATED),
         seed=int(generator(random_state).integers(2**63)),
         **spending,
     )
-    wishes = Wishes(
+    criteria = Criteria(
         goal,
         _targets(target, population),
         min_efficiency,
@@ -169,41 +170,44 @@ def plan(
         fixed_people=people is not None,
     )
     largest_known = min(largest_known_size(sensitivity), largest_known_size(specificity))
-    designs = _designs(setting, candidates(protocols, sizes, largest_known), groupings)
-    reference = _individual_testing(setting)
-    others = parallel.run(partial(appraise, setting), designs, n_jobs=n_jobs, label="Designs")
-    appraisals = [reference, *filter(None, others)]
-    table, estimates = _tables(appraisals, population, wishes.targets)
+    designs = _designs(scenario, candidates(protocols, sizes, largest_known), groupings)
+    reference = _individual_testing(scenario)
+    others = parallel.run(
+        partial(evaluate_design, scenario), designs, n_jobs=n_jobs, label="Designs"
+    )
+    evaluated = [reference, *filter(None, others)]
+    table, estimates = _tables(evaluated, population, criteria.targets)
     if test_cost is not None:
         cost = table["people"] * (specimen_cost or 0) + table["tests"] * test_cost
         table.insert(4, "cost", cost)
-    table["rank"] = wishes.ranks(table)
+    table["rank"] = criteria.ranks(table)
     best = int(table["rank"].argmin())
-    reason, notes = wishes.reason(table, best), wishes.cautions(table, best)
+    reason, notes = criteria.reason(table, best), criteria.cautions(table, best)
     if None in others:
         notes.append(f"Designs left out, as {limit} would not fill one: {others.count(None)}.")
-    if largest_known == np.inf and appraisals[best].protocol.largest_pool > 1:
+    if largest_known == np.inf and evaluated[best].protocol.largest_pool > 1:
         notes.append(
-            f"This assumes no further dilution in pools of {appraisals[best].protocol.largest_pool}"
+            f"This assumes no further dilution in pools of {evaluated[best].protocol.largest_pool}"
             ". If sensitivity falls with pool size, give it by size."
         )
-    return Plan(table, estimates, table.iloc[best], reason, limit, goal, wishes.targets, notes)
+    return Plan(table, estimates, table.iloc[best], reason, limit, goal, criteria.targets, notes)
 
 
 def _limit(
     people: Any, tests: Any, budget: Any, specimen_cost: Any, test_cost: Any
 ) -> tuple[str, dict[str, Any]]:
     if sum(limit is not None for limit in (people, tests, budget)) != 1:
-        raise InputError(
-            "Give exactly one limit: --people, --tests or --budget (the same names in Python)."
-        )
+        raise InputError("Give exactly one limit: `people=`, `tests=` or `budget=`.")
     amounts = {"budget": budget, "specimen cost": specimen_cost, "test cost": test_cost}
     for name, amount in amounts.items():
         if amount is not None and not (isinstance(amount, Real) and 0 <= float(amount) < np.inf):
             raise InputError(f"The {name} must be a number from 0 up, not {amount!r}.")
     priced = any(amount is not None for amount in amounts.values())
     if priced and (specimen_cost is None or not test_cost):
-        raise InputError("Give the cost of a specimen (0 if free) and of a test (above 0).")
+        raise InputError(
+            "Give the cost of a specimen (`specimen_cost=`, 0 if free) and of a test "
+            "(`test_cost=`, above 0)."
+        )
     free = {"people": None, "budget": np.inf, "specimen_cost": 0.0, "test_cost": 1.0}
     if people is not None:
         people = whole_number("The number of people", people, 1, MAX_PEOPLE)
@@ -226,7 +230,7 @@ def _targets(target: str | None, population: Population) -> list[str]:
 
 
 def _designs(
-    setting: Setting, protocols: list[Protocol], groupings: Iterable[str] | str
+    scenario: Scenario, protocols: list[Protocol], groupings: Iterable[str] | str
 ) -> list[tuple[Protocol, str]]:
     groupings = list(dict.fromkeys([groupings] if isinstance(groupings, str) else groupings))
     if not groupings or not set(groupings) <= {"alike", "random", "different"}:
@@ -234,16 +238,16 @@ def _designs(
     designs = []
     for protocol in protocols:
         # Fail now, not after the designs before it have been worked out.
-        assay = Assay(protocol, setting.sensitivity, setting.specificity)
+        assay = Assay(protocol, scenario.sensitivity, scenario.specificity)
         assay.at(1, np.array([protocol.largest_pool]))
         if protocol != Individual():
-            matters = protocol.block_size > 1 and not setting.population.is_uniform
+            matters = protocol.block_size > 1 and not scenario.population.is_uniform
             designs += [(protocol, grouping) for grouping in (groupings if matters else ["random"])]
     return designs
 
 
-def _individual_testing(setting: Setting) -> Appraisal:
-    reference = appraise(setting, (Individual(), "random"))
+def _individual_testing(scenario: Scenario) -> DesignFigures:
+    reference = evaluate_design(scenario, (Individual(), "random"))
     if reference is None:
         raise InputError("The budget does not pay for a single specimen and its test.")
     if not np.isfinite(list(reference.variances.values())).all():
@@ -255,15 +259,15 @@ def _individual_testing(setting: Setting) -> Appraisal:
 
 
 def _tables(
-    appraisals: list[Appraisal], population: Population, targets: list[str]
+    evaluated: list[DesignFigures], population: Population, targets: list[str]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     designs, estimates = [], []
-    for found in appraisals:
+    for found in evaluated:
         matters = found.protocol.block_size > 1 and not population.is_uniform
         name = {"protocol": str(found.protocol), "grouping": found.grouping if matters else "any"}
         precision: dict[str, dict[str, float]] = {}
         for estimate, (variance, error) in found.variances.items():
-            efficiency = appraisals[0].variances[estimate][0] / variance
+            efficiency = evaluated[0].variances[estimate][0] / variance
             precision[estimate] = {
                 "value": population.estimates[estimate],
                 "std_error": variance**0.5,

@@ -12,7 +12,7 @@ import pandas as pd
 from poolboost.arguments import probabilities
 from poolboost.arrays import Floats, Ints
 from poolboost.errors import InputError
-from poolboost.likelihood.links import LINKS, LOGIT, Link
+from poolboost.likelihood.links import LOGIT, Link
 
 INTERCEPT = "Intercept"
 PREVALENCE = "prevalence"
@@ -49,7 +49,7 @@ class Population:
 
     @cached_property
     def gradients(self) -> Floats:
-        """Each estimate's derivatives with respect to the coefficients, one row an estimate."""
+        """Each estimate's derivatives with respect to the coefficients, one row per estimate."""
         of_prevalence = np.exp(self.link.log_slope(self.score)) @ self.design / len(self.score)
         return np.vstack([of_prevalence, np.eye(self.design.shape[1])[: len(self.coefficients)]])
 
@@ -76,14 +76,19 @@ def assumed_population(prevalence: Any, X: Any, model: Any, risk: Any) -> Popula
         raise InputError("A model needs a sample of the covariates that the study would meet.")
     if isinstance(model, Mapping | pd.Series):
         return logistic_population(X, dict(model.items()))
-    if not hasattr(model, "decision_function"):
+    from poolboost.models.base import RiskModel  # Only now, as scikit-learn is slow to import.
+
+    if not isinstance(model, RiskModel):
         raise InputError(
             "The model must be a fitted PoolGLM or PoolBoost, or coefficients by name."
         )
-    score = np.asarray(model.decision_function(X), np.float64)
+    score = model.decision_function(X)
+    if not np.isfinite(score).all():
+        raise InputError("The model gives no risk for some rows. Fill or drop their blanks.")
     if not hasattr(model, "coefficients_"):
-        return _around(score)
-    return _of_glm(model, X, score)
+        return _around(model.log_odds(X))
+    design, coefficients = np.asarray(model.design_matrix(X)), dict(model.coefficients_.items())
+    return Population(score, design, coefficients if len(coefficients) > 1 else {}, model.link_)
 
 
 def logistic_population(X: Any, coefficients: Mapping[Any, Any]) -> Population:
@@ -108,13 +113,6 @@ def _numbers(X: Any, name: str) -> Floats:
     if not np.isfinite(values).all():
         raise InputError(f"Column {name!r} has a coefficient, so it needs a number in every row.")
     return values
-
-
-def _of_glm(model: Any, X: Any, score: Floats) -> Population:
-    if not np.isfinite(score).all():
-        raise InputError("The model gives no risk for some rows. Fill or drop their blanks.")
-    coefficients = dict(model.coefficients_.items()) if len(model.coefficients_) > 1 else {}
-    return Population(score, np.asarray(model.design_matrix(X)), coefficients, LINKS[model.link])
 
 
 def _around(log_odds: Floats) -> Population:

@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from poolboost.arguments import whole_number
-from poolboost.arrays import Bools, Ints
+from poolboost.arrays import Floats, Ints
 from poolboost.data.limits import MAX_SUBGROUP_ROWS
 from poolboost.errors import InputError
-from poolboost.study.positions import Layer, Seating
+from poolboost.study.arrangement import Arrangement, Layer
 
 MAX_CONFIRMATIONS = 10
 
@@ -45,7 +45,7 @@ class Protocol(ABC):
     def _code(self) -> str: ...
 
     @abstractmethod
-    def layers(self, seating: Seating) -> list[Layer]:
+    def layers(self, arrangement: Arrangement) -> list[Layer]:
         """Every pool that may come to be tested, in order of stage."""
 
     @property
@@ -64,8 +64,16 @@ class Protocol(ABC):
         confirmations = [f"confirm_{count}" for count in range(1, self.confirm + 1)]
         return ["result", *confirmations] if self.tests_individuals else []
 
-    def suspects(self, positive: Sequence[Bools], seating: Seating) -> Bools:
-        """Who goes on, given for each layer of a stage whose pool tested positive."""
+    def individual_layers(self, n: int) -> list[Layer]:
+        """The tests of ``n`` specimens alone, which follow the pools."""
+        stages = enumerate(self.individual_tests, start=self.pooled_stages + 1)
+        return [Layer.of_singles(name, stage, n) for stage, name in stages]
+
+    def retested(self, positive: Sequence[Floats], block: Ints) -> Floats:
+        """Who goes on, given the result of each specimen's pool in each layer of a stage.
+
+        Results have the three values of `procedure`.
+        """
         return positive[0]
 
     def __str__(self) -> str:
@@ -99,7 +107,7 @@ class Individual(Protocol):
     def _code(self) -> str:
         return "individual"
 
-    def layers(self, seating: Seating) -> list[Layer]:
+    def layers(self, arrangement: Arrangement) -> list[Layer]:
         return []
 
 
@@ -134,8 +142,8 @@ class MasterPool(Protocol):
     def _code(self) -> str:
         return f"master:{self.size}"
 
-    def layers(self, seating: Seating) -> list[Layer]:
-        return [Layer.led_by("pool", 1, seating.position, seating.filled > 0)]
+    def layers(self, arrangement: Arrangement) -> list[Layer]:
+        return [Layer.from_offsets("pool", 1, arrangement.position, arrangement.filled > 0)]
 
 
 @dataclass(frozen=True)
@@ -167,8 +175,8 @@ class Dorfman(Protocol):
     def _code(self) -> str:
         return f"dorfman:{self.size}"
 
-    def layers(self, seating: Seating) -> list[Layer]:
-        return [_first_pools(seating)]
+    def layers(self, arrangement: Arrangement) -> list[Layer]:
+        return [_first_pools(arrangement)]
 
 
 @dataclass(frozen=True)
@@ -235,13 +243,13 @@ class Hierarchy(Protocol):
             stages.append(starts)
         return stages[1:]
 
-    def layers(self, seating: Seating) -> list[Layer]:
-        layers, before = [_first_pools(seating)], seating.filled
+    def layers(self, arrangement: Arrangement) -> list[Layer]:
+        layers, before = [_first_pools(arrangement)], arrangement.filled
         for stage, starts in enumerate(self._starts()[:-1], start=2):
-            part = np.searchsorted(starts, seating.position, "right") - 1
-            end = np.minimum(np.append(starts[1:], self.block_size)[part], seating.filled)
+            part = np.searchsorted(starts, arrangement.position, "right") - 1
+            end = np.minimum(np.append(starts[1:], self.block_size)[part], arrangement.filled)
             size = end - starts[part]
-            layers.append(_subpools(stage, seating.position - starts[part], size, before))
+            layers.append(_subpools(stage, arrangement.position - starts[part], size, before))
             before = size
         return layers
 
@@ -285,8 +293,8 @@ class Halving(Protocol):
     def _code(self) -> str:
         return f"halving:{self.size}" + (f"+stages:{self.stages}" if self.stages else "")
 
-    def layers(self, seating: Seating) -> list[Layer]:
-        layers, offset, size = [_first_pools(seating)], seating.position, seating.filled
+    def layers(self, arrangement: Arrangement) -> list[Layer]:
+        layers, offset, size = [_first_pools(arrangement)], arrangement.position, arrangement.filled
         for stage in range(2, self.pooled_stages + 1):
             before, half = size, (size + 1) // 2
             second = offset >= half
@@ -343,29 +351,38 @@ class Array(Protocol):
     def _code(self) -> str:
         return f"array:{self.rows}x{self.columns}" + ("+master" if self.master else "")
 
-    def layers(self, seating: Seating) -> list[Layer]:
-        stage, is_grid = self.pooled_stages, seating.filled > self.columns
-        along = seating.position % self.columns
+    def layers(self, arrangement: Arrangement) -> list[Layer]:
+        stage, is_grid = self.pooled_stages, arrangement.filled > self.columns
+        along = arrangement.position % self.columns
         axes = [
-            Layer.led_by("row_pool", stage, along, seating.filled > 1),
-            Layer.led_by("column_pool", stage, seating.position - along, is_grid),
+            Layer.from_offsets("row_pool", stage, along, arrangement.filled > 1),
+            Layer.from_offsets("column_pool", stage, arrangement.position - along, is_grid),
         ]
-        return [Layer.led_by("pool", 1, seating.position, is_grid), *axes] if self.master else axes
+        return (
+            [Layer.from_offsets("pool", 1, arrangement.position, is_grid), *axes]
+            if self.master
+            else axes
+        )
 
-    def suspects(self, positive: Sequence[Bools], seating: Seating) -> Bools:
+    def retested(self, positive: Sequence[Floats], block: Ints) -> Floats:
         if len(positive) == 1:
             return positive[0]
-        block = seating.block
-        in_row, in_column = positive
-        no_row, no_column = ((np.bincount(block, axis) == 0)[block] for axis in positive)
-        suspect: Bools = (in_row & (in_column | no_column)) | (in_column & no_row)
-        return suspect
+        row, column = positive
+        no_row, no_column = (1 - _largest_in_block(axis, block) for axis in positive)
+        by_row = np.minimum(row, np.maximum(column, no_column))
+        return np.asarray(np.maximum(by_row, np.minimum(column, no_row)))
 
 
-def _first_pools(seating: Seating) -> Layer:
+def _largest_in_block(values: Floats, block: Ints) -> Floats:
+    largest = np.zeros(block.max() + 1)
+    np.maximum.at(largest, block, values)
+    return largest[block]
+
+
+def _first_pools(arrangement: Arrangement) -> Layer:
     # A specimen left over on its own is tested once, not as a pool of one and then again.
-    return Layer.led_by("pool", 1, seating.position, seating.filled > 1)
+    return Layer.from_offsets("pool", 1, arrangement.position, arrangement.filled > 1)
 
 
 def _subpools(stage: int, offset: Ints, size: Ints, size_before: Ints) -> Layer:
-    return Layer.led_by(f"pool_{stage}", stage, offset, (size > 1) & (size < size_before))
+    return Layer.from_offsets(f"pool_{stage}", stage, offset, (size > 1) & (size < size_before))

@@ -8,11 +8,11 @@ import pandas as pd
 
 from poolboost.arrays import Ints
 from poolboost.errors import InputError
-from poolboost.study.appraisal import FEWEST_RESULTS
+from poolboost.study.evaluation import FEWEST_RESULTS
 
 
 @dataclass(frozen=True)
-class Wishes:
+class Criteria:
     """What the user wants of a design. In every table here, individual testing comes first."""
 
     goal: str
@@ -38,11 +38,17 @@ class Wishes:
                 f"less: individual testing has {designs['sensitivity'][0]:.4g}."
             )
         if self.goal == "diagnose":
-            keys = [designs["tests_per_person"], self._false_economy(designs), ~allowed]
+            keys = [designs["tests_per_person"], self._saves_by_missing(designs), ~allowed]
         else:
             good_enough = self.fixed_people & (designs["efficiency"] >= self.min_efficiency)
             merit = designs["tests_per_person"].where(good_enough, -designs["efficiency"])
-            keys = [merit, ~good_enough, self._false_economy(designs), designs["sparse"], ~allowed]
+            keys = [
+                merit,
+                ~good_enough,
+                self._saves_by_missing(designs),
+                designs["sparse"],
+                ~allowed,
+            ]
         return np.argsort(np.lexsort(keys)) + 1
 
     def reason(self, designs: pd.DataFrame, best: int) -> str:
@@ -55,7 +61,7 @@ class Wishes:
     def _merit(self, designs: pd.DataFrame, best: int) -> str:
         chosen = designs.iloc[best]
         subject = self.targets[0] if len(self.targets) == 1 else "every estimate"
-        fewest = f"It needs the fewest tests, {chosen['tests_per_person']:.3g} a person,"
+        fewest = f"It needs the fewest tests, {chosen['tests_per_person']:.3g} per person,"
         if self.goal == "diagnose":
             return (
                 f"{fewest} and finds {chosen['sensitivity']:.2%} of those who are positive "
@@ -80,7 +86,7 @@ class Wishes:
                 "Simulate more people to settle it."
             )
         cheaper = designs["tests_per_person"] < designs["tests_per_person"][best]
-        if (cheaper & self._false_economy(designs)).any():
+        if (cheaper & self._saves_by_missing(designs)).any():
             notes.append(
                 "Designs that save tests only by missing positive pools were passed over: they "
                 "need more tests than individual testing for each positive found."
@@ -97,7 +103,7 @@ class Wishes:
             notes.append("Master pools diagnose nobody. If people need results, plan to diagnose.")
         return notes
 
-    def _false_economy(self, designs: pd.DataFrame) -> "pd.Series[bool]":
+    def _saves_by_missing(self, designs: pd.DataFrame) -> "pd.Series[bool]":
         """Designs that take fewer tests than individual testing only by missing positive pools."""
         tests, found = designs["tests_per_person"], designs["sensitivity"]
         saves = (tests < tests[0]) & (self.goal == "diagnose" or self.fixed_people)

@@ -125,6 +125,7 @@ def replicate(
         n_jobs=n_jobs,
         label=label,
         prefer="processes",
+        on_lost=lambda _: (None, "failed", "Its worker died, perhaps for want of memory."),
     )
     result = Replicates(*map(list, zip(*attempts, strict=True)))
     if all(value is None for value in result.values):
@@ -140,6 +141,8 @@ def _attempt(
     with collecting() as notes:
         try:
             value = study(rng)
+        except ConvergenceWarning as warning:
+            return None, "separated", str(warning)
         except Exception as error:  # Whatever went wrong, the other replicates are worth having.
             return None, "failed", f"{type(error).__name__}: {error}"
     heard = [str(note) for note in notes if isinstance(note, ConvergenceWarning)]

@@ -1,5 +1,6 @@
 """Run a protocol on simulated or known statuses, a whole stage at a time."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -9,26 +10,23 @@ import numpy as np
 import pandas as pd
 
 from poolboost.arguments import probabilities
-from poolboost.arrays import Bools, Floats, Ints
+from poolboost.arrays import Bools, Floats
+from poolboost.data.alignment import aligned
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.study.accuracy import Assay, Rate
-from poolboost.study.grouping import Grouping, Seed, generator, pool_numbers, seat
+from poolboost.study.arrangement import Arrangement, Layer
+from poolboost.study.grouping import (
+    Grouping,
+    Seed,
+    arrange,
+    generator,
+    in_one_order,
+    index_of,
+    pool_numbers,
+)
 from poolboost.study.notation import as_protocol
-from poolboost.study.positions import Layer, Seating
+from poolboost.study.procedure import LayerResults, follow
 from poolboost.study.protocols import Protocol
-
-
-@dataclass(frozen=True)
-class _Outcome:
-    """What became of one layer's pools. Each array has one entry a pool."""
-
-    layer: Layer
-    run: Bools
-    positive: Bools
-    sensitivity: Floats
-    specificity: Floats
-    stages: Ints
-    alone: bool
 
 
 @dataclass(frozen=True)
@@ -47,25 +45,20 @@ class Screening:
 
     status: Bools
     diagnosis: Bools
-    _seating: Seating
-    _outcomes: list[_Outcome]
+    _arrangement: Arrangement
+    _outcomes: list[LayerResults]
+    _assay: Assay
+    _index: "pd.Index[Any] | None" = None
 
     @property
     def n_tests(self) -> int:
         """The number of tests run."""
-        return sum(int(outcome.run.sum()) for outcome in self._outcomes)
+        return sum(int(outcome.due.sum()) for outcome in self._outcomes)
 
     @cached_property
     def tests(self) -> PooledTests:
-        test, row = self._memberships()
-        return PooledTests.from_pairs(
-            test,
-            row,
-            self._per_test("positive"),
-            self._per_test("sensitivity"),
-            self._per_test("specificity"),
-            n_rows=len(self.status),
-            stages=self._per_test("stages"),
+        return recorded_tests(self._outcomes, self._arrangement, self._assay).with_index(
+            self._index
         )
 
     def table(self) -> pd.DataFrame:
@@ -74,45 +67,31 @@ class Screening:
         for outcome in self._outcomes:
             layer = outcome.layer
             run, positive = (
-                self._seating.by_row(layer.spread(flags, False))
-                for flags in (outcome.run, outcome.positive)
+                self._arrangement.by_row(layer.spread(flags, False))
+                for flags in (outcome.due, outcome.results[0])
             )
             results = pd.arrays.IntegerArray(positive.astype(np.int64), ~run)
-            if outcome.alone:
-                columns[layer.name] = results
-            else:
-                columns[layer.name] = pool_numbers(layer, self._seating)
+            if not layer.alone:
+                columns[layer.name] = pool_numbers(layer, self._arrangement)
                 columns[layer.name][~run] = pd.NA
-                columns[f"{layer.name}_result"] = results
-        return pd.DataFrame(columns)
+            columns[layer.result_column] = results
+        return pd.DataFrame(columns, index=self._index)
 
     def tests_table(self, ids: Any = None) -> pd.DataFrame:
-        """A row for each member of each test, as ``--tests`` reads. Ids default to 1, 2, ..."""
-        test, row = self._memberships()
-        order = np.lexsort((row, test))
-        test, row = test[order], row[order]
+        """A row for each member of each test, as ``tests=`` reads. Ids default to 1, 2, ..."""
+        tests = self.tests
+        test = np.arange(tests.n_tests).repeat(tests.pool_sizes)
+        row = tests.rows[np.lexsort((tests.rows, test))]
         return pd.DataFrame(
             {
                 "test": test + 1,
-                "id": row + 1 if ids is None else np.asarray(ids)[row],
-                "result": self._per_test("positive")[test].astype(np.int64),
-                "se": self._per_test("sensitivity")[test],
-                "sp": self._per_test("specificity")[test],
-                "stage": self._per_test("stages")[test],
+                "id": row + 1 if ids is None else np.asarray(aligned(ids, self._index, "ids"))[row],
+                "result": tests.results[test].astype(np.int64),
+                "se": tests.sensitivity[test],
+                "sp": tests.specificity[test],
+                "stage": np.asarray(tests.stages)[test],
             }
         )
-
-    def _per_test(self, field: str) -> Any:
-        return np.concatenate([getattr(outcome, field)[outcome.run] for outcome in self._outcomes])
-
-    def _memberships(self) -> tuple[Ints, Ints]:
-        tests, rows, before = [], [], 0
-        for outcome in self._outcomes:
-            tested = outcome.layer.spread(outcome.run, False)
-            tests.append((before + np.cumsum(outcome.run) - 1)[outcome.layer.pool[tested]])
-            rows.append(self._seating.rows[tested])
-            before += int(outcome.run.sum())
-        return np.concatenate(tests), np.concatenate(rows)
 
 
 def simulate(
@@ -151,7 +130,8 @@ def simulate(
     Returns
     -------
     PooledTests
-        With its stages, and its rows in the order of ``risk``.
+        With its stages, and its rows in the order of ``risk``. If that is a Series, ``by``,
+        ``batch`` and the covariates of a later fit are matched with it by their index.
 
     See Also
     --------
@@ -200,6 +180,7 @@ def screen(
     2     2            1       0
     3     2            1       1
     """
+    index, (by, batch) = index_of(risk), in_one_order(risk, by=by, batch=batch)
     risk, protocol = probabilities(risk, "The risk"), as_protocol(protocol)
     grouping = grouping or ("random" if by is None else "alike")
     # Known statuses are no default to sort on: no lab could pool by them.
@@ -208,38 +189,54 @@ def screen(
     # A stream of its own, or covariates drawn from the same seed would decide the statuses.
     rng = np.random.default_rng(generator(random_state).integers(2**63, size=4))
     status = rng.random(len(risk)) < risk
-    seating = seat(len(risk), protocol.block_size, grouping, by, batch, rng)
-    return run_protocol(status, seating, Assay(protocol, sensitivity, specificity), rng)
+    arrangement = arrange(len(risk), protocol.block_size, grouping, by, batch, rng)
+    assay = Assay(protocol, sensitivity, specificity)
+    outcomes, diagnosis = run_protocol([status], arrangement, [assay], rng)
+    return Screening(status, diagnosis, arrangement, outcomes, assay, index)
 
 
 def run_protocol(
-    status: Bools, seating: Seating, assay: Assay, rng: np.random.Generator
-) -> Screening:
-    """Test seated specimens whose statuses, row by row, are known."""
-    protocol, truth = assay.protocol, status[seating.rows]
-    suspect = np.ones(len(truth), np.bool_)
-    tested = np.zeros(len(truth), np.bool_)
-    outcomes = []
-    layers = protocol.layers(seating) + _individual_layers(protocol, len(truth))
-    for stage, group in groupby(layers, lambda layer: layer.stage):
-        together, alone = list(group), stage > protocol.pooled_stages
-        positives = []
-        for layer in together:
-            se, sp = assay.at(stage, layer.sizes)
-            run = layer.total(suspect) > 0
-            chance = np.where(layer.total(truth) > 0, se, 1 - sp)
-            positive = run & (rng.random(len(run)) < chance)
+    statuses: Sequence[Bools],
+    arrangement: Arrangement,
+    assays: Sequence[Assay],
+    rng: np.random.Generator,
+) -> tuple[list[LayerResults], Bools]:
+    """Draw every result, given each pathogen's assay and each row's true status for it.
+
+    Also returns the rows that end as positive for any pathogen.
+    """
+    protocol, truths = assays[0].protocol, [status[arrangement.rows] for status in statuses]
+
+    def draw(layer: Layer, due: Bools) -> Floats:
+        results = np.empty((len(assays), len(due)))
+        for row, truth, assay in zip(results, truths, assays, strict=True):
+            se, sp = assay.at(layer.stage, layer.sizes)
+            row[:] = due & (rng.random(len(due)) < np.where(layer.holds(truth), se, 1 - sp))
+        return results
+
+    layers = protocol.layers(arrangement) + protocol.individual_layers(len(arrangement.rows))
+    outcomes, positive = follow(protocol, layers, arrangement.block, draw)
+    return outcomes, arrangement.by_row(positive == 1)
+
+
+def recorded_tests(
+    outcomes: Sequence[LayerResults], arrangement: Arrangement, assay: Assay
+) -> PooledTests:
+    """The tests that were due, with their results for the first pathogen."""
+    pairs, per_test, count = [], [], 0
+    seen = np.zeros(len(arrangement.rows), np.bool_)
+    for stage, group in groupby(outcomes, lambda outcome: outcome.layer.stage):
+        together = list(group)
+        for one in together:
+            layer, tested = one.layer, one.layer.spread(one.due, False)
+            number = count + np.cumsum(one.due) - 1
+            pairs.append((number[layer.pool[tested]], arrangement.rows[tested]))
             # A short block may skip stages, and its first test waits on no result.
-            stages = np.where(layer.total(tested) > 0, stage, 1)
-            outcomes.append(_Outcome(layer, run, positive, se, sp, stages, alone))
-            positives.append(layer.spread(positive, False))
-        pooled = together[0].pool >= 0
-        suspect &= protocol.suspects(positives, seating) | ~pooled
-        tested |= pooled
-    return Screening(status, seating.by_row(suspect), seating, outcomes)
-
-
-def _individual_layers(protocol: Protocol, n: int) -> list[Layer]:
-    seats, ones = np.arange(n), np.ones(n, np.int64)
-    stages = enumerate(protocol.individual_tests, start=protocol.pooled_stages + 1)
-    return [Layer(name, stage, seats, ones) for stage, name in stages]
+            stages = np.where(layer.holds(seen), stage, 1)
+            columns = (one.results[0] == 1, *assay.at(stage, layer.sizes), stages)
+            per_test.append([values[one.due] for values in columns])
+            count += int(one.due.sum())
+        seen |= together[0].layer.pool >= 0
+    test, row = map(np.concatenate, zip(*pairs, strict=True))
+    results, se, sp, stages = map(np.concatenate, zip(*per_test, strict=True))
+    return PooledTests.from_pairs(test, row, results, se, sp, n_rows=len(seen), stages=stages)

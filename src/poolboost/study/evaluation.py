@@ -6,11 +6,11 @@ import numpy as np
 
 from poolboost.arrays import Floats, Ints
 from poolboost.study.accuracy import Assay, Rate
+from poolboost.study.arrangement import Arrangement
 from poolboost.study.characteristics import Expectations, expectations
-from poolboost.study.grouping import SORTED_GROUPINGS, seat
+from poolboost.study.grouping import SORTED_GROUPINGS, arrange
 from poolboost.study.information import has_closed_form, information
 from poolboost.study.population import Population
-from poolboost.study.positions import Seating
 from poolboost.study.protocols import Protocol
 
 FEWEST_RESULTS = 5
@@ -19,7 +19,7 @@ _SINGULAR = 1e-12
 
 
 @dataclass(frozen=True)
-class Setting:
+class Scenario:
     """What every design of a comparison shares. The budget applies unless people is set.
 
     A fixed number of tests is a budget in which a test costs 1 and a specimen nothing.
@@ -44,7 +44,7 @@ class Setting:
 
 
 @dataclass(frozen=True)
-class Appraisal:
+class DesignFigures:
     """One design's figures. Each comes as (value, Monte Carlo error), the error 0 if exact."""
 
     protocol: Protocol
@@ -58,11 +58,11 @@ class Appraisal:
 
 
 @dataclass(frozen=True)
-class _Studies:
-    """Equal studies seated one after another. A seat stands for ``weights`` people."""
+class _SampledStudies:
+    """Equal studies, one after another in bench order. A specimen stands for ``weights`` people."""
 
     people: Population
-    seating: Seating
+    arrangement: Arrangement
     weights: Floats
     count: int
 
@@ -70,23 +70,23 @@ class _Studies:
         return np.asarray((values * self.weights).reshape(self.count, -1).sum(axis=1))
 
 
-def appraise(setting: Setting, design: tuple[Protocol, str]) -> Appraisal | None:
+def evaluate_design(scenario: Scenario, design: tuple[Protocol, str]) -> DesignFigures | None:
     """Work out one design, or None if the limit does not pay for one of its blocks."""
     protocol, grouping = design
-    assay = Assay(protocol, setting.sensitivity, setting.specificity)
-    n_people = setting.people or _affordable(setting, assay, grouping)
-    if n_people < min(protocol.block_size, setting.batch or protocol.block_size):
+    assay = Assay(protocol, scenario.sensitivity, scenario.specificity)
+    n_people = scenario.people or _affordable(scenario, assay, grouping)
+    if n_people < min(protocol.block_size, scenario.batch or protocol.block_size):
         return None
     # All designs start from one seed, so that the luck of the draw mostly cancels between them.
-    rng = np.random.default_rng(setting.seed)
-    closed = has_closed_form(protocol, setting.population)
-    studies = _studies(setting, protocol, grouping, n_people, rng, closed)
-    expected = expectations(studies.people.risk, studies.seating, assay)
+    rng = np.random.default_rng(scenario.seed)
+    closed = has_closed_form(protocol, scenario.population)
+    studies = _studies(scenario, protocol, grouping, n_people, rng, closed)
+    expected = expectations(studies.people.risk, studies.arrangement, assay)
     matrices = information(
-        studies.people, studies.seating, studies.weights, assay, studies.count, rng
+        studies.people, studies.arrangement, studies.weights, assay, studies.count, rng
     )
     averaged = "exact" if studies.count == 1 else "averaged"
-    return Appraisal(
+    return DesignFigures(
         protocol,
         grouping,
         n_people,
@@ -95,62 +95,64 @@ def appraise(setting: Setting, design: tuple[Protocol, str]) -> Appraisal | None
             name: _ratio(studies.totals(top), studies.totals(bottom))
             for name, (top, bottom) in expected.ratios().items()
         },
-        _variances(matrices, setting.population),
+        _variances(matrices, scenario.population),
         _rarer_results(studies, expected, protocol) < FEWEST_RESULTS,
     )
 
 
-def _affordable(setting: Setting, assay: Assay, grouping: str) -> int:
+def _affordable(scenario: Scenario, assay: Assay, grouping: str) -> int:
     """The most people, in whole blocks, whose expected cost is within the budget."""
     protocol, tests_per_person = assay.protocol, 1.0
-    unit = min(protocol.block_size, setting.batch or protocol.block_size)
+    unit = min(protocol.block_size, scenario.batch or protocol.block_size)
 
     def within_budget() -> int:
-        each = setting.specimen_cost + setting.test_cost * tests_per_person
-        return int(setting.budget / each / unit + 1e-9) * unit
+        each = scenario.specimen_cost + scenario.test_cost * tests_per_person
+        return int(scenario.budget / each / unit + 1e-9) * unit
 
     # Pooling alike saves more in a larger study, so the cost is worked out again at that size.
     for _ in range(2):
-        rng = np.random.default_rng(setting.seed)
-        studies = _studies(setting, protocol, grouping, max(within_budget(), unit), rng, True)
-        expected = expectations(studies.people.risk, studies.seating, assay)
+        rng = np.random.default_rng(scenario.seed)
+        studies = _studies(scenario, protocol, grouping, max(within_budget(), unit), rng, True)
+        expected = expectations(studies.people.risk, studies.arrangement, assay)
         tests_per_person = float(np.average(expected.tests, weights=studies.weights))
     return within_budget()
 
 
 def _studies(
-    setting: Setting,
+    scenario: Scenario,
     protocol: Protocol,
     grouping: str,
     n_people: int,
     rng: np.random.Generator,
     closed_form: bool,
-) -> _Studies:
-    population, n_sample = setting.population, len(setting.population.score)
-    unit = setting.batch or protocol.block_size
+) -> _SampledStudies:
+    population, n_sample = scenario.population, len(scenario.population.score)
+    unit = scenario.batch or protocol.block_size
     if protocol.block_size == 1 and closed_form:
         rows, weights, count = np.arange(n_sample), np.full(n_sample, n_people / n_sample), 1
     elif closed_form and population.is_uniform:
         weights, count = _weights(n_people, unit, unit), 1
         rows = np.zeros(len(weights), np.int64)
-    elif closed_form and n_people == n_sample and _pools_are_fixed(setting, grouping):
+    elif closed_form and n_people == n_sample and _pools_are_fixed(scenario, grouping):
         rows, weights, count = np.arange(n_sample), np.ones(n_sample), 1
     else:
-        weights = _weights(n_people, unit, setting.simulated // _FEWEST_STUDIES)
-        count = max(_FEWEST_STUDIES, setting.simulated // len(weights))
+        weights = _weights(n_people, unit, scenario.simulated // _FEWEST_STUDIES)
+        count = max(_FEWEST_STUDIES, scenario.simulated // len(weights))
         rows = _draw(n_sample, count, len(weights), rng)
     size = len(weights)
     study, place = np.divmod(np.arange(len(rows)), size)
-    batches = study * size + place // (setting.batch or size)
-    seating = seat(len(rows), protocol.block_size, grouping, setting.sort_key[rows], batches, rng)
-    return _Studies(population.take(rows), seating, np.tile(weights, count), count)
+    batches = study * size + place // (scenario.batch or size)
+    arrangement = arrange(
+        len(rows), protocol.block_size, grouping, scenario.sort_key[rows], batches, rng
+    )
+    return _SampledStudies(population.take(rows), arrangement, np.tile(weights, count), count)
 
 
-def _pools_are_fixed(setting: Setting, grouping: str) -> bool:
+def _pools_are_fixed(scenario: Scenario, grouping: str) -> bool:
     """Whether sorting leaves nothing to chance: people who tie are interchangeable."""
-    if grouping not in SORTED_GROUPINGS or setting.batch:
+    if grouping not in SORTED_GROUPINGS or scenario.batch:
         return False
-    population, key = setting.population, setting.sort_key
+    population, key = scenario.population, scenario.sort_key
     order = np.argsort(key, kind="stable")
     tied = key[order][1:] == key[order][:-1]
     return not np.diff(population.design[order], axis=0)[tied].any()
@@ -195,10 +197,10 @@ def _variances(matrices: Floats, population: Population) -> dict[str, tuple[floa
     }
 
 
-def _rarer_results(studies: _Studies, expected: Expectations, protocol: Protocol) -> float:
+def _rarer_results(studies: _SampledStudies, expected: Expectations, protocol: Protocol) -> float:
     if protocol.tests_individuals:
         return float(studies.totals(expected.risk).mean())
-    (pools,) = protocol.layers(studies.seating)
-    log_clear = studies.people.link.log_complement(studies.people.score[studies.seating.rows])
+    (pools,) = protocol.layers(studies.arrangement)
+    log_clear = studies.people.link.log_complement(studies.people.score[studies.arrangement.rows])
     clear = np.exp(pools.total(log_clear))[pools.pool]
     return float(min(studies.totals(expected.tests * part).mean() for part in (clear, 1 - clear)))

@@ -1,0 +1,75 @@
+"""Specimens in bench order, and the pools that they form.
+
+Bench order runs block after block. A block is what one first pool or one array holds; it may be
+short. Every array here has one entry per specimen, in that order, unless it says otherwise.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from poolboost.arrays import Bools, Floats, Ints
+
+
+@dataclass(frozen=True)
+class Arrangement:
+    """Each specimen's row in the data, its position in its block, and how many that block holds."""
+
+    rows: Ints
+    position: Ints
+    filled: Ints
+
+    @property
+    def block(self) -> Ints:
+        """Each specimen's block, counted from 0."""
+        return np.asarray(np.cumsum(self.position == 0) - 1)
+
+    def by_row(self, values: Any) -> Any:
+        """Values given in bench order, in the order of the rows."""
+        result = np.empty_like(values)
+        result[self.rows] = values
+        return result
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Pools that share no specimen: one stage of a hierarchy, or one axis of an array."""
+
+    name: str
+    stage: int
+    pool: Ints
+    """Counted from 0; -1 for a specimen in none."""
+    sizes: Ints
+    """One per pool."""
+    alone: bool = False
+    """Whether these are the tests of single specimens."""
+
+    @classmethod
+    def from_offsets(cls, name: str, stage: int, offset: Ints, pooled: Bools) -> Self:
+        """The layer in which each pooled specimen joins the one ``offset`` places before it."""
+        number = np.cumsum(pooled & (offset == 0)) - 1
+        pool = np.where(pooled, number[np.arange(len(pooled)) - offset], -1)
+        return cls(name, stage, pool, np.bincount(pool[pooled]))
+
+    @classmethod
+    def of_singles(cls, name: str, stage: int, n: int) -> Self:
+        return cls(name, stage, np.arange(n), np.ones(n, np.int64), alone=True)
+
+    @property
+    def result_column(self) -> str:
+        """Where a sheet keeps these results."""
+        return self.name if self.alone else f"{self.name}_result"
+
+    def total(self, values: Floats | Bools) -> Floats:
+        """Each pool's sum of its specimens' values."""
+        sums = np.bincount(self.pool + 1, values, len(self.sizes) + 1)
+        return sums[1:].astype(np.float64)
+
+    def holds(self, marked: Bools) -> Bools:
+        """Whether each pool holds a marked specimen."""
+        return self.total(marked) > 0
+
+    def spread(self, values: Any, outside: float) -> Any:
+        """Each specimen's pool's value, or ``outside`` for a specimen in no pool."""
+        return np.append(values, outside)[self.pool]
