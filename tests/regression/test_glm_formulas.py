@@ -12,9 +12,13 @@ from sklearn.base import clone
 from sklearn.model_selection import cross_val_score
 
 import poolboost as pb
-from poolboost.models.saving.model_file import _checksum
+from poolboost.models.saving.model_file import _checksum, model_text
 
 pytestmark = pytest.mark.filterwarnings("ignore::poolboost.errors.PoolboostWarning")
+
+
+def saved(model):
+    return json.loads(model_text(model))["model"]
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +75,7 @@ def test_other_codings_span_what_formulaic_spans(data, ours, theirs):
         ("y ~ age", "right-hand side"),
         ("age +", "Cannot read"),
         ("agee", "'age'"),
-        ("log(code)", "undefined or infinite in rows 0, 5"),
+        ("log(code)", "undefined or infinite in the rows labelled 0, 5"),
         ("log(site)", "is a category"),
         ("I(site == 'd')", "none of its values"),
         ("C(site, 'd')", "no tested row has"),
@@ -136,8 +140,8 @@ def test_a_model_does_not_grow_with_its_rows():
 @pytest.mark.parametrize("curve", ["bs(age, df=6)", "cr(age, df=4)"])
 def test_no_saved_knot_is_an_extreme_value(data, curve):
     X, tests = data
-    X = X.assign(age=np.r_[97.31, X["age"][1:]])
-    [factor] = pb.PoolGLM(formula=curve, interval=None).fit(X, tests).to_dict()["inputs"]["factors"]
+    X = X.assign(age=np.r_[47.31, X["age"][1:]])
+    [factor] = saved(pb.PoolGLM(formula=curve, interval=None).fit(X, tests))["inputs"]["factors"]
     knots = factor["curve"]["constants"]
     assert not np.isin(knots, [*X["age"].nsmallest(4), *X["age"].nlargest(4)]).any()
     assert knots[1:-1] == pytest.approx(list(X["age"].quantile([0.25, 0.5, 0.75])))
@@ -209,7 +213,7 @@ def test_text_in_a_model_file_is_never_run(data, tmp_path):
 @pytest.mark.parametrize("part", ["result", "inputs"])
 def test_every_damaged_field_of_a_file_is_refused(data, tmp_path, part):
     model = pb.PoolGLM().fit(*data)
-    for key in model.to_dict()[part]:
+    for key in saved(model)[part]:
         path = _edited(model, tmp_path / "m.json", lambda m, k=key: m[part].update({k: "oops"}))
         with pytest.raises(pb.ModelFileError):
             pb.load(path)

@@ -141,10 +141,10 @@ def test_collinear_terms_are_named():
 
 
 @pytest.mark.parametrize("column", ["age", "site"])
-def test_a_blank_is_refused_or_takes_its_whole_subgroup_away(column):
+def test_a_blank_is_refused_or_takes_its_whole_pool_away(column):
     X, tests = screened()
     X.loc[[3, 17], column] = None
-    choices = rf"'{column}' is blank in rows 3 and 17.*level of their own.*impute.*--missing drop"
+    choices = rf"'{column}' .* labelled 3 and 17.*level of their own.*impute.*missing='drop'"
     with pytest.raises(pb.InputError, match=choices):
         pb.PoolGLM().fit(X, tests)
     with pytest.warns(pb.DataWarning, match="Left out 8 of 600"):

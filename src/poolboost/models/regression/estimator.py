@@ -1,37 +1,30 @@
 """`PoolGLM`: regression of individual risk on covariates, from pooled tests."""
 
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from poolboost.arguments import check_choice, check_level, is_number
+from poolboost.arguments import check_level
 from poolboost.arrays import Floats
-from poolboost.data.fields import Fields
+from poolboost.data.pairing import paired
 from poolboost.data.pooled_tests import PooledTests
-from poolboost.errors import ConvergenceWarning, InputError
+from poolboost.errors import InputError
 from poolboost.feedback import warn
 from poolboost.inference import accuracy
-from poolboost.inference.scaling import Redundant
-from poolboost.inference.solution import Solution, solve
 from poolboost.likelihood.links import LINKS, Link
 from poolboost.models.base import RiskModel
-from poolboost.models.regression import likelihood_ratio, rare, record, summary, training
-from poolboost.models.regression.references import with_usable_references
-from poolboost.models.regression.result import Result, convergence_notes, result_of
-from poolboost.models.regression.training import NameRows, Training
+from poolboost.models.regression import likelihood_ratio, summary
+from poolboost.models.regression.fitting import (
+    Regression,
+    disclosure_before_fitting,
+    fit_regression,
+)
+from poolboost.models.regression.formula.parsing import parse
+from poolboost.models.regression.result import Result
+from poolboost.models.regression.settings import RegressionSettings
+from poolboost.models.regression.training import TrainingRows, prepare
 from poolboost.parallel import one_blas_thread
-
-_CHOICES: dict[str, tuple[str | None, ...]] = {
-    "link": tuple(LINKS),
-    "method": ("direct", "em"),
-    "interval": ("wald", "profile", None),
-    "missing": ("error", "drop"),
-    "rare": ("keep", "merge"),
-    "sandwich": ("corrected", "plain"),
-}
-_METHODS = {"direct": "direct maximum likelihood", "em": "EM"}
 
 
 class PoolGLM(RiskModel):
@@ -56,7 +49,7 @@ class PoolGLM(RiskModel):
     level : float
         The confidence level.
     missing : {"error", "drop"}
-        "drop" leaves out every subgroup that holds a blank covariate.
+        "drop" leaves out every pool that holds a blank covariate.
     rare : {"keep", "merge"}
         A model that keeps a level with fewer than five specimens cannot be saved.
     sandwich : {"corrected", "plain"}
@@ -92,6 +85,7 @@ class PoolGLM(RiskModel):
     """
 
     file_kind = "glm"
+    weighs_repeats = True
 
     def __init__(
         self,
@@ -118,99 +112,74 @@ class PoolGLM(RiskModel):
         self.sandwich = sandwich
         self.lenient = lenient
 
-    def _fit(self, X: pd.DataFrame, tests: PooledTests, *, by_name: bool) -> None:
-        with one_blas_thread():
-            prepared, solution = self._solved(X, tests)
-            if not self.lenient and (
-                moved := with_usable_references(prepared, solution, X, self.formula)
-            ):
-                prepared = moved
-                solution = self._solve(moved.matrix, moved.tests, moved.inputs.design.intercept)
-            names = prepared.inputs.design.names
-            result = result_of(solution, names, self.interval, float(self.level), prepared.notes)
-        self.inputs_, self.result_ = replace(prepared.inputs, by_name=by_name), result
-        self.settings_, self.small_cells_ = self._settings(), prepared.small_cells
-        prepared.tests.warn_if_approximate()
-        for note in prepared.notes:
-            warn(note)
-        for note in convergence_notes(solution, names):
-            warn(note, ConvergenceWarning)
+    def _fit(self, frame: pd.DataFrame, tests: PooledTests, *, by_name: bool) -> None:
+        self.fit_ = fit_regression(frame, tests, self._settings(), by_name=by_name)
 
-    def _settings(self) -> dict[str, Any]:
-        for name, choices in _CHOICES.items():
-            check_choice(name, getattr(self, name), choices)
-        if not is_number(self.ridge, 0, 1e12):
-            raise InputError(f"ridge is {self.ridge!r}. Give 0 for none, or a number such as 1.")
-        return {name: getattr(self, name) for name in (*_CHOICES, "formula")} | {
-            "ridge": float(self.ridge),
-            "level": check_level(self.level),
-            "lenient": bool(self.lenient),
-        }
+    def _settings(self) -> RegressionSettings:
+        return RegressionSettings.checked(**self.get_params())
 
-    def _prepared(self, X: Any, tests: PooledTests, name_rows: NameRows) -> Training:
-        self._settings()
-        flags = {"drop_blanks": self.missing == "drop", "merge_rare": self.rare == "merge"}
-        return training.prepare(
-            X, tests, self.formula, lenient=self.lenient, name_rows=name_rows, **flags
-        )
+    def _rows(self, X: Any, tests: PooledTests) -> TrainingRows:
+        frame, tests = paired(X, tests, keep_repeats=True)
+        return prepare(frame, tests, self._settings(), covariates=self._fitted_covariates())
 
-    def check_saveable(self, X: Any, tests: PooledTests, name_rows: NameRows) -> None:
+    def _fitted_covariates(self) -> list[str] | None:
+        return list(self.fit_.inputs.kinds) if self.__sklearn_is_fitted__() else None
+
+    def named_columns(self) -> tuple[list[str], list[str]]:
+        """The columns that the settings name, and those of them that hold categories."""
+        if self.formula is None:
+            return [], []
+        formula = parse(self.formula)
+        return formula.columns, formula.categorical
+
+    def check_saveable(self, X: Any, tests: PooledTests, *_: Any) -> None:
         """Refuse now, before any fitting, what `save` would refuse afterwards."""
-        rare.require_none(self._prepared(X, tests, name_rows).small_cells)
-
-    def _solved(
-        self, X: Any, tests: PooledTests, name_rows: NameRows = training.rows_by_position
-    ) -> tuple[Training, Solution]:
-        prepared, lenient = self._prepared(X, tests, name_rows), self.lenient
-        if prepared.tests.clusters is not None and prepared.tests.n_groups < 2 and not lenient:
-            raise InputError("Robust errors need at least two clusters. Leave out --cluster.")
-        design = prepared.inputs.design
-        try:
-            return prepared, self._solve(prepared.matrix, prepared.tests, design.intercept)
-        except Redundant as problem:
-            if not lenient or len(problem.partners) == len(design.names):
-                raise training.collinear(problem, design) from None
-            prepared = prepared.without(list(problem.partners))
-        return prepared, self._solve(prepared.matrix, prepared.tests, design.intercept)
-
-    def _solve(
-        self, matrix: Floats, tests: PooledTests, intercept: bool, within: Solution | None = None
-    ) -> Solution:
-        return solve(
-            matrix,
-            tests,
-            LINKS[self.link],
-            intercept=intercept,
-            method=self.method,
-            ridge=self.ridge,
-            correct_leverage=self.sandwich == "corrected",
-            also_from=within,
-        )
+        if reason := disclosure_before_fitting(self._rows(X, tests)):
+            raise InputError(reason)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "result_" in vars(self)
+        return "fit_" in vars(self)
 
     @property
-    def link_(self) -> Link:
-        return LINKS[self.settings_["link"]]
+    def _fitted(self) -> Regression:
+        self.require_fit()
+        return self.fit_
+
+    @property
+    def inputs_(self) -> Any:
+        return self._fitted.inputs
+
+    @property
+    def _result(self) -> Result:
+        return self._fitted.result
+
+    @property
+    def _terms(self) -> "pd.Index[str]":
+        return pd.Index(self._fitted.inputs.design.names, name="term")
 
     @property
     def _drops_blanks(self) -> bool:
         return self.missing == "drop"
 
     @property
-    def _result(self) -> Result:
-        self.require_fit()
-        return self.result_
+    def link_(self) -> Link:
+        return LINKS[self._fitted.settings.link]
 
     @property
-    def _inputs(self) -> training.Inputs:
-        self.require_fit()
-        return self.inputs_
+    def ratio_name_(self) -> str | None:
+        """What the exponential of a coefficient is: ``odds_ratio``, ``rate_ratio`` or None."""
+        return summary.RATIOS.get(self.link_.name)
 
     @property
-    def _terms(self) -> "pd.Index[str]":
-        return pd.Index(self._inputs.design.names, name="term")
+    def effect_terms_(self) -> list[str]:
+        """The coefficients that mean something alone, unlike the intercept and a curve's."""
+        return self._fitted.inputs.design.effects
+
+    @property
+    def reference_levels_(self) -> dict[str, str]:
+        """The level of each category against which its other levels are compared."""
+        factors = self._fitted.inputs.design.factors
+        return {f.tree[1]: f.levels[0] for f in factors if f.levels and f.tree[0] == "column"}
 
     @property
     def coefficients_(self) -> "pd.Series[float]":
@@ -226,8 +195,7 @@ class PoolGLM(RiskModel):
 
     @property
     def separated_(self) -> list[str]:
-        pairs = zip(self._result.coefficients, self.inputs_.design.names, strict=True)
-        return [name for value, name in pairs if not np.isfinite(value)]
+        return list(self._terms[~np.isfinite(self._result.coefficients)])
 
     @property
     def accuracy_(self) -> pd.DataFrame:
@@ -239,12 +207,11 @@ class PoolGLM(RiskModel):
 
     @property
     def aic_(self) -> float:
-        return 2 * self._result.effective_parameters - 2 * self.log_likelihood_
+        return self._result.aic
 
     @property
     def bic_(self) -> float:
-        charge = float(np.log(self._result.counts["specimens"]))
-        return charge * self._result.effective_parameters - 2 * self.log_likelihood_
+        return self._result.bic
 
     @property
     def converged_(self) -> bool:
@@ -260,15 +227,18 @@ class PoolGLM(RiskModel):
 
     @property
     def covariate_kinds_(self) -> dict[str, str]:
-        return dict(self._inputs.kinds)
+        return dict(self._fitted.inputs.kinds)
 
     def design_matrix(self, X: Any) -> Floats:
         """The columns that the coefficients multiply. What training never saw is warned of."""
         notes: list[str] = []
-        matrix = self._inputs.matrix(X, notes)
+        matrix = self._fitted.inputs.matrix(X, notes)
         for note in notes:
             warn(note)
         return matrix
+
+    def linear_predictor(self, X: Any) -> tuple[Floats, dict[str, float]]:
+        return self.design_matrix(X), dict(zip(self._terms, self.coefficients_, strict=True))
 
     def decision_function(self, X: Any) -> Floats:
         """The linear predictor: the log-odds, under the logit link."""
@@ -279,7 +249,7 @@ class PoolGLM(RiskModel):
 
     def predict_interval(self, X: Any, level: float | None = None) -> pd.DataFrame:
         """Each row's ``risk`` with Wald limits, which are NaN where separation decides the risk."""
-        matrix, link = self.design_matrix(X), LINKS[self.settings_["link"]]
+        matrix, link = self.design_matrix(X), self.link_
         level = self._result.level if level is None else check_level(level)
         score, margin = self._result.scores(matrix), self._result.score_margins(matrix, level)
         scores = {"risk": score, "lower": score - margin, "upper": score + margin}
@@ -296,7 +266,7 @@ class PoolGLM(RiskModel):
 
     def summary_frame(self) -> pd.DataFrame:
         """By term: estimate, error, test, interval and its kind, and odds or rate ratios."""
-        return summary.coefficient_table(self._result, list(self._terms), self.settings_["link"])
+        return summary.coefficient_table(self._fitted)
 
     def conf_int(self) -> pd.DataFrame:
         """The ``lower`` and ``upper`` limits of each coefficient."""
@@ -304,20 +274,16 @@ class PoolGLM(RiskModel):
 
     def summary(self) -> str:
         """The fit as text."""
-        table, settings = self.summary_frame(), self.settings_
-        facts = [("Link", settings["link"]), ("Method", _METHODS[settings["method"]])]
-        if settings["ridge"]:
-            facts.append(("Ridge penalty", f"{settings['ridge']:g}"))
-        effects = self.inputs_.design.effects
-        return summary.summary_text(self._result, table, effects, facts, self.aic_, self.bic_)
+        return summary.summary_text(self._fitted)
+
+    def to_json_dict(self) -> dict[str, Any]:
+        """What ``poolboost glm --json`` prints."""
+        return summary.json_values(self._fitted)
 
     def term_tests(self, X: Any, tests: PooledTests) -> pd.DataFrame:
         """A likelihood-ratio test of each term, after all others but its own interactions."""
         with one_blas_thread():
-            prepared = self._for_testing(X, tests)[0]
-            return likelihood_ratio.term_tests(
-                prepared, lambda matrix, *more: self._solve(matrix, prepared.tests, *more)
-            )
+            return likelihood_ratio.term_tests(self._rows(X, tests), self._settings())
 
     def lr_test(self, smaller: "PoolGLM | str", X: Any, tests: PooledTests) -> "pd.Series[Any]":
         """The likelihood-ratio test against a model, or a formula, nested in this one.
@@ -329,23 +295,10 @@ class PoolGLM(RiskModel):
         if not isinstance(smaller, PoolGLM) or smaller.link != self.link or smaller.ridge:
             raise InputError("Give a formula, or a PoolGLM with the same link and no penalty.")
         with one_blas_thread():
-            prepared, large = self._for_testing(X, tests)
-            likelihood_ratio.require_shared_columns(smaller.formula, prepared)
-            frame = training.frame_for(X, tests)[prepared.rows]
-            if smaller.formula is None and "inputs_" in vars(smaller):
-                frame = training.only(frame, list(smaller.inputs_.kinds))
-            small = smaller._solved(frame, prepared.tests)[1]
-            if large.log_likelihood < small.log_likelihood:
-                intercept = prepared.inputs.design.intercept
-                large = self._solve(prepared.matrix, prepared.tests, intercept, small)
-            return pd.Series(likelihood_ratio.ratio_test(large, small))
-
-    def _for_testing(self, X: Any, tests: PooledTests) -> tuple[Training, Solution]:
-        if self.ridge:
-            raise InputError("Likelihood-ratio tests do not hold under a penalty. Use ridge 0.")
-        if X is not None and self.formula is None and "inputs_" in vars(self):
-            X = training.only(training.frame_for(X, tests), list(self.inputs_.kinds))
-        return self._solved(X, tests)
+            rows, covariates = self._rows(X, tests), smaller._fitted_covariates()
+            return likelihood_ratio.nested_test(
+                rows, self._settings(), smaller._settings(), covariates
+            )
 
     def frozen(self) -> Self:
         """An unfitted copy for resamples and subsets of the covariates. It profiles nothing."""
@@ -354,23 +307,3 @@ class PoolGLM(RiskModel):
 
     def retuned(self) -> Self:
         return self.frozen()
-
-    def to_dict(self) -> dict[str, Any]:
-        self.require_fit()
-        rare.require_none(self.small_cells_)
-        return {
-            "result": record.result_to_dict(self._result, self.inputs_.design.names),
-            "settings": self.settings_,
-            "inputs": record.inputs_to_dict(self.inputs_),
-        }
-
-    @classmethod
-    def from_dict(cls, content: dict[str, Any]) -> Self:
-        fields = Fields(content)
-        settings = fields.record("settings")
-        settings.require(settings.is_null("formula") or settings.text("formula"), "formula")
-        model = cls(**settings.content)
-        model.settings_, model.small_cells_ = model._settings(), []
-        model.inputs_ = record.read_inputs(fields.record("inputs"))
-        model.result_ = record.read_result(fields.record("result"), model.inputs_.design.names)
-        return model

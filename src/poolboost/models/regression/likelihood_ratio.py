@@ -1,8 +1,6 @@
 """Likelihood-ratio tests between a model matrix and one that it contains."""
 
-from collections.abc import Callable
-from functools import lru_cache
-from typing import TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,26 +12,46 @@ from poolboost.feedback import progress
 from poolboost.inference.clusters import Sandwich
 from poolboost.inference.flatness import complement
 from poolboost.inference.solution import Solution
+from poolboost.models.regression.fitting import solve_columns, solved
 from poolboost.models.regression.formula.parsing import parse
-from poolboost.models.regression.training import Training
+from poolboost.models.regression.settings import RegressionSettings
+from poolboost.models.regression.training import TrainingRows, prepare
 from poolboost.text import listed, quoted
 
-Solver: TypeAlias = Callable[[Floats, bool, Solution | None], Solution]
-"""Takes a matrix, whether it starts with the intercept, and the fit of a model within it."""
 COLUMNS = ["statistic", "df", "p_value", "method"]
 
 
-def require_shared_columns(formula: str | None, large: Training) -> None:
-    used = {name.casefold() for name in large.inputs.kinds}
-    columns = parse(formula).columns if formula is not None else []
-    if extra := [quoted(name) for name in columns if name.casefold() not in used]:
+def nested_test(
+    rows: TrainingRows,
+    settings: RegressionSettings,
+    smaller: RegressionSettings,
+    covariates: list[str] | None,
+) -> "pd.Series[Any]":
+    """Test against a smaller model. Without a formula, that has these ``covariates``, or all."""
+    rows, large = _solved_without_penalty(rows, settings)
+    if smaller.formula is not None:
+        covariates = parse(smaller.formula).columns
+    used = {name.casefold() for name in rows.inputs.kinds}
+    if extra := [quoted(name) for name in covariates or [] if name.casefold() not in used]:
         raise InputError(
             f"The model to test against must be the smaller one, but only it has {listed(extra)}. "
             "Fit the larger model, and test it against a part of its terms."
         )
+    small = solved(prepare(rows.frame, rows.tests, smaller, covariates=covariates), smaller)[1]
+    if large.log_likelihood < small.log_likelihood:
+        large = solve_columns(rows, rows.matrix, settings, small)
+    return pd.Series(_ratio_test(large, small))
 
 
-def ratio_test(large: Solution, small: Solution) -> dict[str, float | str]:
+def _solved_without_penalty(
+    rows: TrainingRows, settings: RegressionSettings
+) -> tuple[TrainingRows, Solution]:
+    if settings.ridge:
+        raise InputError("Likelihood-ratio tests do not hold under a penalty. Use `ridge=0`.")
+    return solved(rows, settings)
+
+
+def _ratio_test(large: Solution, small: Solution) -> dict[str, float | str]:
     """Twice the gain in log-likelihood, against chi-square.
 
     With clusters it is divided by the mean design effect of what is tested, and referred to F.
@@ -70,29 +88,31 @@ def _clustering(large: Solution, sandwich: Sandwich, tested: Floats) -> tuple[fl
     return sandwich.design_effect(finite), float(degrees)
 
 
-def term_tests(training: Training, solve: Solver) -> pd.DataFrame:
+def term_tests(rows: TrainingRows, settings: RegressionSettings) -> pd.DataFrame:
     """Test each term after all others but the interactions that contain it (type II).
 
     A main effect's test then depends on no reference level and no centring.
     """
-    design = training.inputs.design
+    rows, full = _solved_without_penalty(rows, settings)
+    design = rows.design
     if not design.intercept:
         raise InputError("Tests of terms need a model with an intercept. Remove the - 1 or 0 +.")
     terms = design.terms
     tested = [term for term in dict.fromkeys(terms) if term]
 
-    @lru_cache(maxsize=2)
-    def fit_without(left_out: frozenset[tuple[int, ...]]) -> Solution:
-        return solve(training.matrix[:, [term not in left_out for term in terms]], True, None)
+    def solve_without(
+        left_out: frozenset[tuple[int, ...]], within: Solution | None = None
+    ) -> Solution:
+        kept = [term not in left_out for term in terms]
+        return solve_columns(rows, rows.matrix[:, kept], settings, within)
 
-    rows = {}
+    found = {}
     with progress("Testing terms", len(tested)) as advance:
         for term in tested:
             above = frozenset(other for other in tested if set(term) < set(other))
-            small = solve(training.matrix[:, [t not in above | {term} for t in terms]], True, None)
-            large = fit_without(above)
+            small, large = solve_without(above | {term}), solve_without(above) if above else full
             if large.log_likelihood < small.log_likelihood:
-                large = solve(training.matrix[:, [t not in above for t in terms]], True, small)
-            rows[design.term_name(term)] = ratio_test(large, small)
+                large = solve_without(above, small)
+            found[design.term_name(term)] = _ratio_test(large, small)
             advance()
-    return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="term"), COLUMNS)
+    return pd.DataFrame(list(found.values()), pd.Index(list(found), name="term"), COLUMNS)

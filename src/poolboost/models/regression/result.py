@@ -5,19 +5,24 @@ from dataclasses import dataclass
 import numpy as np
 
 from poolboost.arrays import Floats
+from poolboost.data.pooled_tests import PooledTests
 from poolboost.feedback import progress
 from poolboost.inference.accuracy import Unknown, cross_checked
 from poolboost.inference.clusters import critical_value
 from poolboost.inference.flatness import has_part
 from poolboost.inference.profile import Profiler
 from poolboost.inference.scaling import Scaling
-from poolboost.inference.search import TIE
 from poolboost.inference.solution import Solution
-from poolboost.text import counted, listed, quoted
+from poolboost.models.regression.notes import (
+    cluster_notes,
+    convergence_notes,
+    rival_gaps,
+    rival_notes,
+)
+from poolboost.models.regression.settings import RegressionSettings
+from poolboost.text import counted
 
 _FEW_RETESTS = 30
-_FEW_DEGREES_OF_FREEDOM = 4
-_FEW_CLUSTERS = 20
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,27 @@ class AccuracyEstimate:
     estimate: float
     lower: float
     upper: float
+
+
+@dataclass(frozen=True)
+class Totals:
+    """How much data was fitted. ``clusters`` is 0 where there are none."""
+
+    specimens: int
+    tests: int
+    positive_tests: int
+    subgroups: int
+    clusters: int
+
+    @classmethod
+    def of(cls, tests: PooledTests) -> "Totals":
+        return cls(
+            specimens=int(tests.sizes @ tests.repeats),
+            tests=int(tests.test_repeats.sum()),
+            positive_tests=int(tests.test_repeats @ tests.results),
+            subgroups=tests.n_subgroups + int((tests.repeats - 1).sum()),
+            clusters=0 if tests.clusters is None else tests.n_groups,
+        )
 
 
 @dataclass(frozen=True)
@@ -53,7 +79,7 @@ class Result:
     effective_parameters: float
     converged: bool
     exact: bool
-    counts: dict[str, int]
+    counts: Totals
     notes: tuple[str, ...]
 
     @property
@@ -64,6 +90,15 @@ class Result:
     @property
     def std_errors(self) -> Floats:
         return np.asarray(np.sqrt(np.maximum(np.diag(self.coefficient_covariance), 0)))
+
+    @property
+    def aic(self) -> float:
+        return 2 * self.effective_parameters - 2 * self.log_likelihood
+
+    @property
+    def bic(self) -> float:
+        penalty = float(np.log(self.counts.specimens)) * self.effective_parameters
+        return penalty - 2 * self.log_likelihood
 
     def wald_limits(self, level: float) -> Floats:
         quantiles = [critical_value(level, count) for count in self.degrees_of_freedom]
@@ -84,9 +119,10 @@ class Result:
 
 
 def result_of(
-    solution: Solution, names: list[str], interval: str | None, level: float, notes: list[str]
+    solution: Solution, names: list[str], settings: RegressionSettings, notes: list[str]
 ) -> Result:
     objective, sandwich = solution.objective, solution.sandwich
+    interval, level = settings.interval, settings.level
     tests, width = objective.tests, objective.width
     coefficients = solution.estimates[:width]
     limits = np.full((width, 2), np.nan)
@@ -94,7 +130,7 @@ def result_of(
     angles = zip(unknowns, solution.peak.parameters[width:], strict=True)
     accuracy = [AccuracyEstimate(one, one.value(angle), np.nan, np.nan) for one, angle in angles]
     profiled = np.flatnonzero(~np.isfinite(coefficients) | (interval == "profile"))
-    if interval == "wald" and _rivals(solution, level):
+    if interval == "wald" and rival_gaps(solution, level):
         profiled = np.arange(width)
     if interval is not None and len(profiled) + len(unknowns):
         profiler = Profiler(solution)
@@ -122,63 +158,15 @@ def result_of(
         effective_parameters=solution.effective_parameters,
         converged=solution.peak.converged and not solution.flat.directions.size,
         exact=tests.exact,
-        counts={
-            "specimens": int(tests.sizes.sum()),
-            "tests": tests.n_tests,
-            "positive_tests": int(tests.results.sum()),
-            "subgroups": tests.n_subgroups,
-            "clusters": 0 if tests.clusters is None else tests.n_groups,
-        },
+        counts=Totals.of(tests),
         notes=(
             *notes,
             *convergence_notes(solution, names),
-            *_rival_notes(solution, level),
+            *rival_notes(solution, level),
             *accuracy_notes(solution),
-            *_cluster_notes(solution, names, degrees),
+            *cluster_notes(solution, names, degrees),
         ),
     )
-
-
-def _named(names: list[str], chosen: object) -> str:
-    return listed([quoted(names[which]) for which in np.flatnonzero(np.asarray(chosen))], 12)
-
-
-def convergence_notes(solution: Solution, names: list[str]) -> list[str]:
-    """Why the fit is not a single finite maximum, if it is not."""
-    contrasts, notes = solution.contrasts[: len(names)], []
-    if (unbounded := has_part(contrasts, solution.flat.tails)).any():
-        notes.append(
-            f"Separation: no finite estimate exists for {_named(names, unbounded)}, because the "
-            "likelihood is highest where some risks are exactly 0 or 1. Only profile-likelihood "
-            "bounds apply. For finite estimates, combine sparse levels or use a ridge penalty."
-        )
-    if (traded := has_part(contrasts, solution.flat.ridges) & ~unbounded).any():
-        notes.append(
-            f"These pools do not identify {_named(names, traded)}: many values fit equally well, "
-            "as when every pool holds the same mix of a covariate and nobody is retested. Only "
-            "profile-likelihood bounds apply."
-        )
-    if not solution.peak.converged:
-        notes.append(
-            "The fit did not converge, so its numbers are not estimates. Simplify the model or "
-            "use a ridge penalty."
-        )
-    return notes
-
-
-def _rivals(solution: Solution, level: float) -> list[float]:
-    """How far below the highest maximum lie the others that the data do not reject."""
-    gaps = [solution.peak.value - peak.value for peak in solution.peaks[1:]]
-    tied_on_a_flat = TIE * 10 if solution.flat.directions.size else -np.inf
-    return [gap for gap in gaps if tied_on_a_flat < gap < critical_value(level) ** 2 / 2]
-
-
-def _rival_notes(solution: Solution, level: float) -> list[str]:
-    return [
-        f"The likelihood has another maximum or limit only {max(gap, 0):.2f} below this one, so "
-        "standard errors understate the doubt. The intervals are profile ones that cover both."
-        for gap in _rivals(solution, level)[:1]
-    ]
 
 
 def accuracy_notes(solution: Solution) -> list[str]:
@@ -195,25 +183,4 @@ def accuracy_notes(solution: Solution) -> list[str]:
                 f"The estimate of {unknown} rests on only {counted(count, 'test')} of specimens "
                 "that were tested more than once."
             )
-    return notes
-
-
-def _cluster_notes(solution: Solution, names: list[str], degrees: Floats) -> list[str]:
-    sandwich, notes = solution.sandwich, []
-    if sandwich is None:
-        return []
-    finite = np.isfinite(solution.estimates[: len(names)])
-    alone = finite & [sandwich.rests_on_one_cluster(c) for c in solution.contrasts[: len(names)]]
-    if alone.any():
-        notes.append(
-            f"A single cluster decides {_named(names, alone)}, so variation between clusters "
-            "cannot be measured for them, and their errors are too small if there is any."
-        )
-    if (few := finite & ~alone & (degrees < _FEW_DEGREES_OF_FREEDOM)).any():
-        notes.append(
-            f"Few clusters inform {_named(names, few)} (under {_FEW_DEGREES_OF_FREEDOM} degrees of "
-            "freedom), so their robust intervals are wide and rough."
-        )
-    if sandwich.shares is None and sandwich.n_clusters < _FEW_CLUSTERS:
-        notes.append(f"With {sandwich.n_clusters} clusters, the plain sandwich is too small.")
     return notes

@@ -1,22 +1,26 @@
 """A fit as a table, and as text laid out like statsmodels' summary."""
 
 import textwrap
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
+from poolboost.models.regression.fitting import Regression
 from poolboost.models.regression.result import Result
 
 RATIOS = {"logit": "odds_ratio", "cloglog": "rate_ratio"}
+_METHODS = {"direct": "direct maximum likelihood", "em": "EM"}
 _WIDTH = 78
 
 
-def coefficient_table(result: Result, names: list[str], link: str) -> pd.DataFrame:
+def coefficient_table(fit: Regression) -> pd.DataFrame:
+    result = fit.result
     errors, degrees = result.std_errors, result.degrees_of_freedom
     with np.errstate(divide="ignore", invalid="ignore"):
         z = result.coefficients / errors
-    clustered = result.counts["clusters"] > 0
+    clustered = result.counts.clusters > 0
     tail = special.stdtr(degrees, -np.abs(z)) if clustered else special.ndtr(-np.abs(z))
     profiled = ~np.isnan(result.profile_limits[:, 0])
     limits = np.where(profiled[:, None], result.profile_limits, result.wald_limits(result.level))
@@ -30,11 +34,11 @@ def coefficient_table(result: Result, names: list[str], link: str) -> pd.DataFra
         "upper": limits[:, 1],
         "interval": np.where(profiled, "profile", np.where(np.isnan(z), "none", "wald")),
     }
-    if ratio := RATIOS.get(link):
+    if ratio := RATIOS.get(fit.settings.link):
         with np.errstate(over="ignore"):
             for suffix, source in (("", "estimate"), ("_lower", "lower"), ("_upper", "upper")):
                 columns[ratio + suffix] = np.exp(columns[source])
-    return pd.DataFrame(columns, pd.Index(names, name="term"))
+    return pd.DataFrame(columns, pd.Index(fit.inputs.design.names, name="term"))
 
 
 def accuracy_table(result: Result) -> pd.DataFrame:
@@ -46,6 +50,32 @@ def accuracy_table(result: Result) -> pd.DataFrame:
     )
 
 
+def json_values(fit: Regression) -> dict[str, Any]:
+    """JSON has no infinity, so ``separated`` says which way each null coefficient goes."""
+    table, result, ratio = coefficient_table(fit), fit.result, RATIOS.get(fit.settings.link)
+    unbounded = table["estimate"][~np.isfinite(result.coefficients)]
+    return {
+        "coefficients": table["estimate"].to_dict(),
+        "std_errors": table["std_error"].to_dict(),
+        "log_likelihood": result.log_likelihood,
+        "converged": result.converged,
+        "separated": {k: str(way).replace("nan", "undetermined") for k, way in unbounded.items()},
+        "p_values": table["p_value"].to_dict(),
+        "lower": table["lower"].to_dict(),
+        "upper": table["upper"].to_dict(),
+        "intervals": table["interval"].to_dict(),
+        **({f"{ratio}s": table[ratio].to_dict()} if ratio else {}),
+        **({"degrees_of_freedom": table["df"].to_dict()} if "df" in table else {}),
+        "accuracy": accuracy_table(result).to_dict("index"),
+        "aic": result.aic,
+        "bic": result.bic,
+        "link": fit.settings.link,
+        "level": result.level,
+        "exact": result.exact,
+        "notes": list(result.notes),
+    }
+
+
 class Summary(str):
     """Text that shows as it prints, so that a notebook or prompt needs no ``print``."""
 
@@ -53,29 +83,24 @@ class Summary(str):
         return str(self)
 
 
-def summary_text(
-    result: Result,
-    table: pd.DataFrame,
-    effects: list[str],
-    settings: list[tuple[str, str]],
-    aic: float,
-    bic: float,
-) -> Summary:
-    """``effects`` are the terms whose odds or rate ratios are worth showing."""
-    counts = result.counts
+def summary_text(fit: Regression) -> Summary:
+    result, settings, table = fit.result, fit.settings, coefficient_table(fit)
+    counts, effects = result.counts, fit.inputs.design.effects
     left = [
-        *settings,
-        ("Covariance", "cluster-robust" if counts["clusters"] else "observed information"),
+        ("Link", settings.link),
+        ("Method", _METHODS[settings.method]),
+        *([("Ridge penalty", f"{settings.ridge:g}")] if settings.ridge else []),
+        ("Covariance", "cluster-robust" if counts.clusters else "observed information"),
         ("Likelihood", "exact" if result.exact else "approximate"),
         ("Converged", "yes" if result.converged else "no (see the notes)"),
     ]
     right = [
-        ("No. specimens", f"{counts['specimens']:,}"),
-        ("No. tests (positive)", f"{counts['tests']:,} ({counts['positive_tests']:,})"),
-        *([("No. clusters", f"{counts['clusters']:,}")] if counts["clusters"] else []),
+        ("No. specimens", f"{counts.specimens:,}"),
+        ("No. tests (positive)", f"{counts.tests:,} ({counts.positive_tests:,})"),
+        *([("No. clusters", f"{counts.clusters:,}")] if counts.clusters else []),
         ("Log-likelihood", f"{result.log_likelihood:.4f}"),
-        ("AIC", f"{aic:.2f}"),
-        ("BIC", f"{bic:.2f}"),
+        ("AIC", f"{result.aic:.2f}"),
+        ("BIC", f"{result.bic:.2f}"),
     ]
     sections = [_coefficient_rows(table, result.level)]
     limits = _limit_headings(result.level)

@@ -1,13 +1,197 @@
-"""A `PoolGLM` in a model file."""
+"""A `PoolGLM` in a model file. Every field read is checked, and none is run.
 
-from typing import Any
+The formula's text is kept for display and refitting only: predictions come from the trees.
+"""
 
+import math
+from typing import Annotated, Any, Literal, TypeAlias
+
+import numpy as np
+from msgspec import Meta
+from numpy.typing import ArrayLike
+
+from poolboost.arrays import Floats
+from poolboost.data.levels import label_key
+from poolboost.inference.accuracy import Unknown
+from poolboost.inference.scaling import Scaling
 from poolboost.models.regression.estimator import PoolGLM
+from poolboost.models.regression.fitting import Regression
+from poolboost.models.regression.formula.curves import MAX_DEGREE, Basis
+from poolboost.models.regression.formula.design import Design, TermBlock
+from poolboost.models.regression.formula.expressions import columns_in, is_tree
+from poolboost.models.regression.formula.factors import Factor
+from poolboost.models.regression.formula.parsing import MAX_COEFFICIENTS
+from poolboost.models.regression.inputs import Inputs
+from poolboost.models.regression.result import AccuracyEstimate, Result, Totals
+from poolboost.models.regression.settings import RegressionSettings
+from poolboost.models.saving.records import Count, Kind, Number, Record, parse, require
+
+_Extended: TypeAlias = Number | Literal["inf", "-inf", "nan"]
+"""JSON has no infinity, so that is spelt out."""
 
 
-def to_record(model: PoolGLM) -> Any:
-    return model.to_dict()
+def _extended(values: ArrayLike) -> list[Any]:
+    return [each if math.isfinite(each) else str(each) for each in np.ravel(values).tolist()]
+
+
+class _RangeRecord(Record):
+    name: str
+    kind: Kind
+    range: tuple[Number, ...]
+
+
+class _BasisRecord(Record):
+    kind: Literal["bs", "cr", "cc", "poly", "powers"]
+    degree: Annotated[int, Meta(ge=1, le=MAX_DEGREE)]
+    constants: list[Number]
+
+
+class _FactorRecord(Record):
+    name: str
+    tree: list[Any]
+    curve: _BasisRecord | None
+    levels: Annotated[tuple[str, ...], Meta(max_length=MAX_COEFFICIENTS)]
+    shares: tuple[Number, ...]
+
+    @classmethod
+    def of(cls, factor: Factor) -> "_FactorRecord":
+        curve: Any = factor.curve
+        saved = curve and _BasisRecord(curve.kind, curve.degree, curve.constants.tolist())
+        return cls(factor.name, factor.tree, saved, factor.levels, factor.shares)
+
+    def restored(self, kinds: dict[str, str]) -> Factor:
+        require(is_tree(self.tree) and set(columns_in(self.tree)) <= set(kinds), "tree")
+        curve = None
+        if self.curve is not None:
+            curve = Basis(self.curve.kind, self.curve.degree, np.array(self.curve.constants))
+            require(curve.valid and curve.width <= MAX_COEFFICIENTS and not self.levels, "curve")
+        distinct = len(set(map(label_key, self.levels)))
+        require(distinct == len(self.levels) == len(self.shares), "levels")
+        return Factor(self.name, self.tree, curve, self.levels, self.shares)
+
+
+class _InputsRecord(Record):
+    by_name: bool
+    covariates: list[_RangeRecord]
+    factors: list[_FactorRecord]
+    blocks: tuple[TermBlock, ...]
+    omitted: tuple[Count, ...]
+
+    @classmethod
+    def of(cls, inputs: Inputs) -> "_InputsRecord":
+        kinds: dict[str, Any] = inputs.kinds
+        ranges = [_RangeRecord(name, kinds[name], inputs.ranges.get(name, ())) for name in kinds]
+        design = inputs.design
+        factors = [_FactorRecord.of(factor) for factor in design.factors]
+        return cls(inputs.by_name, ranges, factors, design.blocks, design.omitted)
+
+    def restored(self) -> Inputs:
+        kinds: dict[str, str] = {each.name: each.kind for each in self.covariates}
+        require(len(kinds) == len(self.covariates), "covariates")
+        numbers = [each for each in self.covariates if each.kind in ("number", "date")]
+        require(all(len(each.range) == 2 for each in numbers), "range")
+        factors = tuple(each.restored(kinds) for each in self.factors)
+        used = {index for block in self.blocks for part in vars(block).values() for index in part}
+        require(used <= set(range(len(factors))), "blocks")
+        design = Design(factors, self.blocks, self.omitted)
+        require(max(self.omitted, default=0) < design.full_width <= MAX_COEFFICIENTS, "blocks")
+        ranges = {each.name: (each.range[0], each.range[1]) for each in numbers}
+        return Inputs(kinds, ranges, self.by_name, design)
+
+
+class _AccuracyRecord(Record):
+    quantity: Literal["sensitivity", "specificity", "dilution"]
+    assay: str | None
+    values: tuple[_Extended, _Extended, _Extended]
+
+    @classmethod
+    def of(cls, found: AccuracyEstimate) -> "_AccuracyRecord":
+        unknown: Any = found.unknown
+        values = _extended([found.estimate, found.lower, found.upper])
+        return cls(unknown.quantity, unknown.assay, tuple(values))
+
+    def restored(self) -> AccuracyEstimate:
+        return AccuracyEstimate(Unknown(self.quantity, self.assay), *map(float, self.values))
+
+
+class _ResultRecord(Record):
+    terms: list[str]
+    coefficients: list[_Extended]
+    degrees_of_freedom: list[_Extended]
+    profile_limits: list[_Extended]
+    level: Annotated[float, Meta(gt=0, lt=1)]
+    accuracy: list[_AccuracyRecord]
+    log_likelihood: Number
+    effective_parameters: Number
+    converged: bool
+    exact: bool
+    counts: Totals
+    notes: tuple[str, ...]
+    centre: list[Number]
+    rotation: list[Number]
+    parameters: list[Number]
+    covariance: list[Number]
+    flat: list[Number]
+
+    @classmethod
+    def of(cls, result: Result, names: list[str]) -> "_ResultRecord":
+        arrays = vars(result) | vars(result.scaling)
+        return cls(
+            terms=names,
+            accuracy=[_AccuracyRecord.of(each) for each in result.accuracy],
+            **{name: _extended(arrays[name]) for name in _shapes(len(names))},
+            **{name: getattr(result, name) for name in _PLAIN},
+        )
+
+    def restored(self, names: list[str]) -> Result:
+        require(names and self.terms == names, "terms")
+        require(self.counts.specimens > 0 and min(vars(self.counts).values()) >= 0, "counts")
+        arrays: dict[str, Floats] = {}
+        for name, shape in _shapes(len(names), len(self.flat) // len(names)).items():
+            require(len(getattr(self, name)) == math.prod(shape), name)
+            arrays[name] = np.reshape([float(each) for each in getattr(self, name)], shape)
+        fields: dict[str, Any] = {name: getattr(self, name) for name in _PLAIN}
+        scaling = Scaling(arrays.pop("centre"), arrays.pop("rotation"))
+        accuracy = tuple(each.restored() for each in self.accuracy)
+        return Result(scaling=scaling, accuracy=accuracy, **fields | arrays)
+
+
+_PLAIN = (
+    "level",
+    "log_likelihood",
+    "effective_parameters",
+    "converged",
+    "exact",
+    "counts",
+    "notes",
+)
+
+
+def _shapes(width: int, flat_directions: int = 0) -> dict[str, tuple[int, ...]]:
+    return {
+        **dict.fromkeys(("coefficients", "degrees_of_freedom", "centre", "parameters"), (width,)),
+        **dict.fromkeys(("rotation", "covariance"), (width, width)),
+        "profile_limits": (width, 2),
+        "flat": (width, flat_directions),
+    }
+
+
+class _RegressionRecord(Record):
+    result: _ResultRecord
+    settings: RegressionSettings
+    inputs: _InputsRecord
+
+
+def to_record(model: PoolGLM) -> Record:
+    fit = model.fit_
+    fit.require_saveable()
+    result = _ResultRecord.of(fit.result, fit.inputs.design.names)
+    return _RegressionRecord(result, fit.settings, _InputsRecord.of(fit.inputs))
 
 
 def from_record(content: dict[str, Any]) -> PoolGLM:
-    return PoolGLM.from_dict(content)
+    record = parse(content, _RegressionRecord)
+    settings, inputs = RegressionSettings.checked(**vars(record.settings)), record.inputs.restored()
+    model = PoolGLM(**vars(settings))
+    model.fit_ = Regression(settings, inputs, record.result.restored(inputs.design.names))
+    return model

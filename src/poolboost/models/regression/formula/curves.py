@@ -5,20 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from poolboost.arrays import Floats
-from poolboost.data.disclosure.counts import MIN_ROWS
+from poolboost.arrays import Floats, Ints
 from poolboost.data.disclosure.rounding import rounded_range
+from poolboost.data.disclosure.terms import shared_rank
 from poolboost.errors import InputError
-from poolboost.models.regression.formula.parsing import Request
+from poolboost.models.regression.formula.syntax import Request
 from poolboost.text import quoted
 
 MAX_DEGREE = 10
 MAX_DF = 100
-KINDS = ("bs", "cr", "cc", "poly", "powers")
 
 
 @dataclass(frozen=True)
-class Curve:
+class Basis:
     """A basis that leaves out the constant.
 
     For a spline, ``constants`` are its knots from the lower bound to the upper. For orthogonal
@@ -44,7 +43,7 @@ class Curve:
         enough = len(self.constants) >= 2 and self.width >= 1
         return enough and bool((np.diff(self.constants) > 0).all())
 
-    def basis(self, x: Floats) -> Floats:
+    def columns(self, x: Floats) -> Floats:
         """(rows, width), with NaN where ``x`` is not finite."""
         known = np.isfinite(x)
         basis = np.full((len(x), self.width), np.nan)
@@ -79,16 +78,18 @@ class Curve:
         return np.asarray(np.column_stack(powers[2:]) / np.sqrt(norms[1:]))
 
 
-def learn_curve(request: Request, x: Floats) -> Curve:
+def learn_basis(request: Request, x: Floats, repeats: Ints) -> Basis:
     """Place the knots, or find the recurrence, from the training values."""
     kind = str(request.expansion)
     degree = _whole(request, "degree", 1 if kind == "poly" else 3, 1, MAX_DEGREE)
     if kind != "poly":
-        curve = Curve(kind, degree, _knots(request, x, degree))
+        curve = Basis(kind, degree, _knots(request, x, repeats, degree))
     elif request.options.get("raw"):
-        curve = Curve("powers", degree, np.empty(0))
+        curve = Basis("powers", degree, np.empty(0))
     else:
-        curve = Curve(kind, degree, _recurrence(x, degree if len(np.unique(x)) > degree else 0))
+        curve = Basis(
+            kind, degree, _recurrence(x, repeats, degree if len(np.unique(x)) > degree else 0)
+        )
     if not curve.valid:
         raise _refusal(
             request,
@@ -109,8 +110,9 @@ def _whole(request: Request, name: str, default: int, least: int, most: int) -> 
     return value
 
 
-def _knots(request: Request, x: Floats, degree: int) -> Floats:
-    options, kind = request.options, request.expansion
+def _knots(request: Request, x: Floats, repeats: Ints, degree: int) -> Floats:
+    options, kind, order = request.options, request.expansion, np.argsort(x)
+    x, repeats = x[order], repeats[order]
     if "df" in options and "knots" in options:
         raise _refusal(request, "has both df and knots. Give one")
     if kind == "cc" and not {"lower_bound", "upper_bound"} <= set(options):
@@ -119,7 +121,7 @@ def _knots(request: Request, x: Floats, degree: int) -> Floats:
             "needs the ends of its cycle, as in lower_bound=0, upper_bound=52. The data's own "
             "range would join the first week sampled to the last",
         )
-    lower, upper = _bounds(x, str(kind))
+    lower, upper = _bounds(x, repeats, str(kind))
     try:
         lower = float(options.get("lower_bound", lower))
         upper = float(options.get("upper_bound", upper))
@@ -130,10 +132,15 @@ def _knots(request: Request, x: Floats, degree: int) -> Floats:
         without_knots = {"bs": degree, "cr": 1, "cc": 0}[str(kind)]
         default = degree if kind == "bs" else 3
         count = _whole(request, "df", default, max(without_knots, 1), MAX_DF) - without_knots
-        within = x[x >= (lower if "lower_bound" in options else -np.inf)]
-        within = within[within <= (upper if "upper_bound" in options else np.inf)]
+        inside = x >= (lower if "lower_bound" in options else -np.inf)
+        inside &= x <= (upper if "upper_bound" in options else np.inf)
+        within, repeats = x[inside], repeats[inside]
         shares = np.linspace(0, 1, count + 2)[1:-1]
-        stated = np.quantile(within if len(within) else [lower], shares)
+        stated = (
+            _at_ranks(within, repeats, shares * (repeats.sum() - 1))
+            if inside.any()
+            else shares * 0 + lower
+        )
         # Where many rows share a value, their quantiles coincide.
         if (np.diff([lower, *stated, upper]) <= 0).any():
             stated = np.quantile(np.unique(np.clip([lower, *within, upper], lower, upper)), shares)
@@ -143,26 +150,33 @@ def _knots(request: Request, x: Floats, degree: int) -> Floats:
     return knots
 
 
-def _bounds(x: Floats, kind: str) -> tuple[float, float]:
+def _at_ranks(ordered: Floats, repeats: Ints, ranks: Floats) -> Floats:
+    """The values at these ranks, were every repeat written out."""
+    ends = np.cumsum(repeats)
+    below, above = ordered[np.searchsorted(ends, [np.floor(ranks), np.ceil(ranks)], "right")]
+    return np.asarray(below + (above - below) * (ranks % 1))
+
+
+def _bounds(ordered: Floats, repeats: Ints, kind: str) -> tuple[float, float]:
     """The extremes, unless they are a few people's own values, which a saved model must not hold.
 
     Wider bounds leave a B-spline's fit as it is. A natural spline's fit depends on its bounds, so
     they move in by rank, which no change of units affects.
     """
-    ordered = np.sort(x)
-    rank = min(MIN_ROWS - 1, len(x) // 4)
-    low, high = float(ordered[rank]), float(ordered[-1 - rank])
+    count = int(repeats.sum())
+    rank = shared_rank(count)
+    low, high = _at_ranks(ordered, repeats, np.array([rank, count - 1.0 - rank])).tolist()
     if kind != "bs":
         return low, high
     wide = rounded_range(float(ordered[0]), float(ordered[-1]))
     return low if low == ordered[0] else wide[0], high if high == ordered[-1] else wide[1]
 
 
-def _recurrence(x: Floats, degree: int) -> Floats:
+def _recurrence(x: Floats, repeats: Ints, degree: int) -> Floats:
     before, power = np.zeros(len(x)), np.ones(len(x))
-    centres, norms = [], [float(len(x))]
+    centres, norms = [], [float(repeats.sum())]
     for order in range(degree):
-        centres.append(float(x @ power**2) / norms[-1])
+        centres.append(float(repeats * x @ power**2) / norms[-1])
         before, power = power, (x - centres[-1]) * power - norms[-1] / norms[order - 1] * before
-        norms.append(float(power @ power))
+        norms.append(float(repeats @ power**2))
     return np.array([*centres, *norms])

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from poolboost.arrays import Floats
+from poolboost.arrays import Floats, Ints
 from poolboost.errors import InputError
 from poolboost.models.regression.formula.expressions import Values
 from poolboost.models.regression.formula.factors import Factor, learn_factor
@@ -19,7 +19,7 @@ MAX_MATRIX_CELLS = 200_000_000
 
 
 @dataclass(frozen=True)
-class Block:
+class TermBlock:
     """The products of the columns of some factors, given by position.
 
     A category among ``every_level`` keeps the column of its reference level.
@@ -35,14 +35,14 @@ class Design:
     """``omitted`` holds the positions, among all the blocks' columns, of those left out."""
 
     factors: tuple[Factor, ...]
-    blocks: tuple[Block, ...]
+    blocks: tuple[TermBlock, ...]
     omitted: tuple[int, ...] = ()
 
     @property
     def intercept(self) -> bool:
         return not self.blocks[0].factors
 
-    def _factor_names(self, block: Block) -> list[list[str]]:
+    def _factor_names(self, block: TermBlock) -> list[list[str]]:
         return [self.factors[i].names(every_level=i in block.every_level) for i in block.factors]
 
     @cached_property
@@ -100,17 +100,19 @@ class Design:
         return np.delete(matrix, self.omitted, axis=1) if self.omitted else matrix
 
 
-def learn_design(formula: Formula, values: Values, count: int, *, lenient: bool) -> Design:
-    factors = tuple(learn_factor(each, values, count, lenient=lenient) for each in formula.factors)
+def learn_design(formula: Formula, values: Values, repeats: Ints, *, lenient: bool) -> Design:
+    factors = tuple(
+        learn_factor(each, values, repeats, lenient=lenient) for each in formula.factors
+    )
     position = {factor.name: index for index, factor in enumerate(factors)}
     terms = [tuple(position[factor.name] for factor in term) for term in formula.terms]
     design = Design(factors, _blocks([()] * formula.intercept + terms, factors))
-    width = design.full_width
+    width, count = design.full_width, len(repeats)
     if width > MAX_COEFFICIENTS or width * count > MAX_MATRIX_CELLS:
         raise InputError(
             f"This model has {width:,} coefficients for {count:,} rows. The limits are "
             f"{MAX_COEFFICIENTS:,} coefficients, and {MAX_MATRIX_CELLS:,} for their product with "
-            "the rows. Combine levels, use --cluster for traps or sites, or use poolboost fit."
+            "the rows. Combine levels, give traps or sites as `random=`, or use boosting."
         )
     for factor in factors if not lenient else ():
         if len(factor.levels) == 1:
@@ -124,7 +126,7 @@ def learn_design(formula: Formula, values: Values, count: int, *, lenient: bool)
     return design
 
 
-def _blocks(terms: list[tuple[int, ...]], factors: tuple[Factor, ...]) -> tuple[Block, ...]:
+def _blocks(terms: list[tuple[int, ...]], factors: tuple[Factor, ...]) -> tuple[TermBlock, ...]:
     """Code each term so that it adds just what earlier terms do not span.
 
     A term spans one piece for each subset of its categories: the product of their contrasts and
@@ -144,7 +146,7 @@ def _blocks(terms: list[tuple[int, ...]], factors: tuple[Factor, ...]) -> tuple[
                     spanned.add(present)
                     _add_piece(pieces, present, frozenset())
         blocks += [
-            Block(term, tuple(index for index in term if index in present), tuple(sorted(full)))
+            TermBlock(term, tuple(index for index in term if index in present), tuple(sorted(full)))
             for present, full in pieces
         ]
     return tuple(blocks)

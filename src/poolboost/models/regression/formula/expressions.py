@@ -9,8 +9,10 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 
-from poolboost.arrays import Floats, Ints
+from poolboost.arrays import Bools, Floats, Ints
+from poolboost.data.covariates import as_levels, as_numbers
 from poolboost.data.levels import level_codes
 from poolboost.errors import InputError
 from poolboost.text import as_text, quoted, suggestion
@@ -23,7 +25,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
         *("log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos", "floor", "ceil"),
         *("minimum", "maximum"),
     )
-}
+} | {"ifelse": np.where}
 _OPERATORS: dict[str, Callable[..., Any]] = {
     "+": np.add,
     "-": np.subtract,
@@ -46,6 +48,7 @@ _OPERATIONS = FUNCTIONS | _OPERATORS
 STANDARDISERS = ("center", "scale")
 """Replaced by plain arithmetic once the training rows are known."""
 MAX_DEPTH = 40
+_DAYS_PER_YEAR = 365.2425
 
 
 @dataclass(frozen=True)
@@ -55,12 +58,42 @@ class Labels:
     codes: Ints
     levels: list[str]
 
+    @classmethod
+    def of(cls, column: Any) -> "Labels":
+        merged = as_levels(column).cat
+        return cls(merged.codes.to_numpy(np.int64), [as_text(each) for each in merged.categories])
+
+    def __getitem__(self, rows: Bools) -> "Labels":
+        return Labels(self.codes[rows], self.levels)
+
 
 Values: TypeAlias = Mapping[str, Floats | Labels]
 
 
+def values_of(columns: pd.DataFrame, kinds: Mapping[str, str]) -> Values:
+    """Typed covariates as numbers and labels. A date counts in years."""
+    values: dict[str, Floats | Labels] = {}
+    for name, kind in kinds.items():
+        if kind == "category":
+            values[name] = Labels.of(columns[name])
+        else:
+            plain = as_numbers(columns[name])
+            values[name] = 1970 + plain / _DAYS_PER_YEAR if kind == "date" else plain
+    return values
+
+
+def blanks_in(column: Floats | Labels) -> Bools:
+    return column.codes < 0 if isinstance(column, Labels) else np.isnan(column)
+
+
 def arity(operation: str) -> int:
+    if operation == "ifelse":
+        return 3
     return 1 if operation in STANDARDISERS else int(_OPERATIONS[operation].nin)  # type: ignore[attr-defined]
+
+
+def depth_of(tree: Tree) -> int:
+    return 1 + max((depth_of(part) for part in tree[1:] if isinstance(part, list)), default=0)
 
 
 def is_tree(tree: Any, depth: int = 0) -> bool:
@@ -115,7 +148,7 @@ def _compared_category(tree: Tree, values: Values) -> tuple[str, str] | None:
     return None
 
 
-def settled(tree: Tree, values: Values, count: int, *, check_levels: bool) -> Tree:
+def settled(tree: Tree, values: Values, repeats: Ints, *, check_levels: bool) -> Tree:
     """The tree with the training rows' means and standard deviations written into it."""
     head, *rest = tree
     if head in ("column", "text", "number"):
@@ -128,16 +161,14 @@ def settled(tree: Tree, values: Values, count: int, *, check_levels: bool) -> Tr
                 f"The formula compares {quoted(compared[0])} with {quoted(compared[1])}, which is "
                 f"none of its values. {suggestion(compared[1], column.levels, 'values')}"
             )
-    parts = [settled(part, values, count, check_levels=check_levels) for part in rest]
+    parts = [settled(part, values, repeats, check_levels=check_levels) for part in rest]
     if head not in STANDARDISERS:
         return [head, *parts]
-    inner = numbers(parts[0], values, count)
-    finite = inner[np.isfinite(inner)]
-    if len(finite) < 2:
+    inner = numbers(parts[0], values, len(repeats))
+    inner, repeats = inner[np.isfinite(inner)], repeats[np.isfinite(inner)]
+    if repeats.sum() < 2:
         return parts[0]
-    centred = ["-", parts[0], ["number", float(finite.mean())]]
-    return (
-        centred
-        if head == "center"
-        else ["/", centred, ["number", float(finite.std(ddof=1)) or 1.0]]
-    )
+    mean = float(np.average(inner, weights=repeats))
+    spread = float(np.sqrt(repeats @ (inner - mean) ** 2 / (repeats.sum() - 1)))
+    centred = ["-", parts[0], ["number", mean]]
+    return centred if head == "center" else ["/", centred, ["number", spread or 1.0]]

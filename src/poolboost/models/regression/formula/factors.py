@@ -4,16 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from poolboost.arrays import Floats
-from poolboost.data.disclosure.counts import MIN_ROWS
+from poolboost.arrays import Floats, Ints
+from poolboost.data.disclosure.counts import common_values
 from poolboost.data.levels import label_key, level_codes
 from poolboost.errors import InputError
 from poolboost.models.regression.formula import expressions
-from poolboost.models.regression.formula.covariates import labels_of
-from poolboost.models.regression.formula.curves import Curve, learn_curve
+from poolboost.models.regression.formula.curves import Basis, learn_basis
 from poolboost.models.regression.formula.expressions import Labels, Tree, Values
-from poolboost.models.regression.formula.parsing import Request
-from poolboost.text import as_text, counted, listed, quoted, suggestion
+from poolboost.models.regression.formula.syntax import Request
+from poolboost.text import as_text, counted, quoted, suggestion
 
 RARE = "(rare)"
 """The level, where there is one, of every value that has none of its own."""
@@ -26,7 +25,7 @@ class Factor:
 
     name: str
     tree: Tree
-    curve: Curve | None = None
+    curve: Basis | None = None
     levels: tuple[str, ...] = ()
     shares: tuple[float, ...] = ()
 
@@ -43,7 +42,7 @@ class Factor:
         """(rows, columns), with a column for every level of a category and NaN for a blank."""
         if not self.levels:
             x = expressions.numbers(self.tree, values, count)
-            return x[:, None] if self.curve is None else self.curve.basis(x)
+            return x[:, None] if self.curve is None else self.curve.columns(x)
         labels = _labels(self.tree, values, count)
         known = {label_key(level): code for code, level in enumerate(self.levels)}
         unseen, blank = len(known), len(known) + 1
@@ -60,11 +59,9 @@ class Factor:
             codes[codes == unseen] = rare
         elif (codes == unseen).any():
             counts = np.bincount(labels.codes[codes == unseen])
-            # A value on fewer rows may be somebody's name, and notes end up in logs.
-            names = [quoted(labels.levels[code]) for code in np.flatnonzero(counts >= MIN_ROWS)]
             notes.append(
                 f"Training did not see the value of {quoted(self.name)} in "
-                f"{counted(int(counts.sum()), 'row')}{f' ({listed(names)})' if names else ''}. "
+                f"{counted(int(counts.sum()), 'row')}{common_values(labels.levels, counts)}. "
                 "Such a value gets the average effect of the levels that it saw."
             )
         table = np.vstack([np.eye(unseen), self.shares, np.full(unseen, np.nan)])
@@ -74,25 +71,29 @@ class Factor:
 def _labels(tree: Tree, values: Values, count: int) -> Labels:
     if tree[0] == "column" and isinstance(column := values[tree[1]], Labels):
         return column
-    return labels_of(expressions.numbers(tree, values, count))
+    return Labels.of(expressions.numbers(tree, values, count))
 
 
-def learn_factor(request: Request, values: Values, count: int, *, lenient: bool) -> Factor:
+def learn_factor(request: Request, values: Values, repeats: Ints, *, lenient: bool) -> Factor:
     """Fix a factor's levels, knots and constants from the training rows."""
-    tree = expressions.settled(request.tree, values, count, check_levels=not lenient)
+    count = len(repeats)
+    tree = expressions.settled(request.tree, values, repeats, check_levels=not lenient)
     is_category = tree[0] == "column" and isinstance(values[tree[1]], Labels)
     if request.expansion == "C" or (request.expansion is None and is_category):
-        return _learn_category(request, tree, _labels(tree, values, count), lenient)
+        return _learn_category(request, tree, _labels(tree, values, count), repeats, lenient)
     if request.expansion is None:
         return Factor(request.name, tree)
     x = expressions.numbers(tree, values, count)
-    finite = x[np.isfinite(x)]
+    finite = np.isfinite(x)
     # With no finite value the rows are named, as for any other undefined term.
-    return Factor(request.name, tree, learn_curve(request, finite) if len(finite) else None)
+    curve = learn_basis(request, x[finite], repeats[finite]) if finite.any() else None
+    return Factor(request.name, tree, curve)
 
 
-def _learn_category(request: Request, tree: Tree, labels: Labels, lenient: bool) -> Factor:
-    counts = np.bincount(labels.codes + 1, minlength=len(labels.levels) + 1)[1:]
+def _learn_category(
+    request: Request, tree: Tree, labels: Labels, repeats: Ints, lenient: bool
+) -> Factor:
+    counts = np.bincount(labels.codes + 1, repeats, len(labels.levels) + 1)[1:]
     used = np.flatnonzero(counts).tolist()
     if not lenient and len(used) > _FEW_LEVELS and np.count_nonzero(counts == 1) > len(used) / 2:
         raise InputError(

@@ -5,24 +5,23 @@ can be compared with one another perfectly well. A rare species that sorts first
 """
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from poolboost.inference.flatness import has_part
 from poolboost.inference.solution import Solution
 from poolboost.models.regression.formula.parsing import parse
-from poolboost.models.regression.training import Training
+from poolboost.models.regression.training import TrainingRows
 from poolboost.text import quoted
 
 
 def with_usable_references(
-    prepared: Training, solution: Solution, X: Any, formula: str | None
-) -> Training | None:
+    rows: TrainingRows, solution: Solution, formula: str | None
+) -> TrainingRows | None:
     """The same model against other reference levels, or None if that would gain no estimate."""
     if not solution.flat.tails.size:
         return None
-    design = prepared.inputs.design
+    design = rows.design
     stated = {each.name for each in parse(formula).factors if each.options} if formula else set()
     factors, notes = list(design.factors), []
     for position, factor in enumerate(design.factors):
@@ -48,6 +47,9 @@ def with_usable_references(
         )
     if not notes:
         return None
-    inputs = replace(prepared.inputs, design=replace(design, factors=tuple(factors)))
-    matrix = inputs.matrix(X, [])[prepared.rows]
-    return replace(prepared, inputs=inputs, matrix=matrix, notes=[*prepared.notes, *notes])
+    design = replace(design, factors=tuple(factors))
+    inputs, matrix = (
+        replace(rows.inputs, design=design),
+        design.matrix(rows.values, len(rows.frame), []),
+    )
+    return replace(rows, inputs=inputs, matrix=matrix, notes=[*rows.notes, *notes])

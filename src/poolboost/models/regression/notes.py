@@ -1,0 +1,76 @@
+"""What a reader of a regression's summary should know about its fit."""
+
+import numpy as np
+
+from poolboost.arrays import Floats
+from poolboost.inference.clusters import critical_value
+from poolboost.inference.flatness import has_part
+from poolboost.inference.search import TIE
+from poolboost.inference.solution import Solution
+from poolboost.text import listed, quoted
+
+_FEW_DEGREES_OF_FREEDOM = 4
+_FEW_CLUSTERS = 20
+
+
+def _named(names: list[str], chosen: object) -> str:
+    return listed([quoted(names[which]) for which in np.flatnonzero(np.asarray(chosen))], 12)
+
+
+def convergence_notes(solution: Solution, names: list[str]) -> list[str]:
+    """Why the fit is not a single finite maximum, if it is not."""
+    contrasts, notes = solution.contrasts[: len(names)], []
+    if (unbounded := has_part(contrasts, solution.flat.tails)).any():
+        notes.append(
+            f"Separation: no finite estimate exists for {_named(names, unbounded)}, because the "
+            "likelihood is highest where some risks are exactly 0 or 1. Only profile-likelihood "
+            "bounds apply. For finite estimates, combine sparse levels or use a ridge penalty."
+        )
+    if (traded := has_part(contrasts, solution.flat.ridges) & ~unbounded).any():
+        notes.append(
+            f"These pools do not identify {_named(names, traded)}: many values fit equally well, "
+            "as when every pool holds the same mix of a covariate and nobody is retested. Only "
+            "profile-likelihood bounds apply."
+        )
+    if not solution.peak.converged:
+        notes.append(
+            "The fit did not converge, so its numbers are not estimates. Simplify the model or "
+            "use a ridge penalty."
+        )
+    return notes
+
+
+def rival_gaps(solution: Solution, level: float) -> list[float]:
+    """How far below the highest maximum lie the others that the data do not reject."""
+    gaps = [solution.peak.value - peak.value for peak in solution.peaks[1:]]
+    tied_on_a_flat = TIE * 10 if solution.flat.directions.size else -np.inf
+    return [gap for gap in gaps if tied_on_a_flat < gap < critical_value(level) ** 2 / 2]
+
+
+def rival_notes(solution: Solution, level: float) -> list[str]:
+    return [
+        f"The likelihood has another maximum or limit only {max(gap, 0):.2f} below this one, so "
+        "standard errors understate the doubt. The intervals are profile ones that cover both."
+        for gap in rival_gaps(solution, level)[:1]
+    ]
+
+
+def cluster_notes(solution: Solution, names: list[str], degrees: Floats) -> list[str]:
+    sandwich, notes = solution.sandwich, []
+    if sandwich is None:
+        return []
+    finite = np.isfinite(solution.estimates[: len(names)])
+    alone = finite & [sandwich.rests_on_one_cluster(c) for c in solution.contrasts[: len(names)]]
+    if alone.any():
+        notes.append(
+            f"A single cluster decides {_named(names, alone)}, so variation between clusters "
+            "cannot be measured for them, and their errors are too small if there is any."
+        )
+    if (few := finite & ~alone & (degrees < _FEW_DEGREES_OF_FREEDOM)).any():
+        notes.append(
+            f"Few clusters inform {_named(names, few)} (under {_FEW_DEGREES_OF_FREEDOM} degrees of "
+            "freedom), so their robust intervals are wide and rough."
+        )
+    if sandwich.shares is None and sandwich.n_clusters < _FEW_CLUSTERS:
+        notes.append(f"With {sandwich.n_clusters} clusters, the plain sandwich is too small.")
+    return notes
