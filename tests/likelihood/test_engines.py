@@ -1,4 +1,5 @@
 import itertools
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -216,8 +217,41 @@ def test_propagation_is_exact_without_loops(no_sweep, accuracy):
         assert not tests.exact
         found = tests.likelihood.evaluate(logit(risk), test_posterior=True)
         assert_allclose(found.log_likelihood, log_likelihood, atol=1e-9)
-        assert_allclose(tests.posterior(risk), posterior, atol=1e-9)
+        assert_allclose(beliefs(tests, risk), posterior, atol=1e-9)
         assert_allclose(found.test_posterior, pools, atol=1e-9)
+
+
+@approximate
+@given(designs())
+def test_the_sparse_sweep_is_exact_where_every_state_fits(design):
+    with mock.patch.object(sweep, "MAX_BITS", 0):
+        posterior = build(*design).posterior(design[4])
+    assert_allclose(posterior, enumerate_statuses(*design)[1], atol=1e-6)
+
+
+@given(designs())
+def test_a_sweep_that_repeats_its_forward_pass_gives_the_same(design):
+    with mock.patch.object(sweep, "MAX_HELD_STATES", 1):
+        posterior = build(*design).posterior(design[4])
+    assert_allclose(posterior, enumerate_statuses(*design)[1], atol=1e-9)
+
+
+def test_a_repeated_row_counts_as_often_as_it_is_repeated():
+    tests = pb.PooledTests(
+        [[0], [1], [1], [2, 3]],
+        [1, 0, 1, 1],
+        0.9,
+        0.95,
+        n_rows=5,
+        sizes=[5, 2, 1, 1, 1],
+        repeats=[3, 40, 1, 1, 2],
+    )
+    score = np.linspace(-3, -1, 5)
+    rows, written = tests.written_out()
+    found, expected = tests.likelihood.evaluate(score), written.likelihood.evaluate(score[rows])
+    assert written.n_tests == 3 + 80 + 1
+    assert_allclose(found.log_likelihood, expected.log_likelihood)
+    assert_allclose(found.gradient, np.bincount(rows, expected.gradient))
 
 
 @pytest.fixture
@@ -225,6 +259,10 @@ def wide():
     rng = np.random.default_rng(4)
     members, risk = array_members(20, 20), rng.uniform(0.005, 0.03, 400)
     return members, draw_results(members, risk, 0.95, 0.98, rng), 0.95, 0.98, risk
+
+
+def beliefs(tests, risk):
+    return tests.likelihood.posterior(logit(risk), as_fitted=True)
 
 
 def test_a_wide_array_says_that_it_is_approximate(wide):
@@ -253,22 +291,22 @@ def test_propagation_finds_the_textbook_fixed_point(wide):
         from_rows = messages(0, odds * from_columns)
         from_columns = messages(1, (odds * from_rows).T).T
     belief = (odds * from_rows * from_columns).ravel()
-    assert_allclose(build(*wide).posterior(risk), belief / (1 + belief), atol=1e-9)
+    assert_allclose(beliefs(build(*wide), risk), belief / (1 + belief), atol=1e-9)
 
 
 @approximate
 def test_propagation_ignores_order(wide):
     members, results, se, sp, risk = wide
     moved, moved_results, rows, _ = shuffled(members, results, risk, np.random.default_rng(5))
-    posterior = build(moved, moved_results, se, sp, risk).posterior(risk[rows])
-    assert_allclose(posterior, build(*wide).posterior(risk)[rows], atol=EXACT)
+    posterior = beliefs(build(moved, moved_results, se, sp, risk), risk[rows])
+    assert_allclose(posterior, beliefs(build(*wide), risk)[rows], atol=EXACT)
 
 
 @approximate
 def test_propagation_fails_loudly(wide, monkeypatch):
     monkeypatch.setattr(propagation, "SCHEDULE", ((0.25, 2),))
     with pytest.raises(pb.ConvergenceError, match="400 rows"):
-        build(*wide).posterior(wide[4])
+        build(*wide).log_likelihood(wide[4])
 
 
 @given(designs())

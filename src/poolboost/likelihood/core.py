@@ -11,7 +11,7 @@ from poolboost.likelihood import nested, sweep
 from poolboost.likelihood.blocks import Blocks, Outputs
 from poolboost.likelihood.graph import Graph
 from poolboost.likelihood.links import LOGIT, Link, Logit
-from poolboost.likelihood.propagation import Propagation
+from poolboost.likelihood.propagation import Propagation, PropagationEngine
 
 # Plain probabilities round the log-likelihood by up to one epsilon a row. Where its mean is nearer
 # zero than this, fewer than twelve digits could be left, so the sum is redone in logarithms.
@@ -47,7 +47,7 @@ class Evaluation:
         return self._scaled + self._constant
 
 
-class Plan:
+class EnginePlan:
     """Which engine takes each subgroup. It rests on the design alone, not on the results."""
 
     def __init__(self, graph: Graph, sizes: Ints, repeats: Ints) -> None:
@@ -77,14 +77,14 @@ class Likelihood:
     Nothing in it changes once built, so threads can share it.
     """
 
-    def __init__(self, plan: Plan, engines: list[Engine], constant: Floats) -> None:
+    def __init__(self, plan: EnginePlan, engines: list[Engine], constant: Floats) -> None:
         self._plan = plan
         self._engines = engines
         self._constant = constant
         self._constant_total = float(constant.sum())
 
     @classmethod
-    def of(cls, plan: Plan, if_negative: Floats, if_positive: Floats) -> "Likelihood":
+    def of(cls, plan: EnginePlan, if_negative: Floats, if_positive: Floats) -> "Likelihood":
         """Take each test's chance of its result, were the pool truly negative or positive."""
         graph = plan.graph
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -141,11 +141,21 @@ class Likelihood:
         scaled, constant = weights[:-1] * outputs.by_subgroup, weights[:-1] * self._constant
         return Evaluation(float((scaled + constant).sum()), gradient, by_test, scaled, constant)
 
-    def posterior(self, score: Floats, link: Link = LOGIT) -> Floats:
-        """The chance that one specimen of each row is positive, given every test."""
+    def posterior(self, score: Floats, link: Link = LOGIT, *, as_fitted: bool = False) -> Floats:
+        """The chance that one specimen of each row is positive, given every test.
+
+        ``as_fitted`` keeps belief propagation's own posteriors, which agree with its gradient.
+        """
         graph = self._plan.graph
         log_odds, log_chance = self._row_log_odds(score, link)
-        posterior = self._run(log_odds, None, posteriors=True)[0].node_posterior[: graph.n_rows]
+        by_node = np.zeros(graph.n_nodes)
+        outputs = Outputs(np.empty(graph.n_rows), np.zeros(graph.n_subgroups), by_node)
+        for engine in self._engines:
+            if isinstance(engine, PropagationEngine) and not as_fitted:
+                engine.decode(graph, log_odds, by_node)
+            else:
+                engine.run(log_odds, outputs, False)
+        posterior = np.minimum(by_node[: graph.n_rows], 1)
         if log_chance is not None and self._plan.sizes is not None:
             possible = log_chance > -np.inf
             posterior[possible] *= np.exp(link.log_risk(score)[possible] - log_chance[possible])
@@ -219,3 +229,6 @@ class _FrozenRows:
         outputs.by_subgroup[self.subgroups] = np.bincount(self.subgroups, by_row)[self.subgroups]
         if wanted:
             outputs.node_posterior[self.rows] = posterior
+
+
+Plan = EnginePlan

@@ -13,9 +13,11 @@ from scipy.special import expit, log_expit
 
 from poolboost.arrays import Floats, Ints
 from poolboost.errors import ConvergenceError
+from poolboost.feedback import progress
+from poolboost.likelihood import sparse_sweep
 from poolboost.likelihood.blocks import Outputs
 from poolboost.likelihood.compiling import kernel
-from poolboost.likelihood.graph import Part
+from poolboost.likelihood.graph import Graph, Part
 
 TOLERANCE = 1e-11
 # The share of the old message that is kept, and for how many passes. More damping is slower
@@ -70,6 +72,35 @@ class PropagationEngine:
             if len(outputs.node_posterior):
                 outputs.node_posterior[part.row_nodes] = belief
                 outputs.node_posterior[part.pool_nodes] = np.exp(pool_some - pool_total)
+
+    def decode(self, graph: Graph, log_odds: Floats, posterior: Floats) -> None:
+        """Write the rows' posteriors, from the sparse sweep wherever it is precise."""
+        part = self.part
+        rows, pools = part.subgroup_rows, part.subgroup_pools
+        with progress("Decoding plates", len(part.subgroups)) as advance:
+            for k, subgroup in enumerate(part.subgroups):
+                one = graph.part(np.arange(graph.n_subgroups) == subgroup)
+                own = PropagationEngine(
+                    one,
+                    self.row_ratio[rows[k] : rows[k + 1]],
+                    self.pool_ratio[pools[k] : pools[k + 1]],
+                )
+                own._decode_one(graph, log_odds, posterior)
+                advance()
+
+    def _decode_one(self, graph: Graph, log_odds: Floats, posterior: Floats) -> None:
+        rows = self.part.row_nodes
+        with np.errstate(invalid="ignore"):
+            own = log_odds[rows] + self.row_ratio
+        found = (
+            None if np.isnan(own).any() else sparse_sweep.decode(self.part, own, self.pool_ratio)
+        )
+        if found is not None:
+            posterior[rows] = found
+            return
+        self.run(
+            log_odds, Outputs(np.empty(graph.n_rows), np.empty(graph.n_subgroups), posterior), False
+        )
 
     def _by_row(self, on_edges: Floats) -> Floats:
         return np.add.reduceat(on_edges[self.part.edges_by_row], self.part.row_edges[:-1])

@@ -13,6 +13,7 @@ from poolboost.likelihood.blocks import Blocks, Positions, Programs
 from poolboost.likelihood.compiling import kernel
 from poolboost.likelihood.graph import Part
 from poolboost.likelihood.sweep_order import order_rows
+from poolboost.likelihood.vector_math import WIDTH
 from poolboost.likelihood.vector_type import (
     chances,
     difference,
@@ -29,6 +30,8 @@ from poolboost.likelihood.vector_type import (
 MAX_BITS = 16
 # The backward pass reads states that the forward pass saved, at 128 bytes each.
 MAX_SAVED_STATES = 1 << 22
+# Only so many are held at once. The forward pass is repeated for the earlier ones.
+MAX_HELD_STATES = 1 << 20
 
 
 def plan(part: Part) -> tuple[Blocks | None, Bools]:
@@ -56,7 +59,8 @@ def plan(part: Part) -> tuple[Blocks | None, Bools]:
     if not len(kept):
         return None, too_wide
     programs = Programs(part.subgroups[kept], starts[kept], starts[kept + 1], nodes, codes)
-    return Blocks.pack(programs, _evaluate, int(((1 << bits[kept]) + saved[kept]).max())), too_wide
+    scratch = (3 << bits[kept]) + np.minimum(saved[kept], MAX_HELD_STATES)
+    return Blocks.pack(programs, _evaluate, int(scratch.max())), too_wide
 
 
 @kernel
@@ -122,89 +126,98 @@ def _evaluate(
     node_posterior: Floats,
     logs: bool | None,
 ) -> None:
-    # Scratch holds the states, then a stack of saved ones. ``(x - 1) & mask`` counts down
-    # through the subsets of a mask, and ``(x - mask) & mask`` counts up.
+    # Scratch holds the states, then those of a repeated forward pass, then a stack of saved ones.
+    # ``(x - 1) & mask`` counts down through the subsets of a mask, and ``(x - mask) & mask`` up.
     zero, one = zero_and_one(logs)
     others_at = np.empty(len(codes), np.int32)
     for block in which:
         every_bit = 0
         for step in range(starts[block], starts[block + 1]):
             every_bit |= codes[step] >> 1
-        store(scratch, 0, one)
-        for state in range(1, every_bit + 1):
-            store(scratch, state, zero)
+        bottom, last_room = 2 * (every_bit + 1), len(scratch) // WIDTH - 2 - every_bit
+        home, stop = 0, starts[block + 1]
+        while stop > starts[block]:
+            store(scratch, home, one)
+            for state in range(1, every_bit + 1):
+                store(scratch, home | state, zero)
 
-        stack = every_bit + 1
-        in_use = 0
-        for step in range(starts[block], starts[block + 1]):
-            mask = codes[step] >> 1
-            others = in_use & ~mask
-            others_at[step] = others
-            if_none, if_some = weights(load(evidence, step, logs))
-            is_row = codes[step] & 1
-            in_use = others
-            if is_row:
-                in_use |= mask
-                prior_none, prior_some = chances(gather(log_odds, nodes, step), logs)
-                if_none = if_none * prior_none
-                if_some = if_some * prior_some
-            base = 0
-            while True:
-                all_set = load(scratch, base | mask, logs)
-                reach = all_set
+            stack = bottom
+            held_from = starts[block]
+            in_use = 0
+            for step in range(starts[block], stop):
+                if stack > last_room:
+                    stack, held_from = bottom, step
+                mask = codes[step] >> 1
+                others = in_use & ~mask
+                others_at[step] = others
+                if_none, if_some = weights(load(evidence, step, logs))
+                is_row = codes[step] & 1
+                in_use = others
                 if is_row:
-                    some_set = mask
-                    while some_set:
-                        some_set = (some_set - 1) & mask
-                        weight = load(scratch, base | some_set, logs)
-                        store(scratch, base | some_set, weight * if_none)
-                        reach = reach + weight
-                    store(scratch, base | mask, all_set * if_none + reach * if_some)
-                else:
-                    store(scratch, base, load(scratch, base, logs) * if_none + reach * if_some)
-                    store(scratch, base | mask, zero)
-                store(scratch, stack, reach)
-                stack += 1
-                if base == others:
-                    break
-                base = (base - others) & others
-        total = load(scratch, 0, logs)
-        scatter(by_subgroup, subgroups, block, logarithm(total))
+                    in_use |= mask
+                    prior_none, prior_some = chances(gather(log_odds, nodes, step), logs)
+                    if_none = if_none * prior_none
+                    if_some = if_some * prior_some
+                subset = 0
+                while True:
+                    base = home | subset
+                    all_set = load(scratch, base | mask, logs)
+                    reach = all_set
+                    if is_row:
+                        some_set = mask
+                        while some_set:
+                            some_set = (some_set - 1) & mask
+                            weight = load(scratch, base | some_set, logs)
+                            store(scratch, base | some_set, weight * if_none)
+                            reach = reach + weight
+                        store(scratch, base | mask, all_set * if_none + reach * if_some)
+                    else:
+                        store(scratch, base, load(scratch, base, logs) * if_none + reach * if_some)
+                        store(scratch, base | mask, zero)
+                    store(scratch, stack, reach)
+                    stack += 1
+                    if subset == others:
+                        break
+                    subset = (subset - others) & others
+            if home == 0:
+                total = load(scratch, 0, logs)
+                scatter(by_subgroup, subgroups, block, logarithm(total))
 
-        store(scratch, 0, one / total)
-        for step in range(starts[block + 1] - 1, starts[block] - 1, -1):
-            mask = codes[step] >> 1
-            others = others_at[step]
-            if_none, if_some = weights(load(evidence, step, logs))
-            is_row = codes[step] & 1
-            prior_some = one
-            if is_row:
-                prior_none, prior_some = chances(gather(log_odds, nodes, step), logs)
-                if_none = if_none * prior_none
-                if_some = if_some * prior_some
-            posterior = zero
-            base = others
-            while True:
+                store(scratch, 0, one / total)
+            for step in range(stop - 1, held_from - 1, -1):
+                mask = codes[step] >> 1
+                others = others_at[step]
+                if_none, if_some = weights(load(evidence, step, logs))
+                is_row = codes[step] & 1
+                prior_some = one
                 if is_row:
-                    after = load(scratch, base | mask, logs)
-                    positive = after * if_some
-                    store(scratch, base | mask, after * if_none + positive)
-                    some_set = mask
-                    while some_set:
-                        some_set = (some_set - 1) & mask
-                        after = load(scratch, base | some_set, logs)
-                        store(scratch, base | some_set, after * if_none + positive)
-                else:
-                    after = load(scratch, base, logs)
-                    positive = after * if_some
-                    store(scratch, base | mask, positive)
-                    store(scratch, base, after * if_none)
-                stack -= 1
-                posterior = posterior + load(scratch, stack, logs) * positive
-                if base == 0:
-                    break
-                base = (base - 1) & others
-            if len(node_posterior):
-                scatter(node_posterior, nodes, step, plain(posterior))
-            if is_row:
-                scatter(residual, nodes, step, difference(posterior, prior_some))
+                    prior_none, prior_some = chances(gather(log_odds, nodes, step), logs)
+                    if_none = if_none * prior_none
+                    if_some = if_some * prior_some
+                posterior = zero
+                base = others
+                while True:
+                    if is_row:
+                        after = load(scratch, base | mask, logs)
+                        positive = after * if_some
+                        store(scratch, base | mask, after * if_none + positive)
+                        some_set = mask
+                        while some_set:
+                            some_set = (some_set - 1) & mask
+                            after = load(scratch, base | some_set, logs)
+                            store(scratch, base | some_set, after * if_none + positive)
+                    else:
+                        after = load(scratch, base, logs)
+                        positive = after * if_some
+                        store(scratch, base | mask, positive)
+                        store(scratch, base, after * if_none)
+                    stack -= 1
+                    posterior = posterior + load(scratch, stack, logs) * positive
+                    if base == 0:
+                        break
+                    base = (base - 1) & others
+                if len(node_posterior):
+                    scatter(node_posterior, nodes, step, plain(posterior))
+                if is_row:
+                    scatter(residual, nodes, step, difference(posterior, prior_some))
+            home, stop = every_bit + 1, held_from
