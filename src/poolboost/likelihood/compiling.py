@@ -1,11 +1,29 @@
-"""How loops are compiled."""
+"""How loops are compiled. All reliance on the internals of Numba's cache is here."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class _OptionalCache(FunctionCache):  # type: ignore[misc]
+    """A cache only saves time, so a damaged file or a full disk must not end the run."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # Unpickling a damaged file can raise anything.
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(signature, compiled)
 
 
 def kernel(function: Function) -> Function:
@@ -13,8 +31,7 @@ def kernel(function: Function) -> Function:
 
     Numba's own ``parallel=True`` dies under fork and aborts under threads.
     """
-    compile_with = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    try:
-        return cast(Function, numba.njit(cache=True, **compile_with)(function))
-    except RuntimeError:  # No folder is writable, so each process compiles for itself.
-        return cast(Function, numba.njit(**compile_with)(function))
+    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    with suppress(RuntimeError):  # No folder is writable, so each process compiles for itself.
+        compiled._cache = _OptionalCache(function)
+    return cast(Function, compiled)
