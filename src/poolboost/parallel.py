@@ -1,6 +1,6 @@
 """One runner for folds, resamples and studies: on threads, processes or a Dask cluster."""
 
-import pickle
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterable
@@ -11,8 +11,9 @@ import joblib
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from poolboost.errors import InputError, PoolboostWarning
+from poolboost.errors import InputError, PoolboostError, PoolboostWarning
 from poolboost.feedback import collecting, listening, progress, warn
+from poolboost.workers import on_workers
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -20,21 +21,25 @@ Seed = int | np.random.SeedSequence | np.random.Generator | None
 Backend = Literal["threads", "processes"]
 
 
+_Outcome = tuple[Any, list[PoolboostWarning]]
+
 _this_thread = threading.local()
 
 
 def worker_count(n_jobs: int | None) -> int:
     """Resolve ``n_jobs``: None means joblib's configured count, or else every core.
 
-    Inside a task the answer is one, since the outer loop already fills the cores.
+    Inside a task the answer is one, since the outer loop already fills the cores. So it is by
+    default inside any other joblib loop, such as scikit-learn's.
     """
     if n_jobs is not None and (not isinstance(n_jobs, int | np.integer) or n_jobs == 0):
-        raise InputError(f"n_jobs is {n_jobs!r}. Give a number of workers, or -1 for every core.")
-    if getattr(_this_thread, "in_task", False):
+        raise InputError(
+            f"`n_jobs=` is {n_jobs!r}. Give a number of workers, or -1 for every core."
+        )
+    backend, configured = joblib.parallel.get_active_backend()
+    if getattr(_this_thread, "in_task", False) or (n_jobs is None and backend.nesting_level):
         return 1
-    if n_jobs is None:
-        n_jobs = joblib.parallel.get_active_backend()[1]
-    return int(joblib.effective_n_jobs(-1 if n_jobs is None else n_jobs))
+    return int(joblib.effective_n_jobs(n_jobs or configured or -1))
 
 
 def run(
@@ -44,29 +49,37 @@ def run(
     n_jobs: int | None = None,
     label: str | None = None,
     prefer: Backend = "threads",
+    on_lost: Callable[[Item], Result] | None = None,
 ) -> list[Result]:
     """Apply ``function`` to each item and return the results in order.
 
-    A ``label`` turns on a progress bar. ``joblib.parallel_config`` overrides ``prefer``.
+    A ``label`` turns on progress. ``joblib.parallel_config`` overrides ``prefer``. An item whose
+    worker keeps dying gets the result of ``on_lost``, and without that is an error.
     """
     items = list(items)
     workers = worker_count(n_jobs)
     task = partial(_run_task, function)
-    results = []
+    outcomes: dict[int, _Outcome] = {}
     with one_blas_thread(), progress(label, len(items)) as advance:
-        pending: Iterable[tuple[Result, list[PoolboostWarning]]]
+        finished: Iterable[tuple[int, _Outcome | None]]
         if workers == 1 or len(items) < 2:
-            pending = map(task, items)
+            finished = enumerate(map(task, items))
         else:
-            parallel = joblib.Parallel(workers, prefer=prefer, return_as="generator")
-            pending = parallel(map(joblib.delayed(_sealed_for_dask(task)), items))
-        for outcome in pending:
-            result, notes = outcome
-            for note in notes:
-                warn(str(note), type(note))
-            results.append(result)
+            finished = on_workers(task, items, workers, prefer)
+        for position, outcome in finished:
+            if outcome is None and on_lost is not None:
+                outcome = on_lost(items[position]), []
+            if outcome is None:
+                raise PoolboostError(
+                    "A worker died each time it was given one piece of this work, perhaps for "
+                    "lack of memory. Give the workers more, or use `n_jobs=1`."
+                )
+            outcomes[position] = outcome
             advance()
-    return results
+    in_order = [outcomes[position] for position in range(len(items))]
+    for note in (note for _, notes in in_order for note in notes):
+        warn(str(note), type(note))
+    return [result for result, _ in in_order]
 
 
 def run_seeded(
@@ -77,36 +90,21 @@ def run_seeded(
     n_jobs: int | None = None,
     label: str | None = None,
     prefer: Backend = "threads",
+    on_lost: Callable[[Item], Result] | None = None,
 ) -> list[Result]:
     """Like `run`, with a random stream for each item that no choice of workers changes."""
     items = list(items)
     pairs = zip(items, np.random.default_rng(seed).spawn(len(items)), strict=True)
-    return run(partial(_unpack, function), pairs, n_jobs=n_jobs, label=label, prefer=prefer)
-
-
-def _sealed_for_dask(task: Callable[[Item], Result]) -> Callable[[Item], Result]:
-    """Pickle here and unpickle inside the task, so that a failure of either is raised.
-
-    Left to Dask, a task that cannot be loaded kills each worker in turn and joblib waits for ever.
-    """
-    if not hasattr(joblib.parallel.get_active_backend()[0], "client"):
-        return task
-    import cloudpickle  # type: ignore[import-untyped]
-
-    return partial(_run_sealed, cloudpickle.dumps(task))
-
-
-def _run_sealed(task: bytes, item: Any) -> Any:
-    return pickle.loads(task)(item)
+    lost = None if on_lost is None else lambda pair: on_lost(pair[0])
+    task = partial(_unpack, function)
+    return run(task, pairs, n_jobs=n_jobs, label=label, prefer=prefer, on_lost=lost)
 
 
 def _unpack(function: Callable[..., Result], arguments: tuple[Any, ...]) -> Result:
     return function(*arguments)
 
 
-def _run_task(
-    function: Callable[[Item], Result], item: Item
-) -> tuple[Result, list[PoolboostWarning]]:
+def _run_task(function: Callable[[Item], Result], item: Item) -> _Outcome:
     """Notes travel back with the result, since a worker does not share the caller's listener."""
     outer = getattr(_this_thread, "in_task", False)
     _this_thread.in_task = True
@@ -144,6 +142,9 @@ class _BlasLimit:
 
 
 _blas_limit = _BlasLimit()
+if hasattr(os, "register_at_fork"):
+    # A child has none of the threads that held the limit or its lock.
+    os.register_at_fork(after_in_child=partial(_BlasLimit.__init__, _blas_limit))
 
 
 def one_blas_thread() -> _BlasLimit:
