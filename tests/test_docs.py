@@ -1,4 +1,4 @@
-"""Every example in the README and the docs runs, and every link leads somewhere."""
+"""Every example in the docs runs and prints what is shown, and links lead somewhere."""
 
 import re
 import shlex
@@ -12,7 +12,9 @@ from poolboost.cli.main import COMMANDS, main
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-EXAMPLE = re.compile(r"^```(python|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+EXAMPLE = re.compile(
+    r"^```(python|console)\n(.*?)^```(?:\s*^```text\n(.*?)^```)?", re.MULTILINE | re.DOTALL
+)
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -20,24 +22,38 @@ def text_of(page):
     return page.read_text(encoding="utf-8")
 
 
+def shows(shown, printed):
+    """Whether the text shown is among what was printed, spacing aside. ``...`` is anything."""
+    parts = (re.escape(" ".join(part.split())) for part in shown.split("..."))
+    return re.search(".*".join(parts), " ".join(printed.split())) is not None
+
+
+def test_a_stale_figure_is_noticed():
+    assert shows("rate  0.25\n...\nend", "the rate 0.25, and so to the end")
+    assert not shows("rate  0.25\n...\nend", "the rate 0.26, and so to the end")
+
+
 def run_commands(block):
-    for line in block.replace("\\\n", " ").splitlines():
-        if line.startswith("$ "):
-            program, *arguments = shlex.split(line[2:], comments=True)
-            assert program == "poolboost", line
-            result = CliRunner().invoke(main, arguments, catch_exceptions=False)
-            assert result.exit_code == 0, f"{line}\n{result.output}"
+    for step in re.split(r"^\$ ", block.replace("\\\n", " "), flags=re.MULTILINE)[1:]:
+        line, _, shown = step.partition("\n")
+        program, *arguments = shlex.split(line, comments=True)
+        assert program == "poolboost", line
+        result = CliRunner().invoke(main, arguments, catch_exceptions=False)
+        assert result.exit_code == (2 if "Error:" in shown else 0), f"{line}\n{result.output}"
+        assert shows(shown, result.output), f"{line}\n{result.output}"
 
 
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if EXAMPLE.search(text_of(page))], ids=lambda page: page.name
 )
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
-    for language, block in EXAMPLE.findall(text_of(page)):
+    for language, block, shown in EXAMPLE.findall(text_of(page)):
         if language == "python":
             exec(compile(block, page.name, "exec"), names)
+            printed = capsys.readouterr().out
+            assert shows(shown, printed), printed
         else:
             run_commands(block)
 

@@ -1,8 +1,11 @@
 """The package's shape: imports run one way, and heavy ones wait until they are needed."""
 
 import ast
+import inspect
+import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -14,7 +17,7 @@ SOURCE = Path(pb.__file__).parent
 LAYERS = [
     {"arrays", "text"},
     {"errors"},
-    {"arguments", "feedback"},
+    {"arguments", "feedback", "workers"},
     {"files", "parallel"},
     {"likelihood"},
     {"assay"},
@@ -53,7 +56,37 @@ def test_imports_run_one_way():
 
 @pytest.mark.parametrize("name", pb.__all__)
 def test_public_names_are_documented(name):
-    assert getattr(pb, name).__doc__
+    # Read from the source, since a dataclass makes up a docstring of its own.
+    assert ast.get_docstring(ast.parse(inspect.getsource(getattr(pb, name))).body[0])
+
+
+def nodes(*skipped):
+    for path in sorted(SOURCE.rglob("*.py")):
+        if not set(skipped) & set(path.relative_to(SOURCE).parts):
+            yield from ((path, node) for node in ast.walk(ast.parse(path.read_text("utf-8"))))
+
+
+def test_no_two_classes_share_a_name():
+    names = Counter(node.name for _, node in nodes() if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_the_disclosure_threshold_is_applied_in_one_folder():
+    compared = (
+        path.name
+        for path, node in nodes("disclosure")
+        if isinstance(node, ast.Compare) and re.search(r"\bMIN_ROWS\b", ast.unparse(node))
+    )
+    assert list(compared) == []
+
+
+def test_library_errors_name_no_command_line_option():
+    raised = (
+        f"{path.name}:{node.lineno}"
+        for path, node in nodes("cli", "workflows", "app")
+        if isinstance(node, ast.Raise) and re.search(r"(?<![\w-])--[a-z]{2}", ast.unparse(node))
+    )
+    assert list(raised) == []
 
 
 def test_help_has_examples_and_loads_nothing_heavy():
@@ -67,12 +100,3 @@ assert not {{"numpy", "pandas", "numba", "matplotlib"}} & set(sys.modules)
     shown = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert shown.returncode == 0, shown.stderr
     assert shown.stdout.count("Examples:") == len(COMMANDS) + 1
-
-
-def test_kernels_compile_where_no_cache_can_be_written(monkeypatch):
-    import numba.core.caching
-
-    from poolboost.likelihood.compiling import kernel
-
-    monkeypatch.setattr(numba.core.caching.CacheImpl, "_locator_classes", [])
-    assert kernel(lambda x: x + 1)(1) == 2

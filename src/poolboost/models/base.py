@@ -141,6 +141,10 @@ class RiskModel(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
     def frozen(self) -> Self:
         """An unfitted copy with every tuned choice fixed, for a resample or fewer covariates."""
 
+    def for_resample(self) -> Self:
+        """An unfitted copy for a bootstrap resample of the same covariates."""
+        return self.frozen()
+
     def retuned(self) -> Self:
         """An unfitted copy that makes every tuned choice afresh."""
         fresh: Self = clone(self)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 FORMAT = "poolboost-model"
 VERSION = 2
 MAX_MODEL_BYTES = 1 << 28
-_KINDS = {"boost": "boosting", "glm": "regression"}
+_KINDS = {"boost": "boosting", "gam": "boosting", "glm": "regression"}
 """The module of this folder with each kind's ``to_record`` and ``from_record``."""
 _REMEDY = "Restore the file from a copy, or fit the model again."
 
