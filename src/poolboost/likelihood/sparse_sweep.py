@@ -6,7 +6,6 @@ from the most suspect to the least. Past a fixed number of states the lightest a
 leaves every sum unbiased (Fearnhead and Clifford's rule). No random numbers are drawn.
 """
 
-
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, log_expit
