@@ -75,6 +75,30 @@ class RiskModel(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
         return LOGIT
 
     @property
+    def site_columns_(self) -> list[str]:
+        """The columns that name sites with random effects. They are among the covariates."""
+        return []
+
+    @property
+    def random_effects_(self) -> pd.DataFrame:
+        """The standard deviation of each level of sites, with its interval."""
+        return pd.DataFrame()
+
+    @property
+    def site_effects_(self) -> dict[str, pd.DataFrame]:
+        """For each level of sites, a table of their shrunken effects and risks."""
+        return {}
+
+    @property
+    def accuracy_(self) -> pd.DataFrame:
+        """Whatever was estimated of the assay, with intervals."""
+        return pd.DataFrame(columns=["estimate", "lower", "upper"], dtype=float)
+
+    def linear_predictor(self, X: Any) -> tuple[Floats, dict[str, float]] | None:
+        """The design matrix and its coefficients, if the score is their product."""
+        return None
+
+    @property
     def n_features_in_(self) -> int:
         return len(self.covariate_kinds_)
 
