@@ -23,7 +23,7 @@ from poolboost.likelihood.links import LOGIT
 from poolboost.text import counted
 
 _PER_TEST = ("results", "sensitivity", "specificity", "assays", "stages")
-_PER_ROW = ("sizes", "repeats", "clusters")
+_PER_ROW = ("sizes", "repeats", "clusters", "crossed_clusters")
 _STATE = ("starts", "rows", "n_rows", "independent", "index", *_PER_TEST, *_PER_ROW)
 
 
@@ -76,6 +76,8 @@ class PooledTests:
     sizes: Ints
     repeats: Ints
     clusters: NDArray[Any] | None
+    crossed_clusters: Ints | None
+    """(rows, groupings): clusters that cross one another or cut pools, for robust errors."""
     independent: bool
     index: "pd.Index[Any] | None"
     """The rows' labels, if they were read from a table. Frames and Series are aligned on them."""
@@ -112,7 +114,7 @@ class PooledTests:
         if stages is not None:
             self.stages = one_each(whole_numbers(stages, "stages"), count, "stages", "test")
         self.repeats = validation.repeats_of(repeats, self.n_rows, self.starts, self.rows)
-        self.clusters, self.index = None, None
+        self.clusters, self.crossed_clusters, self.index = None, None, None
         self.independent = isinstance(clusters, str) and clusters == "none"
         if clusters is not None and not self.independent:
             self.clusters = one_each(clusters, self.n_rows, "clusters", "row")
@@ -162,6 +164,12 @@ class PooledTests:
         other._set_accuracy(sensitivity, specificity, _by_position)
         return other
 
+    def with_provisional_accuracy(self) -> Self:
+        """The same tests with a fair guess at whatever is to be estimated."""
+        if self.accuracy_known:
+            return self
+        return self.with_accuracy(*np.nan_to_num([self.sensitivity, self.specificity], nan=0.97))
+
     def with_index(self, index: "pd.Index[Any] | None") -> Self:
         """The same tests with these labels for their rows."""
         if index is self.index:
@@ -170,10 +178,10 @@ class PooledTests:
         other.index = index
         return other
 
-    def with_clusters(self, clusters: ArrayLike | None) -> Self:
+    def with_clusters(self, clusters: ArrayLike | None, crossed: Ints | None = None) -> Self:
         """The same tests with a cluster for each row, or with none."""
         other = self._copy("likelihood", "first_stage")
-        other.clusters = None
+        other.clusters, other.crossed_clusters = None, crossed
         if clusters is not None:
             other.clusters = one_each(clusters, self.n_rows, "clusters", "row")
             validation.check_clusters(other.clusters, self.starts, self.rows, _by_position)

@@ -6,7 +6,7 @@ contrast gets Satterthwaite's degrees of freedom, as Bell and McCaffrey proposed
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -24,7 +24,8 @@ class Sandwich:
     """A robust covariance.
 
     ``root @ root.T`` is the model's own covariance. In the coordinates of ``root``, ``shares`` and
-    ``axes`` are the eigenvalues and vectors of each cluster's part of the information.
+    ``axes`` are the eigenvalues and vectors of each cluster's part of the information. ``added``
+    holds parts of the covariance from elsewhere, each with the sandwich that estimated it, if any.
     """
 
     covariance: Floats
@@ -32,6 +33,7 @@ class Sandwich:
     root: Floats
     shares: Floats | None = None
     axes: Floats | None = None
+    added: tuple[tuple[Floats, "Sandwich | None"], ...] = ()
 
     @classmethod
     def plain(cls, root: Floats, gradients: Floats) -> "Sandwich":
@@ -51,7 +53,26 @@ class Sandwich:
         moves = np.vstack([moves, alone]) @ root.T
         return cls(moves.T @ moves, len(gradients), root, shares, axes)
 
+    def plus(self, covariance: Floats, source: "Sandwich | None" = None) -> "Sandwich":
+        added = (*self.added, (covariance, source))
+        return replace(self, covariance=self.covariance + covariance, added=added)
+
+    def crossed(self, other: "Sandwich", overlap: "Sandwich") -> "Sandwich":
+        """With the positive part of what other clusters hold beyond their overlap with these."""
+        unroot = np.linalg.pinv(self.root)
+        values, axes = np.linalg.eigh(unroot @ (other.covariance - overlap.covariance) @ unroot.T)
+        excess = self.root @ axes * np.sqrt(np.maximum(values, 0))
+        return self.plus(excess @ excess.T, other)
+
     def degrees_of_freedom(self, contrast: Floats) -> float:
+        own, total = self._own_degrees(contrast), contrast @ self.covariance @ contrast
+        if not self.added or not total > 0:
+            return own
+        shares = np.array([contrast @ part @ contrast / total for part, _ in self.added])
+        degrees = [np.inf if by is None else by._own_degrees(contrast) for _, by in self.added]
+        return float(1 / ((1 - shares.sum()) ** 2 / own + (shares**2 / degrees).sum() + 1e-9))
+
+    def _own_degrees(self, contrast: Floats) -> float:
         whitened = contrast @ self.root
         if self.shares is None or self.axes is None or not whitened.any():
             return self.n_clusters - 1.0

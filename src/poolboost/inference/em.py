@@ -64,6 +64,8 @@ class _CompleteData(Surface[RowPoint]):
     def at(self, parameters: Floats) -> RowPoint:
         link, statuses = self._objective.link, self._statuses
         score, shrinkage = self._objective.scores(parameters), self._penalty @ parameters
+        if self._objective.offset is not None:
+            score += self._objective.offset
         log_risk = link.log_risk(score)
         each = statuses * log_risk + (1 - statuses) * link.log_complement(score)
         value = float(self._specimens @ each - parameters @ shrinkage / 2)

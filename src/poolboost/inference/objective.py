@@ -2,18 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
 
-from poolboost.arrays import Floats
+from poolboost.arrays import Floats, Ints
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.inference.accuracy import Evidence
 from poolboost.inference.curvature import RowInformation, curvature_along
 from poolboost.inference.newton import Peak
 from poolboost.inference.one_parameter import rough_risk
+from poolboost.inference.ridge import complete_information
 from poolboost.inference.scaling import SparseForm
 from poolboost.inference.surface import Point, Surface, blocks_of
 from poolboost.likelihood.core import Likelihood
@@ -43,8 +44,14 @@ class Objective(Surface[RowPoint]):
     """
 
     def __init__(
-        self, columns: Floats, tests: PooledTests, link: Link, sparse_form: SparseForm | None = None
+        self,
+        columns: Floats,
+        tests: PooledTests,
+        link: Link,
+        sparse_form: SparseForm | None = None,
+        offset: Floats | None = None,
     ) -> None:
+        self.offset = offset
         self.columns = columns
         self._sparse = sparse_form
         self.tests = tests
@@ -75,6 +82,10 @@ class Objective(Surface[RowPoint]):
         slopes, form = parameters[: self.width], self._sparse
         return self.columns @ slopes if form is None else form.basis @ (form.rotation @ slopes)
 
+    def nearest(self, score: Floats) -> Floats:
+        """The columns' parameters whose scores come nearest to these."""
+        return self._along(score if self.offset is None else score - self.offset) / len(score)
+
     def _along(self, by_row: Floats) -> Floats:
         """The product of each column with one value per row."""
         form = self._sparse
@@ -82,6 +93,8 @@ class Objective(Surface[RowPoint]):
 
     def at(self, parameters: Floats, *, posteriors: bool = False) -> RowPoint:
         score = self.scores(parameters)
+        if self.offset is not None:
+            score += self.offset
         wanted = posteriors or self.size > self.width
         found = self.likelihood(parameters).evaluate(score, self.link, test_posterior=wanted)
         value, gradient = found.log_likelihood, self._along(found.gradient)
@@ -167,29 +180,30 @@ class Objective(Surface[RowPoint]):
 
     def complete_weights(self, score: Floats) -> Floats:
         """Each row's expected information about its score, were every status seen."""
-        link = self.link
-        log_weight = link.log_hazard_slope(score) + link.log_slope(score) - link.log_risk(score)
-        return np.asarray(self.tests.sizes * self.tests.repeats * np.exp(log_weight))
+        return complete_information(self.tests, score, self.link)
 
-    def cluster_gradients(self, point: RowPoint) -> Floats:
-        """Each cluster's share of the log-likelihood's gradient: (clusters, parameters)."""
-        tests = self.tests
-        rows = np.arange(tests.n_rows)
-        by_column = sparse.csr_array((point.residual, (tests.groups, rows))) @ self.columns
+    def cluster_gradients(self, point: RowPoint, clusters: Ints) -> Floats:
+        """Each cluster's share of the gradient: (clusters, parameters). Each row has a cluster."""
+        tests, count = self.tests, int(clusters.max()) + 1
+        by_cluster = sparse.csr_array((point.residual, (clusters, np.arange(tests.n_rows))))
+        if (form := self._sparse) is None:
+            by_column = by_cluster @ self._by_row
+        else:
+            by_column = (by_cluster @ form.basis) @ form.rotation
         if self.size == self.width:
             return np.asarray(by_column)
-        clusters = tests.test_groups
+        of_tests = clusters[tests.rows[tests.starts[:-1]]]
         slopes = self._angle_slopes(point.parameters, point.test_posterior)
         by_angle = [
-            np.bincount(clusters[positions], part, tests.n_groups)
+            np.bincount(of_tests[positions], part, count)
             for positions, part in zip(self.evidence.positions, slopes, strict=True)
         ]
         return np.column_stack([by_column, *by_angle])
 
-    def cluster_information(self, point: RowPoint) -> Floats:
+    def cluster_information(self, point: RowPoint, clusters: Ints) -> Floats:
         """Each cluster's share of the information: (clusters, parameters, parameters)."""
-        changes = [self._change(self.cluster_gradients, point, which) for which in range(self.size)]
-        shares = np.stack(changes, axis=1)
+        gradients = partial(self.cluster_gradients, clusters=clusters)
+        shares = np.stack([self._change(gradients, point, i) for i in range(self.size)], axis=1)
         return np.asarray((shares + shares.transpose(0, 2, 1)) / 2)
 
     @cached_property
@@ -202,4 +216,5 @@ class Objective(Surface[RowPoint]):
         """A rough constant risk, and a fairly good assay."""
         rate = rough_risk(self.tests)
         angles = [unknown.angle(0.05) for unknown in self.evidence.unknowns]
-        return np.append(self.level * self.link.score(np.array([rate])), angles)
+        shift = 0.0 if self.offset is None else self.offset.mean()
+        return np.append(self.level * (self.link.score(np.array([rate])) - shift), angles)

@@ -81,11 +81,11 @@ def is_well_determined(objective: Objective, peak: Fit) -> bool:
 def drawn_in(objective: Objective, peak: Fit) -> Floats | None:
     """Parameters like the peak's with no score far out on a tail; None if it has no such score."""
     link, score = objective.link, peak.point.score
-    usual = objective.columns @ objective.start[: objective.width]
+    usual = objective.at(objective.start).score
     lowest, highest = link.score(np.array([link.risk(usual).min() / 30, 0.97]))
     if link.log_risk(score).min() > -14 and link.log_complement(score).min() > -14:
         return None
-    moderate = np.clip(score, lowest, highest) @ objective.columns / len(score)
+    moderate = objective.nearest(np.clip(score, lowest, highest))
     return np.append(moderate, objective.start[objective.width :])
 
 

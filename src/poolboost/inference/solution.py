@@ -4,14 +4,16 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
-from poolboost.arrays import Floats
+from poolboost.arrays import Floats, Ints
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import ConvergenceError
 from poolboost.inference import accuracy
 from poolboost.inference.clusters import Sandwich, critical_value
 from poolboost.inference.em import expectation_maximisation
 from poolboost.inference.flatness import Flatness, flatness_at, has_part, limits_of
+from poolboost.inference.groupings import is_within, joint_codes
 from poolboost.inference.newton import climb, complement
 from poolboost.inference.objective import Fit, Objective
 from poolboost.inference.scaling import Scaling, scaling_of, sparse_form
@@ -63,15 +65,29 @@ class Solution:
     @cached_property
     def sandwich(self) -> Sandwich | None:
         """The robust covariance, if there are clusters to compare."""
-        objective, point = self.objective, self.peak.point
-        count = objective.tests.n_groups
-        if objective.tests.clusters is None or count < 2 or not self.root.size:
+        tests = self.objective.tests
+        if tests.clusters is None or tests.n_groups < 2 or not self.root.size:
             return None
-        gradients = objective.cluster_gradients(point)
-        if objective.penalty is not None:
-            gradients -= gradients.mean(axis=0)
-        if self.correct_leverage and count * objective.size**2 <= _MAX_LEVERAGE_CELLS:
-            return Sandwich.corrected(self.root, gradients, objective.cluster_information(point))
+        if tests.crossed_clusters is None:
+            return self._sandwich_by(tests.groups)
+        # Multiway clustering (Cameron, Gelbach and Miller): each further grouping adds what it
+        # holds beyond its overlap with the first. Subgroups are one where pools span clusters.
+        first, *others = (pd.factorize(codes)[0] for codes in tests.crossed_clusters.T)
+        sandwich = self._sandwich_by(first)
+        for other in [*others, *([] if is_within(tests.subgroups, first) else [tests.subgroups])]:
+            overlap = Sandwich.plain(self.root, self._gradients_by(joint_codes(first, other)))
+            sandwich = sandwich.crossed(self._sandwich_by(other), overlap)
+        return sandwich
+
+    def _gradients_by(self, clusters: Ints) -> Floats:
+        gradients = self.objective.cluster_gradients(self.peak.point, clusters)
+        return gradients if self.objective.penalty is None else gradients - gradients.mean(axis=0)
+
+    def _sandwich_by(self, clusters: Ints) -> Sandwich:
+        objective, gradients = self.objective, self._gradients_by(clusters)
+        if self.correct_leverage and len(gradients) * objective.size**2 <= _MAX_LEVERAGE_CELLS:
+            information = objective.cluster_information(self.peak.point, clusters)
+            return Sandwich.corrected(self.root, gradients, information)
         return Sandwich.plain(self.root, gradients)
 
     @property
@@ -103,13 +119,14 @@ def solve(
     ridge: float = 0.0,
     correct_leverage: bool = True,
     also_from: Solution | None = None,
+    offset: Floats | None = None,
 ) -> Solution:
     """Find the highest maximum. Every row must be tested; `Redundant` columns are raised.
 
     ``also_from`` is the fit of a model nested in this one, which the result is never below.
     """
     scaling = scaling_of(matrix, intercept=intercept)
-    objective = Objective(scaling.apply(matrix), tests, link, sparse_form(matrix, scaling))
+    objective = Objective(scaling.apply(matrix), tests, link, sparse_form(matrix, scaling), offset)
     accuracy.require_retests(objective.evidence.unknowns, tests)
     width = objective.width
     if ridge > 0:
@@ -125,7 +142,7 @@ def solve(
         start = expectation_maximisation(objective, start)
     first = climb(objective, start)
     if also_from is not None and also_from.peak.value > first.value:
-        slopes = also_from.peak.point.score @ objective.columns / len(matrix)
+        slopes = objective.nearest(also_from.peak.point.score)
         angles = also_from.peak.parameters[also_from.objective.width :]
         first = climb(objective, np.append(slopes, angles))
     if first.value == -np.inf:

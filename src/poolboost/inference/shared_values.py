@@ -1,0 +1,176 @@
+"""Find clusters that the user did not name, from covariates that many rows share.
+
+A covariate measured once per trap has as many independent values as there are traps. If traps
+differ for any other reason, errors that take every pool as independent are far too small.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import sparse, special
+from scipy.sparse.csgraph import connected_components
+
+from poolboost.arrays import Floats, Ints
+from poolboost.data.pooled_tests import PooledTests
+from poolboost.inference.groupings import (
+    SharedValues,
+    coded_covariates,
+    groupings_in,
+    is_within,
+    smooth_design,
+)
+from poolboost.inference.one_parameter import best_constant
+from poolboost.inference.ridge import complete_information, ridge_coefficients
+from poolboost.likelihood.links import LOGIT, Link
+from poolboost.text import listed, quoted
+
+# Places usually do differ, and a miss costs false discoveries. Ages and days usually do not.
+_LEVEL_FOR_SITES, _LEVEL_FOR_STEPS = 0.05, 0.001
+# With very many rows the least misfit is significant. Below this, a 5% test rejects under 10%.
+_LEAST_DISPERSION = 1.35
+_WORTH_REFITTING = 0.5
+_PRIOR_PRECISION = 0.02
+_INFLUENTIAL_UNITS = 10_000
+
+
+@dataclass(frozen=True)
+class FoundClusters:
+    """The tests with their clusters, the covariates that gave them, and a sentence for the user."""
+
+    tests: PooledTests
+    names: list[str]
+    note: str
+
+
+def with_found_clusters(
+    X: pd.DataFrame, tests: PooledTests, score: Floats | None = None, link: Link = LOGIT
+) -> FoundClusters | None:
+    """Cluster by shared values of ``X``, if results vary between them more than they should.
+
+    They are judged against a smooth additive model, on top of any ``score``. That should come from
+    a model with few parameters: a flexible one has already absorbed the clusters' differences.
+    None if there are no such groups, or if the tests state their clusters or their independence.
+    """
+    if tests.clusters is not None or tests.independent or tests.results_agree or not X.shape[1]:
+        return None
+    rows = np.flatnonzero(tests.tested)
+    covariates = coded_covariates(X.iloc[rows])
+    if not (candidates := groupings_in(covariates, tests.repeats[rows])):
+        return None
+    used = (tests if len(rows) == tests.n_rows else tests[rows]).with_provisional_accuracy()
+    start = np.full(len(rows), best_constant(used, link)) if score is None else score[rows]
+    start = np.clip(start, *link.score(np.array([1e-9, 1 - 1e-6])))
+    found: list[SharedValues] = []
+    for candidate in candidates:
+        if any(is_within(candidate.codes, each.codes) for each in found):
+            continue
+        level = _LEVEL_FOR_SITES if candidate.sites else _LEVEL_FOR_STEPS
+        level /= sum(each.sites == candidate.sites for each in candidates)
+        design = smooth_design(covariates, candidate)
+        # Differences between traps must not count again as differences between their villages.
+        finer = [each.codes for each in found if is_within(each.codes, candidate.codes)]
+        if _varies(used, candidate, design, start, link, level, *finer[:1]):
+            found = [each for each in found if not is_within(each.codes, candidate.codes)]
+            found.append(candidate)
+    return _clustered(tests, used, found) if found else None
+
+
+def _varies(
+    tests: PooledTests,
+    grouping: SharedValues,
+    design: sparse.csr_array,
+    start: Floats,
+    link: Link,
+    level: float,
+    units: Ints | None = None,
+) -> bool:
+    groups = grouping.codes
+    # Most data have a rounded age or a date, and a first look spares them the fit.
+    first_look = (
+        0 if grouping.sites else overdispersion(tests, groups, design, start, link, units)[1]
+    )
+    if first_look > _WORTH_REFITTING:
+        return False
+    precision = np.full(design.shape[1], _PRIOR_PRECISION)
+    score = start + design @ ridge_coefficients(design, tests, precision, start, link)
+    ratio, p_value = overdispersion(tests, groups, design, score, link, units)
+    return p_value < level and ratio > _LEAST_DISPERSION
+
+
+def overdispersion(
+    tests: PooledTests,
+    groups: Ints,
+    design: sparse.csr_array,
+    score: Floats,
+    link: Link,
+    units: Ints | None = None,
+) -> tuple[float, float]:
+    """A score test for a variance between groups, beyond what ``design`` explains.
+
+    It gives the groups' weighted sum of squared scores over its expectation, and a p-value by
+    Satterthwaite's approximation. Variances are taken from the independent ``units``, by default
+    the subgroups, so pools may span groups, and alike pool-mates do not count as clustering.
+    """
+    residual, rows = tests.likelihood.evaluate(score, link).gradient, np.arange(tests.n_rows)
+    if not np.isfinite(residual).all():
+        return 1.0, 1.0
+    expected = np.bincount(groups, complete_information(tests, score, link))
+    membership = sparse.csr_array(((expected + expected.mean())[groups] ** -0.5, (rows, groups)))
+    if units is None:
+        by_unit = sparse.csr_array((residual / np.sqrt(tests.repeats), (tests.subgroups, rows)))
+    else:
+        by_unit = sparse.csr_array((residual, (units, rows)))
+    own, fitted = by_unit @ membership, by_unit @ design
+    values, axes = np.linalg.eigh((fitted.T @ fitted).toarray())
+    root = axes / np.sqrt(np.maximum(values, 0) + _PRIOR_PRECISION)
+    # The covariance of the groups' scores is ``raw - explained @ explained.T``.
+    raw, explained = own.T @ own, (own.T @ fitted) @ root
+    scores = membership.T @ residual - explained @ (root.T @ (design.T @ residual))
+    mean = raw.trace() - (explained**2).sum()
+    half_variance = raw.power(2).sum() - 2 * (explained * (raw @ explained)).sum()
+    half_variance += ((explained.T @ explained) ** 2).sum()
+    if not (mean > 0.02 * raw.trace() and half_variance > 0):
+        return 1.0, 1.0
+    # Squared scores overstate how much a rare positive explains of itself.
+    lengths = own.power(2).sum(axis=1)
+    largest = np.argsort(-lengths)[:_INFLUENTIAL_UNITS]
+    mean += lengths[largest] @ ((fitted[largest] @ root) ** 2).sum(axis=1)
+    ratio, degrees = float(scores @ scores / mean), mean**2 / half_variance
+    return ratio, float(special.chdtrc(degrees, ratio * degrees))
+
+
+def _clustered(tests: PooledTests, used: PooledTests, found: list[SharedValues]) -> FoundClusters:
+    whole, exact = _whole_subgroups(found[0], used.subgroups)
+    codes = np.full((tests.n_rows, 1 + len(found)), -1)
+    codes[tests.tested] = np.column_stack([whole, *(each.codes for each in found)])
+    if exact:
+        codes[:, 1] = codes[:, 0]
+    crossed = None if exact and len(found) == 1 else codes[:, 1:]
+    groups = " and between ".join(
+        f"the {each.count:,} groups of rows that share a value of "
+        + listed([quoted(name) for name in each.names], 5)
+        for each in found
+    )
+    note = (
+        f"Results vary more than chance allows between {groups}. Errors and tests therefore treat "
+        "those groups as clusters. To name the clusters yourself use `cluster=`, and to treat "
+        "all pools as independent, `cluster='none'`."
+    )
+    names = list(dict.fromkeys(name for each in found for name in each.names))
+    return FoundClusters(tests.with_clusters(codes[:, 0], crossed), names, note)
+
+
+def _whole_subgroups(grouping: SharedValues, subgroups: Ints) -> tuple[Ints, bool]:
+    """Clusters that cut no pool, and whether they cut no group either.
+
+    Groups that share pools are merged if that leaves most of them apart. Otherwise each subgroup
+    goes with most of its rows.
+    """
+    shares = sparse.csr_array((np.ones(len(subgroups)), (subgroups, grouping.codes)))
+    count, merged = connected_components(shares.T @ shares, directed=False)
+    if count >= 0.8 * grouping.count:
+        return merged[grouping.codes], True
+    # Ties are broken evenly, or the first groups would take all the mixed pools.
+    shares.data += np.random.default_rng(0).random(shares.nnz) / 2
+    return np.asarray(shares.argmax(axis=1)[subgroups], np.int64), False
