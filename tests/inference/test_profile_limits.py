@@ -63,6 +63,9 @@ def test_a_sparse_factor_gives_the_determinant_and_damps_a_saddle():
     matrix = np.array([[2.0, 1, 0], [1, 3, 1], [0, 1, 4]])
     factor = SparseFactor(sparse.csr_array(matrix))
     assert (factor.damping, factor.log_determinant) == (0, pytest.approx(np.log(18)))
+    assert factor.draws(np.eye(3)) @ factor.draws(np.eye(3)).T == pytest.approx(
+        np.linalg.inv(matrix)
+    )
     assert SparseFactor(sparse.csr_array(matrix - 3 * np.eye(3))).damping > 3**0.5
 
 

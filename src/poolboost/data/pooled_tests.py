@@ -17,7 +17,7 @@ from poolboost.data.limits import MAX_ROWS
 from poolboost.data.validation import Describe, first, one_each, whole_numbers
 from poolboost.errors import ApproximationWarning, InputError
 from poolboost.feedback import warn
-from poolboost.likelihood.core import Likelihood, Plan
+from poolboost.likelihood.core import EnginePlan, Likelihood
 from poolboost.likelihood.graph import Graph, offsets, ranges
 from poolboost.likelihood.links import LOGIT
 from poolboost.text import counted
@@ -179,10 +179,11 @@ class PooledTests:
         return other
 
     def with_clusters(self, clusters: ArrayLike | None, crossed: Ints | None = None) -> Self:
-        """The same tests with a cluster for each row, or with none."""
+        """The same tests with a cluster for each row, with none, or stated to have ``"none"``."""
         other = self._copy("likelihood", "first_stage")
         other.clusters, other.crossed_clusters = None, crossed
-        if clusters is not None:
+        other.independent = isinstance(clusters, str) and clusters == "none"
+        if clusters is not None and not other.independent:
             other.clusters = one_each(clusters, self.n_rows, "clusters", "row")
             validation.check_clusters(other.clusters, self.starts, self.rows, _by_position)
         return other
@@ -256,8 +257,8 @@ class PooledTests:
         return Graph.of(self.starts, self.rows, self.n_rows)
 
     @cached_property
-    def _plan(self) -> Plan:
-        return Plan(self._graph, self.sizes, self.repeats)
+    def _plan(self) -> EnginePlan:
+        return EnginePlan(self._graph, self.sizes, self.repeats)
 
     @property
     def n_tests(self) -> int:

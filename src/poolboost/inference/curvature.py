@@ -78,6 +78,12 @@ class SparseFactor:
     def solve(self, vectors: Floats) -> Floats:
         return np.asarray(self._factor.solve(vectors))
 
+    def draws(self, normals: Floats) -> Floats:
+        """Columns of standard normals, made to have the information's inverse as covariance."""
+        factor = self._factor
+        roots = np.sqrt(factor.U.diagonal())[:, None]
+        return self.solve((factor.L @ (roots * normals))[factor.perm_r])
+
     @property
     def log_determinant(self) -> float:
         return float(np.log(self._factor.U.diagonal()).sum())

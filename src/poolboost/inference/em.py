@@ -41,7 +41,9 @@ def em_step(objective: Objective, parameters: Floats) -> Floats:
     """Fill in each status by its posterior chance, and refit as if the statuses had been seen."""
     point = objective.at(parameters, posteriors=True)
     assert point.test_posterior is not None
-    statuses = objective.likelihood(parameters).posterior(point.score, objective.link)
+    statuses = objective.likelihood(parameters).posterior(
+        point.score, objective.link, as_fitted=True
+    )
     angles = parameters[objective.width :].copy()
     for which, unknown in enumerate(objective.evidence.unknowns):
         applies, erred = objective.evidence.counts(which, point.test_posterior)
