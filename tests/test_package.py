@@ -15,7 +15,7 @@ from poolboost.cli.main import COMMANDS
 
 SOURCE = Path(pb.__file__).parent
 LAYERS = [
-    {"arrays", "text"},
+    {"arrays", "formula_guard", "printing", "text"},
     {"errors"},
     {"arguments", "feedback", "workers"},
     {"files", "parallel"},

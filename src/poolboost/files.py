@@ -1,10 +1,13 @@
 """Writing results so that a failure loses nothing."""
 
+import errno
+import filecmp
+import hashlib
 import os
 import secrets
 import shutil
-from collections.abc import Iterable, Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TypeAlias, TypeVar
 
@@ -12,7 +15,72 @@ from poolboost.errors import InputError
 
 FilePath: TypeAlias = str | os.PathLike[str]
 _Path = TypeVar("_Path", bound=FilePath)
-_NEVER_WRITTEN = (".xlsx", ".xlsm", ".xls", ".ods", ".parquet")
+_NEVER_WRITTEN = (".xlsm", ".xls", ".ods", ".parquet")
+_ZIP = b"PK\x03\x04"
+LEDGER = ".poolboost-written"
+"""In each folder of results, a fingerprint of every file that a command has written there."""
+
+
+def check_results(
+    paths: Iterable[Path], inputs: Iterable[FilePath] = (), *, overwrite: bool = False
+) -> None:
+    """As `check_outputs`, and refuse to replace anything but a command's own untouched output."""
+    paths = list(paths)
+    check_outputs(paths, inputs)
+    for path in [] if overwrite else paths:
+        if not _is_stream(path) and path.is_file() and not _is_replaceable(path.resolve()):
+            raise InputError(
+                f"{path} exists, and poolboost did not write it or it has been changed since. "
+                "It may hold results, so nothing was replaced. Choose another output, or replace "
+                "it with `overwrite=True`."
+            )
+
+
+def write_results(
+    contents: Mapping[Path, str | bytes],
+    *,
+    inputs: Iterable[FilePath] = (),
+    remove: Iterable[Path] = (),
+    overwrite: bool = False,
+) -> None:
+    """A command's `write_atomically`: it passes `check_results`, and is entered in the ledger."""
+    inputs, remove = list(inputs), list(remove)
+    check_results([*contents, *remove], inputs, overwrite=overwrite)
+    write_atomically(contents, inputs=inputs, remove=remove)
+    for path, content in contents.items():
+        if not _is_stream(path):
+            target = path.resolve()
+            entry = _fingerprint(target, content.encode() if isinstance(content, str) else content)
+            # Without its entry a file is only the safer: the next run asks before replacing it.
+            with suppress(OSError), (target.parent / LEDGER).open("a+b") as ledger:
+                ledger.seek(0)
+                if entry not in ledger.read():
+                    ledger.write(entry)  # Appended, so that runs sharing a folder lose no entry.
+
+
+def _fingerprint(path: Path, content: bytes) -> bytes:
+    return hashlib.sha256(os.fsencode(path.name) + b"/" + content).hexdigest().encode() + b"\n"
+
+
+def _is_replaceable(path: Path) -> bool:
+    with _explained(path):
+        content = path.read_bytes()
+    ledger = path.parent / LEDGER
+    return not content or (ledger.is_file() and _fingerprint(path, content) in ledger.read_bytes())
+
+
+@contextmanager
+def _explained(path: FilePath) -> Iterator[None]:
+    """Name the user's file in an error, and never the scratch file beside it."""
+    try:
+        yield
+    except OSError as error:
+        locked = isinstance(error, PermissionError) or error.errno == errno.EBUSY
+        advice = "If it is open in a spreadsheet or another program, close it and try again. "
+        raise OSError(
+            f"Cannot write {Path(path)}: {error.strerror or error}. "
+            f"{advice if locked else ''}Earlier results are unchanged."
+        ) from error
 
 
 def check_outputs(paths: Iterable[FilePath], inputs: Iterable[FilePath] = ()) -> None:
@@ -28,8 +96,8 @@ def check_outputs(paths: Iterable[FilePath], inputs: Iterable[FilePath] = ()) ->
             )
         if path.suffix.lower() in _NEVER_WRITTEN:
             raise InputError(
-                f"Cannot write {path}: tables are written as CSV, which would not open under that "
-                "name. End it with .csv."
+                f"Cannot write {path}: tables are written as CSV or xlsx, which would not open "
+                "under that name. End it with .csv or .xlsx."
             )
         if _is_stream(path):
             continue
@@ -60,7 +128,9 @@ def write_atomically(
         staged: dict[Path, Path] = {}
         for name, content in contents.items():
             data = content.encode() if isinstance(content, str) else content
-            try:
+            if Path(name).suffix.lower() == ".xlsx" and not data.startswith(_ZIP):
+                raise InputError(f"Cannot write {Path(name)}: this is not a workbook. Rename it.")
+            with _explained(name):
                 if _is_stream(Path(name)):
                     with open(name, "ab") as stream:
                         stream.write(data)
@@ -69,17 +139,16 @@ def write_atomically(
                 _create_folder(target.parent, undo)
                 staged[target] = _scratch_beside(target, tidy)
                 _write_out(staged[target], data, permissions_of=target)
-            except OSError as error:
-                reason = error.strerror or error
-                raise OSError(
-                    f"Cannot write {Path(name)}: {reason}. Earlier results are unchanged."
-                ) from error
         for path in [*stale, *staged]:
-            _prepare_undo(path, undo, tidy)
+            with _explained(path):
+                backup = _backup(path, tidy)
+                undo.callback(_restore, path, backup)
         for path in stale:
-            path.unlink()
+            with _explained(path):
+                path.unlink()
         for target, scratch in staged.items():
-            os.replace(scratch, target)
+            with _explained(target):
+                os.replace(scratch, target)
         undo.pop_all()
 
 
@@ -117,13 +186,18 @@ def _write_out(scratch: Path, data: bytes, *, permissions_of: Path) -> None:
         os.fsync(file.fileno())
 
 
-def _prepare_undo(path: Path, undo: ExitStack, tidy: ExitStack) -> None:
+def _backup(path: Path, tidy: ExitStack) -> Path | None:
     if not path.exists():
-        undo.callback(path.unlink, missing_ok=True)
-        return
+        return None
     backup = _scratch_beside(path, tidy)
-    try:
-        os.link(path, backup)
-    except OSError:  # FAT drives and some network shares have no hard links.
-        shutil.copy2(path, backup)
-    undo.callback(os.replace, backup, path)
+    backup.touch(0o600)
+    shutil.copy2(path, backup)  # A hard link would share the file's lock, and so be left behind.
+    return backup
+
+
+def _restore(path: Path, backup: Path | None) -> None:
+    if backup is None:
+        path.unlink(missing_ok=True)
+    # A locked file was never replaced, and would refuse its own backup too.
+    elif not (path.exists() and filecmp.cmp(path, backup, shallow=False)):
+        os.replace(backup, path)

@@ -14,6 +14,7 @@ import pytest
 from poolboost.cli import output
 from poolboost.errors import InputError
 from poolboost.files import write_atomically
+from poolboost.report.spreadsheets import csv_text
 
 OLD = {"model.json": "old model", "predictions.csv": "old predictions", "report.html": "old report"}
 
@@ -110,18 +111,18 @@ def test_an_input_is_never_overwritten_or_removed(folder):
 
 
 def test_text_is_not_written_under_a_workbooks_name(folder):
-    with pytest.raises(InputError, match="written as CSV"):
+    with pytest.raises(InputError, match="not a workbook"):
         write_atomically({folder / "results.XLSX": "a,b"})
     assert contents(folder) == OLD
 
 
 def test_csv_cells_are_not_formulas():
-    runs = ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =x", "\t=x"]
+    runs = ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =x", "\tx"]
     plain = ["-87.8", "-1e-05", "+", "-", "007", "a=b"]
     frame = pd.DataFrame({"=name": [*runs, *plain, "a\r=b"], "value": -1.5})
     for dtype in [object, "category", "string"]:
-        back = pd.read_csv(io.StringIO(output.csv_text(frame.astype({"=name": dtype}))))
-        assert back["'=name"].tolist() == [*("'" + cell for cell in runs), *plain, "a\n=b"]
+        back = pd.read_csv(io.StringIO(csv_text(frame.astype({"=name": dtype}))))
+        assert back["'=name"].tolist() == [*("'" + cell for cell in runs), *plain, "a\n'=b"]
         assert (back["value"] == -1.5).all()
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import poolboost as pb
+from poolboost.files import LEDGER
 from poolboost.models.saving.model_file import model_id
 from poolboost.report import page
 
@@ -37,7 +38,7 @@ def fit(run, data, layout, out, monkeypatch):
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.name != LEDGER}
 
 
 def posterior_by_enumeration(pool):

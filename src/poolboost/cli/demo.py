@@ -1,28 +1,23 @@
 """``poolboost demo``: simulate a clinic, fit it and write the report."""
 
-import os
-import shlex
 from pathlib import Path
+from typing import Any
 
 import click
 
-from poolboost.cli import fit
-from poolboost.cli.output import csv_text, note, say
-from poolboost.cli.results import check_results, run_options
-from poolboost.files import write_atomically
-
-LAB_FILE = "simulated-lab.csv"
-PATIENTS = 8000
-POOL_SIZE, SENSITIVITY, SPECIFICITY = 4, 0.95, 0.98
+from poolboost.cli.job import job_command, job_named, report_options
+from poolboost.workflows.outcome import Outcome, Paragraph
+from poolboost.workflows.sources import ReportSettings
 
 EXAMPLES = """\b
 Examples:
   poolboost demo
   poolboost demo --quick --out first-try
 """
+_FIRST_RUN = "The first run after installing also compiles the numerical code, once.\n"
 
 
-@click.command("demo", epilog=EXAMPLES)
+@job_command("demo", EXAMPLES)
 @click.option(
     "--out",
     metavar="DIR",
@@ -31,58 +26,18 @@ Examples:
     type=click.Path(file_okay=False, path_type=Path),
     help="The folder for the simulated lab file and the results.",
 )
-@run_options
-@click.pass_context
-def command(context: click.Context, out: Path, quick: bool, seed: int, threads: int | None) -> None:
+@report_options
+def command(out: Path, report: ReportSettings) -> Outcome:
     """Simulate a chlamydia clinic's pooled tests, fit them and write the report."""
-    check_results(out, [])
-    lab_file = out / LAB_FILE
-    text, covariates = _lab_file(seed)
-    write_atomically({lab_file: text})
-    # A name such as -x must not be read as an option.
-    data = os.path.join(os.curdir, lab_file) if str(out).startswith("-") else str(lab_file)
-    arguments = [
-        data,
-        *("--id", "patient", "--pool", "pool", "pool_result", "--result", "retest"),
-        *("--se", str(SENSITIVITY), "--sp", str(SPECIFICITY)),
-        *("--covariates", ",".join(covariates), "--out", str(out)),
-        *["--seed", str(seed)] * bool(seed),
-        *["--threads", str(threads)] * bool(threads),
-        *["--quick"] * quick,
-    ]
-    note(f"Simulated {PATIENTS:,} patients in pools of {POOL_SIZE}. Now running:\n")
-    note(f"  poolboost fit {shlex.join(arguments)}\n")
-    note("The first run after installing also compiles the numerical code, once.\n")
-    with fit.command.make_context("fit", arguments, parent=context) as fitting:
-        fit.command.invoke(fitting)
-    say(f"\nOpen {(out / 'report.html').resolve().as_uri()}")
+    from poolboost.workflows import demo
 
+    example = demo.EXAMPLES["clinic"]
+    job = job_named(example.job)
 
-def _lab_file(seed: int) -> tuple[str, list[str]]:
-    """The table that a lab would keep, and the names of its covariates."""
-    import numpy as np
-    import pandas as pd
+    def analyse(settings: dict[str, Any]) -> Outcome:
+        settings |= {name: value for name, value in vars(report).items() if value and job.has(name)}
+        yield Paragraph(f"Now running:\n\n  {job.command_line(settings)}\n", aside=True)
+        yield Paragraph(_FIRST_RUN, aside=True)
+        yield from job.outcome(settings)
 
-    from poolboost.likelihood.links import LOGIT
-    from poolboost.study.examples import clinic, clinic_log_odds
-    from poolboost.study.protocols import Dorfman
-    from poolboost.study.simulation import screen
-
-    rng = np.random.default_rng(seed)
-    patients = clinic(PATIENTS, rng)[0].round().astype(int)
-    run = screen(
-        LOGIT.risk(clinic_log_odds(patients)),
-        Dorfman(POOL_SIZE),
-        sensitivity=SENSITIVITY,
-        specificity=SPECIFICITY,
-        grouping="arrival",
-        random_state=rng,
-    )
-    results = run.table().rename(columns={"result": "retest"})
-    for name in ("pool_result", "retest"):
-        results[name] = results[name].map({0: "negative", 1: "positive"})
-    for name in ("multiple_partners", "contact", "symptoms"):
-        patients[name] = np.where(patients[name], "yes", "no")
-    patients["race"] = np.where(patients["race"], "B", "A")
-    ids = pd.DataFrame({"patient": [f"P{number + 1:04}" for number in range(PATIENTS)]})
-    return csv_text(pd.concat([ids, patients, results], axis="columns")), list(patients.columns)
+    return demo.demo(example, out, report.seed, analyse)

@@ -1,20 +1,14 @@
 """``poolboost fit``: from a lab's file to a model, predictions and a report."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from poolboost.cli.options import LayoutSource, comma_list, layout_options, split_commas
-from poolboost.cli.output import note, print_facts, print_summary
-from poolboost.cli.results import ReportingCommand, check_results, run_options, write_results
-from poolboost.errors import InputError
-
-if TYPE_CHECKING:
-    from poolboost.reading.dataset import Dataset
+from poolboost.cli.job import job_command, report_options
+from poolboost.cli.options import comma_list, layout_options, split_commas
+from poolboost.workflows.outcome import Outcome
 
 EXAMPLES = """\b
 Examples:
@@ -24,8 +18,6 @@ Examples:
       --covariates age,symptoms --monotone age=down --id patient --out chlamydia
 """
 _DIRECTIONS = {"up": 1, "down": -1}
-# The tuning of Porter et al., section 4.1.
-_PAPER_SCHEDULE: dict[str, Any] = {"max_rounds": 30, "learning_rate": 1.0}
 
 
 def _directions(_c: click.Context, _p: click.Parameter, values: Sequence[str]) -> dict[str, int]:
@@ -39,7 +31,7 @@ def _directions(_c: click.Context, _p: click.Parameter, values: Sequence[str]) -
     return signs
 
 
-@click.command("fit", cls=ReportingCommand, epilog=EXAMPLES)
+@job_command("fit", EXAMPLES)
 @click.option(
     "--covariates",
     metavar="COLS",
@@ -81,85 +73,9 @@ def _directions(_c: click.Context, _p: click.Parameter, values: Sequence[str]) -
     help="With --learner kernel: a bandwidth to try, in the covariate's units. Repeat for more. "
     "[default: a quarter of each covariate's range]",
 )
-@run_options
-def command(
-    source: LayoutSource,
-    covariates: tuple[str, ...],
-    out: Path,
-    monotone: dict[str, int],
-    additive: bool,
-    learners: tuple[str, ...],
-    bandwidths: tuple[float, ...],
-    quick: bool,
-    seed: int,
-    threads: int | None,
-) -> None:
+@report_options
+def command(**settings: Any) -> Outcome:
     """Learn each specimen's risk by boosting, and explain it in a report."""
-    if not covariates:
-        raise click.UsageError("Name at least one column in --covariates, or use prevalence.")
-    if bandwidths and "kernel" not in learners:
-        raise click.UsageError("--bandwidth goes with --learner kernel.")
-    check_results(out, source.inputs)
-    dataset = source.load(covariates=covariates)
-    print_summary(dataset)
-    _check_enough_groups(dataset)
+    from poolboost.workflows.fit import fit
 
-    from poolboost.models.boosting.estimator import PoolBoost
-    from poolboost.models.saving.model_file import model_id
-
-    model = PoolBoost(
-        monotone=_by_covariate(monotone, dataset) or None,
-        additive=additive,
-        n_jobs=threads,
-        random_state=seed,
-    )
-    if learners:
-        model.set_params(learner=_paper_grid(learners, bandwidths), **_PAPER_SCHEDULE)
-    model.fit(dataset.X, dataset.tests)
-    note("")
-    print_facts(
-        [("Model", model_id(model)), *(("", line) for line in model.summary().splitlines())]
-    )
-    write_results(model, dataset, out, seed=seed, quick=quick, n_jobs=threads)
-
-
-def _check_enough_groups(dataset: Dataset) -> None:
-    """The library's message names settings that the command does not have."""
-    from poolboost.models.boosting.estimator import PoolBoost
-
-    tests, folds = dataset.tests, PoolBoost().cv
-    if tests.n_groups < folds:
-        unit = "independent subgroups" if tests.clusters is None else "clusters"
-        raise InputError(
-            f"Boosting tunes itself on {folds} folds, so it needs at least {folds} {unit}, and "
-            f"these tests have {tests.n_groups}. Use glm, prevalence or decode instead."
-        )
-
-
-def _by_covariate(signs: dict[str, int], dataset: Dataset) -> dict[str, int]:
-    """Match names as the reader does, whatever their case and spacing."""
-    from poolboost.text import fold, quoted, suggestion
-
-    names = list(dataset.X.columns)
-    spelling = {fold(name): name for name in names} | {name: name for name in names}
-    matched = {}
-    for name, sign in signs.items():
-        if (covariate := spelling.get(name, spelling.get(fold(name)))) is None:
-            raise InputError(
-                f"--monotone names {quoted(name)}, which is not in --covariates. "
-                + suggestion(name, names, "covariates")
-            )
-        matched[covariate] = sign
-    return matched
-
-
-def _paper_grid(names: Sequence[str], bandwidths: Sequence[float]) -> list[Any]:
-    from poolboost.models.boosting.learners import Kernel, Linear, Spline, Tree
-
-    grids: dict[str, list[Any]] = {
-        "tree": [Tree(depth, leaf) for depth in (1, 5) for leaf in (100, 200, 300)],
-        "spline": [Spline(knots) for knots in (1, 4, 7, 10)],
-        "kernel": [Kernel(width) for width in dict.fromkeys(bandwidths)] or [Kernel()],
-        "linear": [Linear()],
-    }
-    return [learner for name in dict.fromkeys(names) for learner in grids[name]]
+    return fit(**settings)

@@ -1,26 +1,18 @@
 """The ``poolboost`` command: finds each subcommand and turns errors into messages."""
 
+import io
+import sys
 from importlib import import_module
 from typing import Any
 
 import click
 
 from poolboost import __version__
+from poolboost.cli.job import JOBS
 from poolboost.errors import PoolboostError
 from poolboost.feedback import listening
 
-COMMANDS = (
-    "demo",
-    "check",
-    "fit",
-    "predict",
-    "glm",
-    "prevalence",
-    "decode",
-    "simulate",
-    "plan",
-    "assign",
-)
+COMMANDS = JOBS
 BAD_INPUT = 2
 
 EXAMPLES = """\b
@@ -34,6 +26,12 @@ Examples:
 
 
 class _Commands(click.Group):
+    def main(self, *args: Any, **keywords: Any) -> Any:
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(errors="backslashreplace")  # A console may lack a character.
+        return super().main(*args, **keywords)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 

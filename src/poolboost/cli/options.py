@@ -4,64 +4,17 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import click
 
 from poolboost.data.cells.options import TableOptions, split_commas
 from poolboost.reading.layout import Accuracy, Layout
-
-if TYPE_CHECKING:
-    from poolboost.reading.dataset import Covariates, Dataset
+from poolboost.workflows.sources import LayoutSource, TableSource
 
 Command: TypeAlias = Callable[..., Any]
-
-
-@dataclasses.dataclass(frozen=True)
-class LayoutSource:
-    """DATA and the options that locate its tests."""
-
-    data: Path | None
-    layout: Layout
-
-    @property
-    def inputs(self) -> list[Path]:
-        """The files that `load` will read."""
-        paths = (self.data, self.layout.tests, *(join.source for join in self.layout.join))
-        return [Path(path) for path in paths if path is not None]
-
-    def load(
-        self, covariates: Sequence[str] = (), columns: Sequence[str] = (), by: Sequence[str] = ()
-    ) -> Dataset:
-        """Read the tests, the covariates, any further columns, and labels to group by."""
-        from poolboost.reading.reader import read_dataset
-
-        return read_dataset(self.data, self.layout, covariates, columns, by)
-
-    def load_each(
-        self, covariates: Sequence[str] = (), columns: Sequence[str] = (), by: Sequence[str] = ()
-    ) -> list[Dataset]:
-        """`load` for each pathogen."""
-        from poolboost.reading.reader import read_datasets
-
-        return read_datasets(self.data, self.layout, covariates, columns, by)
-
-
-@dataclasses.dataclass(frozen=True)
-class TableSource:
-    """The options for a table without tests, whose path the command takes itself."""
-
-    options: TableOptions
-
-    def load_covariates(
-        self, path: Path | str, kinds: Mapping[str, str | None] | Sequence[str] = ()
-    ) -> Covariates:
-        """Read the named columns, as the given kinds if there are any."""
-        from poolboost.reading.reader import read_covariates
-
-        return read_covariates(path, kinds, **vars(self.options))
 
 
 def comma_list(

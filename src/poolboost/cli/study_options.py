@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from poolboost.cli.options import Command, TableSource
-from poolboost.cli.results import model_file_at
 from poolboost.errors import InputError
+from poolboost.workflows.sources import model_file_at
 
 if TYPE_CHECKING:
     from poolboost.arrays import Floats

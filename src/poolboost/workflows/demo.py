@@ -1,0 +1,93 @@
+"""Simulated files to try the product on, each with the settings that analyse it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from poolboost.likelihood.links import LOGIT
+from poolboost.study.examples import clinic, clinic_log_odds
+from poolboost.study.protocols import Dorfman
+from poolboost.study.simulation import screen
+from poolboost.workflows.model_results import REPORT, RESULT_FILES
+from poolboost.workflows.outcome import Files, Outcome, Paragraph, Reserve
+
+PATIENTS = 8000
+POOL_SIZE, SENSITIVITY, SPECIFICITY = 4, 0.95, 0.98
+
+
+@dataclass(frozen=True)
+class Example:
+    """``tables`` takes a seed and gives the files by name; ``settings`` are as in a settings file.
+
+    A setting whose value is the name of one of the files refers to that file.
+    """
+
+    description: str
+    tables: Callable[[int], Mapping[str, pd.DataFrame]]
+    job: str
+    settings: Mapping[str, Any]
+    results: tuple[str, ...]
+
+    def files_in(self, folder: Path, seed: int = 0) -> tuple[Files, dict[str, Any]]:
+        """The files to write, and the settings with their paths."""
+        tables = self.tables(seed)
+        paths = {name: str(folder / name) for name in tables}
+        named = {k: paths[v] for k, v in self.settings.items() if isinstance(v, str) and v in paths}
+        files = Files({folder / name: table for name, table in tables.items()})
+        return files, {**self.settings, **named}
+
+
+def demo(
+    example: Example, out: Path, seed: int, analyse: Callable[[dict[str, Any]], Outcome]
+) -> Outcome:
+    """``analyse`` runs the example's job with the given settings."""
+    files, settings = example.files_in(out, seed)
+    yield Reserve([*files.contents, *(out / name for name in example.results)], [])
+    yield files
+    yield Paragraph(f"Simulated {example.description}.", aside=True)
+    yield from analyse(settings | {"out": str(out)})
+    yield Paragraph(f"\nOpen {(out / REPORT).resolve().as_uri()}")
+
+
+def _clinic(seed: int) -> dict[str, pd.DataFrame]:
+    rng = np.random.default_rng(seed)
+    patients = clinic(PATIENTS, rng)[0].round().astype(int)
+    run = screen(
+        LOGIT.risk(clinic_log_odds(patients)),
+        Dorfman(POOL_SIZE),
+        sensitivity=SENSITIVITY,
+        specificity=SPECIFICITY,
+        grouping="arrival",
+        random_state=rng,
+    )
+    results = run.table().rename(columns={"result": "retest"})
+    for name in ("pool_result", "retest"):
+        results[name] = results[name].map({0: "negative", 1: "positive"})
+    for name in ("multiple_partners", "contact", "symptoms"):
+        patients[name] = np.where(patients[name], "yes", "no")
+    patients["race"] = np.where(patients["race"], "B", "A")
+    ids = pd.DataFrame({"patient": [f"P{number + 1:04}" for number in range(PATIENTS)]})
+    return {"simulated-lab.csv": pd.concat([ids, patients, results], axis="columns")}
+
+
+EXAMPLES = {
+    "clinic": Example(
+        f"{PATIENTS:,} patients in pools of {POOL_SIZE}",
+        _clinic,
+        "fit",
+        {
+            "data": "simulated-lab.csv",
+            "id": "patient",
+            "pool": [["pool", "pool_result"]],
+            "result": ["retest"],
+            "se": SENSITIVITY,
+            "sp": SPECIFICITY,
+            "covariates": ["age", "race", "multiple_partners", "contact", "symptoms"],
+        },
+        RESULT_FILES,
+    ),
+}

@@ -1,0 +1,90 @@
+"""From a lab's file to a boosted model, predictions and a report."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from poolboost.errors import InputError
+from poolboost.models.boosting.estimator import PoolBoost
+from poolboost.models.boosting.learners import Kernel, Linear, Spline, Tree
+from poolboost.models.saving.model_file import model_id
+from poolboost.reading.dataset import Dataset
+from poolboost.text import fold, quoted, suggestion
+from poolboost.workflows.model_results import RESULT_FILES, model_results
+from poolboost.workflows.outcome import Facts, Outcome, Paragraph
+from poolboost.workflows.pathogens import each_pathogen
+from poolboost.workflows.sources import LayoutSource, ReportSettings
+
+# The tuning of Porter et al., section 4.1.
+_PAPER_SCHEDULE: dict[str, Any] = {"max_rounds": 30, "learning_rate": 1.0}
+
+
+def fit(
+    source: LayoutSource,
+    covariates: Sequence[str],
+    out: Path,
+    *,
+    report: ReportSettings,
+    monotone: Mapping[str, int] | None = None,
+    additive: bool = False,
+    learners: Sequence[str] = (),
+    bandwidths: Sequence[float] = (),
+) -> Outcome:
+    if not covariates:
+        raise InputError("Name at least one column in `covariates=`, or use prevalence.")
+    if bandwidths and "kernel" not in learners:
+        raise InputError("`bandwidth=` goes with `learner='kernel'`.")
+
+    def analyse(dataset: Dataset, out: Path) -> Outcome:
+        _check_enough_groups(dataset)
+        model = PoolBoost(
+            monotone=_by_covariate(monotone or {}, dataset) or None,
+            additive=additive,
+            n_jobs=report.threads,
+            random_state=report.seed,
+        )
+        if learners:
+            model.set_params(learner=_paper_grid(learners, bandwidths), **_PAPER_SCHEDULE)
+        model.fit(dataset.X, dataset.tests)
+        lines = [("", line) for line in model.summary().splitlines()]
+        yield Paragraph("", aside=True)
+        yield Facts([("Model", model_id(model)), *lines])
+        yield from model_results(model, dataset, out, report)
+
+    return each_pathogen(source.load_each(covariates), analyse, out, RESULT_FILES)
+
+
+def _check_enough_groups(dataset: Dataset) -> None:
+    """The library's message names settings that the command does not have."""
+    tests, folds = dataset.tests, PoolBoost().cv
+    if tests.n_groups < folds:
+        unit = "independent subgroups" if tests.clusters is None else "clusters"
+        raise InputError(
+            f"Boosting tunes itself on {folds} folds, so it needs at least {folds} {unit}, and "
+            f"these tests have {tests.n_groups}. Use glm, prevalence or decode instead."
+        )
+
+
+def _by_covariate(signs: Mapping[str, int], dataset: Dataset) -> dict[str, int]:
+    """Match names as the reader does, whatever their case and spacing."""
+    names = list(dataset.X.columns)
+    spelling = {fold(name): name for name in names} | {name: name for name in names}
+    matched = {}
+    for name, sign in signs.items():
+        if (covariate := spelling.get(name, spelling.get(fold(name)))) is None:
+            raise InputError(
+                f"`monotone=` names {quoted(name)}, which is not in `covariates=`. "
+                + suggestion(name, names, "covariates")
+            )
+        matched[covariate] = sign
+    return matched
+
+
+def _paper_grid(names: Sequence[str], bandwidths: Sequence[float]) -> list[Any]:
+    grids: dict[str, list[Any]] = {
+        "tree": [Tree(depth, leaf) for depth in (1, 5) for leaf in (100, 200, 300)],
+        "spline": [Spline(knots) for knots in (1, 4, 7, 10)],
+        "kernel": [Kernel(width) for width in dict.fromkeys(bandwidths)] or [Kernel()],
+        "linear": [Linear()],
+    }
+    return [learner for name in dict.fromkeys(names) for learner in grids[name]]

@@ -1,0 +1,67 @@
+"""The three files of a fitted model, in an order that loses nothing."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from poolboost.data.subgroups import with_subgroup_mates
+from poolboost.errors import PoolboostError
+from poolboost.feedback import quietly
+from poolboost.models.base import RiskModel
+from poolboost.models.saving.model_file import model_id, model_text
+from poolboost.reading.dataset import Dataset
+from poolboost.workflows.outcome import Files, Outcome, Paragraph
+from poolboost.workflows.sources import MODEL, ReportSettings
+
+PREDICTIONS, REPORT = "predictions.csv", "report.html"
+RESULT_FILES = (MODEL, PREDICTIONS, REPORT)
+
+
+def model_results(model: RiskModel, dataset: Dataset, out: Path, report: ReportSettings) -> Outcome:
+    """The model and its predictions at once, dropping any older report; then the new report."""
+    saved = model_text(model)
+    yield Files(
+        {out / MODEL: saved, out / PREDICTIONS: _predictions(model, dataset)}, [out / REPORT]
+    )
+    if not report.quick:
+        text = "Checking the model for the report, which takes longer (`quick=True` skips this)."
+        yield Paragraph(text, aside=True)
+
+    from poolboost.report.page import report_html
+
+    title = report.title or dataset.inputs[0].name
+    page = report_html(
+        model,
+        dataset.X,
+        dataset.tests,
+        title=title if dataset.pathogen is None else f"{title}: {dataset.pathogen}",
+        facts=dataset.summary(),
+        command=report.command,
+        seed=report.seed,
+        quick=report.quick,
+        n_jobs=report.threads,
+    )
+    if (out / MODEL).is_file() and (out / MODEL).read_bytes() != saved.encode():
+        raise PoolboostError(
+            f"Another run has replaced {out / MODEL}, so this report was not written. Give each "
+            "run its own `out=`."
+        )
+    yield Files({out / REPORT: page})
+
+
+def _predictions(model: RiskModel, dataset: Dataset) -> pd.DataFrame:
+    tests = model.with_fitted_accuracy(dataset.tests)
+    # The fit has already said what there is to say about these rows.
+    with quietly():
+        score, risks = model.log_odds(dataset.X), model.risk_table(dataset.X)
+    posterior = tests.likelihood.posterior(np.nan_to_num(score))
+    # A regression has no risk for a row with blanks, and so no posterior for its whole subgroup.
+    posterior[with_subgroup_mates(tests, np.isnan(score))] = np.nan
+    approximate = {} if tests.exact else {"method": "approximate"}
+    return dataset.per_input_row(
+        **{str(name): values for name, values in risks.items()},
+        posterior=posterior,
+        model=model_id(model),
+        **approximate,
+    )

@@ -1,0 +1,66 @@
+"""Writing the files of a job's outcome."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import pandas as pd
+
+from poolboost.errors import InputError
+from poolboost.files import check_results, write_results
+from poolboost.report.spreadsheets import table_file
+from poolboost.text import listed
+from poolboost.workflows.outcome import Facts, Files, Outcome, Paragraph, Reserve, Tables
+
+
+def saved(
+    outcome: Outcome,
+    *,
+    inputs: Iterable[Path] = (),
+    overwrite: bool = False,
+    workbook: Path | None = None,
+) -> Outcome:
+    """Write each file as the job yields it, and pass on the parts that are to be shown.
+
+    ``workbook`` is one more file, with every table of the outcome.
+    """
+    inputs = list(inputs)
+    sheets: dict[str, pd.DataFrame] = {}
+    facts: list[tuple[str, str]] = []
+
+    def write(contents: Mapping[Path, str | bytes], remove: Iterable[Path] = ()) -> Paragraph:
+        write_results(contents, inputs=inputs, remove=remove, overwrite=overwrite)
+        return Paragraph(f"Wrote {listed(list(contents), limit=len(contents))}", aside=True)
+
+    if workbook and workbook.suffix.lower() != ".xlsx":
+        raise InputError(f"End the name of `workbook=` with .xlsx, unlike {workbook}.")
+    for part in outcome:
+        match part:
+            case Reserve():
+                inputs += part.inputs
+                if workbook and workbook.resolve() in map(Path.resolve, part.paths):
+                    raise InputError("`workbook=` and `out=` name the same file. Change one.")
+                paths = [*part.paths, *filter(None, [workbook])]
+                check_results(paths, inputs, overwrite=overwrite)
+            case Tables():
+                sheets |= part.frames
+                if part.out:
+                    yield write({part.out: table_file(part.out, part.frames)})
+            case Files():
+                contents = {}
+                for path, content in part.contents.items():
+                    if isinstance(content, pd.DataFrame):
+                        _add_rows(sheets, path.stem.capitalize(), content)
+                        content = table_file(path, {path.stem: content})
+                    contents[path] = content
+                yield write(contents, part.remove)
+            case _:
+                facts += part.items if isinstance(part, Facts) else ()
+                yield part
+    if workbook:
+        sheets["About"] = pd.DataFrame(facts, columns=["item", "detail"])
+        yield write({workbook: table_file(workbook, sheets)})
+
+
+def _add_rows(sheets: dict[str, pd.DataFrame], name: str, frame: pd.DataFrame) -> None:
+    """Each pathogen's folder has a table of the same name."""
+    sheets[name] = pd.concat([sheets[name], frame]) if name in sheets else frame
