@@ -44,7 +44,7 @@ def glm(
     def analyse(dataset: Dataset, out: Path | None) -> Outcome:
         model = PoolGLM(formula=formula, **settings)
         if out:
-            model.check_saveable(dataset.X, dataset.tests, dataset.name_rows)
+            model.check_saveable(dataset.X, dataset.tests)
         with collecting() as notes:  # The summary ends with these.
             model.fit(dataset.X, dataset.tests)
         tests = _ratio_tests(model, dataset, test_terms, against)

@@ -71,7 +71,7 @@ def _together(outcomes: Mapping[str, Outcome]) -> Outcome:
     notes: list[str] = []
     failures: dict[str, PoolboostError] = {}
     for pathogen, outcome in outcomes.items():
-        yield Paragraph(f"Pathogen: {pathogen}")
+        yield Paragraph(f"\nPathogen: {pathogen}\n")
         try:
             for part in _with_named_notes(outcome, pathogen):
                 match part:
