@@ -85,9 +85,9 @@ def assumed_population(prevalence: Any, X: Any, model: Any, risk: Any) -> Popula
     score = model.decision_function(X)
     if not np.isfinite(score).all():
         raise InputError("The model gives no risk for some rows. Fill or drop their blanks.")
-    if not hasattr(model, "coefficients_"):
+    if (linear := model.linear_predictor(X)) is None:
         return _around(model.log_odds(X))
-    design, coefficients = np.asarray(model.design_matrix(X)), dict(model.coefficients_.items())
+    design, coefficients = linear
     return Population(score, design, coefficients if len(coefficients) > 1 else {}, model.link_)
 
 
