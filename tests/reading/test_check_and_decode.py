@@ -39,7 +39,7 @@ def test_bad_options(save, run, options, cause):
 
 
 def test_running_out_of_memory_is_a_message(save, run, monkeypatch):
-    monkeypatch.setattr("poolboost.reading.reader.read_dataset", lambda *_: np.empty(2**56))
+    monkeypatch.setattr("poolboost.reading.reader.read_datasets", lambda *_: np.empty(2**56))
     result = run("check", save(LAB), *LAYOUT)
     assert result.exit_code == 2
     assert "Out of memory" in result.stderr

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from poolboost.cli.job import TABLE_FILE, job_command
+from poolboost.cli.job import TABLE_FILE, job_command, note_unused, was_given
 from poolboost.cli.options import layout_options
 from poolboost.workflows.outcome import Outcome
 
@@ -42,4 +42,6 @@ def command(**settings: Any) -> Outcome:
     """Say who is probably positive, given every test and a stated risk or a model."""
     from poolboost.workflows.decode import decode
 
+    if was_given("json"):
+        note_unused("--json gives every row", "above")
     return decode(**settings)

@@ -148,13 +148,17 @@ def choice_option(name: str, *choices: str, help: str) -> Command:
     return click.option(name, type=kind, default=choices[0], show_default=True, help=help)
 
 
+def was_given(setting: str) -> bool:
+    """Whether the user set this option of the running command, by hand or in a settings file."""
+    context = click.get_current_context()
+    name = str(parameters_of(context.command)[setting].name)
+    return context.get_parameter_source(name) is ParameterSource.COMMANDLINE
+
+
 def note_unused(reason: str, *settings: str) -> None:
     """Tell the user of any of these options that was given. Call it in the command's function."""
-    context = click.get_current_context()
-    parameters = parameters_of(context.command)
-    for name in settings:
-        if context.get_parameter_source(str(parameters[name].name)) is ParameterSource.COMMANDLINE:
-            warn(f"--{name} has no effect here: {reason}.")
+    for name in filter(was_given, settings):
+        warn(f"--{name} has no effect here: {reason}.")
 
 
 def typed_command() -> str:

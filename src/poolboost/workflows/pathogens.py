@@ -48,7 +48,7 @@ def each_pathogen(
     if None in by_name:
         yield from run(None)
     else:
-        yield from _together({str(pathogen): run(pathogen) for pathogen in by_name})
+        yield from together({str(pathogen): run(pathogen) for pathogen in by_name})
 
 
 def pathogen_folders(out: Path, pathogens: Sequence[str | None]) -> dict[str | None, Path]:
@@ -64,8 +64,8 @@ def pathogen_folders(out: Path, pathogens: Sequence[str | None]) -> dict[str | N
     return folders
 
 
-def _together(outcomes: Mapping[str, Outcome]) -> Outcome:
-    """One pathogen's failure does not cost the others their folders."""
+def together(outcomes: Mapping[str, Outcome]) -> Outcome:
+    """The pathogens' outcomes as one. One's failure does not cost the others their folders."""
     tables: dict[Path | None, dict[str, list[pd.DataFrame]]] = {}
     records: list[Any] = []
     notes: list[str] = []

@@ -5,11 +5,20 @@ from pathlib import Path
 from poolboost.models.saving.model_file import load, model_id
 from poolboost.text import counted, fold
 from poolboost.workflows.outcome import Facts, Outcome, Reserve, Tables
-from poolboost.workflows.sources import TableSource, model_file_at
+from poolboost.workflows.pathogens import together
+from poolboost.workflows.sources import MODEL, TableSource, model_file_at
 
 
 def predict(model: Path, data: Path, out: Path, source: TableSource) -> Outcome:
+    """``model`` is a file, a folder of results, or a folder with one of those for each pathogen."""
     path = model_file_at(model)
+    each = {} if path.exists() else {p.parent.name: p for p in sorted(model.glob(f"*/{MODEL}"))}
+    if each:
+        return together({name: _risks(path, data, out, source) for name, path in each.items()})
+    return _risks(path, data, out, source)
+
+
+def _risks(path: Path, data: Path, out: Path, source: TableSource) -> Outcome:
     fitted = load(path)
     rows = source.load_covariates(data, fitted.covariate_kinds_)
     yield Reserve([out], [path, *rows.inputs])

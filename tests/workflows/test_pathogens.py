@@ -1,0 +1,45 @@
+"""Each pathogen is analysed apart, and gives what it would give alone."""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from poolboost.workflows.pathogens import pathogen_folders
+
+LONG = "long.csv --size count --result status --se 1 --sp 1"
+
+
+@pytest.fixture(autouse=True)
+def long_file(command):
+    traps = pd.read_csv("traps.csv")
+    slev = traps.assign(virus="SLEV", status=(traps.index % 3 == 0).astype(int))
+    pd.concat([traps.assign(virus="WNV", status=traps["virus"]), slev]).to_csv("long.csv")
+
+
+def test_one_table_has_a_column_for_the_pathogen(command):
+    rows = json.loads(command(f"prevalence {LONG} --pathogen virus --json --out all.csv").stdout)
+    for row in rows:
+        alone = command(f"prevalence {LONG} --where virus={row.pop('pathogen')} --json").stdout
+        assert [row] == json.loads(alone)
+    assert pd.read_csv("all.csv")["pathogen"].tolist() == ["SLEV", "WNV"]
+
+
+def test_each_has_a_folder_whose_model_predicts_and_decodes(command):
+    command(f"glm {LONG} --pathogen virus --covariates zone --quick --out fit")
+    fitted = pd.concat(map(pd.read_csv, ["fit/SLEV/predictions.csv", "fit/WNV/predictions.csv"]))
+    command("predict fit traps.csv --out risks.csv")
+    command(f"decode {LONG} --pathogen virus --model fit --out who.csv")
+    for name, column in [("risks.csv", "risk"), ("who.csv", "risk"), ("who.csv", "posterior")]:
+        table = pd.read_csv(name)
+        assert table["pathogen"].tolist() == fitted["pathogen"].tolist()
+        assert table[column].tolist() == pytest.approx(fitted[column].tolist())
+    one_model = command(f"decode {LONG} --pathogen virus --model fit/WNV", status=2)
+    assert "no model for SLEV" in one_model.stderr
+
+
+def test_a_pathogens_name_chooses_no_path():
+    folders = pathogen_folders(Path("out"), ["../x", "__/x", "Flu A/B", "flu a b"]).values()
+    assert {folder.parent for folder in folders} == {Path("out")}
+    assert len({folder.name.casefold() for folder in folders}) == 4
