@@ -85,7 +85,6 @@ def test_with_equal_clusters_the_wald_interval_is_the_t_interval_of_their_means(
     assert margin == pytest.approx(expected.high - expected.low, rel=1e-6)
     assert numbers(tests, interval="wald")[0, 1:] == pytest.approx(list(expected), abs=1e-3)
     assert pb.prevalence(tests)["method"][0].endswith("cluster-robust")
-    assert pb.prevalence(tests, tests.clusters)["method"].str.endswith("not measurable").all()
 
 
 @pytest.mark.parametrize("by", [None, "site"])
@@ -134,7 +133,7 @@ def test_the_estimate_is_the_highest_point_and_lies_in_its_interval(rows, accura
         ({"estimator": "firth"}, "more than one test"),
         ({"interval": "score"}, "more than one test"),
         ({"interval": "exact"}, "Choose from"),
-        ({"by": "site"}, "labels themselves"),
+        ({"by": "site"}, "values themselves"),
         ({"by": np.arange(5)}, "for each row"),
         ({"per": 0}, "per is 0"),
     ],
@@ -188,3 +187,43 @@ def test_a_printed_table_shows_its_estimates():
     tests = pb.PooledTests([[0], [1], [2], [3]], [1, 0, 0, 0], 1, 1)
     with pd.option_context("display.max_columns", 4):
         assert "0.25" in str(pb.prevalence(tests))
+
+
+def test_spellings_of_one_label_are_one_group():
+    labels = ["Cx. pipiens", "Cx pipiens", "cx. pipiens ", "Cx. pipiens", "NA", None]
+    table = pb.prevalence(pools([10] * 6, [1, 0, 0, 0, 1, 0]), labels)
+    assert table["group"].fillna("").tolist() == ["Cx. pipiens", ""]
+    assert table["tests"].tolist() == [4, 2]
+
+
+def test_labels_in_another_order_are_aligned():
+    frame = pd.DataFrame({"site": list("bbbaaa"), "result": [1, 1, 0, 0, 0, 0]})
+    X, tests = pb.read(frame, ["site"], result="result", sensitivity=1, specificity=1)
+    assert pb.prevalence(tests, X["site"].sort_values())["positive_tests"].tolist() == [0, 2]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"estimator": "firth", "interval": "skew-score"},
+        {"estimator": "mir"},
+        {"covariates": np.arange(12.0) // 2 % 3},
+    ],
+)
+@pytest.mark.parametrize("clusters", [None, np.arange(12) // 2])
+def test_a_row_that_stands_for_many_pools_equals_those_pools(options, clusters):
+    repeats, groups = np.array([3, 20, 5, 9, 1, 30, 4, 11, 2, 25, 6, 12]), np.arange(12) // 6
+    tests = pools(np.repeat([5, 10, 25] * 2, 2), [1, 0] * 6, repeats=repeats, clusters=clusters)
+    rows, written = tests.written_out()
+    expanded = {key: each[rows] if key == "covariates" else each for key, each in options.items()}
+    pd.testing.assert_frame_equal(
+        pb.prevalence(tests, groups, **options),
+        pb.prevalence(written, groups[rows], **expanded),
+        rtol=1e-5,
+    )
+
+
+def test_a_billion_pools_in_two_rows():
+    found = pb.prevalence(pools([10, 10], [1, 0], repeats=[10**8, 9 * 10**8])).iloc[0]
+    assert (found["tests"], found["estimate"]) == (10**9, pytest.approx(1 - 0.9**0.1))

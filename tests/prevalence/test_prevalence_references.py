@@ -53,9 +53,33 @@ def test_reference_cases(shared, name):
 def test_where_all_pools_agree_the_limits_are_those_of_bingroup2(shared, name):
     sizes, results, case = reference(shared, name)
     peers = {row["interval"]: row for row in case["perfect_assay"] if "binGroup2" in row["peer"]}
-    for ours, theirs in ((None, "exact"), ("skew-score", "skew-score")):
+    for ours, theirs in ((None, "exact"), ("score", "score")):
         found = one(pools(sizes, results), interval=ours)
         assert limits(found) == pytest.approx(limits(peers[theirs]), abs=1e-7)
+
+
+@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(("estimator", "interval"), [("firth", "skew-score"), ("mir", None)])
+def test_pooledinfrate_is_matched_wherever_it_gives_an_interval(shared, name, estimator, interval):
+    sizes, results, case = reference(shared, name)
+    found = one(pools(sizes, results), estimator=estimator, interval=interval)
+    rows = [row for row in case["perfect_assay"] if "PooledInfRate" in row["peer"]]
+    [peer] = [row for row in rows if row["point"] == estimator]
+    assert found["lower"] < found["upper"]
+    if peer["upper"]:
+        assert found["estimate"] == pytest.approx(peer["estimate"], abs=1e-7)
+        assert limits(found) == pytest.approx(limits(peer), abs=1e-7)
+
+
+def test_skew_score_takes_wilsons_interval_without_positives_or_without_pooling(cases):
+    layout = {"size": "count", "result": "virus", "sensitivity": 1, "specificity": 1}
+    options = {"estimator": "firth", "interval": "skew-score"}
+    found = one(pb.read(cases / "no_positives.csv", **layout)[1], per=1000, **options)
+    assert limits(found) == pytest.approx([0, 29.137], abs=5e-4)
+    found = one(pools([1] * 40, [1] * 7 + [0] * 33), **options)
+    assert limits(found) == pytest.approx(
+        list(stats.binomtest(7, 40).proportion_ci(0.95, "wilson"))
+    )
 
 
 def test_protocols_with_retests(shared):

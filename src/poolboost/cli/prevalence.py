@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from poolboost.cli.job import TABLE_FILE, job_command, note_unused
+from poolboost.cli.job import TABLE_FILE, choice_option, job_command, note_unused
 from poolboost.cli.options import comma_list, layout_options
 from poolboost.workflows.outcome import Outcome
 
@@ -25,11 +25,18 @@ Examples:
     "--by", metavar="COLS", multiple=True, callback=comma_list, help="One line for each group."
 )
 @click.option(
+    "--covariates",
+    metavar="COLS",
+    multiple=True,
+    callback=comma_list,
+    help="What the pools were sorted by. Gives the mean of the specimens' fitted risks.",
+)
+@choice_option(
     "--estimator",
-    type=click.Choice(["mle", "firth"], case_sensitive=False),
-    default="mle",
-    show_default=True,
-    help="Firth's is less biased, and needs pools tested once.",
+    "mle",
+    "firth",
+    "mir",
+    help="Firth's is less biased; mir is the minimum infection rate. Both need pools tested once.",
 )
 @click.option(
     "--interval",

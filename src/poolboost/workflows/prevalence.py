@@ -18,6 +18,7 @@ def estimate_prevalence(
     source: LayoutSource,
     *,
     by: Sequence[str] = (),
+    covariates: Sequence[str] = (),
     level: float = 0.95,
     per: int = 1,
     out: Path | None = None,
@@ -26,7 +27,9 @@ def estimate_prevalence(
     """``settings`` are those of `poolboost.prevalence`."""
 
     def analyse(dataset: Dataset, out: Path | None) -> Outcome:
-        table = prevalence(dataset.tests, dataset.columns, level=level, per=per, **settings)
+        table = prevalence(
+            dataset.tests, dataset.columns, covariates=dataset.X, level=level, per=per, **settings
+        )
         for name in table.columns[: dataset.columns.shape[1]]:
             if table[name].dtype.kind == "f":  # Week 23, not 23.0.
                 table[name] = table[name].convert_dtypes()
@@ -34,7 +37,7 @@ def estimate_prevalence(
         yield Json(table)
         yield from _shown(table, dataset.columns.shape[1], level, per)
 
-    return each_pathogen(source.load_each(by=by), analyse, out)
+    return each_pathogen(source.load_each(covariates, by=by), analyse, out)
 
 
 def _shown(table: pd.DataFrame, n_labels: int, level: float, per: int) -> Outcome:

@@ -3,35 +3,57 @@
 Its argument is the log of the hazard, -log(1 - prevalence), which keeps its digits at both ends.
 """
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Protocol
+from functools import cached_property
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from poolboost.arrays import Floats, Ints
 from poolboost.data.pooled_tests import PooledTests
+from poolboost.data.subgroups import sum_by_group
 from poolboost.errors import ConvergenceError
+from poolboost.inference.one_parameter import Scan
 from poolboost.likelihood.links import LINKS
 
-_CLOGLOG = LINKS["cloglog"]
+if TYPE_CHECKING:
+    from poolboost.likelihood.core import Evaluation
+
+CLOGLOG = LINKS["cloglog"]
+LOWEST, HIGHEST = -60.0, float(np.log(40))
+"""These log-hazards stand for a prevalence of 0 and of 1."""
+# A pool's chance of being positive goes from 10% to 90% over three units of log-hazard.
+_SPACING = 0.25
 
 
 def prevalence_at(log_hazard: float) -> float:
-    return float(-np.expm1(-np.exp(log_hazard)))
+    return 0.0 if log_hazard <= LOWEST else -math.expm1(-math.exp(min(log_hazard, HIGHEST)))
 
 
-class Curve(Protocol):
+class RiskCurve(Protocol):
     @property
     def specimens(self) -> int: ...
+
+    @property
+    def results_agree(self) -> bool: ...
 
     def at(self, log_hazard: float) -> tuple[float, float]:
         """The log-likelihood and its slope."""
 
-    def on(self, grid: Floats) -> tuple[Floats, Floats]:
-        """The same at many points."""
+    def scan(self) -> Scan: ...
 
     def cluster_slopes(self, log_hazard: float) -> Floats: ...
+
+    def cluster_values(self, grid: Floats) -> Floats:
+        """Each cluster's log-likelihood: (clusters, points)."""
+
+
+def _grid(specimens: int) -> Floats:
+    start = np.log(0.01 / specimens)
+    rare = [LOWEST, start - 16, start - 8, start - 4, start - 2]
+    return np.concatenate([rare, np.arange(start, HIGHEST, _SPACING), [HIGHEST]])
 
 
 @dataclass(frozen=True)
@@ -40,23 +62,33 @@ class AnyProtocol:
 
     @property
     def specimens(self) -> int:
-        return int(self.tests.sizes.sum())
+        return int(self.tests.sizes @ self.tests.repeats)
+
+    @property
+    def results_agree(self) -> bool:
+        return self.tests.results_agree
+
+    def _evaluated(self, log_hazard: float) -> "Evaluation":
+        return self.tests.likelihood.evaluate(np.full(self.tests.n_rows, log_hazard), CLOGLOG)
 
     def at(self, log_hazard: float) -> tuple[float, float]:
-        found = self.tests.likelihood.evaluate(np.full(self.tests.n_rows, log_hazard), _CLOGLOG)
+        found = self._evaluated(log_hazard)
         return found.log_likelihood, float(found.gradient.sum())
 
-    def on(self, grid: Floats) -> tuple[Floats, Floats]:
-        found = np.full((len(grid), 2), np.nan)
+    def scan(self) -> Scan:
+        return Scan.of(self.at, _grid(self.specimens))
+
+    def cluster_slopes(self, log_hazard: float) -> Floats:
+        by_row = self._evaluated(log_hazard).gradient
+        return np.asarray(np.bincount(self.tests.groups, by_row), np.float64)
+
+    def cluster_values(self, grid: Floats) -> Floats:
+        values = np.full((self.tests.n_groups, len(grid)), -np.inf)
         for position, point in enumerate(grid):
             # Belief propagation may not settle at a prevalence that the results belie.
             with suppress(ConvergenceError):
-                found[position] = self.at(point)
-        return found[:, 0], found[:, 1]
-
-    def cluster_slopes(self, log_hazard: float) -> Floats:
-        found = self.tests.likelihood.evaluate(np.full(self.tests.n_rows, log_hazard), _CLOGLOG)
-        return np.asarray(np.bincount(self.tests.groups, found.gradient), dtype=np.float64)
+                values[:, position] = sum_by_group(self.tests, self._evaluated(point).by_subgroup)
+        return values
 
 
 @dataclass(frozen=True)
@@ -71,29 +103,50 @@ class TestedOnce:
     positives: Floats
 
     @classmethod
-    def count(cls, kinds: Floats, results: Floats) -> "TestedOnce":
-        """``kinds`` holds each pool's size, sensitivity, specificity and cluster."""
-        order = np.lexsort(kinds.T)
-        kinds = kinds[order]
-        starts = np.flatnonzero(np.append(True, (kinds[1:] != kinds[:-1]).any(axis=1)))
-        sizes, sensitivity, specificity, clusters = kinds[starts].T
-        pools = np.diff(np.append(starts, len(kinds))).astype(np.float64)
-        codes = np.unique(clusters, return_inverse=True)[1]
-        positives = np.add.reduceat(results[order], starts)
-        return cls(sizes, sensitivity, specificity, codes, pools, positives)
+    def by_group(cls, tests: PooledTests, groups: Ints) -> list["TestedOnce"]:
+        """The pools of each group. ``groups`` holds a code per row, and no pool spans two."""
+        clusters = np.zeros(tests.n_tests) if tests.clusters is None else tests.test_groups
+        of_tests = groups[tests.rows[tests.starts[:-1]]]
+        kinds = np.array(
+            [tests.pool_sizes, tests.sensitivity, tests.specificity, clusters, of_tests]
+        )
+        order = np.lexsort(kinds)
+        starts = np.flatnonzero(np.append(True, np.diff(kinds[:, order]).any(axis=0)))
+        counts = tests.test_repeats * np.array([np.ones(tests.n_tests), tests.results])
+        table = np.vstack([kinds[:, order[starts]], np.add.reduceat(counts[:, order], starts, 1)])
+        parts = np.split(table, np.flatnonzero(np.diff(table[4])) + 1, axis=1)
+        return [
+            cls(sizes, se, sp, np.append(0, np.cumsum(np.diff(clusters) > 0)), pools, positives)
+            for sizes, se, sp, clusters, _, pools, positives in parts
+        ]
+
+    def as_single_specimens(self) -> "TestedOnce":
+        """As if each positive pool held one positive specimen, and the assay never erred."""
+        ones = np.ones_like(self.sizes)
+        return TestedOnce(ones, ones, ones, self.clusters, self.sizes * self.pools, self.positives)
 
     @property
     def specimens(self) -> int:
         return int(self.sizes @ self.pools)
 
+    @property
+    def results_agree(self) -> bool:
+        return self.positives.sum() in (0, self.pools.sum())
+
+    @cached_property
+    def _constants(self) -> Floats:
+        """The logs of size, Youden's index, and the rates of false positives and negatives."""
+        se, sp = self.sensitivity, self.specificity
+        with np.errstate(divide="ignore"):
+            return np.log([self.sizes, se + sp - 1, 1 - sp, 1 - se])
+
     def _logs(self, log_hazard: Floats | float) -> tuple[Floats, Floats, Floats]:
         """The logs of a pool's chances to test positive and negative, and of the first's slope."""
-        log_load = np.add.outer(log_hazard, np.log(self.sizes))
-        load, gain = np.exp(log_load), np.log(self.sensitivity + self.specificity - 1)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            positive = np.logaddexp(np.log1p(-self.specificity), gain + np.log(-np.expm1(-load)))
-            negative = np.logaddexp(np.log1p(-self.sensitivity), gain - load)
-        return positive, negative, gain + log_load - load
+        log_size, youden, false_positive, false_negative = self._constants
+        log_load = np.add.outer(log_hazard, log_size)
+        load = np.exp(log_load)
+        positive = np.logaddexp(false_positive, youden + np.log(-np.expm1(-load)))
+        return positive, np.logaddexp(false_negative, youden - load), youden + log_load - load
 
     def _by_kind(self, log_hazard: Floats | float) -> tuple[Floats, Floats]:
         positive, negative, slope = self._logs(log_hazard)
@@ -103,16 +156,21 @@ class TestedOnce:
             self.positives * np.exp(slope - positive) - negatives * np.exp(slope - negative),
         )
 
-    def on(self, grid: Floats) -> tuple[Floats, Floats]:
-        values, slopes = self._by_kind(grid)
-        return values.sum(axis=-1), slopes.sum(axis=-1)
-
     def at(self, log_hazard: float) -> tuple[float, float]:
         values, slopes = self._by_kind(log_hazard)
         return float(values.sum()), float(slopes.sum())
 
+    def scan(self) -> Scan:
+        grid = _grid(self.specimens)
+        values, slopes = self._by_kind(grid)
+        return Scan.of(self.at, grid, (values.sum(axis=1), slopes.sum(axis=1)))
+
     def cluster_slopes(self, log_hazard: float) -> Floats:
         return np.asarray(np.bincount(self.clusters, self._by_kind(log_hazard)[1]), np.float64)
+
+    def cluster_values(self, grid: Floats) -> Floats:
+        starts = np.flatnonzero(np.diff(self.clusters, prepend=-1))
+        return np.asarray(np.add.reduceat(self._by_kind(grid)[0].T, starts))
 
     def log_information(self, log_hazard: Floats | float) -> Floats:
         """The log of the expected information from each kind of pool."""

@@ -2,45 +2,58 @@
 
 import numpy as np
 
-from poolboost.arrays import Ints
+from poolboost.arrays import Floats, Ints
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import ConvergenceError, InputError
 from poolboost.feedback import progress, warn
+from poolboost.inference.clusters import critical_value
 from poolboost.inference.profile import Profiler
 from poolboost.inference.solution import Solution, solve
-from poolboost.likelihood.links import LINKS
-from poolboost.models.prevalence.single import Estimate, exact_critical_value
-from poolboost.models.regression.formula.design import MAX_MATRIX_CELLS
-from poolboost.models.regression.formula.parsing import MAX_COEFFICIENTS
+from poolboost.likelihood.links import LOGIT
+from poolboost.models.prevalence.estimate import (
+    CLUSTER_ROBUST,
+    Estimate,
+    GroupEstimates,
+    exact_critical_value,
+)
 from poolboost.models.regression.result import AccuracyEstimate, accuracy_notes
 
-# With a parameter for each group any link gives the same answer, and the logit is the quickest.
-_LINK = LINKS["logit"]
+MAX_GROUPS, MAX_CELLS = 1_000, 200_000_000
+
+
+def group_columns(groups: Ints) -> Floats:
+    """A column of indicators for each group, numbered from 0."""
+    count = int(groups.max()) + 1
+    if count > MAX_GROUPS or count * len(groups) > MAX_CELLS:
+        raise InputError(
+            f"This fit ties {count:,} groups together, on {len(groups):,} rows. The limits are "
+            f"{MAX_GROUPS:,} groups, and {MAX_CELLS:,} for their product with the rows. Use "
+            "coarser groups."
+        )
+    return np.eye(count)[groups]
 
 
 def estimate_jointly(
-    tests: PooledTests, groups: Ints, *, interval: str | None, level: float
-) -> tuple[list[Estimate], list[AccuracyEstimate]]:
+    tests: PooledTests, groups: Ints, interval: str | None, level: float
+) -> GroupEstimates:
     """One estimate for each group, numbered from 0, with profile-likelihood intervals."""
-    count = int(groups.max()) + 1
-    if count > MAX_COEFFICIENTS or count * len(groups) > MAX_MATRIX_CELLS:
-        raise InputError(
-            f"Shared pools or an estimated accuracy tie {count:,} groups together, on "
-            f"{len(groups):,} rows. The limits are {MAX_COEFFICIENTS:,} groups, and "
-            f"{MAX_MATRIX_CELLS:,} for their product with the rows. Use coarser groups."
-        )
-    solution = solve(np.eye(count)[groups], tests, _LINK, intercept=False)
+    # With a parameter for each group any link gives the same answer, and the logit is the quickest.
+    solution = solve(group_columns(groups), tests, LOGIT, intercept=False)
     if not solution.peak.converged:
         raise ConvergenceError("The joint fit of these groups did not converge. Use fewer groups.")
     profiler, estimates = Profiler(solution), []
-    with progress("Profiling the groups", count) as advance:
-        for group in range(count):
+    with progress("Profiling the groups", solution.objective.width) as advance:
+        for group in range(solution.objective.width):
             estimates.append(_estimate(solution, profiler, groups, group, interval, level))
             advance()
+    return GroupEstimates(estimates, accuracy_of(solution, level))
+
+
+def accuracy_of(solution: Solution, level: float) -> list[AccuracyEstimate]:
     for note in accuracy_notes(solution):
         warn(note)
     unknowns = enumerate(solution.objective.evidence.unknowns)
-    return estimates, [AccuracyEstimate(one, *profiler.accuracy(i, level)) for i, one in unknowns]
+    return [AccuracyEstimate(one, *Profiler(solution).accuracy(i, level)) for i, one in unknowns]
 
 
 def _estimate(
@@ -54,15 +67,17 @@ def _estimate(
     objective, score = solution.objective, solution.estimates[group]
     tests, sandwich = objective.tests, solution.sandwich
     own = np.logical_or.reduceat(groups[tests.rows] == group, tests.starts[:-1])
-    critical, name = solution.critical_value(group, level), "profile"
+    robust = (
+        sandwich is not None
+        and np.isfinite(score)
+        and not sandwich.rests_on_one_cluster(solution.contrasts[group])
+    )
+    critical = solution.critical_value(group, level) if robust else critical_value(level)
+    name = "profile"
     if interval is None and np.isinf(score) and (tests.results[own] == (score > 0)).all():
         chances = objective.evidence.at(solution.peak.parameters[objective.width :])[int(score > 0)]
         exact = exact_critical_value(float(np.log(chances[own]).sum()), level)
         critical, name = max((critical, name), (exact, "exact"))
-    clustering = ""
-    if tests.clusters is not None:
-        contrast = solution.contrasts[group]
-        measured = sandwich and np.isfinite(score) and not sandwich.rests_on_one_cluster(contrast)
-        clustering = "cluster-robust" if measured else "clustering not measurable"
-    risks = _LINK.risk(np.array([score, *profiler.coefficient(group, critical)]))
-    return Estimate(risks[0], risks[1], risks[2], name, clustering)
+    estimate, lower, upper = LOGIT.risk(np.array([score, *profiler.coefficient(group, critical)]))
+    dependence = CLUSTER_ROBUST if robust else ""
+    return Estimate(estimate, lower, upper, "joint MLE", name, dependence, tests.exact)

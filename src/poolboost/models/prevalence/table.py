@@ -1,38 +1,26 @@
 """`prevalence`: a table of estimates and intervals, overall or by group."""
 
-from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from poolboost.arguments import check_choice, check_level, is_number
-from poolboost.arrays import Bools, Ints
-from poolboost.data.frames import as_frame, has_names
+from poolboost.arrays import Ints
+from poolboost.data.covariates import as_levels
+from poolboost.data.frames import has_names
+from poolboost.data.pairing import paired
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
-from poolboost.feedback import progress, warn
-from poolboost.models.prevalence.curves import AnyProtocol, Curve, TestedOnce
-from poolboost.models.prevalence.joint import estimate_jointly
-from poolboost.models.prevalence.single import Estimate, estimate_one
-from poolboost.models.regression.formula.covariates import labels_of
-from poolboost.models.regression.result import AccuracyEstimate
+from poolboost.feedback import warn
+from poolboost.models.prevalence.estimate import GroupEstimates
+from poolboost.models.prevalence.groups import fit_groups
+from poolboost.models.prevalence.single import ESTIMATORS
 from poolboost.parallel import one_blas_thread
-from poolboost.text import counted
+from poolboost.text import counted, setting
 
-_ESTIMATORS = {"mle": "MLE", "firth": "Firth"}
-_CHOSEN_INTERVALS = (None, "lr", "score", "skew-score", "wald")
-_INTERVALS = {
-    "lr": "likelihood-ratio interval",
-    "profile": "profile likelihood-ratio interval",
-    "exact": "exact limit",
-    "score": "score interval",
-    "skew-score": "skew-corrected score interval",
-    "wald": "Wald interval",
-}
+INTERVALS = ("lr", "score", "skew-score", "wald")
 
 
 class _WholeTable(pd.DataFrame):
@@ -47,6 +35,7 @@ def prevalence(
     tests: PooledTests,
     by: Any = None,
     *,
+    covariates: Any = None,
     estimator: str = "mle",
     interval: str | None = None,
     level: float = 0.95,
@@ -62,8 +51,12 @@ def prevalence(
     tests : PooledTests
     by : array, Series, dict or DataFrame, optional
         One label, or one row of labels, for each row of the tests. Blanks form a group.
-    estimator : {"mle", "firth"}
-        Firth's removes most of the MLE's upward bias. It needs pools tested once.
+    covariates : array, Series, dict or DataFrame, optional
+        What the pools were sorted by. The estimate is then the mean of the specimens' risks from
+        a logistic regression, since a constant risk understates it where pools are alike.
+    estimator : {"mle", "firth", "mir"}
+        Firth's removes most of the MLE's upward bias. The minimum infection rate is positive pools
+        per specimen. Both need pools tested once.
     interval : {None, "lr", "score", "skew-score", "wald"}
         By default the likelihood-ratio interval, with an exact limit where all tests agree.
         The last three need pools tested once.
@@ -85,153 +78,99 @@ def prevalence(
        estimate  lower  upper            method
     0       0.0    0.0  7.351  MLE, exact limit
     """
-    check_choice("estimator", estimator, _ESTIMATORS)
-    check_choice("interval", interval, _CHOSEN_INTERVALS)
+    check_choice("estimator", estimator, ESTIMATORS)
+    check_choice("interval", interval, (None, *INTERVALS))
     level = check_level(level)
     if not is_number(per, 1, 1e15):
         raise InputError(f"per is {per!r}. Give a number of specimens, such as 1000.")
     if not isinstance(tests, PooledTests) or not tests.n_tests:
         raise InputError("Give PooledTests with at least one test, as poolboost.read returns.")
-    labels, groups = _groups(by, tests)
+    labels, groups = _groups(_columns(by, tests, "by"), has_names(by))
+    covariates = _columns(covariates, tests, "covariates")
     if not tests.tested.all():
         tests = tests[tests.tested]
     tests.warn_if_approximate()
-    # For each test and group, whether the test holds a specimen of the group.
-    holds = sparse.csr_array((np.ones(len(tests.rows)), groups[tests.rows], tests.starts.copy()))
-    holds.sum_duplicates()
-    holds.data[:] = 1
     with one_blas_thread():
-        found, joint, accuracy = _estimates(tests, groups, holds, estimator, interval, level)
+        if covariates.shape[1]:
+            from poolboost.models.prevalence.adjusted import estimate_adjusted
 
-    names = np.where(joint, "joint MLE", _ESTIMATORS[estimator])
-    columns: dict[str, Any] = {
-        "specimens": np.bincount(groups, tests.sizes).astype(np.int64),
-        "tests": holds.sum(axis=0).astype(np.int64),
-        "positive_tests": (holds.T @ tests.results).astype(np.int64),
-        "estimate": [per * one.estimate for one in found],
-        "lower": [per * one.lower for one in found],
-        "upper": [per * one.upper for one in found],
-        **({"per": per} if per != 1 else {}),
-        "method": [_method(name, one, tests.exact) for name, one in zip(names, found, strict=True)],
-    }
-    for one in accuracy:
-        name = one.unknown.name
-        columns |= {name: one.estimate, f"{name}_lower": one.lower, f"{name}_upper": one.upper}
-    if unidentified := sum(bool(np.isnan(one.estimate)) for one in found):
+            _require_likelihood_methods(estimator, interval, "covariates")
+            found = estimate_adjusted(tests, groups, covariates, level)
+        else:
+            found = fit_groups(tests, groups, estimator, interval, level)
+    if estimator == "mir" and min(tests.sensitivity.min(), tests.specificity.min()) < 1:
+        warn("The minimum infection rate is not corrected for sensitivity or specificity.")
+    if unidentified := sum(bool(np.isnan(one.estimate)) for one in found.groups):
         warn(
             f"The pools do not tell {counted(unidentified, 'group')} from the groups pooled with "
             "them, so they have an interval but no estimate. Use coarser groups."
         )
+    columns = _counts(tests, groups) | _estimates(found, per)
     labels = labels.rename(columns=lambda name: f"by_{name}" if name in columns else name)
     return _WholeTable(pd.concat([labels, pd.DataFrame(columns)], axis="columns"))
 
 
-def _method(estimator: str, found: Estimate, exact: bool) -> str:
-    parts = [estimator, _INTERVALS[found.interval], found.clustering]
-    return ", ".join(filter(None, [*parts, "" if exact else "approximate likelihood"]))
-
-
-def _groups(by: Any, tests: PooledTests) -> tuple[pd.DataFrame, Ints]:
-    """The groups' labels in sorted order, and the group of each tested row."""
-    tested = tests.tested
-    if isinstance(by, str) or (isinstance(by, list) and len(by) != tests.n_rows):
-        raise InputError(
-            "by takes the labels themselves, one for each row, as in by=X['site'] or "
-            "by=X[['site', 'week']]."
-        )
-    if isinstance(by, pd.Categorical):
-        by = pd.Series(by)
-    frame = pd.DataFrame() if by is None else as_frame(by)
-    if not frame.shape[1]:
-        return pd.DataFrame(index=range(1)), np.zeros(int(tested.sum()), np.int64)
-    if len(frame) != tests.n_rows:
-        raise InputError(
-            f"by has {counted(len(frame), 'row')}, but the tests cover {tests.n_rows:,}. Give a "
-            "label for each row, not for each test."
-        )
-    if not has_names(by) and frame.shape[1] == 1:
-        frame.columns = pd.Index(["group"])
-    frame, groups = frame[tested], np.zeros(int(tested.sum()), np.int64)
-    for _, column in frame.items():
-        labels = labels_of(column)
-        slots = len(labels.levels) + 1
-        groups = np.unique(groups * slots + labels.codes % slots, return_inverse=True)[1]
-    return frame.iloc[np.unique(groups, return_index=True)[1]].reset_index(drop=True), groups
-
-
-def _estimates(
-    tests: PooledTests, groups: Ints, holds: Any, estimator: str, interval: str | None, level: float
-) -> tuple[list[Estimate], Bools, list[AccuracyEstimate]]:
-    """Each group's estimate, whether it was fitted with others, and any estimated accuracy."""
-    count = holds.shape[1]
-    # Two groups in one subgroup depend on each other, even where no single test holds both.
-    meets = sparse.csr_array((np.ones(len(groups)), (tests.subgroups, groups)))
-    families = connected_components(meets.T @ meets, directed=False)[1].astype(np.int64)
-    if not tests.accuracy_known:
-        families[:] = 0
-    joint = (np.bincount(families)[families] > 1) | (not tests.accuracy_known)
-    tested_once = tests.n_tests == tests.n_subgroups
+def _require_likelihood_methods(estimator: str, interval: str | None, option: str) -> None:
     if estimator != "mle" or interval not in (None, "lr"):
-        _require_simple_pools(tests, tested_once, joint)
-
-    unanimous = np.isin(holds.T @ tests.results / holds.sum(axis=0), (0, 1))
-    alone = partial(
-        estimate_one,
-        clustered=tests.clusters is not None,
-        estimator=estimator,
-        interval=interval,
-        level=level,
-    )
-    found: dict[int, Estimate] = {}
-    accuracy: list[AccuracyEstimate] = []
-    curves = _counted(tests, groups) if tested_once and not joint.any() else None
-    with progress("Estimating prevalence", int(families.max()) + 1) as advance:
-        for group, curve in enumerate(curves or ()):
-            found[group] = alone(curve, unanimous=unanimous[group])
-            advance()
-        for part, own in () if curves else _split(tests, groups, families):
-            members, codes = np.unique(own, return_inverse=True)
-            if joint[members[0]]:
-                estimates, accuracy = estimate_jointly(part, codes, interval=interval, level=level)
-            else:
-                estimates = [alone(AnyProtocol(part), unanimous=unanimous[members[0]])]
-            found.update(zip(members.tolist(), estimates, strict=True))
-            advance()
-    return [found[group] for group in range(count)], joint, accuracy
+        other = (
+            setting("estimator", estimator) if estimator != "mle" else setting("interval", interval)
+        )
+        raise InputError(
+            f"{setting(option)} fits a regression, and {other} is for one risk in each group. "
+            "Leave out one of them."
+        )
 
 
-def _require_simple_pools(tests: PooledTests, tested_once: bool, joint: Bools) -> None:
-    if not tests.accuracy_known:
-        reason = "the accuracy is to be estimated"
-    elif not tested_once:
-        reason = "some specimens are in more than one test"
-    elif joint.any():
-        reason = "some pools span groups"
-    else:
-        return
-    raise InputError(
-        "Firth's estimate and the score and Wald intervals are for pools tested once, each within "
-        f"one group, with a stated accuracy; here {reason}. Use the default, the MLE with a "
-        "likelihood-ratio interval, which suits any design."
-    )
+def _columns(values: Any, tests: PooledTests, name: str) -> pd.DataFrame:
+    """An argument that holds a value, or a row of values, for each row: those of tested rows."""
+    if isinstance(values, str) or (isinstance(values, list) and len(values) != tests.n_rows):
+        raise InputError(
+            f"{name} takes the values themselves, one for each row, as in {name}=X['site'] or "
+            f"{name}=X[['site', 'week']]."
+        )
+    if isinstance(values, pd.Categorical):
+        values = pd.Series(values)
+    frame = paired(values, tests, name, keep_repeats=True)[0]
+    return frame[tests.tested]
 
 
-def _counted(tests: PooledTests, groups: Ints) -> list[Curve]:
-    first_rows = tests.rows[tests.starts[:-1]]
-    clusters = np.zeros(tests.n_tests) if tests.clusters is None else tests.test_groups
-    columns = [tests.pool_sizes, tests.sensitivity, tests.specificity, clusters]
-    kinds = np.column_stack(columns).astype(np.float64)
-    order = np.argsort(groups[first_rows], kind="stable")
-    parts = np.split(order, np.cumsum(np.bincount(groups[first_rows]))[:-1])
-    return [TestedOnce.count(kinds[part], tests.results[part].astype(np.float64)) for part in parts]
+def _groups(frame: pd.DataFrame, named: bool) -> tuple[pd.DataFrame, Ints]:
+    """The groups' labels in sorted order, and the group of each row."""
+    if not named and frame.shape[1] == 1:
+        frame = frame.set_axis(["group"], axis="columns")
+    groups, merged = np.zeros(len(frame), np.int64), frame.copy()
+    for position, (_, column) in enumerate(frame.items()):
+        levels = as_levels(column)
+        slots = len(levels.cat.categories) + 1
+        codes = levels.cat.codes.to_numpy(np.int64) % slots
+        groups = np.unique(groups * slots + codes, return_inverse=True)[1]
+        if column.dtype.kind == "O":
+            merged.isetitem(position, levels.astype(column.dtype))
+    return merged.iloc[np.unique(groups, return_index=True)[1]].reset_index(drop=True), groups
 
 
-def _split(tests: PooledTests, groups: Ints, families: Ints) -> Iterator[tuple[PooledTests, Ints]]:
-    """Each family's tests and groups. Halving keeps the work near linear with many families."""
-    family = families[groups]
-    if family.min() == family.max():
-        yield tests, groups
-        return
-    lower = family <= (family.min() + family.max()) // 2
-    for half in (lower, ~lower):
-        yield from _split(tests[half], groups[half], families)
+def _counts(tests: PooledTests, groups: Ints) -> dict[str, Any]:
+    """A test counts for each group that has a specimen in it."""
+    holds = sparse.csr_array((np.ones(len(tests.rows)), groups[tests.rows], tests.starts.copy()))
+    holds.sum_duplicates()
+    holds.data[:] = 1
+    counts = {
+        "specimens": np.bincount(groups, tests.sizes * tests.repeats),
+        "tests": holds.T @ tests.test_repeats,
+        "positive_tests": holds.T @ (tests.test_repeats * tests.results),
+    }
+    return {name: values.astype(np.int64) for name, values in counts.items()}
+
+
+def _estimates(found: GroupEstimates, per: float) -> dict[str, Any]:
+    columns: dict[str, Any] = {
+        "estimate": [per * one.estimate for one in found.groups],
+        "lower": [per * one.lower for one in found.groups],
+        "upper": [per * one.upper for one in found.groups],
+        **({"per": per} if per != 1 else {}),
+        "method": [one.method for one in found.groups],
+    }
+    for one in found.accuracy:
+        name = one.unknown.name
+        columns |= {name: one.estimate, f"{name}_lower": one.lower, f"{name}_upper": one.upper}
+    return columns

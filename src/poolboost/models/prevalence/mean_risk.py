@@ -1,0 +1,116 @@
+"""Prevalence as the mean of a model's fitted risks, which stays right when pools are alike."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from poolboost.arguments import check_level
+from poolboost.arrays import Floats, Ints
+from poolboost.data.covariates import as_numbers, select_covariates
+from poolboost.data.frames import has_names
+from poolboost.data.pairing import paired
+from poolboost.data.pooled_tests import PooledTests
+from poolboost.data.subgroups import with_subgroup_mates
+from poolboost.errors import InputError
+from poolboost.feedback import quietly
+from poolboost.inference.flatness import flatness_at
+from poolboost.inference.newton import climb
+from poolboost.inference.objective import Objective
+from poolboost.inference.scaling import Redundant, Scaling
+from poolboost.inference.solution import Solution, solve
+from poolboost.likelihood.links import LOGIT
+from poolboost.models.base import RiskModel
+from poolboost.models.prevalence.averages import MeanRisks
+from poolboost.models.prevalence.borrowing import require_two_clusters
+from poolboost.models.prevalence.estimate import Estimate
+from poolboost.models.prevalence.groups import estimate_groups
+from poolboost.models.regression.estimator import PoolGLM
+from poolboost.parallel import one_blas_thread
+
+# How far a shrunken fit may be out, as standard deviations of the log-odds: in each band of risk,
+# and in all the numeric covariates' trends together.
+_BANDS, _BAND_SD, _TREND_SD = 6, 0.4, 0.5
+_MAX_LOG_ODDS = 20.0
+
+
+def mean_risk(model: RiskModel, X: Any, tests: PooledTests, level: float = 0.95) -> Estimate:
+    """The prevalence among the tested specimens, from a model that was fitted to them.
+
+    For a regression it is the mean fitted risk. Any other model shrinks its risks together, which
+    understates prevalence where pools are alike, so its risks are first recalibrated on the tests.
+    """
+    level = check_level(level)
+    frame, tests = paired(X, tests, keep_repeats=True)
+    with quietly(), one_blas_thread():
+        frame = select_covariates(frame, model.covariate_kinds_, by_name=has_names(X))
+        log_odds = model.log_odds(frame)
+        if not (kept := tests.tested & ~with_subgroup_mates(tests, np.isnan(log_odds))).any():
+            raise InputError("The model predicts none of these pools. Fill in the covariates.")
+        if not kept.all():
+            frame, tests, log_odds = frame[kept], tests[kept], log_odds[kept]
+        groups = np.zeros(tests.n_rows, np.int64)
+        require_two_clusters(tests, groups)
+        if tests.results_agree or not frame.shape[1]:
+            return estimate_groups(tests, groups, level=level)[0]
+        solution, name = _as_fitted(model, frame, tests), "mean fitted risk"
+        if solution is None:
+            numbers = frame[[c for c, kind in model.covariate_kinds_.items() if kind != "category"]]
+            solution, name = _recalibrated(log_odds, numbers, tests), "mean recalibrated risk"
+        found = MeanRisks(solution).estimate(np.arange(tests.n_rows), name, level)
+        if found.estimate * (tests.sizes @ tests.repeats) < 1e-3:
+            # False positives explain every result, and covariates cannot matter.
+            return estimate_groups(tests, groups, level=level)[0]
+    return found
+
+
+def _as_fitted(model: RiskModel, frame: pd.DataFrame, tests: PooledTests) -> Solution | None:
+    """A regression's own fit, unless a penalty or site effects have shrunk it."""
+    settings = model.get_params()
+    if isinstance(model, PoolGLM) and not settings["ridge"] and not settings.get("random"):
+        matrix = model.design_matrix(frame)
+        with suppress(Redundant):
+            return solve(matrix, tests, model.link_, intercept=bool((matrix[:, 0] == 1).all()))
+    return None
+
+
+def _recalibrated(log_odds: Floats, numbers: pd.DataFrame, tests: PooledTests) -> Solution:
+    """The fitted log-odds plus a free constant, and penalised bands of risk and linear trends.
+
+    A free slope on the log-odds would run away where the riskiest pools are all positive. The
+    penalty holds those near the model's own values, and passes its doubt on to the interval.
+    """
+    log_odds = np.clip(log_odds, -_MAX_LOG_ODDS, _MAX_LOG_ODDS)
+    weights = tests.sizes * tests.repeats
+    trends = _standardised(numbers, weights)
+    columns = np.column_stack([np.ones(len(log_odds)), _bands(log_odds, weights), *trends])
+    objective = Objective(columns, tests, LOGIT, offset=log_odds)
+    precision = np.zeros(objective.size)
+    precision[1 : objective.width] = [_BAND_SD**-2] * _BANDS + [
+        len(trends) * _TREND_SD**-2 for _ in trends
+    ]
+    objective.penalty = np.diag(precision)
+    start = np.append(np.zeros(objective.width), objective.start[objective.width :])
+    peak = climb(objective, start)
+    unscaled = Scaling(np.zeros(objective.width), np.eye(objective.width))
+    return Solution(objective, unscaled, [peak], flatness_at(objective, peak))
+
+
+def _bands(log_odds: Floats, weights: Ints) -> Floats:
+    """Linear B-splines over bands of risk that each hold the same number of expected positives."""
+    values, codes = np.unique(log_odds, return_inverse=True)
+    expected = np.bincount(codes, weights) * LOGIT.risk(values)
+    position = (np.cumsum(expected) - expected / 2) / expected.sum() * (_BANDS - 1)
+    return np.asarray(np.maximum(1 - np.abs(position[codes, None] - np.arange(_BANDS)), 0))
+
+
+def _standardised(numbers: pd.DataFrame, weights: Ints) -> list[Floats]:
+    """The columns that vary, with the mean in place of a blank."""
+    columns = []
+    for _, column in numbers.items():
+        values = as_numbers(column)
+        if (known := np.isfinite(values)).any() and np.ptp(values[known]) > 0:
+            centred = np.where(known, values - np.average(values[known], weights=weights[known]), 0)
+            columns.append(centred / np.sqrt(np.average(centred**2, weights=weights)))
+    return columns

@@ -1,0 +1,108 @@
+"""Prevalence as the mean fitted risk, for pools of alike specimens."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from glm_help import CHI_SQUARE, master_log_likelihood, maximise, pools, rebuilt, run_json
+from scipy import optimize, special, stats
+
+import poolboost as pb
+from poolboost.models.prevalence.mean_risk import mean_risk
+
+ASSAY = {"sensitivity": 0.95, "specificity": 0.98}
+
+
+def alike(count=6000, seed=0, log_odds=lambda x: -3 + x):
+    """Master pools of 10, in order of x."""
+    x = np.sort(np.random.default_rng(seed).normal(size=count))
+    risk = special.expit(log_odds(x))
+    tests = pb.simulate(risk, "master:10", grouping="arrival", random_state=seed, **ASSAY)
+    return pd.DataFrame({"x": x}), tests, risk.mean()
+
+
+def numbers(found):
+    return [found.estimate, found.lower, found.upper]
+
+
+def test_a_regressions_interval_is_the_profile_widened_for_the_mix_of_covariates():
+    X, tests, _ = alike(2000)
+    x, model = X["x"].to_numpy(), pb.PoolGLM().fit(X, tests)
+    found, risk = mean_risk(model, X, tests), model.predict(X)
+    assert found.estimate == pytest.approx(risk.mean())
+
+    def held(mean, slope):
+        level = optimize.brentq(lambda a: special.expit(a + slope * x).mean() - mean, -30, 30)
+        return master_log_likelihood(level + slope * x, tests.results, 0.95, 0.98)
+
+    centre = special.logit(found.estimate)
+    mix = 1.959964 * risk.std() / np.sqrt(len(x)) / (found.estimate * (1 - found.estimate))
+    for margin in special.logit([found.lower, found.upper]) - centre:
+        limit = special.expit(centre + np.sign(margin) * np.sqrt(margin**2 - mix**2))
+        top = maximise(lambda slope, at=limit: held(at, slope[0]), [1.0])[0]
+        assert 2 * (model.log_likelihood_ - top) == pytest.approx(CHI_SQUARE, abs=1e-3)
+
+
+def test_shrunken_risks_are_recalibrated():
+    X, tests, _ = alike(20_000)
+    unbiased = pb.PoolGLM().fit(X, tests).predict(X).mean()
+    for model in (pb.PoolGLM(ridge=600), pb.PoolBoost(pb.Linear(), max_rounds=2, cv=None)):
+        assert model.fit(X, tests).predict(X).mean() < 0.9 * unbiased
+        assert mean_risk(model, X, tests).estimate == pytest.approx(unbiased, rel=0.03)
+
+
+def test_with_individual_tests_the_interval_is_nearly_the_binomial_one():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=3000)})
+    results = rng.random(3000) < special.expit(-2 + 3 * X["x"].to_numpy())
+    tests = pools([1] * 3000, results)
+    expected = stats.binomtest(int(results.sum()), 3000).proportion_ci(method="wilson")
+    found = mean_risk(pb.PoolGLM().fit(X, tests), X, tests)
+    assert numbers(found) == pytest.approx([results.mean(), *expected], abs=1e-3)
+
+
+def test_copies_within_clusters_do_not_narrow_the_interval():
+    X, tests, _ = alike(2000)
+    rows, copied = tests.resample(np.arange(tests.n_subgroups).repeat(4))
+    model = pb.PoolGLM().fit(X, tests)
+    once, fourfold = mean_risk(model, X, tests), mean_risk(model, X.iloc[rows], copied)
+    assert fourfold.method.endswith("cluster-robust")
+    assert 0.8 < (fourfold.upper - fourfold.lower) / (once.upper - once.lower) < 1.4
+
+
+def test_without_positives_covariates_change_nothing():
+    X, tests = pd.DataFrame({"x": np.arange(20.0)}), pools([25] * 20, [0] * 20)
+    assert pb.prevalence(tests, covariates=X).equals(pb.prevalence(tests))
+    with pytest.warns(pb.PoolboostWarning):
+        model = pb.PoolGLM().fit(X, tests)
+    assert numbers(mean_risk(model, X, tests)) == pytest.approx([0, 0, 0.007351], abs=5e-7)
+
+
+def test_covariates_remove_the_bias_of_alike_pools_even_where_risk_is_curved():
+    X, tests, truth = alike(30_000, log_odds=lambda x: -4.5 + 3 * np.exp(-(x**2)))
+    assert pb.prevalence(tests)["upper"][0] < truth
+    found = pb.prevalence(tests, covariates=X).iloc[0]
+    assert found["lower"] < truth < found["upper"] < 1.2 * truth
+
+
+def test_each_group_has_the_mean_of_its_own_specimens_risks():
+    X, tests, _ = alike()
+    X["group"] = np.where(tests.subgroups % 3, "a", "b")
+    X.loc[np.isin(tests.subgroups, tests.test_subgroups[~tests.results][:5]), "group"] = "c"
+    table = pb.prevalence(tests, X["group"], covariates=X[["x"]])
+    with pytest.warns(pb.ConvergenceWarning):
+        risk = pb.PoolGLM(interval=None).fit(X, tests).predict(X)
+    assert list(table["estimate"]) == pytest.approx(
+        list(X.assign(r=risk).groupby("group")["r"].mean()), rel=2e-3, abs=1e-9
+    )
+    assert table.iloc[2].equals(pb.prevalence(tests, X["group"]).iloc[2])
+
+
+def test_the_command_takes_covariates(tmp_path):
+    X, tests, _ = alike(2000)
+    X.assign(pool=tests.subgroups, result=1 * tests.results[tests.subgroups]).to_csv(
+        tmp_path / "lab.csv", index=False
+    )
+    options = ["--pool", "pool", "result", "--se", "0.95", "--sp", "0.98", "--covariates", "x"]
+    [row] = run_json("prevalence", tmp_path / "lab.csv", *options)
+    expected = pb.PoolGLM().fit(X, rebuilt(tests)).predict(X).mean()
+    assert row["estimate"] == pytest.approx(expected, rel=2e-3)
