@@ -7,7 +7,7 @@ after any semicolon or line break. Those places are guarded as well as the start
 import re
 
 _CELL_START = r"(?:^|(?<=[;\t\n]))"
-_FORMULA = r"""(?='*(?:\t|[\s"]*[=+\-@]))"""
+_FORMULA = r"""(?='*(?:\t|(?:[^\S\t\n]|")*[=+\-@]))"""
 _NEEDS_GUARD = re.compile(_CELL_START + _FORMULA)
 _GUARD = re.compile(f"{_CELL_START}'{_FORMULA}")
 _SIGNED_NUMBER_OR_SIGN = re.compile(r"[+-][\d.,]*(?:\d[eE][+-]?\d+)?")

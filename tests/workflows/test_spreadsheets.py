@@ -83,6 +83,6 @@ def test_what_is_written_reads_back(command, name):
 
 def test_the_workbook_holds_every_table_of_a_job(command):
     command("glm T --covariates zone --test-terms --quick --out fit --workbook all.xlsx")
-    found = pd.read_excel("all.xlsx", sheet_name=None)
+    found = pd.read_excel("all.xlsx", sheet_name=None, engine="openpyxl")
     assert {"Coefficients", "Term tests", "Predictions", "About"} <= set(found)
     pd.testing.assert_frame_equal(found["Predictions"], pd.read_csv("fit/predictions.csv"))
