@@ -1,0 +1,63 @@
+"""Risks averaged over a normal effect on the scale of the link."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from poolboost.arrays import Floats
+from poolboost.likelihood.links import Link
+
+
+def normal_nodes(sd: float) -> tuple[Floats, Floats]:
+    """Standard normal nodes and weights for averaging any link's risk, to about seven digits.
+
+    They are evenly spaced: Gauss-Hermite nodes miss the bend of the link when the SD is large.
+    """
+    if sd == 0:
+        return np.zeros(1), np.ones(1)
+    spacing = min(0.9, 0.55 / sd)
+    count = np.ceil((6 + min(sd, 3)) / spacing)
+    nodes = spacing * np.arange(-count, count + 1)
+    weights = np.exp(-(nodes**2) / 2)
+    return nodes, weights / weights.sum()
+
+
+def averaged(
+    function: Callable[[Floats], Floats], score: Floats, variance: Floats | float, moment: int = 0
+) -> Floats:
+    """The mean of ``z**moment * function(score + sd * z)`` for a standard normal ``z``."""
+    sd = np.sqrt(variance)
+    nodes, weights = normal_nodes(float(np.max(sd, initial=0)))
+    total = np.zeros(np.shape(score))
+    for node, weight in zip(nodes, weights * nodes**moment, strict=True):
+        total += weight * function(score + sd * node)
+    return total
+
+
+def mean_risk(link: Link, score: Floats, variance: Floats | float) -> Floats:
+    """E[risk] over an effect with this variance. It is above the risk at a typical site."""
+    return np.minimum(averaged(link.risk, score, variance), 1)
+
+
+def marginal_score(link: Link, score: Floats, variance: Floats | float) -> Floats:
+    """The score of `mean_risk`, finite wherever ``score`` is."""
+    risk = mean_risk(link, score, variance)
+    return np.where((risk > 0) & (risk < 1 - 1e-12), link.score(risk), score)
+
+
+def intraclass_correlation(
+    link: Link, score: Floats, weights: Floats, shared: float, unshared: float
+) -> float:
+    """Var(site prevalence) / (p (1 - p)), for sites that each hold this mix of scores.
+
+    ``shared`` is the variance of the effects that a site's specimens have in common, and
+    ``unshared`` that of the others.
+    """
+    bins = np.unique(np.round(score * 50), return_inverse=True)[1]
+    shares = np.bincount(bins, weights)
+    centres = np.bincount(bins, weights * score) / shares
+    nodes, chances = normal_nodes(2 * np.sqrt(shared))
+    risks = mean_risk(link, centres + np.sqrt(shared) * nodes[:, None], unshared)
+    prevalences = risks @ shares / shares.sum()
+    mean = chances @ prevalences
+    return float(chances @ (prevalences - mean) ** 2 / (mean * (1 - mean)))

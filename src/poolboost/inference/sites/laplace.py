@@ -1,0 +1,63 @@
+"""Laplace's approximation, for crossed effects and for pools that span sites."""
+
+import numpy as np
+
+from poolboost.arrays import Floats
+from poolboost.inference.curvature import curvature_along
+from poolboost.inference.sites.integral import Integral, Integrator
+from poolboost.inference.sites.modes import GivenEffects, SiteMode, find_mode, slopes_of
+
+_SETTLED = 1e-10
+# Second differences over this change in a score are good to about seven digits.
+_NUDGE = 1e-3
+
+
+class Laplace(Integrator):
+    """Takes the effects as normal around their mode. Each search starts from the last mode."""
+
+    method = "laplace"
+
+    def integrate(self, given: GivenEffects, sds: Floats, coefficients: Floats) -> Integral:
+        design = self.mode.design
+        mode = self.mode = find_mode(design, given, sds, self.mode, _SETTLED)
+        precision, scales, rows = mode.precision, mode.scales, len(given.score)
+        inverse = precision.inverse_at(design.rows, design.columns)
+        covariance = inverse * scales[design.rows] * scales[design.columns]
+
+        # The determinant depends on the scores directly, and through the mode that they move.
+        direct = _bending(mode, design.between_cells(covariance)) / 2
+        pushed = precision.solve(scales * design.to_sites(direct[:rows]))
+        through_mode = -curvature_along(
+            lambda shift: slopes_of(given.at(shift)), mode.shift, design.to_rows(scales * pushed)
+        )
+        slopes = slopes_of(mode.found) + direct + through_mode
+        by_site = (
+            mode.effects * design.to_sites(slopes[:rows])
+            + pushed * design.to_sites(mode.found.gradient)
+            - np.bincount(design.rows, inverse * scales[design.columns] * mode.information)
+        )
+        value = mode.height - precision.log_determinant / 2
+        return Integral(value, slopes, np.bincount(design.grouping_of, by_site))
+
+
+def _bending(mode: SiteMode, covariance: Floats) -> Floats:
+    """The slopes' second derivatives in the cells' shifts, summed against their covariance."""
+    design, tests = mode.design, mode.design.tests
+    centre = slopes_of(mode.found)
+    subgroups = tests.subgroups
+    if mode.given.with_test_posteriors:
+        subgroups = np.concatenate([subgroups, tests.test_subgroups])
+
+    def both_ways(by_cell: Floats) -> Floats:
+        if not by_cell.any():
+            return 2 * centre
+        nudge = _NUDGE * by_cell[design.cell]
+        up, down = mode.given.at(mode.shift + nudge), mode.given.at(mode.shift - nudge)
+        return slopes_of(up) + slopes_of(down)
+
+    total = np.zeros(len(centre))
+    for rank, with_mates in enumerate(covariance):
+        sizes = np.bincount(design.cell_subgroup, np.abs(with_mates)) + 1e-300
+        one, other = 1.0 * (design.cell_rank == rank), with_mates / sizes[design.cell_subgroup]
+        total += sizes[subgroups] * (both_ways(one + other) - both_ways(one - other))
+    return total / (4 * _NUDGE**2)

@@ -1,0 +1,79 @@
+"""Maximise and profile a site likelihood, adding nodes until more of them change nothing."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from poolboost.arrays import Floats
+from poolboost.errors import ConvergenceError
+from poolboost.inference.newton import climb
+from poolboost.inference.objective import Fit, RowPoint
+from poolboost.inference.profile import Profiler
+from poolboost.inference.sites.objective import SiteObjective
+from poolboost.inference.solution import Solution
+from poolboost.inference.targets import Target
+
+_AT_THE_PEAK, _AT_A_LIMIT = 2e-5, 1e-3
+"""The error allowed in the log-likelihood."""
+_SITES_PER_ERROR = 100
+_MAX_STEPS, _MAX_ROUNDS = 60, 8
+
+
+def refined(objective: SiteObjective, point: RowPoint, tolerance: float) -> SiteObjective | None:
+    """The objective placed afresh with enough nodes; None if it was right at this point."""
+    if objective.nesting is None:
+        return None
+    tolerance *= max(1, objective.design.size / _SITES_PER_ERROR)
+    parameters = point.parameters
+    mode, value, better = objective.mode_at(parameters), point.value, None
+    for fineness in range(min(objective.fineness + 1, objective.finest), objective.finest + 1):
+        finer = objective.placed(parameters, mode, fineness)
+        before, value = value, finer.at(parameters).value
+        if abs(value - before) < tolerance:
+            break
+        better = finer
+    return better
+
+
+def highest(
+    objective: SiteObjective, start: Floats, free: Floats | None = None, guess: Floats | None = None
+) -> tuple[SiteObjective, Fit]:
+    """Climb from ``start``. With ``free`` directions only the height is wanted."""
+    objective = objective.placed(start, objective.mode_at(start), objective.fineness)
+    for _ in range(_MAX_ROUNDS):
+        rough = objective.fineness == 0 < objective.finest
+        peak = climb(
+            objective,
+            start,
+            free=free,
+            curvature=guess,
+            confirm=free is None and not rough,
+            max_steps=_MAX_STEPS,
+        )
+        if peak.value == -np.inf:
+            raise ConvergenceError("The results have no chance at the first site effects.")
+        better = refined(objective, peak.point, _AT_THE_PEAK if free is None else _AT_A_LIMIT)
+        if better is None and not rough:
+            return objective, peak
+        start, guess = peak.parameters, peak.information
+        objective = better or objective.placed(start, objective.mode_at(start), 1)
+    return objective, replace(peak, converged=False)
+
+
+class SiteProfiler(Profiler):
+    """Checks the nodes at each limit, where the SD may be far above its estimate."""
+
+    def __init__(self, solution: Solution, objective: SiteObjective) -> None:
+        super().__init__(solution)
+        self.regular, self._at_peak = not solution.flat.directions.size, objective
+
+    def upper(self, target: Target, critical: float, edge: float = np.inf) -> float:
+        objective: SiteObjective | None = self._at_peak
+        for _ in range(_MAX_ROUNDS):
+            if objective is None:
+                break
+            self.surface = objective
+            limit = super().upper(target, critical, edge)
+            last = objective.latest
+            objective = None if last is None else refined(objective, last, _AT_A_LIMIT)
+        return limit
