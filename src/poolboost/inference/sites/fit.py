@@ -179,7 +179,9 @@ class SiteFit(Solution):
     ) -> Smooth:
         """The link of these rows' mean risk, averaged over sites, as a function of parameters."""
         objective, columns, link = self.objective, self.scaling.apply(matrix), self.objective.link
-        shares = np.full(len(matrix), 1 / len(matrix)) if weights is None else weights / weights.sum()
+        shares = (
+            np.full(len(matrix), 1 / len(matrix)) if weights is None else weights / weights.sum()
+        )
 
         def slope(score: Floats) -> Floats:
             return np.exp(link.log_slope(score))
@@ -190,7 +192,9 @@ class SiteFit(Solution):
             variance = float(sds @ sds)
             risk = np.clip([shares @ averaging.mean_risk(link, score, variance)], 1e-300, 1 - 1e-15)
             gradient = np.zeros(objective.size)
-            gradient[: objective.width] = (shares * averaging.averaged(slope, score, variance)) @ columns
+            gradient[: objective.width] = (
+                shares * averaging.averaged(slope, score, variance)
+            ) @ columns
             if variance:
                 by_spread = shares @ averaging.averaged(slope, score, variance, 1)
                 gradient[objective.blocks["sd"]] = by_spread * sds / np.sqrt(variance)

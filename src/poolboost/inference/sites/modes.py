@@ -179,7 +179,9 @@ def find_mode(
 
     start = np.zeros(design.size)
     if near is not None:
-        start = near.effects * near.scales * scales / np.maximum(scales**2, near.scales**2 / 4 + 1e-30)
+        start = (
+            near.effects * near.scales * scales / np.maximum(scales**2, near.scales**2 / 4 + 1e-30)
+        )
     current, length = trial(start), np.inf
     curved = current if near is None else near
     for _ in range(_MAX_STEPS):

@@ -112,7 +112,10 @@ class SitePosterior:
         net = np.maximum(1 - precision.inverse_at(sites, sites), 0) / scales**2
         found = []
         for which in range(len(design.groupings)):
-            own, coupling = net[design.of_grouping(which)], self._coupling[design.of_grouping(which)]
+            own, coupling = (
+                net[design.of_grouping(which)],
+                self._coupling[design.of_grouping(which)],
+            )
             absorbed = coupling.T @ coupling @ self.covariance
             leverages = np.einsum("ij,ij->i", coupling @ self.covariance, coupling)
             found.append(own @ own - 2 * own @ leverages + np.sum(absorbed * absorbed.T))

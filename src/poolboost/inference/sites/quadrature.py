@@ -54,7 +54,11 @@ class Nesting:
         groupings = design.groupings
         order = sorted(range(len(groupings)), key=lambda which: groupings[which].count)
         codes = [0 * design.cell, *(groupings[which].codes for which in order)]
-        parents = [found for pair in zip(codes[1:], codes, strict=False) if (found := holders(*pair)) is not None]
+        parents = [
+            found
+            for pair in zip(codes[1:], codes, strict=False)
+            if (found := holders(*pair)) is not None
+        ]
         if design.ranks > 1 or len(parents) < len(order) or len(order) > _DEEPEST:
             return None
         most = min(_MOST_NODES, _MOST_SITE_NODES // len(parents[-1]))
@@ -131,7 +135,11 @@ class Quadrature(Integrator):
 
         slopes = np.zeros(len(self._slope_leaf))
         for node, chance in enumerate(np.ascontiguousarray(chances[-1].reshape(shape[0], -1).T)):
-            here = stored[node] if node < len(stored) else slopes_of(given.at(by_node[node][self._leaf]))
+            here = (
+                stored[node]
+                if node < len(stored)
+                else slopes_of(given.at(by_node[node][self._leaf]))
+            )
             slopes += chance[self._slope_leaf] * here
         by_shift = chances[-1] * residuals.T.reshape(shape)
         by_sd = np.empty(len(order))
