@@ -59,7 +59,7 @@ class Elimination:
         return vectors
 
     def inverse_at(self, rows: Ints, columns: Ints) -> Floats:
-        """Entries of the inverse, at places where the matrix has entries (Takahashi's equations)."""
+        """Entries of the inverse where the matrix has entries, by Takahashi's equations."""
         inverse: Any = self._root
         if len(inverse):
             inverse = np.triu(linalg.lapack.dpotri(self._root.T)[0])

@@ -122,7 +122,7 @@ class SitePosterior:
         return np.array(found)
 
     def degrees_of_freedom(self, contrast: Floats) -> float:
-        """Satterthwaite's: about the sites less their coefficients, for what only sites differ in."""
+        """Satterthwaite's. For a covariate of whole sites, they are a little under the sites."""
         design, lean = self.mode.design, self.covariance @ contrast
         most = max(float(design.tests.repeats.sum()) - len(contrast), 1.0)
         growth = np.bincount(design.grouping_of, (self._coupling @ lean) ** 2)

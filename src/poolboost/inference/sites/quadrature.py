@@ -68,7 +68,7 @@ class Nesting:
 
 @dataclass(frozen=True)
 class _Level:
-    """``shrinkage`` is 1 / (1 + sd**2 w): the share of an effect's variance that the tests leave."""
+    """``shrinkage`` is 1 / (1 + sd**2 w): the share of an effect's variance that remains."""
 
     sd: Any
     w: Any
