@@ -20,7 +20,7 @@ GOOD = {"members": [[0, 1], [1]], "results": [1, 0], "sensitivity": 0.9, "specif
         ({"results": [1]}, "2 lists of members but 1 results"),
         ({"sensitivity": 95}, "For 95%, write 0.95"),
         ({"sensitivity": [0.9, np.nan]}, "sensitivity of test 1 is nan"),
-        ({"sensitivity": "high"}, "must be numbers"),
+        ({"sensitivity": "high"}, "Give a number"),
         ({"specificity": None}, "no default"),
         ({"specificity": [0.9] * 3}, "one value for each test"),
         ({"sensitivity": 0.5, "specificity": 0.5}, "no better than chance"),
@@ -59,7 +59,7 @@ def test_no_tests_leave_the_prior():
 
 def test_unknown_accuracy_waits_for_a_value():
     tests = pb.PooledTests(**GOOD | {"sensitivity": ["estimate", 0.9]})
-    with pytest.raises(pb.InputError, match="Only glm and prevalence"):
+    with pytest.raises(pb.InputError, match="needs a stated sensitivity"):
         tests.log_likelihood(0.1)
     assert tests.with_accuracy(0.9, 0.9).log_likelihood(0.1) == pb.PooledTests(
         **GOOD

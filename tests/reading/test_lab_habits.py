@@ -191,9 +191,9 @@ def test_accuracy(save, sensitivity, expected, assays):
         (2, "at most 1"),
         (float("nan"), "at most 1"),
         (0.05, "add up to 1 or less"),
-        ([0.9, 0.8], "cannot be"),
-        ({"Swab": 0.8}, "Add --se urine=number"),
-        ({"Swab": 0.8, "Urine": 0.7, "r": 0.9}, "Add --se Swab:r=number"),
+        ([0.9, 0.8, 0.7], "3 values, one per stage"),
+        ({"Swab": 0.8}, "Add `sensitivity={'urine': 'number'}`"),
+        ({"Swab": 0.8, "Urine": 0.7, "r": 0.9}, "{'Swab:r': 'number'}"),
         ({"Swab": 0.8, "Urine": 0.7, "Swab:prr": 0.9}, "Did you mean 'Swab:pr'?"),
     ],
 )

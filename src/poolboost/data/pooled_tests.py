@@ -11,9 +11,12 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from poolboost.arrays import Bools, Floats, Ints
+from poolboost.assay.accuracy import AccuracyModel
+from poolboost.assay.unknowns import DILUTION, Unknown
 from poolboost.data import validation
 from poolboost.data.alignment import aligned
 from poolboost.data.limits import MAX_ROWS
+from poolboost.data.stated_accuracy import RecordedTests, accuracy_model
 from poolboost.data.validation import Describe, first, one_each, whole_numbers
 from poolboost.errors import ApproximationWarning, InputError
 from poolboost.feedback import warn
@@ -22,9 +25,10 @@ from poolboost.likelihood.graph import Graph, offsets, ranges
 from poolboost.likelihood.links import LOGIT
 from poolboost.text import counted
 
-_PER_TEST = ("results", "sensitivity", "specificity", "assays", "stages")
+_PER_TEST = ("results", "assays", "stages")
 _PER_ROW = ("sizes", "repeats", "clusters", "crossed_clusters")
-_STATE = ("starts", "rows", "n_rows", "independent", "index", *_PER_TEST, *_PER_ROW)
+_STATE = ("starts", "rows", "n_rows", "independent", "index", "accuracy", *_PER_TEST, *_PER_ROW)
+_MAX_REDRAWS = 100
 
 
 def _by_position(test: int) -> str:
@@ -39,8 +43,12 @@ class PooledTests:
     members : list of lists of int
         For each test, the positions of its rows, counting from 0.
     results : list of 0 and 1
-    sensitivity, specificity : float or list of float
-        One value, or one a test. ``"estimate"`` leaves it to `PoolGLM` or `prevalence`.
+    sensitivity, specificity : float, str, list or dict
+        A number, validation counts such as ``"47/50"``, or ``"estimate"``; a list with one of those
+        for each test; a dict by pool size, kind of test or assay;
+        or text as in ``"1=0.98,20=0.9"``.
+    dilution : float or "estimate", optional
+        The share of positives that each doubling of a pool loses.
     n_rows : int, optional
         Needed only when the last rows are in no test.
     sizes : list of int, optional
@@ -51,9 +59,9 @@ class PooledTests:
         A label for each row, such as its trap or site. Clusters stay whole in folds and resamples.
         ``"none"`` asserts that specimens are independent, so that no model looks for clusters.
     assays : list, optional
-        A label a test. Each assay has its own estimated accuracy.
+        A label for each test. Each assay has its own estimated accuracy.
     stages : list of int, optional
-        A number a test; the lowest in a subgroup marks the tests that no result prompted.
+        A number for each test; the lowest in a subgroup marks the tests that no result prompted.
     describe_test : callable, optional
         Names a test in error messages, given its position.
 
@@ -69,8 +77,7 @@ class PooledTests:
     rows: Ints
     n_rows: int
     results: Bools
-    sensitivity: Floats
-    specificity: Floats
+    accuracy: AccuracyModel
     assays: NDArray[Any] | None
     stages: Ints | None
     sizes: Ints
@@ -86,9 +93,10 @@ class PooledTests:
         self,
         members: Iterable[Iterable[int]],
         results: ArrayLike,
-        sensitivity: ArrayLike,
-        specificity: ArrayLike,
+        sensitivity: Any,
+        specificity: Any,
         *,
+        dilution: float | str | None = None,
         n_rows: int | None = None,
         sizes: ArrayLike | None = None,
         repeats: ArrayLike | None = None,
@@ -122,7 +130,7 @@ class PooledTests:
         validation.check_limits(
             self.pool_sizes, self._graph.rows_per_subgroup, self.test_subgroups, describe
         )
-        self._set_accuracy(sensitivity, specificity, describe)
+        self._state_accuracy(sensitivity, specificity, dilution, describe)
 
     @classmethod
     def from_pairs(
@@ -130,11 +138,11 @@ class PooledTests:
         test: ArrayLike,
         row: ArrayLike,
         results: ArrayLike,
-        sensitivity: ArrayLike,
-        specificity: ArrayLike,
+        sensitivity: Any,
+        specificity: Any,
         **options: Any,
     ) -> Self:
-        """Build from one (test position, row position) pair a membership, in any order.
+        """Build from one (test position, row position) pair per membership, in any order.
 
         The other arguments are those of the constructor.
         """
@@ -149,26 +157,50 @@ class PooledTests:
         flat = _Flat((offsets(np.bincount(tests, minlength=count)), rows))
         return cls(flat, results, sensitivity, specificity, **options)
 
-    def _set_accuracy(self, sensitivity: Any, specificity: Any, describe: Describe) -> None:
-        count = self.n_tests
-        self.sensitivity = validation.accuracy_of(sensitivity, count, "sensitivity", describe)
-        self.specificity = validation.accuracy_of(specificity, count, "specificity", describe)
+    def _state_accuracy(
+        self, sensitivity: Any, specificity: Any, dilution: Any, describe: Describe
+    ) -> None:
+        tests = RecordedTests(self.starts, self.rows, self.pool_sizes, self.assays, self.stages)
+        self.accuracy = accuracy_model(tests, sensitivity, specificity, dilution, describe)
         validation.check_informative(self.sensitivity, self.specificity, describe)
         clears = ~self.results & (self.sensitivity == 1)
         proves = self.results & (self.specificity == 1)
         validation.check_possible(self.starts, self.rows, self.n_rows, clears, proves, describe)
 
-    def with_accuracy(self, sensitivity: ArrayLike, specificity: ArrayLike) -> Self:
-        """The same tests under another sensitivity and specificity."""
+    def with_accuracy(
+        self,
+        sensitivity: Any,
+        specificity: Any,
+        dilution: float | str | None = None,
+        *,
+        assays: ArrayLike | None = None,
+    ) -> Self:
+        """The same tests under another accuracy. Nothing of the old stays, dilution included."""
         other = self._copy()
-        other._set_accuracy(sensitivity, specificity, _by_position)
+        if assays is not None:
+            other.assays = one_each(assays, self.n_tests, "assays", "test")
+        other._state_accuracy(sensitivity, specificity, dilution, _by_position)
+        return other
+
+    def with_accuracy_model(self, accuracy: AccuracyModel) -> Self:
+        other = self._copy("groups", "first_stage")
+        other.accuracy = accuracy
         return other
 
     def with_provisional_accuracy(self) -> Self:
         """The same tests with a fair guess at whatever is to be estimated."""
-        if self.accuracy_known:
-            return self
-        return self.with_accuracy(*np.nan_to_num([self.sensitivity, self.specificity], nan=0.97))
+        wanted = (one for one in self.unknowns if one.counts is None)
+        guesses = {one: 0.02 if one.quantity == DILUTION else 0.97 for one in wanted}
+        return self.with_accuracy_model(self.accuracy.filled_in(guesses)) if guesses else self
+
+    def with_validation_redrawn(self, rng: np.random.Generator) -> Self:
+        """The same tests after other validation studies, as a bootstrap resample needs."""
+        if any(unknown.counts for unknown in self.unknowns):
+            for _ in range(_MAX_REDRAWS):
+                other = self.with_accuracy_model(self.accuracy.redrawn(rng))
+                if not (other.sensitivity + other.specificity <= 1).any():
+                    return other
+        return self
 
     def with_index(self, index: "pd.Index[Any] | None") -> Self:
         """The same tests with these labels for their rows."""
@@ -236,20 +268,42 @@ class PooledTests:
                 ApproximationWarning,
             )
 
+    @cached_property
+    def sensitivity(self) -> Floats:
+        """Each test's, after dilution. NaN where it is to be estimated."""
+        accuracy = self.accuracy
+        return (
+            accuracy.diluted(self.pool_sizes) if accuracy.dilution else accuracy.sensitivity.values
+        )
+
+    @cached_property
+    def specificity(self) -> Floats:
+        return self.accuracy.specificity.values
+
+    @property
+    def unknowns(self) -> list[Unknown]:
+        """What is to be estimated of the assay, or known only from validation counts."""
+        return self.accuracy.unknowns
+
     @property
     def accuracy_known(self) -> bool:
-        return not np.isnan(self.sensitivity + self.specificity).any()
+        """Whether every test has a sensitivity and specificity, if only from validation counts."""
+        return all(unknown.counts for unknown in self.unknowns)
 
     @cached_property
     def likelihood(self) -> Likelihood:
         """The likelihood as the models use it, as a function of scores."""
         if not self.accuracy_known:
             raise InputError(
-                "This needs a stated sensitivity and specificity. Only glm and prevalence can "
-                "estimate them: run one of those, then state its estimates here."
+                "This needs a stated sensitivity, specificity and dilution. Fit a model or a "
+                "prevalence to estimate them, then state its estimates here."
             )
         if_negative = np.where(self.results, 1 - self.specificity, self.specificity)
         if_positive = np.where(self.results, self.sensitivity, 1 - self.sensitivity)
+        return self.likelihood_of(if_negative, if_positive)
+
+    def likelihood_of(self, if_negative: Floats, if_positive: Floats) -> Likelihood:
+        """Under other chances of each result, were its pool truly negative or truly positive."""
         return Likelihood.of(self._plan, if_negative, if_positive)
 
     @cached_property
@@ -422,6 +476,7 @@ class PooledTests:
             for name in names:
                 setattr(other, name, _take(getattr(self, name), chosen))
         other.starts, other.rows = offsets(np.diff(self.starts)[tests]), members
+        other.accuracy = self.accuracy.take(tests)
         other.n_rows, other.independent = len(rows), self.independent
         other.index = None if self.index is None else self.index[rows]
         return other

@@ -12,7 +12,6 @@ from poolboost.data.limits import MAX_POOL_SIZE, MAX_ROWS, MAX_SUBGROUP_ROWS
 from poolboost.errors import InputError
 
 Describe = Callable[[int], str]
-ESTIMATE = "estimate"
 
 
 def first(mask: Bools) -> int:
@@ -62,30 +61,6 @@ def results_of(values: Any, describe: Describe) -> Bools:
             "nor negative. Write 1 or 0, and leave out tests without a result."
         )
     return array.astype(np.bool_)
-
-
-def accuracy_of(values: Any, count: int, name: str, describe: Describe) -> Floats:
-    """One sensitivity or specificity a test, NaN where it is to be estimated."""
-    if values is None:
-        raise InputError(f"State the {name}. There is no default; write 1 for a perfect assay.")
-    if isinstance(values, dict):
-        raise InputError(f"Give one {name}, or a list of one a test. Only read() takes it by name.")
-    unknown = np.ma.getmaskarray(values) if np.ma.isMaskedArray(values) else np.False_
-    array = np.ma.getdata(values) if np.ma.isMaskedArray(values) else np.asarray(values)
-    if array.dtype.kind in "OU":
-        array = np.asarray(values, dtype=object)
-        unknown = np.asarray(array.astype(str) == ESTIMATE)
-    array = numbers(np.where(unknown, np.nan, array), name)
-    if (bad := ~((array > 0) & (array <= 1) | unknown)).any():
-        value = array[bad][0]
-        where = f" of {describe(first(bad))}" if array.shape == (count,) else ""
-        hint = f"For {value:g}%, write {value / 100:g}." if 1 < value <= 100 else ""
-        raise InputError(
-            f"The {name}{where} is {value:g}, but it must be above 0 and at most 1. {hint}".strip()
-        )
-    return (
-        np.broadcast_to(array, count) if array.ndim == 0 else one_each(array, count, name, "test")
-    )
 
 
 def check_informative(sensitivity: Floats, specificity: Floats, describe: Describe) -> None:

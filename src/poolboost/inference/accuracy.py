@@ -1,138 +1,229 @@
-"""Sensitivities and specificities that are estimated with the coefficients.
+"""The assay's block of parameters: accuracies and a dilution that are fitted with a model.
 
-Each is held as an angle: its error rate is ``ceiling * sin(angle) ** 2``. A perfect assay, where
-estimates often fall, is then an ordinary stationary point, and no search needs bounds.
+Each is held as an angle: its error rate, or the loss by dilution, is ``ceiling * sin(angle) ** 2``.
+A perfect assay, where estimates often fall, is then an ordinary stationary point, and no search
+needs bounds. Validation counts are binomial terms in the likelihood.
 """
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy import sparse, special
 
 from poolboost.arrays import Bools, Floats
+from poolboost.assay.accuracy import log_retained
+from poolboost.assay.rates import Rates
+from poolboost.assay.unknowns import DILUTION, SPECIFICITY, Unknown
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
-from poolboost.text import quoted
+from poolboost.inference.limits import ProfileLimits
+from poolboost.likelihood.core import Likelihood
+from poolboost.text import counted, setting
 
-SENSITIVITY, SPECIFICITY = "sensitivity", "specificity"
-RIGHT_ANGLE = np.pi / 2
-# A specificity of at least a half rules out the mirror image, in which the statuses are swapped.
-_CEILING = {SENSITIVITY: 1 - 1e-9, SPECIFICITY: 0.5}
 _LEAST_ERROR = 1e-13
+_USUAL_ERROR = 0.05
+_LONGEST_STEP = 0.25
+_FEW_RETESTS = 30
 
 
 @dataclass(frozen=True)
-class Unknown:
-    """The sensitivity or specificity of one assay; ``assay`` is None where there is only one."""
+class AccuracyEstimate:
+    """One fitted sensitivity, specificity or dilution. The limits are NaN if none were sought."""
 
-    quantity: str
-    assay: str | None
+    unknown: Unknown
+    estimate: float
+    lower: float = np.nan
+    upper: float = np.nan
+
+
+class AssayParameters:
+    """Each test's chance of its result, as a function of one angle for each unknown."""
+
+    def __init__(self, tests: PooledTests) -> None:
+        self._tests, self.unknowns = tests, tests.unknowns
+        self.size = len(self.unknowns)
+        # A specificity of at least a half rules out the mirror image, with the statuses swapped.
+        mirrored = [one.quantity == SPECIFICITY and one.counts is None for one in self.unknowns]
+        self._ceilings = np.where(mirrored, 0.5, 1 - 1e-9)
+        counts = np.reshape([one.counts or (0, 0) for one in self.unknowns], (-1, 2))
+        self._correct, self._wrong = counts[:, 0], counts[:, 1] - counts[:, 0]
+        self.validated: Bools = counts[:, 1] > 0
+        self._latest: tuple[bytes, Likelihood] | None = None
 
     @property
-    def name(self) -> str:
-        return self.quantity if self.assay is None else f"{self.quantity}[{self.assay}]"
+    def start(self) -> Floats:
+        return self.angles(_USUAL_ERROR)
 
-    def __str__(self) -> str:
-        return f"the {self.quantity}" + ("" if self.assay is None else f" of {quoted(self.assay)}")
+    def angles(self, error: float) -> Floats:
+        """With this error rate wherever no validation study gives one."""
+        errors = np.where(self.validated, [1 - one.validated_rate for one in self.unknowns], error)
+        return np.asarray(np.arcsin(np.sqrt(np.minimum(errors / self._ceilings, 1))))
 
-    def error(self, angle: float) -> float:
-        return _LEAST_ERROR + _CEILING[self.quantity] * float(np.sin(angle)) ** 2
+    def folded(self, angles: Floats) -> Floats:
+        return np.asarray(np.arcsin(np.abs(np.sin(angles))))
 
-    def error_slope(self, angle: float) -> float:
-        return _CEILING[self.quantity] * float(np.sin(2 * angle))
+    def reach(self, step: Floats) -> float:
+        return _LONGEST_STEP / max(float(np.abs(step).max(initial=0)), 1e-12)
 
-    def angle(self, error: float) -> float:
-        return float(np.arcsin(np.sqrt(min(error / _CEILING[self.quantity], 1))))
+    def _errors(self, angles: Floats) -> Floats:
+        return np.asarray(_LEAST_ERROR + self._ceilings * np.sin(angles) ** 2)
 
-    def value(self, angle: float) -> float:
-        """The accuracy as it is reported: exactly 1 on the boundary."""
-        return 1.0 if self.error(angle) < 1e-9 else 1 - self.error(angle)
+    def values(self, angles: Floats) -> Floats:
+        """As they are reported: exactly 1, or no dilution, on the boundary."""
+        errors = np.where(self._errors(angles) < 1e-9, 0, self._errors(angles))
+        return np.where([one.quantity == DILUTION for one in self.unknowns], errors, 1 - errors)
 
-    def tests(self, tests: PooledTests) -> Bools:
-        """The tests that it governs."""
-        unstated = np.isnan(getattr(tests, self.quantity))
-        if self.assay is None or tests.assays is None:
-            return np.asarray(unstated)
-        return np.asarray(unstated & (tests.assays.astype(str) == self.assay))
+    @cached_property
+    def _error_models(self) -> list[tuple[Floats, sparse.csr_array]]:
+        """For misses and for false positives: the stated part, and the weights of all angles."""
+        accuracy, found, before = self._tests.accuracy, [], 0
+        for rates in (accuracy.sensitivity, accuracy.specificity):
+            weights = _weights(rates) @ sparse.eye_array(len(rates.unknowns), self.size, k=before)
+            found.append((np.maximum(1 - weights.sum(axis=1) - rates.stated, 0), weights.tocsr()))
+            before += len(rates.unknowns)
+        return found
+
+    @cached_property
+    def _doublings(self) -> Floats:
+        return np.asarray(np.log2(self._tests.pool_sizes))
+
+    @property
+    def _fits_dilution(self) -> bool:
+        return bool(np.isnan(self._tests.accuracy.dilution))
+
+    def _error_rates(self, angles: Floats) -> tuple[Floats, Floats, Floats | float]:
+        """Each test's chance of a miss and of a false positive, and what dilution leaves."""
+        errors = self._errors(angles)
+        missed, false = (stated + weights @ errors for stated, weights in self._error_models)
+        dilution = errors[-1] if self._fits_dilution else self._tests.accuracy.dilution
+        if not dilution:
+            return missed, false, 1.0
+        lost = -np.expm1(log_retained(dilution, self._tests.pool_sizes))
+        return missed + (1 - missed) * lost, false, 1 - lost
+
+    def chances(self, angles: Floats) -> tuple[Floats, Floats]:
+        """Of each result if its pool is truly negative, and if it is truly positive."""
+        (missed, false, _), positive = self._error_rates(angles), self._tests.results
+        return np.where(positive, false, 1 - false), np.where(positive, 1 - missed, missed)
+
+    at = chances
+
+    def likelihood(self, angles: Floats) -> Likelihood:
+        if not self.size:
+            return self._tests.likelihood
+        latest = self._latest
+        if latest is None or latest[0] != angles.tobytes():
+            latest = self._latest = (
+                angles.tobytes(),
+                self._tests.likelihood_of(*self.chances(angles)),
+            )
+        return latest[1]
+
+    def gradient(
+        self, angles: Floats, test_posterior: Floats, by: sparse.csr_array | None = None
+    ) -> Floats:
+        """Of the tests' log-likelihood, given each pool's chance of being truly positive.
+
+        With ``by``, which is (groups, tests), it has a row for each group.
+        """
+        tests, (missed, false, retained) = self._tests, self._error_rates(angles)
+        positive, repeats = tests.results, tests.test_repeats
+        by_miss = repeats * test_posterior / np.where(positive, missed - 1, missed + 1e-300)
+        by_false = repeats * (1 - test_posterior) / np.where(positive, false + 1e-300, false - 1)
+        (_, misses), (_, falses) = self._error_models
+        if by is None:
+            slopes = (by_miss * retained) @ misses + by_false @ falses
+        else:
+            slopes = ((by * (by_miss * retained)) @ misses + (by * by_false) @ falses).toarray()
+        if self._fits_dilution:
+            each = by_miss * (1 - missed) * self._doublings / (1 - self._errors(angles)[-1])
+            slopes[..., -1] = each.sum() if by is None else by @ each
+        return np.asarray(slopes * self._ceilings * np.sin(2 * angles))
+
+    def validation(self, angles: Floats) -> tuple[float, Floats]:
+        """The log-likelihood of the validation counts, less its maximum, and its gradient."""
+        errors, total = self._errors(angles), self._correct + self._wrong
+        value = special.rel_entr([self._correct, self._wrong], total * [1 - errors, errors]).sum()
+        slopes = self._wrong / errors - self._correct / (1 - errors)
+        return -float(value), slopes * self._ceilings * np.sin(2 * angles)
+
+    def estimates(self, angles: Floats) -> list[AccuracyEstimate]:
+        return list(map(AccuracyEstimate, self.unknowns, self.values(angles).tolist()))
+
+    def estimate(self, which: int, limits: ProfileLimits, critical: float) -> AccuracyEstimate:
+        """One unknown with its profile limits. The surface's block is called ``assay``."""
+        axis = limits.surface.axis("assay", which)
+        angles = axis @ limits.peaks[0].parameters, *limits.interval(axis, critical, (0, np.pi / 2))
+        best, *ends = (float(self.values(np.full(self.size, angle))[which]) for angle in angles)
+        return AccuracyEstimate(self.unknowns[which], best, min(ends), max(ends))
 
 
-def unknowns_of(tests: PooledTests) -> list[Unknown]:
-    """What the tests leave to be estimated."""
-    found = []
-    for quantity in (SENSITIVITY, SPECIFICITY):
-        if (unstated := np.isnan(getattr(tests, quantity))).any():
-            assays = [None]
-            if tests.assays is not None:
-                assays = np.unique(tests.assays[unstated].astype(str)).tolist()
-            found += [Unknown(quantity, assay) for assay in assays]
-    return found
+def _weights(rates: Rates) -> sparse.csr_array:
+    return sparse.csr_array((len(rates.stated), 0)) if rates.weights is None else rates.weights
+
+
+def governed_by(unknown: Unknown, tests: PooledTests) -> Bools:
+    """The tests whose accuracy depends on it."""
+    if unknown.quantity == DILUTION:
+        return tests.pool_sizes > 1
+    rates: Rates = getattr(tests.accuracy, unknown.quantity)
+    return np.asarray(_weights(rates) @ [float(each == unknown) for each in rates.unknowns] > 0)
 
 
 def cross_checked(unknown: Unknown, tests: PooledTests) -> int:
     """How many of its tests share a specimen with another test."""
     retested = np.bincount(tests.test_subgroups)[tests.test_subgroups] > 1
-    return int(tests.test_repeats @ (retested & unknown.tests(tests)))
+    return int(tests.test_repeats @ (retested & governed_by(unknown, tests)))
 
 
 def refusal(unknown: Unknown, reason: str) -> InputError:
-    option = "--se" if unknown.quantity == SENSITIVITY else "--sp"
-    setting = "0.95" if unknown.assay is None else f"{unknown.assay}=0.95"
+    value = 0.05 if unknown.quantity == DILUTION else 0.95
+    example = setting(unknown.quantity, value if unknown.assay is None else {unknown.assay: value})
     return InputError(
-        f"Cannot estimate {unknown}: {reason}. State it from a validation study, as in "
-        f"{option} {setting}."
+        f"Cannot estimate {unknown}: {reason}. State it from a validation study, as in {example}."
     )
 
 
-def require_retests(unknowns: list[Unknown], tests: PooledTests) -> None:
-    """Refuse an accuracy that only the assumed shape of the risk curve could decide."""
-    for unknown in unknowns:
-        if not cross_checked(unknown, tests):
+def require_retests(tests: PooledTests) -> None:
+    """Refuse an unknown that only the assumed shape of the risk curve could decide."""
+    for unknown in tests.unknowns:
+        if unknown.counts is None and not cross_checked(unknown, tests):
             raise refusal(
                 unknown,
-                "each of those specimens was tested only once, and without retests an error of "
-                "the assay cannot be told from a higher or lower risk",
+                "no pool's members were tested again, and without retests a loss in large pools "
+                "cannot be told from a lower risk in them"
+                if unknown.quantity == DILUTION
+                else "each of those specimens was tested only once, and without retests an error "
+                "of the assay cannot be told from a higher or lower risk",
             )
 
 
-def filled_in(tests: PooledTests, values: dict[Unknown, float]) -> PooledTests:
-    """The tests with these values where they had none."""
-    accuracy = {SENSITIVITY: tests.sensitivity.copy(), SPECIFICITY: tests.specificity.copy()}
-    for unknown, value in values.items():
-        accuracy[unknown.quantity][unknown.tests(tests)] = value
-    if any(np.isnan(known).any() for known in accuracy.values()):
-        raise InputError("These tests leave an accuracy unstated that the model did not estimate.")
-    return tests.with_accuracy(accuracy[SENSITIVITY], accuracy[SPECIFICITY])
+def accuracy_notes(tests: PooledTests, estimates: Iterable[AccuracyEstimate]) -> list[str]:
+    notes = []
+    for one in estimates:
+        if one.estimate == (one.unknown.quantity != DILUTION):
+            notes.append(
+                f"The estimate of {one.unknown} is {one.estimate:g}, on the boundary. Standard "
+                "errors take it as known, and profile intervals allow for its uncertainty."
+            )
+        count = cross_checked(one.unknown, tests)
+        if one.unknown.counts is None and count < _FEW_RETESTS:
+            notes.append(
+                f"The estimate of {one.unknown} rests on only {counted(count, 'test')} of "
+                "specimens that were tested more than once."
+            )
+    return notes
 
 
-class Evidence:
-    """Each test's chance of its result, as a function of the angles."""
-
-    def __init__(self, tests: PooledTests) -> None:
-        self.unknowns = unknowns_of(tests)
-        self._tests = tests
-        self.positions = [np.flatnonzero(unknown.tests(tests)) for unknown in self.unknowns]
-
-    def at(self, angles: Floats) -> tuple[Floats, Floats]:
-        """The chances if the pool is truly negative, and if it is truly positive."""
-        tests = self._tests
-        errors = {SENSITIVITY: 1 - tests.sensitivity, SPECIFICITY: 1 - tests.specificity}
-        for unknown, positions, angle in zip(self.unknowns, self.positions, angles, strict=True):
-            errors[unknown.quantity][positions] = unknown.error(angle)
-        missed, false = errors[SENSITIVITY], errors[SPECIFICITY]
-        positive = tests.results
-        return np.where(positive, false, 1 - false), np.where(positive, 1 - missed, missed)
-
-    def counts(self, which: int, test_posterior: Floats) -> tuple[Floats, Bools]:
-        """For each test of one unknown: the chance that it applies, and if so whether it erred."""
-        positions = self.positions[which]
-        truth, results = test_posterior[positions], self._tests.results[positions]
-        repeats = self._tests.test_repeats[positions]
-        if self.unknowns[which].quantity == SENSITIVITY:
-            return truth * repeats, ~results
-        return (1 - truth) * repeats, results
-
-    def slopes(self, which: int, angle: float, test_posterior: Floats) -> Floats:
-        """Each of its tests' share of the log-likelihood's derivative in one angle."""
-        unknown = self.unknowns[which]
-        applies, erred = self.counts(which, test_posterior)
-        error = unknown.error(angle)
-        return applies * np.where(erred, 1 / error, -1 / (1 - error)) * unknown.error_slope(angle)
+def filled_in(tests: PooledTests, values: Mapping[Unknown, float]) -> PooledTests:
+    """The tests with these values for what they leave to be estimated. Validation counts stay."""
+    # Other data may hold an error that an estimate of exactly 1 would make impossible.
+    wanted = [one for one in tests.unknowns if one.counts is None]
+    if missing := [one for one in wanted if one not in values]:
+        raise InputError(
+            f"These tests leave {missing[0]} unstated, and the model did not estimate it."
+        )
+    stated = {one: min(values[one], 1 - 1e-12) for one in wanted}
+    return tests.with_accuracy_model(tests.accuracy.filled_in(stated)) if stated else tests

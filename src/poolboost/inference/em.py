@@ -5,7 +5,7 @@ import numpy as np
 from poolboost.arrays import Floats
 from poolboost.inference.newton import climb
 from poolboost.inference.objective import Objective, RowPoint
-from poolboost.inference.surface import Surface, blocks_of
+from poolboost.inference.surface import Point, Surface, blocks_of
 
 _MAX_CYCLES = 200
 _SETTLED = 1e-10
@@ -44,13 +44,31 @@ def em_step(objective: Objective, parameters: Floats) -> Floats:
     statuses = objective.likelihood(parameters).posterior(
         point.score, objective.link, as_fitted=True
     )
-    angles = parameters[objective.width :].copy()
-    for which, unknown in enumerate(objective.evidence.unknowns):
-        applies, erred = objective.evidence.counts(which, point.test_posterior)
-        if applies.sum() > 0:
-            angles[which] = unknown.angle(applies[erred].sum() / applies.sum())
+    angles = objective.angles(parameters)
+    if objective.assay.size:
+        angles = climb(_KnownPools(objective, point.test_posterior), angles, max_steps=3).parameters
     refit = climb(_CompleteData(objective, statuses), parameters[: objective.width], max_steps=3)
     return np.append(refit.parameters, angles)
+
+
+class _KnownPools(Surface[Point]):
+    """The assay's log-likelihood, were each pool truly positive in the given share of cases."""
+
+    def __init__(self, objective: Objective, truth: Floats) -> None:
+        self._assay, self._truth = objective.assay, truth
+        self._repeats = objective.tests.test_repeats
+        self.blocks, self.n_terms = blocks_of(assay=objective.assay.size), objective.n_terms
+
+    def at(self, parameters: Floats) -> Point:
+        value, gradient = self._assay.validation(parameters)
+        chances = np.maximum(self._assay.chances(parameters), 1e-300)
+        value += float(
+            self._repeats @ ([1 - self._truth, self._truth] * np.log(chances)).sum(axis=0)
+        )
+        return Point(parameters, value, gradient + self._assay.gradient(parameters, self._truth))
+
+    def reach(self, point: Point, step: Floats) -> float:
+        return self._assay.reach(step)
 
 
 class _CompleteData(Surface[RowPoint]):

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from poolboost.arrays import Floats, Ints
 from poolboost.data.pooled_tests import PooledTests
-from poolboost.inference.accuracy import Evidence
+from poolboost.inference.accuracy import AssayParameters
 from poolboost.inference.curvature import RowInformation, curvature_along
 from poolboost.inference.newton import Peak
 from poolboost.inference.one_parameter import rough_risk
@@ -40,7 +40,7 @@ class Objective(Surface[RowPoint]):
     """The log-likelihood, less any penalty.
 
     The parameters are one for each of ``columns``, which are orthogonal with a mean square of one,
-    and then an angle for each unknown accuracy. Every row must be in some test.
+    and then an angle for each unknown of the assay. Every row must be in some test.
     """
 
     def __init__(
@@ -56,27 +56,18 @@ class Objective(Surface[RowPoint]):
         self._sparse = sparse_form
         self.tests = tests
         self.link = link
-        self.evidence = Evidence(tests)
+        self.assay = self.evidence = AssayParameters(tests)
         self.width = columns.shape[1]
-        self.blocks = blocks_of(coefficients=self.width, assay=len(self.evidence.unknowns))
+        self.blocks = blocks_of(coefficients=self.width, assay=self.assay.size)
         self.n_terms = int(tests.repeats.sum())
         self.penalty: Floats | None = None
         self.penalty_centre = np.zeros(self.size)
-        self._latest: tuple[bytes, Likelihood] | None = None
+
+    def angles(self, parameters: Floats) -> Floats:
+        return parameters[self.blocks["assay"]]
 
     def likelihood(self, parameters: Floats) -> Likelihood:
-        if self.size == self.width:
-            return self.tests.likelihood
-        angles = parameters[self.width :]
-        latest = self._latest
-        if latest is None or latest[0] != angles.tobytes():
-            bound = self._any_likelihood.with_evidence(*self.evidence.at(angles))
-            latest = self._latest = angles.tobytes(), bound
-        return latest[1]
-
-    @cached_property
-    def _any_likelihood(self) -> Likelihood:
-        return self.tests.with_accuracy(0.9, 0.9).likelihood
+        return self.assay.likelihood(self.angles(parameters))
 
     def scores(self, parameters: Floats) -> Floats:
         slopes, form = parameters[: self.width], self._sparse
@@ -84,9 +75,9 @@ class Objective(Surface[RowPoint]):
 
     def nearest(self, score: Floats) -> Floats:
         """The columns' parameters whose scores come nearest to these."""
-        return self._along(score if self.offset is None else score - self.offset) / len(score)
+        return self.along(score if self.offset is None else score - self.offset) / len(score)
 
-    def _along(self, by_row: Floats) -> Floats:
+    def along(self, by_row: Floats) -> Floats:
         """The product of each column with one value per row."""
         form = self._sparse
         return by_row @ self.columns if form is None else self._transposed @ by_row @ form.rotation
@@ -95,12 +86,15 @@ class Objective(Surface[RowPoint]):
         score = self.scores(parameters)
         if self.offset is not None:
             score += self.offset
-        wanted = posteriors or self.size > self.width
+        wanted = posteriors or self.assay.size > 0
         found = self.likelihood(parameters).evaluate(score, self.link, test_posterior=wanted)
-        value, gradient = found.log_likelihood, self._along(found.gradient)
-        if self.size > self.width:
-            by_angle = [part.sum() for part in self._angle_slopes(parameters, found.test_posterior)]
-            gradient = np.append(gradient, by_angle)
+        value, gradient = found.log_likelihood, self.along(found.gradient)
+        if self.assay.size:
+            assert found.test_posterior is not None
+            angles = self.angles(parameters)
+            validated, by_angle = self.assay.validation(angles)
+            by_angle += self.assay.gradient(angles, found.test_posterior)
+            value, gradient = value + validated, np.append(gradient, by_angle)
         if self.penalty is not None:
             offset = parameters - self.penalty_centre
             shrinkage = self.penalty @ offset
@@ -108,11 +102,6 @@ class Objective(Surface[RowPoint]):
         if not np.isfinite(value + gradient.sum()):
             value = -np.inf
         return RowPoint(parameters, value, gradient, score, found.gradient, found.test_posterior)
-
-    def _angle_slopes(self, parameters: Floats, test_posterior: Floats | None) -> list[Floats]:
-        assert test_posterior is not None
-        angles = enumerate(parameters[self.width :])
-        return [self.evidence.slopes(which, angle, test_posterior) for which, angle in angles]
 
     def information(self, point: RowPoint) -> Floats:
         """The observed information: minus the Hessian."""
@@ -147,7 +136,7 @@ class Objective(Surface[RowPoint]):
 
         if self._row_information is None:
             bends = (curvature_along(residual, point.score, column) for column in self.columns.T)
-            return np.array([self._along(bend) for bend in bends])
+            return np.array([self.along(bend) for bend in bends])
         by_row = self._row_information.at(residual, point.score)
         if (form := self._sparse) is None:
             return np.asarray(self.columns.T @ (by_row @ self._by_row))
@@ -156,11 +145,15 @@ class Objective(Surface[RowPoint]):
 
     def reach(self, point: RowPoint, step: Floats) -> float:
         by_score = float((np.abs(self.scores(step)) / (2 + np.abs(point.score))).max())
-        return 1 / max(by_score, float(np.abs(step[self.width :]).max(initial=0)) / 0.25, 1e-12)
+        return min(1 / max(by_score, 1e-12), self.assay.reach(self.angles(step)))
 
     def folded(self, parameters: Floats) -> Floats:
-        angles = np.arcsin(np.abs(np.sin(parameters[self.width :])))
-        return np.append(parameters[: self.width], angles)
+        return self.with_angles(parameters, self.assay.folded(self.angles(parameters)))
+
+    def with_angles(self, parameters: Floats, angles: Floats) -> Floats:
+        changed = parameters.copy()
+        changed[self.blocks["assay"]] = angles
+        return changed
 
     @cached_property
     def _by_row(self) -> Floats:
@@ -190,15 +183,13 @@ class Objective(Surface[RowPoint]):
             by_column = by_cluster @ self._by_row
         else:
             by_column = (by_cluster @ form.basis) @ form.rotation
-        if self.size == self.width:
+        if not self.assay.size:
             return np.asarray(by_column)
-        of_tests = clusters[tests.rows[tests.starts[:-1]]]
-        slopes = self._angle_slopes(point.parameters, point.test_posterior)
-        by_angle = [
-            np.bincount(of_tests[positions], part, count)
-            for positions, part in zip(self.evidence.positions, slopes, strict=True)
-        ]
-        return np.column_stack([by_column, *by_angle])
+        assert point.test_posterior is not None
+        cells = clusters[tests.rows[tests.starts[:-1]]], np.arange(tests.n_tests)
+        by_test = sparse.csr_array((np.ones(tests.n_tests), cells), (count, tests.n_tests))
+        by_angle = self.assay.gradient(self.angles(point.parameters), point.test_posterior, by_test)
+        return np.column_stack([by_column, by_angle])
 
     def cluster_information(self, point: RowPoint, clusters: Ints) -> Floats:
         """Each cluster's share of the information: (clusters, parameters, parameters)."""
@@ -215,6 +206,5 @@ class Objective(Surface[RowPoint]):
     def start(self) -> Floats:
         """A rough constant risk, and a fairly good assay."""
         rate = rough_risk(self.tests)
-        angles = [unknown.angle(0.05) for unknown in self.evidence.unknowns]
         shift = 0.0 if self.offset is None else self.offset.mean()
-        return np.append(self.level * (self.link.score(np.array([rate])) - shift), angles)
+        return np.append(self.level * (self.link.score(np.array([rate])) - shift), self.assay.start)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from poolboost.arrays import Floats
-from poolboost.inference.accuracy import RIGHT_ANGLE
+from poolboost.inference.accuracy import AccuracyEstimate
 from poolboost.inference.limits import ProfileLimits, Trial
 from poolboost.inference.newton import Peak, climb
 from poolboost.inference.search import drawn_in, is_concave, is_well_determined
@@ -32,14 +32,13 @@ class Profiler(ProfileLimits):
         lower = -np.inf if estimate == -np.inf else -self.upper(target.negated(), critical)
         return lower, np.inf if estimate == np.inf else self.upper(target, critical)
 
+    def assay_estimate(self, which: int, level: float) -> AccuracyEstimate:
+        critical = self._solution.critical_value(self._objective.width + which, level)
+        return self._objective.assay.estimate(which, self, critical)
+
     def accuracy(self, which: int, level: float) -> tuple[float, float, float]:
-        """The estimate and limits of one unknown of the assay."""
-        unknown = self._objective.evidence.unknowns[which]
-        position = self._objective.width + which
-        critical = self._solution.critical_value(position, level)
-        angles = self.interval(self._objective.axis("assay", which), critical, (0, RIGHT_ANGLE))
-        lower, upper = sorted(map(unknown.value, angles))
-        return unknown.value(self._solution.peak.parameters[position]), lower, upper
+        found = self.assay_estimate(which, level)
+        return found.estimate, found.lower, found.upper
 
     @cached_property
     def anchor(self) -> Peak[Any]:

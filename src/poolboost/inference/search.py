@@ -58,7 +58,7 @@ def is_concave(objective: Objective) -> bool:
     """Perfect tests of single rows make an ordinary GLM, with one maximum under every link."""
     tests = objective.tests
     perfect = (tests.sensitivity == 1).all() and (tests.specificity == 1).all()
-    return bool(perfect and tests.n_subgroups == tests.n_rows)
+    return bool(perfect and tests.n_subgroups == tests.n_rows and objective.size == objective.width)
 
 
 def is_well_determined(objective: Objective, peak: Fit) -> bool:
@@ -74,7 +74,7 @@ def is_well_determined(objective: Objective, peak: Fit) -> bool:
     if np.einsum("ij,ij->i", spread, spread).max() > 0.5:
         return False
     complete = (spread.T * objective.complete_weights(peak.point.score)) @ spread
-    angle_variances = (root[objective.width :] ** 2).sum(axis=1)
+    angle_variances = (root[objective.blocks["assay"]] ** 2).sum(axis=1)
     return bool(np.linalg.eigvalsh(complete)[-1] < 2.5 and (angle_variances < 0.01).all())
 
 
@@ -90,11 +90,9 @@ def drawn_in(objective: Objective, peak: Fit) -> Floats | None:
 
 
 def _other_accuracies(objective: Objective, first: Fit) -> list[Floats]:
-    unknowns = objective.evidence.unknowns
-    return [
-        np.append(first.parameters[: objective.width], [one.angle(error) for one in unknowns])
-        for error in ((0.005, 0.25) if unknowns else ())
-    ]
+    assay = objective.assay
+    errors = () if assay.validated.all() else (0.005, 0.25)
+    return [objective.with_angles(first.parameters, assay.angles(error)) for error in errors]
 
 
 def _effort(objective: Objective) -> int:
@@ -203,7 +201,7 @@ def _best_steps(objective: Objective, best: Fit, directions: Floats) -> Floats:
     """
     tests = objective.tests
     # With a perfect assay one stray result would rule a step out, though a steep slope may do well.
-    chances = objective.evidence.at(best.parameters[objective.width :])
+    chances = objective.assay.chances(objective.angles(best.parameters))
     if_negative, if_positive = np.log(np.maximum(chances, 1e-3)) * tests.test_repeats
     steps = np.empty((len(directions), 3))
     for which, direction in enumerate(directions):

@@ -11,6 +11,7 @@ from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import ConvergenceError
 from poolboost.inference import accuracy
 from poolboost.inference.clusters import Sandwich, critical_value
+from poolboost.inference.curvature import information_of
 from poolboost.inference.em import expectation_maximisation
 from poolboost.inference.flatness import Flatness, flatness_at, has_part, limits_of
 from poolboost.inference.groupings import is_within, joint_codes
@@ -68,20 +69,30 @@ class Solution:
         tests = self.objective.tests
         if tests.clusters is None or tests.n_groups < 2 or not self.root.size:
             return None
-        if tests.crossed_clusters is None:
-            return self._sandwich_by(tests.groups)
+        crossed = tests.crossed_clusters
+        sandwich = self._sandwich_by(tests.groups) if crossed is None else self._multiway(crossed)
+        if not (assay := self.objective.assay).validated.any():
+            return sandwich
+        # Validation studies are independent of the clusters, and their variance is the model's.
+        block, inverse = self.objective.blocks["assay"], self.root @ self.root.T
+        known = information_of(lambda at: assay.validation(at)[1], self.peak.parameters[block])
+        return sandwich.plus(inverse[:, block] @ np.maximum(known, 0) @ inverse[block])
+
+    def _multiway(self, crossed: Ints) -> Sandwich:
+        subgroups = self.objective.tests.subgroups
         # Multiway clustering (Cameron, Gelbach and Miller): each further grouping adds what it
         # holds beyond its overlap with the first. Subgroups are one where pools span clusters.
-        first, *others = (pd.factorize(codes)[0] for codes in tests.crossed_clusters.T)
+        first, *others = (pd.factorize(codes)[0] for codes in crossed.T)
         sandwich = self._sandwich_by(first)
-        for other in [*others, *([] if is_within(tests.subgroups, first) else [tests.subgroups])]:
+        for other in [*others, *([] if is_within(subgroups, first) else [subgroups])]:
             overlap = Sandwich.plain(self.root, self._gradients_by(joint_codes(first, other)))
             sandwich = sandwich.crossed(self._sandwich_by(other), overlap)
         return sandwich
 
     def _gradients_by(self, clusters: Ints) -> Floats:
         gradients = self.objective.cluster_gradients(self.peak.point, clusters)
-        return gradients if self.objective.penalty is None else gradients - gradients.mean(axis=0)
+        balanced = self.objective.penalty is None and not self.objective.assay.validated.any()
+        return gradients if balanced else gradients - gradients.mean(axis=0)
 
     def _sandwich_by(self, clusters: Ints) -> Sandwich:
         objective, gradients = self.objective, self._gradients_by(clusters)
@@ -127,7 +138,7 @@ def solve(
     """
     scaling = scaling_of(matrix, intercept=intercept)
     objective = Objective(scaling.apply(matrix), tests, link, sparse_form(matrix, scaling), offset)
-    accuracy.require_retests(objective.evidence.unknowns, tests)
+    accuracy.require_retests(tests)
     width = objective.width
     if ridge > 0:
         # The penalty is on each coefficient per standard deviation, so that units do not matter.
@@ -150,28 +161,30 @@ def solve(
     peaks = peaks_from(objective, first, np.asarray(np.linalg.inv(scaling.rotation).T))
     flat = flatness_at(objective, peaks[0])
     solution = Solution(objective, scaling, peaks, flat, correct_leverage)
-    _require_identified_accuracy(solution)
+    require_identified_accuracy(solution)
     return solution
 
 
-def _require_identified_accuracy(solution: Solution) -> None:
-    objective = solution.objective
-    unknowns, width = objective.evidence.unknowns, objective.width
-    if not unknowns:
+def require_identified_accuracy(solution: Solution) -> None:
+    objective, block = solution.objective, solution.objective.blocks["assay"]
+    if objective.assay.validated.all():
         return
-    on_ridge = np.linalg.norm(solution.flat.ridges[width:], axis=1) > 1e-3
-    on_tail = has_part(solution.contrasts[width:], solution.flat.tails)
-    if_negative, if_positive = objective.evidence.at(solution.peak.parameters[width:])
+    on_ridge = np.linalg.norm(solution.flat.ridges[block], axis=1) > 1e-3
+    on_tail = has_part(solution.contrasts[block], solution.flat.tails)
+    angles = solution.peak.parameters[block]
+    if_negative, if_positive = objective.assay.chances(angles)
     useless = np.where(objective.tests.results, 1, -1) * (if_positive - if_negative) <= 1e-6
-    for which, unknown in enumerate(unknowns):
+    for which, unknown in enumerate(objective.assay.unknowns):
+        if unknown.counts is not None:
+            continue
         if on_ridge[which] or on_tail[which]:
             raise accuracy.refusal(
                 unknown,
                 "these retests do not identify it, since other values fit the results equally "
                 "well with other risks",
             )
-        at_ceiling = np.cos(solution.peak.parameters[width + which]) ** 2 < 1e-6
-        if at_ceiling or useless[objective.evidence.positions[which]].any():
+        at_ceiling = np.cos(angles[which]) ** 2 < 1e-6
+        if at_ceiling or useless[accuracy.governed_by(unknown, objective.tests)].any():
             raise accuracy.refusal(
                 unknown, "the retests agree so little that the assay looks no better than chance"
             )

@@ -1,36 +1,36 @@
 """Each test's sensitivity, specificity and assay, from a number, a column or names."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from numbers import Real
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from poolboost.arrays import Bools, Floats, Ints
+from poolboost.assay.grammar import ROLES, ByName, Form, FromColumn, Value, parse_rate
+from poolboost.assay.rates import Choices
+from poolboost.assay.unknowns import SENSITIVITY, SPECIFICITY
 from poolboost.data.cells.kinds import categories, find, has_column
-from poolboost.data.cells.numbers import number_in, numbers
+from poolboost.data.cells.numbers import numbers
 from poolboost.data.cells.table import Column, Table
-from poolboost.data.levels import label_key
+from poolboost.data.stated_accuracy import entry_for, missing_entry, name_key, names_labels
 from poolboost.errors import InputError
-from poolboost.reading.layout import Accuracy, Layout
+from poolboost.reading.layout import Layout
 from poolboost.reading.layouts.recorded_tests import Batch, shared_value
-from poolboost.text import fold, listed, quoted, suggestion
+from poolboost.text import fold, listed, quoted, setting, suggestion
 
-ESTIMATE = "estimate"
-_ESTIMATED, _MISSING = 2.0, -1.0
-"""Stand-ins among accuracies that, unlike NaN, can be compared."""
+_MISSING = -1
 _MIXED = "mixed"
-_NOUNS = {"se": "sensitivity", "sp": "specificity"}
+_OWN_COLUMNS = {SENSITIVITY: "se", SPECIFICITY: "sp"}
 
 
 @dataclass(frozen=True)
 class Accuracies:
-    """For every test, in the order of the batches. Values to be estimated are masked."""
+    """What `PooledTests` takes, in the order of the batches. It applies sizes and stages itself."""
 
-    sensitivity: Floats
-    specificity: Floats
+    sensitivity: Form | Choices | Floats
+    specificity: Form | Choices | Floats
     assays: NDArray[np.object_] | None
 
 
@@ -47,31 +47,37 @@ class _Labels:
 def accuracies(
     batches: Sequence[Batch], people: Table, layout: Layout, notes: list[str]
 ) -> Accuracies:
-    """Resolve ``--se``, ``--sp`` and ``--assay`` for every test."""
+    """Resolve the columns and the names in a stated accuracy."""
     labels = [_labels(batch, people, layout) for batch in batches]
-    stated = {"se": layout.sensitivity, "sp": layout.specificity}
-    values = {}
-    for option, accuracy in stated.items():
-        if isinstance(accuracy, Mapping):
-            _check_names(option, accuracy, batches, labels, notes)
-        per_batch = [
-            _per_test(option, accuracy, batch, label, people, notes)
-            for batch, label in zip(batches, labels, strict=True)
-        ]
-        joined = np.concatenate(per_batch)
-        estimated = joined == _ESTIMATED
-        values[option] = np.ma.masked_array(joined, estimated) if estimated.any() else joined
-    names = {_key(name) for item in stated.values() if isinstance(item, Mapping) for name in item}
+    known = [*(batch.name for batch in batches), *(name for each in labels for name in each.names)]
+    resolved: list[Form | Choices | Floats] = []
+    names: set[str] = set()
+    for quantity, given in ((SENSITIVITY, layout.sensitivity), (SPECIFICITY, layout.specificity)):
+        own = _OWN_COLUMNS[quantity]
+        holders = [batch.table.name for batch in batches if _own_column(own, batch, people)]
+        form = parse_rate(
+            own if given is None and len(holders) == len(batches) else given, quantity
+        )
+        if holders and not (isinstance(form, FromColumn) and fold(form.name) == own):
+            notes.append(
+                f"{setting(quantity)} was used in place of the {own} column of {holders[0]}."
+            )
+        if isinstance(form, FromColumn):
+            parts = [_from_column(quantity, form.name, batch, people) for batch in batches]
+            resolved.append(np.concatenate(parts))
+        elif isinstance(form, ByName) and names_labels(form, known):
+            _check_names(quantity, form, batches, labels, notes)
+            names |= set(map(name_key, form.entries))
+            resolved.append(_by_name(quantity, form, batches, labels))
+        else:
+            resolved.append(form)
+        _require_one_label(quantity, resolved[-1], batches, labels)
     assays = None
     if names or any(label.names for label in labels):
         assays = np.concatenate(
             [_assays(*pair, names) for pair in zip(batches, labels, strict=True)]
         )
-    return Accuracies(values["se"], values["sp"], assays)
-
-
-def _key(name: object) -> str:
-    return ":".join(map(label_key, str(name).split(":")))
+    return Accuracies(resolved[0], resolved[1], assays)
 
 
 def _column_for(name: str, batch: Batch, people: Table) -> tuple[Column, Ints]:
@@ -95,130 +101,114 @@ def _labels(batch: Batch, people: Table, layout: Layout) -> _Labels:
     return _Labels(list(labels.categories), codes, *shared_value(batch.test, codes, len(batch)))
 
 
-def _per_test(
-    option: str,
-    accuracy: Accuracy | None,
-    batch: Batch,
-    labels: _Labels,
-    people: Table,
-    notes: list[str],
-) -> Floats:
-    own = _own_column(option, batch, people)
-    if accuracy is None and own is None:
-        raise InputError(
-            f"Give the {_NOUNS[option]} with --{option} ({_NOUNS[option]}= in Python). There is "
-            "no default, because assuming a perfect assay biases every estimate: write "
-            "--se 1 --sp 1 if you mean it."
-        )
-    if own and accuracy is not None and fold(str(accuracy)) != own:
-        notes.append(f"--{option} was used in place of the {own} column of {batch.table.name}.")
-    accuracy = own if accuracy is None else accuracy
-    if isinstance(accuracy, Mapping):
-        values = _by_name(option, accuracy, batch, labels)
-    elif isinstance(accuracy, str) and fold(accuracy) != ESTIMATE and number_in(accuracy) is None:
-        values = _from_column(option, accuracy, batch, people)
-    else:
-        values = np.full(len(batch), _constant(option, accuracy))
-    if (unclear := labels.mixed & (values == _ESTIMATED)).any():
-        raise InputError(
-            f"The members of {batch.describe(int(np.argmax(unclear)))} have different assay "
-            f"labels, so its {_NOUNS[option]} cannot be estimated. Give them one label."
-        )
-    return values
+def _require_one_label(
+    quantity: str,
+    form: Form | Choices | Floats,
+    batches: Sequence[Batch],
+    labels: Sequence[_Labels],
+) -> None:
+    unclear = np.concatenate([label.mixed for label in labels])
+    if isinstance(form, Choices):
+        unclear &= np.array([each == Value(None) for _, each in form.forms])[form.codes]
+    elif not isinstance(form, Value) or form.number is not None:
+        return
+    for batch, part in zip(
+        batches, np.split(unclear, np.cumsum(list(map(len, batches)))), strict=False
+    ):
+        if part.any():
+            raise InputError(
+                f"The members of {batch.describe(int(np.argmax(part)))} have different assay "
+                f"labels, so its {quantity} cannot be estimated. Give them one label."
+            )
 
 
-def _constant(option: str, value: object) -> float:
-    if isinstance(value, str) and fold(value) == ESTIMATE:
-        return _ESTIMATED
-    number = number_in(value) if isinstance(value, str) else value
-    if not isinstance(number, Real):
-        raise InputError(
-            f"The {_NOUNS[option]} (--{option}) cannot be {quoted(value)}. Give a number such as "
-            f"0.95, a column, '{ESTIMATE}', or one number for each assay or result column by name."
-        )
-    if not 0 < float(number) <= 1:
-        percent = 1 < float(number) <= 100
-        hint = f"For {number:g}%, write {float(number) / 100:g}." if percent else "Correct it."
-        raise InputError(
-            f"The {_NOUNS[option]} (--{option}) is {number:g}, but must be above 0 and at most 1. "
-            + hint
-        )
-    return float(number)
-
-
-def _from_column(option: str, name: str, batch: Batch, people: Table) -> Floats:
+def _from_column(quantity: str, name: str, batch: Batch, people: Table) -> Floats:
     column, places = _column_for(name, batch, people)
     values = numbers(column)
     used = np.zeros(len(values), dtype=bool)
     used[places] = True
     column.refuse_rows(
         used & ((values <= 0) | (values > 1)),
-        f"is not a {_NOUNS[option]}, which is above 0 and at most 1. For 95%, write 0.95.",
+        f"is not a {quantity}, which is above 0 and at most 1. For 95%, write 0.95.",
     )
-    shared = _agreed(option, batch, np.nan_to_num(values[places], nan=_MISSING))
+    codes, distinct = pd.factorize(values[places])
+    shared = _agreed(quantity, batch, codes, lambda code: f"{distinct[code]:g}")
     if (missing := shared == _MISSING).any():
         test = int(np.argmax(missing))
         raise column.error(
-            places[batch.test == test][:1],
-            f"{batch.describe(test)} has no {_NOUNS[option]}. Fill it in.",
+            places[batch.test == test][:1], f"{batch.describe(test)} has no {quantity}. Fill it in."
         )
-    return shared
+    return np.asarray(distinct[shared])
 
 
-def _agreed(option: str, batch: Batch, by_member: Floats) -> Floats:
+def _agreed(quantity: str, batch: Batch, by_member: Ints, show: Callable[[int], str]) -> Ints:
     shared, differ = shared_value(batch.test, by_member, len(batch))
     if differ.any():
         test = int(np.argmax(differ))
         members = np.flatnonzero((batch.test == test) & (by_member >= 0))
         pair = [members[0], members[by_member[members] != by_member[members[0]]][0]]
-        shown = [ESTIMATE if v == _ESTIMATED else f"{v:g}" for v in by_member[pair]]
         raise batch.table.error(
             batch.place[pair],
-            f"the members of {batch.describe(test)} differ in {_NOUNS[option]} ({listed(shown)}), "
-            "but a test has only one. Make their assay or accuracy agree, or give it by result "
-            f"column: --{option} {batch.name}=number.",
+            f"the members of {batch.describe(test)} differ in {quantity} "
+            f"({listed(list(map(show, by_member[pair])))}), but a test has only one. Make their "
+            "assay or accuracy agree, or give it by result column: "
+            f"{setting(quantity, {batch.name: 'number'})}.",
         )
     return shared
 
 
 def _by_name(
-    option: str, stated: Mapping[str, float | str], batch: Batch, labels: _Labels
-) -> Floats:
-    by_key = {_key(name): _constant(option, value) for name, value in stated.items()}
-    by_column = by_key.get(_key(batch.name), _MISSING)
-    codes = labels.by_test[batch.test] if labels.by_member is None else labels.by_member
-    in_use = set(pd.unique(codes).tolist())
-    table = []
-    for code, label in enumerate(labels.names):
-        both, by_label = by_key.get(_key(f"{label}:{batch.name}")), by_key.get(_key(label))
-        clash = by_label is not None and by_column not in (_MISSING, by_label)
-        if both is None and clash and code in in_use:
-            raise InputError(
-                f"--{option} gives one value for {quoted(label)} and another for "
-                f"{quoted(batch.name)}, and some tests are both. "
-                f"Add --{option} {label}:{batch.name}=number."
-            )
-        table.append(both or by_label or by_column)
-    # A member without a label goes with the rest of its pool.
-    codes = np.where(codes < 0, labels.by_test[batch.test], codes)
-    by_member = np.array([*table, by_column])[codes]
-    if (missing := by_member == _MISSING).any():
-        member = int(np.argmax(missing))
-        if codes[member] >= 0:
-            name, extra = labels.names[codes[member]], ""
-        else:
-            name, extra = batch.name, ", or give it an assay label (--assay COL)"
-        raise InputError(
-            f"No {_NOUNS[option]} is given for {batch.describe(batch.test[member])}. "
-            f"Add --{option} {name}=number{extra}. The names given were "
-            f"{listed([quoted(given) for given in stated], 10)}."
-        )
-    return _agreed(option, batch, by_member)
+    quantity: str, stated: ByName, batches: Sequence[Batch], labels: Sequence[_Labels]
+) -> Choices:
+    columns = [batch.name for batch in batches]
+    forms: list[tuple[str, Form]] = []
+
+    def code_of(entry: tuple[str, Form] | None) -> int:
+        """Equal numbers are one choice. Each validation study is its own."""
+        if entry is None:
+            return _MISSING
+        plain = isinstance(entry[1], Value) and entry[1].counts is None
+        for code, other in enumerate(forms):
+            if other == entry or (plain and other[1] == entry[1]):
+                return code
+        forms.append(entry)
+        return len(forms) - 1
+
+    def show(code: int) -> str:
+        name, form = forms[code]
+        return str(form) if isinstance(form, Value) else quoted(name)
+
+    chosen = []
+    for batch, label in zip(batches, labels, strict=True):
+        by_column = code_of(entry_for(stated, batch.name))
+        # A member without a label goes with the rest of its pool.
+        codes = label.by_test[batch.test]
+        if label.by_member is not None:
+            codes = np.where(label.by_member < 0, codes, label.by_member)
+        table = np.full(len(label.names) + 1, by_column)
+        for code in np.unique(codes[codes >= 0]).tolist():
+            both = f"{label.names[code]}:{batch.name}"
+            by_both = code_of(entry_for(stated, both))
+            by_label = code_of(entry_for(stated, label.names[code], columns))
+            if by_both == _MISSING and _MISSING != by_label != by_column != _MISSING:
+                raise InputError(
+                    f"{setting(quantity)} gives one value for {quoted(label.names[code])} and "
+                    f"another for {quoted(batch.name)}, and some tests are both. "
+                    f"Add {setting(quantity, {both: 'number'})}."
+                )
+            table[code] = max(by_label, by_column) if by_both == _MISSING else by_both
+        if (missing := table[codes] == _MISSING).any():
+            member = int(np.argmax(missing))
+            name = [*label.names, batch.name][codes[member]]
+            extra = ", or give it a label with `assay=`" if codes[member] < 0 else ""
+            raise missing_entry(stated, name, batch.describe(batch.test[member]), quantity, extra)
+        chosen.append(_agreed(quantity, batch, table[codes], show))
+    return Choices(forms, np.concatenate(chosen))
 
 
 def _check_names(
-    option: str,
-    stated: Mapping[str, float | str],
+    quantity: str,
+    stated: ByName,
     batches: Sequence[Batch],
     labels: Sequence[_Labels],
     notes: list[str],
@@ -226,28 +216,29 @@ def _check_names(
     """An assay may be absent from one week's file, but a misspelt name must not pass."""
     columns = [batch.name for batch in batches]
     names = [name for label in labels for name in label.names]
-    known = [*columns, *names, *(f"{name}:{column}" for name in names for column in columns)]
-    known_keys = set(map(_key, known))
-    if len(set(map(_key, stated))) < len(stated):
-        raise InputError(f"--{option} has two names that differ only in case or spaces. Keep one.")
-    for name in map(str, stated):
-        if _key(name) in known_keys:
+    parts = [*columns, *ROLES]
+    known = [*columns, *names, *(f"{name}:{part}" for name in names for part in parts)]
+    known_keys = set(map(name_key, known))
+    for name in stated.entries:
+        if name_key(name) in known_keys:
             continue
-        _, colon, column = name.rpartition(":")
-        problem = f"--{option} names {quoted(name)}, which no test has as its assay or column."
-        if not names or (colon and _key(column) not in map(_key, columns)):
-            hint = "" if names else " For assay labels, add --assay COL."
+        _, colon, part = name.rpartition(":")
+        problem = f"{setting(quantity)} names {quoted(name)}, which is no assay or result column."
+        if fold(name) in ROLES:
+            raise InputError(f"{problem} For one assay's tests of that kind, write LABEL:{name}.")
+        if not names or (colon and name_key(part) not in map(name_key, parts)):
+            hint = "" if names else " For assay labels, add `assay=`."
             raise InputError(f"{problem} {suggestion(name, known, 'names')}{hint}")
         notes.append(problem)
 
 
 def _assays(batch: Batch, labels: _Labels, stated_names: set[str]) -> NDArray[np.object_]:
     """Labels that tell apart all tests to which the names give their own accuracy."""
-    by_column = _key(batch.name) in stated_names
+    by_column = name_key(batch.name) in stated_names
 
     def assay(label: str) -> str:
         both = f"{label}:{batch.name}"
-        if _key(both) in stated_names or (by_column and _key(label) in stated_names):
+        if name_key(both) in stated_names or (by_column and name_key(label) in stated_names):
             return both
         return batch.name if by_column else label
 

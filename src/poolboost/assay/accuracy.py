@@ -1,0 +1,102 @@
+"""The accuracy of a set of tests: their rates before dilution, and the dilution."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from poolboost.arrays import Floats, Ints
+from poolboost.assay.grammar import ByName, ByStage, Form
+from poolboost.assay.rates import Choices, Rates
+from poolboost.assay.unknowns import DILUTION, Unknown
+from poolboost.errors import InputError
+
+
+def log_retained(dilution: float, sizes: Ints) -> Floats:
+    """The log of the share of the sensitivity that pools of these sizes keep."""
+    return np.where(sizes > 1, np.log2(sizes) * math.log1p(-dilution), 0.0)
+
+
+def require_one_account_of_size(sensitivity: Form | Choices, dilution: float) -> None:
+    """Refuse a dilution on top of sensitivities by pool size, which would count it twice."""
+    inner: Any = ()
+    if isinstance(sensitivity, Choices):
+        inner = [form for _, form in sensitivity.forms]
+    elif isinstance(sensitivity, ByStage):
+        inner = sensitivity.stages
+    elif isinstance(sensitivity, ByName):
+        inner = sensitivity.entries.values()
+        if sensitivity.sizes and dilution != 0:
+            raise InputError(
+                "`sensitivity=` by pool size already allows for dilution. Leave out `dilution=`, "
+                "or give the sensitivity for a single specimen."
+            )
+    for form in inner:
+        require_one_account_of_size(form, dilution)
+
+
+@dataclass(frozen=True)
+class AccuracyModel:
+    """A pool of n is found with chance ``sensitivity * (1 - dilution) ** log2(n)``.
+
+    The dilution is NaN if it is to be estimated.
+    """
+
+    sensitivity: Rates
+    specificity: Rates
+    dilution: float = 0.0
+
+    @property
+    def unknowns(self) -> list[Unknown]:
+        diluted = [Unknown(DILUTION)] if math.isnan(self.dilution) else []
+        return [*self.sensitivity.unknowns, *self.specificity.unknowns, *diluted]
+
+    def details(self) -> list[str]:
+        """Phrases for what the tests' rates alone do not show."""
+        phrases = [
+            f"{one} from a validation study ({one.counts[0]:.0f} of {one.counts[1]:.0f})"
+            for one in self.unknowns
+            if one.counts is not None
+        ]
+        if self.dilution:
+            share = (
+                "an estimated share" if math.isnan(self.dilution) else f"{100 * self.dilution:.3g}%"
+            )
+            phrases.append(f"{share} of positives lost with each doubling of a pool")
+        return phrases
+
+    def diluted(self, sizes: Ints) -> Floats:
+        return self.sensitivity.values * np.exp(log_retained(self.dilution, sizes))
+
+    def take(self, tests: Ints) -> "AccuracyModel":
+        rates = self.sensitivity.take(tests), self.specificity.take(tests)
+        return AccuracyModel(*rates, self.dilution)
+
+    def filled_in(self, values: Mapping[Unknown, float]) -> "AccuracyModel":
+        """With these unknowns stated."""
+        dilution = self.dilution
+        if math.isnan(dilution):
+            dilution = values.get(Unknown(DILUTION), dilution)
+        rates = self.sensitivity.filled_in(values), self.specificity.filled_in(values)
+        return AccuracyModel(*rates, dilution)
+
+    def redrawn(self, rng: np.random.Generator) -> "AccuracyModel":
+        """As after other validation studies of the same sizes.
+
+        Each rate is drawn from its Jeffreys posterior, which varies even if there were no errors.
+        """
+
+        def again(unknown: Unknown) -> Unknown:
+            if unknown.counts is None:
+                return unknown
+            correct, total = unknown.counts
+            rate = rng.beta(correct + 0.5, total - correct + 0.5)
+            return replace(unknown, counts=(rate * total, total))
+
+        sensitivity, specificity = (
+            replace(rates, unknowns=tuple(map(again, rates.unknowns)))
+            for rates in (self.sensitivity, self.specificity)
+        )
+        return AccuracyModel(sensitivity, specificity, self.dilution)

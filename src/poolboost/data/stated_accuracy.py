@@ -1,0 +1,160 @@
+"""Match a stated accuracy to tests that were done: to their labels, sizes, kinds and stages."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from poolboost.arrays import Ints
+from poolboost.assay.accuracy import AccuracyModel, require_one_account_of_size
+from poolboost.assay.grammar import (
+    ROLES,
+    ByName,
+    Form,
+    checked_rate,
+    parse_dilution,
+    parse_rate,
+    parse_value,
+)
+from poolboost.assay.rates import Choices, Rates, rates_of
+from poolboost.assay.unknowns import SENSITIVITY, SPECIFICITY
+from poolboost.data.levels import label_key
+from poolboost.data.validation import Describe, first, numbers, one_each
+from poolboost.errors import InputError
+from poolboost.text import counted, listed, quoted, setting
+
+
+@dataclass(frozen=True)
+class RecordedTests:
+    """``starts`` and ``rows`` hold the members, as in `PooledTests`."""
+
+    starts: Ints
+    rows: Ints
+    sizes: Ints
+    labels: NDArray[Any] | None
+    stated_stages: Ints | None
+
+    @cached_property
+    def _turns(self) -> Ints:
+        """0 for a pool, 1 for a specimen's first test alone, 2 for its second, and so on."""
+        alone = np.flatnonzero(self.sizes == 1)
+        if self.stated_stages is not None:
+            alone = alone[np.argsort(self.stated_stages[alone], kind="stable")]
+        turns, rows = np.zeros(len(self.sizes), np.int64), pd.Series(self.rows[self.starts[alone]])
+        turns[alone] = rows.groupby(rows).cumcount() + 1
+        return turns
+
+    @property
+    def roles(self) -> Ints:
+        return np.minimum(self._turns, len(ROLES) - 1)
+
+    def stages(self, count: int, quantity: str) -> Ints:
+        """Pools go by their stated stage or their nesting, and then come the individual tests."""
+        pools, stages = np.flatnonzero(self.sizes > 1), self._turns.copy()
+        if self.stated_stages is not None:
+            stages[pools] = np.unique(self.stated_stages[pools], return_inverse=True)[1] + 1
+        elif len(pools):
+            holds = sparse.csr_array((np.ones(len(self.rows)), self.rows, self.starts))[pools]
+            shared, lengths = (holds @ holds.T).tocoo(), np.diff(holds.indptr)
+            before = (lengths[shared.col] > lengths[shared.row]) | (shared.col <= shared.row)
+            within = (shared.data == lengths[shared.row]) & before
+            stages[pools] = np.bincount(shared.row[within])
+        stages[self._turns > 0] += stages[pools].max(initial=0)
+        seen = int(stages.max(initial=0))
+        # A file without positives never reaches its last stages.
+        if seen > count or (seen < count and len(pools) < len(stages)):
+            raise InputError(
+                f"The {quantity} has {count} values, one per stage, but these tests have "
+                f"{counted(seen, 'stage')}. Give it by pool size, or for 'pool' and 'individual' "
+                f"tests, as in {setting(quantity, 'pool=0.9,individual=0.98')}."
+            )
+        return stages
+
+
+def accuracy_model(
+    tests: RecordedTests, sensitivity: Any, specificity: Any, dilution: Any, describe: Describe
+) -> AccuracyModel:
+    loss, rates = parse_dilution(dilution), []
+    for quantity, given in ((SENSITIVITY, sensitivity), (SPECIFICITY, specificity)):
+        form = _form_of(given, tests, quantity, describe)
+        if not isinstance(form, Rates):
+            require_one_account_of_size(form, loss if quantity == SENSITIVITY else 0)
+            form = rates_of(form, tests, len(tests.sizes), quantity)
+        rates.append(form)
+    return AccuracyModel(rates[0], rates[1], loss)
+
+
+def _form_of(
+    given: Any, tests: RecordedTests, quantity: str, describe: Describe
+) -> Form | Choices | Rates:
+    if isinstance(given, Choices | Rates):
+        return given
+    if np.iterable(given) and not isinstance(given, str | Mapping):
+        return _one_per_test(
+            one_each(given, len(tests.sizes), quantity, "test"), quantity, describe
+        )
+    form = parse_rate(given, quantity)
+    if not isinstance(form, ByName) or tests.labels is None:
+        return form
+    codes, labels = pd.factorize(tests.labels.astype(str))
+    if not names_labels(form, labels.tolist()):
+        return form
+    forms = [entry_for(form, label) for label in labels.tolist()]
+    if None in forms:
+        raise missing_entry(form, labels[forms.index(None)], "some tests", quantity)
+    return Choices([each for each in forms if each], codes)
+
+
+def _one_per_test(values: NDArray[Any], quantity: str, describe: Describe) -> Choices | Rates:
+    if values.dtype.kind in "OU":
+        codes, texts = pd.factorize(values.astype(str))
+        forms = [parse_value(text, quantity) for text in texts.tolist()]
+        named = [("" if each.number is None else str(each), each) for each in forms]
+        return Choices(named, codes)
+    rates = numbers(values, quantity)
+    if (bad := ~((rates > 0) & (rates <= 1))).any():
+        checked_rate(rates[first(bad)], quantity, f"of {describe(first(bad))}")
+    return Rates(rates)
+
+
+def name_key(name: object) -> str:
+    return ":".join(map(label_key, str(name).split(":")))
+
+
+def names_labels(form: ByName, labels: Sequence[str]) -> bool:
+    """Whether the names are labels. They come first, so a label may be ``1`` or ``pool``."""
+    if not (form.sizes or form.by_role):
+        return True
+    keys, known = set(map(name_key, form.entries)), set(map(name_key, labels))
+    return bool(keys & known) if form.sizes else keys <= known
+
+
+def entry_for(form: ByName, label: str, columns: Sequence[str] = ()) -> tuple[str, Form] | None:
+    """The name and form for a label, with any exceptions such as ``Swab:pool``.
+
+    The names of result ``columns`` are not taken as kinds of test.
+    """
+    entries = {name_key(name): (name, entry) for name, entry in form.entries.items()}
+    found, taken = entries.get(name_key(label)), set(map(name_key, columns))
+    roles = {
+        role: entries[key][1]
+        for role in ROLES
+        if (key := f"{name_key(label)}:{role}") in entries and role not in taken
+    }
+    if not roles:
+        return found
+    return label, ByName(({} if found is None else dict.fromkeys(ROLES[:2], found[1])) | roles)
+
+
+def missing_entry(
+    form: ByName, name: str, tests: str, quantity: str, extra: str = ""
+) -> InputError:
+    return InputError(
+        f"No {quantity} is given for {tests}. Add {setting(quantity, {name: 'number'})}{extra}. "
+        f"The names given were {listed([quoted(given) for given in form.entries], 10)}."
+    )
