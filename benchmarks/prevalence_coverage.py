@@ -1,0 +1,168 @@
+"""How often 95% intervals for prevalence hold the truth, where one constant risk does not do.
+
+Every data set counts: a refusal or a failure is a miss. The Monte Carlo error of a coverage near
+95% is 0.7 points with 1,000 data sets, and 1.5 with 200.
+"""
+
+import argparse
+import sys
+from functools import cache, partial
+
+import numpy as np
+import pandas as pd
+from reproducing import print_table
+from scipy import special
+
+import poolboost as pb
+from poolboost.feedback import quietly
+from poolboost.models.prevalence.mean_risk import mean_risk
+from poolboost.study.examples import clinic
+
+SEED = 2
+ASSAY = {"sensitivity": 0.95, "specificity": 0.98}
+PEOPLE, TUBES, TRAPS = 5_000, 1_000, 40
+NORMAL = special.ndtri((np.arange(20_000) + 0.5) / 20_000)
+
+
+def steep(count, rng):
+    """One covariate. The riskiest tenth of alike pools of 10 are nearly all positive."""
+    x = rng.normal(size=count)
+    return pd.DataFrame({"x": x}), -3.1 + 1.1 * x
+
+
+@cache
+def population_risk(population):
+    return special.expit(population(2_000_000, np.random.default_rng(0))[1]).mean()
+
+
+def people(population, protocol, grouping, rng):
+    X, log_odds = population(PEOPLE, rng)
+    tests = pb.simulate(
+        special.expit(log_odds), protocol, **ASSAY, grouping=grouping, random_state=rng
+    )
+    return X, tests, population_risk(population)
+
+
+def tubes(sizes, risk, rng, clusters=None):
+    results = rng.random(len(sizes)) < 1 - (1 - risk) ** sizes
+    members = np.arange(len(sizes))[:, None]
+    return pb.PooledTests(members, results, 1, 1, sizes=sizes, clusters=clusters)
+
+
+def mosquitoes(deviation, rng):
+    """Tubes of 1 to 50 from traps that differ by this much. ``x`` varies within traps."""
+    x, trap = rng.normal(size=TUBES), np.arange(TUBES) % TRAPS
+    risk = special.expit(-5 + 0.8 * x + deviation * rng.normal(size=TRAPS)[trap])
+    tests = tubes(rng.integers(1, 51, TUBES), risk, rng, trap if deviation else None)
+    return (
+        pd.DataFrame({"x": x}),
+        tests,
+        special.expit(-5 + np.hypot(0.8, deviation) * NORMAL).mean(),
+    )
+
+
+def holds(found, truth):
+    return float(found.lower <= truth <= found.upper)
+
+
+def fitted_risks(draw, boosted, rng):
+    X, tests, truth = draw(rng)
+    if boosted:
+        found = {"boosted": mean_risk(pb.PoolBoost(n_jobs=1).fit(X, tests), X, tests)}
+    else:
+        found = {
+            "constant risk": pb.prevalence(tests).iloc[0],
+            "regression": mean_risk(pb.PoolGLM(interval=None).fit(X, tests), X, tests),
+            "covariates=": pb.prevalence(tests, covariates=X).iloc[0],
+        }
+    bias = {f"{name}, bias": one.estimate / truth - 1 for name, one in found.items()}
+    return {name: holds(one, truth) for name, one in found.items()} | bias
+
+
+def borrowed(donors, deviation, hazard, rng):
+    """Ten areas with one trap and some with three. Each trap has 20 tubes of 25."""
+    area = np.append(np.arange(10), 10 + np.arange(donors).repeat(3)).repeat(20)
+    trap = np.arange(len(area)) // 20
+    risk = -np.expm1(-hazard * np.exp(deviation * rng.normal(size=trap[-1] + 1)[trap]))
+    truth = -np.expm1(-hazard * np.exp(deviation * NORMAL)).mean()
+    tests = tubes(np.full(len(area), 25), risk, rng, trap)
+    found = {}
+    for name, given in (("", tests), (", clusters ignored", tests.with_clusters(None))):
+        covered = pb.prevalence(given, area).eval(
+            "lower <= @truth <= upper", local_dict={"truth": truth}
+        )
+        found |= {f"one trap{name}": covered[:10].mean(), f"three traps{name}": covered[10:].mean()}
+    return found
+
+
+def no_positives(traps, deviation, rng):
+    """The chance of an upper limit that is too low, at the risk where that is most likely."""
+    sizes, trap = np.full(120, 50), np.arange(120) % traps
+    limit = pb.prevalence(tubes(sizes, 0, rng, trap))["upper"][0]
+    effects = np.exp(deviation * rng.normal(size=(1000, traps)) - deviation**2 / 2)
+    return {"covered": 1 - np.exp(np.log1p(-limit) * sizes.sum() * effects.mean(axis=1)).mean()}
+
+
+DESIGNS = {
+    "clinic, alike master pools of 10": partial(people, clinic, "master:10", "alike"),
+    "steep, alike master pools of 10": partial(people, steep, "master:10", "alike"),
+    "clinic, random master pools of 10": partial(people, clinic, "master:10", "random"),
+    "clinic, Dorfman pools of 5": partial(people, clinic, "dorfman:5", "random"),
+    "tubes": partial(mosquitoes, 0),
+    "tubes from 40 traps": partial(mosquitoes, 0.7),
+}
+TABLES = {
+    "regression": {name: partial(fitted_risks, draw, False) for name, draw in DESIGNS.items()},
+    "boosted": {name: partial(fitted_risks, draw, True) for name, draw in DESIGNS.items()},
+    "borrowed": {
+        f"{donors} areas lend, SD {deviation}, hazard {hazard}": partial(
+            borrowed, donors, deviation, hazard
+        )
+        for donors, deviation, hazard in [
+            (2, 0.5, 0.01),
+            (2, 1, 0.01),
+            (10, 0.5, 0.01),
+            (10, 1, 0.01),
+            (10, 1, 0.001),
+        ]
+    },
+    "negative": {
+        f"{traps} traps, SD {deviation}": partial(no_positives, traps, deviation)
+        for traps in (3, 30)
+        for deviation in (0.5, 1, 1.5)
+    },
+}
+
+
+def quiet(study, rng):
+    with quietly():
+        return study(rng)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--table", choices=TABLES, action="append", help="default: all")
+    parser.add_argument("--case", default="", help="only the rows whose names hold this")
+    parser.add_argument("--replicates", type=int, default=1000, help="default: %(default)s")
+    parser.add_argument("--jobs", type=int, help="cores to use (default: all)")
+    settings = parser.parse_args()
+    for table in settings.table or TABLES:
+        rows = []
+        for case, study in TABLES[table].items():
+            if settings.case in case:
+                found = pb.replicate(
+                    partial(quiet, study),
+                    settings.replicates,
+                    random_state=SEED,
+                    n_jobs=settings.jobs,
+                )
+                print(f"{table}, {case}: {found}", file=sys.stderr, flush=True)
+                means = pd.DataFrame([value or {} for value in found.values]).fillna(0).mean()
+                rows.append(
+                    {"case": case} | {name: f"{100 * mean:.1f}" for name, mean in means.items()}
+                )
+        print_table(f"Coverage of 95% intervals, and relative bias, in %: {table}", rows)
+
+
+if __name__ == "__main__":
+    main()
