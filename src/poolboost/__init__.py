@@ -42,7 +42,9 @@ _PUBLIC = {
     "study.simulation": ["screen", "simulate"],
     "study.replicates": ["replicate"],
     "study.characteristics": ["operating_characteristics"],
+    "surveillance.monitoring": ["monitor"],
     "report.page": ["save_report"],
+    "report.weekly_page": ["save_weekly_report"],
     "report.plots": ["plot"],
 }
 _MODULE_OF = {name: module for module, names in _PUBLIC.items() for name in names}

@@ -55,7 +55,7 @@ def _on_joblib(loop: Any, call: Any, waiting: dict[int, Any], workers: int) -> F
 def _on_dask(client: Any, task: Callable[[Any], Any], items: Sequence[Any]) -> Finished:
     """joblib's own Dask backend waits for ever once the scheduler has given up on a task."""
     import cloudpickle  # type: ignore[import-untyped]
-    from distributed import KilledWorker, wait
+    import distributed
 
     # Unpickled by Dask itself, a task that cannot be loaded would kill each worker in turn.
     sealed = client.submit(bytes, cloudpickle.dumps(task), pure=False)
@@ -65,13 +65,13 @@ def _on_dask(client: Any, task: Callable[[Any], Any], items: Sequence[Any]) -> F
     try:
         while waiting:
             try:
-                done = wait(list(waiting), 1, "FIRST_COMPLETED").done
+                done = distributed.wait(list(waiting), 1, "FIRST_COMPLETED").done  # type: ignore[no-untyped-call]
             except TimeoutError:
                 done = ()
             for future in done:
                 try:
                     result = future.result(SECONDS_WITHOUT_WORKERS)
-                except KilledWorker:
+                except distributed.KilledWorker:
                     result = None
                 yield waiting.pop(future), result
             if done or client.nthreads():

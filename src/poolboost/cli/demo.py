@@ -1,17 +1,18 @@
-"""``poolboost demo``: simulate a clinic, fit it and write the report."""
+"""``poolboost demo``: simulate pooled tests, analyse them and write the report."""
 
 from pathlib import Path
 from typing import Any
 
 import click
 
-from poolboost.cli.job import job_command, job_named, report_options
+from poolboost.cli.job import choice_option, job_command, job_named, report_options
 from poolboost.workflows.outcome import Outcome, Paragraph
 from poolboost.workflows.sources import ReportSettings
 
 EXAMPLES = """\b
 Examples:
   poolboost demo
+  poolboost demo --example mosquitoes
   poolboost demo --quick --out first-try
 """
 _FIRST_RUN = "The first run after installing also compiles the numerical code, once.\n"
@@ -26,13 +27,16 @@ _FIRST_RUN = "The first run after installing also compiles the numerical code, o
     type=click.Path(file_okay=False, path_type=Path),
     help="The folder for the simulated lab file and the results.",
 )
+@choice_option(
+    "--example", "clinic", "mosquitoes", help="A risk model, or a weekly surveillance report."
+)
 @report_options
-def command(out: Path, report: ReportSettings) -> Outcome:
-    """Simulate a chlamydia clinic's pooled tests, fit them and write the report."""
+def command(example: str, out: Path, report: ReportSettings) -> Outcome:
+    """Simulate a clinic's or a mosquito programme's pooled tests, and write the report."""
     from poolboost.workflows import demo
 
-    example = demo.EXAMPLES["clinic"]
-    job = job_named(example.job)
+    chosen = demo.EXAMPLES[example]
+    job = job_named(chosen.job)
 
     def analyse(settings: dict[str, Any]) -> Outcome:
         settings |= {name: value for name, value in vars(report).items() if value and job.has(name)}
@@ -40,4 +44,4 @@ def command(out: Path, report: ReportSettings) -> Outcome:
         yield Paragraph(_FIRST_RUN, aside=True)
         yield from job.outcome(settings)
 
-    return demo.demo(example, out, report.seed, analyse)
+    return demo.demo(chosen, out, report.seed, analyse)

@@ -29,6 +29,7 @@ JOBS = (
     "predict",
     "glm",
     "prevalence",
+    "monitor",
     "decode",
     "simulate",
     "plan",

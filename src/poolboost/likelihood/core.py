@@ -229,6 +229,3 @@ class _FrozenRows:
         outputs.by_subgroup[self.subgroups] = np.bincount(self.subgroups, by_row)[self.subgroups]
         if wanted:
             outputs.node_posterior[self.rows] = posterior
-
-
-Plan = EnginePlan

@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 
 from poolboost.likelihood.links import LOGIT
+from poolboost.report.weekly_page import WEEKLY_FILES
 from poolboost.study.examples import clinic, clinic_log_odds
 from poolboost.study.protocols import Dorfman
 from poolboost.study.simulation import screen
+from poolboost.surveillance.example import mosquito_programme
 from poolboost.workflows.model_results import REPORT, RESULT_FILES
 from poolboost.workflows.outcome import Files, Outcome, Paragraph, Reserve
 
@@ -74,6 +76,11 @@ def _clinic(seed: int) -> dict[str, pd.DataFrame]:
     return {"simulated-lab.csv": pd.concat([ids, patients, results], axis="columns")}
 
 
+def _mosquitoes(seed: int) -> dict[str, pd.DataFrame]:
+    programme = mosquito_programme(np.random.default_rng(seed), last_week=13)
+    return {"pools.csv": programme.pools, "collections.csv": programme.collections}
+
+
 EXAMPLES = {
     "clinic": Example(
         f"{PATIENTS:,} patients in pools of {POOL_SIZE}",
@@ -89,5 +96,26 @@ EXAMPLES = {
             "covariates": ["age", "race", "multiple_partners", "contact", "symptoms"],
         },
         RESULT_FILES,
+    ),
+    "mosquitoes": Example(
+        "four seasons of a mosquito programme with 32 traps",
+        _mosquitoes,
+        "monitor",
+        {
+            "data": "pools.csv",
+            "size": "count",
+            "result": ["result"],
+            "se": 1,
+            "sp": 1,
+            "date": "date",
+            "by": ["zone"],
+            "species": "species",
+            "site": "trap",
+            "coordinates": ["latitude", "longitude"],
+            "collections": "collections.csv",
+            "catch": "caught",
+            "threshold": 0.5,
+        },
+        WEEKLY_FILES,
     ),
 }

@@ -1,0 +1,138 @@
+"""The rows and the wording that the weekly report's sections and figures share."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from poolboost.report.wording import number
+from poolboost.surveillance import calendar
+from poolboost.surveillance.monitoring import Surveillance
+from poolboost.surveillance.programme import ProgrammeColumns
+from poolboost.text import as_text
+
+
+@dataclass(frozen=True, eq=False)
+class WeeklyView:
+    result: Surveillance
+
+    @property
+    def columns(self) -> ProgrammeColumns:
+        return self.result.programme_columns
+
+    @property
+    def unit(self) -> str:
+        return "per" if self.result.per == 1 else f"per {self.result.per:,g}"
+
+    @property
+    def level(self) -> str:
+        return f"{100 * self.result.level:g}%"
+
+    @property
+    def site_noun(self) -> str:
+        return "trap" if self.result.of_tubes else "site"
+
+    @cached_property
+    def season(self) -> int:
+        return int(
+            calendar.season_and_place(self.result.week_number, self.result.season_opening)[0]
+        )
+
+    @cached_property
+    def place(self) -> int:
+        return self.result.week_number - self._opening_week(self.season)
+
+    def _opening_week(self, season: int) -> int:
+        return calendar.parse_week(f"{season}-{self.result.season_opening}")
+
+    def season_name(self, season: int) -> str:
+        return calendar.season_name(season, self.result.season_opening)
+
+    @cached_property
+    def totals(self) -> pd.DataFrame:
+        """Each week's row for all areas and species, by the week's number."""
+        rows = self.only_totals(self.result.weeks, *self.columns.by, self.columns.species)
+        return rows.set_axis(calendar.week_of(rows["week_start"].to_numpy()))
+
+    @cached_property
+    def seasons(self) -> list[int]:
+        return sorted(set(self._season_of_totals.tolist()))
+
+    @cached_property
+    def _season_of_totals(self) -> Any:
+        return calendar.season_and_place(self.totals.index, self.result.season_opening)[0]
+
+    def course(self, season: int) -> pd.DataFrame:
+        """A season's totals by weeks since its opening. A week without tests is blank."""
+        rows: pd.DataFrame = self.totals[self._season_of_totals == season]
+        rows = rows.set_axis(rows.index - self._opening_week(season))
+        return rows.reindex(range(rows.index.min(), rows.index.max() + 1)) if len(rows) else rows
+
+    @cached_property
+    def this_week(self) -> pd.DataFrame:
+        weeks = self.result.weeks
+        return weeks[
+            weeks["week_start"] == pd.Timestamp(calendar.first_day(self.result.week_number).item())
+        ]
+
+    @cached_property
+    def headline(self) -> Any:
+        """This week's totals, or None if nothing was tested or so little that it is withheld."""
+        rows = self.totals[self.totals.index == self.result.week_number].dropna(subset="smoothed")
+        return rows.iloc[0] if len(rows) else None
+
+    @cached_property
+    def areas(self) -> pd.DataFrame:
+        """This week's row for each area, highest first."""
+        rows = self.only_totals(self.this_week, self.columns.species)
+        rows = rows.drop(self.only_totals(rows, *self.columns.by).index)
+        return rows.sort_values("smoothed", ascending=False, kind="stable")
+
+    def only_totals(self, rows: pd.DataFrame, *names: str | None) -> pd.DataFrame:
+        labels = rows[[name for name in names if name is not None]]
+        return rows[(labels == self.result.total_label).all(axis="columns")]
+
+    @cached_property
+    def mapped_sites(self) -> pd.DataFrame:
+        """A position of 0, 0 is a missing one."""
+        positions = self.result.sites[list(self.columns.coordinates)]
+        return self.result.sites[positions.notna().all(axis=1) & (positions != 0).any(axis=1)]
+
+    def area_names(self, rows: pd.DataFrame) -> list[str]:
+        return [", ".join(map(as_text, row)) for row in rows[list(self.columns.by)].to_numpy()]
+
+    def site_names(self, rows: pd.DataFrame) -> list[str]:
+        if self.columns.site is None:
+            return [f"no. {rank}" for rank in rows["rank"]]
+        return [as_text(name) for name in rows[self.columns.site]]
+
+
+def with_range(row: Any, name: str, lead: str = "") -> str:
+    """``4.3 (2.1 to 8.0)`` from a column and its limits; ``lead`` stands before the limits."""
+    if pd.isna(row[name]):
+        return ""
+    return f"{figure_of(row[name])} ({lead}{range_of(row, name)})"
+
+
+def range_of(row: Any, name: str) -> str:
+    prefix = "" if name in ("estimate", "ratio") else f"{name}_"
+    return f"{figure_of(row[f'{prefix}lower'])} to {figure_of(row[f'{prefix}upper'])}"
+
+
+def figure_of(value: float) -> str:
+    return number(value, 2)
+
+
+def chance_of(share: float) -> str:
+    if pd.isna(share):
+        return ""
+    return "over 99%" if share > 0.99 else "under 1%" if share < 0.01 else f"{share:.0%}"
+
+
+def days_of(week: int) -> str:
+    """``11 to 17 August 2024``."""
+    first = pd.Timestamp(calendar.first_day(week).item())
+    last = first + pd.Timedelta(days=6)
+    start = f"{first.day}" + f" {first:%B}" * (first.month != last.month)
+    return f"{start}{f' {first.year}' * (first.year != last.year)} to {last.day} {last:%B %Y}"

@@ -1,0 +1,1 @@
+"""Dated pooled tests, week by week: rates, abundance, comparisons and forecasts."""
