@@ -17,6 +17,8 @@ Examples:
       --formula "species + bs(week(date), df=4)" --link cloglog --out west-nile
   poolboost glm lab.csv --pool pool pool_result --result retest --se estimate --sp estimate \\
       --covariates age --interval profile --json
+  poolboost glm traps.csv --size count --result virus --se 1 --sp 1 --covariates species \\
+      --random zone/trap
 """
 
 
@@ -34,14 +36,18 @@ Examples:
     metavar="TEXT",
     help='The terms, as in "age * C(site) + bs(week(date), df=4)"; "1" for none.',
 )
+@click.option(
+    "--random",
+    metavar="COL",
+    multiple=True,
+    help="Give each site an effect. village/site nests; repeat the option to cross.",
+)
 @choice_option("--link", "logit", "probit", "cloglog", help="The logit gives odds ratios.")
 @choice_option("--method", "direct", "em", help="Both reach the same estimate.")
 @choice_option("--interval", "wald", "profile", help="Profile limits suit few positives better.")
 @click.option("--level", default=0.95, show_default=True, help="The confidence level.")
 @click.option("--ridge", default=0.0, help="A penalty on the squared standardised slopes.")
-@choice_option(
-    "--missing", "error", "drop", help="drop leaves out subgroups with a blank covariate."
-)
+@choice_option("--missing", "error", "drop", help="drop leaves out pools with a blank covariate.")
 @choice_option("--rare", "keep", "merge", help="merge joins levels with fewer than five specimens.")
 @choice_option(
     "--sandwich", "corrected", "plain", help="plain omits the correction for few clusters."
@@ -52,7 +58,7 @@ Examples:
     "--out",
     type=click.Path(path_type=Path),
     metavar="DIR",
-    help="Write model.json, predictions.csv and report.html to this folder.",
+    help="Write model.json, coefficients.csv, predictions.csv and report.html to this folder.",
 )
 @report_options
 def command(**settings: Any) -> Outcome:

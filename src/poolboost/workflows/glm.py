@@ -9,14 +9,13 @@ import pandas as pd
 from poolboost.errors import InputError
 from poolboost.feedback import collecting
 from poolboost.models.regression.estimator import PoolGLM
-from poolboost.models.regression.formula.parsing import parse
-from poolboost.models.regression.summary import RATIOS
 from poolboost.reading.dataset import Dataset
 from poolboost.workflows.model_results import RESULT_FILES, model_results
-from poolboost.workflows.outcome import Json, Outcome, Paragraph, ShownTable, Tables
+from poolboost.workflows.outcome import Files, Json, Outcome, Paragraph, ShownTable, Tables
 from poolboost.workflows.pathogens import each_pathogen
 from poolboost.workflows.sources import LayoutSource, ReportSettings
 
+COEFFICIENTS, SITES = "coefficients.csv", "sites.csv"
 _HEADINGS = {
     "term_tests": "Tests of each term, after all others but its own interactions",
     "nested_test": "Test against the smaller model",
@@ -29,35 +28,62 @@ def glm(
     report: ReportSettings,
     covariates: Sequence[str] = (),
     formula: str | None = None,
+    random: Sequence[str] = (),
     test_terms: bool = False,
     against: str | None = None,
     out: Path | None = None,
     **settings: Any,
 ) -> Outcome:
     """``settings`` are those of `PoolGLM`."""
-    if bool(covariates) == (formula is not None):
+    if (covariates and formula is not None) or not (covariates or formula is not None or random):
         raise InputError("Give either `covariates=` or `formula=`; `formula='1'` has no terms.")
-    if formula is not None:
-        terms = parse(formula)
-        source, covariates = source.with_categories(terms.categorical), terms.columns
+    settings |= {"formula": formula, "random": random or None}
+    named, categorical = PoolGLM(**settings).named_columns()
+    source, covariates = (
+        source.with_categories(categorical),
+        list(dict.fromkeys([*covariates, *named])),
+    )
 
     def analyse(dataset: Dataset, out: Path | None) -> Outcome:
-        model = PoolGLM(formula=formula, **settings)
+        model = PoolGLM(**settings)
         if out:
             model.check_saveable(dataset.X, dataset.tests)
         with collecting() as notes:  # The summary ends with these.
             model.fit(dataset.X, dataset.tests)
         tests = _ratio_tests(model, dataset, test_terms, against)
-        yield Json(_as_json(model) | tests, [str(note) for note in notes])
+        yield Json(model.to_json_dict() | tests, [str(note) for note in notes])
         yield Paragraph(f"\n{model.summary()}", verbatim=True)
         for kind, table in tests.items():
             yield ShownTable(table, f"\n{_HEADINGS[kind]}")
         named = {kind.replace("_", " ").capitalize(): table for kind, table in tests.items()}
-        yield Tables({"Coefficients": model.summary_frame().reset_index(), **named})
+        coefficients, sites = model.summary_frame().reset_index(), _site_table(model)
+        spreads = (
+            {"Site effects": model.random_effects_.reset_index()}
+            if len(model.random_effects_)
+            else {}
+        )
+        yield Tables({"Coefficients": coefficients, **named, **spreads})
         if out:
+            files = {
+                out / COEFFICIENTS: coefficients,
+                **({out / SITES: sites} if sites is not None else {}),
+            }
+            yield Files(files, [out / SITES] if sites is None else [])
             yield from model_results(model, dataset, out, report)
 
-    return each_pathogen(source.load_each(covariates), analyse, out, RESULT_FILES)
+    return each_pathogen(
+        source.load_each(covariates), analyse, out, (*RESULT_FILES, COEFFICIENTS, SITES)
+    )
+
+
+def _site_table(model: PoolGLM) -> pd.DataFrame | None:
+    """The sites of every grouping, each from its highest risk down."""
+    if not (tables := model.site_effects_):
+        return None
+    ranked = {name: each.sort_values("risk", ascending=False) for name, each in tables.items()}
+    table = pd.concat(ranked, names=["grouping"]).droplevel(1)
+    figures = list(next(iter(tables.values())).loc[:, "specimens":])
+    return table[[*table.columns.drop(figures), *figures]].reset_index(allow_duplicates=True)
 
 
 def _ratio_tests(
@@ -70,29 +96,3 @@ def _ratio_tests(
         found = model.lr_test(against, dataset.X, dataset.tests)
         tables["nested_test"] = pd.DataFrame([{"against": against, **found.to_dict()}])
     return tables
-
-
-def _as_json(model: PoolGLM) -> dict[str, Any]:
-    """JSON has no infinity, so ``separated`` says which way each null coefficient goes."""
-    table, ratio = model.summary_frame(), RATIOS.get(model.link)
-    limits = {name: str(table.at[name, "estimate"]) for name in model.separated_}
-    return {
-        "coefficients": table["estimate"],
-        "std_errors": table["std_error"],
-        "log_likelihood": model.log_likelihood_,
-        "converged": model.converged_,
-        "separated": {name: way.replace("nan", "undetermined") for name, way in limits.items()},
-        "p_values": table["p_value"],
-        "lower": table["lower"],
-        "upper": table["upper"],
-        "intervals": table["interval"],
-        **({f"{ratio}s": table[ratio]} if ratio else {}),
-        **({"degrees_of_freedom": table["df"]} if "df" in table else {}),
-        "accuracy": model.accuracy_.to_dict("index"),
-        "aic": model.aic_,
-        "bic": model.bic_,
-        "link": model.link,
-        "level": model.level,
-        "exact": model.exact_,
-        "notes": model.notes_,
-    }

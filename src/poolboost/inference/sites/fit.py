@@ -93,6 +93,11 @@ class SiteFit(Solution):
         mode = objective.mode_at(point.parameters)
         return SitePosterior(mode, objective.columns, covariance, point.moments)
 
+    @property
+    def row_effects(self) -> Floats:
+        """What the most probable effects add to each row's score."""
+        return self._posterior.mode.shift
+
     def degrees_of_freedom(self, contrast: Floats) -> float:
         """For a function of the parameters with this gradient."""
         part = contrast[: self.objective.width]

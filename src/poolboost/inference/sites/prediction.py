@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from poolboost.arrays import Floats, Ints
+from poolboost.arrays import Bools, Floats, Ints
 from poolboost.data.levels import level_codes
 from poolboost.errors import InputError
 from poolboost.inference.sites.groupings import grouping_by
@@ -51,13 +51,17 @@ class KnownSites:
 
 @dataclass(frozen=True)
 class RowEffects:
-    """Each row's site effects. ``averaged`` is the part of ``variance`` that is of new sites."""
+    """Each row's site effects. ``averaged`` is the part of ``variance`` that is of new sites.
+
+    ``new`` has a column for each grouping. See `KnownSites` for the rest.
+    """
 
     mean: Floats
     variance: Floats
     averaged: Floats
     doubt: Floats
     responses: Floats
+    new: Bools
 
 
 @dataclass(frozen=True)
@@ -72,8 +76,8 @@ class SitePredictor:
         """A known site has its own effect, and any other is averaged over."""
         mean, variance, averaged, doubt = np.zeros((4, len(frame)))
         responses = np.zeros((len(frame), self.groupings[0].responses.shape[1]))
-        for sites in self.groupings:
-            found = sites.find(frame)
+        places = np.array([sites.find(frame) for sites in self.groupings])
+        for sites, found in zip(self.groupings, places, strict=True):
             known, at = found >= 0, found[found >= 0]
             mean[known] += sites.means[at]
             variance[known] += sites.variances[at]
@@ -87,7 +91,7 @@ class SitePredictor:
                     "few specimens. Their risk is the average over sites."
                 )
         variance = np.maximum(variance, 0) + averaged
-        return RowEffects(mean, variance, averaged, np.maximum(doubt, 0), responses)
+        return RowEffects(mean, variance, averaged, np.maximum(doubt, 0), responses, places.T < 0)
 
     def shift(self, frame: pd.DataFrame, notes: list[str] | None = None) -> tuple[Floats, Floats]:
         """The mean and variance of what sites add to each row's score."""

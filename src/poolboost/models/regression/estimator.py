@@ -1,5 +1,6 @@
 """`PoolGLM`: regression of individual risk on covariates, from pooled tests."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -10,13 +11,13 @@ from poolboost.arrays import Floats
 from poolboost.data.pairing import paired
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
-from poolboost.feedback import warn
 from poolboost.inference import accuracy
+from poolboost.inference.sites.groupings import site_columns
 from poolboost.likelihood.links import LINKS, Link
 from poolboost.models.base import RiskModel
 from poolboost.models.regression import likelihood_ratio, summary
+from poolboost.models.regression.fitted import Regression
 from poolboost.models.regression.fitting import (
-    Regression,
     disclosure_before_fitting,
     fit_regression,
 )
@@ -30,8 +31,9 @@ from poolboost.parallel import one_blas_thread
 class PoolGLM(RiskModel):
     """A generalised linear model of one specimen's risk, fitted to tests under any protocol.
 
-    Errors are cluster-robust if the tests have clusters, and an accuracy given as ``"estimate"``
-    is fitted with the coefficients.
+    Errors are cluster-robust if the tests have clusters, or if results vary too much between the
+    groups that share a covariate's value. An accuracy given as ``"estimate"`` is fitted with the
+    coefficients.
 
     Parameters
     ----------
@@ -40,6 +42,9 @@ class PoolGLM(RiskModel):
         Such as ``"age + C(site) * bs(week, df=4)"``. By default every column of ``X`` is a term.
     method : {"direct", "em"}
         Newton's method on the likelihood, or EM on the unseen statuses. The estimate is the same.
+    random : str or list of str, optional
+        Columns of ``X`` whose sites each have a normal effect, as ``(1|site)`` gives in a formula.
+        ``"village/site"`` nests, and a list crosses.
     ridge : float
         Takes ``ridge / 2`` times the sum of the squared slopes, each per standard deviation of
         its column, from the log-likelihood.
@@ -68,6 +73,12 @@ class PoolGLM(RiskModel):
         Whether a single finite maximum was reached.
     accuracy_ : DataFrame
         Each estimated sensitivity and specificity, with its profile interval.
+    random_effects_ : DataFrame
+        For each grouping of sites: its SD with a profile interval, a test of it, and the ICC.
+    site_effects_ : dict of DataFrame
+        For each grouping, every site's shrunken effect and risk, with intervals.
+    clusters_found_ : list of str
+        The covariates whose shared values were taken as clusters.
     log_likelihood_, aic_, bic_ : float
     notes_ : list of str
 
@@ -93,6 +104,7 @@ class PoolGLM(RiskModel):
         formula: str | None = None,
         method: str = "direct",
         *,
+        random: str | Sequence[str] | None = None,
         ridge: float = 0.0,
         interval: str | None = "wald",
         level: float = 0.95,
@@ -104,6 +116,7 @@ class PoolGLM(RiskModel):
         self.link = link
         self.formula = formula
         self.method = method
+        self.random = random
         self.ridge = ridge
         self.interval = interval
         self.level = level
@@ -127,12 +140,15 @@ class PoolGLM(RiskModel):
 
     def named_columns(self) -> tuple[list[str], list[str]]:
         """The columns that the settings name, and those of them that hold categories."""
-        if self.formula is None:
-            return [], []
-        formula = parse(self.formula)
-        return formula.columns, formula.categorical
+        formula = parse("1" if self.formula is None else self.formula)
+        sites = [
+            name
+            for name in site_columns([*self._settings().random, *formula.random])
+            if name not in formula.columns
+        ]
+        return [*formula.columns, *sites], [*formula.categorical, *sites]
 
-    def check_saveable(self, X: Any, tests: PooledTests, *_: Any) -> None:
+    def check_saveable(self, X: Any, tests: PooledTests) -> None:
         """Refuse now, before any fitting, what `save` would refuse afterwards."""
         if reason := disclosure_before_fitting(self._rows(X, tests)):
             raise InputError(reason)
@@ -202,6 +218,23 @@ class PoolGLM(RiskModel):
         return summary.accuracy_table(self._result)
 
     @property
+    def site_columns_(self) -> list[str]:
+        return self._result.sites.predictor.columns if self._result.sites else []
+
+    @property
+    def random_effects_(self) -> pd.DataFrame:
+        return summary.spread_table(self._result)
+
+    @property
+    def site_effects_(self) -> dict[str, pd.DataFrame]:
+        tables = self._result.sites.tables if self._result.sites else {}
+        return {name: table.copy() for name, table in tables.items()}
+
+    @property
+    def clusters_found_(self) -> list[str]:
+        return list(self._result.clusters_found)
+
+    @property
     def log_likelihood_(self) -> float:
         return self._result.log_likelihood
 
@@ -231,30 +264,25 @@ class PoolGLM(RiskModel):
 
     def design_matrix(self, X: Any) -> Floats:
         """The columns that the coefficients multiply. What training never saw is warned of."""
-        notes: list[str] = []
-        matrix = self._fitted.inputs.matrix(X, notes)
-        for note in notes:
-            warn(note)
-        return matrix
+        return self._fitted.matrix(X)
 
-    def linear_predictor(self, X: Any) -> tuple[Floats, dict[str, float]]:
+    def linear_predictor(self, X: Any) -> tuple[Floats, dict[str, float]] | None:
+        if self._result.sites:
+            return None
         return self.design_matrix(X), dict(zip(self._terms, self.coefficients_, strict=True))
 
     def decision_function(self, X: Any) -> Floats:
-        """The linear predictor: the log-odds, under the logit link."""
-        return self._result.scores(self.design_matrix(X))
+        """The risk on the scale of the link: without site effects, the linear predictor."""
+        return self._fitted.scores(X)
 
     def risk_table(self, X: Any) -> pd.DataFrame:
         return self.predict_interval(X)
 
     def predict_interval(self, X: Any, level: float | None = None) -> pd.DataFrame:
         """Each row's ``risk`` with Wald limits, which are NaN where separation decides the risk."""
-        matrix, link = self.design_matrix(X), self.link_
         level = self._result.level if level is None else check_level(level)
-        score, margin = self._result.scores(matrix), self._result.score_margins(matrix, level)
-        scores = {"risk": score, "lower": score - margin, "upper": score + margin}
         index = X.index if isinstance(X, pd.DataFrame) else None
-        return pd.DataFrame({name: link.risk(each) for name, each in scores.items()}, index)
+        return pd.DataFrame(self._fitted.risks(X, level), index)
 
     def with_fitted_accuracy(self, tests: PooledTests) -> PooledTests:
         """The tests with the model's estimates wherever their accuracy is to be estimated."""

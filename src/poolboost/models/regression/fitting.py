@@ -1,50 +1,40 @@
 """Fit a regression: from covariates, tests and settings to what the model keeps."""
 
-from dataclasses import dataclass
-
 import pandas as pd
 
 from poolboost.arrays import Floats
 from poolboost.data.pooled_tests import PooledTests
-from poolboost.errors import ConvergenceWarning, InputError
+from poolboost.errors import ApproximationWarning, ConvergenceWarning, InputError
 from poolboost.feedback import warn
 from poolboost.inference.scaling import Redundant, Scaling, scaling_of
+from poolboost.inference.sites.fit import SiteFit, with_site_effects
 from poolboost.inference.solution import Solution, solve
 from poolboost.likelihood.links import LINKS
-from poolboost.models.regression.inputs import Inputs
+from poolboost.models.regression.dependence import require_clusters_within_sites, with_dependence
+from poolboost.models.regression.fitted import Regression
 from poolboost.models.regression.notes import convergence_notes
 from poolboost.models.regression.reference_levels import with_usable_references
-from poolboost.models.regression.result import Result, result_of
+from poolboost.models.regression.result import result_of
 from poolboost.models.regression.settings import RegressionSettings
 from poolboost.models.regression.small_cells import disclosure_in
 from poolboost.models.regression.training import TrainingRows, collinear, prepare
 
 
-@dataclass(frozen=True)
-class Regression:
-    """A fitted regression. ``disclosure`` says why it may not be saved, if it may not."""
-
-    settings: RegressionSettings
-    inputs: Inputs
-    result: Result
-    disclosure: str | None = None
-
-    def require_saveable(self) -> None:
-        if self.disclosure:
-            raise InputError(self.disclosure)
-
-
 def fit_regression(
     frame: pd.DataFrame, tests: PooledTests, settings: RegressionSettings, *, by_name: bool
 ) -> Regression:
-    rows, solution = solved(prepare(frame, tests, settings, by_name=by_name), settings)
+    rows, solution = solved_with_dependence(
+        prepare(frame, tests, settings, by_name=by_name), settings
+    )
     if not settings.lenient and (moved := with_usable_references(rows, solution, settings.formula)):
         rows, solution = solved(moved, settings)
     names = rows.design.names
-    result = result_of(solution, names, settings, rows.notes)
+    result = result_of(solution, rows, settings)
     rows.tests.warn_if_approximate()
     for note in rows.notes:
         warn(note)
+    if isinstance(solution, SiteFit) and solution.method == "laplace":
+        warn(solution.notes[-1], ApproximationWarning)
     for note in convergence_notes(solution, names):
         warn(note, ConvergenceWarning)
     disclosure = _disclosure(rows, solution.scaling, solution.objective.columns)
@@ -61,6 +51,18 @@ def disclosure_before_fitting(rows: TrainingRows) -> str | None:
 
 def _disclosure(rows: TrainingRows, scaling: Scaling, columns: Floats) -> str | None:
     return disclosure_in(rows.design, rows.values, rows.tests, columns, scaling)
+
+
+def solved_with_dependence(
+    rows: TrainingRows, settings: RegressionSettings
+) -> tuple[TrainingRows, Solution]:
+    """As `solved`, with any clusters or pool effects that a first fit calls for."""
+    if settings.lenient:
+        return solved(rows, settings)
+    require_clusters_within_sites(rows)
+    rows, solution = solved(rows, settings)
+    found = with_dependence(rows, solution)
+    return (rows, solution) if found is None else solved(found, settings)
 
 
 def solved(rows: TrainingRows, settings: RegressionSettings) -> tuple[TrainingRows, Solution]:
@@ -80,7 +82,7 @@ def solve_columns(
     rows: TrainingRows, matrix: Floats, settings: RegressionSettings, within: Solution | None = None
 ) -> Solution:
     """Fit some of the model's columns. The result is never below a fit ``within`` them."""
-    return solve(
+    plain = solve(
         matrix,
         rows.tests,
         LINKS[settings.link],
@@ -88,5 +90,6 @@ def solve_columns(
         method=settings.method,
         ridge=settings.ridge,
         correct_leverage=settings.sandwich == "corrected",
-        also_from=within,
+        also_from=within.plain if isinstance(within, SiteFit) else within,
     )
+    return with_site_effects(plain, rows.groupings) if rows.groupings else plain

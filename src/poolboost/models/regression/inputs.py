@@ -7,8 +7,9 @@ import numpy as np
 
 from poolboost.arrays import Bools, Floats
 from poolboost.data.covariates import select_covariates
+from poolboost.data.frames import has_names
 from poolboost.models.regression.formula.design import Design
-from poolboost.models.regression.formula.expressions import Labels, blanks_in, values_of
+from poolboost.models.regression.formula.expressions import Labels, blanks_in, columns_in, values_of
 from poolboost.text import counted, listed, quoted
 
 _LARGEST = 1e100
@@ -23,10 +24,17 @@ class Inputs:
     by_name: bool
     design: Design
 
+    @property
+    def _in_terms(self) -> dict[str, str]:
+        """The covariates but those that only name sites, which new rows may lack."""
+        used = {name for factor in self.design.factors for name in columns_in(factor.tree)}
+        return {name: kind for name, kind in self.kinds.items() if name in used}
+
     def matrix(self, X: Any, notes: list[str]) -> Floats:
         """The model matrix, with NaN throughout a row that has no prediction."""
-        columns = select_covariates(X, self.kinds, by_name=self.by_name)
-        values = values_of(columns, self.kinds)
+        kinds = self._in_terms
+        columns = select_covariates(X, kinds if has_names(X) else self.kinds, by_name=self.by_name)
+        values = values_of(columns, kinds)
         matrix = self.design.matrix(values, len(columns), notes)
         for name, (low, high) in self.ranges.items():
             column = values[name]

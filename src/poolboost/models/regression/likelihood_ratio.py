@@ -1,5 +1,6 @@
 """Likelihood-ratio tests between a model matrix and one that it contains."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,9 @@ from poolboost.errors import InputError
 from poolboost.feedback import progress
 from poolboost.inference.clusters import Sandwich
 from poolboost.inference.flatness import complement
+from poolboost.inference.sites.fit import SiteFit
 from poolboost.inference.solution import Solution
-from poolboost.models.regression.fitting import solve_columns, solved
+from poolboost.models.regression.fitting import solve_columns, solved, solved_with_dependence
 from poolboost.models.regression.formula.parsing import parse
 from poolboost.models.regression.settings import RegressionSettings
 from poolboost.models.regression.training import TrainingRows, prepare
@@ -37,7 +39,10 @@ def nested_test(
             f"The model to test against must be the smaller one, but only it has {listed(extra)}. "
             "Fit the larger model, and test it against a part of its terms."
         )
-    small = solved(prepare(rows.frame, rows.tests, smaller, covariates=covariates), smaller)[1]
+    fewer = prepare(rows.frame, rows.tests, smaller, covariates=covariates)
+    if not {each.name for each in fewer.groupings} <= {each.name for each in rows.groupings}:
+        raise InputError("The model to test against has a site effect that the larger one lacks.")
+    small = solved(replace(fewer, groupings=rows.groupings), smaller)[1]
     if large.log_likelihood < small.log_likelihood:
         large = solve_columns(rows, rows.matrix, settings, small)
     return pd.Series(_ratio_test(large, small))
@@ -48,7 +53,7 @@ def _solved_without_penalty(
 ) -> tuple[TrainingRows, Solution]:
     if settings.ridge:
         raise InputError("Likelihood-ratio tests do not hold under a penalty. Use `ridge=0`.")
-    return solved(rows, settings)
+    return solved_with_dependence(rows, settings)
 
 
 def _ratio_test(large: Solution, small: Solution) -> dict[str, float | str]:
@@ -63,13 +68,22 @@ def _ratio_test(large: Solution, small: Solution) -> dict[str, float | str]:
     if degrees < 1 or np.abs(outer @ within - inner).max() > 1e-5:
         raise InputError(
             "A likelihood-ratio test needs one model to be a special case of the other, with "
-            "fewer coefficients. Splines with different knots are not: compare their AIC."
+            "fewer coefficients. Splines with different knots are not: compare their AIC. Both "
+            "models have the same site effects, whose own tests are in the summary."
         )
     statistic = max(2 * (large.log_likelihood - small.log_likelihood), 0.0)
-    if (sandwich := large.sandwich) is None:
+    tested = complement(within).T @ np.eye(large.objective.width, large.objective.size)
+    if isinstance(large, SiteFit):
+        # In a linear model, the deviance is this function of F.
+        sites = _mean_degrees(large, large, _finite(large, tested))
+        ratio = np.expm1(min(statistic / (sites + degrees), 700)) * sites / degrees
+        p_value, method = (
+            special.fdtrc(degrees, sites, ratio),
+            "likelihood ratio, with site effects",
+        )
+    elif (sandwich := large.sandwich) is None:
         p_value, method = special.chdtrc(degrees, statistic), "likelihood ratio"
     else:
-        tested = complement(within).T @ np.eye(large.objective.width, large.objective.size)
         inflation, denominator = _clustering(large, sandwich, tested)
         statistic /= inflation
         p_value = special.fdtrc(degrees, denominator, statistic / degrees)
@@ -79,13 +93,21 @@ def _ratio_test(large: Solution, small: Solution) -> dict[str, float | str]:
 
 def _clustering(large: Solution, sandwich: Sandwich, tested: Floats) -> tuple[float, float]:
     """The mean design effect and degrees of freedom of those contrasts that have a variance."""
-    axes, lengths, _ = np.linalg.svd(tested @ large.flat.directions)
-    finite = axes[:, np.count_nonzero(lengths > 1e-6) :].T @ tested
-    if not len(finite):
+    if not len(finite := _finite(large, tested)):
         return sandwich.design_effect(large.root.T), sandwich.n_clusters - 1.0
+    return sandwich.design_effect(finite), _mean_degrees(large, sandwich, finite)
+
+
+def _finite(large: Solution, tested: Floats) -> Floats:
+    axes, lengths, _ = np.linalg.svd(tested @ large.flat.directions)
+    return np.asarray(axes[:, np.count_nonzero(lengths > 1e-6) :].T @ tested)
+
+
+def _mean_degrees(large: Solution, source: Sandwich | SiteFit, finite: Floats) -> float:
+    finite = finite if len(finite) else large.root.T
     whitened = np.linalg.svd(finite @ large.root, full_matrices=False)[0].T @ finite
-    degrees = np.mean([sandwich.degrees_of_freedom(contrast) for contrast in whitened])
-    return sandwich.design_effect(finite), float(degrees)
+    degrees = np.array([source.degrees_of_freedom(contrast) for contrast in whitened])
+    return float(degrees.mean() if isinstance(source, Sandwich) else 1 / np.mean(1 / degrees))
 
 
 def term_tests(rows: TrainingRows, settings: RegressionSettings) -> pd.DataFrame:

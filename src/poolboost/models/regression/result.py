@@ -9,9 +9,9 @@ from poolboost.data.pooled_tests import PooledTests
 from poolboost.feedback import progress
 from poolboost.inference.accuracy import Unknown, cross_checked
 from poolboost.inference.clusters import critical_value
-from poolboost.inference.flatness import has_part
 from poolboost.inference.profile import Profiler
 from poolboost.inference.scaling import Scaling
+from poolboost.inference.sites.fit import SiteFit
 from poolboost.inference.solution import Solution
 from poolboost.models.regression.notes import (
     cluster_notes,
@@ -20,6 +20,8 @@ from poolboost.models.regression.notes import (
     rival_notes,
 )
 from poolboost.models.regression.settings import RegressionSettings
+from poolboost.models.regression.site_result import SiteResult
+from poolboost.models.regression.training import TrainingRows
 from poolboost.text import counted
 
 _FEW_RETESTS = 30
@@ -63,7 +65,7 @@ class Result:
     Raw years or latitudes would cost the variance of a prediction all its digits. Under separation
     ``parameters`` is a finite point at which the likelihood has reached its limit, while
     ``coefficients`` holds infinities, or NaN. ``profile_limits`` is (coefficients, 2), NaN where
-    none were computed. ``degrees_of_freedom`` are infinite without clusters.
+    none were computed. ``degrees_of_freedom`` are infinite without clusters or sites.
     """
 
     scaling: Scaling
@@ -81,6 +83,8 @@ class Result:
     exact: bool
     counts: Totals
     notes: tuple[str, ...]
+    clusters_found: tuple[str, ...] = ()
+    sites: SiteResult | None = None
 
     @property
     def coefficient_covariance(self) -> Floats:
@@ -110,30 +114,22 @@ class Result:
         scaling = self.scaling
         return np.asarray((matrix - scaling.centre) @ (scaling.rotation @ self.parameters))
 
-    def score_margins(self, matrix: Floats, level: float) -> Floats:
-        """Half the width of each score's Wald interval; NaN where the score has no estimate."""
-        columns = self.scaling.apply(matrix)
-        variances = np.maximum(np.einsum("ij,ij->i", columns @ self.covariance, columns), 0)
-        quantile = critical_value(level, float(np.median(self.degrees_of_freedom)))
-        return np.where(has_part(columns, self.flat), np.nan, quantile * np.sqrt(variances))
 
-
-def result_of(
-    solution: Solution, names: list[str], settings: RegressionSettings, notes: list[str]
-) -> Result:
+def result_of(solution: Solution, rows: TrainingRows, settings: RegressionSettings) -> Result:
     objective, sandwich = solution.objective, solution.sandwich
-    interval, level = settings.interval, settings.level
+    interval, level, names = settings.interval, settings.level, rows.design.names
+    site_fit = solution if isinstance(solution, SiteFit) else None
     tests, width = objective.tests, objective.width
     coefficients = solution.estimates[:width]
     limits = np.full((width, 2), np.nan)
     unknowns = objective.evidence.unknowns
-    angles = zip(unknowns, solution.peak.parameters[width:], strict=True)
+    angles = zip(unknowns, solution.peak.parameters[objective.blocks["assay"]], strict=True)
     accuracy = [AccuracyEstimate(one, one.value(angle), np.nan, np.nan) for one, angle in angles]
     profiled = np.flatnonzero(~np.isfinite(coefficients) | (interval == "profile"))
     if interval == "wald" and rival_gaps(solution, level):
         profiled = np.arange(width)
     if interval is not None and len(profiled) + len(unknowns):
-        profiler = Profiler(solution)
+        profiler = site_fit.profiler if site_fit else Profiler(solution)
         with progress("Profiling the likelihood", len(profiled) + len(unknowns)) as advance:
             for which in map(int, profiled):
                 limits[which] = profiler.coefficient(which, solution.critical_value(which, level))
@@ -142,8 +138,8 @@ def result_of(
                 accuracy[which] = AccuracyEstimate(unknown, *profiler.accuracy(which, level))
                 advance()
     degrees = np.full(width, np.inf)
-    if sandwich is not None:
-        degrees[:] = [sandwich.degrees_of_freedom(each) for each in solution.contrasts[:width]]
+    if (limited := site_fit or sandwich) is not None:
+        degrees[:] = [limited.degrees_of_freedom(each) for each in solution.contrasts[:width]]
     return Result(
         scaling=solution.scaling,
         parameters=solution.peak.parameters[:width],
@@ -160,18 +156,21 @@ def result_of(
         exact=tests.exact,
         counts=Totals.of(tests),
         notes=(
-            *notes,
+            *rows.notes,
             *convergence_notes(solution, names),
             *rival_notes(solution, level),
             *accuracy_notes(solution),
             *cluster_notes(solution, names, degrees),
+            *(site_fit.notes if site_fit else ()),
         ),
+        clusters_found=rows.clusters_found,
+        sites=site_fit and SiteResult.of(site_fit, level, profile=interval is not None),
     )
 
 
 def accuracy_notes(solution: Solution) -> list[str]:
     objective, notes = solution.objective, []
-    angles = solution.peak.parameters[objective.width :]
+    angles = solution.peak.parameters[objective.blocks["assay"]]
     for unknown, angle in zip(objective.evidence.unknowns, angles, strict=True):
         if unknown.value(angle) == 1:
             notes.append(

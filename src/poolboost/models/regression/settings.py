@@ -5,6 +5,7 @@ from typing import Any
 
 from poolboost.arguments import check_choice, check_level, is_number
 from poolboost.errors import InputError
+from poolboost.inference.sites.groupings import site_keys
 from poolboost.likelihood.links import LINKS
 
 _CHOICES: dict[str, tuple[str | None, ...]] = {
@@ -31,6 +32,7 @@ class RegressionSettings:
     ridge: float
     level: float
     lenient: bool
+    random: tuple[str, ...] = ()
 
     @classmethod
     def checked(cls, **given: Any) -> "RegressionSettings":
@@ -41,4 +43,12 @@ class RegressionSettings:
                 f"ridge is {given['ridge']!r}. Give 0 for none, or a number such as 1."
             )
         given["ridge"], given["level"] = float(given["ridge"]), check_level(given["level"])
+        if not isinstance(given["formula"], str | None):
+            raise InputError(
+                f"formula is {given['formula']!r}. Give text, such as 'age + C(site)'."
+            )
+        random = given.get("random")
+        given["random"] = (
+            () if not site_keys(random) else (random,) if isinstance(random, str) else tuple(random)
+        )
         return cls(**given | {"lenient": bool(given["lenient"])})

@@ -1,17 +1,25 @@
 """A fit as a table, and as text laid out like statsmodels' summary."""
 
 import textwrap
+from collections.abc import Sequence
+from dataclasses import astuple, fields
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from poolboost.models.regression.fitting import Regression
+from poolboost.inference.sites.fit import Spread
+from poolboost.models.regression.fitted import Regression
 from poolboost.models.regression.result import Result
 
 RATIOS = {"logit": "odds_ratio", "cloglog": "rate_ratio"}
-_METHODS = {"direct": "direct maximum likelihood", "em": "EM"}
+_METHODS = {
+    "direct": "direct maximum likelihood",
+    "em": "EM",
+    "quadrature": "quadrature",
+    "laplace": "Laplace approximation",
+}
 _WIDTH = 78
 
 
@@ -20,7 +28,7 @@ def coefficient_table(fit: Regression) -> pd.DataFrame:
     errors, degrees = result.std_errors, result.degrees_of_freedom
     with np.errstate(divide="ignore", invalid="ignore"):
         z = result.coefficients / errors
-    clustered = result.counts.clusters > 0
+    clustered = result.counts.clusters > 0 or result.sites is not None
     tail = special.stdtr(degrees, -np.abs(z)) if clustered else special.ndtr(-np.abs(z))
     profiled = ~np.isnan(result.profile_limits[:, 0])
     limits = np.where(profiled[:, None], result.profile_limits, result.wald_limits(result.level))
@@ -41,6 +49,10 @@ def coefficient_table(fit: Regression) -> pd.DataFrame:
     return pd.DataFrame(columns, pd.Index(fit.inputs.design.names, name="term"))
 
 
+def exact(result: Result) -> bool:
+    return result.exact and not (result.sites and result.sites.method == "laplace")
+
+
 def accuracy_table(result: Result) -> pd.DataFrame:
     return pd.DataFrame(
         [(one.estimate, one.lower, one.upper) for one in result.accuracy],
@@ -50,9 +62,17 @@ def accuracy_table(result: Result) -> pd.DataFrame:
     )
 
 
+def spread_table(result: Result) -> pd.DataFrame:
+    columns = [field.name for field in fields(Spread)]
+    spreads = result.sites.spreads if result.sites else ()
+    return pd.DataFrame(map(astuple, spreads), columns=columns).set_index("name")
+
+
 def json_values(fit: Regression) -> dict[str, Any]:
     """JSON has no infinity, so ``separated`` says which way each null coefficient goes."""
     table, result, ratio = coefficient_table(fit), fit.result, RATIOS.get(fit.settings.link)
+    accuracy = accuracy_table(result).to_dict("index")
+    dilution, spreads = accuracy.pop("dilution", None), spread_table(result).to_dict("index")
     unbounded = table["estimate"][~np.isfinite(result.coefficients)]
     return {
         "coefficients": table["estimate"].to_dict(),
@@ -66,12 +86,15 @@ def json_values(fit: Regression) -> dict[str, Any]:
         "intervals": table["interval"].to_dict(),
         **({f"{ratio}s": table[ratio].to_dict()} if ratio else {}),
         **({"degrees_of_freedom": table["df"].to_dict()} if "df" in table else {}),
-        "accuracy": accuracy_table(result).to_dict("index"),
+        "accuracy": accuracy,
+        **({"dilution": dilution} if dilution else {}),
+        **({"clusters_found": list(result.clusters_found)} if result.clusters_found else {}),
+        **({"random_effects": spreads, "integration": result.sites.method} if result.sites else {}),
         "aic": result.aic,
         "bic": result.bic,
         "link": fit.settings.link,
         "level": result.level,
-        "exact": result.exact,
+        "exact": exact(result),
         "notes": list(result.notes),
     }
 
@@ -85,13 +108,17 @@ class Summary(str):
 
 def summary_text(fit: Regression) -> Summary:
     result, settings, table = fit.result, fit.settings, coefficient_table(fit)
-    counts, effects = result.counts, fit.inputs.design.effects
+    counts, sites, effects = result.counts, result.sites, fit.inputs.design.effects
     left = [
         ("Link", settings.link),
         ("Method", _METHODS[settings.method]),
         *([("Ridge penalty", f"{settings.ridge:g}")] if settings.ridge else []),
-        ("Covariance", "cluster-robust" if counts.clusters else "observed information"),
-        ("Likelihood", "exact" if result.exact else "approximate"),
+        (
+            "Covariance",
+            "cluster-robust" if counts.clusters and not sites else "observed information",
+        ),
+        ("Likelihood", "exact" if exact(result) else "approximate"),
+        *([("Site effects", _METHODS[sites.method])] if sites else []),
         ("Converged", "yes" if result.converged else "no (see the notes)"),
     ]
     right = [
@@ -108,6 +135,8 @@ def summary_text(fit: Regression) -> Summary:
         if ratio in table and effects:
             chosen = table.loc[effects, [ratio, f"{ratio}_lower", f"{ratio}_upper"]]
             sections.append(_rows([ratio.replace("_", " "), *limits], chosen))
+    if sites:
+        sections.append(_spread_rows(sites.spreads, limits))
     if result.accuracy:
         sections.append(_rows(["estimate", *limits], accuracy_table(result)))
 
@@ -123,6 +152,8 @@ def summary_text(fit: Regression) -> Summary:
     if profiled.any():
         which = "The intervals" if profiled.all() else "Intervals marked *"
         remarks.insert(0, f"{which} are from the profile likelihood.")
+    if sites:
+        remarks.insert(0, "The coefficients are those of a site whose effect is zero.")
     lines += [textwrap.fill(remark, width, break_on_hyphens=False) for remark in remarks]
     return Summary("\n".join(lines))
 
@@ -165,6 +196,15 @@ def _coefficient_rows(table: pd.DataFrame, level: float) -> list[list[str]]:
                 "*" if some_wald and row["interval"] == "profile" else "",
             ]
         )
+    return rows
+
+
+def _spread_rows(spreads: Sequence[Spread], limits: list[str]) -> list[list[str]]:
+    rows = [["", "sites", "SD", *limits, "P>chi2", "ICC"]]
+    for each in spreads:
+        p_value = "" if np.isnan(each.p_value) else f"{each.p_value:.3f}"
+        sds = map(_number, (each.sd, each.lower, each.upper))
+        rows.append([_label(each.name), f"{each.sites:,}", *sds, p_value, _number(each.icc)])
     return rows
 
 

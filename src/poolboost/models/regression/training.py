@@ -13,6 +13,12 @@ from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.subgroups import with_subgroup_mates
 from poolboost.errors import InputError
 from poolboost.inference.scaling import Redundant
+from poolboost.inference.sites.groupings import (
+    Grouping,
+    groupings_of,
+    require_estimable,
+    site_columns,
+)
 from poolboost.models.regression.formula.design import Design, learn_design
 from poolboost.models.regression.formula.expressions import (
     Labels,
@@ -25,12 +31,12 @@ from poolboost.models.regression.formula.parsing import Formula, parse
 from poolboost.models.regression.inputs import Inputs, undefined
 from poolboost.models.regression.settings import RegressionSettings
 from poolboost.models.regression.small_cells import with_rare_levels_merged
-from poolboost.text import counted, listed, quoted
+from poolboost.text import counted, fold, listed, quoted
 
 
 @dataclass(frozen=True)
 class TrainingRows:
-    """The tested rows that are fitted: as they were given, as values, and as a model matrix."""
+    """The tested rows that are fitted: as given, typed, as values, and as a model matrix."""
 
     inputs: Inputs
     frame: pd.DataFrame
@@ -38,10 +44,26 @@ class TrainingRows:
     matrix: Floats
     tests: PooledTests
     notes: list[str]
+    covariates: pd.DataFrame
+    groupings: tuple[Grouping, ...]
+    clusters_found: tuple[str, ...] = ()
 
     @property
     def design(self) -> Design:
         return self.inputs.design
+
+    def written_out(self) -> "TrainingRows":
+        """With a row for each pool that the tests' repeats count."""
+        rows, tests = self.tests.written_out()
+        return replace(
+            self,
+            frame=self.frame.iloc[rows],
+            values={name: column[rows] for name, column in self.values.items()},
+            matrix=self.matrix[rows],
+            tests=tests,
+            covariates=self.covariates.iloc[rows],
+            groupings=tuple(replace(each, codes=each.codes[rows]) for each in self.groupings),
+        )
 
     def without(self, positions: list[int]) -> "TrainingRows":
         inputs = replace(self.inputs, design=self.design.without(positions))
@@ -58,16 +80,18 @@ def prepare(
 ) -> TrainingRows:
     """Without a formula, each of the ``covariates`` is a term, or else each column."""
     formula = _formula(frame, settings, covariates)
+    sites = [name for name in site_columns(formula.random) if name not in formula.columns]
     place = {name: position for position, name in enumerate(frame.columns)}
-    names = sorted(formula.columns, key=lambda name: place.get(name, len(place)))
-    kinds, columns = learn_covariates(frame, names, formula.categorical)
+    names = sorted([*formula.columns, *sites], key=lambda name: place.get(name, len(place)))
+    kinds, columns = learn_covariates(frame, names, [*formula.categorical, *sites])
     values = values_of(columns, kinds)
 
     notes: list[str] = []
     used = _usable_rows(values, frame, tests, notes, drop_blanks=settings.missing == "drop")
     if not used.all():
         values = {name: column[used] for name, column in values.items()}
-        frame, tests = frame[used], tests[used]
+        frame, columns, tests = frame[used], columns[used], tests[used]
+    values = {name: column for name, column in values.items() if name not in sites}
     merge = settings.rare == "merge"
     learned_from = with_rare_levels_merged(values, tests, notes) if merge else values
     design = learn_design(formula, learned_from, tests.repeats, lenient=settings.lenient)
@@ -78,7 +102,26 @@ def prepare(
         for name, column in values.items()
         if not isinstance(column, Labels) and kinds[name] != "boolean"
     }
-    return TrainingRows(Inputs(kinds, ranges, by_name, design), frame, values, matrix, tests, notes)
+    inputs, groupings = (
+        Inputs(kinds, ranges, by_name, design),
+        _groupings(columns, tests, formula, settings),
+    )
+    return TrainingRows(inputs, frame, values, matrix, tests, notes, columns, groupings)
+
+
+def _groupings(
+    columns: pd.DataFrame, tests: PooledTests, formula: Formula, settings: RegressionSettings
+) -> tuple[Grouping, ...]:
+    """When lenient, without those that these rows cannot tell of."""
+    kept: list[Grouping] = []
+    for grouping in groupings_of(columns, formula.random):
+        try:
+            require_estimable([*kept, grouping], tests)
+            kept.append(grouping)
+        except InputError:
+            if not settings.lenient:
+                raise
+    return tuple(kept)
 
 
 def _formula(
@@ -86,16 +129,22 @@ def _formula(
 ) -> Formula:
     """When lenient, without the terms whose columns the frame lacks."""
     if settings.formula is None:
-        return Formula.additive(list(frame.columns) if covariates is None else covariates)
-    formula = parse(settings.formula)
-    absent = {name for name in formula.columns if settings.lenient and not _has(frame, name)}
+        sites = {fold(name) for name in site_columns(settings.random)}
+        names = list(frame.columns) if covariates is None else covariates
+        formula = Formula.additive([name for name in names if fold(name) not in sites])
+    else:
+        formula = parse(settings.formula)
+    random = [*settings.random, *formula.random]
+    named = [*formula.columns, *site_columns(random)]
+    absent = {name for name in named if settings.lenient and not _has(frame, name)}
+    random = [term for term in random if not absent.intersection(site_columns(term))]
     terms = tuple(
         term
         for term in formula.terms
         if not any(absent.intersection(columns_in(factor.tree)) for factor in term)
     )
     intercept = formula.intercept or len(terms) < len(formula.terms)
-    return replace(formula, intercept=intercept, terms=terms)
+    return Formula(intercept, terms, tuple(random))
 
 
 def _has(frame: pd.DataFrame, name: str) -> bool:

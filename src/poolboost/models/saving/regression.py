@@ -4,18 +4,22 @@ The formula's text is kept for display and refitting only: predictions come from
 """
 
 import math
+from dataclasses import astuple
 from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
+import pandas as pd
 from msgspec import Meta
 from numpy.typing import ArrayLike
 
 from poolboost.arrays import Floats
+from poolboost.data.disclosure.counts import enough
 from poolboost.data.levels import label_key
 from poolboost.inference.accuracy import Unknown
 from poolboost.inference.scaling import Scaling
+from poolboost.inference.sites.fit import Spread
 from poolboost.models.regression.estimator import PoolGLM
-from poolboost.models.regression.fitting import Regression
+from poolboost.models.regression.fitted import Regression
 from poolboost.models.regression.formula.curves import MAX_DEGREE, Basis
 from poolboost.models.regression.formula.design import Design, TermBlock
 from poolboost.models.regression.formula.expressions import columns_in, is_tree
@@ -24,7 +28,9 @@ from poolboost.models.regression.formula.parsing import MAX_COEFFICIENTS
 from poolboost.models.regression.inputs import Inputs
 from poolboost.models.regression.result import AccuracyEstimate, Result, Totals
 from poolboost.models.regression.settings import RegressionSettings
+from poolboost.models.regression.site_result import SiteResult
 from poolboost.models.saving.records import Count, Kind, Number, Record, parse, require
+from poolboost.models.saving.sites import SitesRecord
 
 _Extended: TypeAlias = Number | Literal["inf", "-inf", "nan"]
 """JSON has no infinity, so that is spelt out."""
@@ -114,6 +120,43 @@ class _AccuracyRecord(Record):
         return AccuracyEstimate(Unknown(self.quantity, self.assay), *map(float, self.values))
 
 
+class _SiteResultRecord(Record):
+    method: Literal["quadrature", "laplace"]
+    spreads: list[tuple[str, Count, Number, _Extended, _Extended, _Extended, _Extended, _Extended]]
+    tables: dict[str, dict[str, list[str | int | Number]]]
+    effects: SitesRecord
+    covariance: list[Number]
+
+    @classmethod
+    def of(cls, sites: SiteResult) -> "_SiteResultRecord":
+        fields: dict[str, Any] = {
+            "method": sites.method,
+            "spreads": [(s.name, s.sites, *_extended(astuple(s)[2:])) for s in sites.spreads],
+            "tables": {
+                name: table[enough(table["specimens"])].to_dict("list")
+                for name, table in sites.tables.items()
+            },
+        }
+        effects, covariance = SitesRecord.of(sites.predictor), sites.covariance.ravel().tolist()
+        return cls(**fields, effects=effects, covariance=covariance)
+
+    def restored(self, width: int) -> SiteResult:
+        spreads = tuple(
+            Spread(name, count, *map(float, rest)) for name, count, *rest in self.spreads
+        )
+        predictor, size = self.effects.restored(), width + len(spreads)
+        require(
+            (self.effects.coefficients, len(predictor.groupings)) == (width, len(spreads)),
+            "effects",
+        )
+        require(len(self.covariance) == size**2, "covariance")
+        require(all("specimens" in table for table in self.tables.values()), "tables")
+        tables = {name: pd.DataFrame(table) for name, table in self.tables.items()}
+        return SiteResult(
+            self.method, spreads, tables, predictor, np.reshape(self.covariance, (size, size))
+        )
+
+
 class _ResultRecord(Record):
     terms: list[str]
     coefficients: list[_Extended]
@@ -132,12 +175,15 @@ class _ResultRecord(Record):
     parameters: list[Number]
     covariance: list[Number]
     flat: list[Number]
+    clusters_found: tuple[str, ...] = ()
+    sites: _SiteResultRecord | None = None
 
     @classmethod
     def of(cls, result: Result, names: list[str]) -> "_ResultRecord":
         arrays = vars(result) | vars(result.scaling)
         return cls(
             terms=names,
+            sites=result.sites and _SiteResultRecord.of(result.sites),
             accuracy=[_AccuracyRecord.of(each) for each in result.accuracy],
             **{name: _extended(arrays[name]) for name in _shapes(len(names))},
             **{name: getattr(result, name) for name in _PLAIN},
@@ -153,7 +199,8 @@ class _ResultRecord(Record):
         fields: dict[str, Any] = {name: getattr(self, name) for name in _PLAIN}
         scaling = Scaling(arrays.pop("centre"), arrays.pop("rotation"))
         accuracy = tuple(each.restored() for each in self.accuracy)
-        return Result(scaling=scaling, accuracy=accuracy, **fields | arrays)
+        sites = self.sites and self.sites.restored(len(names))
+        return Result(scaling=scaling, accuracy=accuracy, sites=sites, **fields | arrays)
 
 
 _PLAIN = (
@@ -164,6 +211,7 @@ _PLAIN = (
     "exact",
     "counts",
     "notes",
+    "clusters_found",
 )
 
 
@@ -178,7 +226,7 @@ def _shapes(width: int, flat_directions: int = 0) -> dict[str, tuple[int, ...]]:
 
 class _RegressionRecord(Record):
     result: _ResultRecord
-    settings: RegressionSettings
+    settings: dict[str, Any]
     inputs: _InputsRecord
 
 
@@ -186,12 +234,13 @@ def to_record(model: PoolGLM) -> Record:
     fit = model.fit_
     fit.require_saveable()
     result = _ResultRecord.of(fit.result, fit.inputs.design.names)
-    return _RegressionRecord(result, fit.settings, _InputsRecord.of(fit.inputs))
+    settings = {name: value for name, value in vars(fit.settings).items() if value != ()}
+    return _RegressionRecord(result, settings, _InputsRecord.of(fit.inputs))
 
 
 def from_record(content: dict[str, Any]) -> PoolGLM:
     record = parse(content, _RegressionRecord)
-    settings, inputs = RegressionSettings.checked(**vars(record.settings)), record.inputs.restored()
-    model = PoolGLM(**vars(settings))
+    settings, inputs = RegressionSettings.checked(**record.settings), record.inputs.restored()
+    model = PoolGLM(**vars(settings) | {"random": settings.random or None})
     model.fit_ = Regression(settings, inputs, record.result.restored(inputs.design.names))
     return model

@@ -63,7 +63,7 @@ class Labels:
         merged = as_levels(column).cat
         return cls(merged.codes.to_numpy(np.int64), [as_text(each) for each in merged.categories])
 
-    def __getitem__(self, rows: Bools) -> "Labels":
+    def __getitem__(self, rows: Bools | Ints) -> "Labels":
         return Labels(self.codes[rows], self.levels)
 
 
