@@ -56,19 +56,18 @@ def glm(
         for kind, table in tests.items():
             yield ShownTable(table, f"\n{_HEADINGS[kind]}")
         named = {kind.replace("_", " ").capitalize(): table for kind, table in tests.items()}
-        coefficients, sites = model.summary_frame().reset_index(), _site_table(model)
-        spreads = (
-            {"Site effects": model.random_effects_.reset_index()}
-            if len(model.random_effects_)
-            else {}
-        )
-        yield Tables({"Coefficients": coefficients, **named, **spreads})
-        if out:
-            files = {
-                out / COEFFICIENTS: coefficients,
-                **({out / SITES: sites} if sites is not None else {}),
-            }
-            yield Files(files, [out / SITES] if sites is None else [])
+        if len(model.random_effects_):
+            named["Site effects"] = model.random_effects_.reset_index()
+        tables = {COEFFICIENTS: model.summary_frame().reset_index(), SITES: _site_table(model)}
+        filled = {name: table for name, table in tables.items() if table is not None}
+        if not out:
+            yield Tables(
+                {Path(name).stem.capitalize(): each for name, each in filled.items()} | named
+            )
+        else:
+            stale = [out / name for name in tables if name not in filled]
+            yield Files({out / name: table for name, table in filled.items()}, stale)
+            yield Tables(named)
             yield from model_results(model, dataset, out, report)
 
     return each_pathogen(

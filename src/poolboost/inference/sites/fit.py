@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from poolboost.arrays import Floats
+from poolboost.arrays import Floats, Ints
 from poolboost.data.disclosure.counts import enough
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
@@ -23,8 +23,8 @@ from poolboost.inference.sites.modes import SiteDesign
 from poolboost.inference.sites.objective import LARGEST_SD, SiteObjective, SitePoint
 from poolboost.inference.sites.posterior import SitePosterior
 from poolboost.inference.sites.prediction import KnownSites, SitePredictor
-from poolboost.inference.sites.search import SiteProfiler, highest
-from poolboost.inference.solution import Solution, solve
+from poolboost.inference.sites.search import SiteProfiler, highest, is_unbounded
+from poolboost.inference.solution import Solution, require_identified_accuracy, solve
 from poolboost.inference.targets import Smooth, Target
 from poolboost.likelihood.links import Link
 from poolboost.text import quoted
@@ -227,14 +227,19 @@ class SiteFit(Solution):
         limits = [(each.lower, min(each.upper, LARGEST_SD)) for each in self.spreads(level)]
         return self._posterior.doubt_from_sds(limits, critical_value(level))
 
-    def site_table(self, which: int, level: float, *, profile: bool = True) -> pd.DataFrame:
+    def site_table(
+        self, which: int, level: float, cells: Ints | None = None, *, profile: bool = True
+    ) -> pd.DataFrame:
         """Each site's effect, and the mean risk of its own specimens, shrunk toward the others'.
 
         A nested site's effect includes its village's. The intervals allow for the uncertainty of
-        the coefficients and, if the SDs are to be ``profile``d, for theirs.
+        the coefficients and, if the SDs are to be ``profile``d, for theirs. ``cells`` gives each
+        row a part of its site, such as its year there; the table then has a row for each part.
         """
         posterior, objective, grouping = self._posterior, self.objective, self.groupings[which]
-        own, codes = objective.design.of_grouping(which), grouping.codes
+        codes = grouping.codes if cells is None else cells
+        sites = grouping.codes[np.unique(codes, return_index=True)[1]]
+        own = objective.design.starts[which] + sites
         means, variances = posterior.totals[:, own]
         doubts = variances + self._doubts(level if profile else None)[own]
         specimens = np.bincount(codes, self._specimens)
@@ -263,7 +268,11 @@ class SiteFit(Solution):
             "lower": risks(means - of_risk, 0.0),
             "upper": np.maximum(risks(means + of_risk, 0.0), risk),
         }
-        keys = grouping.labels.rename(columns=lambda name: f"{name}_" if name in figures else name)
+        keys = (
+            grouping.labels.iloc[sites]
+            .reset_index(drop=True)
+            .rename(columns=lambda name: f"{name}_" if name in figures else name)
+        )
         return keys.assign(**figures)
 
     def predictor(self, level: float | None = None) -> SitePredictor:
@@ -302,15 +311,19 @@ def with_site_effects(plain: Solution, groupings: Sequence[Grouping]) -> SiteFit
     with progress("Fitting the site effects", 1) as advance:
         objective, peak = _climbed(plain, groupings)
         advance()
-    for grouping, sd in zip(groupings, objective.sds(peak.parameters), strict=True):
-        if abs(sd) > LARGEST_SD / 2:
+    for grouping, unbounded in zip(
+        groupings, is_unbounded(objective.sds(peak.parameters)), strict=True
+    ):
+        if unbounded:
             raise InputError(
                 f"The results within each {quoted(grouping.name)} agree so fully that the spread "
                 "between them has no finite estimate. Give it as `cluster=`, not as `random=`.",
                 columns=grouping.labels.columns,
             )
     flat = flatness_at(objective, peak)
-    return SiteFit(objective=objective, scaling=plain.scaling, peaks=[peak], flat=flat, plain=plain)
+    fit = SiteFit(objective=objective, scaling=plain.scaling, peaks=[peak], flat=flat, plain=plain)
+    require_identified_accuracy(fit)
+    return fit
 
 
 def _climbed(

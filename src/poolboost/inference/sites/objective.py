@@ -41,6 +41,7 @@ class SiteObjective(Objective):
     def __init__(self, plain: Objective, design: SiteDesign) -> None:
         super().__init__(plain.columns, plain.tests, plain.link, offset=plain.offset)
         self.plain, self.design, self.nesting = plain, design, Nesting.of(design)
+        self.assay = plain.assay
         self.blocks = plain.blocks | {"sd": slice(plain.size, plain.size + len(design.groupings))}
         self.n_terms *= _LAPLACE_ROUNDING if self.nesting is None else 1
         self.penalty_centre, self.fineness = np.zeros(self.size), 0
@@ -59,8 +60,8 @@ class SiteObjective(Objective):
     def _given(self, parameters: Floats) -> GivenEffects:
         plain = self.plain
         score = plain.scores(parameters) + (0 if self.offset is None else self.offset)
-        likelihood = plain.likelihood(parameters[: plain.size])
-        return GivenEffects(likelihood, self.link, score, plain.size > plain.width)
+        likelihood = plain.likelihood(parameters)
+        return GivenEffects(likelihood, self.link, score, plain.assay.size > 0)
 
     def mode_at(self, parameters: Floats) -> SiteMode:
         near = self.integrator.mode if "integrator" in vars(self) else None
@@ -87,9 +88,12 @@ class SiteObjective(Objective):
         except ConvergenceError:
             return impossible
         residual, posterior = np.split(found.slopes, [len(given.score)])
-        by_angle = [part.sum() for part in plain._angle_slopes(parameters[: plain.size], posterior)]
-        by_column = plain._along(residual) + found.by_columns
-        value, gradient = found.value, np.concatenate([by_column, by_angle, found.by_sd])
+        value, by_angle = found.value, np.empty(0)
+        if plain.assay.size:
+            validated, by_angle = plain.assay.validation(angles := self.angles(parameters))
+            value, by_angle = value + validated, by_angle + plain.assay.gradient(angles, posterior)
+        by_column = plain.along(residual) + found.by_columns
+        gradient = np.concatenate([by_column, by_angle, found.by_sd])
         if self.penalty is not None:
             distance = parameters - self.penalty_centre
             shrinkage = self.penalty @ distance

@@ -4,19 +4,23 @@ from dataclasses import replace
 
 import numpy as np
 
-from poolboost.arrays import Floats
+from poolboost.arrays import Bools, Floats
 from poolboost.errors import ConvergenceError
 from poolboost.inference.newton import climb
 from poolboost.inference.objective import Fit, RowPoint
 from poolboost.inference.profile import Profiler
-from poolboost.inference.sites.objective import SiteObjective
+from poolboost.inference.sites.objective import LARGEST_SD, SiteObjective
 from poolboost.inference.solution import Solution
 from poolboost.inference.targets import Target
 
 _AT_THE_PEAK, _AT_A_LIMIT = 2e-5, 1e-3
 """The error allowed in the log-likelihood."""
 _SITES_PER_ERROR = 100
-_MAX_STEPS, _MAX_ROUNDS = 60, 8
+_STEPS_PER_ROUND, _MAX_ROUNDS = 15, 12
+
+
+def is_unbounded(sds: Floats) -> Bools:
+    return np.asarray(np.abs(sds) > LARGEST_SD / 2)
 
 
 def refined(objective: SiteObjective, point: RowPoint, tolerance: float) -> SiteObjective | None:
@@ -40,6 +44,7 @@ def highest(
 ) -> tuple[SiteObjective, Fit]:
     """Climb from ``start``. With ``free`` directions only the height is wanted."""
     objective = objective.placed(start, objective.mode_at(start), objective.fineness)
+    before = -np.inf
     for _ in range(_MAX_ROUNDS):
         rough = objective.fineness == 0 < objective.finest
         peak = climb(
@@ -48,15 +53,19 @@ def highest(
             free=free,
             curvature=guess,
             confirm=free is None and not rough,
-            max_steps=_MAX_STEPS,
+            max_steps=_STEPS_PER_ROUND,
         )
         if peak.value == -np.inf:
             raise ConvergenceError("The results have no chance at the first site effects.")
+        if free is None and is_unbounded(objective.sds(peak.parameters)).any():
+            break
         better = refined(objective, peak.point, _AT_THE_PEAK if free is None else _AT_A_LIMIT)
-        if better is None and not rough:
+        if better is None and not rough and (peak.converged or peak.value < before + _AT_THE_PEAK):
             return objective, peak
-        start, guess = peak.parameters, peak.information
-        objective = better or objective.placed(start, objective.mode_at(start), 1)
+        start, guess, before = peak.parameters, peak.information, peak.value
+        objective = better or objective.placed(
+            start, objective.mode_at(start), objective.fineness + rough
+        )
     return objective, replace(peak, converged=False)
 
 

@@ -59,12 +59,8 @@ def _with_pool_effects(rows: TrainingRows, solution: Solution) -> TrainingRows:
 
 def _with_estimates(solution: Solution) -> PooledTests:
     objective = solution.objective
-    angles = zip(
-        objective.evidence.unknowns,
-        solution.peak.parameters[objective.blocks["assay"]],
-        strict=True,
-    )
-    return filled_in(objective.tests, {one: min(one.value(at), 1 - 1e-12) for one, at in angles})
+    found = objective.assay.estimates(objective.angles(solution.peak.parameters))
+    return filled_in(objective.tests, {each.unknown: each.estimate for each in found})
 
 
 def _cluster_groupings(tests: PooledTests) -> list[Grouping]:

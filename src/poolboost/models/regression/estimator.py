@@ -288,9 +288,9 @@ class PoolGLM(RiskModel):
         """The tests with the model's estimates wherever their accuracy is to be estimated."""
         if tests.accuracy_known:
             return tests
-        # Other data may hold an error that an estimate of exactly 1 would make impossible.
-        fitted = {one.unknown: min(one.estimate, 1 - 1e-12) for one in self._result.accuracy}
-        return accuracy.filled_in(tests, fitted)
+        return accuracy.filled_in(
+            tests, {one.unknown: one.estimate for one in self._result.accuracy}
+        )
 
     def summary_frame(self) -> pd.DataFrame:
         """By term: estimate, error, test, interval and its kind, and odds or rate ratios."""

@@ -7,7 +7,8 @@ import numpy as np
 from poolboost.arrays import Floats
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.feedback import progress
-from poolboost.inference.accuracy import Unknown, cross_checked
+from poolboost.inference.accuracy import AccuracyEstimate
+from poolboost.inference.accuracy import accuracy_notes as assay_notes
 from poolboost.inference.clusters import critical_value
 from poolboost.inference.profile import Profiler
 from poolboost.inference.scaling import Scaling
@@ -22,19 +23,6 @@ from poolboost.models.regression.notes import (
 from poolboost.models.regression.settings import RegressionSettings
 from poolboost.models.regression.site_result import SiteResult
 from poolboost.models.regression.training import TrainingRows
-from poolboost.text import counted
-
-_FEW_RETESTS = 30
-
-
-@dataclass(frozen=True)
-class AccuracyEstimate:
-    """One estimated sensitivity or specificity. The limits are NaN if none were asked for."""
-
-    unknown: Unknown
-    estimate: float
-    lower: float
-    upper: float
 
 
 @dataclass(frozen=True)
@@ -122,20 +110,18 @@ def result_of(solution: Solution, rows: TrainingRows, settings: RegressionSettin
     tests, width = objective.tests, objective.width
     coefficients = solution.estimates[:width]
     limits = np.full((width, 2), np.nan)
-    unknowns = objective.evidence.unknowns
-    angles = zip(unknowns, solution.peak.parameters[objective.blocks["assay"]], strict=True)
-    accuracy = [AccuracyEstimate(one, one.value(angle), np.nan, np.nan) for one, angle in angles]
+    accuracy = objective.assay.estimates(objective.angles(solution.peak.parameters))
     profiled = np.flatnonzero(~np.isfinite(coefficients) | (interval == "profile"))
     if interval == "wald" and rival_gaps(solution, level):
         profiled = np.arange(width)
-    if interval is not None and len(profiled) + len(unknowns):
+    if interval is not None and len(profiled) + len(accuracy):
         profiler = site_fit.profiler if site_fit else Profiler(solution)
-        with progress("Profiling the likelihood", len(profiled) + len(unknowns)) as advance:
+        with progress("Profiling the likelihood", len(profiled) + len(accuracy)) as advance:
             for which in map(int, profiled):
                 limits[which] = profiler.coefficient(which, solution.critical_value(which, level))
                 advance()
-            for which, unknown in enumerate(unknowns):
-                accuracy[which] = AccuracyEstimate(unknown, *profiler.accuracy(which, level))
+            for which in range(len(accuracy)):
+                accuracy[which] = profiler.assay_estimate(which, level)
                 advance()
     degrees = np.full(width, np.inf)
     if (limited := site_fit or sandwich) is not None:
@@ -159,7 +145,7 @@ def result_of(solution: Solution, rows: TrainingRows, settings: RegressionSettin
             *rows.notes,
             *convergence_notes(solution, names),
             *rival_notes(solution, level),
-            *accuracy_notes(solution),
+            *assay_notes(tests, accuracy),
             *cluster_notes(solution, names, degrees),
             *(site_fit.notes if site_fit else ()),
         ),
@@ -169,17 +155,7 @@ def result_of(solution: Solution, rows: TrainingRows, settings: RegressionSettin
 
 
 def accuracy_notes(solution: Solution) -> list[str]:
-    objective, notes = solution.objective, []
-    angles = solution.peak.parameters[objective.blocks["assay"]]
-    for unknown, angle in zip(objective.evidence.unknowns, angles, strict=True):
-        if unknown.value(angle) == 1:
-            notes.append(
-                f"The estimate of {unknown} is 1, on the boundary. Standard errors take it as "
-                "known, and profile intervals allow for its uncertainty."
-            )
-        if (count := cross_checked(unknown, objective.tests)) < _FEW_RETESTS:
-            notes.append(
-                f"The estimate of {unknown} rests on only {counted(count, 'test')} of specimens "
-                "that were tested more than once."
-            )
-    return notes
+    objective = solution.objective
+    return assay_notes(
+        objective.tests, objective.assay.estimates(objective.angles(solution.peak.parameters))
+    )

@@ -13,9 +13,10 @@ from msgspec import Meta
 from numpy.typing import ArrayLike
 
 from poolboost.arrays import Floats
+from poolboost.assay.unknowns import Unknown
 from poolboost.data.disclosure.counts import enough
 from poolboost.data.levels import label_key
-from poolboost.inference.accuracy import Unknown
+from poolboost.inference.accuracy import AccuracyEstimate
 from poolboost.inference.scaling import Scaling
 from poolboost.inference.sites.fit import Spread
 from poolboost.models.regression.estimator import PoolGLM
@@ -26,7 +27,7 @@ from poolboost.models.regression.formula.expressions import columns_in, is_tree
 from poolboost.models.regression.formula.factors import Factor
 from poolboost.models.regression.formula.parsing import MAX_COEFFICIENTS
 from poolboost.models.regression.inputs import Inputs
-from poolboost.models.regression.result import AccuracyEstimate, Result, Totals
+from poolboost.models.regression.result import Result, Totals
 from poolboost.models.regression.settings import RegressionSettings
 from poolboost.models.regression.site_result import SiteResult
 from poolboost.models.saving.records import Count, Kind, Number, Record, parse, require

@@ -1,0 +1,51 @@
+"""Dependence that nobody stated: covariates of whole traps, and pools of alike people."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from glm_help import rebuilt, run_json, screened
+from scipy import special
+
+import poolboost as pb
+
+pytestmark = pytest.mark.filterwarnings("ignore::poolboost.errors.PoolboostWarning")
+
+
+def test_noise_that_is_constant_within_traps_has_no_effect(cases):
+    command = ["glm", cases / "noise_at_traps.csv", "--size", "count", "--result", "virus"]
+    command += ["--se", "1", "--sp", "1", "--covariates", "noise_a,noise_b,noise_c"]
+    command += ["--test-terms", "--against", "1"]
+    found, stated = run_json(*command), run_json(*command, "--cluster", "noise_a")
+    assert found["clusters_found"]
+    assert "as clusters" in found["notes"][0]
+    for key in ("std_errors", "lower", "p_values"):
+        assert found[key] == pytest.approx(stated[key])
+    for key in ("term_tests", "nested_test"):
+        assert found[key] == [pytest.approx(row) for row in stated[key]]
+    assert found["nested_test"][0]["p_value"] > 0.05
+    assert run_json(*command, "--cluster", "none")["nested_test"][0]["p_value"] < 1e-4
+
+
+def test_independent_data_are_left_as_they_are():
+    X, tests = screened()
+    X, tests = X.round(), rebuilt(tests, sensitivity="estimate")
+    asserted = pb.PoolGLM().fit(X, tests.with_clusters("none"))
+    assert pb.PoolGLM().fit(X, tests).summary() == asserted.summary()
+
+
+def test_alike_pool_mates_do_not_pass_for_a_better_assay():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=6000)})
+    risk = special.expit(-2.8 + 0.4 * X["x"] + 1.3 * rng.normal(size=1200).repeat(5)).to_numpy()
+    options = {"sensitivity": 0.85, "specificity": 0.98, "grouping": "arrival", "random_state": 0}
+    tests = rebuilt(pb.simulate(risk, "dorfman:5", **options), sensitivity="estimate")
+    naive = pb.PoolGLM().fit(X, tests.with_clusters("none"))
+    model = pb.PoolGLM().fit(X, tests)
+    assert naive.accuracy_.loc["sensitivity", "lower"] > 0.85
+    assert model.accuracy_.loc["sensitivity", "lower"] < 0.85 < model.accuracy_["upper"].iloc[0]
+    assert (
+        model.random_effects_.loc["(pool)", "lower"] < 1.3 < model.random_effects_["upper"].iloc[0]
+    )
+    assert "more alike" in model.notes_[0]
+    assert not model.site_effects_
+    assert model.predict(X).mean() == pytest.approx(risk.mean(), rel=0.1)
