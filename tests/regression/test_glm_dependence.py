@@ -33,7 +33,7 @@ def test_independent_data_are_left_as_they_are():
     assert pb.PoolGLM().fit(X, tests).summary() == asserted.summary()
 
 
-def test_alike_pool_mates_do_not_pass_for_a_better_assay():
+def test_alike_pool_mates_do_not_pass_for_another_assay():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"x": rng.normal(size=6000)})
     risk = special.expit(-2.8 + 0.4 * X["x"] + 1.3 * rng.normal(size=1200).repeat(5)).to_numpy()
@@ -41,7 +41,7 @@ def test_alike_pool_mates_do_not_pass_for_a_better_assay():
     tests = rebuilt(pb.simulate(risk, "dorfman:5", **options), sensitivity="estimate")
     naive = pb.PoolGLM().fit(X, tests.with_clusters("none"))
     model = pb.PoolGLM().fit(X, tests)
-    assert naive.accuracy_.loc["sensitivity", "lower"] > 0.85
+    assert naive.accuracy_.loc["sensitivity", "upper"] < 0.5
     assert model.accuracy_.loc["sensitivity", "lower"] < 0.85 < model.accuracy_["upper"].iloc[0]
     assert (
         model.random_effects_.loc["(pool)", "lower"] < 1.3 < model.random_effects_["upper"].iloc[0]

@@ -16,14 +16,12 @@ from poolboost.feedback import progress
 from poolboost.inference.clusters import critical_value
 from poolboost.inference.flatness import flatness_at
 from poolboost.inference.newton import complement
-from poolboost.inference.objective import Fit
 from poolboost.inference.sites import averaging
 from poolboost.inference.sites.groupings import Grouping, require_estimable
-from poolboost.inference.sites.modes import SiteDesign
 from poolboost.inference.sites.objective import LARGEST_SD, SiteObjective, SitePoint
 from poolboost.inference.sites.posterior import SitePosterior
 from poolboost.inference.sites.prediction import KnownSites, SitePredictor
-from poolboost.inference.sites.search import SiteProfiler, highest, is_unbounded
+from poolboost.inference.sites.search import SiteProfiler, best_peak, highest, is_unbounded
 from poolboost.inference.solution import Solution, require_identified_accuracy, solve
 from poolboost.inference.targets import Smooth, Target
 from poolboost.likelihood.links import Link
@@ -174,7 +172,7 @@ class SiteFit(Solution):
         objective, axis = self.objective, self.objective.axis("sd", which)
         if objective.nesting is not None:
             others = [each for each in self.groupings if each is not self.groupings[which]]
-            return _climbed(self.plain, others, np.eye(objective.size - 1))[1].value
+            return best_peak(self.plain, others, np.eye(objective.size - 1))[1].value
         # The test compares like with like, so the smaller model is approximated too.
         start, free = self.peak.parameters * (1 - axis), complement(axis[:, None])
         return highest(objective, start, free, self.peak.information)[1].value
@@ -309,7 +307,7 @@ def with_site_effects(plain: Solution, groupings: Sequence[Grouping]) -> SiteFit
     """Add site effects to a fit, which is also their starting point."""
     require_estimable(groupings, plain.objective.tests)
     with progress("Fitting the site effects", 1) as advance:
-        objective, peak = _climbed(plain, groupings)
+        objective, peak = best_peak(plain, groupings)
         advance()
     for grouping, unbounded in zip(
         groupings, is_unbounded(objective.sds(peak.parameters)), strict=True
@@ -324,17 +322,3 @@ def with_site_effects(plain: Solution, groupings: Sequence[Grouping]) -> SiteFit
     fit = SiteFit(objective=objective, scaling=plain.scaling, peaks=[peak], flat=flat, plain=plain)
     require_identified_accuracy(fit)
     return fit
-
-
-def _climbed(
-    plain: Solution, groupings: Sequence[Grouping], free: Floats | None = None
-) -> tuple[SiteObjective, Fit]:
-    blank = SiteObjective(plain.objective, SiteDesign(groupings, plain.objective.tests))
-    objective, peak = highest(blank, blank.with_first_sds(plain.peak.parameters), free)
-    if peak.value < plain.peak.value - 1e-4:
-        objective, peak = highest(blank, np.pad(plain.peak.parameters, (0, len(groupings))), free)
-    folded = objective.folded(peak.parameters)
-    if (signs := np.where(np.isclose(folded, peak.parameters), 1, -1)).min() < 0:
-        information = peak.information * np.outer(signs, signs)
-        objective, peak = highest(objective, folded, free, information)
-    return objective, peak

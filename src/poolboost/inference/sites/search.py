@@ -1,5 +1,6 @@
 """Maximise and profile a site likelihood, adding nodes until more of them change nothing."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,8 @@ from poolboost.errors import ConvergenceError
 from poolboost.inference.newton import climb
 from poolboost.inference.objective import Fit, RowPoint
 from poolboost.inference.profile import Profiler
+from poolboost.inference.sites.groupings import Grouping
+from poolboost.inference.sites.modes import SiteDesign
 from poolboost.inference.sites.objective import LARGEST_SD, SiteObjective
 from poolboost.inference.solution import Solution
 from poolboost.inference.targets import Target
@@ -16,6 +19,7 @@ from poolboost.inference.targets import Target
 _AT_THE_PEAK, _AT_A_LIMIT = 2e-5, 1e-3
 """The error allowed in the log-likelihood."""
 _SITES_PER_ERROR = 100
+_FAR = 0.3
 _STEPS_PER_ROUND, _MAX_ROUNDS = 15, 12
 
 
@@ -67,6 +71,33 @@ def highest(
             start, objective.mode_at(start), objective.fineness + rough
         )
     return objective, replace(peak, converged=False)
+
+
+def best_peak(
+    plain: Solution, groupings: Sequence[Grouping], free: Floats | None = None
+) -> tuple[SiteObjective, Fit]:
+    """The highest maximum found, with its SDs and angles on their usual sides."""
+    blank = SiteObjective(plain.objective, SiteDesign(groupings, plain.objective.tests))
+    starts = [plain.peak.parameters]
+    if not plain.objective.assay.validated.all():
+        # Without the effects, a far poorer assay can explain why positives share pools.
+        other = at_usual_accuracy(plain).parameters
+        starts += [other] if np.abs(other - starts[0]).max() > _FAR else []
+    found = [highest(blank, blank.with_first_sds(start), free) for start in starts]
+    objective, peak = max(found, key=lambda each: each[1].value)
+    if peak.value < plain.peak.value - 1e-4:
+        objective, peak = highest(blank, np.pad(starts[0], (0, len(groupings))), free)
+    folded = objective.folded(peak.parameters)
+    if (signs := np.where(np.isclose(folded, peak.parameters), 1, -1)).min() < 0:
+        information = peak.information * np.outer(signs, signs)
+        objective, peak = highest(objective, folded, free, information)
+    return objective, peak
+
+
+def at_usual_accuracy(plain: Solution) -> Fit:
+    """The fit without effects, with a fairly good assay in place of the estimated one."""
+    objective = plain.objective
+    return climb(objective, objective.start, free=np.eye(objective.size, objective.width))
 
 
 class SiteProfiler(Profiler):

@@ -6,11 +6,11 @@ import pandas as pd
 
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
-from poolboost.inference.accuracy import filled_in
 from poolboost.inference.pool_independence import pool_independence
 from poolboost.inference.shared_values import with_found_clusters
 from poolboost.inference.sites.fit import SiteFit
 from poolboost.inference.sites.groupings import Grouping, holders, pool_grouping
+from poolboost.inference.sites.search import at_usual_accuracy
 from poolboost.inference.solution import Solution
 from poolboost.models.regression.training import TrainingRows
 from poolboost.text import quoted
@@ -40,10 +40,12 @@ def _with_pool_effects(rows: TrainingRows, solution: Solution) -> TrainingRows:
         return rows
     if any(holders(each.codes, tests.subgroups) is not None for each in rows.groupings):
         return rows
-    score = solution.peak.point.score
-    if isinstance(solution, SiteFit):
-        score = score + solution.row_effects
-    check = pool_independence(_with_estimates(solution), score, objective.link)
+    score = (
+        at_usual_accuracy(solution).point.score
+        if not isinstance(solution, SiteFit)
+        else solution.peak.point.score + solution.row_effects
+    )
+    check = pool_independence(tests.with_provisional_accuracy(), score, objective.link)
     if check is None or not check.rejected:
         return rows
     if tests.has_repeats:
@@ -55,12 +57,6 @@ def _with_pool_effects(rows: TrainingRows, solution: Solution) -> TrainingRows:
         "coefficients compare specimens of one pool. `cluster='none'` turns this off."
     )
     return replace(rows, groupings=tuple(groupings), notes=[*rows.notes, note])
-
-
-def _with_estimates(solution: Solution) -> PooledTests:
-    objective = solution.objective
-    found = objective.assay.estimates(objective.angles(solution.peak.parameters))
-    return filled_in(objective.tests, {each.unknown: each.estimate for each in found})
 
 
 def _cluster_groupings(tests: PooledTests) -> list[Grouping]:
