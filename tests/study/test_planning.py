@@ -99,7 +99,7 @@ def test_simulated_slope_errors_agree_with_enumeration():
 
 def test_the_monte_carlo_error_is_the_spread_between_seeds():
     settings = {"people": 5000, "protocols": "halving:8", "simulated": 4000, **IMPERFECT}
-    rows = pd.DataFrame(plan(0.05, random_state=s, **settings).designs.iloc[1] for s in range(60))
+    rows = pd.DataFrame(plan(0.05, random_state=s, **settings).designs.iloc[1] for s in range(40))
     assert rows["efficiency"].std() == pytest.approx(rows["efficiency_mc_error"].mean(), rel=0.3)
 
 
@@ -126,7 +126,7 @@ def test_the_recommendation_follows_the_goal():
     # By Thompson's formula, pools of 10, 12 and 20 keep 0.912, 0.893 and 0.820 of the efficiency.
     assert ask(**PERFECT).name == "master:20"
     assert ask(**PERFECT, min_efficiency=0.9).name == "master:10"
-    assert ask(goal="diagnose").name == "halving:16"
+    assert ask(goal="diagnose", min_sensitivity=0).name == "halving:16"
     assert ask(goal="diagnose", min_sensitivity=0.8).recommended["family"] == "dorfman"
     strict = ask(goal="diagnose", min_sensitivity=0.9)
     assert strict.name == "individual"

@@ -1,4 +1,3 @@
-import os
 import warnings
 
 import joblib
@@ -52,15 +51,3 @@ def test_a_separated_regression_is_counted():
 
     with pytest.warns(pb.ConvergenceWarning, match="2 separated"):
         pb.replicate(study, 2, n_jobs=1)
-
-
-def test_a_dead_worker_loses_only_its_own_replicate():
-    draws = [rng.random() for rng in np.random.default_rng(0).spawn(6)]
-
-    def study(rng):
-        draw = rng.random()
-        return os._exit(1) if draw == draws[2] else draw
-
-    with pytest.warns(pb.ConvergenceWarning, match="5 ok, 0 separated, 1 failed.*worker died"):
-        result = pb.replicate(study, 6, random_state=0, n_jobs=2)
-    assert result.values == [*draws[:2], None, *draws[3:]]

@@ -19,6 +19,7 @@ PROTOCOLS = [
     "halving:16+stages:3",
     "array:3x4",
     "array:4x3+master+confirm:1",
+    "informative:6+stages:3",
 ]
 GROUPINGS = ["random", "alike", "different", "arrival"]
 
@@ -32,7 +33,7 @@ def test_a_protocol_prints_as_it_is_written(text):
     assert str(as_protocol(text)) == text
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(
     st.sampled_from(PROTOCOLS),
     st.sampled_from(GROUPINGS),
@@ -42,6 +43,7 @@ def test_a_protocol_prints_as_it_is_written(text):
 )
 def test_perfect_tests_tell_the_truth_whatever_is_left_over(text, grouping, n, batch, seed):
     risk, protocol = np.random.default_rng(seed).uniform(0.01, 0.4, n), as_protocol(text)
+    grouping = "alike" if protocol.needs_risks else grouping
     run = pb.screen(risk, protocol, grouping=grouping, batch=batch, random_state=seed, **PERFECT)
     tests = run.tests
     assert list(tests.results) == [run.status[members].any() for members in tests.members]

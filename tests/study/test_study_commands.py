@@ -107,7 +107,7 @@ def test_a_filled_in_sheet_is_read_and_never_overwritten_by_accident():
     line = "assign people.csv --id barcode --keep age --by age --batch site --protocol dorfman:4 "
     printed = run(line + "--worklist --out bench.csv")
     sheet = pd.read_csv("bench.csv", dtype={"barcode": str})
-    sites = pd.read_csv("people.csv", dtype={"barcode": str}).merge(sheet, on="barcode")
+    sites = pd.read_csv("people.csv", dtype={"barcode": str}).merge(sheet)
     assert len(sites) == 103
     assert sheet["pool"].dropna().is_monotonic_increasing
     assert (sites.groupby("pool")["site"].nunique() == 1).all()
@@ -159,13 +159,12 @@ SIMULATE = f"simulate --protocol dorfman:4 {ASSAY} --out out"
         (f"{SIMULATE} people.csv --risk gap", "blank in row 2"),
         (f"{SIMULATE} people.csv --status infected --grouping alike", "say by what"),
         (f"{SIMULATE} people.csv --status infected --covariates infected", "outcome"),
-        ("simulate --protocol dorfman:4 --se 0,95 --sp 1 --out out", "with a point"),
         (f"plan --prevalence 0.1 {ASSAY} --out out", "exactly one limit"),
         (f"plan --prevalence 0.1 {ASSAY} --people 9 --sizes 9-2 --out out", "write sizes"),
         ("assign people.csv --protocol individual --out out", "no pools"),
         ("assign people.csv --protocol master:4 --batch gap --out out", "blank in row 2"),
         ("assign people.csv --protocol master:4 --out people.csv", "is an input"),
-        ("assign people.csv --protocol master:4 --out out/bench.XLSX", "written as CSV"),
+        ("assign people.csv --protocol master:4 --out out/bench.xls", "written as CSV or xlsx"),
     ],
 )
 def test_bad_input_is_named_and_nothing_is_written(line, message):

@@ -34,6 +34,7 @@ JOBS = (
     "simulate",
     "plan",
     "assign",
+    "next",
 )
 TABLE_FILE = click.Path(path_type=Path)
 _TYPED = "poolboost.typed"

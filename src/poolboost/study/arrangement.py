@@ -19,6 +19,14 @@ class Arrangement:
     rows: Ints
     position: Ints
     filled: Ints
+    parts: "Arrangement | None" = None
+    """The smaller pools within the blocks, where they depend on the risks."""
+
+    @classmethod
+    def of_sizes(cls, rows: Ints, sizes: Ints) -> Self:
+        """These rows in consecutive blocks of these sizes."""
+        position = np.arange(len(rows)) - (np.cumsum(sizes) - sizes).repeat(sizes)
+        return cls(rows, position, sizes.repeat(sizes))
 
     @property
     def block(self) -> Ints:

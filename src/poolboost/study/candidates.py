@@ -6,6 +6,7 @@ from math import isinf, isqrt
 from poolboost.arguments import whole_number
 from poolboost.data.limits import MAX_SUBGROUP_ROWS
 from poolboost.errors import InputError
+from poolboost.study.informative import MAX_SIZE, Informative
 from poolboost.study.notation import as_protocol
 from poolboost.study.protocols import (
     Array,
@@ -21,6 +22,7 @@ SIZES = (2, 3, 4, 5, 6, 8, 10, 12, 16, 20)
 # Compared by default only if the accuracy is stated for pools so large.
 LARGE_SIZES = (25, 30, 40, 50, 64, 80, 100)
 FAMILIES = ("master", "dorfman", "hierarchy", "array")
+LARGEST_TUBE = 100
 MAX_PROTOCOLS = 2_000
 # The likelihood of a wider array takes twice as long with each further row.
 _WIDEST_DEFAULT_ARRAY = 10
@@ -30,6 +32,7 @@ def candidates(
     protocols: Iterable[Protocol | str] | Protocol | str | None,
     sizes: Iterable[int] | None,
     largest_known: float,
+    usual_families: Sequence[str] = FAMILIES,
 ) -> list[Protocol]:
     """Individual testing, then the given protocols. A family's name stands for all its sizes."""
     if isinstance(protocols, Protocol | str):
@@ -39,12 +42,35 @@ def candidates(
     pool_sizes = [whole_number("A pool size", size, 2, MAX_SUBGROUP_ROWS) for size in chosen]
     sides = [side for side in pool_sizes if sizes is not None or 4 <= side <= _WIDEST_DEFAULT_ARRAY]
     found: dict[Protocol, None] = {Individual(): None}
-    for item in FAMILIES if protocols is None else protocols:
-        for protocol in _family(item, pool_sizes, sides, largest_known):
+    for item in usual_families if protocols is None else protocols:
+        family = _family(item, pool_sizes, sides, largest_known)
+        if str(item).strip().lower() == "informative":
+            largest = None if sizes is None else min(max(pool_sizes), MAX_SIZE)
+            family = (Informative(largest, stages) for stages in (2, 3))
+        for protocol in family:
             found[protocol] = None
             if len(found) > MAX_PROTOCOLS:
                 raise InputError(f"Compare at most {MAX_PROTOCOLS:,} protocols. List fewer sizes.")
     return list(found)
+
+
+def tubes(
+    protocols: Iterable[Protocol | str] | Protocol | str | None,
+    sizes: Iterable[int] | None,
+    largest_known: float,
+) -> list[Protocol]:
+    """The protocols that a survey chooses from: by default, pools of every size up to 100."""
+    chosen = range(1, int(min(largest_known, LARGEST_TUBE)) + 1) if sizes is None else sizes
+    pool_sizes = [whole_number("A pool size", size, 1, MAX_SUBGROUP_ROWS) for size in chosen]
+    found: list[Protocol] = []
+    for item in [protocols] if isinstance(protocols, Protocol | str) else protocols or ["master"]:
+        if str(item).strip().lower() == "master":
+            found += [MasterPool(size) if size > 1 else Individual() for size in pool_sizes]
+        else:
+            found += _family(item, SIZES, SIZES, largest_known)
+    if not 0 < len(found) <= MAX_PROTOCOLS:
+        raise InputError(f"Compare from 1 to {MAX_PROTOCOLS:,} pool sizes.")
+    return found
 
 
 def _family(

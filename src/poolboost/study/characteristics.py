@@ -8,14 +8,17 @@ import pandas as pd
 
 from poolboost.arguments import probabilities
 from poolboost.arrays import Floats
-from poolboost.study.accuracy import Assay, Rate
+from poolboost.assay.grammar import Rate
+from poolboost.study.accuracy import Assay
 from poolboost.study.arrangement import Arrangement, Layer
 from poolboost.study.grouping import Grouping, Seed, arrange, generator, in_one_order
-from poolboost.study.notation import as_protocol
+from poolboost.study.notation import assay_for
 from poolboost.study.protocols import Array, Protocol
 
 # Keeps logarithms finite, so that one specimen's factor can be divided out of its pool's product.
 _TINY = 1e-300
+# Divisible by most sizes, so that with one prevalence informative pools all have the best one.
+_MANY = 5040
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,7 @@ def operating_characteristics(
     *,
     sensitivity: Rate,
     specificity: Rate,
+    dilution: Any = None,
     grouping: Grouping | None = None,
     by: Any = None,
     batch: Any = None,
@@ -58,7 +62,7 @@ def operating_characteristics(
     ----------
     risk : float or array of shape (n,)
         A prevalence, which describes one full pool or array, or each specimen's risk.
-    protocol, sensitivity, specificity, grouping, by, batch, random_state
+    protocol, sensitivity, specificity, dilution, grouping, by, batch, random_state
         As in :func:`poolboost.simulate`. The result is exact for the pools so formed.
 
     Returns
@@ -74,18 +78,13 @@ def operating_characteristics(
     >>> found[["tests_per_person", "sensitivity"]].round(4).tolist()
     [0.4304, 0.9025]
     """
-    protocol = as_protocol(protocol)
+    assay = assay_for(protocol, sensitivity, specificity, dilution)
     by, batch = in_one_order(risk, by=by, batch=batch)
-    risk = probabilities(risk if np.ndim(risk) else [risk] * protocol.block_size, "The risk")
-    arrangement = arrange(
-        len(risk),
-        protocol.block_size,
-        grouping or ("random" if by is None else "alike"),
-        risk if by is None else by,
-        batch,
-        generator(random_state),
-    )
-    ratios = expectations(risk, arrangement, Assay(protocol, sensitivity, specificity)).ratios()
+    n = _MANY if assay.protocol.needs_risks else assay.protocol.block_size
+    risk = probabilities(risk if np.ndim(risk) else [risk] * n, "The risk")
+    rng = generator(random_state)
+    arrangement = arrange(len(risk), assay, rng, grouping=grouping, by=by, batch=batch, risk=risk)
+    ratios = expectations(risk, arrangement, assay).ratios()
     with np.errstate(invalid="ignore"):
         return pd.Series({name: top.sum() / bottom.sum() for name, (top, bottom) in ratios.items()})
 

@@ -1,17 +1,22 @@
 """What one design would cost, and how precise its estimates would be."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from poolboost.arrays import Floats, Ints
-from poolboost.study.accuracy import Assay, Rate
+from poolboost.study.accuracy import Assay
 from poolboost.study.arrangement import Arrangement
 from poolboost.study.characteristics import Expectations, expectations
 from poolboost.study.grouping import SORTED_GROUPINGS, arrange
 from poolboost.study.information import has_closed_form, information
-from poolboost.study.population import Population
+from poolboost.study.multiplex import Infections
+from poolboost.study.population import PREVALENCE, Population
 from poolboost.study.protocols import Protocol
+from poolboost.study.simulation import recorded_tests, run_protocol
+from poolboost.study.spending import SpendingLimit
+from poolboost.study.validation_studies import variance_inflation
 
 FEWEST_RESULTS = 5
 _FEWEST_STUDIES = 20
@@ -20,20 +25,13 @@ _SINGULAR = 1e-12
 
 @dataclass(frozen=True)
 class Scenario:
-    """What every design of a comparison shares. The budget applies unless people is set.
-
-    A fixed number of tests is a budget in which a test costs 1 and a specimen nothing.
-    """
+    """What every design of a comparison shares, for one pathogen."""
 
     population: Population
-    sensitivity: Rate
-    specificity: Rate
+    assay_of: Callable[[Protocol], Assay]
+    limit: SpendingLimit
     by: Floats | None
     batch: int | None
-    people: int | None
-    budget: float
-    specimen_cost: float
-    test_cost: float
     simulated: int
     seed: int
 
@@ -50,6 +48,7 @@ class DesignFigures:
     protocol: Protocol
     grouping: str
     people: int
+    largest_pool: int
     method: str
     characteristics: dict[str, tuple[float, float]]
     variances: dict[str, tuple[float, float]]
@@ -73,64 +72,96 @@ class _SampledStudies:
 def evaluate_design(scenario: Scenario, design: tuple[Protocol, str]) -> DesignFigures | None:
     """Work out one design, or None if the limit does not pay for one of its blocks."""
     protocol, grouping = design
-    assay = Assay(protocol, scenario.sensitivity, scenario.specificity)
-    n_people = scenario.people or _affordable(scenario, assay, grouping)
-    if n_people < min(protocol.block_size, scenario.batch or protocol.block_size):
+    assay = scenario.assay_of(protocol)
+    n_people = scenario.limit.people or _affordable(scenario, assay, grouping)
+    if n_people < _smallest_study(protocol, scenario.batch):
         return None
     # All designs start from one seed, so that the luck of the draw mostly cancels between them.
     rng = np.random.default_rng(scenario.seed)
     closed = has_closed_form(protocol, scenario.population)
-    studies = _studies(scenario, protocol, grouping, n_people, rng, closed)
+    studies = _studies(scenario, assay, grouping, n_people, rng, closed)
     expected = expectations(studies.people.risk, studies.arrangement, assay)
     matrices = information(
         studies.people, studies.arrangement, studies.weights, assay, studies.count, rng
     )
     averaged = "exact" if studies.count == 1 else "averaged"
+    variances = _variances(matrices, scenario.population)
+    stages = range(1, protocol.n_stages + 1)
+    sizes = (protocol.largest_pool if stage <= protocol.pooled_stages else 1 for stage in stages)
+    if any(assay.model(*each).unknowns for each in zip(stages, np.c_[list(sizes)], strict=True)):
+        variances, closed = _widened(variances, scenario, assay, grouping, n_people, rng), False
     return DesignFigures(
         protocol,
         grouping,
         n_people,
+        min(protocol.largest_pool, int(studies.arrangement.filled.max())),
         averaged if closed else "simulated",
         {
             name: _ratio(studies.totals(top), studies.totals(bottom))
             for name, (top, bottom) in expected.ratios().items()
         },
-        _variances(matrices, scenario.population),
+        variances,
         _rarer_results(studies, expected, protocol) < FEWEST_RESULTS,
     )
 
 
+def evaluate_multiplex(
+    infections: Infections, scenarios: Sequence[Scenario], design: tuple[Protocol, str]
+) -> DesignFigures | None:
+    """One design for several pathogens. They share the tests, and each has its own calls."""
+    protocol, first = design[0], scenarios[0]
+    assays = [scenario.assay_of(protocol) for scenario in scenarios]
+    tests = infections.tests_per_person(assays, first.batch, first.simulated, first.seed)
+    n_people = first.limit.affordable(tests[0], _smallest_study(protocol, first.batch))
+    limit = SpendingLimit(first.limit.text, n_people)
+    each = [evaluate_design(replace(one, limit=limit), design) for one in scenarios if n_people]
+    if not (found := dict(zip(infections.names, filter(None, each), strict=False))):
+        return None
+    prevalences = infections.prevalences
+    characteristics = {"tests_per_person": tests}
+    for key, weights in [("sensitivity", prevalences), ("specificity", 1 - prevalences)]:
+        values = [one.characteristics[key] for one in found.values()]
+        characteristics[key] = tuple(np.average(values, axis=0, weights=weights))
+    variances = {}
+    for name, one in found.items():
+        variances[f"{PREVALENCE}_{name}"] = one.variances[PREVALENCE]
+        for key in ("sensitivity", "specificity", "ppv", "npv"):
+            characteristics[f"{key}_{name}"] = one.characteristics[key]
+    sparse = any(one.is_sparse for one in found.values())
+    last = found[infections.names[-1]]
+    return replace(last, characteristics=characteristics, variances=variances, is_sparse=sparse)
+
+
+def _smallest_study(protocol: Protocol, batch: int | None) -> int:
+    return 1 if protocol.needs_risks else min(protocol.block_size, batch or protocol.block_size)
+
+
 def _affordable(scenario: Scenario, assay: Assay, grouping: str) -> int:
-    """The most people, in whole blocks, whose expected cost is within the budget."""
-    protocol, tests_per_person = assay.protocol, 1.0
-    unit = min(protocol.block_size, scenario.batch or protocol.block_size)
-
-    def within_budget() -> int:
-        each = scenario.specimen_cost + scenario.test_cost * tests_per_person
-        return int(scenario.budget / each / unit + 1e-9) * unit
-
+    tests_per_person, unit = 1.0, _smallest_study(assay.protocol, scenario.batch)
     # Pooling alike saves more in a larger study, so the cost is worked out again at that size.
     for _ in range(2):
+        n_people = max(scenario.limit.affordable(tests_per_person, unit), unit)
         rng = np.random.default_rng(scenario.seed)
-        studies = _studies(scenario, protocol, grouping, max(within_budget(), unit), rng, True)
+        studies = _studies(scenario, assay, grouping, n_people, rng, True)
         expected = expectations(studies.people.risk, studies.arrangement, assay)
         tests_per_person = float(np.average(expected.tests, weights=studies.weights))
-    return within_budget()
+    return scenario.limit.affordable(tests_per_person, unit)
 
 
 def _studies(
     scenario: Scenario,
-    protocol: Protocol,
+    assay: Assay,
     grouping: str,
     n_people: int,
     rng: np.random.Generator,
     closed_form: bool,
 ) -> _SampledStudies:
     population, n_sample = scenario.population, len(scenario.population.score)
+    protocol = assay.protocol
     unit = scenario.batch or protocol.block_size
     if protocol.block_size == 1 and closed_form:
         rows, weights, count = np.arange(n_sample), np.full(n_sample, n_people / n_sample), 1
-    elif closed_form and population.is_uniform:
+    elif closed_form and population.is_uniform and not protocol.needs_risks:
         weights, count = _weights(n_people, unit, unit), 1
         rows = np.zeros(len(weights), np.int64)
     elif closed_form and n_people == n_sample and _pools_are_fixed(scenario, grouping):
@@ -142,9 +173,8 @@ def _studies(
     size = len(weights)
     study, place = np.divmod(np.arange(len(rows)), size)
     batches = study * size + place // (scenario.batch or size)
-    arrangement = arrange(
-        len(rows), protocol.block_size, grouping, scenario.sort_key[rows], batches, rng
-    )
+    by = (population.risk if protocol.needs_risks else scenario.sort_key)[rows]
+    arrangement = arrange(len(rows), assay, rng, grouping=grouping, by=by, batch=batches)
     return _SampledStudies(population.take(rows), arrangement, np.tile(weights, count), count)
 
 
@@ -194,6 +224,31 @@ def _variances(matrices: Floats, population: Population) -> dict[str, tuple[floa
     return {
         name: (float(values.mean()), _standard_error(values))
         for name, values in zip(population.estimates, by_study, strict=True)
+    }
+
+
+def _widened(
+    variances: dict[str, tuple[float, float]],
+    scenario: Scenario,
+    assay: Assay,
+    grouping: str,
+    n_people: int,
+    rng: np.random.Generator,
+) -> dict[str, tuple[float, float]]:
+    """The variances where the assay's accuracy comes from validation counts."""
+    studies = _studies(scenario, assay, grouping, n_people, rng, False)
+    people, gradients = studies.people, scenario.population.gradients
+    status = rng.random(len(people.score)) < people.risk
+    outcomes, _ = run_protocol([status], studies.arrangement, [assay], rng)
+    tests = recorded_tests(outcomes, studies.arrangement, assay)
+    factors = variance_inflation(tests, people, gradients, n_people / len(status))
+    return {
+        name: (variance * factor, float(np.hypot(error * factor, variance * factor_error)))
+        if np.isfinite(variance)
+        else (variance, error)
+        for (name, (variance, error)), factor, factor_error in zip(
+            variances.items(), *factors, strict=True
+        )
     }
 
 

@@ -5,14 +5,13 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
-from poolboost.arguments import whole_number
+from poolboost.arguments import probabilities, whole_number
 from poolboost.arrays import Floats, Ints
 from poolboost.data.alignment import aligned
 from poolboost.data.limits import MAX_ROWS
 from poolboost.errors import InputError
+from poolboost.study.accuracy import Assay
 from poolboost.study.arrangement import Arrangement, Layer
-from poolboost.study.notation import as_protocol
-from poolboost.study.protocols import Array, Protocol
 
 Grouping: TypeAlias = Literal["random", "alike", "different", "arrival"]
 GROUPINGS: tuple[Grouping, ...] = ("random", "alike", "different", "arrival")
@@ -20,78 +19,29 @@ SORTED_GROUPINGS = ("alike", "different")
 Seed: TypeAlias = int | np.random.Generator | None
 
 
-def assign(
-    specimens: int | Any,
-    protocol: Protocol | str,
+def arrange(
+    n: int,
+    assay: Assay,
+    rng: np.random.Generator,
     *,
-    grouping: Grouping | None = None,
+    grouping: str | None = None,
     by: Any = None,
     batch: Any = None,
-    random_state: Seed = 0,
-) -> pd.DataFrame:
-    """Put specimens into pools for the bench.
-
-    Parameters
-    ----------
-    specimens : int or DataFrame
-        How many there are, or a table with a row for each.
-    protocol : Protocol or str
-        Such as ``pb.Dorfman(5)`` or ``"array:8x12"``.
-    grouping : {"random", "alike", "different", "arrival"}, optional
-        Alike fills the pools in order of ``by``; different deals the sorted specimens round the
-        pools; arrival keeps the given order. The default is alike if ``by`` is given, else random.
-    by : column name or array, optional
-        A covariate, or a predicted risk to pool alike on several covariates. Blanks sort last.
-    batch : column name, array or int, optional
-        Each specimen's arrival batch, or the size of consecutive batches. No pool spans two.
-    random_state : int or Generator
-        Seeds the random grouping and the breaking of ties.
-
-    Returns
-    -------
-    DataFrame
-        A row for each specimen, in order, with its ``pool`` and any later ``pool_2``, ... to test
-        if that is positive. An array adds ``array``, ``array_row``, ``array_column``, ``row_pool``
-        and ``column_pool``. Pools are numbered from 1; a specimen in none is tested alone.
-
-    Examples
-    --------
-    >>> import poolboost as pb
-    >>> pb.assign(6, pb.Dorfman(3), by=[41, 19, 35, 22, 18, 50])["pool"].tolist()
-    [2, 1, 2, 1, 1, 2]
-    """
-    protocol = as_protocol(protocol)
-    if protocol.block_size == 1:
-        raise InputError("Individual testing has no pools to assign. Choose another protocol.")
-    n = len(specimens) if hasattr(specimens, "__len__") else specimens
-    by, batch = in_one_order(
-        specimens, by=named_column(specimens, by), batch=named_column(specimens, batch)
-    )
-    arrangement = arrange(
-        whole_number("The number of specimens", n, 1, MAX_ROWS),
-        protocol.block_size,
-        grouping or ("random" if by is None else "alike"),
-        by,
-        batch,
-        generator(random_state),
-    )
-    columns = {}
-    if isinstance(protocol, Array):
-        row, column = np.divmod(arrangement.position, protocol.columns)
-        places = {"array": arrangement.block, "array_row": row, "array_column": column}
-        columns = {name: arrangement.by_row(place + 1) for name, place in places.items()}
-    columns |= {
-        layer.name: pool_numbers(layer, arrangement) for layer in protocol.layers(arrangement)
-    }
-    return pd.DataFrame(columns, index=index_of(specimens))
-
-
-def arrange(
-    n: int, block_size: int, grouping: str, by: Any, batch: Any, rng: np.random.Generator
+    risk: Floats | None = None,
 ) -> Arrangement:
-    """Put ``n`` rows in blocks. Each batch fills whole blocks and then at most one short one."""
+    """Put ``n`` rows in the blocks of the assay's protocol. ``risk`` stands in for ``by``."""
+    protocol = assay.protocol
+    grouping = grouping or ("alike" if by is not None or protocol.needs_risks else "random")
     if grouping not in GROUPINGS:
         raise InputError(f"The grouping must be one of {', '.join(GROUPINGS)}, not {grouping!r}.")
+    by = risk if by is None else by
+    if protocol.needs_risks:
+        if by is None or grouping != "alike":
+            raise InputError(
+                "Informative pools are sorted and sized by each specimen's risk. "
+                + ("Give `risk=` or `model=`." if by is None else "Leave out `grouping=`.")
+            )
+        by = probabilities(by, "The risk that informative pools are sorted by")
     rows = np.arange(n) if grouping == "arrival" else rng.permutation(n)
     if grouping in SORTED_GROUPINGS:
         if by is None:
@@ -102,15 +52,12 @@ def arrange(
         rows = rows[np.argsort(sort_key(by, n)[rows], kind="stable")]
     batches = _batch_numbers(batch, n)
     rows = rows[np.argsort(batches[rows], kind="stable")]
-    batch_of_specimen, counts = batches[rows], np.bincount(batches)
-    in_batch = np.arange(n) - (np.cumsum(counts) - counts)[batch_of_specimen]
-    position = in_batch % block_size
+    batches = batches[rows]
+    blocks = protocol.arranged(rows, batches, by[rows] if protocol.needs_risks else None, assay)
     if grouping == "different":
         # Every block gets its first specimen before any gets a second, as when dealing cards.
-        rows[np.lexsort((position, batch_of_specimen))] = rows.copy()
-    return Arrangement(
-        rows, position, np.minimum(block_size, counts[batch_of_specimen] - in_batch + position)
-    )
+        blocks.rows[np.lexsort((blocks.position, batches))] = rows.copy()
+    return blocks
 
 
 def pool_numbers(layer: Layer, arrangement: Arrangement) -> Any:

@@ -1,8 +1,12 @@
 """Protocols written as text, such as ``dorfman:5``: the inverse of ``str(protocol)``."""
 
 import re
+from typing import Any
 
+from poolboost.assay.grammar import Rate
 from poolboost.errors import InputError
+from poolboost.study.accuracy import Assay
+from poolboost.study.informative import Informative
 from poolboost.study.protocols import (
     Array,
     Dorfman,
@@ -43,6 +47,9 @@ def as_protocol(protocol: Protocol | str) -> Protocol:
             return Dorfman(int(sizes), confirm=confirm)
         case "halving", [] | ["stages"] if sizes.isdigit():
             return Halving(int(sizes), extras.get("stages"), confirm=confirm)
+        case "informative", [] | ["stages"] if sizes.isdigit() or not sizes:
+            size = int(sizes) if sizes else None
+            return Informative(size, extras.get("stages", 2), confirm=confirm)
         case "hierarchy", [] if sizes and "x" not in sizes:
             stages = [tuple(map(int, stage.split("/"))) for stage in sizes.split(",")]
             return Hierarchy([s[0] if len(s) == 1 else s for s in stages], confirm=confirm)
@@ -51,8 +58,17 @@ def as_protocol(protocol: Protocol | str) -> Protocol:
     raise _unreadable(protocol)
 
 
+def assay_for(
+    protocol: Protocol | str, sensitivity: Rate, specificity: Rate, dilution: Any = None
+) -> Assay:
+    """The accuracy of a protocol's tests, with any pool size that was left open now chosen."""
+    assay = Assay(as_protocol(protocol), sensitivity, specificity, dilution)
+    return Assay(assay.protocol.sized_for(assay), sensitivity, specificity, dilution)
+
+
 def _unreadable(text: object) -> InputError:
     return InputError(
         f"Cannot read the protocol {text!r}. Write one like: individual, master:10, dorfman:5, "
-        "hierarchy:9,3,1, halving:8, array:8x12, array:10x10+master or dorfman:5+confirm:1."
+        "hierarchy:9,3,1, halving:8, array:8x12, array:10x10+master, informative, "
+        "informative:12+stages:3 or dorfman:5+confirm:1."
     )

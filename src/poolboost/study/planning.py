@@ -1,29 +1,40 @@
 """Compare designs before there are data, and recommend one."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from numbers import Real
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from poolboost import parallel
-from poolboost.arguments import whole_number
+from poolboost.arguments import check_choice, whole_number
+from poolboost.assay.grammar import Rate, largest_known_size
 from poolboost.errors import InputError
-from poolboost.study.accuracy import Assay, Rate, largest_known_size
-from poolboost.study.candidates import candidates
-from poolboost.study.evaluation import DesignFigures, Scenario, evaluate_design
+from poolboost.study.candidates import FAMILIES, candidates, tubes
+from poolboost.study.evaluation import DesignFigures, Scenario, evaluate_design, evaluate_multiplex
 from poolboost.study.grouping import Grouping, Seed, generator, in_one_order, named_column, sort_key
-from poolboost.study.population import INTERCEPT, Population, assumed_population
+from poolboost.study.multiplex import Infections, accuracy_for
+from poolboost.study.notation import assay_for
+from poolboost.study.population import INTERCEPT, PREVALENCE, assumed_population
 from poolboost.study.protocols import Individual, Protocol
 from poolboost.study.recommendation import Criteria
+from poolboost.study.spending import Prices, SpendingLimit
+from poolboost.text import counted
 
-MAX_PEOPLE = 10**10
+COMPARING_GOALS = ("estimate", "diagnose")
+SURVEY_GOALS = ("detect", "precision", "threshold")
 MAX_SIMULATED = 5_000_000
 MAX_BATCH = 100_000
+_GOALS_OF = {
+    **dict.fromkeys(["people", "tests", "budget", "by", "batch"], COMPARING_GOALS),
+    **dict.fromkeys(["target", "min_sensitivity", "coinfection"], COMPARING_GOALS),
+    **dict.fromkeys(["icc", "pools_per_site", "site_cost", "confidence"], SURVEY_GOALS),
+    **dict.fromkeys(["threshold", "power"], ("threshold",)),
+    "margin": ("precision",),
+}
 
 
 @dataclass(frozen=True)
@@ -38,7 +49,8 @@ class Plan:
         and the lowest relative ``efficiency`` among the targets. Columns ending ``_mc_error`` are
         Monte Carlo errors. ``method`` is exact, averaged (closed forms, over random pools) or
         simulated. ``sparse`` marks designs too small for large-sample standard errors, and
-        ``rank`` is 1 for the recommended design.
+        ``rank`` is 1 for the recommended design. ``saved_per_1000`` are tests and
+        ``missed_per_1000`` infections, per 1,000 people.
     estimates : DataFrame
         A row for each design and estimate: its assumed ``value``, ``std_error`` and ``efficiency``,
         the variance under individual testing within the same limit divided by the design's.
@@ -46,6 +58,9 @@ class Plan:
         The recommended row of ``designs``.
     reason : str
         Why.
+    needed : dict or None
+        For a survey: its ``pools``, ``pool_size``, ``specimens``, any ``sites`` and ``cost``, and
+        what they achieve. ``designs`` then has the large-sample answer for each pool size.
     limit, goal, targets, notes
         What was held fixed, what was sought, the estimates that counted, and any cautions.
     """
@@ -58,6 +73,7 @@ class Plan:
     goal: str
     targets: list[str]
     notes: list[str]
+    needed: dict[str, Any] | None = None
 
     @property
     def name(self) -> str:
@@ -70,36 +86,48 @@ class Plan:
         return self.designs.sort_values("rank").drop_duplicates(["family", "grouping"])
 
     def __str__(self) -> str:
-        return "\n".join([f"Recommended for {self.limit}: {self.name}.", self.reason, *self.notes])
+        answer = f"Recommended for {self.limit}: {self.name}."
+        if self.needed:
+            answer = f"Needed for {self.limit}: {_amount(self.needed)}."
+        return "\n".join([answer, self.reason, *self.notes])
 
 
 def plan(
-    prevalence: float | None = None,
+    prevalence: float | Mapping[str, float] | None = None,
     *,
     X: Any = None,
     model: Any = None,
     risk: Any = None,
     sensitivity: Rate,
     specificity: Rate,
+    dilution: Any = None,
+    coinfection: float | None = None,
     people: int | None = None,
     tests: int | None = None,
     budget: float | None = None,
     specimen_cost: float | None = None,
     test_cost: float | None = None,
+    site_cost: float | None = None,
     protocols: Iterable[Protocol | str] | Protocol | str | None = None,
     sizes: Iterable[int] | None = None,
     groupings: Iterable[Grouping] | Grouping = ("alike", "random"),
     by: Any = None,
     batch: int | None = None,
-    goal: Literal["estimate", "diagnose"] = "estimate",
+    goal: str = "estimate",
     target: str | None = None,
     min_efficiency: float = 0.8,
-    min_sensitivity: float = 0.0,
+    min_sensitivity: float | None = None,
+    margin: float | None = None,
+    threshold: float | None = None,
+    confidence: float | None = None,
+    power: float | None = None,
+    icc: float | None = None,
+    pools_per_site: int | None = None,
     simulated: int = 50_000,
     random_state: Seed = 0,
     n_jobs: int | None = None,
 ) -> Plan:
-    """Compare protocols, pool sizes and groupings with individual testing, and recommend one.
+    """Recommend a protocol, pool size and grouping, or say how many pools a survey needs.
 
     Parameters
     ----------
@@ -108,27 +136,37 @@ def plan(
         fitted PoolGLM or PoolBoost, or logistic coefficients such as ``{"Intercept": -2, "age":
         -0.02}``); or each sampled person's ``risk``. Where there are no coefficients, the
         estimates are the prevalence and ``risk_slope``, the slope on the assumed log-odds.
-    sensitivity, specificity
+    coinfection : float, optional
+        With two pathogens on one assay, as in ``prevalence={"CT": 0.06, "NG": 0.02}``, the chance
+        of having both. By default infections are independent.
+    sensitivity, specificity, dilution
         As in :func:`poolboost.simulate`, but not as a list, since protocols differ in their
-        stages. Give them by pool size if pooling dilutes.
+        stages. They may be dicts by pathogen.
     people, tests, budget
         The limit, one of these. Tests and budget limit the expected spending. A budget needs
         ``specimen_cost`` and ``test_cost``. The default is the size of the sample, if any.
     protocols : list, optional
-        Protocols, or the families "master", "dorfman", "hierarchy", "halving", "array" and
-        "array+master", which take each of ``sizes`` (for arrays, the side). By default
-        they go up to 20, or as far towards 100 as the accuracy is stated by size.
+        Protocols, or the families "master", "dorfman", "hierarchy", "halving", "array",
+        "array+master" and "informative", which take each of ``sizes`` (for arrays, the side). By
+        default they go up to 20, or as far towards 100 as the accuracy is stated by size.
     groupings, by, batch
         The groupings to compare; what they sort on, a column of ``X`` or an array (by default
         the risk); and the number of specimens that arrive together, if they cannot wait.
-    goal : {"estimate", "diagnose"}
+    goal : {"estimate", "diagnose", "detect", "precision", "threshold"}
         To estimate: the most precise design within the tests or budget, or for fixed people the
         cheapest that keeps ``min_efficiency``. To diagnose: the fewest tests per person among
-        protocols that end in individual tests.
+        protocols that end in individual tests. The others size a survey of pools
+        tested once: to find a positive pool with the chance ``confidence`` (0.95); to have an
+        interval that reaches ``margin`` to each side; or to show, with ``power`` (0.8), on which
+        side of a ``threshold`` the prevalence lies.
+    icc, pools_per_site, site_cost
+        For a survey of sites: the correlation of two specimens from one site, the pools taken
+        at each, and the cost of a visit.
     target : str, optional
         The estimate whose precision counts. By default, whichever but the intercept fares worst.
-    min_sensitivity : float
-        Recommend no procedure that finds a smaller share of the positive people.
+    min_sensitivity : float, optional
+        Recommend no procedure that finds a smaller share of the positive people. By default, one
+        that gives diagnoses must find 90% of what individual testing finds.
     simulated : int
         People simulated for each design without a closed form. Four times as many halve the error.
 
@@ -143,111 +181,147 @@ def plan(
     ...                protocols=["dorfman"], goal="diagnose")
     >>> plan.name, round(float(plan.recommended["tests"]))
     ('dorfman:5', 861)
+    >>> pb.plan(0.001, sensitivity=1, specificity=1, goal="detect", sizes=[50]).needed["pools"]
+    60
     """
+    _refuse_unused(goal, locals())
     risk, by = in_one_order(X, risk=risk, by=named_column(X, by))
-    population = assumed_population(prevalence, X, model, risk)
+    prices = Prices.given(specimen_cost, test_cost, site_cost, needed=budget is not None)
+    seed = int(generator(random_state).integers(2**63))
+    infections = None
+    prevalences, rates = [prevalence], [(sensitivity, specificity, dilution)]
+    if isinstance(prevalence, Mapping) or coinfection is not None:
+        infections = Infections.of(prevalence, coinfection)
+        prevalences, names = list(infections.prevalences), infections.names
+        rates = [accuracy_for(name, names, *rates[0]) for name in names]
+    assays = [partial(assay_for, sensitivity=a, specificity=b, dilution=c) for a, b, c in rates]
+    largest_known = min(largest_known_size(rate) for each in rates for rate in each[:2])
+    dilutes = largest_known < np.inf or dilution is not None
+
+    if goal in SURVEY_GOALS:
+        from poolboost.study.sample_size import Aim, sample_size, surveys_of
+
+        if infections is not None:
+            raise InputError("Size a survey for one pathogen at a time: usually the rarest.")
+        if prevalence is None or model is not None or risk is not None:
+            prevalence = assumed_population(prevalence, X, model, risk).estimates[PREVALENCE]
+        confidence, power = (
+            0.95 if confidence is None else confidence,
+            0.8 if power is None else power,
+        )
+        aim = Aim(goal, prevalence, margin, threshold, confidence, power)  # type: ignore[arg-type]
+        options = [assays[0](protocol) for protocol in tubes(protocols, sizes, largest_known)]
+        found = sample_size(aim, surveys_of(aim, options, icc, pools_per_site, seed), prices)
+        table = found.by_size.assign(grouping="any", family="master")
+        table.insert(0, "protocol", [str(assay.protocol) for assay in options])
+        chosen, notes = table.iloc[int(table["rank"].argmin())], found.notes
+        notes += _undiluted(chosen["pool_size"], dilutes)
+        none = pd.DataFrame(columns=["protocol", "grouping", "estimate"])
+        return Plan(
+            table, none, chosen, found.reason, str(aim), goal, [PREVALENCE], notes, found.needed
+        )
+
+    populations = [assumed_population(one, X, model, risk) for one in prevalences]
+    population, n_sample = populations[0], len(populations[0].score)
     if not 1e-12 < population.risk.mean() < 1 - 1e-12:
         raise InputError("The assumed risks are all near 0 or 1. Check their scale and units.")
-    n_sample = len(population.score)
     if people is None and tests is None and budget is None and prevalence is None:
         people = n_sample
-    limit, spending = _limit(people, tests, budget, specimen_cost, test_cost)
-    scenario = Scenario(
-        population,
-        sensitivity,
-        specificity,
-        by=None if by is None else sort_key(by, n_sample),
-        batch=None if batch is None else whole_number("The batch size", batch, 2, MAX_BATCH),
-        simulated=whole_number("The number simulated", simulated, 1000, MAX_SIMULATED),
-        seed=int(generator(random_state).integers(2**63)),
-        **spending,
-    )
+    limit = SpendingLimit.given(people, tests, budget, prices)
+    by = None if by is None else sort_key(by, n_sample)
+    batch = None if batch is None else whole_number("The batch size", batch, 2, MAX_BATCH)
+    simulated = whole_number("The number simulated", simulated, 1000, MAX_SIMULATED)
+    scenarios = [
+        Scenario(one, assay_of, limit, by, batch, simulated, seed)
+        for one, assay_of in zip(populations, assays, strict=True)
+    ]
+    evaluate, values = partial(evaluate_design, scenarios[0]), population.estimates
+    if infections is not None:
+        evaluate = partial(evaluate_multiplex, infections, scenarios)
+        values = {f"{PREVALENCE}_{n}": p for n, p in zip(names, prevalences, strict=True)}  # type: ignore[misc]
     criteria = Criteria(
-        goal,
-        _targets(target, population),
-        min_efficiency,
-        min_sensitivity,
-        fixed_people=people is not None,
+        goal, _targets(target, values), min_efficiency, min_sensitivity, people is not None
     )
-    largest_known = min(largest_known_size(sensitivity), largest_known_size(specificity))
-    designs = _designs(scenario, candidates(protocols, sizes, largest_known), groupings)
-    reference = _individual_testing(scenario)
-    others = parallel.run(
-        partial(evaluate_design, scenario), designs, n_jobs=n_jobs, label="Designs"
-    )
+    by_risk = ["informative"] * (goal == "diagnose" and not population.is_uniform)
+    protocols = candidates(protocols, sizes, largest_known, [*FAMILIES, *by_risk])
+    designs = _designs(scenarios, protocols, groupings)
+    reference = _individual_testing(evaluate)
+    others = parallel.run(evaluate, designs, n_jobs=n_jobs, label="Designs")
     evaluated = [reference, *filter(None, others)]
-    table, estimates = _tables(evaluated, population, criteria.targets)
-    if test_cost is not None:
-        cost = table["people"] * (specimen_cost or 0) + table["tests"] * test_cost
-        table.insert(4, "cost", cost)
-    table["rank"] = criteria.ranks(table)
+    table, estimates = _tables(evaluated, values, criteria.targets, population.is_uniform)
+    if prices is not None:
+        table.insert(4, "cost", prices.of(table["people"], table["tests"]))
+    table["rank"] = criteria.ranks(_add_trade_off(table, [p.risk.mean() for p in populations]))
     best = int(table["rank"].argmin())
     reason, notes = criteria.reason(table, best), criteria.cautions(table, best)
     if None in others:
-        notes.append(f"Designs left out, as {limit} would not fill one: {others.count(None)}.")
-    if largest_known == np.inf and evaluated[best].protocol.largest_pool > 1:
-        notes.append(
-            f"This assumes no further dilution in pools of {evaluated[best].protocol.largest_pool}"
-            ". If sensitivity falls with pool size, give it by size."
-        )
-    return Plan(table, estimates, table.iloc[best], reason, limit, goal, criteria.targets, notes)
+        notes.append(f"Designs left out, as {limit.text} would not fill one: {others.count(None)}.")
+    notes += _undiluted(evaluated[best].largest_pool, dilutes)
+    chosen = table.iloc[best]
+    return Plan(table, estimates, chosen, reason, limit.text, goal, criteria.targets, notes)
 
 
-def _limit(
-    people: Any, tests: Any, budget: Any, specimen_cost: Any, test_cost: Any
-) -> tuple[str, dict[str, Any]]:
-    if sum(limit is not None for limit in (people, tests, budget)) != 1:
-        raise InputError("Give exactly one limit: `people=`, `tests=` or `budget=`.")
-    amounts = {"budget": budget, "specimen cost": specimen_cost, "test cost": test_cost}
-    for name, amount in amounts.items():
-        if amount is not None and not (isinstance(amount, Real) and 0 <= float(amount) < np.inf):
-            raise InputError(f"The {name} must be a number from 0 up, not {amount!r}.")
-    priced = any(amount is not None for amount in amounts.values())
-    if priced and (specimen_cost is None or not test_cost):
-        raise InputError(
-            "Give the cost of a specimen (`specimen_cost=`, 0 if free) and of a test "
-            "(`test_cost=`, above 0)."
-        )
-    free = {"people": None, "budget": np.inf, "specimen_cost": 0.0, "test_cost": 1.0}
-    if people is not None:
-        people = whole_number("The number of people", people, 1, MAX_PEOPLE)
-        return f"{people:,} people", free | {"people": people}
-    if tests is not None:
-        tests = whole_number("The number of tests", tests, 1, MAX_PEOPLE)
-        return f"{tests:,} tests", free | {"budget": tests}
-    if budget > MAX_PEOPLE * (specimen_cost + test_cost):
-        raise InputError(f"The budget pays for over {MAX_PEOPLE:,} people. Check the costs.")
-    costs = {"budget": budget, "specimen_cost": specimen_cost, "test_cost": test_cost}
-    return f"a budget of {budget:,.10g}", free | costs
+def _refuse_unused(goal: str, given: Mapping[str, Any]) -> None:
+    check_choice("`goal=`", goal, COMPARING_GOALS + SURVEY_GOALS)
+    for name, goals in _GOALS_OF.items():
+        if given[name] is not None and goal not in goals:
+            choices = " or ".join(f"`goal={one!r}`" for one in goals)
+            raise InputError(f"`{name}=` does not apply to `goal={goal!r}`, only to {choices}.")
+    if given["site_cost"] is not None and given["pools_per_site"] is None:
+        raise InputError("`site_cost=` needs `icc=` and `pools_per_site=`.")
 
 
-def _targets(target: str | None, population: Population) -> list[str]:
+def _amount(needed: Mapping[str, Any]) -> str:
+    """``76 pools of 25 (1,900 specimens) from 19 sites``."""
+    text = f"{counted(needed['pools'], 'pool')} of {needed['pool_size']}"
+    text += f" ({counted(needed['specimens'], 'specimen')})"
+    if "sites" in needed:
+        text += f" from {counted(needed['sites'], 'site')}"
+    return text + (f", costing {needed['cost']:,.10g}" if "cost" in needed else "")
+
+
+def _undiluted(size: int, dilutes: bool) -> list[str]:
+    note = (
+        f"This assumes no further dilution in pools of {size}. If sensitivity falls with pool "
+        "size, give it by size or give `dilution=`."
+    )
+    return [note] if size > 1 and not dilutes else []
+
+
+def _targets(target: str | None, values: Mapping[str, float]) -> list[str]:
     if target is None:
-        return [name for name in population.estimates if name != INTERCEPT]
-    if target not in population.estimates:
-        raise InputError(f"The target {target!r} is not among {list(population.estimates)}.")
+        return [name for name in values if name != INTERCEPT]
+    if target not in values:
+        raise InputError(f"The target {target!r} is not among {list(values)}.")
     return [target]
 
 
 def _designs(
-    scenario: Scenario, protocols: list[Protocol], groupings: Iterable[str] | str
+    scenarios: Sequence[Scenario], protocols: list[Protocol], groupings: Iterable[str] | str
 ) -> list[tuple[Protocol, str]]:
     groupings = list(dict.fromkeys([groupings] if isinstance(groupings, str) else groupings))
     if not groupings or not set(groupings) <= {"alike", "random", "different"}:
         raise InputError(f"Compare the groupings alike, random or different, not {groupings}.")
     designs = []
-    for protocol in protocols:
+    for named in protocols:
+        assay = scenarios[0].assay_of(named)
+        protocol = assay.protocol
         # Fail now, not after the designs before it have been worked out.
-        assay = Assay(protocol, scenario.sensitivity, scenario.specificity)
         assay.at(1, np.array([protocol.largest_pool]))
-        if protocol != Individual():
-            matters = protocol.block_size > 1 and not scenario.population.is_uniform
+        if protocol.needs_risks:
+            if len(scenarios) > 1:
+                raise InputError("Informative pools are sized for the risk of one pathogen.")
+            designs.append((protocol, "alike"))
+        elif protocol != Individual():
+            matters = protocol.block_size > 1 and not scenarios[0].population.is_uniform
             designs += [(protocol, grouping) for grouping in (groupings if matters else ["random"])]
-    return designs
+    return list(dict.fromkeys(designs))
 
 
-def _individual_testing(scenario: Scenario) -> DesignFigures:
-    reference = evaluate_design(scenario, (Individual(), "random"))
+def _individual_testing(
+    evaluate: Callable[[tuple[Protocol, str]], DesignFigures | None],
+) -> DesignFigures:
+    reference = evaluate((Individual(), "random"))
     if reference is None:
         raise InputError("The budget does not pay for a single specimen and its test.")
     if not np.isfinite(list(reference.variances.values())).all():
@@ -259,17 +333,17 @@ def _individual_testing(scenario: Scenario) -> DesignFigures:
 
 
 def _tables(
-    evaluated: list[DesignFigures], population: Population, targets: list[str]
+    evaluated: list[DesignFigures], values: Mapping[str, float], targets: list[str], uniform: bool
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     designs, estimates = [], []
     for found in evaluated:
-        matters = found.protocol.block_size > 1 and not population.is_uniform
+        matters = found.protocol.block_size > 1 and not uniform
         name = {"protocol": str(found.protocol), "grouping": found.grouping if matters else "any"}
         precision: dict[str, dict[str, float]] = {}
         for estimate, (variance, error) in found.variances.items():
             efficiency = evaluated[0].variances[estimate][0] / variance
             precision[estimate] = {
-                "value": population.estimates[estimate],
+                "value": values[estimate],
                 "std_error": variance**0.5,
                 "std_error_mc_error": error / variance**0.5 / 2,
                 "efficiency": efficiency,
@@ -287,7 +361,16 @@ def _tables(
             | {f"{key}_mc_error": error for key, (_, error) in figures.items()}
             | {"method": found.method, "sparse": found.is_sparse}
             | {"family": re.sub(r":[^+]*", "", name["protocol"])}
-            | {"pool_size": found.protocol.largest_pool}
+            | {"pool_size": found.largest_pool, "stages": found.protocol.n_stages}
             | {"diagnoses": found.protocol.tests_individuals}
         )
     return pd.DataFrame(designs), pd.DataFrame(estimates)
+
+
+def _add_trade_off(designs: pd.DataFrame, prevalences: Sequence[float]) -> pd.DataFrame:
+    """``share_found`` is relative to individual testing, for the pathogen that fares worst."""
+    found = designs.filter(regex="^sensitivity(?!.*_mc_error$)")
+    designs["share_found"] = (found / found.iloc[0]).min(axis="columns")
+    designs["saved_per_1000"] = 1000 * (1 - designs["tests_per_person"])
+    designs["missed_per_1000"] = 1000 * sum(prevalences) * (1 - designs["sensitivity"])
+    return designs

@@ -24,6 +24,8 @@ class LayerResults:
 
     layer: Layer
     due: Bools
+    cleared: Bools
+    """The pools whose members had all been found negative before this stage."""
     results: Floats
 
 
@@ -43,8 +45,8 @@ def follow(
     for _, group in groupby(layers, lambda layer: layer.stage):
         stage = []
         for layer in group:
-            due = layer.holds(goes_on == 1)
-            stage.append(LayerResults(layer, due, results_of(layer, due)))
+            due, cleared = layer.holds(goes_on == 1), ~layer.holds(goes_on > 0)
+            stage.append(LayerResults(layer, due, cleared, results_of(layer, due)))
         by_layer = [[one.layer.spread(row, 0.0) for row in one.results] for one in stage]
         sent = np.max([protocol.retested(each, block) for each in zip(*by_layer, strict=True)], 0)
         # A later result settles what an earlier, missing one left open.

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -13,7 +13,12 @@ from poolboost.data.limits import MAX_SUBGROUP_ROWS
 from poolboost.errors import InputError
 from poolboost.study.arrangement import Arrangement, Layer
 
+if TYPE_CHECKING:
+    from poolboost.study.accuracy import Assay
+
 MAX_CONFIRMATIONS = 10
+SAFE_SHARE = 0.9
+"""Of the infections that individual testing finds, the share that default advice must find."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,7 @@ class Protocol(ABC):
 
     confirm: int = field(default=0, kw_only=True)
     tests_individuals: ClassVar[bool] = True
+    needs_risks: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         whole_number("The number of confirmatory retests", self.confirm, 0, MAX_CONFIRMATIONS)
@@ -63,6 +69,18 @@ class Protocol(ABC):
         """The names, as columns, of the tests of one specimen alone."""
         confirmations = [f"confirm_{count}" for count in range(1, self.confirm + 1)]
         return ["result", *confirmations] if self.tests_individuals else []
+
+    def sized_for(self, assay: "Assay") -> Self:
+        """The protocol with any size that was left open chosen to suit the assay."""
+        return self
+
+    def arranged(self, rows: Ints, batch: Ints, risk: Floats | None, assay: "Assay") -> Arrangement:
+        """Cut rows, given in order with their batches, into whole blocks and a short one each."""
+        counts = np.bincount(batch)
+        in_batch = np.arange(len(rows)) - (np.cumsum(counts) - counts)[batch]
+        position = in_batch % self.block_size
+        filled = np.minimum(self.block_size, counts[batch] - in_batch + position)
+        return Arrangement(rows, position, filled)
 
     def individual_layers(self, n: int) -> list[Layer]:
         """The tests of ``n`` specimens alone, which follow the pools."""
@@ -176,7 +194,7 @@ class Dorfman(Protocol):
         return f"dorfman:{self.size}"
 
     def layers(self, arrangement: Arrangement) -> list[Layer]:
-        return [_first_pools(arrangement)]
+        return [first_pools(arrangement)]
 
 
 @dataclass(frozen=True)
@@ -244,12 +262,12 @@ class Hierarchy(Protocol):
         return stages[1:]
 
     def layers(self, arrangement: Arrangement) -> list[Layer]:
-        layers, before = [_first_pools(arrangement)], arrangement.filled
+        layers, before = [first_pools(arrangement)], arrangement.filled
         for stage, starts in enumerate(self._starts()[:-1], start=2):
             part = np.searchsorted(starts, arrangement.position, "right") - 1
             end = np.minimum(np.append(starts[1:], self.block_size)[part], arrangement.filled)
             size = end - starts[part]
-            layers.append(_subpools(stage, arrangement.position - starts[part], size, before))
+            layers.append(subpools(stage, arrangement.position - starts[part], size, before))
             before = size
         return layers
 
@@ -294,12 +312,12 @@ class Halving(Protocol):
         return f"halving:{self.size}" + (f"+stages:{self.stages}" if self.stages else "")
 
     def layers(self, arrangement: Arrangement) -> list[Layer]:
-        layers, offset, size = [_first_pools(arrangement)], arrangement.position, arrangement.filled
+        layers, offset, size = [first_pools(arrangement)], arrangement.position, arrangement.filled
         for stage in range(2, self.pooled_stages + 1):
             before, half = size, (size + 1) // 2
             second = offset >= half
             offset, size = offset - half * second, np.where(second, size - half, half)
-            layers.append(_subpools(stage, offset, size, before))
+            layers.append(subpools(stage, offset, size, before))
         return layers
 
 
@@ -379,10 +397,10 @@ def _largest_in_block(values: Floats, block: Ints) -> Floats:
     return largest[block]
 
 
-def _first_pools(arrangement: Arrangement) -> Layer:
+def first_pools(arrangement: Arrangement) -> Layer:
     # A specimen left over on its own is tested once, not as a pool of one and then again.
     return Layer.from_offsets("pool", 1, arrangement.position, arrangement.filled > 1)
 
 
-def _subpools(stage: int, offset: Ints, size: Ints, size_before: Ints) -> Layer:
+def subpools(stage: int, offset: Ints, size: Ints, size_before: Ints) -> Layer:
     return Layer.from_offsets(f"pool_{stage}", stage, offset, (size > 1) & (size < size_before))

@@ -9,6 +9,7 @@ import pandas as pd
 from poolboost.arrays import Ints
 from poolboost.errors import InputError
 from poolboost.study.evaluation import FEWEST_RESULTS
+from poolboost.study.protocols import SAFE_SHARE
 
 
 @dataclass(frozen=True)
@@ -18,16 +19,15 @@ class Criteria:
     goal: str
     targets: list[str]
     min_efficiency: float
-    min_sensitivity: float
+    min_sensitivity: float | None
+    """None for the default, which asks for `SAFE_SHARE` of what individual testing finds."""
     fixed_people: bool
 
     def __post_init__(self) -> None:
-        if self.goal not in ("estimate", "diagnose"):
-            raise InputError(f"The goal must be 'estimate' or 'diagnose', not {self.goal!r}.")
-        floors = {"efficiency": self.min_efficiency, "sensitivity": self.min_sensitivity}
+        floors = {"efficiency": self.min_efficiency, "sensitivity": self.min_sensitivity or 0}
         for name, floor in floors.items():
             if not isinstance(floor, Real) or not 0 <= float(floor) <= 1:
-                raise InputError(f"The least {name} must be from 0 to 1, not {floor!r}.")
+                raise InputError(f"`min_{name}=` must be from 0 to 1, not {floor!r}.")
 
     def ranks(self, designs: pd.DataFrame) -> Ints:
         """Each design's rank, 1 being the one to recommend."""
@@ -53,18 +53,47 @@ class Criteria:
 
     def reason(self, designs: pd.DataFrame, best: int) -> str:
         """Why the first-ranked design is so."""
-        merit = self._merit(designs, best)
-        if not self.min_sensitivity:
-            return merit
-        return f"{merit} Only designs that find {100 * self.min_sensitivity:g}% or more competed."
+        sentences, chosen = [self._merit(designs, best)], designs.iloc[best]
+        if best and chosen["diagnoses"]:
+            sentences.append(
+                f"Per 1,000 people it saves {chosen['saved_per_1000']:.0f} tests and misses "
+                f"{chosen['missed_per_1000']:.3g} infections, where individual testing misses "
+                f"{designs['missed_per_1000'][0]:.3g}."
+            )
+        if self.min_sensitivity:
+            floor = 100 * self.min_sensitivity
+            sentences.append(f"Only designs that find {floor:g}% or more competed.")
+        return " ".join([*sentences, *self._informative_saving(designs)])
+
+    def _informative_saving(self, designs: pd.DataFrame) -> list[str]:
+        """Against the best random pools that take no more stages."""
+        usable = designs[self._allowed(designs) & designs["diagnoses"]]
+        usable = usable.sort_values("tests_per_person", kind="stable")
+        by_risk = usable[usable["family"].str.startswith("informative")]
+        if by_risk.empty:
+            return []
+        ours = by_risk.iloc[0]
+        random = usable[(usable["grouping"] == "random") & (usable["stages"] <= ours["stages"])]
+        if random.empty:
+            return []
+        rival = random.iloc[0]
+        fewer = rival["tests_per_person"] - ours["tests_per_person"]
+        return [
+            f"Pooling by risk ({ours['protocol']}) needs {1000 * abs(fewer):.0f} "
+            f"{'fewer' if fewer >= 0 else 'more'} tests per 1,000 people "
+            f"({abs(fewer) / rival['tests_per_person']:.0%}) than the best random pools "
+            f"({rival['protocol']})."
+        ]
 
     def _merit(self, designs: pd.DataFrame, best: int) -> str:
         chosen = designs.iloc[best]
         subject = self.targets[0] if len(self.targets) == 1 else "every estimate"
         fewest = f"It needs the fewest tests, {chosen['tests_per_person']:.3g} per person,"
+        if self.goal == "diagnose" and not best:
+            return "No pooled design saves tests while finding enough of the infections."
         if self.goal == "diagnose":
             return (
-                f"{fewest} and finds {chosen['sensitivity']:.2%} of those who are positive "
+                f"{fewest} and finds {chosen['sensitivity']:.2%} of the infections "
                 f"(individual testing: {designs['sensitivity'][0]:.2%})."
             )
         if self.fixed_people and chosen["efficiency"] >= self.min_efficiency:
@@ -86,6 +115,16 @@ class Criteria:
                 "Simulate more people to settle it."
             )
         cheaper = designs["tests_per_person"] < designs["tests_per_person"][best]
+        unsafe = designs[cheaper & designs["diagnoses"] & ~self._allowed(designs)]
+        if self.min_sensitivity is None and self.goal == "diagnose" and len(unsafe):
+            cheapest = unsafe.iloc[int(unsafe["tests_per_person"].argmin())]
+            notes.append(
+                f"Designs that find under {SAFE_SHARE:.0%} of what individual testing finds were "
+                f"passed over. The cheapest, {cheapest['protocol']}, would save "
+                f"{cheapest['saved_per_1000']:.0f} tests and miss "
+                f"{cheapest['missed_per_1000']:.3g} infections per 1,000 people. "
+                "`min_sensitivity=` sets another floor."
+            )
         if (cheaper & self._saves_by_missing(designs)).any():
             notes.append(
                 "Designs that save tests only by missing positive pools were passed over: they "
@@ -110,7 +149,11 @@ class Criteria:
         return pd.Series(saves & (tests * found[0] > tests[0] * found))
 
     def _allowed(self, designs: pd.DataFrame) -> "pd.Series[bool]":
-        sensitive = designs["sensitivity"] >= self.min_sensitivity - 1e-12
+        if self.min_sensitivity is None:
+            sensitive = (designs["share_found"] >= SAFE_SHARE - 1e-9) | ~designs["diagnoses"]
+        else:
+            lowest = designs.filter(regex="^sensitivity(?!.*_mc_error$)").min(axis="columns")
+            sensitive = lowest >= self.min_sensitivity - 1e-12
         return sensitive & (designs["diagnoses"] | (self.goal == "estimate"))
 
     def _close_calls(self, designs: pd.DataFrame, best: int) -> list[str]:

@@ -8,12 +8,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from poolboost.arguments import probabilities
 from poolboost.arrays import Bools, Floats
+from poolboost.assay.accuracy import AccuracyModel
+from poolboost.assay.grammar import Rate
+from poolboost.assay.rates import Rates
 from poolboost.data.alignment import aligned
 from poolboost.data.pooled_tests import PooledTests
-from poolboost.study.accuracy import Assay, Rate
+from poolboost.study.accuracy import Assay
 from poolboost.study.arrangement import Arrangement, Layer
 from poolboost.study.grouping import (
     Grouping,
@@ -24,7 +28,7 @@ from poolboost.study.grouping import (
     index_of,
     pool_numbers,
 )
-from poolboost.study.notation import as_protocol
+from poolboost.study.notation import assay_for
 from poolboost.study.procedure import LayerResults, follow
 from poolboost.study.protocols import Protocol
 
@@ -49,6 +53,11 @@ class Screening:
     _outcomes: list[LayerResults]
     _assay: Assay
     _index: "pd.Index[Any] | None" = None
+
+    @property
+    def protocol(self) -> Protocol:
+        """The protocol that was run."""
+        return self._assay.protocol
 
     @property
     def n_tests(self) -> int:
@@ -100,6 +109,7 @@ def simulate(
     *,
     sensitivity: Rate,
     specificity: Rate,
+    dilution: Any = None,
     grouping: Grouping | None = None,
     by: Any = None,
     batch: Any = None,
@@ -117,11 +127,15 @@ def simulate(
     sensitivity, specificity : float, list or dict
         One number; a list with an entry for each stage; ``{1: 0.98, 20: 0.9}`` by pool size,
         interpolated; or ``{"pool": 0.95, "individual": 0.98, "confirm": 0.99}``. An entry for a
-        stage or a kind of test may itself be given by pool size.
+        stage or a kind of test may itself be given by pool size. Validation counts, such as
+        ``"47/50"``, may stand for any number.
+    dilution : float, optional
+        The share of positives that each doubling of a pool loses.
     grouping : {"random", "alike", "different", "arrival"}, optional
         As in :func:`poolboost.assign`: alike if ``by`` is given, else random.
     by : array of shape (n,), optional
         What alike and different sort on: a covariate or a predicted risk. The default is ``risk``.
+        Informative pools are sized by it, so there it must be a risk.
     batch : array of shape (n,) or int, optional
         Each specimen's arrival batch, or the size of consecutive batches. No pool spans two.
     random_state : int or Generator, optional
@@ -149,6 +163,7 @@ def simulate(
         protocol,
         sensitivity=sensitivity,
         specificity=specificity,
+        dilution=dilution,
         grouping=grouping,
         by=by,
         batch=batch,
@@ -162,6 +177,7 @@ def screen(
     *,
     sensitivity: Rate,
     specificity: Rate,
+    dilution: Any = None,
     grouping: Grouping | None = None,
     by: Any = None,
     batch: Any = None,
@@ -181,16 +197,14 @@ def screen(
     3     2            1       1
     """
     index, (by, batch) = index_of(risk), in_one_order(risk, by=by, batch=batch)
-    risk, protocol = probabilities(risk, "The risk"), as_protocol(protocol)
-    grouping = grouping or ("random" if by is None else "alike")
-    # Known statuses are no default to sort on: no lab could pool by them.
-    if by is None and ((risk > 0) & (risk < 1)).any():
-        by = risk
+    risk = probabilities(risk, "The risk")
+    assay = assay_for(protocol, sensitivity, specificity, dilution)
     # A stream of its own, or covariates drawn from the same seed would decide the statuses.
     rng = np.random.default_rng(generator(random_state).integers(2**63, size=4))
     status = rng.random(len(risk)) < risk
-    arrangement = arrange(len(risk), protocol.block_size, grouping, by, batch, rng)
-    assay = Assay(protocol, sensitivity, specificity)
+    # Known statuses are no default to sort on: no lab could pool by them.
+    known = risk if ((risk > 0) & (risk < 1)).any() else None
+    arrangement = arrange(len(risk), assay, rng, grouping=grouping, by=by, batch=batch, risk=known)
     outcomes, diagnosis = run_protocol([status], arrangement, [assay], rng)
     return Screening(status, diagnosis, arrangement, outcomes, assay, index)
 
@@ -223,7 +237,7 @@ def recorded_tests(
     outcomes: Sequence[LayerResults], arrangement: Arrangement, assay: Assay
 ) -> PooledTests:
     """The tests that were due, with their results for the first pathogen."""
-    pairs, per_test, count = [], [], 0
+    pairs, per_test, models, count = [], [], [], 0
     seen = np.zeros(len(arrangement.rows), np.bool_)
     for stage, group in groupby(outcomes, lambda outcome: outcome.layer.stage):
         together = list(group)
@@ -235,8 +249,25 @@ def recorded_tests(
             stages = np.where(layer.holds(seen), stage, 1)
             columns = (one.results[0] == 1, *assay.at(stage, layer.sizes), stages)
             per_test.append([values[one.due] for values in columns])
+            models.append(assay.model(stage, layer.sizes[one.due]))
             count += int(one.due.sum())
         seen |= together[0].layer.pool >= 0
     test, row = map(np.concatenate, zip(*pairs, strict=True))
     results, se, sp, stages = map(np.concatenate, zip(*per_test, strict=True))
-    return PooledTests.from_pairs(test, row, results, se, sp, n_rows=len(seen), stages=stages)
+    tests = PooledTests.from_pairs(test, row, results, se, sp, n_rows=len(seen), stages=stages)
+    if not any(model.unknowns for model in models):
+        return tests
+    sensitivity = _stacked([model.sensitivity for model in models])
+    specificity = _stacked([model.specificity for model in models])
+    return tests.with_accuracy_model(AccuracyModel(sensitivity, specificity, assay.dilution))
+
+
+def _stacked(layers: Sequence[Rates]) -> Rates:
+    """The rates of one layer's tests after another's, still tied to their validation counts."""
+    unknowns = tuple(dict.fromkeys(unknown for rates in layers for unknown in rates.unknowns))
+    stated, weights = np.concatenate([rates.stated for rates in layers]), []
+    for rates in layers:
+        weights.append(np.zeros((len(rates.stated), len(unknowns))))
+        if rates.weights is not None:
+            weights[-1][:, list(map(unknowns.index, rates.unknowns))] = rates.weights.toarray()
+    return Rates(stated, unknowns, sparse.csr_array(np.vstack(weights)) if unknowns else None)

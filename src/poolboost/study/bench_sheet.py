@@ -1,0 +1,276 @@
+"""A lab's sheet, read as the pools of a protocol and the results so far."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from poolboost.arrays import Bools, Ints
+from poolboost.data.cells.kinds import categories, key_columns
+from poolboost.errors import InputError
+from poolboost.feedback import warn
+from poolboost.reading.formats.sources import open_table
+from poolboost.reading.layout import Layout, Pool
+from poolboost.reading.layouts import results as marks
+from poolboost.reading.layouts.pathogens import PLACEHOLDER, is_wide, wide_targets
+from poolboost.reading.selection import refuse_repeated_ids, selected_rows
+from poolboost.study.arrangement import Arrangement, Layer
+from poolboost.study.assignment import pool_layers, result_columns
+from poolboost.study.calls import Recorded
+from poolboost.study.procedure import UNKNOWN
+from poolboost.study.protocols import Array, Protocol
+from poolboost.text import counted, fold, listed, quoted
+
+_USUAL_COLUMN = re.compile(
+    r"(pool|pool_\d+|row_pool|column_pool)_result.*|(result|confirm_\d+)(_.+)?"
+)
+
+
+@dataclass(frozen=True)
+class SheetPools:
+    """A layer as the sheet names it."""
+
+    layer: Layer
+    keys: tuple[str, ...]
+    labels: list[str]
+    """One per pool."""
+    added: Bools
+    """The pools that the sheet left for the protocol to form."""
+
+
+class BenchSheet:
+    """Arrays have an entry per specimen, in the sheet's order, unless they say otherwise."""
+
+    def __init__(self, source: object, protocol: Protocol, layout: Layout) -> None:
+        self.protocol, self._given = protocol, layout
+        usual = [] if layout.pools else [layer.name for layer in pool_layers(protocol)]
+        self.whole = open_table(source, [*layout.named_columns, *usual], layout)
+        selected = selected_rows(self.whole, layout.where, [])
+        self.rows = self.whole.take(selected)
+        for note in self.whole.notes:
+            warn(note)
+        self.is_long = (
+            len(layout.pathogen) == 1 and not is_wide(layout) and layout.pathogen[0] in self.whole
+        )
+        self.layout = self._with_usual_columns()
+        self.pathogens, self.pathogen_of_row = self._pathogens()
+        self.specimen_of_row = self._specimens()
+        self.first_rows = np.unique(self.specimen_of_row, return_index=True)[1]
+        self.table = self.rows.take(np.isin(np.arange(len(self.rows)), self.first_rows))
+        """A row for each specimen."""
+        self.pools, self.block = self._pools()
+
+    def _with_usual_columns(self) -> Layout:
+        """Columns that the user did not name have the names that ``assign`` gives them."""
+        given, protocol = self._given, self.protocol
+        usual = result_columns(protocol, bool(given.pathogen) and not self.is_long)
+        pools = [Pool((layer.name,), usual[layer.name]) for layer in pool_layers(protocol)]
+        alone = [usual[name] for name in protocol.individual_tests]
+        partial = isinstance(protocol, Array) and 0 < len(given.pools) < len(pools)
+        if len(given.pools) > len(pools) or len(given.result) > len(alone) or partial:
+            raise InputError(
+                f"{protocol} has {counted(len(pools), 'kind')} of pool and "
+                f"{counted(len(alone), 'test')} of a specimen alone, which does not match `pools=` "
+                "and `result=`. Name them in the order of testing, or change `protocol=`."
+            )
+        layout = dataclasses.replace(
+            given,
+            pools=(*given.pools, *pools[len(given.pools) :]),
+            result=(*given.result, *alone[len(given.result) :]),
+        )
+        if not given.result_columns:
+            self._refuse_other_results(layout)
+        return layout
+
+    def _refuse_other_results(self, layout: Layout) -> None:
+        """Results of another protocol or pathogen would be passed over without a word."""
+        names = layout.result_columns
+        read = {fold(n.replace(PLACEHOLDER, one)) for n in names for one in layout.pathogen or [""]}
+        first = fold(names[0].replace(f"_{PLACEHOLDER}", ""))
+        for header in self.whole.headers:
+            found = _USUAL_COLUMN.fullmatch(fold(header))
+            # A column such as result_date is the lab's own, if the results themselves are there.
+            is_own = found and first in self.whole and not re.search(r"(result|_\d+)$", found[0])
+            if found and found[0] not in read and not is_own and not layout.pathogen[1:]:
+                raise InputError(
+                    f"{self.whole.name} has a column {quoted(header)}, which {self.protocol} would "
+                    "not read. Give the `protocol=` and any `pathogen=` that the sheet was made "
+                    "with, or name the columns with `pools=` and `result=`.",
+                    columns=[header],
+                )
+
+    def _pathogens(self) -> tuple[list[str], Ints | None]:
+        if not self.is_long:
+            wide = self.layout.pathogen or is_wide(self.layout)
+            return [str(target.name) for target in wide_targets(self.layout)] if wide else [], None
+        column = self.rows[self.layout.pathogen[0]]
+        levels = categories(column)
+        column.refuse_rows(np.asarray(levels.codes < 0), "names no pathogen. Fill it in.")
+        return list(levels.categories), np.asarray(levels.codes, np.int64)
+
+    def _specimens(self) -> Ints:
+        if not len(self.rows):
+            raise InputError(f"{self.whole.name} has no specimens.")
+        if self.layout.id is None:
+            if self.is_long:
+                raise InputError("With a row for each pathogen, name the specimens with `id=`.")
+            return np.arange(len(self.rows))
+        ids = self.rows[self.layout.id]
+        ids.refuse_rows(ids.key_codes() < 0, "names no specimen. Give the row an id or delete it.")
+        for index in range(len(self.pathogens)) if self.is_long else [None]:
+            own = np.broadcast_to(self.pathogen_of_row == index, len(self.rows))
+            refuse_repeated_ids(self.rows.take(own)[self.layout.id])
+        return np.asarray(pd.factorize(ids.key_codes())[0], np.int64)
+
+    def _pools(self) -> tuple[list[SheetPools], Ints]:
+        """The sheet's pools. Where it does not say how one is split, the protocol does."""
+        n, protocol = len(self.table), self.protocol
+        written = [
+            self._written(like, pool.keys)
+            for like, pool in zip(pool_layers(protocol), self.layout.pools, strict=True)
+        ]
+        block = _connected([one.layer for one in written], n)
+        self._check(written, block)
+        blocks = Arrangement.of_sizes(np.arange(n), np.bincount(block))
+        pools, parent = [], block
+        own_order, usual_order = [np.arange(n), block], [np.arange(n), blocks.block]
+        for given, usual in zip(written, protocol.layers(blocks), strict=True):
+            implied = np.empty(n, np.int64)
+            implied[np.lexsort(own_order)] = usual.pool[np.lexsort(usual_order)]
+            unsplit = np.bincount(parent, given.layer.pool >= 0)[parent] == 0
+            pools.append(_with_added(given, np.where(unsplit & (usual.stage > 1), implied, -1)))
+            # Pools of the same size take each other's places.
+            for order, layer in [(own_order, pools[-1].layer), (usual_order, usual)]:
+                order[1:1] = [layer.pool, -layer.spread(layer.sizes, 0)]
+            if not isinstance(protocol, Array):
+                layer = pools[-1].layer
+                self._refuse_straddling(pools[-1], parent)
+                parent = np.where(layer.pool >= 0, parent.max() + 1 + layer.pool, parent)
+        return pools, block
+
+    def _written(self, like: Layer, keys: tuple[str, ...]) -> SheetPools:
+        """Pools are numbered in the order of their labels, with 2 before 10."""
+        pool, labels = np.full(len(self.table), -1), []
+        named = any(keys == given.keys for given in self._given.pools)
+        if named or like.stage == 1 or keys[0] in self.table:
+            columns = key_columns(self.table, keys)
+            codes = np.array([column.key_codes() for column in columns])
+            rows = np.flatnonzero(codes[-1] >= 0)
+            for column, blank in zip(columns, codes < 0, strict=True):
+                column.refuse_rows(blank & (codes[-1] >= 0), "leaves half a pool key. Fill it in.")
+            _, first, which = np.unique(codes[:, rows].T, True, True, axis=0)
+            texts = zip(*(column.texts()[rows[first]] for column in columns), strict=True)
+            labels = [", ".join(text) for text in texts]
+            order = np.argsort([re.sub(r"\d+", lambda m: m[0].zfill(20), text) for text in labels])
+            pool[rows], labels = np.argsort(order)[which.ravel()], [labels[i] for i in order]
+        layer = dataclasses.replace(like, pool=pool, sizes=np.bincount(pool[pool >= 0]))
+        return SheetPools(layer, keys, labels, np.zeros(len(labels), np.bool_))
+
+    def _check(self, written: Sequence[SheetPools], block: Ints) -> None:
+        protocol, sizes = self.protocol, np.bincount(block)[block]
+        if (large := sizes > protocol.block_size).any():
+            raise self.table.error(
+                block == block[large][0],
+                f"{sizes[large][0]:,} specimens are pooled together, but {protocol} has at most "
+                f"{protocol.block_size}. Check `protocol=`. If pool numbers restart each day or "
+                "plate, name both columns in `pools=`, as in date,pool.",
+            )
+        pooled = [one.layer.pool >= 0 for one in written]
+        if not protocol.tests_individuals and not pooled[0].all():
+            raise self.table.error(~pooled[0], "no pool is named, and only pools are tested.")
+        if isinstance(protocol, Array):
+            *_, row, column = (one.layer.pool for one in written)
+            taken = pd.DataFrame({"row": row, "column": column}).duplicated(keep=False).to_numpy()
+            in_grid = np.bincount(block, column >= 0)[block] > 0
+            if (wrong := in_grid & (taken | (row < 0) | (column < 0))).any():
+                raise self.table.error(wrong, "each specimen needs its own row and column.")
+
+    def _refuse_straddling(self, pools: SheetPools, parent: Ints) -> None:
+        layer = pools.layer
+        parents = pd.Series(parent).groupby(layer.pool).transform("nunique").to_numpy()
+        if (wrong := (layer.pool >= 0) & (parents > 1)).any():
+            raise self.table.error(
+                wrong,
+                f"a pool in {listed(pools.keys)} spans pools of the stage before. If its labels "
+                "restart in each of those, name both columns in `pools=`, as in pool,subpool.",
+            )
+
+    @cached_property
+    def layers(self) -> list[Layer]:
+        alone = self.protocol.individual_layers(len(self.table))
+        return [*(pools.layer for pools in self.pools), *alone]
+
+    def result_names(self, template: str) -> list[str]:
+        """The columns that hold a test's results: one, or one per pathogen."""
+        wide = self.pathogens if self.pathogens and not self.is_long else [""]
+        return [template.replace(PLACEHOLDER, name) for name in wide]
+
+    def recorded(self) -> list[Recorded]:
+        found = []
+        for layer, template in zip(self.layers, self.layout.result_columns, strict=True):
+            cells = np.full((len(self.pathogens) or 1, len(self.table)), marks.BLANK)
+            for index, name in enumerate(self.result_names(template)):
+                if name in self.rows or template in self._given.result_columns:
+                    which = self.pathogen_of_row if self.is_long else index
+                    cells[which, self.specimen_of_row] = self._marks(name, layer)
+            positive, negative, awaited, failed = (
+                np.array([layer.holds(row == mark) for row in cells])
+                for mark in (marks.POSITIVE, marks.NEGATIVE, -9, marks.UNFINISHED)
+            )
+            mistyped = np.sum([positive, negative, awaited | failed], axis=0) > 1
+            results = np.where(mistyped | (positive == negative), UNKNOWN, positive)
+            found.append(Recorded(layer, results, awaited, failed, mistyped))
+        return found
+
+    def _marks(self, name: str, layer: Layer) -> marks.Marks:
+        column = self.rows[name]
+        if layer.alone and column.merged:
+            raise column.error([], "has cells merged across specimens. Give each its own result.")
+        found = marks.result_marks(column, self.layout)
+        found[np.char.lower(column.texts().astype(str)) == "pending"] = -9
+        dash_is_negative = self.layout.dash or marks.uses_plus(column)
+        found[found == marks.UNDECIDED_DASH] = marks.NEGATIVE if dash_is_negative else marks.BLANK
+        unnamed = np.append(~np.asarray(self._added(layer)), False)[layer.pool] == 0
+        column.refuse_rows(
+            (found >= marks.NEGATIVE) & unnamed[self.specimen_of_row],
+            "is the result of a pool, but the row names no such pool. Write the pool on every one "
+            "of its rows: unmerge any merged cells and fill down.",
+        )
+        return found
+
+    def _added(self, layer: Layer) -> Bools:
+        none = np.zeros(len(layer.sizes), np.bool_)
+        return next((pools.added for pools in self.pools if pools.layer is layer), none)
+
+
+def _connected(layers: Sequence[Layer], n: int) -> Ints:
+    """A number for each set of specimens that pools link together."""
+    specimens, partners = [np.arange(n)], [np.arange(n)]
+    for layer in layers:
+        pooled = np.flatnonzero(layer.pool >= 0)
+        member = np.empty(len(layer.sizes), np.int64)
+        member[layer.pool[pooled]] = pooled
+        specimens.append(pooled)
+        partners.append(member[layer.pool[pooled]])
+    links = np.concatenate(specimens), np.concatenate(partners)
+    graph = sparse.csr_array((np.ones(len(links[0])), links), (n, n))
+    return np.asarray(connected_components(graph, directed=False)[1], np.int64)
+
+
+def _with_added(given: SheetPools, implied: Ints) -> SheetPools:
+    """New pools are numbered on from the sheet's highest number."""
+    new, count = implied >= 0, len(given.labels)
+    distinct, which = np.unique(implied[new], return_inverse=True)
+    pool = given.layer.pool.copy()
+    pool[new] = count + which
+    numbers = [int(found[0]) for text in given.labels if (found := re.search(r"\d+$", text))]
+    labels = [str(max(numbers, default=0) + 1 + index) for index in range(len(distinct))]
+    layer = dataclasses.replace(given.layer, pool=pool, sizes=np.bincount(pool[pool >= 0]))
+    added = np.arange(count + len(distinct)) >= count
+    return SheetPools(layer, given.keys, [*given.labels, *labels], added)

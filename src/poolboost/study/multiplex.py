@@ -1,0 +1,117 @@
+"""Several pathogens on one assay: a pool is split if it is positive for any of them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, Self
+
+import numpy as np
+
+from poolboost.arguments import is_number
+from poolboost.arrays import Bools, Floats
+from poolboost.assay.grammar import for_pathogen
+from poolboost.errors import InputError
+from poolboost.study.accuracy import Assay
+from poolboost.study.arrangement import Layer
+from poolboost.study.grouping import arrange
+from poolboost.study.protocols import Array
+from poolboost.study.simulation import run_protocol
+
+MAX_PATHOGENS = 6
+_FEWEST_BATCHES = 20
+
+
+@dataclass(frozen=True)
+class Infections:
+    """Every combination of infections that a specimen may have, and its chance."""
+
+    names: list[str]
+    has: Bools
+    """(combinations, pathogens)"""
+    chances: Floats
+
+    @classmethod
+    def of(cls, prevalences: Any, coinfection: float | None) -> Self:
+        """Independent infections, or two with the given chance of both."""
+        values = list(prevalences.values()) if isinstance(prevalences, Mapping) else []
+        if not 1 < len(values) <= MAX_PATHOGENS or not all(is_number(p, 1e-12, 1) for p in values):
+            raise InputError(
+                f"Give `prevalence=` for 2 to {MAX_PATHOGENS} pathogens, each above 0 and below 1 "
+                "(5% is 0.05), as in `prevalence={'CT': 0.06, 'NG': 0.02}`."
+            )
+        has = np.array(list(product([False, True], repeat=len(values))))
+        chances = np.where(has, values, np.subtract(1, values)).prod(axis=1)
+        if coinfection is not None:
+            lowest, highest = max(sum(values) - 1, 0), min(values)
+            if len(values) != 2 or not is_number(coinfection, lowest, highest + 1e-15):
+                raise InputError(
+                    "`coinfection=` is the chance of having both of two pathogens. With these "
+                    f"prevalences it lies from {lowest:g} to {highest:g}."
+                )
+            chances = np.maximum(chances + (coinfection - chances[3]) * np.array([1, -1, -1, 1]), 0)
+        return cls(list(map(str, prevalences)), has, chances)
+
+    @property
+    def prevalences(self) -> Floats:
+        return np.asarray(self.chances @ self.has)
+
+    def tests_per_person(
+        self, assays: Sequence[Assay], batch: int | None, simulated: int, seed: int
+    ) -> tuple[float, float]:
+        """The expected tests, and their Monte Carlo error. Only arrays are simulated."""
+        protocol, rng = assays[0].protocol, np.random.default_rng(seed)
+        n = batch or protocol.block_size
+        if isinstance(protocol, Array):
+            return self._simulated(assays, n, max(simulated // n, _FEWEST_BATCHES), rng)
+        arrangement = arrange(n, assays[0], rng, grouping="arrival")
+        layers, tests = protocol.layers(arrangement), 0.0
+        for stage, layer in enumerate(layers):
+            reached = self.chances @ self._passing(layers[:stage], assays, n)
+            tests += reached @ layer.spread(1 / layer.sizes, 0.0)
+        reached = self.chances * self._passing(layers, assays, n).sum(axis=1)
+        for accuracy in zip(*(assay.alone() for assay in assays), strict=True):
+            se, sp = np.array(accuracy).T
+            tests += reached.sum()
+            reached = reached * (1 - np.where(self.has, 1 - se, sp).prod(axis=1))
+        return float(tests / n), 0.0
+
+    def _passing(self, layers: Sequence[Layer], assays: Sequence[Assay], n: int) -> Floats:
+        """(combinations, specimens): the chance that all of a specimen's pools test positive.
+
+        Working outwards, each pool adds its other members' infections to those of the one inside.
+        A union is a product once chances are summed over subsets.
+        """
+        subset = (self.has[:, None] <= self.has[None]).all(axis=2) * 1.0
+        within, inverse = self.chances @ subset, np.linalg.inv(subset)
+        weights, inside = np.eye(len(subset))[:, None].repeat(n, axis=1), np.ones(n)
+        for layer in reversed(layers):
+            size = np.maximum(layer.spread(layer.sizes, 0), inside)
+            weights = (weights @ subset * within ** (size - inside)[:, None]) @ inverse
+            all_negative = np.ones(weights.shape[1:])
+            for has, assay in zip(self.has.T, assays, strict=True):
+                se, sp = (layer.spread(rate, 0.0) for rate in assay.at(layer.stage, layer.sizes))
+                all_negative *= np.where(has, 1 - se[:, None], sp[:, None])
+            weights *= 1 - all_negative * (layer.pool >= 0)[:, None]
+            inside = size
+        return np.asarray(weights.sum(axis=2))
+
+    def _simulated(
+        self, assays: Sequence[Assay], batch: int, count: int, rng: np.random.Generator
+    ) -> tuple[float, float]:
+        arrangement = arrange(batch * count, assays[0], rng, grouping="arrival", batch=batch)
+        statuses = rng.choice(self.has, batch * count, p=self.chances).T
+        outcomes, _ = run_protocol(list(statuses), arrangement, assays, rng)
+        shares = np.sum([one.layer.spread(one.due / one.layer.sizes, 0.0) for one in outcomes], 0)
+        by_batch = shares.reshape(count, batch).mean(axis=1)
+        return float(by_batch.mean()), float(by_batch.std(ddof=1) / np.sqrt(count))
+
+
+def accuracy_for(
+    name: str, names: Sequence[str], sensitivity: Any, specificity: Any, dilution: Any
+) -> tuple[Any, Any, Any]:
+    """One pathogen's part of the assay's accuracy."""
+    return (
+        for_pathogen(sensitivity, "sensitivity", name, names),
+        for_pathogen(specificity, "specificity", name, names),
+        dilution,
+    )

@@ -1,0 +1,353 @@
+"""`next_tests`: what a lab should test now, and whom it can report."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from poolboost.arguments import probabilities
+from poolboost.arrays import Bools, Floats
+from poolboost.data.alignment import aligned
+from poolboost.data.cells.kinds import typed
+from poolboost.data.cells.numbers import number_in, numbers
+from poolboost.errors import InputError
+from poolboost.feedback import warn
+from poolboost.reading.layout import Layout
+from poolboost.reading.layouts.pathogens import PLACEHOLDER
+from poolboost.study.arrangement import Arrangement
+from poolboost.study.assignment import ARRAY_PLACES
+from poolboost.study.bench_sheet import BenchSheet
+from poolboost.study.calls import CALLS, Decision, Recorded, decide
+from poolboost.study.grouping import index_of
+from poolboost.study.multiplex import accuracy_for
+from poolboost.study.notation import as_protocol, assay_for
+from poolboost.study.procedure import UNKNOWN, LayerResults
+from poolboost.study.protocols import Array, Protocol
+from poolboost.study.sheet_update import updated_sheet
+from poolboost.study.simulation import recorded_tests
+from poolboost.text import counted, fold, listed
+
+_TEST_COLUMNS = ["test", "stage", "members", "positions", "repeat", "result_column"]
+_UNUSED = ("size", "n_pools", "total", "tests", "tests_sheet", "assay", "cluster")
+
+
+@dataclass(frozen=True)
+class NextTests:
+    """Where a sheet stands.
+
+    Attributes
+    ----------
+    tests : DataFrame
+        What to run now, in bench order: each ``test``, its ``stage``, its ``members``, their plate
+        ``positions`` in an array, whether it is a ``repeat``, and its ``result_column``.
+    calls : DataFrame
+        Each specimen's ``id``, ``call`` and ``reason``, for each ``pathogen`` if there are
+        several. Given risks, ``posterior`` is its chance of being positive.
+    sheet : DataFrame
+        The sheet as it was given, with the calls and the next tests beside it.
+    counts : dict
+        The ``specimens``, and the tests ``done``, ``awaited``, ``to_run`` and ``saved`` so far.
+    protocol : Protocol
+    pathogens : list of str
+    """
+
+    tests: pd.DataFrame
+    calls: pd.DataFrame
+    sheet: pd.DataFrame
+    counts: dict[str, int]
+    protocol: Protocol
+    pathogens: list[str]
+    _wells: pd.DataFrame
+
+    @property
+    def status(self) -> str:
+        """What to do, in a sentence."""
+        if len(self.tests):
+            return f"Run {counted(len(self.tests), 'test')} now."
+        if self.counts["awaited"]:
+            return f"Nothing to run until {counted(self.counts['awaited'], 'result')} come in."
+        review = self.calls.loc[self.calls["call"] == "review", "id"].nunique()
+        return "Testing is complete" + (
+            f", with {counted(review, 'specimen')} to review." if review else "."
+        )
+
+    def facts(self) -> list[tuple[str, str]]:
+        """The day in figures, as labels and texts."""
+        counts, saved = self.counts, self.counts["saved"]
+        tests = (
+            f"{counts['done']:,} done, {counts['awaited']:,} awaited, {counts['to_run']:,} to run"
+        )
+        saving = f"{saved:,} of {counts['specimens']:,} ({saved / counts['specimens']:.0%})"
+        saving = saving if saved >= 0 else f"none: {-saved:,} more than testing each alone"
+        so_far = " so far" if counts["awaited"] or counts["to_run"] else ""
+        facts = [
+            ("Protocol", str(self.protocol)),
+            ("Tests", tests),
+            ("Tests saved", saving + so_far),
+        ]
+        for name in self.pathogens or [""]:
+            calls = self.calls[self.calls["pathogen"] == name] if name else self.calls
+            tally = (f"{(calls['call'] == call).sum():,} {call}" for call in CALLS)
+            facts.append((f"Calls for {name}" if name else "Calls", ", ".join(tally)))
+        return facts
+
+    def worklist(self) -> pd.DataFrame:
+        """The tests as text for the bench."""
+        tests = self.tests
+        shown = pd.DataFrame(
+            {"test": tests["test"] + tests["repeat"].map({True: " (repeat)", False: ""})}
+        )
+        shown["specimens"] = [", ".join(map(str, ids)) for ids in tests["members"]]
+        if len(self._wells):
+            shown["position"] = [
+                " to ".join(dict.fromkeys(at[:1] + at[-1:])) for at in tests["positions"]
+            ]
+        return shown.assign(**{"write result in": tests["result_column"]})
+
+    def calls_to_read(self, *, everyone: bool) -> pd.DataFrame:
+        """Positives, then those for review, then pending ones by their chance, if known."""
+        calls = self.calls
+        if not everyone:
+            waiting = ["pending"] * ("posterior" in calls and self.counts["done"] > 0)
+            calls = calls[calls["call"].isin(["positive", "review", *waiting])]
+        chance = calls["posterior"].round(6) if "posterior" in calls else np.zeros(len(calls))
+        return calls.iloc[np.lexsort((-chance, calls["call"].map(CALLS.index)))]
+
+    def plate_maps(self) -> dict[str, pd.DataFrame]:
+        """The ids on each array that has a test to run, with ● before those to test alone."""
+        due = {member for members in self.tests["members"] for member in members}
+        alone = {
+            ids[0]
+            for ids in self.tests.loc[self.tests["stage"] > self.protocol.pooled_stages, "members"]
+        }
+        maps = {}
+        for plate, wells in self._wells.groupby("plate", sort=False):
+            if due.intersection(wells["id"]):
+                shown = wells.assign(id=[f"{'● ' * (one in alone)}{one}" for one in wells["id"]])
+                grid = shown.pivot_table("id", "row", "column", "first", sort=False)
+                maps[str(plate)] = grid.rename_axis(index="")
+        return maps
+
+    def __str__(self) -> str:
+        return "\n".join([*(f"{label}: {text}" for label, text in self.facts()), self.status])
+
+
+def next_tests(
+    source: Any, protocol: Protocol | str, *, risk: Any = None, model: Any = None, **settings: Any
+) -> NextTests:
+    """Read a sheet as far as it is filled in, and say what to test now and whom to report.
+
+    A blank, invalid or inconclusive test is to be run; one marked ``pending`` is not. A call is
+    ``positive``, ``negative``, ``pending``, or ``review`` where results contradict each other.
+
+    Parameters
+    ----------
+    source : path or DataFrame
+        A row for each specimen, with its pools and any results.
+    protocol : Protocol or str
+    risk : float, column name or array, optional
+        The chance of being positive before testing. It adds the chance given the results, which
+        needs ``sensitivity`` and ``specificity``, and never changes a call.
+    model : fitted model, or a dict of them by pathogen, optional
+        In place of ``risk``.
+    **settings
+        Those of :func:`poolboost.read`, such as ``id``, ``pathogen`` and ``ct_below``. ``pools``
+        and ``result`` are needed only for columns that :func:`poolboost.assign` did not name.
+
+    Returns
+    -------
+    NextTests
+
+    Examples
+    --------
+    >>> import pandas as pd, poolboost as pb
+    >>> sheet = pd.DataFrame({"id": list("abcd"), "pool": [1, 1, 2, 2],
+    ...                       "pool_result": ["neg", "neg", "pos", "pos"]})
+    >>> day = pb.next_tests(sheet, "dorfman:2", id="id")
+    >>> day.tests["members"].tolist(), day.calls["call"].tolist()
+    ([['c'], ['d']], ['negative', 'negative', 'pending', 'pending'])
+    """
+    layout = Layout().with_settings(**settings)
+    if unused := [f"`{name}=`" for name in _UNUSED if getattr(layout, name)]:
+        raise InputError(f"The sheet has a row for each specimen. Leave out {listed(unused)}.")
+    if risk is not None and model is not None:
+        raise InputError("Give `risk=` or `model=`, not both.")
+    has_risk, stated = (
+        risk is not None or model is not None,
+        (layout.sensitivity, layout.specificity),
+    )
+    if has_risk and not all(stated):
+        raise InputError("The chance of being positive needs `sensitivity=` and `specificity=`.")
+    if not has_risk and (any(stated) or layout.dilution):
+        warn("The assay's accuracy has no effect here without `risk=` or `model=`.")
+    sheet = BenchSheet(source, as_protocol(protocol), layout)
+    recorded = sheet.recorded()
+    decision = decide(sheet.protocol, recorded, sheet.block)
+    ids, wells = _ids(sheet), _wells(sheet)
+    tests, next_test = _tests(sheet, recorded, decision, ids, wells)
+
+    each = []
+    for index, name in enumerate(sheet.pathogens or [""]):
+        reasons = decision.reasons[index]
+        columns = {"id": ids, **({"pathogen": name} if name else {})}
+        columns |= {"call": [one.call for one in reasons], "reason": list(map(str, reasons))}
+        each.append(pd.DataFrame(columns))
+        if has_risk:
+            prior = _risks(sheet, aligned(risk, index_of(source), "risk"), model, name)
+            doubted = (each[-1]["call"] == "review").to_numpy()
+            each[-1]["posterior"] = _posterior(sheet, decision, index, prior, doubted)
+    calls = pd.concat(each, ignore_index=True)
+    counts = {
+        "specimens": len(ids),
+        "done": sum(int(_done(sheet, one).any(axis=0).sum()) for one in decision.outcomes),
+        "awaited": sum(int(awaited.sum()) for awaited in decision.awaited),
+        "to_run": len(tests),
+    }
+    spent = counts["done"] + counts["awaited"] + len(tests) + int(tests["repeat"].sum())
+    counts["saved"] = len(ids) - spent
+    updated = updated_sheet(sheet, decision, calls, next_test)
+    if isinstance(source, pd.DataFrame) and len(source) == len(updated):
+        updated = updated.iloc[:, ~updated.columns.isin(set(source.index.names) - set(source))]
+        updated.index = source.index
+    by_specimen = calls.iloc[np.arange(len(calls)).reshape(len(each), -1).T.ravel()]
+    calls, wells = by_specimen.reset_index(drop=True), wells.assign(id=ids[wells.index])
+    return NextTests(tests, calls, updated, counts, sheet.protocol, sheet.pathogens, wells)
+
+
+def _ids(sheet: BenchSheet) -> Any:
+    """A file's ids as written, a frame's as they are, and without any the rows' numbers."""
+    table = sheet.table
+    if sheet.layout.id is None:
+        return table.row_numbers[table.positions].astype(object)
+    column = table[sheet.layout.id]
+    return column.texts() if table.path else column.in_view(column.cells.values.to_numpy(object))
+
+
+def _wells(sheet: BenchSheet) -> pd.DataFrame:
+    """For arrays, the plate, row letter and column of each specimen, in bench order."""
+    if not isinstance(sheet.protocol, Array):
+        return pd.DataFrame(columns=["plate", "row", "column"], index=np.arange(0))
+    if all(name in sheet.table for name in ARRAY_PLACES):
+        places = pd.DataFrame({name: numbers(sheet.table[name]) for name in ARRAY_PLACES})
+    else:
+        *_, row, column = (pools.layer.pool for pools in sheet.pools)
+        lines = pd.DataFrame({"row": row, "column": column}).where(lambda pool: pool >= 0)
+        first = sheet.pools[0].layer.pool
+        plate = pd.Series(np.where(first < 0, np.nan, first)).groupby(sheet.block).transform("min")
+        places = pd.concat(
+            [plate.rank(method="dense"), lines.groupby(sheet.block).rank("dense")], axis=1
+        )
+    places = places.set_axis(["plate", "row", "column"], axis=1).dropna().astype(int)
+    places = places.sort_values(list(places))
+    return places.assign(row=[_letters(row) for row in places["row"]])
+
+
+def _letters(number: int) -> str:
+    return _letters((number - 1) // 26) + chr(65 + (number - 1) % 26) if number > 0 else ""
+
+
+def _tests(
+    sheet: BenchSheet, recorded: list[Recorded], decision: Decision, ids: Any, wells: pd.DataFrame
+) -> tuple[pd.DataFrame, Any]:
+    """The tests to run, and each specimen's next tests in words."""
+    n = len(ids)
+    unpooled_last = [np.where(pools.layer.pool < 0, n, pools.layer.pool) for pools in sheet.pools]
+    place = pd.Series(np.arange(len(wells)), wells.index).reindex(range(n), fill_value=n)
+    order = np.lexsort([np.arange(n), *reversed(unpooled_last), place])
+    position = {
+        row: f"{plate}-{letter}{column}" for row, plate, letter, column in wells.itertuples()
+    }
+    rows, next_test = [], [list[str]() for _ in range(n)]
+    for index, (one, template) in enumerate(
+        zip(recorded, sheet.layout.result_columns, strict=True)
+    ):
+        layer, awaited = one.layer, decision.awaited[index]
+        open_ = order[layer.spread(decision.to_run[index] | awaited, False)[order]]
+        groups = pd.Series(open_).groupby(layer.pool[open_], sort=not layer.alone)
+        for key, members in groups:
+            pool, name = int(key), "alone" if layer.name == "result" else layer.name  # type: ignore[call-overload]
+            name += "" if layer.alone else f" {sheet.pools[index].labels[pool]}"
+            repeat = bool(one.failed[:, pool].any())
+            for member in members:
+                next_test[member].append(
+                    name + (" (awaited)" if awaited[pool] else " (repeat)" * repeat)
+                )
+            if not awaited[pool]:
+                at = [position[member] for member in members if member in position]
+                columns = ", ".join(sheet.result_names(template))
+                rows.append((name, layer.stage, ids[members].tolist(), at, repeat, columns))
+    tests = pd.DataFrame(rows, columns=_TEST_COLUMNS).astype(
+        {"test": object, "stage": int, "repeat": bool}
+    )
+    if isinstance(sheet.protocol, Array):
+        plate = dict(zip(ids[wells.index], wells["plate"], strict=True))
+        keys = [plate.get(members[0], n) for members in tests["members"]], tests["stage"]
+        tests = tests.iloc[np.lexsort(keys)].reset_index(drop=True)
+    return tests, np.array(["; ".join(names) or None for names in next_test], object)
+
+
+def _done(sheet: BenchSheet, outcome: LayerResults) -> Bools:
+    """Negatives within a negative pool were as a rule copied from it, and are no tests."""
+    copied = outcome.cleared & (outcome.results == 0) & (sheet.layout.cleared != "tested")
+    return np.asarray((outcome.results != UNKNOWN) & ~copied)
+
+
+def _risks(sheet: BenchSheet, risk: Any, model: Any, pathogen: str) -> Floats:
+    rows, specimen = sheet.table, np.arange(len(sheet.table))
+    if model is not None:
+        if isinstance(model, Mapping) or len(sheet.pathogens) > 1:
+            models = model.items() if isinstance(model, Mapping) else ()
+            model = {fold(name): one for name, one in models}.get(fold(pathogen))
+            if model is None:
+                raise InputError(f"Give `model=` one model for each pathogen, {pathogen} included.")
+        columns = {name: typed(rows, name, kind) for name, kind in model.covariate_kinds_.items()}
+        values = model.predict(pd.DataFrame(columns, index=specimen))
+        if np.isnan(values).any():
+            raise rows.error(np.isnan(values), "the model gives no risk. Fill in the covariates.")
+        return np.asarray(values)
+    if isinstance(risk, str) and (risk := number_in(risk) or risk) and isinstance(risk, str):
+        own = sheet.rows if sheet.is_long else rows
+        column = own[risk.replace(PLACEHOLDER, pathogen)]
+        values = numbers(column, "Write a risk such as 0.01.")
+        column.refuse_rows(~((values >= 0) & (values <= 1)), "is not a risk from 0 to 1.")
+        if sheet.is_long:
+            chosen = sheet.pathogen_of_row == sheet.pathogens.index(pathogen)
+            by_specimen = pd.Series(values[chosen], sheet.specimen_of_row[chosen])
+            values = by_specimen.reindex(specimen, fill_value=by_specimen.mean()).to_numpy()
+        return values
+    n_rows = len(sheet.whole.row_numbers)
+    values = probabilities(risk if np.ndim(risk) else [risk] * n_rows, "The risk")
+    if len(values) != n_rows:
+        raise InputError(f"`risk=` must hold one value for each of the {n_rows:,} rows.")
+    return values[rows.positions]
+
+
+def _posterior(
+    sheet: BenchSheet, decision: Decision, index: int, risk: Floats, doubted: Bools
+) -> Floats:
+    """With a perfect assay, contradictory results have no chance to give, and get none."""
+    layout, names = sheet.layout, sheet.pathogens
+    rates = (layout.sensitivity, layout.specificity, layout.dilution)
+    rates = accuracy_for(names[index], names, *rates) if names else rates
+    assay = assay_for(sheet.protocol, *rates)
+    in_order = Arrangement.of_sizes(np.arange(len(risk)), np.ones(len(risk), np.int64))
+
+    def given(usable: Bools) -> Floats:
+        outcomes = [
+            replace(
+                one,
+                due=_done(sheet, one)[index] & one.layer.holds(usable),
+                results=one.results[[index]],
+            )
+            for one in decision.outcomes
+        ]
+        any_done = any(one.due.any() for one in outcomes)
+        found = recorded_tests(outcomes, in_order, assay).posterior(risk) if any_done else risk
+        return np.where(usable, found, np.nan)
+
+    try:
+        return given(np.ones(len(risk), np.bool_))
+    except InputError:
+        return given(np.bincount(sheet.block, doubted)[sheet.block] == 0)

@@ -1,0 +1,240 @@
+"""How many pools a survey needs, to detect an infection, to estimate it, or to pass a threshold.
+
+A large-sample formula chooses the pool size and a first guess. The answer is the number at which
+the analysis of the survey's possible results keeps the promise.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from math import ceil
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from poolboost.arguments import check_level, is_number, whole_number
+from poolboost.errors import InputError
+from poolboost.feedback import progress
+from poolboost.study.accuracy import Assay
+from poolboost.study.spending import Prices
+from poolboost.study.surveys import Survey, sd_of_sites
+from poolboost.text import counted
+
+MAX_POOLS = 10**8
+MAX_POOLS_PER_SITE = 200
+_MOST_POSITIVE = 0.5
+_USUAL_CHECKS = 12
+
+
+@dataclass(frozen=True)
+class Aim:
+    """What a survey must achieve, at an assumed prevalence."""
+
+    goal: str
+    prevalence: float
+    margin: float | None
+    threshold: float | None
+    confidence: float
+    power: float
+
+    def __post_init__(self) -> None:
+        check_level(self.confidence)
+        for goal, name in [("precision", "margin"), ("threshold", "threshold")]:
+            if self.goal == goal and not is_number(getattr(self, name), 1e-12, 1):
+                raise InputError(f"Give `{name}=`, above 0 and below 1 (1% is 0.01).")
+        if not is_number(self.prevalence, 0 if self.goal == "threshold" else 1e-12, 1):
+            raise InputError(
+                f"The prevalence must be above 0 and below 1 (5% is 0.05), not {self.prevalence!r}."
+            )
+        if not is_number(self.power, 0.5, 1):
+            raise InputError(f"`power=` is {self.power!r}. Give 0.5 up to 1: for 80%, 0.8.")
+        if self.goal == "threshold" and (
+            self.threshold == self.prevalence or self.confidence < 0.75
+        ):
+            raise InputError(
+                "`threshold=` must differ from the `prevalence=` that you expect, and "
+                "`confidence=` be at least 0.75."
+            )
+
+    @property
+    def _side(self) -> str:
+        return "below" if self.prevalence < (self.threshold or 0) else "above"
+
+    def __str__(self) -> str:
+        assumed = f"a prevalence of {_percent(self.prevalence)}"
+        if self.margin is not None:
+            return f"estimating {assumed} to within {100 * self.margin:.3g} percentage points"
+        if self.threshold is not None:
+            return f"showing that {assumed} is {self._side} {_percent(self.threshold)}"
+        return f"detecting {assumed}"
+
+    def by_formula(self, survey: Survey) -> float:
+        """The sites, or without sites the pools, that large-sample theory asks for."""
+        if self.margin is not None:
+            z = ndtri((1 + self.confidence) / 2)
+            return float((z * survey.standard_error(self.prevalence) / self.margin) ** 2)
+        if self.threshold is not None:
+            errors = [survey.standard_error(p) for p in (self.threshold, self.prevalence)]
+            spread = ndtri([self.confidence, self.power]) @ errors
+            return float((spread / (self.threshold - self.prevalence)) ** 2)
+        return float(np.log1p(-self.confidence) / np.log1p(-survey.detection(self.prevalence, 1)))
+
+    def achieved(self, survey: Survey, units: int, prevalence: float | None = None) -> float:
+        """The chance of detection, the mean half-width of the interval, or the power."""
+        truth = self.prevalence if prevalence is None else prevalence
+        if self.goal == "detect":
+            return survey.detection(truth, units)
+        if self.threshold is None:
+            chances, lower, upper = survey.intervals(truth, units, self.confidence)
+            return float(chances @ (upper - lower) / 2)
+        chances, lower, upper = survey.intervals(truth, units, self.confidence, self._side)
+        shown = upper < self.threshold if self._side == "below" else lower > self.threshold
+        return float(chances @ shown)
+
+    def is_met(self, achieved: float) -> bool:
+        if self.margin is not None:
+            return achieved <= self.margin
+        return achieved >= (self.confidence if self.goal == "detect" else self.power)
+
+    def promise(self, survey: Survey, units: int, achieved: float) -> tuple[dict[str, float], str]:
+        """What so many units achieve, as figures and in words."""
+        level = f"{100 * self.confidence:g}%"
+        if self.margin is not None:
+            return {"half_width": achieved}, (
+                f"On average, the {level} interval reaches {100 * achieved:.3g} percentage points "
+                "to each side."
+            )
+        if self.threshold is not None:
+            wrongly = self.achieved(survey, units, self.threshold)
+            return {"power": achieved, "false_claim": wrongly}, (
+                f"The chance that the one-sided {level} limit falls {self._side} the threshold is "
+                f"{achieved:.1%}. With the prevalence at the threshold, it is {wrongly:.1%}."
+            )
+        alarm = survey.false_alarm(units)
+        text = f"The chance that at least one infected pool tests positive is {achieved:.1%}."
+        if alarm:
+            text += (
+                f" With no infection at all, the chance of a false alarm is {_percent(alarm)}, so "
+                "confirm any positive pool."
+            )
+        return {"detection": achieved, "false_alarm": alarm}, text
+
+
+@dataclass(frozen=True)
+class SampleSize:
+    """The number needed, and each pool size that was compared, by the formula alone."""
+
+    needed: dict[str, Any]
+    by_size: pd.DataFrame
+    reason: str
+    notes: list[str]
+
+
+def surveys_of(
+    aim: Aim, assays: Sequence[Assay], icc: Any, pools_per_site: Any, seed: int
+) -> list[Survey]:
+    """A survey for each assay, whose protocol gives the pool size."""
+    if (icc is None) != (pools_per_site is None):
+        raise InputError("Give `icc=` and `pools_per_site=` together.")
+    if icc is not None:
+        if not is_number(icc, 0, 0.5):
+            raise InputError(f"`icc=` is {icc!r}. Give a correlation from 0 up to 0.5, as in 0.01.")
+        whole_number("`pools_per_site=`", pools_per_site, 1, MAX_POOLS_PER_SITE)
+        if icc and pools_per_site == 1 and aim.goal != "detect":
+            raise InputError(
+                "One pool per site cannot show how much sites differ. Give `pools_per_site=2` or "
+                "more."
+            )
+    if retested := [assay.protocol for assay in assays if assay.protocol.n_stages > 1]:
+        raise InputError(
+            f"This goal counts pools that are tested once, and {retested[0]} has retests. They "
+            f"only add information, so plan with `sizes={retested[0].largest_pool}` instead."
+        )
+    assumed = aim.prevalence or aim.threshold or 0.0
+    sd = sd_of_sites(assumed, icc or 0.0)
+    return [Survey(assay, assumed, sd, pools_per_site, seed) for assay in assays]
+
+
+def sample_size(aim: Aim, surveys: Sequence[Survey], prices: Prices | None) -> SampleSize:
+    """Choose among surveys that differ in their pool size, and find how large it must be."""
+    with np.errstate(divide="ignore", over="ignore"):
+        guesses = [min(aim.by_formula(survey), MAX_POOLS) for survey in surveys]
+    rows = [_amounts(s, _rounded_up(n), prices) for s, n in zip(surveys, guesses, strict=True)]
+    table = pd.DataFrame(rows)
+    # Pools that are mostly positive say little if the prevalence is higher than assumed.
+    highest = max(aim.prevalence, aim.threshold or 0)
+    infected = 1 - (1 - highest) ** table["pool_size"]
+    saturated = (infected > _MOST_POSITIVE) & (aim.goal != "detect")
+    order = np.lexsort((table["specimens"], table["cost" if prices else "pools"], saturated))
+    if saturated.all():
+        order = np.argsort(table["pool_size"].to_numpy())
+    table["rank"], best = np.argsort(order) + 1, int(order[0])
+    survey, guess = surveys[best], _rounded_up(guesses[best])
+
+    with progress("Checking the design", _USUAL_CHECKS) as advance:
+
+        @cache
+        def achieved(units: int) -> float:
+            if achieved.cache_info().currsize < _USUAL_CHECKS:
+                advance()
+            return aim.achieved(survey, units)
+
+        units = _fewest(lambda n: aim.is_met(achieved(n)), guess, survey, aim)
+    figures, promise = aim.promise(survey, units, achieved(units))
+    needed = _amounts(survey, units, prices) | figures | {"formula_pools": rows[best]["pools"]}
+    notes = []
+    if units != guess and aim.goal != "detect":
+        notes.append(
+            f"The large-sample formula gives {counted(guess, survey.unit)}. This answer comes "
+            f"from analysing {'simulated surveys' if survey.site_sd else 'the possible results'}."
+        )
+    if len(surveys) > 1:
+        merit = "cost the least" if prices else "need the fewest tests"
+        limit = " that leave most pools negative" if saturated.any() else ""
+        notes.append(f"Of the sizes compared{limit}, pools of {survey.size} {merit}.")
+        if not prices:
+            notes[-1] += " To count the specimens too, give `specimen_cost=` and `test_cost=`."
+    if saturated[best]:
+        notes.append(f"{infected[best]:.0%} of pools would be positive. Smaller ones are safer.")
+    return SampleSize(needed, table, promise, notes)
+
+
+def _rounded_up(units: float) -> int:
+    return max(ceil(units - 1e-9), 1)
+
+
+def _amounts(survey: Survey, units: int, prices: Prices | None) -> dict[str, Any]:
+    pools = units * (survey.pools_per_site or 1)
+    amounts: dict[str, Any] = {"pool_size": survey.size, "pools": pools}
+    amounts["specimens"] = pools * survey.size
+    if survey.pools_per_site:
+        amounts["sites"] = units
+    if prices:
+        amounts["cost"] = prices.of(amounts["specimens"], pools, amounts.get("sites", 0))
+    return amounts
+
+
+def _fewest(is_enough: Callable[[int], bool], guess: int, survey: Survey, aim: Aim) -> int:
+    """A number that is enough where one fewer is not, searching outwards from the guess."""
+    least = survey.fewest_units(aim.goal)
+    low = high = max(guess, least)
+    step = max(high // 16, 1)
+    while not is_enough(high):
+        low, high, step = high, high + step, 2 * step
+        if high * (survey.pools_per_site or 1) > min(MAX_POOLS, 1000 * (guess + 100)):
+            raise InputError(
+                f"No practical number of pools is enough for {aim}. Ask for less, or use an assay "
+                "whose accuracy is better or better known."
+            )
+    while low >= least and is_enough(low):
+        low, high, step = max(low - step, least - 1), low, 2 * step
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (low, middle) if is_enough(middle) else (middle, high)
+    return high
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.3g}%"

@@ -1,0 +1,103 @@
+"""A lab's sheet with its calls brought up to date, and nothing that was typed lost."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from poolboost.arrays import Ints
+from poolboost.feedback import warn
+from poolboost.study.bench_sheet import BenchSheet
+from poolboost.study.calls import Decision, Reason
+from poolboost.text import counted, fold, quoted
+
+_NEXT_TEST = (
+    r"(?:(?:alone|confirm_\d+|(?:row_|column_)?pool(?:_\d+)? [^;]+?)(?: \(\w+\))?(?:; |$))+"
+)
+_CALL_FOR = {reason.value: reason.call for reason in Reason}
+
+
+def updated_sheet(
+    sheet: BenchSheet, decision: Decision, calls: pd.DataFrame, next_test: Any
+) -> pd.DataFrame:
+    """``calls`` has the specimens of one pathogen after another; ``next_test`` one per specimen."""
+    copy, rows = _SheetCopy(sheet), sheet.rows.positions
+    specimen, n = sheet.specimen_of_row, len(sheet.table)
+    for pools, due in zip(sheet.pools, decision.outcomes, strict=False):
+        new = pools.layer.spread(pools.added & due.due, False)[specimen]
+        if new.any():
+            labels = np.array(pools.labels, object)[pools.layer.pool[specimen[new]]]
+            copy.fill(pools.keys[-1], rows[new], labels)
+        copy.fill(pools.keys[-1], rows[:0], [])
+    for template in sheet.layout.result_columns:
+        for name in sheet.result_names(template):
+            copy.fill(name, rows[:0], [])
+    copy.renew(
+        "next_test", rows, next_test[specimen], copy.text("next_test").str.fullmatch(_NEXT_TEST)
+    )
+    for index, suffix in enumerate(sheet.result_names("_{}") if sheet.pathogens else [""]):
+        suffix = "" if sheet.is_long else suffix
+        own = calls.iloc[
+            n * (index if sheet.pathogen_of_row is None else sheet.pathogen_of_row) + specimen
+        ]
+        call, reason, chance = (f"{name}{suffix}" for name in ("call", "call_reason", "posterior"))
+        implied = copy.text(reason).map(_CALL_FOR)
+        copy.renew(call, rows, own["call"], implied == copy.text(call))
+        copy.renew(reason, rows, own["reason"], implied.notna())
+        # An earlier run's chances would be stale beside new results, so they go in any case.
+        if "posterior" in own or (implied.notna().any() and copy.find(chance) is not None):
+            numbers = pd.to_numeric(copy.text(chance).str.replace(",", "."), errors="coerce")
+            values = own["posterior"].round(6) if "posterior" in own else np.nan
+            copy.renew(chance, rows, values, numbers.notna() & implied.notna())
+    return copy.frame()
+
+
+class _SheetCopy:
+    """Every column of the sheet, by position, since headers may repeat or be blank."""
+
+    def __init__(self, sheet: BenchSheet) -> None:
+        whole = sheet.whole
+        self._names, self._n = list(whole.headers), len(whole.row_numbers)
+        self._columns: list[pd.Series[Any]] = []
+        for index in range(len(whole.headers)):
+            values = whole.cells(index).values.reset_index(drop=True)
+            self._columns.append(values.convert_dtypes() if values.dtype.kind == "f" else values)
+
+    def find(self, name: str) -> int | None:
+        folded = list(map(fold, self._names))
+        return folded.index(fold(name)) if fold(name) in folded else None
+
+    def text(self, name: str) -> "pd.Series[str]":
+        index = self.find(name)
+        values = pd.Series("", range(self._n)) if index is None else self._columns[index]
+        return values.astype(object).where(values.notna(), "").astype(str).str.strip()
+
+    def fill(self, name: str, rows: Ints, values: Any) -> None:
+        """Write into some rows of a column, which is added if there is none."""
+        if (index := self.find(name)) is None:
+            index = len(self._names)
+            self._names.append(name)
+            self._columns.append(pd.Series([None] * self._n, dtype=object))
+        if len(rows):
+            cells = self._columns[index].to_numpy(object, copy=True)
+            cells[rows] = np.asarray(values, object)
+            self._columns[index] = pd.Series(cells).infer_objects()
+
+    def renew(self, name: str, rows: Ints, values: Any, ours: "pd.Series[bool]") -> None:
+        """Like `fill`, but first move aside any cell that no earlier run could have written."""
+        old = self.text(name)
+        typed = rows[((old != "") & ~ours).to_numpy()[rows]]
+        if len(typed):
+            aside = f"typed_{name}"
+            earlier, now = self.text(aside).iloc[typed], old.iloc[typed]
+            self.fill(aside, typed, now.where(earlier == "", earlier + "; " + now))
+            warn(
+                f"What was typed in {counted(len(typed), 'cell')} of {quoted(name)} "
+                f"is kept in {quoted(aside)}."
+            )
+        self.fill(name, rows, values)
+
+    def frame(self) -> pd.DataFrame:
+        return pd.concat(self._columns, axis="columns", ignore_index=True).set_axis(
+            self._names, axis="columns"
+        )

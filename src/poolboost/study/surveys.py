@@ -1,0 +1,210 @@
+"""Surveys of pools tested once: their possible results, and what the analysis makes of them."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import product
+from typing import TypeAlias
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import expit, logit, stdtrit, xlog1py, xlogy
+from scipy.stats import binom
+
+from poolboost.arrays import Floats
+from poolboost.data.pooled_tests import PooledTests
+from poolboost.errors import InputError
+from poolboost.feedback import quietly
+from poolboost.models.prevalence.table import prevalence as analyse
+from poolboost.study.accuracy import Assay
+
+Intervals: TypeAlias = tuple[Floats, Floats, Floats]
+"""Possible results of a survey: the chance of each, and its lower and upper limits."""
+
+SIMULATED_SURVEYS = 4000
+FEWEST_SITES = 5
+_ANALYSED_COUNTS = 17
+_LARGEST_SD = 6.0
+_EFFECTS = np.linspace(-8, 8, 129)
+_EFFECT_WEIGHTS = np.exp(-(_EFFECTS**2) / 2) / np.exp(-(_EFFECTS**2) / 2).sum()
+_INTERCEPTS = np.linspace(-50, 30, 401)
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Pools of one size. Its unit is a site if there are ``pools_per_site``, and else a pool.
+
+    Sites differ by a normal effect on the log-odds, and a prevalence is the mean over sites.
+    """
+
+    assay: Assay
+    assumed: float
+    """A prevalence above 0 that the survey is about."""
+    site_sd: float
+    pools_per_site: int | None
+    seed: int
+
+    @property
+    def size(self) -> int:
+        return self.assay.protocol.block_size
+
+    @property
+    def unit(self) -> str:
+        return "site" if self.pools_per_site else "pool"
+
+    def fewest_units(self, goal: str) -> int:
+        """Fewer sites could not show how much sites differ."""
+        return FEWEST_SITES if self.site_sd and goal != "detect" else 1
+
+    @cached_property
+    def _accuracy(self) -> tuple[float, float]:
+        (se,), (sp,) = self.assay.at(1, np.array([self.size]))
+        return se, sp
+
+    @property
+    def _pools(self) -> int:
+        return self.pools_per_site or 1
+
+    def _infected(self, prevalence: float) -> Floats:
+        """The chance that a pool holds a positive specimen, at each site effect."""
+        return _infected(_site_risks(prevalence, self.site_sd), self.size)
+
+    def _positive(self, prevalence: float) -> Floats:
+        se, sp = self._accuracy
+        return np.asarray(1 - sp + (se + sp - 1) * self._infected(prevalence))
+
+    def detection(self, prevalence: float, units: int) -> float:
+        """The chance that some infected pool tests positive."""
+        infected, chance, weights = self._infected(prevalence), [], []
+        for se, _, log_likelihood in self._plausible_accuracies:
+            found = -np.expm1(xlog1py(self._pools, -se * infected)) @ _EFFECT_WEIGHTS
+            chance.append(-np.expm1(xlog1py(units, -min(found, 1))))
+            weights.append(np.exp(log_likelihood))
+        return float(np.average(chance, weights=weights))
+
+    def false_alarm(self, units: int) -> float:
+        return float(1 - self._accuracy[1] ** (units * self._pools))
+
+    def standard_error(self, prevalence: float) -> float:
+        """Of the estimate from one unit, by the delta method."""
+        positive = self._positive(prevalence)
+        mean, square = positive @ _EFFECT_WEIGHTS, positive**2 @ _EFFECT_WEIGHTS
+        variance = (mean - square) / self._pools + square - mean**2
+        step = 1e-6 * min(prevalence or 1e-3, 1 - prevalence)
+        slope = (self._positive(prevalence + step) - positive) @ _EFFECT_WEIGHTS / step
+        return float(np.sqrt(max(variance, 0)) / slope) if slope > 0 else np.inf
+
+    def intervals(self, prevalence: float, units: int, level: float, side: str = "") -> Intervals:
+        """What the analysis would report. With a ``side``, only that limit has the ``level``."""
+        if self.site_sd:
+            return self._with_sites(prevalence, units, 2 * level - 1 if side else level)
+        pools, chance = units * self._pools, min(self._positive(prevalence) @ _EFFECT_WEIGHTS, 1)
+        first, last = binom.ppf([1e-6, 1 - 1e-6], pools, chance).astype(int)
+        counts = np.arange(first, last + 1)
+        # The limits are smooth in the count of positive pools, but for the first and the last.
+        steps = (1 - np.cos(np.linspace(0, np.pi, _ANALYSED_COUNTS))) / 2
+        analysed = counts if len(counts) <= 2 * len(steps) else first + steps * (last - first)
+        analysed = np.unique(np.round(analysed).astype(int))
+        limits = np.array([self._analysed(count, pools, level, side) for count in analysed])
+        lower, upper = (np.interp(counts, analysed, limit) for limit in limits.T)
+        chances = binom.pmf(counts, pools, chance)
+        return chances / chances.sum(), lower, upper
+
+    def _analysed(self, positive: int, pools: int, level: float, side: str) -> Floats:
+        repeats = np.array([pools - positive, positive])
+        results = np.flatnonzero(repeats)
+        tests = PooledTests(
+            np.arange(len(results))[:, None],
+            results,
+            *self._accuracy,
+            sizes=np.full(len(results), self.size),
+            repeats=repeats[results],
+            clusters="none",
+        )
+        tests = tests.with_accuracy_model(self.assay.model(1, tests.pool_sizes))
+        with quietly():
+            found = analyse(tests, level=2 * level - 1 if side else level)
+        return found[["lower", "upper"]].to_numpy(np.float64)[0]
+
+    @cached_property
+    def _plausible_accuracies(self) -> list[tuple[float, float, float]]:
+        """Sensitivities and specificities, with the log-likelihood of any validation counts."""
+        size = np.array([self.size])
+        model, grids = self.assay.model(1, size), []
+        for unknown in model.unknowns:
+            assert unknown.counts is not None
+            correct, total = unknown.counts
+            # On this scale a share's standard error is the same everywhere.
+            angles = np.arcsin(np.sqrt(correct / total)) + np.linspace(-3, 3, 9) / np.sqrt(
+                4 * total
+            )
+            rates = np.sin(angles[(angles > 0) & (angles < np.pi / 2 + 1e-9)]) ** 2
+            grids.append(list(zip(rates, binom.logpmf(correct, total, rates), strict=True)))
+        found = []
+        for point in product(*grids):
+            rates = dict(zip(model.unknowns, (rate for rate, _ in point), strict=True))
+            stated = model.filled_in(rates)
+            log_likelihood = sum(value for _, value in point)
+            found.append((stated.diluted(size)[0], stated.specificity.values[0], log_likelihood))
+        return found
+
+    def _with_sites(self, prevalence: float, sites: int, level: float) -> Intervals:
+        """The profile interval of a fit with site effects, for thousands of surveys at once.
+
+        A survey comes down to how many sites have 0, 1, 2 ... positive pools. So on a grid of
+        prevalences and SDs, the log-likelihoods of all surveys are one matrix product.
+        """
+        counts = np.arange(self._pools + 1)
+        chances = binom.pmf(counts[:, None], self._pools, self._positive(prevalence))
+        chances = chances @ _EFFECT_WEIGHTS
+        rng = np.random.default_rng(self.seed)
+        drawn = rng.multinomial(sites, chances / chances.sum(), SIMULATED_SURVEYS)
+        surveys, times = np.unique(drawn, axis=0, return_counts=True)
+        centre = max(prevalence, self.assumed)
+        scale = self.standard_error(centre) / np.sqrt(sites) / (centre * (1 - centre))
+        means = expit(logit(centre) + min(scale, 1) * np.sinh(np.linspace(-3.3, 3.3, 101)))
+        profile = np.full((len(surveys), len(means)), -np.inf)
+        for sd in _LARGEST_SD * np.linspace(0, 1, 31) ** 1.5:
+            infected = _infected(_site_risks(means, sd), self.size)
+            for se, sp, log_likelihood in self._plausible_accuracies:
+                positive = (1 - sp + (se + sp - 1) * infected)[:, :, None]
+                terms = xlogy(counts, positive) + xlog1py(self._pools - counts, -positive)
+                by_count = np.log(np.maximum(_EFFECT_WEIGHTS @ np.exp(terms), 1e-300))
+                np.maximum(profile, surveys @ by_count.T + log_likelihood, out=profile)
+        side = np.sign(np.arange(len(means)) - profile.argmax(axis=1)[:, None])
+        root = side * np.sqrt(2 * (profile.max(axis=1)[:, None] - profile))
+        z = np.sqrt(sites * np.log1p(stdtrit(sites - 1, (1 + level) / 2) ** 2 / (sites - 1)))
+        limits = [np.interp([-z, z], np.maximum.accumulate(row), means, 0, 1) for row in root]
+        lower, upper = np.transpose(limits)
+        return times / SIMULATED_SURVEYS, lower, upper
+
+
+def sd_of_sites(prevalence: float, icc: float) -> float:
+    """The SD of the sites' log-odds at which their variance in prevalence is ``icc`` p (1 - p)."""
+
+    def excess(sd: float) -> float:
+        variance = (_site_risks(prevalence, sd) - prevalence) ** 2 @ _EFFECT_WEIGHTS
+        return float(variance / (prevalence * (1 - prevalence)) - icc)
+
+    if not icc:
+        return 0.0
+    if excess(_LARGEST_SD) < 0:
+        raise InputError(f"`icc=` is {icc:g}, too high for a prevalence of {prevalence:g}.")
+    return float(brentq(excess, 0, _LARGEST_SD))
+
+
+def _site_risks(mean: float | Floats, sd: float) -> Floats:
+    """The risk at each site effect, on a last axis, where its mean over the sites is ``mean``."""
+    if not sd or not np.any(mean):
+        return np.multiply.outer(mean, np.ones(len(_EFFECTS)))
+    intercept = np.interp(logit(mean), _mean_log_odds(sd), _INTERCEPTS)
+    return np.asarray(expit(np.add.outer(intercept, sd * _EFFECTS)))
+
+
+@lru_cache(maxsize=64)
+def _mean_log_odds(sd: float) -> Floats:
+    scores = _INTERCEPTS[:, None] + sd * _EFFECTS
+    return np.log(expit(scores) @ _EFFECT_WEIGHTS) - np.log(expit(-scores) @ _EFFECT_WEIGHTS)
+
+
+def _infected(risk: Floats, size: int) -> Floats:
+    return np.asarray(-np.expm1(xlog1py(size, -risk)))

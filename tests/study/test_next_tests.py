@@ -1,0 +1,195 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import poolboost as pb
+from poolboost.study.assignment import result_columns
+from poolboost.study.grouping import arrange, pool_numbers
+from poolboost.study.notation import assay_for
+from poolboost.study.simulation import run_protocol
+
+POOR = {"sensitivity": 0.85, "specificity": 0.9}
+PROTOCOLS = [
+    "individual+confirm:1",
+    "master:4",
+    "dorfman:5+confirm:2",
+    "hierarchy:10,4,2,1",
+    "hierarchy:7,1/2/4,2",
+    "halving:7",
+    "array:3x4",
+    "array:4x3+master+confirm:1",
+    "informative:6",
+    "informative:9+stages:3",
+]
+
+
+def replay(protocol, pathogens, n, seed):
+    """Answer each ordered test from a simulation, and check the orders against it."""
+    rng, assay = np.random.default_rng(seed), assay_for(protocol, **POOR)
+    risk = rng.beta(0.7, 7, n)
+    arrangement = arrange(n, assay, rng, batch=rng.integers(0, 3, n), risk=risk)
+    statuses = [rng.random(n) < risk for _ in pathogens or [""]]
+    outcomes, diagnosis = run_protocol(statuses, arrangement, [assay] * len(statuses), rng)
+    columns, simulated = result_columns(assay.protocol, bool(pathogens)), {}
+    for one in outcomes:
+        for pool in np.flatnonzero(one.due):
+            members = frozenset(arrangement.rows[one.layer.pool == pool].tolist())
+            simulated[one.layer.name, members] = one.results[:, pool]
+    pools = [one.layer for one in outcomes if not one.layer.alone]
+    sheet = pd.DataFrame({"id": range(n)} | {p.name: pool_numbers(p, arrangement) for p in pools})
+    while len((day := pb.next_tests(sheet, protocol, id="id", pathogen=pathogens)).tests):
+        sheet = day.sheet
+        for test in day.tests.itertuples():
+            name = test.test.split()[0].replace("alone", "result")
+            results = simulated.pop((name, frozenset(test.members)))
+            for pathogen, result in zip(pathogens or [""], results, strict=True):
+                sheet.loc[test.members, columns[name].format(pathogen)] = int(result)
+    assert not simulated
+    assert day.counts["done"] == sum(one.due.sum() for one in outcomes)
+    assert "pending" not in set(day.calls["call"])
+    return day, diagnosis
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_replaying_a_simulation_orders_its_tests_and_gives_its_diagnoses(protocol):
+    day, diagnosis = replay(protocol, [], 149, seed=1)
+    assert (day.calls["call"] == "positive").tolist() == diagnosis.tolist()
+
+
+@pytest.mark.parametrize("protocol", ["hierarchy:9,3+confirm:1", "array:3x4+master"])
+def test_replaying_two_pathogens(protocol):
+    day, diagnosis = replay(protocol, ["CT", "NG"], 120, seed=2)
+    calls = day.calls.pivot_table("call", "id", "pathogen", "first")
+    assert diagnosis[(calls == "positive").any(axis="columns")].all()
+    assert (calls[diagnosis] != "negative").any(axis="columns").all()
+
+
+@pytest.mark.parametrize("protocol", ["halving:7", "array:3x4+master", "informative+stages:3"])
+def test_a_simulated_sheet_is_complete(protocol):
+    run = pb.screen(np.linspace(0.01, 0.2, 100), protocol, random_state=0, **POOR)
+    day = pb.next_tests(run.table(), protocol, risk=0.1, **POOR)
+    assert day.tests.empty
+    assert (day.calls["call"] == "positive").tolist() == run.diagnosis.tolist()
+    assert day.calls["posterior"].tolist() == pytest.approx(run.tests.posterior(0.1).tolist())
+
+
+def dorfman(pool_result, result, protocol="dorfman:3", **more):
+    columns = {"id": list("abc"), "pool": 1, "pool_result": pool_result, "result": result}
+    day = pb.next_tests(pd.DataFrame(columns | more), protocol, id="id")
+    return ["".join(ids) for ids in day.tests["members"]], " ".join(day.calls["call"].str[:3])
+
+
+@pytest.mark.parametrize(
+    ("pool", "retests", "tests", "calls"),
+    [
+        (None, None, ["abc"], "pen pen pen"),
+        ("pending", None, [], "pen pen pen"),
+        ("Invalid", None, ["abc"], "pen pen pen"),
+        ("neg", None, [], "neg neg neg"),
+        (["pos", None, None], None, ["a", "b", "c"], "pen pen pen"),
+        ("pos", ["neg", None, "pending"], ["b"], "neg pen pen"),
+        ("pos", ["neg", "inconclusive", "pos"], ["b"], "neg pen pos"),
+        ("pos", "neg", [], "rev rev rev"),
+        ("neg", [None, "pos", "neg"], [], "neg rev neg"),
+        (["pos", "neg", None], None, [], "rev rev rev"),
+        (["neg", "invalid", None], None, [], "rev rev rev"),
+        ("invalid", ["neg", "pos", "neg"], [], "neg pos neg"),
+    ],
+)
+def test_one_dorfman_pool(pool, retests, tests, calls):
+    assert dorfman(pool, retests) == (tests, calls)
+
+
+def test_confirmation():
+    confirm = ["pos", "neg", None]
+    assert dorfman("pos", "pos", "dorfman:3+confirm:1", confirm_1=confirm) == (["c"], "pos rev pen")
+
+
+def test_an_array_waits_for_its_columns_and_gives_wells():
+    sheet = pb.assign(6, "array:2x3", grouping="arrival").assign(id=list("abcdef"))
+    sheet["row_pool_result"] = [0, 0, 0, 1, 1, 1]
+    day = pb.next_tests(sheet, "array:2x3", id="id")
+    assert day.worklist()["position"].tolist() == ["1-A1 to 1-B1", "1-A2 to 1-B2", "1-A3 to 1-B3"]
+    assert day.calls["call"].tolist() == ["negative"] * 3 + ["pending"] * 3
+    sheet["column_pool_result"] = [0, 1, 0] * 2
+    for known in (sheet, sheet.drop(columns=["array", "array_row", "array_column"])):
+        tests = pb.next_tests(known[::-1], "array:2x3", id="id").tests
+        assert tests[["members", "positions"]].to_numpy().tolist() == [[["e"], ["1-B2"]]]
+
+
+def test_wide_and_long_sheets_split_a_pool_for_either_pathogen():
+    wide = pd.DataFrame({"id": ["a", "b"], "pool": 1, "pool_CT": "pos", "pool_NG": "neg"})
+    wide[["CT", "NG"]] = [["pos", "neg"], [None, None]]
+    long = pd.concat(
+        wide[["id", "pool"]].assign(
+            target=name, pool_result=wide[f"pool_{name}"], result=wide[name]
+        )
+        for name in ("CT", "NG")
+    )
+    columns = {"pools": [("pool", "pool_{}")], "result": "{}", "pathogen": "CT,NG"}
+    for sheet, settings in [(wide, columns), (long, {"pathogen": "target"})]:
+        day = pb.next_tests(sheet, "dorfman:2", id="id", **settings)
+        assert day.tests["members"].tolist() == [["b"]]
+        assert day.calls[["id", "pathogen", "call"]].agg(" ".join, axis=1).tolist() == [
+            "a CT positive",
+            "a NG negative",
+            "b CT pending",
+            "b NG negative",
+        ]
+    assert day.sheet["call"].tolist() == ["positive", "pending", "negative", "negative"]
+
+
+def test_the_protocol_splits_a_pool_that_the_sheet_does_not():
+    sheet = pd.DataFrame({"id": list("abcdefgh"), "pool": [1, 2] * 4, "pool_result": [0, 1] * 4})
+    day = pb.next_tests(sheet, "halving:4", id="id")
+    assert day.tests["members"].tolist() == [["b", "d"], ["f", "h"]]
+    assert day.sheet["pool_2"].notna().tolist() == [False, True] * 4
+    assert pb.next_tests(day.sheet[::-1], "halving:4", id="id").tests["members"].tolist() == [
+        ["d", "b"],
+        ["h", "f"],
+    ]
+
+
+def test_what_the_lab_typed_over_a_call_is_kept():
+    sheet = pd.DataFrame({"pool": 1, "pool_result": "pos", "result": ["neg", None]})
+    first = pb.next_tests(sheet, "dorfman:2").sheet
+    first.loc[1, "result"] = "neg"
+    second = pb.next_tests(first, "dorfman:2").sheet
+    assert list(second) == list(first)
+    assert second["next_test"].isna().all()
+    second.loc[0, ["call", "next_test"]] = ["negative", "ask for a new swab"]
+    with pytest.warns(pb.DataWarning, match="is kept in"):
+        third = pb.next_tests(second, "dorfman:2").sheet
+    assert third.loc[0, ["call", "typed_call", "typed_next_test"]].tolist() == [
+        "review",
+        "negative",
+        "ask for a new swab",
+    ]
+
+
+def test_risks_follow_their_index_and_a_contradiction_has_no_chance_under_a_perfect_assay():
+    sheet = pd.DataFrame({"pool": [1, 1, 2, 2], "pool_result": 1}, index=list("wxyz"))
+    sheet["result"] = [None, None, 0, 0]
+    risk = pd.Series([0.1, 0.3, 0.2, 0.2], sheet.index).sort_values()
+    calls = pb.next_tests(sheet, "dorfman:2", risk=risk, sensitivity=1, specificity=1).calls
+    expected = [0.1 / 0.37, 0.3 / 0.37, np.nan, np.nan]
+    assert calls["posterior"].tolist() == pytest.approx(expected, nan_ok=True)
+
+
+@pytest.mark.parametrize(
+    ("changes", "protocol", "message"),
+    [
+        ({}, "dorfman:2", "at most 2"),
+        ({"pool_2_result": 1}, "dorfman:4", "would not read"),
+        ({"confirm_1": 0}, "dorfman:4", "would not read"),
+        ({"pool": [1, 1, 2, 2], "pool_2": [1, 2, 2, 3]}, "halving:4", "spans pools"),
+        ({"pool": [1, 1, 1, None]}, "dorfman:4", "names no such pool"),
+        ({"pool": [1, 1, 1, None]}, "master:4", "only pools are tested"),
+        ({"id": list("abca")}, "dorfman:4", "'a'"),
+        ({"result": "maybe"}, "dorfman:4", "neither positive nor negative"),
+    ],
+)
+def test_a_sheet_that_does_not_suit_the_protocol_is_refused(changes, protocol, message):
+    sheet = pd.DataFrame({"id": list("abcd"), "pool": 1, "pool_result": 1} | changes)
+    with pytest.raises(pb.InputError, match=message):
+        pb.next_tests(sheet, protocol, id="id")
