@@ -44,10 +44,7 @@ def never_hang():
 @pytest.fixture(scope="module")
 def client():
     distributed = pytest.importorskip("distributed")
-    import dask
-
-    # A task that kills its worker is given up at once, without killing three more.
-    with deadline(), dask.config.set({"distributed.scheduler.allowed-failures": 0}):
+    with deadline():
         cluster = distributed.LocalCluster(
             n_workers=2,
             threads_per_worker=2,

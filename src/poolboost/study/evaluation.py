@@ -12,7 +12,7 @@ from poolboost.study.characteristics import Expectations, expectations
 from poolboost.study.grouping import SORTED_GROUPINGS, arrange
 from poolboost.study.information import has_closed_form, information
 from poolboost.study.multiplex import Infections
-from poolboost.study.population import PREVALENCE, Population
+from poolboost.study.population import PREVALENCE, AssumedPopulation
 from poolboost.study.protocols import Protocol
 from poolboost.study.simulation import recorded_tests, run_protocol
 from poolboost.study.spending import SpendingLimit
@@ -27,7 +27,7 @@ _SINGULAR = 1e-12
 class Scenario:
     """What every design of a comparison shares, for one pathogen."""
 
-    population: Population
+    population: AssumedPopulation
     assay_of: Callable[[Protocol], Assay]
     limit: SpendingLimit
     by: Floats | None
@@ -60,7 +60,7 @@ class DesignFigures:
 class _SampledStudies:
     """Equal studies, one after another in bench order. A specimen stands for ``weights`` people."""
 
-    people: Population
+    people: AssumedPopulation
     arrangement: Arrangement
     weights: Floats
     count: int
@@ -212,7 +212,7 @@ def _ratio(top: Floats, bottom: Floats) -> tuple[float, float]:
     return ratio, _standard_error(ratio + (top - ratio * bottom) / bottom.mean())
 
 
-def _variances(matrices: Floats, population: Population) -> dict[str, tuple[float, float]]:
+def _variances(matrices: Floats, population: AssumedPopulation) -> dict[str, tuple[float, float]]:
     """By the delta method; so is each one's error, from the spread between the studies."""
     mean = matrices.mean(axis=0)
     scale = np.sqrt(np.maximum(np.diag(mean), np.finfo(float).tiny))

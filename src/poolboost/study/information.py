@@ -12,19 +12,19 @@ from poolboost.arrays import Floats
 from poolboost.inference.curvature import curvature_along
 from poolboost.study.accuracy import Assay
 from poolboost.study.arrangement import Arrangement, Layer
-from poolboost.study.population import Population
+from poolboost.study.population import AssumedPopulation
 from poolboost.study.protocols import Dorfman, Protocol
 from poolboost.study.simulation import recorded_tests, run_protocol
 
 
-def has_closed_form(protocol: Protocol, population: Population) -> bool:
+def has_closed_form(protocol: Protocol, population: AssumedPopulation) -> bool:
     """Whether the information of given pools is known without simulating their results."""
     counts_suffice = isinstance(protocol, Dorfman) and not protocol.confirm
     return protocol.n_stages == 1 or (counts_suffice and population.is_uniform)
 
 
 def information(
-    people: Population,
+    people: AssumedPopulation,
     arrangement: Arrangement,
     weights: Floats,
     assay: Assay,
@@ -48,7 +48,7 @@ def information(
 # The functions below return the information about the specimens' scores, times the design matrix.
 
 
-def _tested_once(people: Population, arrangement: Arrangement, assay: Assay) -> Floats:
+def _tested_once(people: AssumedPopulation, arrangement: Arrangement, assay: Assay) -> Floats:
     """Each test is one Bernoulli trial. With a perfect assay this is Bilder's AsVar formula."""
     n = len(arrangement.rows)
     (layer,) = assay.protocol.layers(arrangement) or [Layer.of_singles("result", 1, n)]
@@ -66,7 +66,7 @@ def _tested_once(people: Population, arrangement: Arrangement, assay: Assay) -> 
     return np.asarray((hazard_slope * weight[layer.pool])[:, None] * totals[layer.pool])
 
 
-def _dorfman(people: Population, arrangement: Arrangement, assay: Assay) -> Floats:
+def _dorfman(people: AssumedPopulation, arrangement: Arrangement, assay: Assay) -> Floats:
     """With a constant risk, a pool's data are its result and its count of positive retests."""
     risk = float(people.risk[0])
     ((se, sp),) = assay.alone()
@@ -92,7 +92,7 @@ def _dorfman(people: Population, arrangement: Arrangement, assay: Assay) -> Floa
 
 
 def _simulated(
-    people: Population, arrangement: Arrangement, assay: Assay, rng: np.random.Generator
+    people: AssumedPopulation, arrangement: Arrangement, assay: Assay, rng: np.random.Generator
 ) -> Floats:
     """The observed information of one simulated run, at the true coefficients.
 

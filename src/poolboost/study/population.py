@@ -20,7 +20,7 @@ RISK_SLOPE = "risk_slope"
 
 
 @dataclass(frozen=True)
-class Population:
+class AssumedPopulation:
     """Each person's score, and its derivative with respect to each coefficient."""
 
     score: Floats
@@ -38,7 +38,7 @@ class Population:
         """Whether everyone is the same, so that grouping cannot matter."""
         return bool(self.design.shape[1] == 1)
 
-    def take(self, rows: Ints) -> "Population":
+    def take(self, rows: Ints) -> "AssumedPopulation":
         """These people, repeats allowed."""
         return replace(self, score=self.score[rows], design=self.design[rows])
 
@@ -54,7 +54,7 @@ class Population:
         return np.vstack([of_prevalence, np.eye(self.design.shape[1])[: len(self.coefficients)]])
 
 
-def assumed_population(prevalence: Any, X: Any, model: Any, risk: Any) -> Population:
+def assumed_population(prevalence: Any, X: Any, model: Any, risk: Any) -> AssumedPopulation:
     """The population that exactly one of ``prevalence``, ``model`` and ``risk`` describes."""
     if sum(given is not None for given in (prevalence, model, risk)) != 1:
         raise InputError(
@@ -88,10 +88,12 @@ def assumed_population(prevalence: Any, X: Any, model: Any, risk: Any) -> Popula
     if (linear := model.linear_predictor(X)) is None:
         return _around(model.log_odds(X))
     design, coefficients = linear
-    return Population(score, design, coefficients if len(coefficients) > 1 else {}, model.link_)
+    return AssumedPopulation(
+        score, design, coefficients if len(coefficients) > 1 else {}, model.link_
+    )
 
 
-def logistic_population(X: Any, coefficients: Mapping[Any, Any]) -> Population:
+def logistic_population(X: Any, coefficients: Mapping[Any, Any]) -> AssumedPopulation:
     """People whose log-odds are linear in the named columns."""
     if INTERCEPT not in coefficients:
         raise InputError(f"The coefficients need one named {INTERCEPT}: the log-odds at zero.")
@@ -100,7 +102,7 @@ def logistic_population(X: Any, coefficients: Mapping[Any, Any]) -> Population:
     if not all(isinstance(value, Real) and np.isfinite(float(value)) for value in values.values()):
         raise InputError(f"Each coefficient must be a finite number, but they are {values}.")
     design = np.column_stack([np.ones(len(X)), *(_numbers(X, name) for name in names)])
-    return Population(design @ list(values.values()), design, values if names else {})
+    return AssumedPopulation(design @ list(values.values()), design, values if names else {})
 
 
 def _numbers(X: Any, name: str) -> Floats:
@@ -115,9 +117,11 @@ def _numbers(X: Any, name: str) -> Floats:
     return values
 
 
-def _around(log_odds: Floats) -> Population:
+def _around(log_odds: Floats) -> AssumedPopulation:
     """Risks with no coefficients of their own: estimate their level, and how steeply they vary."""
     if np.ptp(log_odds) < 1e-9:
-        return Population(np.full(len(log_odds), log_odds[0]), np.ones((len(log_odds), 1)), {})
+        return AssumedPopulation(
+            np.full(len(log_odds), log_odds[0]), np.ones((len(log_odds), 1)), {}
+        )
     design = np.column_stack([log_odds - log_odds.mean(), np.ones(len(log_odds))])
-    return Population(log_odds, design, {RISK_SLOPE: 1.0})
+    return AssumedPopulation(log_odds, design, {RISK_SLOPE: 1.0})

@@ -4,14 +4,14 @@ import numpy as np
 
 from poolboost.arrays import Floats
 from poolboost.data.pooled_tests import PooledTests
-from poolboost.study.population import Population
+from poolboost.study.population import AssumedPopulation
 
 _NUDGE = 1e-6
 _JACKKNIFE_GROUPS = 20
 
 
 def variance_inflation(
-    tests: PooledTests, people: Population, gradients: Floats, scale: float
+    tests: PooledTests, people: AssumedPopulation, gradients: Floats, scale: float
 ) -> tuple[Floats, Floats]:
     """Each estimate's variance with the accuracy estimated too, over that with it known.
 

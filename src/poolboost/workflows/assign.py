@@ -34,7 +34,6 @@ from poolboost.workflows.specimens import (
 )
 
 
-
 def assign(
     source: TableSource,
     data: Path,

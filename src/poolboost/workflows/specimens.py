@@ -15,8 +15,8 @@ from poolboost.data.cells.options import TableOptions
 from poolboost.errors import InputError
 from poolboost.reading.dataset import Covariates
 from poolboost.study.assignment import result_columns
-from poolboost.study.protocols import Protocol
 from poolboost.study.population import INTERCEPT, logistic_population
+from poolboost.study.protocols import Protocol
 from poolboost.text import listed
 from poolboost.workflows.outcome import Facts
 from poolboost.workflows.sources import TableSource, model_file_at
@@ -74,7 +74,9 @@ class SpecimenList:
 
     def summary(self) -> Facts:
         facts = self.rows.summary()
-        return Facts([(label.replace("Covariates", "Columns"), text) for label, text in facts], True)
+        return Facts(
+            [(label.replace("Covariates", "Columns"), text) for label, text in facts], True
+        )
 
     def column(self, name: str | None) -> Any:
         return None if name is None else self.rows.X[name]
