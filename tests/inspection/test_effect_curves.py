@@ -1,6 +1,6 @@
 """Effects, contrasts, interactions and bands, mostly on a model whose formula is known."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,12 +10,20 @@ from scipy import optimize, stats
 from scipy.special import expit, logit
 
 import poolboost as pb
+from poolboost.models.base import RiskModel
 
 
-@dataclass
-class Known:
-    formula: object
-    covariate_kinds_: dict
+class Known(RiskModel):
+    """A formula in the place of a fitted model."""
+
+    covariate_kinds_, exact_ = None, True
+    _fit = frozen = summary = None
+
+    def __init__(self, formula, covariate_kinds_):
+        self.formula, self.covariate_kinds_ = formula, covariate_kinds_
+
+    def __sklearn_is_fitted__(self):
+        return True
 
     def decision_function(self, X):
         return np.asarray(self.formula(X), float)

@@ -96,7 +96,7 @@ def test_an_endless_interval_of_log_odds_is_still_drawn():
 
 def test_comparison():
     axes = drawn(model=["constant", "linear", "this model"], lead=[50, -3, 0], std_error=[5, 2, 0])
-    assert rows(axes) == ["over one risk for all", "over a linear model"]
+    assert rows(axes) == ["over a constant risk", "over a linear model"]
     assert spans(axes.collections[0]).tolist() == [[40, 60], [-7, 1]]
 
 
@@ -186,3 +186,47 @@ def test_a_percentage_reads_back_to_two_digits_and_never_overstates_certainty(sh
     text = wording.percent(share)
     assert float(text.rstrip("%")) == pytest.approx(100 * share, rel=0.05)
     assert (text == "100%") == (share == 1)
+
+
+def test_prevalence_tables_overlay_on_shared_rows():
+    tests = pb.PooledTests(np.arange(40)[:, None], np.arange(40) % 5 == 0, 1, 1, sizes=[10] * 40)
+    first = pb.prevalence(tests, by={"site": ["a"] * 30 + ["b"] * 10}, per=1000)
+    second = pb.prevalence(tests, by={"site": ["c"] * 6 + ["b"] * 34}, per=1000)
+    (axes,) = pb.plot(first, label="2023").axes
+    pb.plot(second, ax=axes, label="_2024", color="red")
+    assert rows(axes) == ["a", "b", "c"]
+    assert axes.get_xlabel() == "Prevalence per 1,000"
+    assert [text.get_text() for text in axes.get_legend().texts] == ["2023", "_2024"]
+    one, other = axes.lines
+    np.testing.assert_allclose(1000 * other.get_xdata(), second.estimate)
+    np.testing.assert_allclose(1000 * spans(axes.collections[0]), first[["lower", "upper"]])
+    assert other.get_ydata().round().tolist() == [1, 2]
+    assert other.get_ydata()[0] != one.get_ydata()[1]
+    assert other.get_color() == "red"
+
+
+def test_prevalence_by_a_number_runs_along_its_axis():
+    limits = {"lower": [0, 0.1, 0.2], "upper": [0.2, 0.3, 0.4]}
+    axes = drawn(week=[30, 31, 35], specimens=50, estimate=[0.1, 0.2, 0.3], **limits)
+    assert points(axes).tolist() == [[30, 0.1], [31, 0.2], [35, 0.3]]
+
+
+def test_a_forest_plot_has_the_odds_ratios_of_a_regression():
+    X = pd.DataFrame({"exposed": [0] * 10 + [1] * 10})
+    results = [1] * 2 + [0] * 8 + [1] * 5 + [0] * 5
+    tests = pb.PooledTests(np.arange(20)[:, None], results, 1, 1)
+    table = pb.PoolGLM().fit(X, tests).summary_frame()
+    (axes,) = pb.plot(table).axes
+    assert (rows(axes), axes.get_xscale()) == (["exposed"], "log")
+    assert points(axes)[0, 0] == pytest.approx(4)
+    np.testing.assert_allclose(spans(axes.collections[0]), np.exp(table[["lower", "upper"]][1:]))
+
+
+def test_an_overlaid_curve_keeps_the_first_in_view():
+    curve = pd.DataFrame({"covariate": "age", "value": [20.0, 30, 40], "risk": [0.1, 0.5, 0.2]})
+    (axes,) = pb.plot(curve, label="boosted").axes
+    pb.plot(curve.assign(risk=0.1), ax=axes, label="linear")
+    assert axes.get_ylim()[1] > 0.5
+    assert len({line.get_color() for line in axes.lines}) == 2
+    with pytest.raises(pb.InputError, match="are for"):
+        pb.plot(pd.DataFrame({"first": ["a"], "second": "b", "strength": 1.0}), label="x")

@@ -10,18 +10,19 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import optimize, stats
 from scipy.special import expit
 from sklearn.tree import DecisionTreeRegressor
 
 import poolboost as pb
 from poolboost.models.saving.model_file import model_id
-from poolboost.report import analysis, overview
+from poolboost.report import analysis, regression_sections
+from poolboost.report.check_sections import CheckOutcome
+from poolboost.report.content import Block
 
 DOSE = "<img src=x onerror=document.title=1> $a^{$"
 SITE = "Which of these best describes the place where the patient was first seen by the staff?"
 SOUTH, NORTH = "</text></svg><script>document.title=1</script>", "東京都 &amp; {{ 7*7 }}"
-RARE, EXTREME = "Jane Doe's farm", 987.654321
+RARE, EXTREME = "Jane Doe's farm", 14.654321
 PERFECT = {"sensitivity": 1, "specificity": 1}
 
 
@@ -46,7 +47,7 @@ def report(request, hostile, run, layout):
     out = hostile.parent / request.param
     options = ["--covariates", f"{DOSE},{SITE},smoker", "--id", "patient", "--keep", "pool"]
     result = run(request.param, hostile, *layout, *options, "--out", out, "--threads", 1)
-    assert result.exit_code == 0
+    assert result.exit_code == 0, result.stderr
     return out / "report.html"
 
 
@@ -76,7 +77,7 @@ def test_the_page_needs_nothing_from_outside(report, parse):
 def test_the_page_holds_no_individuals_row(report, lab, parse):
     page = parse(report)
     assert "Jane" not in page.source
-    assert "987.6" not in page.text
+    assert "14.65" not in page.text
     assert not {*lab.patient, *map(str, lab.dose)} & set(re.findall(r"\d+(?:\.\d+)?", page.text))
     assert len(page.elements) < 2 * len(lab)
 
@@ -89,27 +90,17 @@ def test_the_page_names_its_run_and_what_it_found(report, parse):
     assert "sensitivity 0.95, specificity 0.98" in text
     assert f"highest where {SITE} is {SOUTH}" in text
     assert f"Predicted risk rises with {DOSE}" in text or "glm" in report.parent.name
-    assert "is better than one risk for all" in text
+    assert "is better than a constant risk" in text
     assert ("How was the model tuned?" in text) == (report.parent.name == "fit")
     assert "could not be" not in text
 
 
-def test_the_prevalence_is_the_maximum_likelihood_one(report, lab, parse):
-    pools = lab.groupby("pool").agg(positive=("pool_result", "first"), found=("result", "sum"))
-    found = pools.found[pools.positive == 1].to_numpy(float)
-
-    def loss(p):
-        clear, alone = (1 - p) ** 4, 0.95 * p + 0.02 * (1 - p)
-        retests = alone**found * (1 - alone) ** (4 - found)
-        positive = 0.95 * retests - 0.93 * clear * 0.02**found * 0.98 ** (4 - found)
-        return -np.log(positive).sum() - (len(pools) - len(found)) * np.log(0.05 + 0.93 * clear)
-
-    best = optimize.minimize_scalar(loss, bounds=(0.01, 0.5), options={"xatol": 1e-9})
-    edge = best.fun + stats.chi2.ppf(0.95, 1) / 2
-    limits = [optimize.brentq(lambda p: loss(p) - edge, best.x, end) for end in (0.01, 0.5)]
+def test_the_prevalence_is_the_mean_fitted_risk(report, parse):
     stated = re.search(r"estimated ([\d.]+)% .*? ([\d.]+)% to ([\d.]+)%", parse(report).text)
-    expected = [float(f"{100 * value:.3g}") for value in (best.x, *limits)]
-    assert list(map(float, stated.groups())) == expected
+    estimate, lower, upper = map(float, stated.groups())
+    mean = 100 * pd.read_csv(report.with_name("predictions.csv")).risk.mean()
+    assert estimate == pytest.approx(mean, rel=0.003 if report.parent.name == "glm" else 0.03)
+    assert lower < mean < upper
 
 
 # The page forbids scripts, so a frame around it takes the measurements.
@@ -165,7 +156,7 @@ def test_a_model_that_fits_noise_is_called_out(text_of):
     tests = pb.simulate(np.full(1000, 0.1), "dorfman:4", **PERFECT, random_state=0)
     overfit = pb.PoolBoost(DecisionTreeRegressor(max_depth=6), max_rounds=4, cv=None)
     text = text_of(overfit, X, tests)
-    assert "is worse than one risk for all" in text
+    assert "is worse than a constant risk" in text
     assert "Do not rely on its ranking" in text
     assert "No single covariate clearly improves" in text
     assert "This may be chance" in text
@@ -179,7 +170,7 @@ def test_dilution_reaches_the_top_of_the_page(text_of):
     tests = pb.PooledTests(np.arange(2000)[:, None], detected, **PERFECT, sizes=sizes)
     text = text_of(pb.PoolGLM(), pd.DataFrame(index=range(2000)), tests)
     assert text.index("Dilution is one possible cause") < text.index("What was read")
-    assert "raised no concern" not in text
+    assert "found no mismatch" not in text
 
 
 def test_overstated_accuracy_reaches_the_top_of_the_page(text_of):
@@ -209,9 +200,9 @@ def test_of_many_covariates_only_those_in_use_are_refitted(text_of):
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(1000, 12))).add_prefix("v")
     tests = pb.simulate(expit(-2 + 1.5 * X.v7), "dorfman:2", **PERFECT, random_state=0)
     text = text_of(pb.PoolBoost(pb.Spline(1), max_rounds=1, cv=None), X, tests)
-    assert "only v7 clearly improves" in text
+    assert "covariates, v7 clearly improves" in text
     assert "Of 12 covariates" in text
-    assert "the gain is within chance" not in text
+    assert "the gain could be chance" not in text
 
 
 def test_an_interaction_is_named(text_of):
@@ -222,7 +213,7 @@ def test_an_interaction_is_named(text_of):
 
 
 @pytest.mark.filterwarnings("ignore::poolboost.errors.ApproximationWarning")
-def test_an_approximate_likelihood_and_too_few_subgroups_are_admitted(text_of):
+def test_an_approximate_likelihood_and_too_few_pools_are_admitted(text_of):
     X = pd.DataFrame({"x": np.random.default_rng(0).normal(size=1250)})
     accuracy = {"sensitivity": 0.95, "specificity": 0.98}
     tests = pb.simulate(expit(-4 + X.x), pb.Array(25, 25), **accuracy, random_state=0)
@@ -230,7 +221,7 @@ def test_an_approximate_likelihood_and_too_few_subgroups_are_admitted(text_of):
     text = text_of(pb.PoolBoost(pb.Linear(), max_rounds=2, cv=None), X, tests)
     assert text.index("approximate (belief propagation)") < text.index("What was read")
     assert "There are no bands" in text
-    assert "at least 5 independent subgroups" in text
+    assert "at least 5 pools that share no specimen" in text
 
 
 @pytest.mark.parametrize("curve", ["bs(dose, df=3)", "ns(dose, df=3)", "poly(dose, 3)"])
@@ -244,7 +235,69 @@ def test_the_pieces_of_a_curve_have_no_odds_ratio(lab, curve):
         specificity=0.98,
     )
     model = pb.PoolGLM(formula=f"{curve} + smoker").fit(X, tests)
-    section = overview.coefficients(analysis.Analysis(model, X, tests, 0, True, 1))
-    rows = section.blocks[0].table.rows
-    assert len(rows) == 5
-    assert [row[0] for row in rows if row[-1]] == ["smoker[T.yes]"]
+    section = regression_sections.ratios(analysis.Analysis(model, X, tests, quick=True), model)
+    assert [row[0] for row in section.blocks[0].table.rows] == ["smoker: yes vs no"]
+
+
+def test_a_regression_leads_with_ratios_against_one_reference(text_of):
+    site = np.repeat(["east", "west"], [200, 600])
+    status = np.r_[np.arange(200) < 20, np.arange(600) < 150]
+    tests = pb.PooledTests(np.arange(800)[:, None], status, **PERFECT)
+    text = text_of(pb.PoolGLM(), pd.DataFrame({"site": site}), tests, quick=True)
+    margin = 1.96 * np.sqrt(1 / 20 + 1 / 180 + 1 / 150 + 1 / 450)
+    limits = f"{3 * np.exp(-margin):.2f} to {3 * np.exp(margin):.2f}"
+    assert f"found The odds ratio for site: west vs east is 3.00 (95% interval {limits})" in text
+    assert "east vs west" not in text
+    methods = text.partition("Methods, to paste")[2]
+    assert "800 tests (170 positive) of 800 specimens tested singly" in methods
+    assert not re.search("cross-valid|bootstrap|checked", methods)
+    assert not re.search("never saw|A check raises|found no mismatch", text)
+
+
+def test_traps_are_never_said_not_to_matter_and_rates_keep_one_unit(text_of):
+    rng = np.random.default_rng(0)
+    trap = np.arange(40).repeat(40)
+    X = pd.DataFrame({"Trap": [f"T{n}" for n in trap], "north": rng.normal(size=40)[trap]})
+    positive = rng.random(1600) < 1 - (1 - expit(-5.5 + rng.normal(size=40)[trap])) ** 40
+    tests = pb.PooledTests(
+        np.arange(1600)[:, None], positive, 1, 1, sizes=[40] * 1600, clusters=trap
+    )
+    text = text_of(pb.PoolBoost(pb.Linear(), max_rounds=0, cv=None), X, tests)
+    assert "Trap (together with north, for known traps) clearly improves" in text
+    assert "Risk differs between traps" in text
+    assert "in 1,600 pools from 40 traps" in text
+    assert re.search(
+        r"[\d.]+ per 1,000 specimens are truly positive \(95% interval [\d.]+ to", text
+    )
+    assert "subgroup" not in text
+
+
+@pytest.mark.filterwarnings("ignore::poolboost.errors.DataWarning")
+def test_clusters_that_were_found_are_named(text_of, cases):
+    X, tests = pb.read(
+        cases / "noise_at_traps.csv", ["noise_a"], size="count", result="virus", **PERFECT
+    )
+    text = text_of(pb.PoolGLM(), X, tests, quick=True)
+    assert text.index("30 groups that share a value of noise_a") < text.index("What was read")
+
+
+@pytest.mark.parametrize(
+    ("p", "words"), [(0.001, "Pools fail"), (0.011, "weak evidence"), (0.2, "nor rule it out")]
+)
+def test_no_p_value_is_worded_as_an_all_clear(p, words):
+    outcome = CheckOutcome.of("pools", p, "Pools fail", "a failure", Block())
+    assert words in outcome.block.sentences[0]
+
+
+def test_the_chlamydia_files_pools_are_less_sensitive(text_of, shared):
+    X, tests = pb.read(
+        shared / "data" / "chlamydia_lookalike.csv",
+        ["Age", "Risk.Contact"],
+        pools=[("Pool.ID", "Pool.C.Result")],
+        result="Ind.C.Result",
+        assay="Specimen",
+        sensitivity={"Swab": 0.942, "Urine": 0.947},
+        specificity={"Swab": 0.976, "Urine": 0.989},
+    )
+    text = text_of(pb.PoolGLM(), X, tests, quick=True).partition("What was read")[0]
+    assert re.search(r"less sensitive than tests of single specimens: 0\.8\d against 0\.99", text)

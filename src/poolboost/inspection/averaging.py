@@ -10,22 +10,25 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from poolboost.arrays import Floats
+from poolboost.data.alignment import aligned
 from poolboost.data.levels import level_codes
 from poolboost.data.validation import numbers, one_each
 from poolboost.errors import InputError
-from poolboost.inspection.fitted import Model, covariate_table, log_odds, scored_rows
+from poolboost.inspection.fitted import covariate_table, scored_rows
 from poolboost.inspection.grids import DatePart
 from poolboost.likelihood.links import LOGIT
+from poolboost.models.base import RiskModel
 from poolboost.text import as_text
 
 _ROWS_AT_ONCE = 100_000
 
 
 def scored_population(
-    model: Model, X: Any, weights: ArrayLike | None
+    model: RiskModel, X: Any, weights: ArrayLike | None
 ) -> tuple[pd.DataFrame, Floats]:
     """The rows of ``X`` that the model has a prediction for, and their weights."""
     table = covariate_table(model, X)
+    weights = aligned(weights, X.index if isinstance(X, pd.DataFrame) else None, "weights")
     given = numbers(1 if weights is None else weights, "weights")
     scored = scored_rows(model, table)
     each = one_each(given, len(table), "weights", "row")[scored]
@@ -87,27 +90,27 @@ class Population:
         _, first, same = np.unique(keys, return_index=True, return_inverse=True)
         return type(self)(table.iloc[first], np.bincount(same, weights).astype(float), name, part)
 
-    def thinned(self, model: Model, limit: int) -> Self:
+    def thinned(self, model: RiskModel, limit: int) -> Self:
         """At most this many rows, taken at even steps through the model's range of risk."""
         if len(self.table) <= limit:
             return self
         column = self.table[self.name].sort_values()
         typical = column.array[[column.count() // 2]].repeat(len(column))
         ranked = self.table if self.part else with_column(self.table, self.name, typical)
-        order = np.argsort(log_odds(model, ranked), kind="stable")
+        order = np.argsort(model.log_odds(ranked), kind="stable")
         cumulative = np.cumsum(self.weights[order])
         steps = (np.arange(limit) + 0.5) / limit * cumulative[-1]
         rows, counts = np.unique(order[np.searchsorted(cumulative, steps)], return_counts=True)
         return replace(self, table=self.table.iloc[rows], weights=counts.astype(float))
 
-    def averager(self, values: "pd.Series[Any]", of_risk: bool) -> Callable[[Model], Floats]:
+    def averager(self, values: "pd.Series[Any]", of_risk: bool) -> Callable[[RiskModel], Floats]:
         """A function giving a model's mean log-odds, or log-odds of mean risk, at each value."""
         count, shares = len(self.table), self.weights / self.weights.sum()
         step = max(_ROWS_AT_ONCE // count, 1)
         tables = [self._set_to(values.iloc[at : at + step]) for at in range(0, len(values), step)]
 
-        def average(model: Model) -> Floats:
-            scores = np.concatenate([log_odds(model, table) for table in tables]).reshape(-1, count)
+        def average(model: RiskModel) -> Floats:
+            scores = np.concatenate([model.log_odds(table) for table in tables]).reshape(-1, count)
             if not of_risk:
                 return np.asarray((scores * shares).sum(axis=1))
             positive = special.logsumexp(LOGIT.log_risk(scores), axis=1, b=shares)

@@ -1,4 +1,4 @@
-"""Refits on resampled subgroups or clusters, from which effects get their bands."""
+"""Refits on resampled pools or clusters, from which effects get their bands."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,18 +8,17 @@ import numpy as np
 from scipy import special
 
 from poolboost import parallel
+from poolboost.arguments import whole_number
 from poolboost.arrays import Floats
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
 from poolboost.feedback import quietly
 from poolboost.inspection.fitted import (
-    Model,
     fitted_data,
-    log_odds,
-    retuned,
-    with_known_accuracy,
+    require_groups,
 )
 from poolboost.inspection.level_limits import LevelLimits
+from poolboost.models.base import RiskModel
 
 MIN_GROUPS = 10
 MIN_RESAMPLES = 10
@@ -37,18 +36,20 @@ class Bootstrap:
     Attributes
     ----------
     models : list
-        One fitted model a resample.
+        One fitted model per resample.
     level : float
         The coverage that the bands aim at.
     """
 
-    models: list[Model]
+    models: list[RiskModel]
     level: float
     n_groups: int
     level_limits: LevelLimits
     n_jobs: int | None = None
 
-    def margins(self, statistic: Callable[[Model], Floats], model: Model) -> tuple[Floats, Floats]:
+    def margins(
+        self, statistic: Callable[[RiskModel], Floats], model: RiskModel
+    ) -> tuple[Floats, Floats]:
         """How far the band of some log-odds reaches down and up; NaN where no resample moves them.
 
         A standard deviation settles with far fewer refits than the tail percentiles do. Refits
@@ -70,7 +71,7 @@ class Bootstrap:
 
 
 def bootstrap(
-    model: Model,
+    model: RiskModel,
     X: Any,
     tests: PooledTests,
     *,
@@ -80,7 +81,9 @@ def bootstrap(
     random_state: int | None = 0,
     n_jobs: int | None = None,
 ) -> Bootstrap:
-    """Refit the model on subgroups, or clusters if there are any, drawn with replacement.
+    """Refit the model on pools, or clusters if there are any, drawn with replacement.
+
+    Pools that share specimens are drawn together. Validation counts are redrawn too.
 
     Pass the result to `effect` or `contrasts` as ``bands``.
 
@@ -92,7 +95,7 @@ def bootstrap(
     n_resamples : int
     level : float
     retune : bool
-        Tune afresh on each resample, which is several times slower. The copies of a subgroup
+        Tune afresh on each resample, which is several times slower. The copies of a pool
         stay in one fold. By default each refit keeps the model's tuned settings.
 
     Examples
@@ -106,27 +109,25 @@ def bootstrap(
     ['covariate', 'value', 'risk', 'lower', 'upper']
     """
     table, tests = fitted_data(model, X, tests)
-    if not isinstance(n_resamples, int | np.integer) or n_resamples < MIN_RESAMPLES:
-        raise InputError(f"n_resamples is {n_resamples!r}. Give {MIN_RESAMPLES} or more.")
+    whole_number("n_resamples", n_resamples, MIN_RESAMPLES)
     if not 0 < level < 1:
         raise InputError(f"level is {level!r}. Give a number between 0 and 1, such as 0.95.")
-    if tests.n_groups < MIN_GROUPS:
-        unit = "independent subgroups" if tests.clusters is None else "clusters"
-        raise InputError(
-            f"A bootstrap takes at least {MIN_GROUPS} {unit}; these tests have {tests.n_groups}."
-        )
+    require_groups(tests, MIN_GROUPS, "A bootstrap")
     if tests.results_agree:
         raise InputError("A bootstrap needs both positive and negative results; these all agree.")
 
-    def refit(_: int, rng: np.random.Generator) -> Model:
+    def refit(_: int, rng: np.random.Generator) -> RiskModel:
         rows, resampled = tests.resample(rng.integers(tests.n_groups, size=tests.n_groups))
-        return (retuned(model) if retune else model.frozen()).fit(table.iloc[rows], resampled)
+        resampled = resampled.with_validation_redrawn(rng)
+        return (model.retuned() if retune else model.for_resample()).fit(
+            table.iloc[rows], resampled
+        )
 
     with quietly():
         models = parallel.run_seeded(
             refit, range(n_resamples), random_state, n_jobs=n_jobs, label="Bootstrap"
         )
-        score = log_odds(model, table)
+        score = model.log_odds(table)
     quantile = float(special.stdtrit(tests.n_groups - 1, (1 + level) / 2))
-    limits = LevelLimits(table, with_known_accuracy(model, tests), score, quantile)
+    limits = LevelLimits(table, model.with_fitted_accuracy(tests), score, quantile)
     return Bootstrap(models, level, tests.n_groups, limits, n_jobs)

@@ -1,70 +1,134 @@
-"""Does the model predict new results better than a constant risk, and than a linear model?"""
+"""Does a model predict new results better than a constant risk, a linear model or its rivals?"""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
+from poolboost.arrays import Floats
 from poolboost.data.pooled_tests import PooledTests
+from poolboost.data.subgroups import with_subgroup_mates
+from poolboost.errors import InputError
 from poolboost.feedback import quietly
 from poolboost.inspection.baselines import predict_constant, predict_linear
-from poolboost.inspection.fitted import Model, by_group, std_error_of_sum
-from poolboost.inspection.held_out import HeldOut, held_out_for
+from poolboost.inspection.evidence import is_clear
+from poolboost.inspection.fitted import (
+    by_group,
+    covariate_table,
+    fitted_data,
+    paired_as_given,
+    scored_rows,
+    std_error_of_sum,
+)
+from poolboost.inspection.held_out import HeldOut, fit_folds, held_out_for
+from poolboost.models.base import RiskModel
 
 CONSTANT, LINEAR, FITTED = "constant", "linear", "this model"
 
 
 def compare(
-    model: Model,
+    model: RiskModel | Sequence[RiskModel] | Mapping[str, RiskModel],
     X: Any,
     tests: PooledTests,
     *,
     held_out: HeldOut | None = None,
     n_jobs: int | None = None,
 ) -> pd.DataFrame:
-    """Score the model, a constant and a linear model on folds held out from fitting and tuning.
+    """Score models on the same folds, held out from fitting and tuning.
 
-    The linear model is a logistic regression with one slope a number or date and one offset a
-    level, under a weak ridge penalty that keeps rare levels from ruining its predictions.
+    One model is compared with a constant and a linear model: a logistic regression with a slope
+    per number or date and an offset per level, under a weak ridge penalty that keeps rare levels
+    from ruining its predictions. Several are compared with a constant and each other.
 
     Parameters
     ----------
-    model : PoolBoost or PoolGLM
+    model : PoolBoost or PoolGLM, or a list of them, or a dict of them by name
+        Those in a list need not be fitted. All are scored on the rows that each can use.
     X, tests
         The data it was fitted on.
     held_out : HeldOut, optional
-        From `cross_fit`, to reuse its fits or to choose the folds.
+        From `cross_fit` on the first model, to reuse its fits or to choose the folds.
 
     Returns
     -------
     DataFrame
         A row for each ``model``: its held-out ``log_likelihood``, its ``predictiveness`` (the
-        share of the constant's deviance that it removes), this model's ``lead`` over it in
-        log-likelihood, and the ``std_error`` of that lead over subgroups or clusters.
+        share of the constant's deviance that it removes), the first model's ``lead`` over it in
+        log-likelihood, the ``std_error`` of that lead over pools or clusters, and whether that
+        lead, or lag, is ``clear``.
 
     Examples
     --------
     >>> import numpy as np, pandas as pd, poolboost as pb
     >>> X = pd.DataFrame({"x": np.linspace(-1, 1, 2000)})
     >>> tests = pb.simulate(X.x**2 / 3, "dorfman:4", sensitivity=1, specificity=1, random_state=0)
-    >>> scores = pb.compare(pb.PoolBoost(pb.Spline(knots=1)).fit(X, tests), X, tests)
-    >>> scores.model[scores.lead > 2 * scores.std_error].tolist()
-    ['constant', 'linear']
+    >>> models = {"curve": pb.PoolGLM(formula="bs(x, df=4)"), "line": pb.PoolGLM()}
+    >>> scores = pb.compare(models, X, tests)
+    >>> scores.model[scores.clear].tolist()
+    ['constant', 'line']
     """
-    fits = held_out_for(model, X, tests, held_out, n_jobs)
-    with quietly():
-        scores = {
-            CONSTANT: fits.refit(predict_constant),
-            LINEAR: fits.refit(predict_linear),
-            FITTED: fits.log_odds,
-        }
-    each = {name: by_group(fits.tests, score) for name, score in scores.items()}
+    if isinstance(model, Sequence | Mapping):
+        models = _named(model)
+        fits, scores = _cross_fitted(models, X, tests, held_out, n_jobs)
+    else:
+        fits = held_out_for(model, X, tests, held_out, n_jobs)
+        with quietly():
+            scores = {LINEAR: fits.of_baseline(predict_linear), FITTED: fits.log_odds}
+    tests, first = fits.tests, by_group(fits.tests, fits.log_odds)
+    constant = by_group(tests, fits.of_baseline(predict_constant))
+    each = {CONSTANT: constant} | {name: by_group(tests, score) for name, score in scores.items()}
     return pd.DataFrame(
         {
             "model": name,
             "log_likelihood": values.sum(),
-            "predictiveness": 1 - values.sum() / each[CONSTANT].sum(),
-            "lead": (each[FITTED] - values).sum(),
-            "std_error": std_error_of_sum(each[FITTED] - values),
+            "predictiveness": 1 - values.sum() / constant.sum(),
+            "lead": (lead := first - values).sum(),
+            "std_error": std_error_of_sum(lead),
+            "clear": is_clear(np.sign(lead.sum()) * lead, tests, among=len(scores)),
         }
         for name, values in each.items()
     )
+
+
+def _named(models: Sequence[RiskModel] | Mapping[str, RiskModel]) -> dict[str, RiskModel]:
+    given = list(models.values() if isinstance(models, Mapping) else models)
+    if not given or not all(isinstance(model, RiskModel) for model in given):
+        raise InputError("Give a PoolBoost or PoolGLM, or a list or dict of them.")
+    names = [" ".join(str(name).split()) for name in models]
+    if len({CONSTANT, *names}) <= len(names):
+        names = [f"{number}: {name}" for number, name in enumerate(names, 1)]
+    return dict(zip(names, given, strict=True))
+
+
+def _cross_fitted(
+    models: dict[str, RiskModel],
+    X: Any,
+    tests: PooledTests,
+    held_out: HeldOut | None,
+    n_jobs: int | None,
+) -> tuple[HeldOut, dict[str, Floats]]:
+    """The first model's held-out fits, and every model's held-out log-odds on those folds."""
+    frame, tests = paired_as_given(X, tests)
+    with quietly():
+        fitted = [
+            model if model.__sklearn_is_fitted__() else clone(model).fit(frame, tests)
+            for model in models.values()
+        ]
+    scored = [scored_rows(model, covariate_table(model, frame)) for model in fitted]
+    kept = ~with_subgroup_mates(tests, ~np.all(scored, axis=0))
+    frame, tests = frame[kept], tests[kept]
+    # Clusters that any of the models has must stay whole for all of them.
+    for model in fitted:
+        if (found := fitted_data(model, frame, tests)[1]).clusters is not None:
+            tests = found
+    first, *others = fitted
+    fits = held_out_for(first, frame, tests, held_out, n_jobs)
+    scores = [fits.log_odds] + [
+        fit_folds(
+            model, covariate_table(model, frame), fits.tests, fits.folds, n_jobs=n_jobs
+        ).log_odds
+        for model in others
+    ]
+    return fits, dict(zip(models, scores, strict=True))

@@ -7,22 +7,25 @@ import pandas as pd
 from scipy import special, stats
 
 from poolboost.arrays import Bools, Floats, Ints
+from poolboost.data.disclosure.reports import shown
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.subgroups import group_of_subgroups
 from poolboost.errors import InputError
-from poolboost.inspection.fitted import Model, fitted_data, log_odds, with_known_accuracy
-from poolboost.inspection.grids import MIN_ROWS
+from poolboost.inference.clusters import design_effect
+from poolboost.inspection.fitted import fitted_data
 from poolboost.inspection.held_out import HeldOut, held_out_for
 from poolboost.likelihood.links import LOGIT
+from poolboost.models.base import RiskModel
 
 _MOST_BINS = 8
+_EXPECTED_PER_BIN = 10
 _MOST_STAGES = 6
 _COUNTS = ["observed", "expected", "lower", "upper", "p_value"]
 UNCONFIRMED, OVERTURNED = "positive, then all negative", "negative, then a positive"
 
 
 def calibration(
-    model: Model,
+    model: RiskModel,
     X: Any,
     tests: PooledTests,
     *,
@@ -48,7 +51,7 @@ def calibration(
     Returns
     -------
     DataFrame
-        A row a bin: its mean ``risk``, or its ``smallest`` and ``largest`` size; the number of
+        One row per bin: its mean ``risk``, or its ``smallest`` and ``largest`` size; the number of
         ``pools``; the positives ``observed`` and ``expected``; the ``lower`` and ``upper`` ends
         of the range that chance allows 95% of the time; and a ``p_value``.
         ``attrs["trend_z"]`` is positive where the excess of positives grows from the first bin
@@ -88,10 +91,11 @@ def calibration(
     return frame
 
 
-def retest_agreement(model: Model, X: Any, tests: PooledTests) -> pd.DataFrame:
+def retest_agreement(model: RiskModel, X: Any, tests: PooledTests) -> pd.DataFrame:
     """Whether retests contradict the stage before as often as the stated accuracy implies.
 
-    Each subgroup counts once a stage. It disagrees when a stage with a positive is followed by
+    Each pool, or set of linked pools, counts once per stage.
+    It disagrees when a stage with a positive is followed by
     retests that are all negative, or when a wholly negative stage is followed by a positive.
     The chance of that, given all its earlier results, comes from the likelihood.
 
@@ -104,7 +108,7 @@ def retest_agreement(model: Model, X: Any, tests: PooledTests) -> pd.DataFrame:
     Returns
     -------
     DataFrame
-        A row for each ``stage`` of retests and kind of ``disagreement``: the subgroups
+        A row for each ``stage`` of retests and kind of ``disagreement``: the pools
         ``retested``, then the counts as in `calibration`. It is empty without retests.
 
     Examples
@@ -116,8 +120,8 @@ def retest_agreement(model: Model, X: Any, tests: PooledTests) -> pd.DataFrame:
     [0]
     """
     table, tests = fitted_data(model, X, tests)
-    score = log_odds(model, table)
-    tests = with_known_accuracy(model, tests)
+    score = model.log_odds(table)
+    tests = model.with_fitted_accuracy(tests)
     stages = _stages(tests)
     groups = group_of_subgroups(tests)
 
@@ -165,7 +169,7 @@ def _bins(values: Floats, chance: Floats) -> Ints:
     """Bins of rising values that keep ties together, and hold several pools each."""
     _, tie = np.unique(values, return_inverse=True)
     pools, expected = np.bincount(tie), np.bincount(tie, chance)
-    wanted = int(np.clip(chance.sum() // MIN_ROWS, 2, _MOST_BINS))
+    wanted = int(np.clip(chance.sum() // _EXPECTED_PER_BIN, 2, _MOST_BINS))
     if len(pools) > _MOST_BINS:
         middle = (np.cumsum(expected) - expected / 2) / (expected.sum() or 1)
         tie = np.minimum(middle * wanted, wanted - 1).astype(np.int64)[tie]
@@ -174,7 +178,7 @@ def _bins(values: Floats, chance: Floats) -> Ints:
     for content in zip(np.bincount(tie), np.bincount(tie, chance), strict=True):
         merged.append(number)
         held += content
-        if (held >= (MIN_ROWS, enough)).all():
+        if shown(held[0]) and held[1] >= enough:
             number, held = number + 1, np.zeros(2)
     # A last bin that is too small joins the one before.
     return np.minimum(merged, max(number - 1, 0))[tie].astype(np.int64)
@@ -187,9 +191,7 @@ def _count(happened: Bools, chance: Floats, groups: Ints) -> dict[str, float]:
     """
     observed, expected, trials = int(happened.sum()), float(chance.sum()), len(chance)
     residual = happened - chance
-    residual -= residual.mean()
-    within, between = (residual**2).sum(), (np.bincount(groups, residual) ** 2).sum()
-    inflation = max(between / within, 1) if within > 0 else 1
+    inflation = design_effect(residual - residual.mean(), groups)
     effective = max(round(trials / inflation), 1)
     unit, share = trials / effective, min(expected / trials, 1)
     lower, upper = stats.binom.interval(0.95, effective, share)

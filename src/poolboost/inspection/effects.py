@@ -9,13 +9,15 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from poolboost.arrays import Floats
+from poolboost.data.disclosure.reports import SHOWN_ROWS
 from poolboost.errors import InputError
 from poolboost.feedback import quietly
 from poolboost.inspection.averaging import Population, scored_population, typed_like
 from poolboost.inspection.bootstrap import Bootstrap
-from poolboost.inspection.fitted import Model, known_covariates
-from poolboost.inspection.grids import MIN_ROWS, DatePart, grid, has_levels
+from poolboost.inspection.fitted import known_covariates, without_sites
+from poolboost.inspection.grids import DatePart, grid, has_levels
 from poolboost.inspection.level_limits import SEPARATED
+from poolboost.models.base import RiskModel
 from poolboost.text import as_text
 
 Scale: TypeAlias = Literal["risk", "log_odds"]
@@ -27,7 +29,7 @@ _ROWS_FOR_BAND = 100
 
 
 def effect(
-    model: Model,
+    model: RiskModel,
     X: Any,
     covariate: str,
     *,
@@ -56,7 +58,7 @@ def effect(
     part : {"season", "year"}, optional
         For a date: vary only its day of the year (1 to 365), or only its year.
     weights : array, optional
-        One a row, such as ``tests.sizes`` for an average over specimens.
+        One per row, such as ``tests.sizes`` for an average over specimens.
     bands : Bootstrap, optional
         From `bootstrap`; adds pointwise ``lower`` and ``upper`` limits. A level's limits also
         take in the likelihood-ratio interval from its own tests.
@@ -84,14 +86,14 @@ def effect(
     points = grid(table[name], part) if values is None else list(values)
     if not points:
         raise InputError(
-            f"{name} has too few rows to show: a level needs {MIN_ROWS}, a range twice that. "
-            "State the values to use with values=."
+            f"{name} has too few rows to show: a level needs {SHOWN_ROWS}, a range twice that. "
+            "State the values to use with `values=`."
         )
     shown = pd.Series(points) if part else typed_like(table[name], points)
     curves = []
     for profile in [at or {}] if at is None or isinstance(at, Mapping) else at:
         if name in known_covariates(table, list(profile)):
-            raise InputError(f"{name} is the covariate that varies. Leave it out of at.")
+            raise InputError(f"{name} is the covariate that varies. Leave it out of `at=`.")
         population = Population.of(table, weights, profile).varying(name, part)
         curve = _estimate(model, population, shown, bands, scale=scale)
         labels = {"covariate": name, **({"part": part} if part else {})}
@@ -107,7 +109,7 @@ def effect(
 
 
 def contrasts(
-    model: Model,
+    model: RiskModel,
     X: Any,
     *,
     covariates: Sequence[str] | None = None,
@@ -145,7 +147,7 @@ def contrasts(
     [4.0]
     """
     table, weights = scored_population(model, X, weights)
-    names = known_covariates(table, covariates)
+    names = known_covariates(table if covariates else without_sites(model, table), covariates)
     reference = reference or {}
     known_covariates(table, list(reference))
     population = Population.of(table, weights, {})
@@ -179,7 +181,7 @@ def contrasts(
 
 
 def _estimate(
-    model: Model,
+    model: RiskModel,
     population: Population,
     values: "pd.Series[Any]",
     bands: Bootstrap | None,

@@ -1,88 +1,87 @@
-"""What explanation needs of a fitted model, whether boosted or a regression."""
+"""A fitted model's data, as every explanation takes them."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from poolboost.arrays import Bools, Floats
-from poolboost.data.alignment import aligned
-from poolboost.data.frames import as_frame, as_kind, has_names, named_column
-from poolboost.data.levels import BLANKS, DASH, label_key
+from poolboost.data.covariates import as_levels, as_numbers, select_covariates
+from poolboost.data.frames import has_names
 from poolboost.data.pairing import paired
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.subgroups import sum_by_group, with_subgroup_mates
 from poolboost.errors import InputError
 from poolboost.feedback import quietly
-from poolboost.likelihood.links import LINKS, LOGIT
+from poolboost.models.base import RiskModel
 
-Model: TypeAlias = Any
-"""A fitted `PoolBoost` or `PoolGLM`."""
+_TYPES = {"boolean": "boolean", "date": "datetime64[s]"}
 
 
-def covariate_table(model: Model, X: Any, tests: PooledTests | None = None) -> pd.DataFrame:
-    """The model's covariates as typed pandas columns, with one row for each row of ``tests``."""
-    kinds: dict[str, str] | None = getattr(model, "covariate_kinds_", None)
-    if kinds is None:
+def covariate_table(model: RiskModel, X: Any) -> pd.DataFrame:
+    """The model's covariates, each with the one pandas type of its kind."""
+    if not (isinstance(model, RiskModel) and model.__sklearn_is_fitted__()):
         raise InputError("This needs a fitted PoolBoost or PoolGLM. Call fit(X, tests) first.")
-    frame = as_frame(X).reset_index(drop=True)
-    by_position = not has_names(X) or list(kinds) == [f"x{j}" for j in range(len(kinds))]
-    if by_position and not set(kinds) <= set(frame.columns):
-        if frame.shape[1] != len(kinds):
-            raise InputError(f"X has {frame.shape[1]} columns; the model has {len(kinds)}.")
-        frame = frame.set_axis(list(kinds), axis="columns")
-    if tests is not None and not isinstance(tests, PooledTests):
-        raise InputError("tests must be a PooledTests, as pb.read and pb.simulate give.")
-    if tests is not None and len(frame) != tests.n_rows:
-        raise InputError(
-            f"X has {len(frame):,} rows and the tests have {tests.n_rows:,}. Give the data that "
-            "the model was fitted on."
-        )
-    if len(frame) == 0:
+    kinds = model.covariate_kinds_
+    by_name = list(kinds) != [f"x{position}" for position in range(len(kinds))]
+    table = select_covariates(X, kinds, by_name=by_name).reset_index(drop=True)
+    if len(table) == 0:
         raise InputError("X has no rows. Give the data that the model was fitted on.")
-    columns = {name: _typed(named_column(frame, name), kind) for name, kind in kinds.items()}
-    return pd.DataFrame(columns, index=frame.index)
+    columns = {name: _typed(table[name], kind) for name, kind in kinds.items()}
+    return pd.DataFrame(columns, index=table.index)
 
 
-def fitted_data(model: Model, X: Any, tests: PooledTests) -> tuple[pd.DataFrame, PooledTests]:
-    """The covariates and tests, less any subgroups that a regression dropped for their blanks."""
-    table = covariate_table(model, aligned(X, getattr(tests, "index", None), "X"), tests)
-    table, tests = paired(table, tests.with_index(None))
-    table = table.reset_index(drop=True)
+def _typed(column: "pd.Series[Any]", kind: str) -> Any:
+    if kind in _TYPES:
+        return column.astype(_TYPES[kind])  # type: ignore[call-overload]
+    return as_levels(column) if kind == "category" else as_numbers(column)
+
+
+def paired_as_given(X: Any, tests: PooledTests) -> tuple[pd.DataFrame, PooledTests]:
+    """`paired`, with the columns of an array left unnamed, so that they match by position."""
+    frame, tests = paired(X, tests)
+    if not has_names(X):
+        frame = frame.set_axis(pd.RangeIndex(frame.shape[1]), axis="columns")
+    return frame, tests
+
+
+def fitted_data(model: RiskModel, X: Any, tests: PooledTests) -> tuple[pd.DataFrame, PooledTests]:
+    """The covariates and tests that the model can use, with the clusters that it would find."""
+    return clustered_data(model, X, tests)[:2]
+
+
+def clustered_data(
+    model: RiskModel, X: Any, tests: PooledTests
+) -> tuple[pd.DataFrame, PooledTests, list[str]]:
+    """`fitted_data`, and the covariates whose shared values gave clusters that were not stated.
+
+    The tests come back with clusters or marked independent, so that no refit looks again.
+    """
+    frame, tests = paired_as_given(X, tests)
+    table = covariate_table(model, frame)
     tests.warn_if_approximate()
-    if not (unscored := ~scored_rows(model, table)).any():
-        return table, tests
-    kept = ~with_subgroup_mates(tests, unscored)
-    return table[kept].reset_index(drop=True), tests[kept]
+    if (unscored := ~scored_rows(model, table)).any():
+        kept = ~with_subgroup_mates(tests, unscored)
+        table, tests = table[kept].reset_index(drop=True), tests[kept]
+    if tests.clusters is not None or tests.independent:
+        return table, tests, []
+    if found := model.found_clusters(table, tests):
+        return table, found.tests, found.names
+    return table, tests.with_clusters("none"), []
 
 
-def scored_rows(model: Model, table: pd.DataFrame) -> Bools:
+def scored_rows(model: RiskModel, table: pd.DataFrame) -> Bools:
     """The rows that have a prediction: under a regression, those without blanks."""
     if not table.isna().to_numpy().any():
         return np.ones(len(table), np.bool_)
     with quietly():
-        return ~np.isnan(log_odds(model, table))
+        return ~np.isnan(model.log_odds(table))
 
 
-def retuned(model: Model) -> Model:
-    """An unfitted copy that makes every tuned choice afresh. A regression has none to make."""
-    return model.frozen() if model.file_kind == "glm" else clone(model)
-
-
-def _typed(column: "pd.Series[Any]", kind: str) -> "pd.Series[Any]":
-    column = as_kind(column, kind)
-    if kind == "number":
-        return pd.Series(column.to_numpy(np.float64, na_value=np.nan))
-    if kind != "category":
-        return column.astype("boolean" if kind == "boolean" else "datetime64[s]")
-    # Spellings that a model takes for one level must be one level here too.
-    given = column.astype("category").cat
-    keys = pd.Series([label_key(level) for level in given.categories], dtype=object)
-    codes, _ = pd.factorize(keys.where(~keys.isin(BLANKS) | (keys == DASH)))
-    levels = given.categories[(codes >= 0) & ~keys.duplicated().to_numpy()]
-    return pd.Series(pd.Categorical.from_codes(np.append(codes, -1)[given.codes], levels))
+def without_sites(model: RiskModel, table: pd.DataFrame) -> pd.DataFrame:
+    """The covariates proper: a column that names sites with random effects is not explained."""
+    return table.drop(columns=model.site_columns_)
 
 
 def known_covariates(table: pd.DataFrame, names: str | Sequence[str] | None) -> list[str]:
@@ -97,23 +96,17 @@ def known_covariates(table: pd.DataFrame, names: str | Sequence[str] | None) -> 
     return wanted
 
 
-def with_known_accuracy(model: Model, tests: PooledTests) -> PooledTests:
-    """The tests, with the model's estimates wherever the accuracy was left to be estimated."""
-    if tests.accuracy_known or not hasattr(model, "with_fitted_accuracy"):
-        return tests
-    known: PooledTests = model.with_fitted_accuracy(tests)
-    return known
-
-
-def log_odds(model: Model, table: pd.DataFrame) -> Floats:
-    """Each row's log-odds, whatever the model's link."""
-    score = np.asarray(model.decision_function(table), np.float64)
-    link = LINKS[getattr(model, "link", LOGIT.name)]
-    return score if link is LOGIT else link.log_risk(score) - link.log_complement(score)
+def require_groups(tests: PooledTests, count: int, work: str) -> None:
+    """Refuse work that needs more independent units than these tests have."""
+    if tests.n_groups < count:
+        unit = "pools that share no specimen" if tests.clusters is None else "clusters"
+        raise InputError(
+            f"{work} takes at least {count} {unit}; these tests have {tests.n_groups}."
+        )
 
 
 def by_group(tests: PooledTests, score: Floats) -> Floats:
-    """The log-likelihood of each independent unit: a cluster, or else a subgroup."""
+    """The log-likelihood of each independent unit: a cluster, or else a set of linked pools."""
     return sum_by_group(tests, tests.likelihood.evaluate(score).by_subgroup)
 
 

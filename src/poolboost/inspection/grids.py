@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 
 from poolboost.arrays import Floats
+from poolboost.data.disclosure.reports import SHOWN_ROWS, shown
 
 DatePart: TypeAlias = Literal["season", "year"]
 
-MIN_ROWS = 10
-"""A level with fewer rows is not shown, nor is a stretch at either end of a range."""
 _FEW_VALUES = 12
 _POINTS = 41
 _TAIL = 0.01
@@ -35,17 +34,17 @@ def grid(column: "pd.Series[Any]", part: DatePart | None = None) -> list[Any]:
         values = _common(present)
     else:
         values = _numbers(present.to_numpy())
-    return values + [None] * (len(column) - len(present) >= MIN_ROWS)
+    return values + [None] * bool(shown(len(column) - len(present)))
 
 
 def _common(values: "pd.Series[Any]") -> list[Any]:
     counts = values.value_counts(sort=False).sort_index()
-    return list(counts.index[counts >= MIN_ROWS].tolist())
+    return list(counts.index[shown(counts)].tolist())
 
 
 def _inner(values: Floats) -> Floats:
     """The values in order, without either tail."""
-    tail = max(MIN_ROWS, int(_TAIL * len(values))) - 1
+    tail = max(SHOWN_ROWS, int(_TAIL * len(values))) - 1
     return np.sort(values)[tail : max(len(values) - tail, 0)]
 
 
@@ -76,4 +75,4 @@ def _near_data(points: Floats, days: Any, reach: float) -> list[int]:
     """Leave out the days around which nothing was collected, such as a trapping break."""
     days = np.sort(days)
     near = np.searchsorted(days, points + reach, "right") - np.searchsorted(days, points - reach)
-    return [int(point) for point in points[near > 0]] if len(days) >= MIN_ROWS else []
+    return [int(point) for point in points[near > 0]] if shown(len(days)) else []

@@ -1,6 +1,6 @@
 """Predictions for every row from a model that was neither fitted nor tuned on it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,33 +8,49 @@ import numpy as np
 import pandas as pd
 
 from poolboost import parallel
+from poolboost.arguments import whole_number
 from poolboost.arrays import Floats, Ints
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.splitting import assign_folds
 from poolboost.errors import InputError
 from poolboost.feedback import quietly
 from poolboost.inspection.fitted import (
-    Model,
     fitted_data,
-    log_odds,
-    retuned,
-    with_known_accuracy,
+    require_groups,
 )
 from poolboost.likelihood.links import LOGIT
+from poolboost.models.base import RiskModel
 
 
 @dataclass(frozen=True, eq=False)
-class Fold:
+class TrainingSplit:
     """The rows to train on, with their tests, and the rows held out."""
 
     table: pd.DataFrame
     tests: PooledTests
     held_out: pd.DataFrame
 
-    def predict(self, unfitted: Model, covariates: list[str]) -> Floats:
+    def predict(self, unfitted: RiskModel, covariates: list[str]) -> Floats:
         """Fit on these covariates of the training rows; give the held-out rows' log-odds."""
         fitted = unfitted.fit(self.table[covariates], self.tests)
-        return log_odds(fitted, self.held_out[covariates])
+        return fitted.log_odds(self.held_out[covariates])
+
+
+def training_splits(table: pd.DataFrame, tests: PooledTests, folds: Ints) -> list[TrainingSplit]:
+    """A split for each fold."""
+    splits = []
+    for number in range(folds.max() + 1):
+        training = np.flatnonzero((folds != number) & tests.tested)
+        splits.append(TrainingSplit(table.iloc[training], tests[training], table[folds == number]))
+    return splits
+
+
+def by_row(folds: Ints, by_fold: Iterable[Floats]) -> Floats:
+    """Each fold's held-out values in the order of the rows, with 0 for a row in no fold."""
+    values = np.zeros(len(folds))
+    for number, held_out in enumerate(by_fold):
+        values[folds == number] = held_out
+    return values
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,8 +69,8 @@ class HeldOut:
 
     tests: PooledTests
     folds: Ints
-    splits: list[Fold]
-    models: list[Model]
+    splits: list[TrainingSplit]
+    models: list[RiskModel]
     log_odds: Floats
 
     @property
@@ -62,24 +78,22 @@ class HeldOut:
         """Each row's held-out risk."""
         return LOGIT.risk(self.log_odds)
 
-    def refit(self, predict: Callable[[Fold, Model], Floats]) -> Floats:
-        """Other held-out log-odds on the same folds, from each fold and the model tuned for it."""
-        scores = self.log_odds.copy()
-        for number, (fold, model) in enumerate(zip(self.splits, self.models, strict=True)):
-            scores[self.folds == number] = predict(fold, model)
-        return scores
+    def of_baseline(self, predict: Callable[[TrainingSplit], Floats]) -> Floats:
+        """A simple model's held-out log-odds on the same folds."""
+        return by_row(self.folds, map(predict, self.splits))
 
 
 def cross_fit(
-    model: Model,
+    model: RiskModel,
     X: Any,
     tests: PooledTests,
     *,
     cv: int = 5,
+    retune: bool = True,
     random_state: int | None = 0,
     n_jobs: int | None = None,
 ) -> HeldOut:
-    """Repeat the whole fit, tuning included, with each fold of subgroups held out in turn.
+    """Repeat the whole fit, tuning included, with each fold of pools held out in turn.
 
     `compare`, `importance` and `calibration` each do this themselves. Pass them the result as
     ``held_out`` to do it only once.
@@ -91,7 +105,10 @@ def cross_fit(
     X, tests
         The data it was fitted on.
     cv : int
-        The number of folds. Clusters, or else subgroups, stay whole.
+        The number of folds. Clusters, and pools that share specimens, stay whole.
+    retune : bool
+        If False, each refit keeps the settings that were tuned on all the data. That is several
+        times faster, and flatters the model a little.
 
     Examples
     --------
@@ -102,33 +119,40 @@ def cross_fit(
     (1000,)
     """
     table, tests = fitted_data(model, X, tests)
-    tests = with_known_accuracy(model, tests)
-    if isinstance(cv, int) and tests.n_groups < cv:
-        unit = "independent subgroups" if tests.clusters is None else "clusters"
-        raise InputError(
-            f"Holding out {cv} folds takes at least {cv} {unit}; these tests have {tests.n_groups}."
-        )
-    folds = assign_folds(tests, cv, random_state)
-    splits = []
-    for number in range(cv):
-        training = np.flatnonzero((folds != number) & tests.tested)
-        splits.append(Fold(table.iloc[training], tests[training], table[folds == number]))
+    require_groups(tests, whole_number("cv", cv, 2), f"Holding out {cv} folds")
+    tests, folds = model.with_fitted_accuracy(tests), assign_folds(tests, cv, random_state)
+    return fit_folds(model, table, tests, folds, retune=retune, n_jobs=n_jobs)
+
+
+def fit_folds(
+    model: RiskModel,
+    table: pd.DataFrame,
+    tests: PooledTests,
+    folds: Ints,
+    *,
+    retune: bool = True,
+    n_jobs: int | None,
+) -> HeldOut:
+    """`cross_fit` on folds that are already chosen."""
+    splits = training_splits(table, tests, folds)
+    unfitted = model.retuned if retune else model.frozen
     with quietly():
         models = parallel.run(
-            lambda fold: retuned(model).fit(fold.table, fold.tests),
+            lambda split: unfitted().fit(split.table, split.tests),
             splits,
             n_jobs=n_jobs,
             label="Refitting on held-out folds",
         )
-        # No fold's model has seen the rows that are in no test.
-        scores = log_odds(models[0], table)
-        for number in range(1, cv):
-            scores[folds == number] = log_odds(models[number], splits[number].held_out)
+        pairs = zip(models, splits, strict=True)
+        scores = by_row(folds, (fitted.log_odds(split.held_out) for fitted, split in pairs))
+        if not tests.tested.all():
+            # No fold's model has seen the rows that are in no test.
+            scores[~tests.tested] = models[0].log_odds(table[~tests.tested])
     return HeldOut(tests, folds, splits, models, scores)
 
 
 def held_out_for(
-    model: Model, X: Any, tests: PooledTests, held_out: HeldOut | None, n_jobs: int | None
+    model: RiskModel, X: Any, tests: PooledTests, held_out: HeldOut | None, n_jobs: int | None
 ) -> HeldOut:
     """The held-out fits that were passed in, once checked, or else new ones."""
     if held_out is None:

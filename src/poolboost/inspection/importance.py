@@ -9,23 +9,34 @@ import pandas as pd
 from poolboost import parallel
 from poolboost.arrays import Floats
 from poolboost.data.pooled_tests import PooledTests
+from poolboost.data.splitting import assign_folds
 from poolboost.errors import InputError
 from poolboost.feedback import quietly
-from poolboost.inspection.baselines import constant_log_odds, predict_constant
+from poolboost.inspection.baselines import linear_design, predict_constant, ridge_fit
+from poolboost.inspection.evidence import is_clear
 from poolboost.inspection.fitted import (
-    Model,
     by_group,
     fitted_data,
     known_covariates,
-    log_odds,
     std_error_of_sum,
-    with_known_accuracy,
+    without_sites,
 )
-from poolboost.inspection.held_out import HeldOut, held_out_for
+from poolboost.inspection.held_out import (
+    HeldOut,
+    TrainingSplit,
+    by_row,
+    held_out_for,
+    training_splits,
+)
+from poolboost.inspection.stand_ins import names_clusters, stand_ins
+from poolboost.models.base import RiskModel
+
+# Standard deviations, in log-odds, of the clusters' own effects. Held-out pools choose one.
+_CLUSTER_SPREADS = (0.25, 0.5, 1.0)
 
 
 def importance(
-    model: Model,
+    model: RiskModel,
     X: Any,
     tests: PooledTests,
     *,
@@ -38,7 +49,8 @@ def importance(
 
     Predictiveness is one minus the ratio of a model's log-likelihood to that of a constant risk
     (Porter et al., section 3.3). A category or a date is one covariate. Covariates that can
-    stand in for each other both score low.
+    stand in for each other are left out together, and share one score. Folds of whole clusters
+    cannot judge a category that names them, so it is judged on held-out pools of known clusters.
 
     Parameters
     ----------
@@ -48,15 +60,17 @@ def importance(
     covariates : list of str, optional
         Those to leave out in turn; all by default.
     in_sample : bool
-        Score on the data used for fitting, as the paper does. That rewards noise, and has no
-        standard error.
+        Score on the data used for fitting, one covariate at a time, as the paper does. That
+        rewards noise, and has no standard error.
     held_out : HeldOut, optional
         From `cross_fit`, to reuse its fits or to choose the folds.
 
     Returns
     -------
     DataFrame
-        ``covariate``, ``importance``, ``std_error`` and ``scaled`` (0 to 100), largest first.
+        ``covariate``, ``importance``, ``std_error`` and ``scaled`` (0 to 100), largest first;
+        whether the gain is ``clear``, which chance brings about for at most 5% of tables; the
+        covariates ``judged_together`` with this one; and whether that was for ``known_clusters``.
 
     Examples
     --------
@@ -67,47 +81,90 @@ def importance(
     ['dose', 'noise']
     """
     table, tests = fitted_data(model, X, tests)
-    names = known_covariates(table, covariates)
+    names = known_covariates(without_sites(model, table), covariates)
     if tests.results_agree:
         raise InputError("Importance needs both positive and negative results; these all agree.")
-    everything = list(table.columns)
-    # The full model is refitted like the others, so that only the missing covariate differs.
-    subsets = [everything, *([other for other in everything if other != name] for name in names)]
-
     if in_sample:
-        tests = with_known_accuracy(model, tests)
-        constant = np.full(tests.n_rows, constant_log_odds(tests))
-
-        def predict(kept: list[str]) -> Floats:
-            return log_odds(model.frozen().fit(table[kept], tests), table[kept])
-
+        sets: dict[str, tuple[str, ...]] = {name: (name,) for name in names}
+        tests = model.with_fitted_accuracy(tests)
+        everything = TrainingSplit(table, tests, table)
+        with quietly():
+            fitted = everything.predict(model.frozen(), list(table.columns))
+        fits = HeldOut(tests, np.zeros(len(table), np.int64), [everything], [model], fitted)
     else:
+        related = stand_ins(without_sites(model, table))
+        sets = {name: found for name, found in related.items() if name in names}
         fits = held_out_for(model, table, tests, held_out, n_jobs)
-        tests, constant = fits.tests, fits.refit(predict_constant)
+    tests = fits.tests
+    without = _refitted_without(fits, list(dict.fromkeys(sets.values())), n_jobs)
+    full = by_group(tests, fits.log_odds)
+    null_loss = -by_group(tests, fits.of_baseline(predict_constant))
 
-        def predict(kept: list[str]) -> Floats:
-            return fits.refit(lambda fold, tuned: fold.predict(tuned.frozen(), kept))
-
-    with quietly():
-        full, *reduced = parallel.run(
-            lambda kept: by_group(tests, predict(kept)),
-            subsets,
-            n_jobs=n_jobs,
-            label="Leaving out each covariate",
-        )
-    null_loss = -by_group(tests, constant)
-    drops = np.array([(full - without).sum() / null_loss.sum() for without in reduced])
-    errors = [
+    judged = {}
+    for members in dict.fromkeys(sets.values()):
+        known = not in_sample and any(names_clusters(table[name], tests) for name in members)
+        if known:
+            gain = _gain_for_known_clusters(table[list(members)], tests, without[members])
+        else:
+            gain = full - by_group(tests, without[members])
+        drop = gain.sum() / null_loss.sum()
         # The delta method for a ratio of two sums over the same groups.
-        np.nan if in_sample else std_error_of_sum(full - without - drop * null_loss)
-        for without, drop in zip(reduced, drops, strict=True)
-    ]
+        error = np.nan if in_sample else std_error_of_sum(gain - drop * null_loss) / null_loss.sum()
+        clear = not in_sample and is_clear(gain, tests, among=table.shape[1])
+        judged[members] = drop, error, clear, members, known
     frame = pd.DataFrame(
-        {
-            "covariate": names,
-            "importance": drops,
-            "std_error": np.array(errors) / null_loss.sum(),
-            "scaled": 100 * (drops.clip(min=0) / (drops.max(initial=0) or 1)),
-        }
+        [(name, *judged[sets[name]]) for name in names],
+        columns=[
+            "covariate",
+            "importance",
+            "std_error",
+            "clear",
+            "judged_together",
+            "known_clusters",
+        ],
     )
+    drops = frame["importance"].to_numpy(np.float64).clip(min=0)
+    frame.insert(3, "scaled", 100 * drops / (drops.max(initial=0) or 1))
     return frame.sort_values("importance", ascending=False, kind="stable", ignore_index=True)
+
+
+def _refitted_without(
+    fits: HeldOut, sets: list[tuple[str, ...]], n_jobs: int | None
+) -> dict[tuple[str, ...], Floats]:
+    """Held-out log-odds without each set of covariates, under each fold's tuned settings."""
+
+    def predict(job: tuple[tuple[str, ...], int]) -> Floats:
+        left_out, fold = job
+        split = fits.splits[fold]
+        kept = [name for name in split.table if name not in left_out]
+        return split.predict(fits.models[fold].frozen(), kept)
+
+    count = len(fits.splits)
+    jobs = [(members, fold) for members in sets for fold in range(count)]
+    with quietly():
+        scores = parallel.run(predict, jobs, n_jobs=n_jobs, label="Leaving out each covariate")
+    return {
+        members: by_row(fits.folds, scores[position * count : (position + 1) * count])
+        for position, members in enumerate(sets)
+    }
+
+
+def _gain_for_known_clusters(table: pd.DataFrame, tests: PooledTests, offset: Floats) -> Floats:
+    """What shrunken effects of these covariates add to ``offset``, on folds of single pools.
+
+    The model itself cannot be asked: it was tuned to predict new clusters, where they are useless.
+    """
+    unclustered = tests.with_clusters("none")
+    folds = assign_folds(unclustered, 5, 0)
+    splits = training_splits(table, unclustered, folds)
+    designs = [linear_design(split) for split in splits]
+
+    def held_out(spread: float, width: int | None = None) -> Floats:
+        shifts = (
+            new[:, :width]
+            @ ridge_fit(seen[:, :width], split.tests, offset[split.table.index], spread)
+            for split, (seen, new) in zip(splits, designs, strict=True)
+        )
+        return by_group(tests, offset + by_row(folds, shifts))
+
+    return max(map(held_out, _CLUSTER_SPREADS), key=np.sum) - held_out(1.0, width=1)

@@ -10,7 +10,8 @@ import pandas as pd
 from poolboost.arrays import Floats
 from poolboost.feedback import quietly
 from poolboost.inspection.averaging import scored_population, with_column
-from poolboost.inspection.fitted import Model, known_covariates
+from poolboost.inspection.fitted import known_covariates, without_sites
+from poolboost.models.base import RiskModel
 
 _DRAWS = 4000
 _MOST_COVARIATES = 12
@@ -20,7 +21,7 @@ _ROUNDING = 1e-9
 class _Shuffles:
     """Scores of random rows in which some covariates are taken from other random rows."""
 
-    def __init__(self, model: Model, table: pd.DataFrame, seed: int | None) -> None:
+    def __init__(self, model: RiskModel, table: pd.DataFrame, seed: int | None) -> None:
         rng = np.random.default_rng(seed)
         self._model = model
         self._rows = table.iloc[rng.integers(len(table), size=_DRAWS)]
@@ -40,7 +41,7 @@ class _Shuffles:
             return np.asarray(self._model.decision_function(rows), np.float64)
 
 
-def reliance(model: Model, X: Any, *, random_state: int | None = 0) -> "pd.Series[float]":
+def reliance(model: RiskModel, X: Any, *, random_state: int | None = 0) -> "pd.Series[float]":
     """The standard deviation of the score that is due to each covariate, largest first.
 
     It needs no refit, so it can choose among many covariates. It says what the model uses, not
@@ -48,12 +49,17 @@ def reliance(model: Model, X: Any, *, random_state: int | None = 0) -> "pd.Serie
     """
     table, _ = scored_population(model, X, None)
     shuffles = _Shuffles(model, table, random_state)
-    spread = [_root_mean_square(shuffles.change(name)) / np.sqrt(2) for name in table.columns]
-    return pd.Series(spread, table.columns, float).sort_values(ascending=False, kind="stable")
+    names = without_sites(model, table).columns
+    spread = [_root_mean_square(shuffles.change(name)) / np.sqrt(2) for name in names]
+    return pd.Series(spread, names, float).sort_values(ascending=False, kind="stable")
 
 
 def interactions(
-    model: Model, X: Any, *, covariates: Sequence[str] | None = None, random_state: int | None = 0
+    model: RiskModel,
+    X: Any,
+    *,
+    covariates: Sequence[str] | None = None,
+    random_state: int | None = 0,
 ) -> pd.DataFrame:
     """The pairs of covariates whose joint effect is furthest from the sum of their own effects.
 

@@ -14,13 +14,15 @@ from scipy import optimize, special
 
 from poolboost.arrays import Bools, Floats
 from poolboost.data.pooled_tests import PooledTests
+from poolboost.inference.clusters import shift_design_effect
+from poolboost.inference.one_parameter import Scan
 from poolboost.likelihood.links import LOGIT
 
 SEPARATED = 14.0
 """Log-odds this large come from a level whose results all agree."""
-# A shift in log-odds beyond which a limit counts as infinite.
-_FURTHEST = 12.0
-_TOLERANCE = 1e-3
+# Shifts in log-odds at which to look. A limit beyond them counts as infinite.
+_SHIFTS = np.array([-12.0, -4, -1, 0, 1, 4, 12])
+_STEP = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,37 +77,15 @@ class LevelLimits:
         return (column.isna() if pd.isna(value) else column.isin([value])).to_numpy(np.bool_)
 
     def _along(self, shifted: Callable[[float], Floats]) -> Floats:
-        def fit(shift: float) -> float:
-            return self.tests.likelihood.evaluate(shifted(shift)).log_likelihood
+        def slopes(shift: float) -> tuple[float, Floats]:
+            score = shifted(shift)
+            fit = self.tests.likelihood.evaluate(score)
+            return fit.log_likelihood, fit.gradient * (shifted(shift + _STEP) - score) / _STEP
 
-        # With an imperfect assay the likelihood is flat at both ends, so start near its peak.
-        shifts = np.array([-_FURTHEST, -4, -1, 0, 1, 4, _FURTHEST])
-        fits = [fit(shift) for shift in shifts]
-        best = int(np.argmax(fits))
-        around = shifts[max(best - 1, 0)], shifts[min(best + 1, len(shifts) - 1)]
-        peak = optimize.minimize_scalar(
-            lambda shift: -fit(shift), bounds=around, options={"xatol": _TOLERANCE}
-        )
-        score = shifted(peak.x)
-        inflation = self._clustering(score, shifted(peak.x + _TOLERANCE) - score)
-        floor = -peak.fun - inflation * self.quantile**2 / 2
+        def at(shift: float) -> tuple[float, float]:
+            value, by_row = slopes(shift)
+            return value, float(by_row.sum())
 
-        def limit(end: int) -> float:
-            if fits[end] >= floor:
-                return float(shifts[end] * np.inf)
-            found = optimize.brentq(lambda t: fit(t) - floor, peak.x, shifts[end], xtol=_TOLERANCE)
-            return float(found)
-
-        return np.array([limit(0), limit(-1)])
-
-    def _clustering(self, score: Floats, direction: Floats) -> float:
-        """The factor by which clusters inflate the shift's variance."""
-        tests, tested = self.tests, self.tests.tested
-        if tests.clusters is None:
-            return 1.0
-        pull = direction * tests.likelihood.evaluate(score).gradient
-        clustered, independent = (
-            float((np.bincount(units[tested], pull[tested]) ** 2).sum())
-            for units in (tests.groups, tests.subgroups)
-        )
-        return max(clustered / independent, 1.0) if independent else 1.0
+        scan = Scan.of(at, _SHIFTS, tolerance=_STEP)
+        inflation = shift_design_effect(self.tests, slopes(scan.estimate)[1])
+        return np.array(scan.limits(self.quantile * np.sqrt(inflation)))

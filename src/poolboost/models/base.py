@@ -17,6 +17,7 @@ from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.subgroups import with_subgroup_mates
 from poolboost.errors import InputError
 from poolboost.files import FilePath
+from poolboost.inference.shared_values import FoundClusters, with_found_clusters
 from poolboost.likelihood.links import LOGIT, Link
 from poolboost.models.saving import model_file
 from poolboost.parallel import one_blas_thread
@@ -156,6 +157,10 @@ class RiskModel(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
     @property
     def _drops_blanks(self) -> bool:
         return False
+
+    def found_clusters(self, X: pd.DataFrame, tests: PooledTests) -> FoundClusters | None:
+        """The clusters that a fit finds in tests that state none, from shared covariate values."""
+        return with_found_clusters(X, tests)
 
     def with_fitted_accuracy(self, tests: PooledTests) -> PooledTests:
         """The tests, with the model's estimates wherever their accuracy is to be estimated."""

@@ -1,64 +1,99 @@
 """The section that checks the results against the model and the stated accuracy."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal
 
+import numpy as np
 import pandas as pd
 from scipy import special
 
 from poolboost.errors import PoolboostError
+from poolboost.inference.pool_independence import pool_independence
 from poolboost.inspection.diagnostics import UNCONFIRMED, calibration, retest_agreement
-from poolboost.report.analysis import Analysis
+from poolboost.inspection.pool_sensitivity import pool_sensitivity
+from poolboost.likelihood.links import LOGIT
+from poolboost.report.analysis import FEW_POSITIVES, Analysis
 from poolboost.report.content import Block, Section
-from poolboost.report.plots import drawn, size_labels
-from poolboost.report.wording import fixed, p_value, percent
-from poolboost.text import counted
+from poolboost.report.plots import size_labels
+from poolboost.report.wording import fixed, stated_p
+from poolboost.text import counted, listed
 
-# A page runs several checks, and one false alarm in twenty for each would be too many.
-_ALARM = 0.01
+CHECKS = "Do the results fit the assumptions?"
+# A page runs several checks, and one false alarm in twenty for each would be too many. What falls
+# between the two is reported as weak evidence, and never as a pass.
+_ALARM, _WEAK = 0.01, 0.05
 
-Check = tuple[Block, str]
-"""What to show, and a caution if the check failed."""
+
+@dataclass(frozen=True)
+class CheckOutcome:
+    """``concern`` says what is wrong if ``p`` is small, and ``subject`` names the check."""
+
+    subject: str
+    p: float
+    concern: str
+    block: Block
+
+    @classmethod
+    def of(
+        cls, subject: str, p: float, concern: str, unfound: str, block: Block, meaning: str = ""
+    ) -> "CheckOutcome":
+        """Open the block with a verdict, and close it with the ``meaning`` of any evidence."""
+        if p < _ALARM:
+            verdict = f"{concern} ({stated_p(p)})."
+        elif p < _WEAK:
+            verdict = f"There is weak evidence that {_lower_first(concern)} ({stated_p(p)})."
+        else:
+            verdict = f"These data do not show {unfound} ({stated_p(p)}), nor rule it out."
+        sentences = [verdict, *block.sentences, *[meaning] * bool(meaning and p < _WEAK)]
+        caution = f"{verdict} {meaning}".strip()
+        return cls(subject, p, caution, replace(block, sentences=sentences))
+
+
+def _lower_first(text: str) -> str:
+    return text[0].lower() + text[1:]
 
 
 def checks(analysis: Analysis) -> Section:
-    done = [*_calibration_checks(analysis), _retests(analysis)]
-    cautions = [caution for _, caution in done if caution]
-    any_run = not analysis.quick and any(block.svg for block, _ in done)
-    passed = "Checks of the model against the observed results raised no concern."
+    done: list[CheckOutcome] = []
+    failed = []
+    for subject, check in _CHECKS.items():
+        try:
+            done += check(analysis, subject)
+        except PoolboostError as error:
+            failed.append(f"The check of {subject} could not be run. {error}")
+    subjects = listed(list(dict.fromkeys(outcome.subject for outcome in done)), len(_CHECKS))
+    remarks = list(dict.fromkeys(failed))
+    if analysis.tests.first_stage.all():
+        remarks.append("Nothing was retested, so the results cannot check the assay's accuracy.")
+    findings = []
+    if done and all(outcome.p >= _WEAK for outcome in done):
+        power = "a small one" if analysis.positive_pools >= FEW_POSITIVES else "even a large one"
+        findings.append(f"Checks of {subjects} found no mismatch, but could have missed {power}.")
     return Section(
-        "",
-        [block for block, _ in done],
-        "Pools are compared with predictions from models that never saw them. Only first-stage "
-        "tests count, with a specimen tested alone as a pool of one. A check raises a concern at "
-        f"p < {_ALARM}.",
-        [passed] if any_run and not cautions else [],
-        cautions,
+        CHECKS,
+        [outcome.block for outcome in done] + [Block(remarks)] * bool(remarks),
+        f"A check raises a concern at p < {_ALARM}, and gives weak evidence at p < {_WEAK}."
+        * bool(done),
+        findings,
+        [outcome.concern for outcome in done if outcome.p < _WEAK],
+        procedure=f"We checked {subjects}." * bool(done),
     )
 
 
-def _calibration_checks(analysis: Analysis) -> Iterator[Check]:
-    heading = "Positive pools, observed and expected"
-    if analysis.quick:
-        yield Block(["A quick report leaves this out."], heading), ""
-        return
+def _calibration(analysis: Analysis, by: Literal["risk", "size"]) -> pd.DataFrame:
     data = analysis.model, analysis.X, analysis.tests
-    try:
-        held_out = analysis.held_out
-    except PoolboostError as error:
-        yield Block([f"This could not be checked. {error}"], heading), ""
-        return
-    yield _by_risk(calibration(*data, by="risk", held_out=held_out))
-    yield _by_size(calibration(*data, by="size", held_out=held_out))
+    return calibration(*data, by=by, held_out=analysis.held_out)
 
 
 def _trend_p(frame: pd.DataFrame) -> float:
-    return float(2 * special.ndtr(-abs(frame.attrs["trend_z"])))
+    return float(np.nan_to_num(2 * special.ndtr(-abs(frame.attrs["trend_z"])), nan=1))
 
 
-def _worst_bin(frame: pd.DataFrame) -> int | None:
-    """The bin furthest from expectation, if that is beyond chance for so many bins."""
+def _worst_bin(frame: pd.DataFrame) -> tuple[int, float]:
+    """The bin furthest from expectation, and its p-value as one of so many."""
     worst = int(frame["p_value"].argmin())
-    return worst if frame["p_value"].iloc[worst] * len(frame) < _ALARM else None
+    return worst, min(float(frame["p_value"].iloc[worst]) * len(frame), 1)
 
 
 def _counts(frame: pd.DataFrame, row: int) -> str:
@@ -66,103 +101,134 @@ def _counts(frame: pd.DataFrame, row: int) -> str:
     return f"{observed:,} positive against {fixed(expected, int(expected < 10))} expected"
 
 
-def _by_risk(frame: pd.DataFrame) -> Check:
-    total = frame.sum()
-    sentences = [
-        f"Of {counted(total['pools'], 'pool')}, {total['observed']:,.0f} tested positive; the "
-        f"model expected {total['expected']:,.0f}."
-    ]
-    caution = ""
-    if _trend_p(frame) < _ALARM:
-        how = "understates" if frame.attrs["trend_z"] > 0 else "overstates"
-        caution = f"The model {how} the difference between high-risk and low-risk pools."
-        sentences.append(f"{caution.rstrip('.')} (trend {_stated(_trend_p(frame))}).")
-    elif (worst := _worst_bin(frame)) is not None:
-        caution = (
-            f"Pools with a predicted risk near {percent(frame['risk'].iloc[worst])} had "
-            f"{_counts(frame, worst)}, a larger gap than chance explains."
+def _by_risk(analysis: Analysis, subject: str) -> list[CheckOutcome]:
+    if analysis.quick:
+        return []
+    frame = _calibration(analysis, "risk")
+    total, p, (worst, worst_p) = frame.sum(), _trend_p(frame), _worst_bin(frame)
+    how = "understates" if frame.attrs["trend_z"] > 0 else "overstates"
+    concern = f"The model {how} the difference between high-risk and low-risk pools"
+    if worst_p < min(p, _WEAK):
+        risk, p = analysis.rates(frame["risk"].iloc[worst]), worst_p
+        concern = (
+            f"The model is wrong at a predicted risk near {risk}, with {_counts(frame, worst)}"
         )
-        sentences.append(caution)
-    else:
-        sentences.append("From low to high predicted risk, the gaps are within chance.")
-    return Block(sentences, "Do the predicted risks come true?", drawn(frame)), caution
-
-
-def _by_size(frame: pd.DataFrame) -> Check:
-    heading = "Does pool size matter?"
-    sizes = size_labels(frame)
-    if len(frame) == 1:
-        how = "All" if sizes[0].replace(",", "").isdecimal() else "Nearly all"
-        reason = f"{how} first-stage pools are of one size" if frame["pools"][0] >= 20 else ""
-        return Block(
-            [f"{reason or 'There are too few pools'}, so this cannot be checked."], heading
-        ), ""
-    ends = (
-        f"Pools of {sizes[0]} had {_counts(frame, 0)}, and pools of {sizes[-1]} had "
-        f"{_counts(frame, -1)}."
+    sentence = (
+        f"Of {counted(total['pools'], 'first-stage test')}, {total['observed']:,.0f} were "
+        f"positive; models that never saw them expected {total['expected']:,.0f}."
     )
-    caution, meaning = "", ""
-    if (p := _trend_p(frame)) < _ALARM and frame.attrs["trend_z"] < 0:
-        caution = (
-            "Large pools test positive less often than expected, and small pools more often. "
-            "Dilution is one possible cause; it would make the estimates too low."
-        )
+    block = Block([sentence], "Do the predicted risks come true?", analysis.drawn(frame))
+    return [CheckOutcome.of(subject, p, concern, "a bias from low to high risk", block)]
+
+
+def _by_size(analysis: Analysis, subject: str) -> list[CheckOutcome]:
+    if analysis.quick or len(frame := _calibration(analysis, "size")) == 1:
+        return []
+    sizes, p, (worst, worst_p) = size_labels(frame), _trend_p(frame), _worst_bin(frame)
+    if worst_p < min(p, _WEAK) and p >= _ALARM:
+        p = worst_p
+        concern = f"Pools of {sizes[worst]} do not fit the model, with {_counts(frame, worst)}"
+        meaning = "They may differ in assay accuracy, or in who was pooled that way."
+    elif frame.attrs["trend_z"] < 0:
+        concern = "Large pools test positive less often than expected, and small pools more often"
         meaning = (
-            "The assay may miss positives diluted in a large pool. Or large pools may come from "
-            "times and places of lower risk, in a way the covariates miss."
+            "Dilution is one possible cause, and would make the estimates too low. Or large pools "
+            "may come from times and places of lower risk."
         )
-    elif p < _ALARM:
-        caution = "Large pools test positive more often than expected, and small pools less often."
+    else:
+        concern = "Large pools test positive more often than expected, and small pools less often"
         meaning = (
             "This is the opposite of dilution. Large pools may come from times and places of "
             "higher risk, or the assay may be less specific in them."
         )
-    elif (worst := _worst_bin(frame)) is not None:
-        caution = f"Pools of {sizes[worst]} had {_counts(frame, worst)}, beyond chance."
-        meaning = "They may differ in assay accuracy, or in who was pooled that way."
-    if caution:
-        trend = f" (trend {_stated(p)})" * (p < _ALARM)
-        sentences = [f"{caution.partition('. ')[0].rstrip('.')}{trend}.", ends, meaning]
-    else:
-        sentences = [
-            f"There is no clear sign of dilution in large pools (trend {_stated(p)}).",
-            ends,
-        ]
-    return Block(sentences, heading, drawn(frame)), caution
+    ends = (
+        f"Pools of {sizes[0]} had {_counts(frame, 0)}, and pools of {sizes[-1]} had "
+        f"{_counts(frame, -1)}."
+    )
+    block = Block([ends], "Does pool size matter?", analysis.drawn(frame))
+    return [CheckOutcome.of(subject, p, concern, "a trend with pool size", block, meaning)]
 
 
-def _retests(analysis: Analysis) -> Check:
-    heading = "Do the retests fit the assay's accuracy?"
+def _pool_sensitivity(analysis: Analysis, subject: str) -> list[CheckOutcome]:
+    known = analysis.model.with_fitted_accuracy(analysis.tests)
+    found = pool_sensitivity(known, analysis.log_odds)
+    outcomes = []
+    for each in found:
+        of = f" ({each.assay})" * (each.assay in analysis.common_values)
+        expected, than = each.single, "tests of single specimens"
+        if each.stated is not None:
+            expected, than = each.stated, "was assumed"
+        lower = each.pooled < expected
+        concern = (
+            f"Tests of pools{of} appear {'less' if lower else 'more'} sensitive than {than}: "
+            f"{each.pooled:.2f} against {expected:.2f}"
+        )
+        meaning = (
+            "Dilution is one possible cause, and would make the estimates too low. Pool-mates "
+            "that are infected together, or more false positives among pools, give the same sign."
+            if lower
+            else "The retests may be missing positives."
+        )
+        sentence = (
+            f"Fitted apart, the sensitivity{of} is {each.pooled:.2f} for pools and "
+            f"{each.single:.2f} for single specimens (chi-square {fixed(each.statistic)})."
+        )
+        block = Block([sentence], "Are pools as sensitive as single tests?")
+        p, unfound = min(each.p_value * len(found), 1), "a loss of sensitivity in pools"
+        outcomes.append(CheckOutcome.of(subject, p, concern, unfound, block, meaning))
+    return outcomes
+
+
+def _retests(analysis: Analysis, subject: str) -> list[CheckOutcome]:
     frame = retest_agreement(analysis.model, analysis.X, analysis.tests)
     if frame.empty:
-        sentence = "Nothing was retested, so the results cannot check sensitivity or specificity."
-        return Block([sentence], heading), ""
+        return []
     sentences = []
     for row in frame.to_dict("records"):
         before, after = "positive", "only negative results"
         if row["disagreement"] != UNCONFIRMED:
             before, after = "negative", "a positive result"
         sentences.append(
-            f"Of {counted(row['retested'], f'{before} subgroup')} retested at stage "
+            f"Of {counted(row['retested'], f'{before} {analysis.pool}')} retested at stage "
             f"{row['stage']}, {row['observed']:,} gave {after}; chance allows {row['lower']:,} to "
             f"{row['upper']:,}."
         )
-    caution = ""
-    if (worst := _worst_bin(frame)) is None:
-        sentences.insert(0, "Retests disagree with earlier tests about as often as expected.")
-    else:
-        more = frame["observed"].iloc[worst] > frame["expected"].iloc[worst]
-        caution = (
-            f"Retests disagree with earlier tests {'more' if more else 'less'} often than the "
-            f"assay's accuracy implies. The sensitivity or specificity used may be too "
-            f"{'high' if more else 'low'}."
-        )
-        sentences.insert(0, caution)
     if not analysis.tests.accuracy_known:
         sentences.append("The accuracy was estimated from these results, so this check is weak.")
-    return Block(sentences, heading, drawn(frame)), caution
+    worst, p = _worst_bin(frame)
+    more = frame["observed"].iloc[worst] > frame["expected"].iloc[worst]
+    concern = (
+        f"Retests disagree with earlier tests {'more' if more else 'less'} often than the assay's "
+        "accuracy implies"
+    )
+    meaning = f"The sensitivity or specificity used may be too {'high' if more else 'low'}."
+    block = Block(sentences, "Do the retests fit the assay's accuracy?", analysis.drawn(frame))
+    return [CheckOutcome.of(subject, p, concern, "a mismatch", block, meaning)]
 
 
-def _stated(p: float) -> str:
-    text = p_value(p)
-    return (f"p {text}" if text.startswith("<") else f"p = {text}").replace(" ", "\xa0")
+def _independence(analysis: Analysis, subject: str) -> list[CheckOutcome]:
+    known = analysis.model.with_fitted_accuracy(analysis.tests)
+    if (found := pool_independence(known, analysis.log_odds, LOGIT)) is None:
+        return []
+    concern = "Positives share pools more often than the model allows"
+    meaning = (
+        "Pool-mates may be alike in ways that the covariates miss, or a positive may contaminate "
+        "its neighbours. Pools then find fewer positives than assumed, so estimates may be too low."
+    )
+    sentence = (
+        f"This compares the positives found together in {counted(found.pools, 'pool')} with what "
+        "independent infections would give."
+    )
+    block = Block([sentence], "Are pool-mates infected independently?")
+    unfound = "that pool-mates are alike"
+    return [CheckOutcome.of(subject, found.p_value, concern, unfound, block, meaning)]
+
+
+# Each gives no outcome where it does not apply.
+_CHECKS: dict[str, Callable[[Analysis, str], list[CheckOutcome]]] = {
+    "calibration by risk": _by_risk,
+    "calibration by pool size": _by_size,
+    "the sensitivity of pools": _pool_sensitivity,
+    "agreement of retests": _retests,
+    "independence within pools": _independence,
+}

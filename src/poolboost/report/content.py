@@ -38,7 +38,10 @@ class Block:
 
 @dataclass(frozen=True)
 class Section:
-    """``method`` is small print at its end. ``findings`` and ``cautions`` go to the page's top."""
+    """``method`` is small print at its end. ``findings`` and ``cautions`` go to the page's top.
+
+    ``procedure`` is the section's part of a methods paragraph.
+    """
 
     heading: str
     blocks: Sequence[Block]
@@ -46,6 +49,7 @@ class Section:
     findings: Sequence[str] = ()
     cautions: Sequence[str] = ()
     new_page: bool = False
+    procedure: str = ""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
-"""Plots of effects and contrasts."""
+"""Plots of effects, odds ratios and prevalence."""
 
 import calendar
-import textwrap
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,22 +12,13 @@ from matplotlib.axes import Axes
 
 from poolboost.errors import InputError
 from poolboost.inspection.level_limits import SEPARATED
-from poolboost.report.style import (
-    DASHES,
-    FONT_SIZE,
-    GREY,
-    INK,
-    PALETTE,
-    percent_axis,
-    plain,
-    shortened,
-)
+from poolboost.report.series import Pen, draw_points, label_rows, rate_axis, round_ticks
+from poolboost.report.style import GREY, plain, shortened
 from poolboost.report.wording import value_text
 
 _MONTH_STARTS = pd.date_range("2001", periods=12, freq="MS").day_of_year
-_MARKERS = "osD^vP"
-_LEGEND_WIDTH = 42
-_ROW_WIDTH = 30
+_MOST_ROWS = 40
+_LEAST_REACH = 0.22
 
 
 def shows_levels(frame: pd.DataFrame) -> bool:
@@ -36,10 +28,10 @@ def shows_levels(frame: pd.DataFrame) -> bool:
     return few_years or frame["value"].dtype.kind not in "fiM" or frame["value"].nunique() <= 2
 
 
-def draw_effect(axes: Axes, frame: pd.DataFrame) -> None:
+def draw_effect(axes: Axes, frame: pd.DataFrame, pen: Pen) -> None:
     if frame["covariate"].nunique() > 1:
         raise InputError("Plot the effect of one covariate at a time.")
-    scale = "risk" if "risk" in frame else "log_odds"
+    scale, per = "risk" if "risk" in frame else "log_odds", frame.attrs.get("per", 100)
     name = plain(frame["covariate"].iloc[0], 34)
     part = frame["part"].iloc[0] if "part" in frame else None
     name += {"season": " (time of year)", "year": " (year)"}.get(part or "", "")
@@ -51,48 +43,35 @@ def draw_effect(axes: Axes, frame: pd.DataFrame) -> None:
         **{column: shown[column].clip(low - 1, high + 1) for column in shown.columns}
     )
     profiles = list(frame.groupby("profile", sort=False)) if "profile" in frame else [("", frame)]
-    levels = shows_levels(frame)
-    handles = [
-        _draw_levels(axes, curve, scale, index, len(profiles))
-        if levels
-        else _draw_curve(axes, curve.dropna(subset="value"), scale, index)
-        for index, (_, curve) in enumerate(profiles)
-    ]
+    levels, first = shows_levels(frame), pen
+    for position, (profile, curve) in enumerate(profiles):
+        label = ", ".join(filter(None, [first.label, str(profile)]))
+        label = label or ("all rows" if "profile" in frame else "")
+        pen = replace(first, index=first.index + position, label=label)
+        if levels:
+            rows = label_rows(axes, [value_text(value) for value in curve["value"]])
+            draw_points(axes, rows, curve[scale], curve.get("lower"), curve.get("upper"), pen)
+        else:
+            _draw_curve(axes, curve.dropna(subset="value"), scale, pen)
     across, along = (axes.xaxis, axes.yaxis) if levels else (axes.yaxis, axes.xaxis)
-    across.set_label_text("Predicted risk" if scale == "risk" else "Predicted log-odds")
     along.set_label_text(plain(frame["covariate"].iloc[0], 18) if levels and not part else name)
-    across.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
-    limit = axes.set_xlim if levels else axes.set_ylim
     if scale == "log_odds":
+        across.set_label_text("Predicted log-odds")
+        round_ticks(across, 6)
         margin = min(0.06 * (high - low), 1) or 0.5
-        limit(low - margin, high + margin)
+        limits = low - margin, high + margin
     else:
-        percent_axis(across)
-        # One very wide interval may run off the plot, so that the estimates stay readable.
-        highest = min(high, 4 * frame["risk"].max())
-        limit(0, min(1.08 * highest, 1.02) or 1)
+        rate_axis(across, "Predicted risk", per)
+        limits = _risk_limits(frame["risk"].max(), high)
+    first.limit(axes, "x" if levels else "y", *limits)
     if not levels:
         _mark_curve_axis(axes, frame["value"], part)
-    if "profile" in frame:
-        _name_profiles(axes, handles, [str(label or "all rows") for label, _ in profiles])
 
 
-def _name_profiles(axes: Axes, handles: list[Any], labels: list[str]) -> None:
-    """Above the plot, where a long label hides no curve."""
-    # Profiles often differ only in their last words, so a long label keeps those.
-    lines = (textwrap.wrap(label, _LEGEND_WIDTH) for label in labels)
-    kept = (each if len(each) <= 3 else [f"{each[0]}…", *each[-2:]] for each in lines)
-    axes.legend(
-        handles,
-        ["\n".join(plain(line, _LEGEND_WIDTH + 1) for line in each) for each in kept],
-        loc="lower right",
-        bbox_to_anchor=(1, 1),
-        ncols=max(_LEGEND_WIDTH // (max(map(len, labels)) + 4), 1),
-        frameon=False,
-        fontsize=FONT_SIZE - 1,
-        borderaxespad=0,
-        columnspacing=1,
-    )
+def _risk_limits(estimate: float, upper: float) -> tuple[float, float]:
+    """One very wide interval may run off the plot, so that the estimates stay readable."""
+    highest = min(upper, 4 * estimate) if estimate > 0 else upper
+    return 0, min(1.08 * highest, 1.02) or 1
 
 
 def _mark_curve_axis(axes: Axes, values: "pd.Series[Any]", part: str | None) -> None:
@@ -108,12 +87,12 @@ def _mark_curve_axis(axes: Axes, values: "pd.Series[Any]", part: str | None) -> 
         axes.xaxis.set_major_formatter(days.ConciseDateFormatter(locator))
     else:
         whole = bool((values.dropna() % 1 == 0).all())
-        axes.xaxis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10], integer=whole))
+        round_ticks(axes.xaxis, 6, whole=whole)
         axes.ticklabel_format(axis="x", useOffset=False)
 
 
-def _draw_curve(axes: Axes, curve: pd.DataFrame, scale: str, index: int) -> Any:
-    colour = PALETTE[index % len(PALETTE)]
+def _draw_curve(axes: Axes, curve: pd.DataFrame, scale: str, pen: Pen) -> None:
+    colour = pen.colour
     curve = curve.sort_values("value")
     stretch = np.zeros(len(curve), np.int64)
     if curve["value"].dtype.kind == "M" or "part" in curve:
@@ -124,60 +103,103 @@ def _draw_curve(axes: Axes, curve: pd.DataFrame, scale: str, index: int) -> Any:
         if "lower" in piece:
             band = piece["value"], piece["lower"], piece["upper"]
             axes.fill_between(*band, color=colour, alpha=0.18, linewidth=0)
-        dash, marker = DASHES[index % len(DASHES)], "o" if len(piece) == 1 else ""
+        dash, marker = pen.dash, "o" if len(piece) == 1 else ""
         axes.plot(piece["value"], piece[scale], dash, color=colour, lw=1.8, marker=marker, ms=3)
-    return axes.lines[-1]
+    pen.finish(axes, axes.lines[-1])
 
 
-def _draw_levels(axes: Axes, curve: pd.DataFrame, scale: str, index: int, of: int) -> Any:
-    shift = 0.6 * ((index + 0.5) / of - 0.5)
-    label_rows(axes, [value_text(value) for value in curve["value"]])
-    return draw_points(axes, curve[scale], curve.get("lower"), curve.get("upper"), index, shift)
-
-
-def draw_contrasts(axes: Axes, frame: pd.DataFrame) -> None:
+def draw_contrasts(axes: Axes, frame: pd.DataFrame, pen: Pen) -> None:
     labels = [
         f"{shortened(name, 20)}: " + " vs ".join(shortened(value_text(v), 14) for v in levels)
         for name, *levels in frame[["covariate", "value", "reference"]].itertuples(index=False)
     ]
-    changes = frame.filter(["change", "lower", "upper"])
-    ratios: Any = np.exp(changes.clip(-SEPARATED, SEPARATED))
-    # An endless interval runs off the plot.
-    finite = ratios.where(changes.abs() < SEPARATED)
+    _draw_ratios(axes, labels, frame.filter(["change", "lower", "upper"]), "Odds ratio", pen)
+
+
+def forest_rows(frame: pd.DataFrame) -> pd.DataFrame:
+    """The terms of a regression's table whose size means something by itself."""
+    frame = frame.set_index("term") if "term" in frame else frame
+    return frame[~frame.index.isin(["Intercept", *frame.attrs.get("curve_terms", ())])]
+
+
+def draw_forest(axes: Axes, frame: pd.DataFrame, pen: Pen) -> None:
+    labels, values = list(map(str, frame.index)), frame[["estimate", "lower", "upper"]]
+    if ratios := [name for name in frame.columns if name.endswith("_ratio")]:
+        _draw_ratios(axes, labels, values, ratios[0].replace("_", " ").capitalize(), pen)
+        return
+    _draw_against(axes, labels, values, np.asarray, pen)
+    axes.set_xlabel("Coefficient")
+
+
+def _draw_ratios(axes: Axes, labels: list[str], logs: pd.DataFrame, name: str, pen: Pen) -> None:
     axes.set_xscale("log")
-    axes.axvline(1, color=GREY, linewidth=0.9)
-    label_rows(axes, labels, 54)
-    low, high = min(0.8, finite.min().min()), max(1.25, finite.max().max())
-    margin = (high / low) ** 0.05
-    axes.set_xlim(low / margin, high * margin)
-    centres = ratios["change"].clip(*axes.get_xlim())
-    draw_points(axes, centres, ratios.get("lower"), ratios.get("upper"))
+    _draw_against(axes, labels, logs, np.exp, pen)
+    low, high = axes.get_xlim()
     steps = (1.0, 2.0, 5.0) if high / low < 100 else (1.0,)
     axes.xaxis.set_major_locator(ticker.LogLocator(subs=steps, numticks=6))
     if high / low < 8:
-        axes.xaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
+        round_ticks(axes.xaxis)
     axes.xaxis.set_minor_locator(ticker.NullLocator())
     axes.xaxis.set_major_formatter(ticker.FuncFormatter(lambda ratio, _: f"{ratio:g}"))
-    axes.set_xlabel("Odds ratio (log scale)")
+    axes.set_xlabel(f"{name} (log scale)")
 
 
-def label_rows(axes: Axes, labels: list[str], width: int = _ROW_WIDTH) -> None:
-    """Name the rows of a horizontal chart, from the top."""
-    wrapped = (textwrap.wrap(shortened(label, width), _ROW_WIDTH) for label in labels)
-    texts = ["\n".join(map(plain, lines)) for lines in wrapped]
-    axes.set_yticks(range(len(labels)), texts, color=INK, linespacing=0.95)
-    axes.set_ylim(len(labels) - 0.4, -0.6)
-    axes.tick_params(axis="y", length=0)
-    axes.grid(axis="y", visible=False)
+def _draw_against(
+    axes: Axes, labels: list[str], values: pd.DataFrame, shown: Callable[[Any], Any], pen: Pen
+) -> None:
+    """Estimates, then any limits, beside the line of no effect. Endless ones run off the plot."""
+    finite = values.where(values.abs() < SEPARATED)
+    low, high = min(-_LEAST_REACH, finite.min().min()), max(_LEAST_REACH, finite.max().max())
+    margin = 0.05 * (high - low)
+    rows = label_rows(axes, labels, 54)
+    pen.limit(axes, "x", *shown([low - margin, high + margin]))
+    axes.axvline(shown(0.0), color=GREY, linewidth=0.9)
+    centres, *limits = shown(values.clip(-SEPARATED, SEPARATED).to_numpy(np.float64)).T
+    lower, upper = limits or (None, None)
+    draw_points(axes, rows, centres.clip(*axes.get_xlim()), lower, upper, pen)
 
 
-def draw_points(
-    axes: Axes, centres: Any, lower: Any, upper: Any, index: int = 0, shift: float = 0
-) -> Any:
-    """A point on each row, with its interval if it has one."""
-    colour = PALETTE[index % len(PALETTE)]
-    rows = np.arange(len(centres)) + shift
-    if lower is not None:
-        axes.hlines(rows, lower, upper, color=colour, linewidth=1.6)
-    marker = _MARKERS[index % len(_MARKERS)]
-    return axes.plot(centres, rows, marker, color=colour, markersize=5, clip_on=False)[0]
+def prevalence_groups(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.iloc[:, : list(frame.columns).index("specimens")]
+
+
+def prevalence_in_rows(frame: pd.DataFrame) -> bool:
+    """Whether each group gets a row, and not a place along an axis such as time."""
+    groups = prevalence_groups(frame)
+    return len(frame) <= _MOST_ROWS and not _is_one_scale(groups)
+
+
+def _is_one_scale(groups: pd.DataFrame) -> bool:
+    if groups.shape[1] != 1 or len(groups) <= 2:
+        return False
+    return groups.dtypes.iloc[0].kind in "fiM" and bool(groups.notna().all(axis=None))
+
+
+def draw_prevalence(axes: Axes, frame: pd.DataFrame, pen: Pen) -> None:
+    per = frame["per"].iloc[0] if "per" in frame else 1
+    estimate, lower, upper = (frame[name] / per for name in ("estimate", "lower", "upper"))
+    groups = prevalence_groups(frame)
+    labels = [", ".join(map(value_text, row)) or "All" for row in groups.to_numpy(object)]
+    name, limits = plain(", ".join(groups.columns)), _risk_limits(estimate.max(), upper.max())
+    if prevalence_in_rows(frame):
+        draw_points(axes, label_rows(axes, labels), estimate, lower, upper, pen)
+        rate_axis(axes.xaxis, "Prevalence", per)
+        axes.set_ylabel(name)
+        pen.limit(axes, "x", *limits)
+        return
+    places: Any = np.arange(len(frame)) + pen.shift
+    if _is_one_scale(groups):
+        values = groups.iloc[:, 0]
+        places = values + pen.shift * values.drop_duplicates().sort_values().diff().min()
+    axes.vlines(places, lower, upper, color=pen.colour, linewidth=1.1, alpha=0.6)
+    (line,) = axes.plot(places, estimate, pen.marker, color=pen.colour, ms=3.5, clip_on=False)
+    pen.finish(axes, line)
+    if _is_one_scale(groups):
+        _mark_curve_axis(axes, values, None)
+    else:
+        step = -(-len(labels) // 8)
+        ticks = [plain(label, 24) for label in labels[::step]]
+        axes.set_xticks(range(0, len(labels), step), ticks, rotation=30, ha="right")
+    rate_axis(axes.yaxis, "Prevalence", per)
+    axes.set_xlabel(name)
+    pen.limit(axes, "y", *limits)

@@ -1,33 +1,28 @@
 """``report.html``: one page that needs no network and holds no individual's row."""
 
 import platform
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
 from poolboost import __version__
+from poolboost.data.disclosure.reports import quoted_command
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError, PoolboostError
 from poolboost.feedback import quietly
 from poolboost.files import FilePath, check_outputs, write_atomically
-from poolboost.inspection.fitted import Model, covariate_table, fitted_data
+from poolboost.inspection.fitted import clustered_data, paired_as_given
+from poolboost.models.base import RiskModel
 from poolboost.models.saving.model_file import model_id
 from poolboost.reading.dataset import covariate_facts, design_facts
-from poolboost.report import check_sections, effect_sections, performance_sections
 from poolboost.report.analysis import Analysis
 from poolboost.report.content import Block, Section, Tile, note
 from poolboost.report.frame import render_page
-from poolboost.report.overview import (
-    assumptions,
-    coefficients,
-    data_cautions,
-    overall_prevalence,
-)
+from poolboost.report.methods import methods_paragraph
+from poolboost.report.outlines import Outline, Step, outline
+from poolboost.report.overview import assumptions, data_cautions, headline
 from poolboost.report.wording import percent
 from poolboost.text import counted
 
@@ -35,7 +30,7 @@ _LIBRARIES = ("numpy", "scipy", "pandas", "numba", "lightgbm", "scikit-learn")
 
 
 def save_report(
-    model: Model,
+    model: RiskModel,
     X: Any,
     tests: PooledTests,
     path: FilePath,
@@ -66,104 +61,97 @@ def save_report(
     """
     path = Path(path).expanduser()
     check_outputs([path])
-    table = covariate_table(model, X, tests)
-    facts = design_facts(tests) + covariate_facts(table)
-    page = report_html(
-        model, table, tests, title=title, facts=facts, seed=random_state, quick=quick, n_jobs=n_jobs
-    )
+    page = report_html(model, X, tests, title=title, seed=random_state, quick=quick, n_jobs=n_jobs)
     write_atomically({path: page})
 
 
 def report_html(
-    model: Model,
-    X: pd.DataFrame,
+    model: RiskModel,
+    X: Any,
     tests: PooledTests,
     *,
     title: str,
-    facts: Sequence[tuple[str, str]],
+    facts: Sequence[tuple[str, str]] | None = None,
+    cluster: Sequence[str] = (),
     command: str = "",
     seed: int = 0,
     quick: bool = False,
     n_jobs: int | None = None,
 ) -> str:
-    """The page. ``facts`` say what was read, as labels and texts."""
-    name = _saved_name(model)
-    tested = np.flatnonzero(tests.tested)
-    tests = tests[tested]
+    """The page. ``facts`` say what was read, and ``cluster`` which columns gave the clusters."""
+    frame, tests = paired_as_given(X, tests)
+    frame, tests = frame[tests.tested], tests[tests.tested]
     with quietly():
-        X, used = fitted_data(model, X.iloc[tested], tests)
-        analysis = Analysis(model, X, used, seed, quick, n_jobs)
-        prevalence = overall_prevalence(tests)
-        sections = [(heading, _built(build, analysis)) for heading, build in _outline(analysis)]
+        table, used, found = clustered_data(model, frame, tests)
+        analysis = Analysis(model, table, used, seed, quick, n_jobs, found or cluster)
+        prevalence = headline(analysis)
+        analysis = replace(analysis, rates=prevalence.rates)
+        plan = outline(analysis)
+        name = _saved_name(model, plan)
+        opening, body = (_sections(steps, analysis) for steps in (plan.opening, plan.steps))
 
-    count, positive = tests.n_tests, int(tests.results.sum())
-    specimens = int(tests.sizes.sum())
-    kind = "Gradient boosting" if analysis.boosted else f"Regression ({model.link} link)"
-    versions = [f"{library} {metadata.version(library)}" for library in _LIBRARIES]
-    provenance = [
-        ("Model", f"{name}, as in its file and its predictions" if name else "has no file"),
-        ("Seed", str(seed)),
-        ("Likelihood", "exact" if tests.exact else "approximate (belief propagation)"),
-        ("Software", f"poolboost {__version__}, Python {platform.python_version()}"),
-        ("", ", ".join(versions)),
-    ]
+    if facts is None:
+        facts = design_facts(tests) + covariate_facts(table)
+    read = Section(
+        "What was read and assumed",
+        [Block(facts=facts)],
+        f"{assumptions(analysis)} {prevalence.method}",
+        [prevalence.sentence],
+        procedure=prevalence.method,
+    )
+    sections = [*opening, read, *body]
+    methods = note("Methods, to paste", methods_paragraph(analysis, plan.procedure, sections))
     return render_page(
         title,
-        [
-            Section(
-                "What was read and assumed",
-                [Block(facts=facts)],
-                f"{assumptions(analysis)} {prevalence.method}",
-            ),
-            *(replace(section, heading=heading) for heading, section in sections),
-            Section("How this report was made", [Block(command=command, facts=provenance)]),
-        ],
+        [*sections, _provenance(analysis, name, command), methods],
         kind="Pooled testing report" + " (quick)" * quick,
-        description=f"{kind} of each specimen's risk on {counted(X.shape[1], 'covariate')}."
-        + f" Model {name}." * bool(name),
-        tiles=[
-            Tile("Prevalence", prevalence.estimate, prevalence.interval),
-            Tile(
-                "Specimens", f"{specimens:,}", f"in {counted(tests.n_groups, analysis.units[:-1])}"
-            ),
-            Tile("Tests", f"{count:,}", f"{positive:,} positive ({percent(positive / count)})"),
-        ],
-        findings=[prevalence.sentence],
+        description=f"{plan.name} of each specimen's risk on "
+        f"{counted(len(analysis.covariates), 'covariate')}." + f" Model {name}." * bool(name),
+        tiles=[prevalence.tile, *_count_tiles(analysis)],
         cautions=data_cautions(analysis, tests),
     )
 
 
-def _saved_name(model: Model) -> str:
-    """A model with an outside learner has no file, and so no name."""
+def _saved_name(model: RiskModel, plan: Outline) -> str:
+    """A model with a scikit-learn learner has no file, and so no name."""
     try:
         return model_id(model)
     except InputError:
-        # A regression has no file only if it would give a few people away, as its report would.
-        if model.file_kind == "glm":
+        if plan.needs_file:
             raise
         return ""
 
 
-def _outline(analysis: Analysis) -> list[tuple[str, Callable[[Analysis], Section]]]:
-    if analysis.tests.results_agree:
-        return []
-    count = analysis.X.shape[1]
-    refits = count > 0 and not analysis.quick
-    outline = [
-        (not analysis.boosted, "Coefficients", coefficients),
-        (refits, "Which covariates matter?", performance_sections.importance),
-        (count > 0, "How does risk change with each covariate?", effect_sections.effects),
-        (count > 1, "Do covariates act together?", effect_sections.pairs),
-        (refits, "Is the model better than a simple one?", performance_sections.comparison),
-        (True, "Do the results fit the assumptions?", check_sections.checks),
-        (analysis.boosted, "How was the model tuned?", performance_sections.tuning),
-    ]
-    return [(title, build) for wanted, title, build in outline if wanted]
-
-
-def _built(build: Callable[[Analysis], Section], analysis: Analysis) -> Section:
+def _sections(steps: list[Step], analysis: Analysis) -> list[Section]:
     """A section that these data cannot support says so, and the rest of the page stands."""
-    try:
-        return build(analysis)
-    except PoolboostError as error:
-        return note("", f"This could not be worked out for these data. {error}")
+    sections = []
+    for wanted, heading, build in steps:
+        if wanted and not analysis.tests.results_agree:
+            try:
+                sections.append(build(analysis))
+            except PoolboostError as error:
+                reason = f"This could not be worked out for these data. {error}"
+                sections.append(note(heading, reason))
+    return [section for section in sections if section.blocks]
+
+
+def _count_tiles(analysis: Analysis) -> list[Tile]:
+    tests = analysis.tests
+    count, positive = tests.n_tests, int(tests.results.sum())
+    return [
+        Tile("Specimens", f"{int(tests.sizes.sum()):,}", analysis.sampling),
+        Tile("Tests", f"{count:,}", f"{positive:,} positive ({percent(positive / count)})"),
+    ]
+
+
+def _provenance(analysis: Analysis, name: str, command: str) -> Section:
+    versions = [f"{library} {metadata.version(library)}" for library in _LIBRARIES]
+    facts = [
+        ("Model", f"{name}, as in its file and its predictions" if name else "has no file"),
+        ("Seed", str(analysis.seed)),
+        ("Likelihood", "exact" if analysis.tests.exact else "approximate (belief propagation)"),
+        ("Software", f"poolboost {__version__}, Python {platform.python_version()}"),
+        ("", ", ".join(versions)),
+    ]
+    block = Block(command=quoted_command(command, analysis.common_values), facts=facts)
+    return Section("How this report was made", [block])

@@ -1,67 +1,74 @@
-"""The sections on how well the model predicts, which covariates help, and how it was tuned."""
+"""The sections on how well the model predicts, and which covariates help."""
+
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from poolboost.inspection.comparison import CONSTANT, FITTED, LINEAR
-from poolboost.models.boosting.blend import Blend
+from poolboost.inspection.stand_ins import is_constant_within_clusters
 from poolboost.report.analysis import Analysis
-from poolboost.report.content import Block, Section, TextTable, note
-from poolboost.report.plots import drawn
-from poolboost.report.wording import fixed, number, percent
-from poolboost.text import counted, listed
+from poolboost.report.content import Block, Section, TextTable
+from poolboost.report.wording import fixed
+from poolboost.text import listed
 
-_MODEL_NAMES = {CONSTANT: "One risk for all", LINEAR: "Linear model", FITTED: "This model"}
+COMPARISON, IMPORTANCE = "Is the model better than a simple one?", "Which covariates matter?"
+_ROW_NAMES = {CONSTANT: "A constant risk", LINEAR: "Linear model", FITTED: "This model"}
+_RIVALS = {CONSTANT: "a constant risk", LINEAR: "a simple linear model"}
 
 
-def comparison(analysis: Analysis) -> Section:
+def comparison(analysis: Analysis, *, with_linear: bool = True) -> Section:
+    """A model that is itself linear is set beside the linear model only if it loses to it."""
     scores = analysis.comparison
     lead, error, ahead, behind = (
         scores.set_index("model")[column] for column in ("lead", "std_error", "ahead", "behind")
     )
-    subject = "the boosted model" if analysis.boosted else "the regression"
+    rivals = [CONSTANT, LINEAR] if with_linear or behind[LINEAR] else [CONSTANT]
+    scores = scores[scores["model"].isin([*rivals, FITTED])]
 
-    def verdict(name: str, other: str) -> str:
+    def verdict(name: str) -> str:
         how = "better" if ahead[name] else "worse" if behind[name] else "not clearly better"
-        return f"{how} than {other}"
+        return f"{how} than {_RIVALS[name]}"
 
-    finding = f"On held-out data, {subject} is {verdict(CONSTANT, 'one risk for all')}"
-    if analysis.boosted or analysis.model.formula is not None or behind[LINEAR]:
-        joint = "and" if ahead[CONSTANT] == ahead[LINEAR] else "but"
-        finding += f", {joint} {verdict(LINEAR, 'a simple linear model')}"
-    finding += "."
-    sentences = [
-        finding,
-        f"Its lead in log-likelihood is {fixed(lead[CONSTANT])} (standard error "
-        f"{fixed(error[CONSTANT])}) over one risk for all, and {fixed(lead[LINEAR])} (standard "
-        f"error {fixed(error[LINEAR])}) over the linear model.",
-    ]
+    joint = ", and " if ahead[CONSTANT] == ahead[LINEAR] else ", but "
+    finding = f"On held-out {analysis.unit}s, the model is {joint.join(map(verdict, rivals))}."
+    leads = ", and ".join(
+        f"{fixed(lead[name])} (standard error {fixed(error[name])}) over {_RIVALS[name]}"
+        for name in rivals
+    )
     cautions = []
     if not ahead[CONSTANT]:
+        new = "" if analysis.tests.clusters is None else f" at a new {analysis.unit}"
         cautions.append(
-            "These data do not show that the model tells higher risks from lower ones. Do not "
-            "rely on its ranking of specimens."
+            f"These data do not show that the model tells higher risks from lower ones{new}. Do "
+            "not rely on its ranking of specimens."
         )
     elif behind[LINEAR]:
         cautions.append("A simple linear model predicts these results better than this one.")
     rows = [
-        [
-            _MODEL_NAMES[row["model"]],
-            fixed(row["log_likelihood"]),
-            f"{fixed(100 * row['predictiveness'])}%",
-        ]
-        for row in scores.to_dict("records")
+        [_ROW_NAMES[name], fixed(log_likelihood), f"{fixed(100 * share)}%"]
+        for name, log_likelihood, share in scores.iloc[:, :3].itertuples(index=False)
     ]
     table = TextTable(["", "Held-out log-likelihood", "Predictiveness"], rows)
+    sentences, folds = (
+        [finding, f"Its lead in log-likelihood is {leads}."],
+        analysis.held_out.splits,
+    )
     return Section(
-        "",
-        [Block(sentences, svg=drawn(scores), table=table)],
-        f"The {analysis.units} were split into {len(analysis.held_out.models)} folds. Each was "
-        "predicted by a model fitted and tuned on the others alone. A higher log-likelihood "
-        "means better predictions. Lines span two standard errors each way. The linear model has "
-        "a slope for each number or date and an offset for each level, lightly shrunk.",
+        COMPARISON,
+        [Block(sentences, svg=analysis.drawn(scores), table=table)],
+        f"The {analysis.unit}s were split into {len(folds)} folds, and each was predicted by a "
+        "model fitted to the others alone, with this model's settings. A higher log-likelihood "
+        "means better predictions. Lines span two standard errors each way."
+        + (
+            " The linear model has a slope for each number or date and an offset for each level, "
+            "lightly shrunk."
+        )
+        * (LINEAR in rivals),
         [finding, *([_spread(analysis)] if ahead[CONSTANT] else [])],
         cautions,
+        procedure=f"The model was compared with {listed([_RIVALS[name] for name in rivals])} by "
+        f"{len(folds)}-fold cross-validated log-likelihood, keeping {analysis.unit}s whole and "
+        "its settings fixed.",
     )
 
 
@@ -73,81 +80,91 @@ def _spread(analysis: Analysis) -> str:
     fifth = specimens[-1] / 5
     low, below_top = np.interp([fifth, 4 * fifth], specimens, positives)
     return (
-        f"Predicted risk averages {percent((positives[-1] - below_top) / fifth)} in the fifth of "
-        f"specimens at highest risk, and {percent(low / fifth)} in the fifth at lowest risk."
+        f"Predicted risk averages {analysis.rates((positives[-1] - below_top) / fifth)} in the "
+        f"fifth of specimens at highest risk, and {analysis.rates(low / fifth)} in the fifth at "
+        "lowest risk."
     )
 
 
 def importance(analysis: Analysis) -> Section:
-    frame = analysis.importance
-    clear, unclear = (list(frame["covariate"][frame["clear"] == flag]) for flag in (True, False))
+    frame, unit = analysis.importance, analysis.unit
+    judged = frame.drop_duplicates("judged_together").to_dict("records")
+    clear, unclear = ([row for row in judged if row["clear"] == flag] for flag in (True, False))
+
+    def named(rows: list[dict[Any, Any]]) -> str:
+        return listed([_set_name(analysis, row) for row in rows], 10)
+
     if not clear:
         finding = "No single covariate clearly improves the predictions once the others are known."
+        if len(judged) == 1:
+            finding = f"These data do not show that {named(judged)} improves the predictions."
     elif len(clear) == 1:
-        finding = f"Of the covariates, only {clear[0]} clearly improves the predictions."
+        finding = f"Of the covariates, {named(clear)} clearly improves the predictions."
     else:
         finding = (
-            f"The covariates that clearly improve the predictions are {listed(clear, 10)} "
-            "(largest gain first)."
+            f"The covariates that clearly improve the predictions are {named(clear)}, with the "
+            "largest gain first."
         )
-    if analysis.X.shape[1] == 1:
-        helps = "clearly improves" if clear else "does not clearly improve"
-        finding = f"The one covariate, {frame['covariate'][0]}, {helps} the predictions."
     sentences = [finding]
-    if unclear and analysis.X.shape[1] > 1:
-        if clear:
-            sentences.append(f"For {listed(unclear, 10)}, the gain is within chance.")
+    if unclear:
         sentences.append(
-            "A low score does not prove that a covariate is irrelevant: its effect may be too "
-            "small for these data, or another covariate may carry the same information."
+            f"For {named(unclear)}, the gain could be chance. " * bool(clear)
+            + "That does not prove there is no effect: it may be too small for these data to show."
         )
-    if (total := analysis.X.shape[1]) > len(frame):
+    sentences += [text for row in judged for text in _how_judged(analysis, row)]
+    if (total := len(analysis.covariates)) > len(frame):
         sentences.append(
             f"Of {total:,} covariates, only those that move the predictions most were tried, and "
-            "the bar for a clear gain was raised to allow for that choice."
+            "the bar for a clear gain allows for that choice."
         )
     rows = [
         [
-            row["covariate"],
+            " + ".join(row["judged_together"]),
             f"{fixed(100 * row['importance'], 2)}%",
             f"{fixed(100 * row['std_error'], 2)}%",
             fixed(row["scaled"], 0),
         ]
-        for row in frame.to_dict("records")
+        for row in judged
     ]
     table = TextTable(["", "Predictiveness lost", "Standard error", "Scaled to 100"], rows)
     return Section(
-        "",
-        [Block(sentences, svg=drawn(frame), table=table)],
-        "The model was refitted without each covariate in turn, and scored on held-out data: "
-        f"{analysis.units} that played no part in fitting or tuning it. Predictiveness is the "
-        "share of a constant risk's deviance that a model removes. Lines span two standard errors "
-        "each way.",
+        IMPORTANCE,
+        [Block(sentences, svg=analysis.drawn(frame), table=table)],
+        f"The model was refitted without each covariate in turn, and scored on {unit}s that the "
+        "refit never saw. Predictiveness is the share of a constant risk's deviance that a model "
+        "removes. Lines span two standard errors each way. Chance gives a clear gain, for any of "
+        "the covariates, in under 5% of reports.",
         [finding],
+        procedure="A covariate's importance is the cross-validated share of deviance lost by "
+        "refitting without it"
+        + "; closely related covariates were left out together"
+        * any(len(row["judged_together"]) > 1 for row in judged)
+        + ".",
     )
 
 
-def tuning(analysis: Analysis) -> Section:
-    results: pd.DataFrame | None = getattr(analysis.model, "cv_results_", None)
-    if results is None or not results["selected"].any():
-        return note("", "The model's settings were fixed, not tuned by cross-validation.")
-    chosen = results[results["selected"]].iloc[0]
-    sentences = [
-        f"Cross-validation chose {counted(chosen['rounds'], 'round')} of {chosen['learner']}.",
-        "Each round adds a small correction to the model. A curve that turns down shows where "
-        "further rounds would fit noise.",
-    ]
-    gain = chosen["log_likelihood"] - results["log_likelihood"].iloc[0]
-    method = (
-        f"The gain of {number(gain)} over one risk for all is a little optimistic, since the same "
-        "folds chose the settings."
+def _set_name(analysis: Analysis, row: dict[Any, Any]) -> str:
+    first, *others = sorted(
+        row["judged_together"], key=lambda name: name not in analysis.cluster_labels
     )
-    if not analysis.model.n_rounds_:
-        sentences[0] = "No round of boosting clearly helped, so the model is one risk for all."
-        method = ""
-    elif isinstance(blend := analysis.model.learner_, Blend):
-        sentences[0] = (
-            "The model blends fitted effects (curves, thresholds and pairs) with decision trees. "
-            f"Cross-validation gave these weights: {blend.describe()}."
+    remarks = [f"together with {listed(others, 6)}"] * bool(others)
+    remarks += [f"for known {analysis.unit}s"] * row["known_clusters"]
+    return f"{first} ({', '.join(remarks)})" if remarks else first
+
+
+def _how_judged(analysis: Analysis, row: dict[Any, Any]) -> list[str]:
+    members, unit, sentences = row["judged_together"], analysis.unit, []
+    names = listed(members, 6)
+    if len(members) > 1:
+        sentences.append(f"{names} can stand in for each other, so they were judged together.")
+    if row["known_clusters"]:
+        sentences.append(
+            f"A {unit}'s name cannot help to predict a new {unit}, so the gain from {names} is "
+            f"that on held-out {analysis.pool}s from known {unit}s."
         )
-    return Section("", [Block(sentences, svg=drawn(results))], method if gain > 0 else "")
+    elif not row["clear"] and is_constant_within_clusters(analysis.X[members[0]], analysis.tests):
+        sentences.append(
+            f"Each {unit} has one value of {names}, so this asks only whether that helps to "
+            f"predict a new {unit}. The {unit}s may still differ."
+        )
+    return sentences

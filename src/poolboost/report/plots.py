@@ -1,24 +1,19 @@
-"""One call that draws any of the explanation tables."""
+"""One call that draws any table of results."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import ticker
 from matplotlib.axes import Axes
+from matplotlib.colors import is_color_like
 from matplotlib.figure import Figure
 
 from poolboost.errors import InputError
-from poolboost.inspection.comparison import CONSTANT, FITTED, LINEAR
+from poolboost.inspection.comparison import CONSTANT, LINEAR
 from poolboost.inspection.diagnostics import UNCONFIRMED
-from poolboost.report.effect_plots import (
-    draw_contrasts,
-    draw_effect,
-    draw_points,
-    label_rows,
-    shows_levels,
-)
+from poolboost.report import effect_plots
+from poolboost.report.series import Pen, draw_points, label_rows, round_ticks
 from poolboost.report.style import (
     BLUE,
     DASHES,
@@ -34,27 +29,38 @@ from poolboost.report.style import (
     shortened,
     svg_text,
 )
-from poolboost.report.wording import percent
+from poolboost.report.wording import Rates
 
 _PLOT_INCHES = 4.1
 _MOST_PAIRS = 8
 _MOST_LEARNERS = 6
 _RANGE_COLOUR = "#c3cbd3"
-_BASELINES = {CONSTANT: "one risk for all", LINEAR: "a linear model"}
+_BASELINES = {CONSTANT: "a constant risk", LINEAR: "a linear model"}
 
 
-def plot(table: Any, *, ax: Axes | None = None, width: float = 5.6) -> Figure:
-    """Draw a table from any explanation call, a model's ``cv_results_``, or a plan.
+def plot(
+    table: Any,
+    *,
+    ax: Axes | None = None,
+    width: float = 5.6,
+    label: str | None = None,
+    color: Any = None,
+) -> Figure:
+    """Draw a table of results, a model's ``cv_results_``, or a plan.
 
     Parameters
     ----------
     table : DataFrame
-        From `importance`, `effect`, `contrasts`, `interactions`, `compare`, `calibration` or
-        `retest_agreement`; its rows may be filtered first. Or the result of `plan`.
+        From `prevalence`, a regression's ``summary_frame()`` (a forest plot), `importance`,
+        `effect`, `contrasts`, `interactions`, `compare`, `calibration` or `retest_agreement`; its
+        rows may be filtered first. Or the result of `plan`.
     ax : matplotlib Axes, optional
         Where to draw. A plan makes its own.
     width : float
         The width of a new figure, in inches.
+    label, color : optional
+        A name for the legend and a matplotlib colour, to tell apart tables drawn on one ``ax``:
+        prevalences, forest plots, effects, contrasts or comparisons.
 
     Returns
     -------
@@ -69,68 +75,88 @@ def plot(table: Any, *, ax: Axes | None = None, width: float = 5.6) -> Figure:
     >>> pb.plot(pb.effect(pb.PoolGLM().fit(X, tests), X, "x")).axes[0].get_ylabel()
     'Predicted risk'
     """
-    if not isinstance(table, pd.DataFrame):
-        from poolboost.report.study_plots import plot_plan
-        from poolboost.study.planning import Plan
-
-        if isinstance(table, Plan):
-            return plot_plan(table)
     columns = set(table.columns) if isinstance(table, pd.DataFrame) else set()
     draw = next((draw for marks, draw in _DRAWERS if marks <= columns), None)
-    if draw is None:
+    if (label is not None or color is not None) and draw not in _OVERLAID:
         raise InputError(
-            "plot takes the result of importance, effect, contrasts, interactions, compare, "
-            "calibration, retest_agreement or plan, or a model's cv_results_."
+            "`label=` and `color=` are for prevalences, forest plots, effects, contrasts and "
+            "comparisons."
         )
+    if color is not None and not is_color_like(color):
+        raise InputError(f"color is {color!r}. Give a matplotlib colour, such as 'red'.")
+    if draw is None:
+        return _plot_plan(table)
+    if draw is effect_plots.draw_forest:
+        table = effect_plots.forest_rows(table)
     if table.empty:
-        raise InputError("This table has no rows, so there is nothing to plot.")
+        raise InputError("This table has no rows to plot.")
     with drawing(for_user=True):
         if ax is None:
             _, (ax,) = figure(width, _height(draw, table, width))
-        draw(ax, table)
+        draw(ax, table, Pen.next_on(ax, color, None if label is None else str(label)))
     root: Any = ax.figure.figure
     canvas: Figure = root
     return canvas
 
 
+def _plot_plan(plan: Any) -> Figure:
+    from poolboost.report.study_plots import plot_plan
+    from poolboost.study.planning import Plan
+
+    if not isinstance(plan, Plan):
+        raise InputError(
+            "plot takes the result of prevalence, importance, effect, contrasts, interactions, "
+            "compare, calibration, retest_agreement or plan, or a model's summary_frame() or "
+            "cv_results_."
+        )
+    return plot_plan(plan)
+
+
 @drawing()
-def drawn(table: pd.DataFrame, width: float = _PLOT_INCHES) -> str:
-    """A table that `plot` takes, as a plot for a page."""
+def drawn(table: pd.DataFrame, width: float = _PLOT_INCHES, *, per: int = 100) -> str:
+    """A table that `plot` takes, as a plot for a page, with risks ``per`` so many specimens."""
+    table = table.copy(deep=False)
+    table.attrs["per"] = per
     return svg_text(plot(table, width=width))
 
 
 def _height(draw: Callable[..., None], table: pd.DataFrame, width: float) -> float:
     if draw in (_draw_calibration, _draw_tuning):
         return 0.62 * width
-    if draw is draw_effect and not shows_levels(table):
+    if draw is effect_plots.draw_effect and not effect_plots.shows_levels(table):
+        return 0.58 * width
+    if draw is effect_plots.draw_prevalence and not effect_plots.prevalence_in_rows(table):
         return 0.58 * width
     rows = min(len(table), _MOST_PAIRS) if draw is _draw_interactions else len(table)
     tall_rows = draw is _draw_retests
     return 0.75 + 0.25 * tall_rows + rows * (0.4 if tall_rows else 0.27)
 
 
-def _draw_importance(axes: Axes, frame: pd.DataFrame) -> None:
+def _draw_importance(axes: Axes, frame: pd.DataFrame, _: Pen) -> None:
+    labels = list(frame["covariate"])
+    if "judged_together" in frame:
+        frame = frame.drop_duplicates("judged_together")
+        labels = [" + ".join(members) for members in frame["judged_together"]]
     drop, margin = frame["importance"], 2 * frame["std_error"]
-    rows = np.arange(len(frame))
+    rows = label_rows(axes, labels, 54)
     axes.barh(rows, drop, 0.62, color=SKY)
     axes.hlines(rows, drop - margin, drop + margin, color=INK, linewidth=1.1)
     axes.axvline(0, color=GREY, linewidth=0.9)
-    label_rows(axes, list(frame["covariate"]))
-    axes.xaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
+    round_ticks(axes.xaxis)
     percent_axis(axes.xaxis)
     axes.set_xlabel("Predictiveness lost without it")
 
 
-def _draw_comparison(axes: Axes, frame: pd.DataFrame) -> None:
-    others = frame[frame["model"] != FITTED]
+def _draw_comparison(axes: Axes, frame: pd.DataFrame, pen: Pen) -> None:
+    others = frame[(frame["lead"] != 0) | (frame["std_error"] != 0) | (frame["model"] == CONSTANT)]
     lead, margin = others["lead"], 2 * others["std_error"]
     axes.axvline(0, color=GREY, linewidth=0.9)
-    draw_points(axes, lead, lead - margin, lead + margin)
-    label_rows(axes, [f"over {_BASELINES.get(name, name)}" for name in others["model"]])
+    rows = label_rows(axes, [f"over {_BASELINES.get(name, name)}" for name in others["model"]], 54)
+    draw_points(axes, rows, lead, lead - margin, lead + margin, pen)
     axes.set_xlabel("Lead in held-out log-likelihood")
 
 
-def _draw_interactions(axes: Axes, frame: pd.DataFrame) -> None:
+def _draw_interactions(axes: Axes, frame: pd.DataFrame, _: Pen) -> None:
     top = frame.head(_MOST_PAIRS)
     axes.barh(np.arange(len(top)), top["strength"], 0.62, color=SKY)
     first, second = (
@@ -138,7 +164,7 @@ def _draw_interactions(axes: Axes, frame: pd.DataFrame) -> None:
     )
     label_rows(axes, list(first + " \N{MULTIPLICATION SIGN} " + second), 47)
     axes.set_xlim(left=0)
-    axes.xaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
+    round_ticks(axes.xaxis)
     axes.set_xlabel("Strength (SD of log-odds)")
 
 
@@ -148,7 +174,7 @@ def size_labels(frame: pd.DataFrame) -> list[str]:
     return [f"{low:,}" if low == high else f"{low:,}\N{EN DASH}{high:,}" for low, high in ends]
 
 
-def _draw_calibration(axes: Axes, frame: pd.DataFrame) -> None:
+def _draw_calibration(axes: Axes, frame: pd.DataFrame, _: Pen) -> None:
     places = np.arange(len(frame))
     lower, upper = frame["lower"], frame["upper"]
     shares = frame[["observed", "expected"]].div(frame["pools"], axis=0)
@@ -157,7 +183,8 @@ def _draw_calibration(axes: Axes, frame: pd.DataFrame) -> None:
     line = axes.hlines(shares["expected"], places - 0.3, places + 0.3, color=INK, linewidth=1.2)
     (dots,) = axes.plot(places, shares["observed"], "o", color=BLUE, ms=5, clip_on=False, zorder=3)
     by_risk = "risk" in frame
-    labels = [percent(risk) for risk in frame["risk"]] if by_risk else size_labels(frame)
+    rates = Rates(frame.attrs.get("per", 100))
+    labels = [rates.bare(risk) for risk in frame["risk"]] if by_risk else size_labels(frame)
     crowded = max(map(len, labels)) * len(labels) > 40
     axes.set_xticks(places, labels, rotation=30 * crowded, ha="right" if crowded else "center")
     axes.set_xlim(-0.6, len(frame) - 0.4)
@@ -165,22 +192,24 @@ def _draw_calibration(axes: Axes, frame: pd.DataFrame) -> None:
     highest = max((upper / frame["pools"]).max(), shares.max().max())
     axes.set_ylim(0, min(1.08 * highest, 1.02) or 1)
     percent_axis(axes.yaxis)
-    axes.set_xlabel("Predicted risk of a specimen" if by_risk else "Specimens in the pool")
+    axes.set_xlabel(
+        f"Predicted risk{rates.unit or ' of a specimen'}" if by_risk else "Specimens in the pool"
+    )
     axes.set_ylabel("Pools testing positive")
     _count_legend(axes, [dots, line, band])
 
 
-def _draw_retests(axes: Axes, frame: pd.DataFrame) -> None:
+def _draw_retests(axes: Axes, frame: pd.DataFrame, pen: Pen) -> None:
     rows = np.arange(len(frame))
     band = axes.barh(
         rows, frame["upper"] - frame["lower"], 0.4, frame["lower"], color=_RANGE_COLOUR
     )
     line = axes.vlines(frame["expected"], rows - 0.3, rows + 0.3, color=INK, linewidth=1.2)
-    dots = draw_points(axes, frame["observed"], None, None)
     kinds = np.where(frame["disagreement"] == UNCONFIRMED, "all negative", "new positive")
     label_rows(axes, [f"stage {n}: {kind}" for n, kind in zip(frame["stage"], kinds, strict=True)])
+    dots = draw_points(axes, rows, frame["observed"], None, None, pen)
     axes.set_xlim(0, 1.1 * max(frame["upper"].max(), frame["observed"].max(), 1))
-    axes.xaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
+    round_ticks(axes.xaxis, whole=True)
     axes.set_xlabel("Disagreements with the stage before")
     _count_legend(axes, [dots, line, band])
 
@@ -200,7 +229,7 @@ def _count_legend(axes: Axes, handles: list[Any]) -> None:
     )
 
 
-def _draw_tuning(axes: Axes, frame: pd.DataFrame) -> None:
+def _draw_tuning(axes: Axes, frame: pd.DataFrame, _: Pen) -> None:
     start = frame["log_likelihood"].iloc[int(frame["rounds"].argmin())]
     frame = frame.assign(gain=frame["log_likelihood"] - start)
     chosen = frame[frame["selected"]]
@@ -225,20 +254,29 @@ def _draw_tuning(axes: Axes, frame: pd.DataFrame) -> None:
     # Overfitted curves fall without limit, and would flatten the part that decides.
     best = max(frame["gain"].max(), 2)
     axes.set_ylim(max(frame["gain"].min(), -best) - 0.05 * best, 1.1 * best)
-    axes.xaxis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
+    round_ticks(axes.xaxis, 6, whole=True)
     axes.set_xlabel("Boosting rounds")
     axes.set_ylabel("Gain in log-likelihood")
     axes.legend(handles, labels, fontsize=FONT_SIZE - 1.5, framealpha=0.8, edgecolor="none")
 
 
-_DRAWERS: list[tuple[set[str], Callable[[Axes, pd.DataFrame], None]]] = [
+_DRAWERS: list[tuple[set[str], Callable[[Axes, pd.DataFrame, Pen], None]]] = [
+    ({"specimens", "estimate", "lower", "upper"}, effect_plots.draw_prevalence),
+    ({"estimate", "std_error", "p_value", "lower", "upper"}, effect_plots.draw_forest),
     ({"covariate", "importance", "std_error"}, _draw_importance),
-    ({"covariate", "value", "reference", "change"}, draw_contrasts),
-    ({"covariate", "value", "risk"}, draw_effect),
-    ({"covariate", "value", "log_odds"}, draw_effect),
+    ({"covariate", "value", "reference", "change"}, effect_plots.draw_contrasts),
+    ({"covariate", "value", "risk"}, effect_plots.draw_effect),
+    ({"covariate", "value", "log_odds"}, effect_plots.draw_effect),
     ({"first", "second", "strength"}, _draw_interactions),
     ({"model", "lead", "std_error"}, _draw_comparison),
     ({"pools", "observed", "expected", "lower", "upper"}, _draw_calibration),
     ({"disagreement", "observed", "expected", "lower", "upper"}, _draw_retests),
     ({"learner", "rounds", "log_likelihood", "selected"}, _draw_tuning),
 ]
+_OVERLAID = (
+    effect_plots.draw_prevalence,
+    effect_plots.draw_forest,
+    effect_plots.draw_effect,
+    effect_plots.draw_contrasts,
+    _draw_comparison,
+)

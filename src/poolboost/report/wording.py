@@ -1,6 +1,7 @@
 """Numbers and values as a reader would write them."""
 
 import datetime
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 
 from poolboost.text import as_text
 
+_RARE = 0.01
 _COMMON_YEAR = datetime.date(2001, 1, 1)
 
 
@@ -39,6 +41,44 @@ def percent(share: float, digits: int = 2) -> str:
     if 0.99 < share < 1:
         return f"{min(100 * share, 99.9):.1f}%"
     return f"{number(100 * share, digits)}%"
+
+
+@dataclass(frozen=True)
+class Rates:
+    """Risks in one unit throughout a page: ``per`` 100, or for rare infections ``per`` 1,000."""
+
+    per: int = 100
+
+    @classmethod
+    def suiting(cls, prevalence: float) -> "Rates":
+        return cls(1000 if 0 < prevalence < _RARE else 100)
+
+    @property
+    def unit(self) -> str:
+        """What follows a `bare` figure."""
+        return "" if self.per == 100 else f" per {self.per:,}"
+
+    def bare(self, share: float, digits: int = 2) -> str:
+        if self.per == 100:
+            return percent(share, digits)
+        return "under 0.001" if 0 < share < 1e-6 else number(self.per * share, digits)
+
+    def __call__(self, share: float, digits: int = 2) -> str:
+        return self.bare(share, digits) + self.unit
+
+    def span(self, lower: float, upper: float, digits: int = 2) -> str:
+        return f"{self.bare(lower, digits)} to {self.bare(upper, digits)}"
+
+
+def span(lower: float, upper: float) -> str:
+    """``1.20 to 3.45``, or nothing where there are no limits."""
+    return "" if np.isnan(lower) or np.isnan(upper) else f"{number(lower)} to {number(upper)}"
+
+
+def stated_p(value: float) -> str:
+    """``p = 0.04`` or ``p < 0.001``, on one line."""
+    text = p_value(value)
+    return (f"p {text}" if text.startswith("<") else f"p = {text}").replace(" ", "\xa0")
 
 
 def p_value(value: float) -> str:

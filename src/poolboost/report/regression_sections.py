@@ -1,0 +1,132 @@
+"""The sections that only a regression has."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from poolboost.data.disclosure.reports import SHOWN_ROWS, quoted_formula, shown
+from poolboost.models.regression.estimator import PoolGLM
+from poolboost.report.analysis import Analysis
+from poolboost.report.content import Block, Section, TextTable
+from poolboost.report.wording import fixed, number, p_value, span, value_text
+from poolboost.text import counted
+
+_SCALES = {"logit": "log-odds", "probit": "probit", "cloglog": "complementary log-log"}
+_LEVEL = re.compile(r"(?P<factor>C\((?P<inner>[^,()]*).*?\)|[^:\[]*)\[T\.(?P<level>.*)\]")
+_MOST_PLOTTED, _MOST_FINDINGS = 24, 4
+
+
+def ratios(analysis: Analysis, model: PoolGLM) -> Section:
+    """Each term's odds or rate ratio, where its coefficient means something by itself."""
+    ratio = model.ratio_name_
+    name = (ratio or "coefficient").replace("_", " ")
+    heading, frame = f"{name.capitalize()}s", _shown_terms(analysis, model)
+    frame = frame[frame.index.isin(model.effect_terms_)]
+    if frame.empty:
+        return Section(heading, [])
+    described = [_describe(term, analysis, model) for term in frame.index]
+    frame = frame.set_axis([label for _, label in described])
+    columns = (
+        [ratio, f"{ratio}_lower", f"{ratio}_upper"] if ratio else ["estimate", "lower", "upper"]
+    )
+    interval = f"{100 * model.level:g}% interval"
+    rows = [
+        [str(label), number(estimate), span(lower, upper), p_value(p)]
+        for label, estimate, lower, upper, p in frame[[*columns, "p_value"]].itertuples()
+    ]
+    # Choosing by p-value would put chance findings first.
+    confirmed = analysis.confirmed or []
+    order = sorted(range(len(rows)), key=lambda row: described[row][0] not in confirmed)
+    findings = [
+        f"The {name} for {label} is {estimate} ({interval} {limits})."
+        for label, estimate, limits, _ in (
+            rows[row] for row in order if np.isfinite(frame["estimate"].iloc[row])
+        )
+        if limits
+    ]
+    sentences = [
+        f"Each {name} holds the other terms fixed. One above {1 if ratio else 0} means a higher "
+        "risk at the first level named, or at higher values of a number."
+    ]
+    if any(":" in term and _LEVEL.fullmatch(term) is None for term in model.effect_terms_):
+        sentences.append(
+            "A term that is also in an interaction applies where the other covariate is 0 or at "
+            "its reference level."
+        )
+    if len(frame) > _MOST_PLOTTED:
+        sentences.append(f"The plot has the first {_MOST_PLOTTED} of {len(frame):,} terms.")
+    table = TextTable(["", name.capitalize(), interval, "p"], rows)
+    block = Block(sentences, svg=analysis.drawn(frame.head(_MOST_PLOTTED)), table=table)
+    return Section(heading, [block], findings=findings[:_MOST_FINDINGS])
+
+
+def _describe(term: str, analysis: Analysis, model: PoolGLM) -> tuple[str, str]:
+    """The covariate, and ``site: south vs north`` for ``site[T.south]``."""
+    if found := _LEVEL.fullmatch(term):
+        name = (found["inner"] or found["factor"]).strip("` ")
+        if name in model.reference_levels_ and "]:" not in found["level"]:
+            base = model.reference_levels_[name]
+            column = analysis.X[name]
+            named = column.dtype != "category" or str(base) in map(str, analysis.common_values)
+            return name, f"{name}: {found['level']} vs {value_text(base) if named else 'reference'}"
+    name = term.strip("`")
+    per = {"number": " (per unit)", "date": " (per day)"}.get(
+        model.covariate_kinds_.get(name, ""), ""
+    )
+    return name, name + per if name in model.covariate_kinds_ else term
+
+
+def _shown_terms(analysis: Analysis, model: PoolGLM) -> pd.DataFrame:
+    """The term of a level with few rows would name that level and give away their results."""
+    frame = model.summary_frame()
+    present = np.count_nonzero(model.design_matrix(analysis.X), axis=0)
+    return frame[shown(present) | (frame.index == "Intercept")]
+
+
+def coefficients(analysis: Analysis, model: PoolGLM) -> Section:
+    frame, link = _shown_terms(analysis, model), model.link_.name
+    header = ["", "Estimate", "Std. error", f"{100 * model.level:g}% interval", "p"]
+    columns = ["estimate", "std_error", "lower", "upper", "p_value"]
+    rows = [
+        [str(term), number(estimate), number(error), span(lower, upper), p_value(p)]
+        for term, estimate, error, lower, upper, p in frame[columns].itertuples()
+    ]
+    sentences = []
+    if model.formula is not None:
+        sentences.append(f"The formula is {quoted_formula(model.formula, analysis.common_values)}.")
+    sentences.append(
+        f"Each estimate is a change in the {_SCALES[link]} of one specimen's risk, with the "
+        f"other terms held fixed. The log-likelihood is {fixed(model.log_likelihood_, 2)}, and "
+        f"the AIC {fixed(model.aic_, 2)}."
+    )
+    if any("[T." in term for term in frame.index):
+        sentences.append("A term marked [T.level] compares that level with the reference level.")
+    if model.ridge:
+        sentences.append(f"A ridge penalty of {model.ridge:g} pulls the slopes towards zero.")
+    if hidden := len(model.coefficients_) - len(frame):
+        sentences.append(
+            f"Not listed, as resting on under {SHOWN_ROWS} rows: {counted(hidden, 'term')}."
+        )
+    cautions = []
+    if model.separated_:
+        cautions.append(
+            f"There is no finite estimate for {counted(len(model.separated_), 'term')}, as happens "
+            "when a level has no positives. Use the finite end of the interval."
+        )
+    elif not model.converged_:
+        cautions.append("The fit did not reach a single maximum, so its estimates are unreliable.")
+    block = Block(sentences + cautions, table=TextTable(header, rows))
+    return Section("Coefficients", [block], cautions=cautions)
+
+
+def procedure(analysis: Analysis, model: PoolGLM) -> str:
+    kinds = {"wald": "Wald", "profile": "profile-likelihood"}
+    used = [kinds[kind] for kind in model.summary_frame()["interval"].unique() if kind in kinds]
+    robust = ", with cluster-robust variances" * (analysis.tests.clusters is not None)
+    return (
+        f"a generalised linear model with the {model.link_.name} link, fitted by maximum "
+        f"likelihood{f' with a ridge penalty of {model.ridge:g}' * bool(model.ridge)}."
+        + f" Coefficients have {' or '.join(used)} intervals{robust}."
+        * bool(used)
+    )

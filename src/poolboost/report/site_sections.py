@@ -1,0 +1,110 @@
+"""The section on how traps, clinics or other sites differ."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from poolboost.data.disclosure.reports import SHOWN_ROWS, shown
+from poolboost.inference.sites.fit import fit_sites
+from poolboost.inference.sites.groupings import grouping_by
+from poolboost.inspection.averaging import with_column
+from poolboost.inspection.evidence import FALSE_CLAIMS
+from poolboost.likelihood.links import LOGIT
+from poolboost.report.analysis import Analysis
+from poolboost.report.content import Block, Section, TextTable
+from poolboost.report.units import cluster_noun
+from poolboost.report.wording import number, p_value, span, stated_p
+from poolboost.text import listed
+
+_HIGHEST, _LOWEST = 8, 4
+_FURTHEST = 20.0
+
+
+def site_heading(analysis: Analysis) -> str:
+    return f"How do the {analysis.unit}s differ?"
+
+
+def sites(analysis: Analysis) -> Section:
+    """For a model's random effects, and for covariates that name the clusters."""
+    levels = [*_fitted_sites(analysis), *_named_clusters(analysis)]
+    blocks, findings = [], []
+    for name, spread, table, remark in levels:
+        block = _one_level(analysis, name, spread, table, remark)
+        blocks.append(block)
+        if spread["p_value"] * len(levels) < FALSE_CLAIMS / (analysis.X.shape[1] + 1):
+            findings.append(" ".join(block.sentences[:2]))
+    return Section(
+        site_heading(analysis),
+        blocks,
+        "Each risk is the mean for that site's own specimens, pulled towards the others the more "
+        "the fewer results it has. The SD is that of a normal effect for each site, and the ICC is "
+        "the correlation between two specimens from one site. Sites with fewer than "
+        f"{SHOWN_ROWS} specimens are not named.",
+        findings,
+        procedure=f"Differences by {listed([level[0] for level in levels], 5)} were estimated as "
+        "normal random intercepts, with profile-likelihood intervals for their SD.",
+    )
+
+
+Level = tuple[str, Mapping[str, Any], pd.DataFrame, str]
+"""A grouping's name, the spread between its sites, their table, and a remark."""
+
+
+def _fitted_sites(analysis: Analysis) -> Iterator[Level]:
+    spreads = analysis.model.random_effects_.to_dict("index")
+    for name, table in analysis.model.site_effects_.items():
+        if table.columns[0] != "specimens":
+            yield name, spreads[name], table, ""  # type: ignore[misc]
+
+
+def _named_clusters(analysis: Analysis) -> Iterator[Level]:
+    """A model that was tuned on held-out clusters shrinks their own effects away."""
+    X, model = analysis.X, analysis.model
+    for name in analysis.cluster_labels:
+        level, typical = X, int(np.argmax(X[name].isin(X[name].mode()[:1])))
+        for member in analysis.stand_ins[name]:
+            level = with_column(level, member, X[member].array[[typical]].repeat(len(X)))
+        labels = X[[name]].astype(object).fillna("(blank)")
+        fit = fit_sites(
+            np.ones((len(X), 1)),
+            model.with_fitted_accuracy(analysis.tests).with_clusters("none"),
+            LOGIT,
+            [grouping_by(labels, name, [name])],
+            model.log_odds(level).clip(-_FURTHEST, _FURTHEST),
+        )
+        others = [member for member in analysis.stand_ins[name] if member != name]
+        remark = f"This takes in any effect of {listed(others, 6)}." * bool(others)
+        yield name, vars(fit.spreads(0.95)[0]), fit.site_table(0, 0.95), remark
+
+
+def _one_level(
+    analysis: Analysis, name: str, spread: Mapping[str, Any], table: pd.DataFrame, remark: str
+) -> Block:
+    rates, noun = analysis.rates, cluster_noun(name.split("/"))
+    subject = f"values of {name}" if noun == "cluster" else f"{noun}s"
+    p = spread["p_value"]
+    sentences = [f"These data do not show that risk differs between {subject}, nor rule it out."]
+    if p < FALSE_CLAIMS:
+        weak = "There is weak evidence that risk" if p > FALSE_CLAIMS / 5 else "Risk"
+        sentences = [f"{weak} differs between {subject} ({stated_p(p)})."]
+    table = table[shown(table["specimens"])].sort_values("risk", ascending=False, kind="stable")
+    svg = ""
+    if len(table) > 1:
+        low, high = table["risk"].iloc[[-1, 0]]
+        sentences.append(f"Their estimated risks run from {rates.bare(low)} to {rates(high)}.")
+        if len(table) > _HIGHEST + _LOWEST:
+            sentences.append(
+                f"Of {len(table):,} {subject}, the plot has the {_HIGHEST} highest and the "
+                f"{_LOWEST} lowest."
+            )
+            table = pd.concat([table.head(_HIGHEST), table.tail(_LOWEST)])
+        keys = table.iloc[:, : list(table.columns).index("specimens")]
+        labels = [", ".join(map(str, key)) for key in keys.itertuples(index=False)]
+        risks = table[["risk", "lower", "upper"]].assign(covariate=name, value=labels)
+        svg = analysis.drawn(risks)
+    figures = [number(spread["sd"]), span(spread["lower"], spread["upper"]), p_value(p)]
+    row = [name, f"{spread['sites']:,}", *figures, number(spread["icc"], 2)]
+    summary = TextTable(["", "Sites", "SD", "Interval", "p", "ICC"], [row])
+    return Block([*sentences, *[remark] * bool(remark)], svg=svg, table=summary)

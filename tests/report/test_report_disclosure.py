@@ -1,0 +1,66 @@
+"""No cell that few rows share reaches a report, from the data or from the command line."""
+
+import numpy as np
+import pytest
+
+from poolboost.data.disclosure.reports import quoted_command
+
+
+@pytest.mark.parametrize(
+    ("typed", "quoted"),
+    [
+        ("/home/doe/lab.csv --out ../doe/out --quick", "lab.csv --out out --quick"),
+        (r"--quick 'C:\doe\lab.csv' --out=doe/out/", "--quick lab.csv --out=out"),
+        (
+            "--join doe/pcr.csv vial --random village/site",
+            "--join pcr.csv vial --random village/site",
+        ),
+        (
+            "--where id!=17 --where=site=south --where a=south,17",
+            "--where 'id!=…' --where=site=south --where a=…",
+        ),
+        ("--where 'born>=1980-01-02' --blank doe", "--where 'born>=…' --blank …"),
+        ("--se doe=0.9,south=47/50 --sp 1=0.9,pool=1", "--se …=0.9,south=47/50 --sp 1=0.9,pool=1"),
+        (
+            """--formula 'C(a, ref="doe") + I(b == "south")' """,
+            """--formula 'C(a, ref="…") + I(b == "south")'""",
+        ),
+    ],
+)
+def test_a_command_is_quoted_without_folders_or_rare_values(typed, quoted):
+    assert quoted_command(typed, ["South"]) == quoted
+
+
+@pytest.mark.parametrize("command", [["fit", "--learner", "linear"], ["glm", "--rare", "merge"]])
+def test_marked_cells_stay_out_of_the_page(lab, run, tmp_path, command):
+    table = lab.assign(
+        patient="MARK" + lab.patient,
+        pool="MARK" + lab.pool.astype(str),
+        clinic="MARK" + (lab.pool // 10).astype(str),
+        remark=[f"MARK{number}" for number in range(len(lab))],
+        dose=lab.dose.round(1) + 0.0077177,
+        assay=np.where(lab.pool == lab.pool[0], "MARKrapid", "pcr"),
+    )
+    table.loc[[3, 500], "site"], table.loc[700, "site"] = "MARKfarm", "MARKfarm."
+    table.loc[[7, 600, 900], "site"] = ["MARKa", "MARKb", "MARKc"]
+    # A pool that lacks a retest, and one that is left out, are each the subject of a note.
+    table.loc[table.index[table.result == 0][0], "result"] = None
+    folder = tmp_path / "MARK"
+    folder.mkdir()
+    table.to_csv(folder / "lab.csv", index=False)
+    result = run(
+        *[*command, folder / "lab.csv", "--out", folder / "out", "--quick"],
+        *["--pool", "pool", "pool_result", "--result", "result", "--assay", "assay"],
+        *["--se", "pcr=0.95", "--se", "MARKrapid=0.9", "--sp", 0.98, "--cluster", "clinic"],
+        *["--covariates", "dose,site", "--id", "patient", "--keep", "remark"],
+        *["--where", f"pool!={table.pool[20]}"],
+    )
+    assert result.exit_code == 0, result.stderr
+    page = (folder / "out" / "report.html").read_text("utf-8")
+    assert "south" in page
+    assert [
+        line
+        for line in page.splitlines()
+        if "mark" in line.casefold().replace("marked", "").replace("remark", "")
+    ] == []
+    assert "077177" not in page
