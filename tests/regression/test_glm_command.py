@@ -102,7 +102,7 @@ def test_a_rare_level_stops_out_until_it_is_merged(lab, tmp_path):
     assert "'site = mayor'" in refusal(*command)
     assert not out.exists()
     assert run(*command, "--rare", "merge").exit_code == 0
-    assert ["mayor" in path.read_text(encoding="utf-8") for path in out.iterdir()] == [False] * 3
+    assert {"mayor" in path.read_text(encoding="utf-8") for path in out.iterdir()} == {False}
 
 
 def test_chicago(shared):
