@@ -16,6 +16,8 @@ Examples:
       --estimator firth --interval skew-score
   poolboost prevalence lab.csv --pool pool pool_result --result retest \\
       --se estimate --sp 0.98 --cluster clinic
+  poolboost prevalence survey.csv --size count --result result --se 1 --sp 1 \\
+      --random village/site --by year --versus 2023
 """
 
 
@@ -31,6 +33,18 @@ Examples:
     callback=comma_list,
     help="What the pools were sorted by. Gives the mean of the specimens' fitted risks.",
 )
+@click.option(
+    "--random",
+    metavar="COL",
+    multiple=True,
+    help="Give each site an effect, and average over sites; with --by the same column, give each "
+    "site's risk. village/site nests; repeat the option to cross.",
+)
+@click.option(
+    "--versus",
+    metavar="GROUP",
+    help="Add each group's difference from this group of --by, and their ratio.",
+)
 @choice_option(
     "--estimator",
     "mle",
@@ -45,6 +59,7 @@ Examples:
     "agree]",
 )
 @click.option("--level", default=0.95, show_default=True, help="The confidence level.")
+@click.option("--one-sided", is_flag=True, help="Give only an upper limit, at that level.")
 @click.option("--per", default=1, metavar="N", help="Give positives per N specimens, such as 1000.")
 @click.option("--out", type=TABLE_FILE, help="Write the table to this .csv or .xlsx file.")
 def command(**settings: Any) -> Outcome:

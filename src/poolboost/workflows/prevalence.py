@@ -1,17 +1,21 @@
 """The share of specimens that are positive, overall or by group."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from poolboost.models.prevalence.table import prevalence
+from poolboost.models.prevalence.estimate import GroupEstimates, PrevalenceMethod
+from poolboost.models.prevalence.table import fit_prevalence
 from poolboost.reading.dataset import Dataset
 from poolboost.text import as_text
-from poolboost.workflows.outcome import Json, Outcome, Paragraph, ShownTable, Tables
+from poolboost.workflows.outcome import Json, Outcome, ShownTable, Tables
 from poolboost.workflows.pathogens import each_pathogen
 from poolboost.workflows.sources import LayoutSource
+
+_SITES_SHOWN = 10
 
 
 def estimate_prevalence(
@@ -19,42 +23,85 @@ def estimate_prevalence(
     *,
     by: Sequence[str] = (),
     covariates: Sequence[str] = (),
+    random: Sequence[str] = (),
+    versus: str | None = None,
     level: float = 0.95,
     per: int = 1,
     out: Path | None = None,
     **settings: Any,
 ) -> Outcome:
-    """``settings`` are those of `poolboost.prevalence`."""
+    """``settings`` are the other keywords of `poolboost.prevalence`."""
+    method, sites = PrevalenceMethod(confidence=level, **settings), []
+    if random:
+        from poolboost.inference.sites.groupings import site_columns
+
+        sites = site_columns(random)
 
     def analyse(dataset: Dataset, out: Path | None) -> Outcome:
-        table = prevalence(
-            dataset.tests, dataset.columns, covariates=dataset.X, level=level, per=per, **settings
+        data = dataset.columns
+        labels = data.iloc[:, : len(set(by))].copy()
+        for name in labels.select_dtypes("float"):  # Week 23, not 23.0.
+            labels[name] = labels[name].convert_dtypes()
+        fit = fit_prevalence(
+            dataset.tests, labels, dataset.X, list(random), versus, data, method, per
         )
-        for name in table.columns[: dataset.columns.shape[1]]:
-            if table[name].dtype.kind == "f":  # Week 23, not 23.0.
-                table[name] = table[name].convert_dtypes()
-        yield Tables({"Prevalence": table}, out)
-        yield Json(table)
-        yield from _shown(table, dataset.columns.shape[1], level, per)
+        shared = _shared_tables(fit.found, per)
+        yield Tables({"Prevalence": fit.table, **shared}, out)
+        yield Json(fit.table)
+        sides = "one-sided upper limits" if method.one_sided else "intervals"
+        unit = "Prevalence" if per == 1 else f"Positives per {per:,} specimens"
+        yield from _shown_groups(
+            fit.groups, labels.shape[1], f"{unit}, with {100 * level:g}% {sides}"
+        )
+        yield from _shown_shared(shared, by_site=fit.found.groups[0].interval == "posterior")
 
-    return each_pathogen(source.load_each(covariates, by=by), analyse, out)
+    return each_pathogen(
+        source.load_each(covariates, by=[*dict.fromkeys([*by, *sites])]), analyse, out
+    )
 
 
-def _shown(table: pd.DataFrame, n_labels: int, level: float, per: int) -> Outcome:
-    unit = "Prevalence" if per == 1 else f"Positives per {per:,} specimens"
-    groups = table.loc[:, :"method"].drop(columns=["per"] * (per != 1))
-    for name, labels in list(groups.items())[:n_labels]:
+def _shared_tables(found: GroupEstimates, per: int) -> dict[str, pd.DataFrame]:
+    """What was fitted for all the groups together."""
+    accuracy = [(one.unknown.name, one.estimate, one.lower, one.upper) for one in found.accuracy]
+    spreads = pd.DataFrame([asdict(each) for each in found.spreads])
+    tables = {
+        "Accuracy": pd.DataFrame(accuracy, columns=["accuracy", "estimate", "lower", "upper"]),
+        "Effects": spreads.rename(columns={"name": "effect", "sites": "count"}),
+    }
+    for name, sites in found.sites.items():
+        risks = per * sites[["risk", "lower", "upper"]]
+        tables[f"Risk by {name}"] = sites.assign(**dict(risks.items()))
+    return {name: table for name, table in tables.items() if len(table)}
+
+
+def _shown_groups(table: pd.DataFrame, n_labels: int, title: str) -> Outcome:
+    table = table.copy()
+    for name, labels in list(table.items())[:n_labels]:
+        # A group's label is shown in full, where the estimates beside it are rounded.
         if labels.dtype.kind == "f" or labels.isna().any():
-            groups[name] = [_label(value) for value in labels]
-    yield ShownTable(groups, f"\n{unit}, with {100 * level:g}% intervals")
-    accuracy = table.iloc[0, list(table.columns).index("method") + 1 :]
-    if len(accuracy):
-        values = accuracy.to_numpy(float).reshape(-1, 3)
-        shown = pd.DataFrame(values, accuracy.index[::3], ["estimate", "lower", "upper"])
-        yield Paragraph("")
-        yield ShownTable(shown.reset_index(names="accuracy"))
+            table[name] = ["(blank)" if pd.isna(value) else as_text(value) for value in labels]
+    yield ShownTable(table.loc[:, :"method"].drop(columns="per", errors="ignore"), f"\n{title}")
+    if "versus_method" in table:
+        compared = pd.concat([table.iloc[:, :n_labels], table.loc[:, "difference":]], axis=1)
+        names = [name.rpartition("_")[2] for name in compared.columns[n_labels:]]
+        yield ShownTable(
+            compared.set_axis([*compared.columns[:n_labels], *names], axis="columns"),
+            "\nEach group against the reference",
+        )
 
 
-def _label(value: Any) -> str:
-    """A group's label in full, where the estimates beside it are rounded."""
-    return "(blank)" if pd.isna(value) else as_text(value)
+def _shown_shared(tables: dict[str, pd.DataFrame], *, by_site: bool) -> Outcome:
+    for name, table in tables.items():
+        if name == "Accuracy":
+            yield ShownTable(table, "\nThe assay")
+        elif name == "Effects":
+            title = "\nSD of the effects on the log-odds, with a test against an SD of zero"
+            yield ShownTable(table.drop(columns="statistic"), title, digits=3)
+        elif not by_site:
+            highest = table.nlargest(_SITES_SHOWN, "risk")
+            title = f"\n{name}, shrunk toward the others"
+            if len(highest) < len(table):
+                title += f": the highest {len(highest)} of {len(table):,}"
+            yield ShownTable(
+                highest.drop(columns=["effect", "effect_lower", "effect_upper"]), title
+            )

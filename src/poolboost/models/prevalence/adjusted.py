@@ -13,13 +13,13 @@ from poolboost.data.indicators import Indicators
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import ConvergenceError
 from poolboost.feedback import progress, warn
+from poolboost.inference.profile import Profiler
 from poolboost.inference.scaling import Redundant
-from poolboost.inference.shared_values import with_found_clusters
 from poolboost.inference.solution import Solution, solve
 from poolboost.likelihood.links import LOGIT
 from poolboost.models.prevalence.averages import MeanRisks
-from poolboost.models.prevalence.borrowing import require_two_clusters
-from poolboost.models.prevalence.estimate import GroupEstimates
+from poolboost.models.prevalence.contrasts import NO_RISK
+from poolboost.models.prevalence.estimate import ContrastLimits, GroupEstimates, PrevalenceMethod
 from poolboost.models.prevalence.groups import borrowing_clustering, fit_groups
 from poolboost.models.prevalence.joint import accuracy_of, group_columns
 from poolboost.text import counted
@@ -27,44 +27,43 @@ from poolboost.text import counted
 _KNOT_QUANTILES = np.array([0, 0.25, 0.5, 0.75, 1])
 # A needless curve adds much noise where the riskiest pools are all positive.
 _CURVE_LEVEL = 0.005
-_NO_POSITIVES = 1e-3
+_NAME = "mean fitted risk"
 
 
-def estimate_adjusted(
-    tests: PooledTests, groups: Ints, covariates: pd.DataFrame, level: float
-) -> GroupEstimates:
-    """Each group has its own intercept, and shares the covariates' effects with the others."""
-    require_two_clusters(tests, groups)
-    if tests.results_agree:
-        return fit_groups(tests, groups, "mle", None, level)
-    if (shared := with_found_clusters(covariates, tests)) is not None:
-        warn(shared.note)
-        tests = shared.tests
-    solution = _regression(tests, groups, covariates)
+def mean_fitted_risks(solution: Solution, groups: Ints, method: PrevalenceMethod) -> GroupEstimates:
+    tests = solution.objective.tests
     if saturated := int(tests.sizes @ (tests.repeats * (solution.peak.point.score > 9))):
         warn(
             f"The pools of {counted(saturated, 'specimen')} at the highest risk are nearly all "
             "positive, so those specimens are counted as positive, and the estimate may be too "
             "high. The interval allows for that. Smaller pools for them would say more."
         )
-    means, estimates = MeanRisks(solution), []
-    count, plain = int(groups.max()) + 1, None
-    with progress("Profiling the groups", count) as advance:
-        for group in range(count):
-            rows = np.flatnonzero(groups == group)
-            mean = means.at(solution.peak.parameters, rows)[0]
-            if min(mean, 1 - mean) * (tests.sizes @ tests.repeats) > _NO_POSITIVES:
-                estimates.append(means.estimate(rows, "mean fitted risk", level))
+    means, estimates, plain = MeanRisks(solution), [], None
+    rows = [np.flatnonzero(groups == group) for group in range(groups.max() + 1)]
+    with progress("Profiling the groups", len(rows)) as advance:
+        for group, own in enumerate(rows):
+            if NO_RISK < means.at(solution.peak.parameters, own)[0] < 1 - NO_RISK:
+                estimates.append(means.estimate(own, _NAME, method.level))
             else:
-                plain = plain or fit_groups(tests, groups, "mle", None, level)
+                plain = plain or fit_groups(tests, groups, method)
                 estimates.append(plain.groups[group])
             advance()
-    found = GroupEstimates(estimates, accuracy_of(solution, level))
-    return borrowing_clustering(found, tests, groups, level)
+
+    def contrast(group: int, reference: int) -> ContrastLimits | None:
+        fitted = estimates[group].estimator == estimates[reference].estimator == _NAME
+        return means.contrast(rows[group], rows[reference], method.level) if fitted else None
+
+    accuracy = accuracy_of(Profiler(solution), solution, method)
+    found = GroupEstimates(estimates, accuracy, contrast=contrast)
+    return borrowing_clustering(found, tests, groups, method.level)
 
 
-def _regression(tests: PooledTests, groups: Ints, covariates: pd.DataFrame) -> Solution:
-    """Linear in each number, unless the tests clearly call for a natural spline."""
+def fit_regression(
+    tests: PooledTests, groups: Ints, covariates: pd.DataFrame
+) -> tuple[Floats, Solution]:
+    """A model matrix and its fit: linear in each number, unless the tests call for a spline."""
+    if not covariates.shape[1]:
+        return _fitted(group_columns(groups), tests)
     encoder = CovariateEncoder.fit(covariates)
     encoded = encoder.transform(covariates, notes=False)
     indicators = Indicators.of(encoder.features, encoded)
@@ -81,7 +80,7 @@ def _regression(tests: PooledTests, groups: Ints, covariates: pd.DataFrame) -> S
             gain = 2 * (curved.log_likelihood - solution.log_likelihood)
             if added and gain > special.chdtri(added, _CURVE_LEVEL):
                 matrix, solution = wider, curved
-    return solution
+    return matrix, solution
 
 
 def _fitted(matrix: Floats, tests: PooledTests) -> tuple[Floats, Solution]:

@@ -177,6 +177,16 @@ class TestedOnce:
         positive, negative, slope = self._logs(log_hazard)
         return np.asarray(np.log(self.pools) + 2 * slope - positive - negative)
 
+    def standard_error(self, log_hazard: float) -> float:
+        """That of the prevalence, from the expected information."""
+        information = np.logaddexp.reduce(self.log_information(log_hazard))
+        return float(np.exp(log_hazard - np.exp(log_hazard) - information / 2))
+
+    def risk_slope(self, risk: float) -> float:
+        """The log-likelihood's slope in the prevalence itself."""
+        hazard = -math.log1p(-risk)
+        return self.at(math.log(hazard))[1] / (hazard * (1 - risk))
+
     def standardised(self, log_hazard: Floats | float) -> tuple[Floats, Floats]:
         """The score over its standard deviation, and its skewness."""
         positive, negative, slope = self._logs(log_hazard)

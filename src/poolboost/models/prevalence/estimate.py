@@ -1,22 +1,58 @@
-"""A prevalence with its interval, and the names of the methods behind it."""
+"""A prevalence with its interval, and the choice of methods behind it."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
+import pandas as pd
+
+from poolboost.arguments import check_choice, check_level, flag
 
 if TYPE_CHECKING:
-    from poolboost.models.regression.result import AccuracyEstimate
+    from poolboost.inference.accuracy import AccuracyEstimate
+    from poolboost.inference.sites.fit import Spread
 
-INTERVAL_NAMES = {
+ESTIMATORS = {"mle": "MLE", "firth": "Firth", "mir": "MIR"}
+INTERVALS = {
     "lr": "likelihood-ratio interval",
     "profile": "profile likelihood-ratio interval",
     "exact": "exact limit",
     "score": "score interval",
     "skew-score": "skew-corrected score interval",
     "wald": "Wald interval",
+    "posterior": "approximate posterior interval",
+    "mover": "MOVER interval",
 }
 CLUSTER_ROBUST = "cluster-robust"
+
+Limits: TypeAlias = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class PrevalenceMethod:
+    """The user's choices. An ``interval`` of None is the default for the estimator."""
+
+    estimator: str = "mle"
+    interval: str | None = None
+    confidence: float = 0.95
+    one_sided: bool = False
+
+    def __post_init__(self) -> None:
+        check_choice("estimator", self.estimator, ESTIMATORS)
+        check_choice("interval", self.interval, (None, "lr", "score", "skew-score", "wald"))
+        check_level(self.confidence)
+        flag("one_sided", self.one_sided)
+
+    @property
+    def level(self) -> float:
+        """That of the two-sided interval with the wanted upper limit."""
+        return max(2 * self.confidence - 1, 1e-6) if self.one_sided else self.confidence
+
+    @property
+    def is_likelihood(self) -> bool:
+        """Whether it suits any design, and not just pools tested once."""
+        return self.estimator == "mle" and self.interval in (None, "lr")
 
 
 @dataclass(frozen=True)
@@ -34,16 +70,32 @@ class Estimate:
     @property
     def method(self) -> str:
         approximate = "" if self.exact_likelihood else "approximate likelihood"
-        parts = [self.estimator, INTERVAL_NAMES[self.interval], self.dependence, approximate]
+        parts = [self.estimator, INTERVALS[self.interval], self.dependence, approximate]
         return ", ".join(filter(None, parts))
 
 
 @dataclass(frozen=True)
+class ContrastLimits:
+    """The limits of one group's prevalence less, and over, another's."""
+
+    difference: Limits
+    ratio: Limits
+    method: str
+
+
+@dataclass(frozen=True)
 class GroupEstimates:
-    """An estimate for each group, and for whatever was unknown about the assay."""
+    """An estimate for each group, with whatever else was fitted.
+
+    ``contrast`` profiles one group against another, where one model holds them all. ``sites`` gives
+    a table of shrunken risks for each grouping of sites.
+    """
 
     groups: list[Estimate]
-    accuracy: list["AccuracyEstimate"] = field(default_factory=list)
+    accuracy: Sequence["AccuracyEstimate"] = ()
+    spreads: Sequence["Spread"] = ()
+    sites: dict[str, pd.DataFrame] = field(default_factory=dict)
+    contrast: Callable[[int, int], ContrastLimits | None] | None = None
 
 
 def exact_critical_value(log_chance_at_boundary: float, level: float) -> float:

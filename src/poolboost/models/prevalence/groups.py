@@ -12,7 +12,7 @@ from poolboost.errors import InputError
 from poolboost.feedback import progress
 from poolboost.models.prevalence.borrowing import require_two_clusters, with_borrowed_clustering
 from poolboost.models.prevalence.curves import AnyProtocol, RiskCurve, TestedOnce
-from poolboost.models.prevalence.estimate import Estimate, GroupEstimates
+from poolboost.models.prevalence.estimate import Estimate, GroupEstimates, PrevalenceMethod
 from poolboost.models.prevalence.single import estimate_one
 from poolboost.parallel import one_blas_thread
 
@@ -31,25 +31,23 @@ def estimate_groups(
     """
     codes = np.unique(groups[tests.tested], return_inverse=True)[1]
     used = tests if tests.tested.all() else tests[tests.tested]
-    return fit_groups(used, codes, estimator, interval, level).groups
+    return fit_groups(used, codes, PrevalenceMethod(estimator, interval, level)).groups
 
 
-def fit_groups(
-    tests: PooledTests, groups: Ints, estimator: str, interval: str | None, level: float
-) -> GroupEstimates:
+def fit_groups(tests: PooledTests, groups: Ints, method: PrevalenceMethod) -> GroupEstimates:
     """Every row must be tested, and ``groups`` must count from 0 without gaps."""
     require_two_clusters(tests, groups)
-    families = _families(tests, groups)
-    if estimator != "mle" or interval not in (None, "lr"):
+    families = families_of(tests, groups)
+    if not method.is_likelihood:
         _require_simple_pools(tests, families)
     with one_blas_thread():
-        if not tests.accuracy_known:
+        if tests.unknowns:
             from poolboost.models.prevalence.joint import estimate_jointly
 
-            found = estimate_jointly(tests, groups, interval, level)
+            found = estimate_jointly(tests, groups, method)
         else:
-            found = GroupEstimates(_by_family(tests, groups, families, estimator, interval, level))
-        return borrowing_clustering(found, tests, groups, level)
+            found = GroupEstimates(_by_family(tests, groups, families, method))
+        return borrowing_clustering(found, tests, groups, method.level)
 
 
 def borrowing_clustering(
@@ -58,13 +56,13 @@ def borrowing_clustering(
     """With every interval allowing for the clusters, if there are any."""
     if tests.clusters is None:
         return found
-    curves = _curves(tests.with_provisional_accuracy(), _families(tests, groups)[groups])
+    curves = _curves(tests.with_provisional_accuracy(), families_of(tests, groups)[groups])
     return replace(
         found, groups=with_borrowed_clustering(found.groups, curves, tests, groups, level)
     )
 
 
-def _families(tests: PooledTests, groups: Ints) -> Ints:
+def families_of(tests: PooledTests, groups: Ints) -> Ints:
     """For each group, the set of groups that pools link it to, even if no one test holds both."""
     if (groups == groups[np.unique(tests.subgroups, return_index=True)[1]][tests.subgroups]).all():
         return np.arange(groups.max() + 1)
@@ -75,7 +73,7 @@ def _families(tests: PooledTests, groups: Ints) -> Ints:
 
 
 def _require_simple_pools(tests: PooledTests, families: Ints) -> None:
-    if not tests.accuracy_known:
+    if tests.unknowns:
         reason = "the accuracy is uncertain or to be estimated"
     elif tests.n_tests > tests.n_subgroups:
         reason = "some specimens are in more than one test"
@@ -91,12 +89,7 @@ def _require_simple_pools(tests: PooledTests, families: Ints) -> None:
 
 
 def _by_family(
-    tests: PooledTests,
-    groups: Ints,
-    families: Ints,
-    estimator: str,
-    interval: str | None,
-    level: float,
+    tests: PooledTests, groups: Ints, families: Ints, method: PrevalenceMethod
 ) -> list[Estimate]:
     found: dict[int, Estimate] = {}
     clustered, shared = tests.clusters is not None, np.bincount(families)[families] > 1
@@ -105,9 +98,7 @@ def _by_family(
         curves = _curves(tests[rows] if shared.any() else tests, groups[rows])
         with progress("Estimating prevalence", len(alone)) as advance:
             for group, curve in zip(alone.tolist(), curves, strict=True):
-                one = estimate_one(
-                    curve, clustered=clustered, estimator=estimator, interval=interval, level=level
-                )
+                one = estimate_one(curve, method, clustered=clustered)
                 exact = not isinstance(curve, AnyProtocol) or curve.tests.exact
                 found[group] = one if exact else replace(one, exact_likelihood=False)
                 advance()
@@ -117,7 +108,7 @@ def _by_family(
         rows = np.flatnonzero(shared[groups])
         for part, own in _split(tests[rows], rows, families[groups[rows]]):
             members, codes = np.unique(groups[own], return_inverse=True)
-            estimates = estimate_jointly(part, codes, interval, level).groups
+            estimates = estimate_jointly(part, codes, method).groups
             found.update(zip(members.tolist(), estimates, strict=True))
     return [found[group] for group in range(len(families))]
 

@@ -6,6 +6,7 @@ from poolboost.arrays import Floats, Ints
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import ConvergenceError, InputError
 from poolboost.feedback import progress, warn
+from poolboost.inference.accuracy import AccuracyEstimate, accuracy_notes
 from poolboost.inference.clusters import critical_value
 from poolboost.inference.profile import Profiler
 from poolboost.inference.solution import Solution, solve
@@ -14,9 +15,9 @@ from poolboost.models.prevalence.estimate import (
     CLUSTER_ROBUST,
     Estimate,
     GroupEstimates,
+    PrevalenceMethod,
     exact_critical_value,
 )
-from poolboost.models.regression.result import AccuracyEstimate, accuracy_notes
 
 MAX_GROUPS, MAX_CELLS = 1_000, 200_000_000
 
@@ -33,9 +34,7 @@ def group_columns(groups: Ints) -> Floats:
     return np.eye(count)[groups]
 
 
-def estimate_jointly(
-    tests: PooledTests, groups: Ints, interval: str | None, level: float
-) -> GroupEstimates:
+def estimate_jointly(tests: PooledTests, groups: Ints, method: PrevalenceMethod) -> GroupEstimates:
     """One estimate for each group, numbered from 0, with profile-likelihood intervals."""
     # With a parameter for each group any link gives the same answer, and the logit is the quickest.
     solution = solve(group_columns(groups), tests, LOGIT, intercept=False)
@@ -44,16 +43,21 @@ def estimate_jointly(
     profiler, estimates = Profiler(solution), []
     with progress("Profiling the groups", solution.objective.width) as advance:
         for group in range(solution.objective.width):
-            estimates.append(_estimate(solution, profiler, groups, group, interval, level))
+            estimates.append(_estimate(solution, profiler, groups, group, method))
             advance()
-    return GroupEstimates(estimates, accuracy_of(solution, level))
+    return GroupEstimates(estimates, accuracy_of(profiler, solution, method))
 
 
-def accuracy_of(solution: Solution, level: float) -> list[AccuracyEstimate]:
-    for note in accuracy_notes(solution):
+def accuracy_of(
+    profiler: Profiler, solution: Solution, method: PrevalenceMethod
+) -> list[AccuracyEstimate]:
+    tests = solution.objective.tests
+    found = [
+        profiler.assay_estimate(which, method.confidence) for which in range(len(tests.unknowns))
+    ]
+    for note in accuracy_notes(tests, found):
         warn(note)
-    unknowns = enumerate(solution.objective.evidence.unknowns)
-    return [AccuracyEstimate(one, *Profiler(solution).accuracy(i, level)) for i, one in unknowns]
+    return found
 
 
 def _estimate(
@@ -61,11 +65,11 @@ def _estimate(
     profiler: Profiler,
     groups: Ints,
     group: int,
-    interval: str | None,
-    level: float,
+    method: PrevalenceMethod,
 ) -> Estimate:
     objective, score = solution.objective, solution.estimates[group]
     tests, sandwich = objective.tests, solution.sandwich
+    interval, level = method.interval, method.level
     own = np.logical_or.reduceat(groups[tests.rows] == group, tests.starts[:-1])
     robust = (
         sandwich is not None
@@ -75,8 +79,10 @@ def _estimate(
     critical = solution.critical_value(group, level) if robust else critical_value(level)
     name = "profile"
     if interval is None and np.isinf(score) and (tests.results[own] == (score > 0)).all():
-        chances = objective.evidence.at(solution.peak.parameters[objective.width :])[int(score > 0)]
-        exact = exact_critical_value(float(np.log(chances[own]).sum()), level)
+        chances = objective.assay.chances(objective.angles(solution.peak.parameters))
+        exact = exact_critical_value(
+            float(tests.test_repeats[own] @ np.log(chances[int(score > 0)][own])), level
+        )
         critical, name = max((critical, name), (exact, "exact"))
     estimate, lower, upper = LOGIT.risk(np.array([score, *profiler.coefficient(group, critical)]))
     dependence = CLUSTER_ROBUST if robust else ""

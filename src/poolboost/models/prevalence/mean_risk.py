@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from poolboost.arguments import check_level
 from poolboost.arrays import Floats, Ints
 from poolboost.data.covariates import as_numbers, select_covariates
 from poolboost.data.frames import has_names
@@ -18,15 +17,17 @@ from poolboost.feedback import quietly
 from poolboost.inference.flatness import flatness_at
 from poolboost.inference.newton import climb
 from poolboost.inference.objective import Objective
+from poolboost.inference.pool_independence import pool_independence
 from poolboost.inference.scaling import Redundant, Scaling
+from poolboost.inference.sites.groupings import grouping_by
 from poolboost.inference.solution import Solution, solve
 from poolboost.likelihood.links import LOGIT
 from poolboost.models.base import RiskModel
 from poolboost.models.prevalence.averages import MeanRisks
 from poolboost.models.prevalence.borrowing import require_two_clusters
-from poolboost.models.prevalence.estimate import Estimate
-from poolboost.models.prevalence.groups import estimate_groups
-from poolboost.models.regression.estimator import PoolGLM
+from poolboost.models.prevalence.contrasts import NO_RISK
+from poolboost.models.prevalence.estimate import Estimate, PrevalenceMethod
+from poolboost.models.prevalence.pool_mates import estimate_constant_risks
 from poolboost.parallel import one_blas_thread
 
 # How far a shrunken fit may be out, as standard deviations of the log-odds: in each band of risk,
@@ -41,7 +42,7 @@ def mean_risk(model: RiskModel, X: Any, tests: PooledTests, level: float = 0.95)
     For a regression it is the mean fitted risk. Any other model shrinks its risks together, which
     understates prevalence where pools are alike, so its risks are first recalibrated on the tests.
     """
-    level = check_level(level)
+    method = PrevalenceMethod(confidence=level)
     frame, tests = paired(X, tests, keep_repeats=True)
     with quietly(), one_blas_thread():
         frame = select_covariates(frame, model.covariate_kinds_, by_name=has_names(X))
@@ -53,23 +54,39 @@ def mean_risk(model: RiskModel, X: Any, tests: PooledTests, level: float = 0.95)
         groups = np.zeros(tests.n_rows, np.int64)
         require_two_clusters(tests, groups)
         if tests.results_agree or not frame.shape[1]:
-            return estimate_groups(tests, groups, level=level)[0]
+            return estimate_constant_risks(tests, groups, method).groups[0]
+        tests = _with_dependence(model, frame, tests, log_odds)
         solution, name = _as_fitted(model, frame, tests), "mean fitted risk"
         if solution is None:
             numbers = frame[[c for c, kind in model.covariate_kinds_.items() if kind != "category"]]
             solution, name = _recalibrated(log_odds, numbers, tests), "mean recalibrated risk"
         found = MeanRisks(solution).estimate(np.arange(tests.n_rows), name, level)
-        if found.estimate * (tests.sizes @ tests.repeats) < 1e-3:
+        if found.estimate < NO_RISK:
             # False positives explain every result, and covariates cannot matter.
-            return estimate_groups(tests, groups, level=level)[0]
+            return estimate_constant_risks(tests, groups, method).groups[0]
     return found
+
+
+def _with_dependence(
+    model: RiskModel, frame: pd.DataFrame, tests: PooledTests, log_odds: Floats
+) -> PooledTests:
+    """Unless clusters are stated, they are the model's sites, or else pools of alike members."""
+    if tests.clusters is not None or tests.independent:
+        return tests
+    sites = [grouping_by(frame, name, [name]) for name in model.site_columns_]
+    for grouping in sorted(sites, key=lambda each: each.count):
+        # A cluster cannot cut a pool.
+        with suppress(InputError):
+            return tests.with_clusters(grouping.codes) if grouping.count > 1 else tests
+    check = pool_independence(model.with_fitted_accuracy(tests), log_odds)
+    dependent = check is not None and check.rejected and not tests.has_repeats
+    return tests.with_clusters(tests.subgroups) if dependent else tests
 
 
 def _as_fitted(model: RiskModel, frame: pd.DataFrame, tests: PooledTests) -> Solution | None:
     """A regression's own fit, unless a penalty or site effects have shrunk it."""
-    settings = model.get_params()
-    if isinstance(model, PoolGLM) and not settings["ridge"] and not settings.get("random"):
-        matrix = model.design_matrix(frame)
+    if not model.get_params().get("ridge") and (linear := model.linear_predictor(frame)):
+        matrix = linear[0]
         with suppress(Redundant):
             return solve(matrix, tests, model.link_, intercept=bool((matrix[:, 0] == 1).all()))
     return None

@@ -9,20 +9,22 @@ from poolboost.arrays import Floats
 from poolboost.inference.clusters import critical_value, scalar_sandwich
 from poolboost.inference.one_parameter import Scan, root_between
 from poolboost.models.prevalence.curves import RiskCurve, TestedOnce, prevalence_at
-from poolboost.models.prevalence.estimate import CLUSTER_ROBUST, Estimate, exact_critical_value
+from poolboost.models.prevalence.estimate import (
+    CLUSTER_ROBUST,
+    ESTIMATORS,
+    Estimate,
+    Limits,
+    PrevalenceMethod,
+    exact_critical_value,
+)
 
-ESTIMATORS = {"mle": "MLE", "firth": "Firth", "mir": "MIR"}
 
-
-def estimate_one(
-    curve: RiskCurve, *, clustered: bool, estimator: str, interval: str | None, level: float
-) -> Estimate:
+def estimate_one(curve: RiskCurve, method: PrevalenceMethod, *, clustered: bool) -> Estimate:
     """With one cluster, or an estimate of 0 or 1, the interval is that of independent pools."""
+    estimator, interval, level = method.estimator, method.interval, method.level
     if estimator == "mir" and isinstance(curve, TestedOnce):
-        singles, interval = curve.as_single_specimens(), interval or "wald"
-        found = estimate_one(
-            singles, clustered=clustered, estimator="mle", interval=interval, level=level
-        )
+        binomial = replace(method, estimator="mle", interval=interval or "wald")
+        found = estimate_one(curve.as_single_specimens(), binomial, clustered=clustered)
         return replace(found, estimator=ESTIMATORS[estimator])
     scan, critical, dependence = curve.scan(), critical_value(level), ""
     if clustered and scan.interior:
@@ -58,9 +60,7 @@ def _crossing(function: Callable[[Floats | float], Floats], path: Floats) -> flo
     return root_between(function, path[rises[0]], path[rises[0] + 1])
 
 
-def _score(
-    curve: TestedOnce, scan: Scan, critical: float, *, skew: bool
-) -> tuple[float, float] | None:
+def _score(curve: TestedOnce, scan: Scan, critical: float, *, skew: bool) -> Limits | None:
     """The score interval, or None where the score rejects even the estimate."""
 
     def statistic(at: Floats | float) -> Floats:
@@ -75,9 +75,7 @@ def _score(
     return prevalence_at(lower), prevalence_at(upper)
 
 
-def _skew_score(
-    curve: TestedOnce, scan: Scan, critical: float
-) -> tuple[str, tuple[float, float] | None]:
+def _skew_score(curve: TestedOnce, scan: Scan, critical: float) -> tuple[str, Limits | None]:
     """With PooledInfRate's two exceptions, which both take Wilson's interval.
 
     One is for specimens that were not pooled. The other is for pools that are all negative, where
@@ -92,8 +90,6 @@ def _skew_score(
     return "score", limits
 
 
-def _wald(curve: TestedOnce, log_hazard: float, critical: float) -> tuple[float, float]:
-    information = np.logaddexp.reduce(curve.log_information(log_hazard))
-    margin = critical * float(np.exp(log_hazard - np.exp(log_hazard) - information / 2))
-    estimate = prevalence_at(log_hazard)
+def _wald(curve: TestedOnce, log_hazard: float, critical: float) -> Limits:
+    estimate, margin = prevalence_at(log_hazard), critical * curve.standard_error(log_hazard)
     return max(estimate - margin, 0.0), min(estimate + margin, 1.0)

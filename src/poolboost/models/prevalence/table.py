@@ -1,26 +1,29 @@
 """`prevalence`: a table of estimates and intervals, overall or by group."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from poolboost.arguments import check_choice, check_level, is_number
+from poolboost.arguments import is_number
 from poolboost.arrays import Ints
-from poolboost.data.covariates import as_levels
-from poolboost.data.frames import has_names
-from poolboost.data.pairing import paired
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
 from poolboost.feedback import warn
-from poolboost.models.prevalence.estimate import GroupEstimates
-from poolboost.models.prevalence.groups import fit_groups
-from poolboost.models.prevalence.single import ESTIMATORS
+from poolboost.inference.pool_independence import retested_pools
+from poolboost.models.prevalence.estimate import GroupEstimates, PrevalenceMethod
+from poolboost.models.prevalence.labels import (
+    group_codes,
+    group_labels,
+    named_values,
+    row_values,
+    site_values,
+)
+from poolboost.models.prevalence.pool_mates import estimate_constant_risks
 from poolboost.parallel import one_blas_thread
 from poolboost.text import counted, setting
-
-INTERVALS = ("lr", "score", "skew-score", "wald")
 
 
 class _WholeTable(pd.DataFrame):
@@ -36,9 +39,13 @@ def prevalence(
     by: Any = None,
     *,
     covariates: Any = None,
+    random: Any = None,
+    versus: Any = None,
+    data: Any = None,
     estimator: str = "mle",
     interval: str | None = None,
     level: float = 0.95,
+    one_sided: bool = False,
     per: float = 1,
 ) -> pd.DataFrame:
     """Estimate the share of specimens that are positive, under any protocol.
@@ -54,6 +61,14 @@ def prevalence(
     covariates : array, Series, dict or DataFrame, optional
         What the pools were sorted by. The estimate is then the mean of the specimens' risks from
         a logistic regression, since a constant risk understates it where pools are alike.
+    random : array, Series, DataFrame or list of those, optional
+        Each row's site. The estimate is then the mean over sites or, ``by`` site, each site's
+        shrunken risk. A frame's columns nest from the left, and a list's items cross.
+    versus : label, tuple or dict, optional
+        The group that the others are compared with. A label of just one column of ``by`` is
+        the reference within each combination of the other columns.
+    data : DataFrame, optional
+        With it, ``by``, ``covariates`` and ``random`` may be names, as in ``"village/site"``.
     estimator : {"mle", "firth", "mir"}
         Firth's removes most of the MLE's upward bias. The minimum infection rate is positive pools
         per specimen. Both need pools tested once.
@@ -61,6 +76,8 @@ def prevalence(
         By default the likelihood-ratio interval, with an exact limit where all tests agree.
         The last three need pools tested once.
     level : float
+    one_sided : bool
+        Give only an upper limit, at that level.
     per : float
         1000 gives positives per 1,000 specimens.
 
@@ -68,7 +85,8 @@ def prevalence(
     -------
     DataFrame
         For each group its labels, ``specimens``, ``tests``, ``positive_tests``, ``estimate``,
-        ``lower``, ``upper`` and ``method``, then any estimated accuracy with its limits.
+        ``lower``, ``upper`` and ``method``, then any ``difference`` and ``ratio``, estimated
+        accuracy, and each ``sd[site]`` and ``icc[site]``. Limits end in ``_lower`` and ``_upper``.
 
     Examples
     --------
@@ -78,75 +96,111 @@ def prevalence(
        estimate  lower  upper            method
     0       0.0    0.0  7.351  MLE, exact limit
     """
-    check_choice("estimator", estimator, ESTIMATORS)
-    check_choice("interval", interval, (None, *INTERVALS))
-    level = check_level(level)
+    method = PrevalenceMethod(estimator, interval, level, one_sided)
+    return fit_prevalence(tests, by, covariates, random, versus, data, method, per).table
+
+
+@dataclass(frozen=True)
+class PrevalenceTables:
+    """``groups`` has a row for each group. What is fitted for them all is in ``found``."""
+
+    groups: pd.DataFrame
+    found: GroupEstimates
+
+    @property
+    def table(self) -> pd.DataFrame:
+        shared: dict[str, float] = {}
+        for one in self.found.accuracy:
+            name = one.unknown.name
+            shared |= {name: one.estimate, f"{name}_lower": one.lower, f"{name}_upper": one.upper}
+        for spread in self.found.spreads:
+            name = f"sd[{spread.name}]"
+            shared |= {
+                name: spread.sd,
+                f"{name}_lower": spread.lower,
+                f"{name}_upper": spread.upper,
+            }
+            shared |= {f"p_value[{spread.name}]": spread.p_value, f"icc[{spread.name}]": spread.icc}
+        return _WholeTable(_beside(self.groups, shared))
+
+
+def fit_prevalence(
+    tests: PooledTests,
+    by: Any,
+    covariates: Any,
+    random: Any,
+    versus: Any,
+    data: Any,
+    method: PrevalenceMethod,
+    per: float,
+) -> PrevalenceTables:
+    """`prevalence`, with the tables of sites that its one table has no room for."""
     if not is_number(per, 1, 1e15):
         raise InputError(f"per is {per!r}. Give a number of specimens, such as 1000.")
     if not isinstance(tests, PooledTests) or not tests.n_tests:
         raise InputError("Give PooledTests with at least one test, as poolboost.read returns.")
-    labels, groups = _groups(_columns(by, tests, "by"), has_names(by))
-    covariates = _columns(covariates, tests, "covariates")
-    if not tests.tested.all():
-        tests = tests[tests.tested]
+    data = None if data is None else row_values(data, tests, "data")
+    labels = named_values(by, data, tests, "by", "group")
+    covariates = named_values(covariates, data, tests, "covariates")
+    sites, random = site_values(random, data, tests)
+    rows = np.flatnonzero(tests.tested)
+    tests = (tests if tests.tested.all() else tests[rows]).with_index(None)
+    if tests.has_repeats and retested_pools(tests):
+        copies, tests = tests.written_out()
+        rows = rows[copies]
+    labels, covariates, sites = (frame.iloc[rows] for frame in (labels, covariates, sites))
+    groups = group_codes(labels)
+    names = group_labels(labels, groups)
+    if versus is not None:
+        from poolboost.models.prevalence.versus import comparisons, references_of
+
+        references = references_of(names, versus)
     tests.warn_if_approximate()
     with one_blas_thread():
-        if covariates.shape[1]:
-            from poolboost.models.prevalence.adjusted import estimate_adjusted
-
-            _require_likelihood_methods(estimator, interval, "covariates")
-            found = estimate_adjusted(tests, groups, covariates, level)
+        if random or covariates.shape[1]:
+            found = _modelled(tests, labels, covariates, sites, random, method)
         else:
-            found = fit_groups(tests, groups, estimator, interval, level)
-    if estimator == "mir" and min(tests.sensitivity.min(), tests.specificity.min()) < 1:
+            found = estimate_constant_risks(tests, groups, method)
+        columns = _counts(tests, groups) | _estimates(found, method, per)
+        if versus is not None:
+            columns |= comparisons(found, tests, groups, references, method, per)
+    if method.estimator == "mir" and min(tests.sensitivity.min(), tests.specificity.min()) < 1:
         warn("The minimum infection rate is not corrected for sensitivity or specificity.")
     if unidentified := sum(bool(np.isnan(one.estimate)) for one in found.groups):
         warn(
             f"The pools do not tell {counted(unidentified, 'group')} from the groups pooled with "
             "them, so they have an interval but no estimate. Use coarser groups."
         )
-    columns = _counts(tests, groups) | _estimates(found, per)
+    return PrevalenceTables(_beside(names, columns), found)
+
+
+def _beside(labels: pd.DataFrame, columns: dict[str, Any]) -> pd.DataFrame:
     labels = labels.rename(columns=lambda name: f"by_{name}" if name in columns else name)
-    return _WholeTable(pd.concat([labels, pd.DataFrame(columns)], axis="columns"))
+    return pd.concat([labels, pd.DataFrame(columns, labels.index)], axis="columns")
 
 
-def _require_likelihood_methods(estimator: str, interval: str | None, option: str) -> None:
-    if estimator != "mle" or interval not in (None, "lr"):
-        other = (
-            setting("estimator", estimator) if estimator != "mle" else setting("interval", interval)
-        )
+def _modelled(
+    tests: PooledTests,
+    labels: pd.DataFrame,
+    covariates: pd.DataFrame,
+    sites: pd.DataFrame,
+    random: Any,
+    method: PrevalenceMethod,
+) -> GroupEstimates:
+    # Imported here, so that plain estimates start quickly.
+    from poolboost.inference.sites.groupings import groupings_of
+    from poolboost.models.prevalence.modelled import estimate_with_covariates, estimate_with_sites
+
+    if not method.is_likelihood:
+        other = "estimator" if method.estimator != "mle" else "interval"
         raise InputError(
-            f"{setting(option)} fits a regression, and {other} is for one risk in each group. "
-            "Leave out one of them."
+            f"{setting('random' if random else 'covariates')} fits a regression, and "
+            f"{setting(other, getattr(method, other))} is for one risk in each group. Leave out "
+            "one of them."
         )
-
-
-def _columns(values: Any, tests: PooledTests, name: str) -> pd.DataFrame:
-    """An argument that holds a value, or a row of values, for each row: those of tested rows."""
-    if isinstance(values, str) or (isinstance(values, list) and len(values) != tests.n_rows):
-        raise InputError(
-            f"{name} takes the values themselves, one for each row, as in {name}=X['site'] or "
-            f"{name}=X[['site', 'week']]."
-        )
-    if isinstance(values, pd.Categorical):
-        values = pd.Series(values)
-    frame = paired(values, tests, name, keep_repeats=True)[0]
-    return frame[tests.tested]
-
-
-def _groups(frame: pd.DataFrame, named: bool) -> tuple[pd.DataFrame, Ints]:
-    """The groups' labels in sorted order, and the group of each row."""
-    if not named and frame.shape[1] == 1:
-        frame = frame.set_axis(["group"], axis="columns")
-    groups, merged = np.zeros(len(frame), np.int64), frame.copy()
-    for position, (_, column) in enumerate(frame.items()):
-        levels = as_levels(column)
-        slots = len(levels.cat.categories) + 1
-        codes = levels.cat.codes.to_numpy(np.int64) % slots
-        groups = np.unique(groups * slots + codes, return_inverse=True)[1]
-        if column.dtype.kind == "O":
-            merged.isetitem(position, levels.astype(column.dtype))
-    return merged.iloc[np.unique(groups, return_index=True)[1]].reset_index(drop=True), groups
+    if random:
+        return estimate_with_sites(tests, labels, covariates, groupings_of(sites, random), method)
+    return estimate_with_covariates(tests, group_codes(labels), covariates, method)
 
 
 def _counts(tests: PooledTests, groups: Ints) -> dict[str, Any]:
@@ -162,15 +216,11 @@ def _counts(tests: PooledTests, groups: Ints) -> dict[str, Any]:
     return {name: values.astype(np.int64) for name, values in counts.items()}
 
 
-def _estimates(found: GroupEstimates, per: float) -> dict[str, Any]:
-    columns: dict[str, Any] = {
+def _estimates(found: GroupEstimates, method: PrevalenceMethod, per: float) -> dict[str, Any]:
+    return {
         "estimate": [per * one.estimate for one in found.groups],
-        "lower": [per * one.lower for one in found.groups],
+        "lower": [0.0 if method.one_sided else per * one.lower for one in found.groups],
         "upper": [per * one.upper for one in found.groups],
         **({"per": per} if per != 1 else {}),
-        "method": [one.method for one in found.groups],
+        "method": [one.method + ", one-sided" * method.one_sided for one in found.groups],
     }
-    for one in found.accuracy:
-        name = one.unknown.name
-        columns |= {name: one.estimate, f"{name}_lower": one.lower, f"{name}_upper": one.upper}
-    return columns
