@@ -12,14 +12,15 @@ from functools import partial
 
 import lightgbm
 import numpy as np
+import pandas as pd
 from scipy import special
 from timing import Row, medians
 
 import poolboost as pb
-from poolboost.models.boosting.design import Sample
-from poolboost.models.boosting.line_search import best_constant
+from poolboost.inference.one_parameter import best_constant
 from poolboost.models.boosting.loop import Boosting
-from poolboost.models.boosting.training import training_data
+from poolboost.models.ensemble.data import TrainingSplit
+from poolboost.models.ensemble.training import training_data
 from poolboost.parallel import one_blas_thread
 
 MILLION = 1_000_000
@@ -133,8 +134,7 @@ def paper_tuning(repeats=5):
 def smoother_rounds(n=MILLION, rounds=5, repeats=5):
     """The mean of a fit's first rounds, each with its line search, once the learner is prepared."""
     X, status, build_tests = _one_covariate(n)
-    options = {"monotone": None, "additive": False, "random_state": 0, "n_jobs": 1}
-    _, design, tests = training_data(X, build_tests(), **options)
+    _, design, tests = training_data(pd.DataFrame(X).add_prefix("x"), build_tests(), None, False)
     score, labels = np.full(n, best_constant(tests)), status.astype(float)
 
     def logistic():
@@ -150,7 +150,7 @@ def smoother_rounds(n=MILLION, rounds=5, repeats=5):
     for name, learner in (("Spline", pb.Spline(knots=4)), ("Kernel", pb.Kernel(bandwidth=1))):
         with one_blas_thread():
             fits = [
-                Boosting(learner.prepare(Sample(design)), tests.likelihood, score)
+                Boosting(learner.prepare(TrainingSplit(design)), tests.likelihood, score)
                 for _ in range(repeats + 1)
             ]
             ours, baseline = medians(partial(advance, fits), logistic, repeats=repeats)

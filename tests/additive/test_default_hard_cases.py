@@ -7,7 +7,7 @@ from scipy.special import expit
 import poolboost as pb
 from poolboost.data.disclosure.counts import MIN_ROWS
 from poolboost.models.additive.axes import cut
-from poolboost.models.additive.quadratic import Working
+from poolboost.models.additive.quadratic import LocalQuadratic
 
 
 def alone(status):
@@ -56,12 +56,12 @@ def test_a_thin_tail_keeps_its_risk():
 @pytest.mark.parametrize("slope", [0.5, 1.0])
 def test_the_design_effect_gives_the_exact_likelihoods_curvature(slope):
     x, truth, tests = master_pools(np.random.default_rng(0), 400_000, slope)
-    working, axis = Working(tests, -4.5), cut(x, "number", 0)
-    working.score[:] = truth
-    working.refresh()
+    quadratic, axis = LocalQuadratic(tests, -4.5), cut(x, "number", 0)
+    quadratic.score[:] = truth
+    quadratic.refresh(force=True)
     rank = axis.ranks[axis.codes]
-    centred = rank - np.average(rank, weights=working.weight)
-    assumed = working.design_effects(axis, axis.codes)[0] * (working.weight @ centred**2)
+    centred = rank - np.average(rank, weights=quadratic.weight)
+    assumed = quadratic.design_effects(axis, axis.codes)[0] * (quadratic.weight @ centred**2)
 
     def gradient(shift):
         return tests.likelihood.evaluate(truth + 1e-4 * shift).gradient
@@ -73,8 +73,8 @@ def test_the_design_effect_gives_the_exact_likelihoods_curvature(slope):
 
 def test_residuals_are_taken_at_a_settled_intercept():
     _, truth, tests = master_pools(np.random.default_rng(0))
-    working = Working(tests, -4.5)
-    working.score[:] = truth - 0.5
-    working.refresh()
-    by_pool = np.bincount(tests.subgroups, working.residual)
+    quadratic = LocalQuadratic(tests, -4.5)
+    quadratic.score[:] = truth - 0.5
+    quadratic.refresh(force=True)
+    by_pool = np.bincount(tests.subgroups, quadratic.residual)
     assert abs(by_pool.sum()) < 1.5 * np.sqrt(by_pool @ by_pool)

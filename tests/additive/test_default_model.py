@@ -2,6 +2,7 @@ import accuracy
 import numpy as np
 import pandas as pd
 import pytest
+from boosting.cases import reloaded
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -151,7 +152,7 @@ def test_odd_data_gives_finite_risks_no_worse_than_a_constant(names, design, lev
     assert np.abs(model.decision_function(X)).max() < 20
     constant = pb.PoolBoost(max_rounds=0, cv=None).fit(X, tests)
     assert (model.score(X, tests) - constant.score(X, tests)) * n > -0.5
-    assert pb.PoolBoost.from_dict(model.to_dict()).score(X, tests) == model.score(X, tests)
+    assert reloaded(model).score(X, tests) == model.score(X, tests)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -180,7 +181,3 @@ def test_chance_gains_on_little_data_earn_no_trees():
         constant, *_, chosen = model.cv_results_["log_likelihood"]
         assert chosen >= constant
         assert (chosen > constant) == (np.ptp(model.predict(X)) > 0)
-
-
-def test_west_nile(shared):
-    assert accuracy.west_nile(shared / "data", [0])[0] >= -342

@@ -6,13 +6,13 @@ from numpy.testing import assert_allclose
 from scipy.special import logsumexp, softmax
 from scipy.stats import multivariate_normal
 
-from poolboost.models.additive import evidence, shapes
+from poolboost.models.additive import dates, evidence, shapes
 from poolboost.models.additive.axes import cut
 
 
-def by_dense_algebra(bases, log_priors, variances, pull, weight):
+def by_dense_algebra(bases, log_priors, variances, gradient, weight):
     """The evidence for, and centred mean of, ``z = free level + basis @ b + noise``."""
-    z = pull / weight
+    z = gradient / weight
     contrasts = np.diff(np.eye(len(z)), axis=0)
     noise = contrasts @ np.diag(1 / weight) @ contrasts.T
     logs, means = [], []
@@ -29,44 +29,68 @@ def by_dense_algebra(bases, log_priors, variances, pull, weight):
 
 def histogram(shape, rng):
     weight = rng.uniform(1, 10, shape)
-    pull = rng.normal(size=shape) * np.sqrt(weight) * 1.3
-    return pull - weight * pull.sum() / weight.sum(), weight
+    gradient = rng.normal(size=shape) * np.sqrt(weight) * 1.3
+    gradient -= weight * gradient.sum() / weight.sum()
+    bins = evidence.Histogram(gradient, weight, weight / np.sqrt(weight.sum()))
+    return bins, (gradient.ravel(), weight.ravel())
 
 
-def check(finding, expected):
-    assert_allclose(finding.log_evidence, expected[0], atol=1e-9)
-    assert_allclose(np.diff(finding.effect.ravel()), np.diff(expected[1]), atol=1e-9)
+def check(posterior, expected):
+    assert_allclose(posterior.log_evidence, expected[0], atol=1e-9)
+    assert_allclose(np.diff(posterior.effect.ravel()), np.diff(expected[1]), atol=1e-9)
 
 
 @pytest.fixture
 def axis(monkeypatch):
-    monkeypatch.setattr(evidence, "HOPELESS", np.inf)
-    return cut(np.repeat([1, 2, 4, 7, np.nan], 20), "number", 0)
+    monkeypatch.setattr(evidence, "NEGLIGIBLE_NATS", np.inf)
+    return cut(np.repeat([1, 2, 4, 7, np.nan], 20), "number")
 
 
 def test_one_feature(axis):
-    pull, weight = data = histogram(len(axis), np.random.default_rng(0))
-    atoms, basis = shapes.atoms(axis, places=2, centred=False), shapes.smooth_basis(axis, 0.25)
+    bins, data = histogram(len(axis), np.random.default_rng(0))
     curve, atom = evidence.CURVE_VARIANCES, evidence.ATOM_VARIANCES
-    each = atoms.values[:, :, None]
-    check(evidence.of_atoms(atoms, *data), by_dense_algebra(each, atoms.log_prior, atom, *data))
-    check(evidence.of_curve(basis, *data), by_dense_algebra([basis], [0], curve, pull, weight))
-    check(evidence.of_levels(*data), by_dense_algebra([np.eye(5)], [0], curve, *data))
-    levels = np.eye(5)[:, :, None]
-    check(
-        evidence.of_single_levels(*data), by_dense_algebra(levels, np.log([0.2] * 5), atom, *data)
-    )
+    atoms = shapes.atoms(axis, places=2, centred=False)
+    expected = by_dense_algebra(atoms.values[:, :, None], atoms.log_prior, atom, *data)
+    check(evidence.of_atoms(atoms, bins), expected)
+    scales = {0.5: 0.7, 0.125: 0.3}
+    columns = [shapes.smooth_columns(axis, scale) for scale in scales]
+    expected = by_dense_algebra(columns, np.log([0.7, 0.3]), curve, *data)
+    check(evidence.of_curves(shapes.SmoothBasis.of(axis, scales), bins), expected)
+    check(evidence.of_levels(bins), by_dense_algebra([np.eye(5)], [0], curve, *data))
+    expected = by_dense_algebra(np.eye(5)[:, :, None], np.log([0.2] * 5), atom, *data)
+    check(evidence.of_single_levels(bins), expected)
+    sides = np.pad(np.vstack([np.tri(3, 4), 1 - np.tri(3, 4)]), ((0, 0), (0, 1)))
+    expected = by_dense_algebra(sides[:, :, None], np.log([1 / 6] * 6), atom, *data)
+    check(evidence.of_thresholds(bins), expected)
 
 
 def test_two_features(axis):
     other = cut(np.repeat([0.0, 1, 2], 20), "category", 3)
-    data = histogram((len(axis), len(other)), np.random.default_rng(1))
-    flat = [part.ravel() for part in data]
-    left, right = shapes.smooth_basis(axis, 0.5), shapes.smooth_basis(other, 0.5)
-    expected = by_dense_algebra([np.kron(left, right)], [0], evidence.CURVE_VARIANCES, *flat)
-    check(evidence.of_surface(left, right, *data), expected)
+    bins, data = histogram((len(axis), len(other)), np.random.default_rng(1))
+    left, right = shapes.smooth_columns(axis, 0.5), shapes.smooth_columns(other, 0.5)
+    expected = by_dense_algebra([np.kron(left, right)], [0], evidence.CURVE_VARIANCES, *data)
+    check(evidence.of_surface(left, right, bins), expected)
     left, right = (shapes.atoms(each, places=1, centred=True) for each in (axis, other))
     bases = np.kron(left.values, right.values)[:, :, None]
     priors = np.add.outer(left.log_prior, right.log_prior).ravel()
-    expected = by_dense_algebra(bases, priors, evidence.ATOM_VARIANCES, *flat)
-    check(evidence.of_products(left, right, *data), expected)
+    expected = by_dense_algebra(bases, priors, evidence.ATOM_VARIANCES, *data)
+    check(evidence.of_products(left, right, bins), expected)
+
+
+def test_the_course_of_dates():
+    rng = np.random.default_rng(2)
+    days = np.sort(rng.choice(1200, 40, replace=False)) + 18_000.0
+    calendar = dates.Calendar(cut(np.append(days, np.nan).repeat(20), "days"))
+    bins, (gradient, weight) = histogram(41, rng)
+    prior = dates.DatePrior(0.8, 0.12, 0.25, 0.5, 0.5, 0.25)
+    covariance = calendar.columns * calendar.variances(prior) @ calendar.columns.T
+    apart = np.abs(np.subtract.outer(*[np.append(days, 1e9)] * 2))
+    covariance += 0.5**2 * np.exp(-apart / dates.ANOMALY_DAYS) + 0.25**2 * np.eye(41)
+    noise, z = np.diag(1 / weight), gradient / weight
+    fit, null = (multivariate_normal(cov=each + noise).logpdf(z) for each in (covariance, 100))
+    posterior = dates.DatePosterior(calendar, bins)
+    cost = dates.SETTINGS_NATS + 4 * dates.PART_NATS
+    assert_allclose(posterior.solve(prior)[0], fit - null - cost, atol=1e-7)
+    anomalies, own, coefficients = np.split(posterior.values(prior), [41, 82])
+    expected = covariance @ np.linalg.solve(covariance + noise, z)
+    assert_allclose(anomalies + own + calendar.columns @ coefficients, expected, atol=1e-8)

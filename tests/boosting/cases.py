@@ -1,10 +1,12 @@
 """Simulated data and learners that the boosting tests share."""
 
+import msgspec
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
 import poolboost as pb
+from poolboost.models.saving import boosting as records
 
 LEARNERS = {
     "tree": pb.Tree(2, 100),
@@ -26,6 +28,11 @@ def alone(status):
 
 def fixed(learner, rounds, **options):
     return pb.PoolBoost(learner, max_rounds=rounds, cv=None, **{"learning_rate": 1.0} | options)
+
+
+def reloaded(model):
+    """The model as its file would restore it."""
+    return records.from_record(msgspec.to_builtins(records.to_record(model)))
 
 
 def rms(values):

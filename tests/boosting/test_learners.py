@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from boosting.cases import LEARNERS, fitted_on_visits, fixed, pooled, rms, visits
+from boosting.cases import LEARNERS, fitted_on_visits, fixed, pooled, reloaded, rms, visits
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -112,7 +112,7 @@ def test_odd_data_never_lowers_the_likelihood_and_survives_saving(learner, names
     tests = pooled(-2.5 + 2 * (X.iloc[:, 0].rank(pct=True) > 0.5), protocol)
     model = pb.PoolBoost(learner, max_rounds=4, cv=cv, n_jobs=1).fit(X, tests)
     assert model.score(X, tests) >= fixed(learner, 0).fit(X, tests).score(X, tests) - 1e-12
-    assert pb.PoolBoost.from_dict(model.to_dict()).score(X, tests) == model.score(X, tests)
+    assert reloaded(model).score(X, tests) == model.score(X, tests)
 
 
 def test_an_outside_learner_may_be_a_pipeline_that_takes_no_blanks():
@@ -143,7 +143,7 @@ def test_an_outside_learner_must_weigh_rows_of_many_specimens():
         ({"learning_rate": 2}, "at most 1"),
         ({"cv": 1}, "2 or more"),
         ({"cv": "five"}, "2 or more"),
-        ({"n_jobs": 0}, "n_jobs is 0"),
+        ({"n_jobs": 0}, "n_jobs=` is 0"),
         ({"random_state": "x"}, "random_state"),
         ({"monotone": {"agee": 1}}, "Did you mean 'age'"),
         ({"monotone": {"site": 1}}, "only numbers and booleans"),

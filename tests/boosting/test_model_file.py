@@ -25,7 +25,9 @@ MODELS = sorted(path.stem for path in SAVED.glob("*.json"))
 
 @pytest.fixture(scope="module")
 def rows():
-    return pd.read_csv(SAVED / "rows.csv", parse_dates=["day"], dtype={"contact": "boolean"})
+    """Those of rows.csv, with the further columns that later models read."""
+    path = SAVED / "format_2_rows.csv"
+    return pd.read_csv(path, parse_dates=["day"], dtype={"contact": "boolean"})
 
 
 @pytest.fixture(scope="module")
@@ -52,22 +54,25 @@ def test_models_saved_earlier_predict_the_same(name, rows):
     assert_predicts_as_stored(pb.load(SAVED / f"{name}.json"), name, rows)
 
 
-def test_saved_models_are_not_replaced_unasked(monkeypatch, capsys):
-    monkeypatch.setattr("sys.argv", ["replace.py"])
+def test_saved_models_are_never_replaced(monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["add_missing.py", "--replace"])
     monkeypatch.setattr(model_file, "save", lambda *_: pytest.fail("a model was written"))
-    runpy.run_path(str(SAVED / "replace.py"), run_name="__main__")
-    assert capsys.readouterr().out.count("Kept") == len(MODELS)
+    runpy.run_path(str(SAVED / "add_missing.py"), run_name="__main__")
+    assert not capsys.readouterr().out
 
 
 def test_the_saved_models_cover_every_kind_and_term():
     files = {name: json.loads(saved(name)) for name in MODELS}
-    assert {each["kind"] for each in files.values()} == {"boost", "glm"}
+    assert {each["kind"] for each in files.values()} == {"boost", "gam", "glm"}
     boosted = [each["model"] for each in files.values() if each["kind"] == "boost"]
     learners = {model["learner"]["type"] for model in boosted}
     assert learners == {"tree", "spline", "kernel", "linear", "blend"}
     terms = files["default_with_trees"]["model"]["ensemble"]["terms"]
     assert {term["type"] for term in terms} == {"curve", "levels", "surface", "forest"}
     assert any(term.get("left_levels") for term in terms)
+    assert {each["version"] for each in files.values()} == {1, model_file.VERSION}
+    newer = b"".join(saved(name) for name in MODELS if name.startswith("format_2"))
+    assert all(b'"type":"%s"' % kind in newer for kind in (b"product", b"index", b"fading"))
 
 
 @pytest.mark.parametrize("learner", [*LEARNERS.values(), None])
@@ -144,7 +149,10 @@ def damage(content, rng):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")  # Numbers of 1e300 overflow.
 @settings(max_examples=200)
-@given(st.sampled_from(["tree", "default_with_trees", "glm"]), st.integers(0, 2**32))
+@given(
+    st.sampled_from(["tree", "default_with_trees", "glm", "format_2_gam", "format_2_default"]),
+    st.integers(0, 2**32),
+)
 def test_a_wrong_field_under_a_right_checksum_never_crashes(load, rows, name, seed):
     content, rng = json.loads(saved(name)), np.random.default_rng(seed)
     model = content["model"]
@@ -164,7 +172,7 @@ def test_a_wrong_field_under_a_right_checksum_never_crashes(load, rows, name, se
 def test_a_tree_that_loops_is_refused(load):
     content = json.loads(saved("tree"))
     content["model"]["ensemble"]["terms"][0]["left"][1] = 0
-    with pytest.raises(pb.ModelFileError, match="does not form trees"):
+    with pytest.raises(pb.ModelFileError, match="'left' does not fit"):
         load(resealed(content))
 
 

@@ -53,12 +53,12 @@ def test_noise_gets_zero_rounds():
     model.fit(X, pooled(np.full(2000, -2)))
     assert model.n_rounds_ == 0
     assert np.ptp(model.predict(X)) == 0
-    assert "One risk for all" in model.summary()
+    assert "The risk is constant" in model.summary()
 
 
 def test_the_summary_says_when_more_rounds_may_help(wave):
     model = pb.PoolBoost(pb.Spline(), max_rounds=2, learning_rate=0.1).fit(*wave)
-    assert "higher max_rounds" in model.summary()
+    assert "more rounds may do better" in model.summary()
 
 
 @pytest.mark.parametrize("learner", [None, pb.Tree()])

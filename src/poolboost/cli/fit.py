@@ -59,10 +59,10 @@ def _directions(_c: click.Context, _p: click.Parameter, values: Sequence[str]) -
 @click.option(
     "--learner",
     "learners",
-    type=click.Choice(["tree", "spline", "kernel", "linear"], case_sensitive=False),
+    metavar="NAME",
     multiple=True,
-    help="Boost as Porter et al. do, in place of the default model. Repeat it to let "
-    "cross-validation choose.",
+    help="Boost as Porter et al. do, in place of the default model: tree, spline, kernel or "
+    "linear. Repeat it to let cross-validation choose.",
 )
 @click.option(
     "--bandwidth",

@@ -1,6 +1,6 @@
 """Covariates of any kind as one matrix of numbers, the same way at fitting and at prediction."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -11,17 +11,21 @@ from poolboost.data import limits
 from poolboost.data.covariates import as_numbers, learn_covariates, select_covariates
 from poolboost.data.disclosure.counts import MIN_ROWS, common_values, enough
 from poolboost.data.disclosure.rounding import shared_range
-from poolboost.data.fields import Fields
 from poolboost.data.frames import as_frame, has_names
 from poolboost.data.levels import BLANKS, label_key, level_codes
 from poolboost.errors import InputError
 from poolboost.feedback import warn
 from poolboost.text import as_text, counted, quoted
 
-KINDS = ("number", "category", "boolean", "date")
+YEAR_DAYS = 365.25
 # Squares and sums of covariates must stay finite.
 _LARGEST = 1e100
 _SELDOM = f"on fewer than {MIN_ROWS} rows or not at all"
+_FADES = "Away from that range, the risk returns to its usual course for the time of year."
+_HELD = (
+    "This model comes from an earlier release, and holds its trend at the nearest end, which can "
+    "be far out in another season. Fit it again."
+)
 
 
 @dataclass(frozen=True)
@@ -95,10 +99,11 @@ class CovariateEncoder:
     def features(self) -> list[Feature]:
         return [feature for covariate in self.covariates for feature in covariate.features]
 
-    def transform(self, X: Any, *, notes: bool = True) -> Floats:
+    def transform(self, X: Any, *, notes: bool = True, dates_fade: bool = True) -> Floats:
         """The (rows, features) matrix. It may share memory with ``X``, so do not write to it.
 
-        With ``notes``, whatever training did not cover is counted in a `DataWarning`.
+        With ``notes``, whatever training did not cover is counted in a `DataWarning`. Its
+        words for dates depend on whether the model's effects fade beyond them.
         """
         said: list[str] = []
         frame = as_frame(X)
@@ -126,41 +131,15 @@ class CovariateEncoder:
                 encoded = [as_numbers(values)]
                 _checked_extremes(values, encoded[0])
             if covariate.kind == "date":
-                encoded.append(_time_of_year(encoded[0]))
+                encoded.append(time_of_year(encoded[0]))
             if notes:
-                _note_novelties(covariate, values, encoded[0], said)
+                _note_novelties(covariate, values, encoded[0], said, dates_fade)
             for feature in encoded if not plain else ():
                 matrix[:, position] = feature
                 position += 1
         for text in said if notes else ():
             warn(text)
         return matrix
-
-    def to_dict(self) -> dict[str, Any]:
-        described = [asdict(each) | {"levels": list(each.levels)} for each in self.covariates]
-        return {"by_name": self.by_name, "covariates": described}
-
-    @classmethod
-    def from_dict(cls, content: dict[str, Any]) -> Self:
-        fields = Fields(content)
-        covariates = tuple(
-            Covariate(
-                each.text("name"),
-                each.text("kind", KINDS),
-                each.flag("has_blanks"),
-                each.number("low"),
-                each.number("high"),
-                tuple(each.texts("levels")),
-                each.flag("has_other"),
-                each.flag("ignored"),
-            )
-            for each in fields.records("covariates")
-        )
-        fields.require(len({each.name for each in covariates}) == len(covariates), "covariates")
-        fields.require(all(each.low <= each.high for each in covariates), "low")
-        dates = [each for each in covariates if each.kind == "date"]
-        fields.require(all(max(-each.low, each.high) < 1e15 for each in dates), "high")
-        return cls(covariates, fields.flag("by_name"))
 
 
 def _describe(name: str, kind: str, values: "pd.Series") -> Covariate:
@@ -236,7 +215,8 @@ def _checked_extremes(values: "pd.Series", numbers: Floats) -> tuple[float, floa
     return low, high
 
 
-def _time_of_year(days: Floats) -> Floats:
+def time_of_year(days: Floats) -> Floats:
+    """The share of its calendar year that has passed, for days counted from 1970."""
     year = np.nan_to_num(days).astype(np.int64).astype("datetime64[D]").astype("datetime64[Y]")
     ends = year, year + np.timedelta64(1, "Y")
     start, end = (each.astype("datetime64[D]").astype(np.float64) for each in ends)
@@ -244,7 +224,7 @@ def _time_of_year(days: Floats) -> Floats:
 
 
 def _note_novelties(
-    covariate: Covariate, values: "pd.Series", encoded: Floats, said: list[str]
+    covariate: Covariate, values: "pd.Series", encoded: Floats, said: list[str], dates_fade: bool
 ) -> None:
     name = quoted(covariate.name)
     if not covariate.has_blanks and (blank := int(values.isna().sum())):
@@ -255,13 +235,13 @@ def _note_novelties(
     if covariate.kind in ("number", "date"):
         low, high = covariate.low, covariate.high
         if outside := int(np.count_nonzero((encoded < low) | (encoded > high))):
-            span, held = f"{low:.10g} to {high:.10g}", "Its effect"
+            span, held = f"{low:.10g} to {high:.10g}", "Its effect is held at the nearest end."
             if covariate.kind == "date":
                 span = " to ".join(str(np.datetime64(int(day), "D")) for day in (low, high))
-                held = "The time of year still counts, and the trend"
+                held = _FADES if dates_fade else _HELD
             said.append(
                 f"{_rows_have(outside)} a value of {name} outside the training range, about "
-                f"{span}. {held} is held at the nearest end."
+                f"{span}. {held}"
             )
 
 

@@ -123,15 +123,13 @@ class Likelihood:
         out: Floats | None = None,
     ) -> Evaluation:
         """One forward and one backward pass. The gradient is written to ``out`` if given."""
-        log_odds, log_chance = self._row_log_odds(score, link)
+        log_odds, slope = self._row_log_odds(score, link, with_slope=True)
         outputs, total = self._run(log_odds, out, posteriors=test_posterior)
         gradient = outputs.residual
-        if log_chance is not None:
+        if slope is not None:
             gradient[(log_odds > _SATURATED_LOG_ODDS) & (np.abs(gradient) < _ROUNDING)] = 0
             with np.errstate(invalid="ignore"):
-                gradient *= np.exp(link.log_hazard_slope(score) - log_chance)
-            if self._plan.sizes is not None:
-                gradient *= self._plan.sizes
+                gradient *= slope
         by_test = outputs.node_posterior[self._plan.graph.test_node] if test_posterior else None
         if (repeats := self._plan.repeats) is None:
             return Evaluation(total, gradient, by_test, outputs.by_subgroup, self._constant)
@@ -181,14 +179,18 @@ class Likelihood:
         drift, _ = Likelihood(plan, engines, self._constant)._run(log_odds, None, posteriors=False)
         return Likelihood(plan, engines, self._constant + exact.by_subgroup - drift.by_subgroup)
 
-    def _row_log_odds(self, score: Floats, link: Link) -> tuple[Floats, Floats | None]:
+    def _row_log_odds(
+        self, score: Floats, link: Link, *, with_slope: bool = False
+    ) -> tuple[Floats, Floats | None]:
+        """With their slope or else each row's log-chance, unless they are the score itself."""
         score = np.require(score, np.float64, ["C", "W"])
         if score.shape != (self._plan.graph.n_rows,):
             raise ValueError(f"Expected {self._plan.graph.n_rows} scores, not {score.shape}.")
         sizes = self._plan.sizes
         if sizes is None and isinstance(link, Logit):
             return score, None
-        return link.row_log_odds(score, 1.0 if sizes is None else sizes)
+        convert = link.row_log_odds_and_slope if with_slope else link.row_log_odds
+        return convert(score, 1.0 if sizes is None else sizes)
 
     def _run(
         self, log_odds: Floats, out: Floats | None, *, posteriors: bool

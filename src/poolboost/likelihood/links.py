@@ -11,6 +11,7 @@ from poolboost.arrays import Floats
 _HIGHEST_CLOGLOG_SCORE = 230.0
 # Below this a hazard equals its risk to the last digit.
 _TINY_HAZARD = 1e-100
+_PLAIN_RANGE = 200.0
 
 
 def _array(values: object) -> Floats:
@@ -51,6 +52,12 @@ class Link(ABC):
             log_chance[tiny] = (np.log(sizes) + self.log_risk(score))[tiny]
         return hazard + log_chance, log_chance
 
+    def row_log_odds_and_slope(self, score: Floats, sizes: Floats | float) -> tuple[Floats, Floats]:
+        """The log-odds that a row holds some positive specimen, and their derivative."""
+        log_odds, log_chance = self.row_log_odds(score, sizes)
+        with np.errstate(invalid="ignore"):
+            return log_odds, sizes * np.exp(self.log_hazard_slope(score) - log_chance)
+
 
 class Logit(Link):
     name = "logit"
@@ -69,6 +76,15 @@ class Logit(Link):
 
     def log_hazard_slope(self, score: Floats) -> Floats:
         return self.log_risk(score)
+
+    def row_log_odds_and_slope(self, score: Floats, sizes: Floats | float) -> tuple[Floats, Floats]:
+        # Away from the extremes, plain odds take four slow functions where logarithms take nine.
+        if not -_PLAIN_RANGE < score.min(initial=0) <= score.max(initial=0) < _PLAIN_RANGE:
+            return super().row_log_odds_and_slope(score, sizes)
+        odds = np.exp(score)
+        hazard = sizes * np.log1p(odds)
+        chance = -np.expm1(-hazard)
+        return hazard + np.log(chance), sizes * odds / ((1 + odds) * chance)
 
 
 class Probit(Link):

@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from poolboost.arguments import check_choice
 from poolboost.errors import InputError
 from poolboost.models.boosting.estimator import PoolBoost
-from poolboost.models.boosting.learners import Kernel, Linear, Spline, Tree
+from poolboost.models.boosting.learners import Kernel, Learner
 from poolboost.models.saving.model_file import model_id
 from poolboost.reading.dataset import Dataset
 from poolboost.text import fold, quoted, suggestion
@@ -32,7 +33,7 @@ def fit(
 ) -> Outcome:
     if not covariates:
         raise InputError("Name at least one column in `covariates=`, or use prevalence.")
-    if bandwidths and "kernel" not in learners:
+    if bandwidths and "kernel" not in map(fold, learners):
         raise InputError("`bandwidth=` goes with `learner='kernel'`.")
 
     def analyse(dataset: Dataset, out: Path) -> Outcome:
@@ -58,9 +59,9 @@ def _check_enough_groups(dataset: Dataset) -> None:
     """The library's message names settings that the command does not have."""
     tests, folds = dataset.tests, PoolBoost().cv
     if tests.n_groups < folds:
-        unit = "independent subgroups" if tests.clusters is None else "clusters"
+        unit = "separate pools" if tests.clusters is None else "clusters"
         raise InputError(
-            f"Boosting tunes itself on {folds} folds, so it needs at least {folds} {unit}, and "
+            f"The model tunes itself on {folds} folds, so it needs at least {folds} {unit}, and "
             f"these tests have {tests.n_groups}. Use glm, prevalence or decode instead."
         )
 
@@ -81,10 +82,9 @@ def _by_covariate(signs: Mapping[str, int], dataset: Dataset) -> dict[str, int]:
 
 
 def _paper_grid(names: Sequence[str], bandwidths: Sequence[float]) -> list[Any]:
-    grids: dict[str, list[Any]] = {
-        "tree": [Tree(depth, leaf) for depth in (1, 5) for leaf in (100, 200, 300)],
-        "spline": [Spline(knots) for knots in (1, 4, 7, 10)],
-        "kernel": [Kernel(width) for width in dict.fromkeys(bandwidths)] or [Kernel()],
-        "linear": [Linear()],
-    }
-    return [learner for name in dict.fromkeys(names) for learner in grids[name]]
+    grid: list[Any] = []
+    for name in dict.fromkeys(map(fold, names)):
+        check_choice("`learner=`", name, Learner.by_name)
+        stated = list(map(Kernel, dict.fromkeys(bandwidths))) if name == "kernel" else []
+        grid += stated or Learner.by_name[name].grid()
+    return grid

@@ -1,192 +1,181 @@
-"""Where an effect can live, in one fit: on a feature, on a pair, or as a slope on every number."""
+"""The effects that the search can propose, and the three that are linear in their values."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Literal, Protocol
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.optimize import isotonic_regression
 
-from poolboost.arrays import Bools, Floats, Ints
-from poolboost.data.disclosure.counts import MIN_ROWS
-from poolboost.models.additive import evidence, shapes
-from poolboost.models.additive.axes import Codes
-from poolboost.models.additive.profiles import Profile
-from poolboost.models.additive.quadratic import Working
-
-
-class Rows:
-    """The bins of the rows in one fit, and each feature's design effects."""
-
-    def __init__(self, profiles: list[Profile], rows: Ints | slice, count: int) -> None:
-        self.profiles = profiles
-        self.fine = [profile.fine.codes[rows] for profile in profiles]
-        self.medium = [profile.medium.codes[rows] for profile in profiles]
-        self.coarse = [profile.coarse.codes[rows] for profile in profiles]
-        self.no_codes = np.zeros(count, np.uint16)
-        self.stiffness, self.dispersion = np.ones((2, len(profiles)))
-        self._lonely: dict[tuple[int, ...], Bools] = {}
-
-    def lonely(self, pair: tuple[int, ...]) -> Bools:
-        """The cells of a pair with so few rows nearby that an effect would show their results."""
-        if pair not in self._lonely:
-            down, across = (self.profiles[j].medium for j in pair)
-            cells = self.medium[pair[0]] * len(across) + self.medium[pair[1]]
-            counts = np.bincount(cells, minlength=len(down) * len(across)).reshape(len(down), -1)
-            self._lonely[pair] = down.neighbours @ counts @ across.neighbours < MIN_ROWS
-        return self._lonely[pair]
-
-    def measure_design(self, working: Working) -> None:
-        for j, profile in enumerate(self.profiles):
-            self.stiffness[j], self.dispersion[j] = working.design_effects(
-                profile.fine, self.fine[j]
-            )
+from poolboost.arrays import Floats
+from poolboost.models.additive import evidence
+from poolboost.models.additive.binned_rows import BinnedRows, normal_equations
+from poolboost.models.additive.evidence import EffectPosterior, Histogram
+from poolboost.models.additive.quadratic import LocalQuadratic
+from poolboost.models.ensemble.terms import EnsembleTerm, SurfaceTerm
 
 
 @dataclass(frozen=True)
 class Proposal:
-    """What an effect would be, were it real, and the quadratic on which that rests.
+    """What an effect's values would be, were it real, and how the log-likelihood runs that way.
 
-    ``weight`` is a matrix for slopes, and one value a bin for tables.
+    ``candidate`` is the one that made the proposal, with whatever it learnt in doing so.
     """
 
+    candidate: "EffectCandidate"
     log_evidence: float
     values: Floats
-    pull: Floats
-    weight: Floats
-    dispersion: float
+    slope: float
+    curvature: float
 
-    def inner(self, left: Floats, right: Floats) -> float:
-        if self.weight.shape == left.shape:
-            return float((left * self.weight * right).sum())
-        return float(left @ self.weight @ right)
+    @classmethod
+    def of(
+        cls, candidate: "EffectCandidate", found: EffectPosterior, bins: Histogram
+    ) -> "Proposal":
+        values = found.effect
+        return cls(candidate, found.log_evidence, values, *bins.slope_and_curvature(values))
 
-    def gain(self, values: Floats) -> float:
-        return float((self.pull * values).sum()) - self.inner(values, values) / 2
+    def gain(self, share: float = 1.0) -> float:
+        return share * self.slope - share**2 * self.curvature / 2
 
-
-class Site(Protocol):
-    @property
-    def features(self) -> tuple[int, ...]: ...
-
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-
-    def propose(self, working: Working, current: Floats) -> Proposal:
-        """Refit the effect here to what the other effects leave."""
-
-    def reach(self, change: Floats) -> float:
-        """The most that a change moves any score."""
-
-    def move(self, working: Working, change: Floats) -> None: ...
+    def less(self, nats: float) -> "Proposal":
+        return replace(self, log_evidence=self.log_evidence - nats)
 
 
-@dataclass(frozen=True)
-class Table:
-    """A value for each bin of one feature or two.
+@dataclass(frozen=True, eq=False)
+class EffectCandidate(ABC):
+    """A kind of effect on some features. The scores that it adds are linear in its values."""
 
-    An ordinary table on two features is a pure interaction, and a *joint* one carries their main
-    effects too. A *sharp* table on one feature takes fixed shapes only, and no free curve.
-    """
-
-    rows: Rows
+    rows: BinnedRows
     features: tuple[int, ...]
-    form: Literal["ordinary", "joint", "sharp"] = "ordinary"
 
-    @cached_property
-    def shape(self) -> tuple[int, int]:
-        first, last = (self.rows.profiles[self.features[end]] for end in (0, -1))
-        return (len(first.fine), 1) if first is last else (len(first.medium), len(last.medium))
+    log_prior_odds: ClassVar[float | None] = None
+    """None if they depend on which other effects have been found."""
 
     @property
-    def _codes(self) -> tuple[Codes, Codes]:
-        if len(self.features) == 1:
-            return self.rows.fine[self.features[0]], self.rows.no_codes
-        return self.rows.medium[self.features[0]], self.rows.medium[self.features[1]]
+    @abstractmethod
+    def size(self) -> int:
+        """The number of its values."""
 
-    def _design_effect(self, by_feature: Floats) -> float:
-        # Mates share a product of centred features only as far as they share both.
-        return float((max if self.form == "joint" else min)(by_feature[j] for j in self.features))
+    @property
+    def n_steps(self) -> int:
+        """The proposals that it takes to refit every part of it."""
+        return 1
 
-    def propose(self, working: Working, current: Floats) -> Proposal:
-        dispersion = self._design_effect(self.rows.dispersion)
-        pull, weight = working.histogram(*self._codes, self.shape) / dispersion
-        weight *= self._design_effect(self.rows.stiffness)
-        if len(self.features) == 2:
-            lonely = self.rows.lonely(self.features)
-            pull[lonely], weight[lonely] = 0, 1e-12
-        pull += weight * current
-        pull -= weight * (pull.sum() / weight.sum())
-        first, *others = (self.rows.profiles[j] for j in self.features)
-        if others:
-            finding = first.weigh_with(others[0], pull, weight, pure=self.form != "joint")
-        else:
-            finding = first.weigh(pull[:, 0], weight[:, 0], curves=self.form != "sharp")
-        values = finding.effect.reshape(self.shape)
-        if first.direction and len(values) > 2:
-            values[:-1, 0] = isotonic_regression(
-                values[:-1, 0], weights=weight[:-1, 0] + 1e-12, increasing=first.direction > 0
+    @property
+    def design_effects(self) -> tuple[float, float]:
+        return self.rows.design_effects_of(self.features)
+
+    @abstractmethod
+    def propose(self, quadratic: LocalQuadratic, current: Floats) -> Proposal:
+        """Refit the effect to what the other effects leave."""
+
+    @abstractmethod
+    def scores(self, values: Floats) -> Floats: ...
+
+    @abstractmethod
+    def terms(self, values: Floats) -> list[EnsembleTerm]: ...
+
+    def advanced(
+        self, quadratic: LocalQuadratic, values: Floats
+    ) -> tuple["EffectCandidate", Floats, float]:
+        """The candidate and values for the next proposal, and the nats moved in getting there."""
+        return self, values, 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class MainEffect(EffectCandidate):
+    """A value for each bin of one feature. Without ``curves``, it takes fixed shapes only."""
+
+    curves: bool = True
+
+    @property
+    def size(self) -> int:
+        return len(self.rows.features[self.features[0]].fine)
+
+    def propose(self, quadratic: LocalQuadratic, current: Floats) -> Proposal:
+        feature, codes = self.rows.features[self.features[0]], self.rows.fine[self.features[0]]
+        bins = quadratic.histogram(codes, current.shape, self.design_effects).without(current)
+        found = feature.weigh(bins, curves=self.curves)
+        if feature.direction and self.size > 2:
+            found.effect[:-1] = isotonic_regression(
+                found.effect[:-1],
+                weights=bins.information[:-1] + 1e-12,
+                increasing=feature.direction > 0,
             ).x
-        values -= (values * weight).sum() / weight.sum()
-        return Proposal(finding.log_evidence, values, pull, weight, dispersion)
+        return Proposal.of(self, found, bins)
 
-    def reach(self, change: Floats) -> float:
-        return float(np.abs(change).max())
+    def scores(self, values: Floats) -> Floats:
+        return values.take(self.rows.fine[self.features[0]])
 
-    def move(self, working: Working, change: Floats) -> None:
-        working.move(*self._codes, change, self._design_effect(self.rows.stiffness))
+    def terms(self, values: Floats) -> list[EnsembleTerm]:
+        return [self.rows.features[self.features[0]].fine.term(self.features[0], values)]
 
 
-@dataclass(frozen=True)
-class Slopes:
-    """Slopes on many features at once, with one prior.
+@dataclass(frozen=True, eq=False)
+class PairEffect(EffectCandidate):
+    """A pure interaction: a table over two features that averages to zero along each."""
+
+    @property
+    def size(self) -> int:
+        return self.rows.cells(self.features)[1].size
+
+    @property
+    def design_effects(self) -> tuple[float, float]:
+        return self.rows.design_effects_of(self.features, pure=True)
+
+    def propose(self, quadratic: LocalQuadratic, current: Floats) -> Proposal:
+        cells, sparse = self.rows.cells(self.features)
+        bins = quadratic.histogram(cells, sparse.shape, self.design_effects, hidden=sparse)
+        bins = bins.without(current.reshape(sparse.shape))
+        first, second = (self.rows.features[j] for j in self.features)
+        proposal = Proposal.of(self, first.weigh_with(second, bins), bins)
+        return replace(proposal, values=proposal.values.ravel())
+
+    def scores(self, values: Floats) -> Floats:
+        return values.take(self.rows.cells(self.features)[0])
+
+    def terms(self, values: Floats) -> list[EnsembleTerm]:
+        first, second = self.features
+        down, across = self.rows.features[first].medium, self.rows.features[second].medium
+        down_knots, table = down.tabulated(values.reshape(len(down), -1))
+        across_knots, table = across.tabulated(table.T)
+        return [SurfaceTerm((first, second), (down_knots, across_knots), table.T.copy())]
+
+
+@dataclass(frozen=True, eq=False)
+class RidgeSlopes(EffectCandidate):
+    """A slope on every number at once, with one prior. Values are per two standard deviations.
 
     Fitting effects one at a time misses features that matter only together, and is slow to share
-    an effect between correlated ones. The last value is a shift that keeps the sum centred.
+    an effect between correlated ones.
     """
 
-    rows: Rows
-    features: tuple[int, ...]
+    log_prior_odds = 0.0
 
     @property
-    def shape(self) -> tuple[int]:
-        return (len(self.features) + 1,)
+    def size(self) -> int:
+        return len(self.features)
 
-    @cached_property
-    def lines(self) -> list[Floats]:
-        """Each feature's line over its bins. A unit slope gives it a standard deviation of 1/2."""
-        axes = (self.rows.profiles[j].fine for j in self.features)
-        return [np.append(shapes.lines(axis)[0] / 2, 0) for axis in axes]
+    @property
+    def design_effects(self) -> tuple[float, float]:
+        pools, clusters = self.rows.design_effects[:, self.rows.numbers]
+        return float(pools.max()), float(clusters.mean())
 
-    @cached_property
-    def _design(self) -> NDArray[np.float32]:
-        design = np.ones((*self.shape, len(self.rows.no_codes)), np.float32)
-        for column, line, j in zip(design, self.lines, self.features, strict=False):
-            column[:] = line[self.rows.fine[j]]
-        return design
+    def propose(self, quadratic: LocalQuadratic, current: Floats) -> Proposal:
+        gram, gradient = normal_equations(self.rows.standardised, quadratic)
+        root, clusters = (
+            np.sqrt(self.rows.design_effects[0, self.rows.numbers]),
+            self.design_effects[1],
+        )
+        gram *= np.outer(root, root) / (4 * clusters)
+        gradient = gradient / (2 * clusters) + gram @ current
+        log_evidence, slopes = evidence.of_coefficients(gram, gradient)
+        return Proposal(self, log_evidence, slopes, gradient @ slopes, slopes @ gram @ slopes)
 
-    def propose(self, working: Working, current: Floats) -> Proposal:
-        chosen = list(self.features)
-        dispersion = float(self.rows.dispersion[chosen].mean())
-        scaled = self._design * np.sqrt(working.weight).astype(np.float32)
-        gram = (scaled @ scaled.T).astype(np.float64) / dispersion
-        pull = (self._design @ working.residual.astype(np.float32)).astype(np.float64) / dispersion
-        means = gram[-1, :-1] / gram[-1, -1]
-        root = np.sqrt(self.rows.stiffness[chosen])
-        weight = np.zeros_like(gram)
-        weight[:-1, :-1] = (gram[:-1, :-1] - np.outer(means, gram[-1, :-1])) * np.outer(root, root)
-        pull = np.append(pull[:-1] - means * pull[-1], 0) + weight @ current
-        log_evidence, slopes = evidence.of_process(weight[:-1, :-1], pull[:-1])
-        return Proposal(log_evidence, np.append(slopes, -means @ slopes), pull, weight, dispersion)
+    def scores(self, values: Floats) -> Floats:
+        return (values.astype(np.float32) / 2 @ self.rows.standardised).astype(np.float64)
 
-    def reach(self, change: Floats) -> float:
-        return float(np.abs(self._scores(change)).max())
-
-    def move(self, working: Working, change: Floats) -> None:
-        sizes = change[:-1] ** 2 + 1e-300
-        stiffness = np.average(self.rows.stiffness[list(self.features)], weights=sizes)
-        working.move_rows(self._scores(change), float(stiffness))
-
-    def _scores(self, values: Floats) -> Floats:
-        return (values.astype(np.float32) @ self._design).astype(np.float64)
+    def terms(self, values: Floats) -> list[EnsembleTerm]:
+        lines = zip(self.features, values / 2, self.rows.lines, strict=True)
+        return [self.rows.features[j].fine.term(j, slope * line) for j, slope, line in lines]

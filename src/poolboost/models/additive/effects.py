@@ -1,132 +1,196 @@
 """A sum of effects, each refitted in turn to what the others leave."""
 
+import heapq
+import math
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
-from scipy.special import expit
 
 from poolboost.arrays import Floats
-from poolboost.models.additive.candidates import Proposal, Site, Slopes
-from poolboost.models.additive.quadratic import LARGEST_MOVE, Working
+from poolboost.models.additive.candidates import EffectCandidate, Proposal, RidgeSlopes
+from poolboost.models.additive.quadratic import LARGEST_MOVE, LocalQuadratic, ScoreChange
 
 # An effect less likely than this is left out.
 LEAST_CHANCE = 0.1
+LEAST_LOG_ODDS = math.log(LEAST_CHANCE / (1 - LEAST_CHANCE))
 # Refitting stops when it moves the scores by less than this many nats of information.
-SETTLED = 0.1
+SETTLED = 0.2
 MAX_REFITS = 10
 MAX_STEPS = 8
 # Prior odds: of a second effect on a feature that has one, and the most for any effect.
 SECOND_EFFECT_ODDS = 0.2
 HIGHEST_ODDS = 2.0
 HIGHEST_PAIR_ODDS = 0.3
-# A pair's prior is this much lower for each of its features that matters nowhere else.
-UNPROVEN_APPEAL = 0.2
+# An interaction's prior is this much lower for each of its features that matters nowhere else.
+UNPROVEN_WEIGHT = 0.2
 
 
-@dataclass
-class Effect:
+@dataclass(eq=False)
+class FittedEffect:
     """``values`` are already multiplied by the ``chance`` that the effect is real.
 
-    ``charge`` is what its flexibility costs, in nats: the evidence less the gain in fit.
+    ``complexity`` is what its flexibility costs, in nats: the gain in fit less the evidence.
     """
 
-    site: Site
+    candidate: EffectCandidate
     values: Floats
     chance: float = 0.0
-    charge: float = 0.0
-    rate: float = 1.0
-    last_change: Floats | None = None
+    complexity: float = 0.0
+    damping: float = 1.0
+    last_change: ScoreChange | None = None
+
+    @property
+    def features(self) -> set[int]:
+        return set(self.candidate.features)
 
 
-@dataclass
-class Model:
-    """Effects, and the working scores that are their sum."""
+@dataclass(eq=False)
+class EffectSum:
+    """Effects, and the likelihood near the scores that are their sum."""
 
-    working: Working
-    n_features: int
-    effects: list[Effect]
-
-    def copy(self) -> "Model":
-        return Model(self.working.copy(), self.n_features, [replace(e) for e in self.effects])
+    quadratic: LocalQuadratic
+    effects: list[FittedEffect]
 
     @property
     def evidence(self) -> float:
-        """The variational bound on the log marginal likelihood, by which models are compared."""
-        return self.working.log_likelihood - sum(effect.charge for effect in self.effects)
+        """The variational bound on the log marginal likelihood, by which sums are compared."""
+        self.quadratic.refresh()
+        return self.quadratic.log_likelihood - sum(effect.complexity for effect in self.effects)
 
-    def appraise(self, site: Site) -> tuple[float, Proposal]:
-        """The log-odds that a new effect here is real, and what it would be."""
-        proposal = site.propose(self.working, np.zeros(site.shape))
-        return proposal.log_evidence + self._log_prior_odds(site, None), proposal
+    def without(self, removed: Iterable[FittedEffect] = ()) -> "EffectSum":
+        """A copy, less these effects."""
+        removed = list(removed)
+        kept = [replace(effect) for effect in self.effects if effect not in removed]
+        other = EffectSum(self.quadratic.copy(), kept)
+        if removed:
+            other.quadratic.jump(-sum(each.candidate.scores(each.values) for each in removed))
+        return other
 
-    def add(self, site: Site, proposal: Proposal | None = None) -> Effect:
-        effect = Effect(site, np.zeros(site.shape))
+    def within(self, features: Set[int], *, slopes: bool = False) -> list[FittedEffect]:
+        """The effects on these features alone, and if asked the slopes on all numbers."""
+        return [
+            effect
+            for effect in self.effects
+            if (
+                slopes if isinstance(effect.candidate, RidgeSlopes) else effect.features <= features
+            )
+        ]
+
+    def appraise(self, candidate: EffectCandidate) -> tuple[float, Proposal]:
+        """The log-odds that a new effect of this kind is real, and what it would be."""
+        proposal = candidate.propose(self.quadratic, np.zeros(candidate.size))
+        return proposal.log_evidence + self._log_prior_odds(candidate, None), proposal
+
+    def add(self, candidate: EffectCandidate, proposal: Proposal | None = None) -> FittedEffect:
+        effect = FittedEffect(candidate, np.zeros(candidate.size))
         self.effects.append(effect)
-        for _ in range(MAX_STEPS):
-            if self._update(effect, proposal)[1]:
-                break
+        steps_left = candidate.n_steps
+        for _ in range(MAX_STEPS * candidate.n_steps):
+            steps_left -= self._step(effect, proposal)[1]
             proposal = None
+            if not (steps_left and effect.values.any()):
+                break
+        if not effect.values.any():
+            self.effects.remove(effect)
         return effect
 
-    def remove(self, effect: Effect) -> None:
-        effect.site.move(self.working, -effect.values)
-        self.effects = [other for other in self.effects if other is not effect]
+    def add_best(self, candidates: Sequence[EffectCandidate]) -> bool:
+        """Add at most one effect per candidate, best first. Return whether any is probably real."""
+        # A doubtful effect needs no second one beside it, and a monotone curve is a single effect.
+        doubtful = {effect.candidate.features for effect in self.effects if effect.chance < 0.5}
+        occupied = {effect.candidate.features for effect in self.effects}
+        self.quadratic.refresh()
+        queue = []
+        for order, candidate in enumerate(candidates):
+            monotone = candidate.rows.features[candidate.features[0]].direction
+            if candidate.features not in (occupied if monotone else doubtful):
+                log_odds, proposal = self.appraise(candidate)
+                queue.append((-log_odds, order, 0, proposal))
+        heapq.heapify(queue)
+        added: list[FittedEffect] = []
+        while queue and -queue[0][0] > LEAST_LOG_ODDS:
+            _, order, appraised_at, proposal = heapq.heappop(queue)
+            if appraised_at < len(added):
+                log_odds, proposal = self.appraise(candidates[order])
+                if log_odds <= max(LEAST_LOG_ODDS, -queue[0][0] - 1 if queue else -math.inf):
+                    heapq.heappush(queue, (-log_odds, order, len(added), proposal))
+                    continue
+            added.append(self.add(candidates[order], proposal))
+        if added:
+            self.refit()
+        return any(effect.chance > 0.5 for effect in added)
 
-    def refit(self, touching: set[int] | None = None) -> None:
+    def refit(self, touching: Set[int] | None = None, most: int = MAX_REFITS) -> None:
         """Refit every effect, or those on some features, until they settle."""
-        restless = [e for e in self.effects if touching is None or touching & {*e.site.features}]
-        for _ in range(MAX_REFITS):
-            self.working.refresh()
-            moves = [self._update(effect)[0] for effect in restless]
+        unsettled = [e for e in self.effects if touching is None or touching & e.features]
+        for _ in range(most):
+            self.quadratic.refresh()
+            moves = [
+                sum(self._step(effect)[0] for _ in range(effect.candidate.n_steps))
+                for effect in unsettled
+            ]
             if sum(moves) < SETTLED:
                 break
-            restless = [
+            unsettled = [
                 effect
-                for effect, moved in zip(restless, moves, strict=True)
+                for effect, moved in zip(unsettled, moves, strict=True)
                 if effect.values.any() and (effect.chance > 0.5 or moved > SETTLED / 4)
             ]
         self.effects = [effect for effect in self.effects if effect.values.any()]
-        self.working.refresh()
 
-    def _update(self, effect: Effect, proposal: Proposal | None = None) -> tuple[float, bool]:
+    def _step(self, effect: FittedEffect, proposal: Proposal | None = None) -> tuple[float, bool]:
         """Step towards a proposal. Return the information moved, and whether it was in reach."""
-        proposal = proposal or effect.site.propose(self.working, effect.values)
-        log_odds = proposal.log_evidence + self._log_prior_odds(effect.site, effect)
-        effect.chance = float(expit(log_odds))
-        stays = effect.chance > LEAST_CHANCE
-        target = stays * effect.chance * proposal.values
-        kept_evidence = float(np.logaddexp(0, log_odds))
-        effect.charge = stays * proposal.dispersion * max(0, proposal.gain(target) - kept_evidence)
-        change = target - effect.values
-        if (last := effect.last_change) is not None:
-            overshot = proposal.inner(change, last) < -0.5 * proposal.inner(last, last)
-            effect.rate = effect.rate / 2 if overshot else min(1.0, 1.5 * effect.rate)
-        reach = LARGEST_MOVE / max(effect.site.reach(change), LARGEST_MOVE)
-        change *= min(reach, effect.rate if stays else 1)
-        effect.values = effect.values + change
-        effect.last_change = change
-        effect.site.move(self.working, change)
-        return proposal.inner(change, change) / 2, reach == 1
+        proposal = proposal or effect.candidate.propose(self.quadratic, effect.values)
+        candidate = effect.candidate = proposal.candidate
+        log_odds = proposal.log_evidence + self._log_prior_odds(candidate, effect)
+        stays = log_odds > LEAST_LOG_ODDS
+        effect.chance = stays * (1 + math.tanh(log_odds / 2)) / 2
+        pools, clusters = candidate.design_effects
+        unpaid = proposal.gain(effect.chance) - float(np.logaddexp(0, log_odds))
+        effect.complexity = stays * clusters * max(0, unpaid)
 
-    def _log_prior_odds(self, site: Site, effect: Effect | None) -> float:
+        step, last = effect.chance * proposal.values - effect.values, effect.last_change
+        change = self.quadratic.measure(candidate.scores(step), last and last.rows)
+        if last is not None:
+            overshot = change.with_earlier < -0.5 * last.information
+            effect.damping = effect.damping / 2 if overshot else min(1.0, 1.5 * effect.damping)
+        reach = LARGEST_MOVE / max(change.reach, LARGEST_MOVE)
+        share = min(reach, effect.damping) if stays else 1.0
+        effect.values, effect.last_change = effect.values + share * step, change
+        self.quadratic.move(change, share, pools)
+        moved = share**2 * change.information * pools / clusters / 2
+        if stays and reach == 1:
+            effect.candidate, effect.values, more = candidate.advanced(
+                self.quadratic, effect.values
+            )
+            moved += more
+        return moved, reach == 1
+
+    def _log_prior_odds(self, candidate: EffectCandidate, effect: FittedEffect | None) -> float:
         """Learnt from the other effects: the more features matter, the likelier the next does."""
-        if isinstance(site, Slopes):
-            return 0.0
-        relevance = np.zeros(self.n_features)
-        n_pairs = 0.0
-        has_slope = False
+        if candidate.log_prior_odds is not None:
+            return candidate.log_prior_odds
+        relevance = [0.0] * len(candidate.rows.features)
+        n_interactions, has_slope = 0.0, False
         for other in self.effects:
-            if isinstance(other.site, Slopes):
-                has_slope = other.chance > 0.5 and site.features[0] in other.site.features
+            if isinstance(other.candidate, RidgeSlopes):
+                has_slope = other.chance > 0.5 and candidate.features[0] in other.features
             elif other is not effect:
-                relevance[list(other.site.features)] += other.chance
-                n_pairs += other.chance * (len(other.site.features) == 2)
-        relevance = np.minimum(relevance, 1)
-        own = relevance[list(site.features)]
-        if len(own) == 1:
-            fresh = (relevance.sum() + 0.5) / (self.n_features - relevance.sum() + 0.5)
+                for j in other.candidate.features:
+                    relevance[j] = min(1, relevance[j] + other.chance)
+                if other.candidate.log_prior_odds is None and len(other.candidate.features) > 1:
+                    n_interactions += other.chance
+        if (order := len(candidate.features)) == 1:
+            own, total = relevance[candidate.features[0]], sum(relevance)
+            fresh = (total + 0.5) / (len(relevance) - total + 0.5)
             fresh = min(fresh, SECOND_EFFECT_ODDS if has_slope else HIGHEST_ODDS)
-            return float(np.log(own[0] * SECOND_EFFECT_ODDS + (1 - own[0]) * fresh))
-        appeal = UNPROVEN_APPEAL + (1 - UNPROVEN_APPEAL) * relevance
-        share = appeal[list(site.features)].prod() / ((appeal.sum() ** 2 - appeal @ appeal) / 2)
-        return float(np.log(min(HIGHEST_PAIR_ODDS, (0.3 + 0.7 * n_pairs) * share)))
+            return math.log(own * SECOND_EFFECT_ODDS + (1 - own) * fresh)
+        weights = [UNPROVEN_WEIGHT + (1 - UNPROVEN_WEIGHT) * each for each in relevance]
+        # The sums, over every set of so many features, of the product of their weights.
+        totals = [1.0] + [0.0] * order
+        for weight in weights:
+            totals[1:] = [more + weight * fewer for fewer, more in pairwise(totals)]
+        share = math.prod(weights[j] for j in candidate.features) / totals[order]
+        return math.log(min(HIGHEST_PAIR_ODDS, (0.3 + 0.7 * n_interactions) * share))

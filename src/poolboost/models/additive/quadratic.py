@@ -1,16 +1,19 @@
-"""The quadratic picture of the pooled likelihood that the search works on."""
+"""The quadratic approximation to the pooled likelihood that the search works on."""
 
 import copy
+import math
+from dataclasses import dataclass
 
 import numpy as np
 
-from poolboost.arrays import Floats, Ints
+from poolboost.arrays import Bools, Floats, Ints
 from poolboost.data.pooled_tests import PooledTests
+from poolboost.inference.clusters import design_effect
 from poolboost.likelihood.compiling import kernel
-from poolboost.likelihood.links import LOGIT
-from poolboost.models.additive.axes import Axis, Codes
+from poolboost.models.additive.axes import BinnedAxis, Codes
+from poolboost.models.additive.evidence import Histogram
 
-# The picture is redrawn from the exact likelihood once some score may have moved this far.
+# The approximation is renewed from the exact likelihood once some score may have moved this far.
 STALE_AFTER = 0.5
 LARGEST_MOVE = 1.0
 # An intercept more standard errors than this from its optimum is stepped again.
@@ -19,9 +22,10 @@ MAX_INTERCEPT_STEPS = 4
 # Dropping these low bits of a chance sorts it into one of eight classes for each power of two.
 _CLASS_BITS = 49
 _N_CLASSES = 1 << 13
+_NO_ROWS = np.empty(0)
 
 
-class Working:
+class LocalQuadratic:
     """Scores, residuals and information weights for the tested rows of one fit.
 
     A row's weight is its expected squared residual. Were its status seen, that would be
@@ -36,16 +40,17 @@ class Working:
         self.residual, self.weight = np.empty((2, tests.n_rows))
         self._sizes = tests.sizes.astype(np.float64) if tests.sizes.max() > 1 else None
         self.log_likelihood = self._moved = 0.0
-        self.refresh()
+        self.refresh(force=True)
 
-    def refresh(self) -> None:
+    def refresh(self, *, force: bool = False) -> None:
         """Evaluate the exact likelihood, at an intercept near its optimum.
 
         In large pools a slightly wrong intercept moves every residual, and would pass for effects.
         """
-        for _ in range(MAX_INTERCEPT_STEPS):
+        for _ in range(MAX_INTERCEPT_STEPS if self._moved or force else 0):
             if self._step_intercept() < INTERCEPT_SETTLED:
                 break
+        self._moved = 0.0
 
     def _step_intercept(self) -> float:
         """Take a Newton step, and return its length in standard errors."""
@@ -55,95 +60,127 @@ class Working:
         _add_by(self.tests.subgroups, self.residual, by_subgroup)
         information = max(by_subgroup @ by_subgroup, self.weight.sum())
         # Half a specimen on either side keeps the intercept finite when all tests agree.
-        pull = by_subgroup.sum() + 0.5 - self._mean_risk
-        step = float(np.clip(pull / (information + 0.5), -LARGEST_MOVE, LARGEST_MOVE))
-        self.log_likelihood = found.log_likelihood + step * (pull - step * information / 2)
+        gradient = by_subgroup.sum() + 0.5 - self._mean_risk
+        step = float(np.clip(gradient / (information + 0.5), -LARGEST_MOVE, LARGEST_MOVE))
+        self.log_likelihood = found.log_likelihood + step * (gradient - step * information / 2)
         self.intercept += step
         self.score += step
-        self._moved = abs(step)
         return abs(step) * float(np.sqrt(information))
 
     def _weigh(self) -> None:
-        risk = chance = 1 / (1 + np.exp(-self.score))
+        odds = np.exp(np.minimum(self.score, 30))
+        risk = chance = odds / (1 + odds)
         self._mean_risk = float(risk.mean())
         if self._sizes is not None:
-            chance = -np.expm1(self._sizes * LOGIT.log_complement(self.score))
+            chance = -np.expm1(-self._sizes * np.log1p(odds))
         expected = risk if self._sizes is None else self._sizes * risk
-        # The weight is ``signal / (chance + odds)``, where ``odds`` is b / (1 - b).
+        # The weight is ``signal / (chance + background)``, where ``background`` is b / (1 - b).
         signal = expected**2 * (1 - chance)
         class_signal, class_chance = _by_class(signal, chance)
         target = self.residual @ self.residual
-        odds = 0.0
+        background = 0.0
         for _ in range(8):
-            weights = class_signal / (class_chance + odds)
+            weights = class_signal / (class_chance + background)
             total = weights.sum()
-            if total <= 1.001 * target or odds > 10:
+            if total <= 1.001 * target or background > 10:
                 break
-            slope = (weights / (class_chance + odds)).sum()
-            odds = min(odds + (total / max(target, 1e-300) - 1) * total / slope, 20.0)
-        np.divide(signal, chance + odds, out=self.weight)
+            slope = (weights / (class_chance + background)).sum()
+            background = min(background + (total / max(target, 1e-300) - 1) * total / slope, 20.0)
+        np.divide(signal, chance + background, out=self.weight)
         self.weight += 1e-12
 
-    def histogram(self, first: Codes, second: Codes, shape: tuple[int, int]) -> Floats:
-        """Residuals and weights, summed over the bins of two axes. Shape (2, *shape)."""
-        sums = np.zeros((*shape, 2))
-        _add_up(first, second, self.residual, self.weight, sums)
-        return np.ascontiguousarray(sums.transpose(2, 0, 1))
+    def histogram(
+        self,
+        codes: Codes,
+        shape: tuple[int, ...],
+        design_effects: tuple[float, float],
+        multiplier: Floats | None = None,
+        hidden: Bools | None = None,
+    ) -> Histogram:
+        """For an effect that is a value per bin, times each row's ``multiplier`` if there is one.
 
-    def move(self, first: Codes, second: Codes, change: Floats, stiffness: float) -> None:
-        """Add a table to the scores, and update the residuals as the quadratic predicts."""
-        _shift(first, second, change, stiffness, self.weight, self.score, self.residual)
-        self._note_move(float(np.abs(change).max()))
+        The ``hidden`` bins tell it nothing.
+        """
+        sums = np.zeros((math.prod(shape), 3))
+        multiplier = _NO_ROWS if multiplier is None else multiplier
+        residual, weight = _add_up(codes, multiplier, self.residual, self.weight, sums)
+        if hidden is not None:
+            sums[hidden.ravel()] = 0
+        gradient, information, shared = sums.T.reshape(3, *shape)
+        pools, clusters = design_effects
+        return Histogram(
+            (gradient - shared * (residual / weight)) / clusters,
+            information * (pools / clusters),
+            shared * math.sqrt(pools / clusters / weight),
+        )
 
-    def move_rows(self, change: Floats, stiffness: float) -> None:
-        """Like `move`, for a change given row by row."""
-        self.score += change
-        self.residual -= stiffness * self.weight * change
-        self._note_move(float(np.abs(change).max()))
+    def measure(self, change: Floats, earlier: Floats | None = None) -> "ScoreChange":
+        earlier = _NO_ROWS if earlier is None else earlier
+        return ScoreChange(change, *_moments(change, earlier, self.weight))
 
-    def copy(self) -> "Working":
+    def move(self, change: "ScoreChange", share: float, pool_design_effect: float) -> None:
+        """Add a share of a change to the scores, and update residuals as the quadratic predicts."""
+        arrays = (self.weight, self.score, self.residual)
+        _shift(change.rows, change.mean, share, pool_design_effect, *arrays)
+        self.intercept -= share * change.mean
+        self._moved += share * change.reach
+        if self._moved > STALE_AFTER:
+            self.refresh()
+
+    def jump(self, change: Floats) -> None:
+        """Add a change of any size, at about the same mean risk, and renew the approximation."""
+        mean = self.measure(change).mean
+        self.score += change - mean
+        shift = math.log(self._mean_risk / np.mean(1 / (1 + np.exp(-self.score))))
+        self.score += shift
+        self.intercept += shift - mean
+        self.refresh(force=True)
+
+    def copy(self) -> "LocalQuadratic":
         other = copy.copy(self)
         other.score, other.residual = self.score.copy(), self.residual.copy()
         other.weight = self.weight.copy()
         return other
 
-    def _note_move(self, distance: float) -> None:
-        self._moved += distance
-        if self._moved > STALE_AFTER:
-            self.refresh()
-
-    def design_effects(self, axis: Axis, codes: Codes) -> tuple[float, float]:
+    def design_effects(self, axis: BinnedAxis, codes: Codes) -> tuple[float, float]:
         """How much pool-mates, and then cluster-mates, who share a feature inflate its variance.
 
-        The first is extra curvature that the weights miss. The second is overdispersion.
+        The first is extra curvature that the weights miss. The second is overdispersion. All
+        mates share the intercept, so leaving it in would overstate both.
         """
-        tests = self.tests
+        tests, residual = self.tests, self.residual
         if axis.kind == "category":
             contrast = np.cos(2.4 * np.arange(len(axis)))
         else:
             contrast = np.append(axis.ranks, 0.5)
-        contrast = contrast - contrast @ axis.shares
-        by_subgroup = np.zeros((tests.n_subgroups, 2))
-        by_row = _spread(*_sum_by(tests.subgroups, codes, contrast, self.residual, by_subgroup))
-        clustered = pooled = _spread_of_sums(by_subgroup)
+        by_row = (contrast - contrast @ axis.shares).take(codes) * residual
+        pools = clustered = 1.0
+        if tests.n_subgroups < tests.n_rows:
+            pools = design_effect(by_row, tests.subgroups, nuisance=residual)
         if tests.clusters is not None:
-            by_cluster = np.zeros((tests.n_groups, 2))
-            _sum_by(tests.groups, codes, contrast, self.residual, by_cluster)
-            clustered = _spread_of_sums(by_cluster)
-        return max(1.0, pooled / by_row), max(1.0, clustered / pooled)
+            clustered = design_effect(by_row, tests.groups, nuisance=residual)
+        return pools, max(1.0, clustered / pools)
 
 
-def _spread(own: float, shared: float, of_intercept: float) -> float:
-    """The variance of a contrast's score that is left once the intercept is fitted.
+@dataclass(frozen=True)
+class ScoreChange:
+    """A change in each row's score, with its weighted ``mean``, which the intercept undoes.
 
-    All pool-mates share the intercept, so leaving it in would overstate the design effect.
+    What is left lies between ``lowest`` and ``highest``, carries this much ``information``, and
+    has that inner product with an earlier change.
     """
-    return max(own - shared**2 / (of_intercept + 1e-300), 1e-9 * own, 1e-300)
 
+    rows: Floats
+    mean: float
+    lowest: float
+    highest: float
+    information: float
+    with_earlier: float
 
-def _spread_of_sums(sums: Floats) -> float:
-    contrast, intercept = sums.T
-    return float(_spread(contrast @ contrast, contrast @ intercept, intercept @ intercept))
+    @property
+    def reach(self) -> float:
+        # A fall in a low risk matters less than a rise of the same size.
+        return max(self.highest, -self.lowest / 2)
 
 
 def _by_class(signal: Floats, chance: Floats) -> tuple[Floats, Floats]:
@@ -172,38 +209,49 @@ def _add_by_class(
 
 
 @kernel
-def _add_up(first: Codes, second: Codes, residual: Floats, weight: Floats, sums: Floats) -> None:
-    for row in range(len(first)):
-        sums[first[row], second[row], 0] += residual[row]
-        sums[first[row], second[row], 1] += weight[row]
+def _add_up(
+    codes: Codes, multiplier: Floats, residual: Floats, weight: Floats, sums: Floats
+) -> tuple[float, float]:
+    all_residual = all_weight = 0.0
+    for row in range(len(codes)):
+        factor = multiplier[row] if len(multiplier) else 1.0
+        sums[codes[row], 0] += factor * residual[row]
+        sums[codes[row], 1] += factor * factor * weight[row]
+        sums[codes[row], 2] += factor * weight[row]
+        all_residual += residual[row]
+        all_weight += weight[row]
+    return all_residual, all_weight
+
+
+@kernel
+def _moments(
+    change: Floats, earlier: Floats, weight: Floats
+) -> tuple[float, float, float, float, float]:
+    total = first = second = of_earlier = crossed = 0.0
+    lowest = highest = change[0]
+    for row in range(len(change)):
+        step, before = change[row], earlier[row] if len(earlier) else 0.0
+        total += weight[row]
+        first += weight[row] * step
+        second += weight[row] * step * step
+        of_earlier += weight[row] * before
+        crossed += weight[row] * step * before
+        lowest, highest = min(lowest, step), max(highest, step)
+    mean = first / total
+    return mean, lowest - mean, highest - mean, second - mean * first, crossed - mean * of_earlier
 
 
 @kernel
 def _shift(
-    first: Codes,
-    second: Codes,
     change: Floats,
-    stiffness: float,
+    mean: float,
+    share: float,
+    design_effect: float,
     weight: Floats,
     score: Floats,
     residual: Floats,
 ) -> None:
-    for row in range(len(first)):
-        step = change[first[row], second[row]]
+    for row in range(len(change)):
+        step = share * (change[row] - mean)
         score[row] += step
-        residual[row] -= stiffness * weight[row] * step
-
-
-@kernel
-def _sum_by(
-    groups: Ints, codes: Codes, contrast: Floats, residual: Floats, sums: Floats
-) -> tuple[float, float, float]:
-    own = shared = of_intercept = 0.0
-    for row in range(len(codes)):
-        term = contrast[codes[row]] * residual[row]
-        sums[groups[row], 0] += term
-        sums[groups[row], 1] += residual[row]
-        own += term * term
-        shared += term * residual[row]
-        of_intercept += residual[row] * residual[row]
-    return own, shared, of_intercept
+        residual[row] -= design_effect * weight[row] * step

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from poolboost.arrays import Floats
-from poolboost.models.additive.axes import Axis
+from poolboost.arrays import Floats, Ints
+from poolboost.models.additive.axes import BinnedAxis
 
 # A smooth curve is a Gaussian process. Its length scales, as shares of the axis, and their priors.
 CURVE_SCALES = {0.5: 0.4, 0.25: 0.3, 0.125: 0.17, 0.06: 0.09, 0.03: 0.04}
@@ -17,18 +17,34 @@ NEGLIGIBLE_VARIANCE = 1e-3
 
 @dataclass(frozen=True)
 class Atoms:
-    """Fixed shapes, one a row, each rising by about one. Only a size is left to estimate."""
+    """Fixed shapes, one per row, each rising by about one. Only a size is left to estimate."""
 
     values: Floats
     squares: Floats
     log_prior: Floats
 
 
-def atoms(axis: Axis, *, places: int, centred: bool) -> Atoms:
+@dataclass(frozen=True)
+class SmoothBasis:
+    """The columns of a process at several length scales, which begin at ``starts``."""
+
+    columns: Floats
+    starts: Ints
+    log_prior: Floats
+
+    @classmethod
+    def of(cls, axis: BinnedAxis, scales: dict[float, float]) -> "SmoothBasis":
+        # The constant does nothing for a main effect, but a factor of a product needs its level.
+        blocks = [np.column_stack([np.ones(len(axis)), smooth_columns(axis, s)]) for s in scales]
+        starts = np.cumsum([0, *(block.shape[1] for block in blocks)])
+        return cls(np.hstack(blocks), starts, np.log(list(scales.values())))
+
+
+def atoms(axis: BinnedAxis, *, places: int, centred: bool, thresholds: bool = True) -> Atoms:
     """Lines, thresholds, bends and peaks, the last two at ``places`` evenly spread places."""
     count = len(axis) - 1
     kinds: list[tuple[float, Floats]] = []
-    if count > 1:
+    if count > 1 and thresholds:
         sides = np.eye(count) if axis.kind == "category" else np.tri(count - 1, count)
         # Once centred, a side and its complement differ only in where the blanks go.
         both = axis.has_blanks or not centred
@@ -39,12 +55,12 @@ def atoms(axis: Axis, *, places: int, centred: bool) -> Atoms:
         peaks = [np.exp(-0.5 * (apart / width) ** 2) for width in (0.2, 0.08)]
         waves = np.cos(np.pi * np.arange(2, 5)[:, None] * axis.position)
         kinds += [
-            (0.45 if centred else 0.2, lines(axis) / 2),
+            (0.45, lines(axis) / 2),
             (0.08, bends / np.maximum(bends.max(axis=1, keepdims=True), 0.3)),
             (0.08, np.vstack(peaks)),
             (0.04, _standardised(waves, axis.filled) / 2),
         ]
-    kinds = [(prior, np.pad(values, ((0, 0), (0, 1)))) for prior, values in kinds]
+    kinds = [(prior, np.hstack([values, np.zeros((len(values), 1))])) for prior, values in kinds]
     if axis.has_blanks or not kinds:
         kinds.append((0.1, np.eye(1, count + 1, count)))
     values = np.vstack([values for _, values in kinds])
@@ -54,7 +70,7 @@ def atoms(axis: Axis, *, places: int, centred: bool) -> Atoms:
     return Atoms(values, values**2, np.log(prior / prior.sum()))
 
 
-def smooth_basis(axis: Axis, scale: float) -> Floats:
+def smooth_columns(axis: BinnedAxis, scale: float) -> Floats:
     """Columns that, with standard normal coefficients, draw a centred curve of unit variance.
 
     They come in order of falling variance. A category's levels are independent.
@@ -65,7 +81,7 @@ def smooth_basis(axis: Axis, scale: float) -> Floats:
     # Evenly spaced bells span the process, far more cheaply than its full covariance does.
     if axis.kind == "category":
         bells = np.eye(count)
-    elif axis.kind == "season":
+    elif axis.kind == "year-round":
         centres = np.linspace(0, 1, int(2 / scale) + 2, endpoint=False)
         bells = np.exp(-((np.sin(np.pi * (axis.position[:, None] - centres)) / np.pi / scale) ** 2))
     else:
@@ -75,15 +91,10 @@ def smooth_basis(axis: Axis, scale: float) -> Floats:
     variance, directions = np.linalg.eigh(bells.T @ (axis.filled[:, None] * bells))
     total = max(variance.sum(), 1e-300)
     kept = np.flatnonzero(variance > NEGLIGIBLE_VARIANCE * total)[::-1]
-    return np.pad(bells @ directions[:, kept] / np.sqrt(total), ((0, 1), (0, 0)))
+    return np.vstack([bells @ directions[:, kept] / np.sqrt(total), np.zeros(len(kept))])
 
 
-def with_constant(basis: Floats, scale: float) -> Floats:
-    """Give a centred basis back its level, which holds more of the variance the smoother it is."""
-    return np.column_stack([np.full(len(basis), np.sqrt(1.5 * scale)), basis * np.sqrt(1 - scale)])
-
-
-def lines(axis: Axis) -> Floats:
+def lines(axis: BinnedAxis) -> Floats:
     """A line in the value and, for a skewed feature, one in its normal score (nearly its log)."""
     spread = (axis.knots - axis.knots[0]) / (axis.knots[-1] - axis.knots[0])
     both = _standardised(np.array([spread, ndtri(axis.ranks)]), axis.filled)

@@ -2,9 +2,9 @@
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,20 +12,26 @@ from scipy.optimize import minimize
 
 from poolboost import parallel
 from poolboost.arrays import Floats
-from poolboost.data.fields import Fields
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.subgroups import sum_by_group
-from poolboost.models.boosting.design import Design, Sample
-from poolboost.models.boosting.line_search import best_constant
-from poolboost.models.boosting.parts import AFTER_EFFECTS, ALONE, Trees, fit_effects
-from poolboost.models.boosting.paths import Growth, Path, effects_path, scores_at, tree_paths
-from poolboost.models.boosting.terms import Ensemble, Term
-from poolboost.models.boosting.tuning import Fold, make_folds
-from poolboost.text import counted
+from poolboost.inference.one_parameter import best_constant
+from poolboost.models.additive.estimator import PoolGAM
+from poolboost.models.boosting.default_trees import AFTER_EFFECTS, ALONE, TreeSettings
+from poolboost.models.boosting.held_out_paths import (
+    HeldOutPath,
+    TreeGrowth,
+    effects_path,
+    scores_at,
+    tree_paths,
+)
+from poolboost.models.boosting.tuning import TuningFold, make_folds
+from poolboost.models.ensemble.data import TrainingData, TrainingSplit
+from poolboost.models.ensemble.fading import with_fading_dates
+from poolboost.models.ensemble.terms import Ensemble, EnsembleTerm
 
-# Chance, and the choice of rounds, flatter any rival of the effects. So moving all the weight
-# away from them costs a toll, and a blend must beat them by a margin, both in held-out nats.
-TOLL, MARGIN = 2.0, 5.0
+# The best of several models looks better than it is. So moving all the weight away from the effects
+# costs a penalty, and a blend must beat them by a margin, both in held-out nats.
+PENALTY, MARGIN = 2.0, 5.0
 LEAST_WEIGHT = 0.02
 # Trees alone are given so many rounds before they are first judged.
 FIRST_TREES = 48
@@ -41,50 +47,26 @@ class Blend:
     trees: float = 0.0
     rounds_after_effects: int = 0
     rounds_alone: int = 0
-
-    def describe(self) -> str:
-        parts = {
-            "fitted effects": self.effects,
-            f"fitted effects followed by {counted(self.rounds_after_effects, 'tree')}": (
-                self.effects_then_trees
-            ),
-            counted(self.rounds_alone, "tree"): self.trees,
-            "a constant": 1 - self.effects - self.effects_then_trees - self.trees,
-        }
-        return "; ".join(f"{share:.0%} on {name}" for name, share in parts.items() if share > 1e-9)
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"type": "blend", **vars(self)}
-
-    @classmethod
-    def read(cls, fields: Fields) -> Self:
-        return cls(
-            fields.number("effects"),
-            fields.number("effects_then_trees"),
-            fields.number("trees"),
-            fields.integer("rounds_after_effects"),
-            fields.integer("rounds_alone"),
-        )
+    interacting: frozenset[frozenset[int]] | None = field(default=None, repr=False, compare=False)
+    """If given, the only sets of features within which interactions are sought."""
 
 
 def tune(
-    design: Design, tests: PooledTests, cv: Any, max_rounds: int
+    gam: PoolGAM, data: TrainingData, tests: PooledTests, cv: Any, max_rounds: int
 ) -> tuple[Blend, pd.DataFrame, Ensemble | None]:
     """Return the blend, the held-out curves, and the effects fitted to every row."""
-    folds = make_folds(design, tests, cv)
+    folds = make_folds(data, tests, cv)
     if not max_rounds:
         nothing = _by_group(folds, [np.full(fold.held_out.n_rows, fold.start) for fold in folds])
         return Blend(0.0), pd.DataFrame([_record("Blend", 0, nothing, nothing)]), None
     # The search for effects often holds the interpreter's lock and trees do not, so they alternate.
-    jobs: list[Callable[[], Any]] = [partial(_all_effects, design, tests)]
+    jobs: list[Callable[[], Any]] = [partial(gam.fit_encoded, TrainingSplit(data), tests)]
     for fold in folds:
-        jobs += [partial(_first_trees, fold, max_rounds), partial(_effects_of, fold)]
-    whole, *found = parallel.run(
-        operator.call, jobs, n_jobs=design.n_jobs, label="Cross-validating"
-    )
+        jobs += [partial(_first_trees, fold, max_rounds), partial(_effects_of, gam, fold)]
+    whole, *found = parallel.run(operator.call, jobs, n_jobs=data.n_jobs, label="Cross-validating")
     effects, continued = map(list, zip(*found[1::2], strict=True))
     rivals = [continued, found[::2]]
-    after_effects, alone = tree_paths(rivals, max_rounds, design.n_jobs)
+    after_effects, alone = tree_paths(rivals, max_rounds, data.n_jobs)
     paths = {"Effects": effects, "Effects, then trees": after_effects, "Trees": alone}
 
     constant = scores_at(effects, 0)
@@ -106,7 +88,7 @@ def tune(
     weights = _best_weights(folds, stacked)
     used = [count * bool(weight) for count, weight in zip(rounds, weights, strict=False)]
     # All the rows bear more trees than a fold's share of them does.
-    more = tests.n_rows / np.mean([fold.sample.n_rows for fold in folds])
+    more = tests.n_rows / np.mean([fold.split.n_rows for fold in folds])
     blend = Blend(*weights[:3].tolist(), *(min(round(n * more), max_rounds) for n in used[1:]))
     total = rounds[0] * bool(weights[:2].any()) + sum(used[1:])
     chosen = judge("Blend", total, [weights @ scores for scores in stacked])
@@ -114,18 +96,17 @@ def tune(
 
 
 def fit(
-    design: Design, tests: PooledTests, blend: Blend, max_rounds: int, effects: Ensemble | None
+    gam: PoolGAM, data: TrainingData, tests: PooledTests, blend: Blend, effects: Ensemble | None
 ) -> Ensemble:
     """Fit the parts that have weight on every row, and add them up."""
     constant = Ensemble(best_constant(tests))
-    if not max_rounds:
-        return constant
     weight = blend.effects + blend.effects_then_trees
     if effects is None:
-        effects = _all_effects(design, tests) if weight else constant
+        split, start = TrainingSplit(data), constant.intercept
+        effects = gam.fit_encoded(split, tests, start, blend.interacting) if weight else constant
     forests = [
-        (share, partial(_grow, trees, Sample(design), tests, start, rounds))
-        for share, trees, start, rounds in (
+        (share, partial(_grow, trees, TrainingSplit(data), tests, first, rounds))
+        for share, trees, first, rounds in (
             (blend.effects_then_trees, AFTER_EFFECTS, effects, blend.rounds_after_effects),
             (blend.trees, ALONE, constant, blend.rounds_alone),
         )
@@ -147,30 +128,26 @@ def _record(learner: str, rounds: int, by_group: Floats, baseline: Floats) -> di
     }
 
 
-def _all_effects(design: Design, tests: PooledTests) -> Ensemble:
-    return fit_effects(Sample(design), tests, best_constant(tests))
-
-
 def _grow(
-    trees: Trees, sample: Sample, tests: PooledTests, start: Ensemble, rounds: int
-) -> list[Term]:
-    score = start.predict(sample.design.matrix)
-    boosting = trees.adapted(tests, score).begin(sample, tests, score, None)
+    trees: TreeSettings, split: TrainingSplit, tests: PooledTests, start: Ensemble, rounds: int
+) -> list[EnsembleTerm]:
+    score = start.predict(split.data.matrix)
+    boosting = trees.adapted(tests, score).begin(split, tests, score, None)
     while len(boosting.steps) < rounds and boosting.advance():
         pass
-    return boosting.terms()
+    return with_fading_dates(boosting.terms(), split.data)
 
 
-def _first_trees(fold: Fold, max_rounds: int) -> Growth:
-    return Growth.after(Ensemble(fold.start), ALONE, fold).carried_on(FIRST_TREES, max_rounds)
+def _first_trees(fold: TuningFold, max_rounds: int) -> TreeGrowth:
+    return TreeGrowth.after(Ensemble(fold.start), ALONE, fold).carried_on(FIRST_TREES, max_rounds)
 
 
-def _effects_of(fold: Fold) -> tuple[Path, Growth]:
-    effects = fit_effects(fold.sample, fold.training, fold.start)
-    return effects_path(fold, effects), Growth.after(effects, AFTER_EFFECTS, fold)
+def _effects_of(gam: PoolGAM, fold: TuningFold) -> tuple[HeldOutPath, TreeGrowth]:
+    effects = gam.fit_encoded(fold.split, fold.training, fold.start)
+    return effects_path(fold, effects), TreeGrowth.after(effects, AFTER_EFFECTS, fold)
 
 
-def _by_group(folds: list[Fold], scores: list[Floats]) -> Floats:
+def _by_group(folds: list[TuningFold], scores: list[Floats]) -> Floats:
     parts = [
         sum_by_group(fold.held_out, fold.held_out.likelihood.evaluate(score).by_subgroup)
         for fold, score in zip(folds, scores, strict=True)
@@ -178,17 +155,17 @@ def _by_group(folds: list[Fold], scores: list[Floats]) -> Floats:
     return np.concatenate(parts)
 
 
-def _best_weights(folds: list[Fold], stacked: list[Floats]) -> Floats:
+def _best_weights(folds: list[TuningFold], stacked: list[Floats]) -> Floats:
     """Weights that sum to one, for each fold's stack of held-out scores. Effects come first,
     and the constant last.
     """
     count = len(stacked[0])
-    toll = TOLL * (np.arange(count) > 0)
+    penalty = PENALTY * (np.arange(count) > 0)
     # Nats grow with the data, and the optimiser's tolerances do not.
     scale = sum(fold.held_out.n_rows for fold in folds) / 1000
 
     def loss(weights: Floats) -> tuple[float, Floats]:
-        value, slope = float(toll @ weights), toll.copy()
+        value, slope = float(penalty @ weights), penalty.copy()
         for fold, scores in zip(folds, stacked, strict=True):
             found = fold.held_out.likelihood.evaluate(weights @ scores)
             value -= found.log_likelihood
@@ -210,7 +187,7 @@ def _best_weights(folds: list[Fold], stacked: list[Floats]) -> Floats:
     weights /= weights.sum()
 
     def fit_of(weights: Floats) -> float:
-        return float(toll @ weights) - scale * loss(weights)[0]
+        return float(penalty @ weights) - scale * loss(weights)[0]
 
     if fit_of(weights) <= fit_of(effects_alone) + MARGIN:
         weights = effects_alone

@@ -10,20 +10,19 @@ from numpy.typing import NDArray
 
 from poolboost.arrays import Bools, Floats, Ints
 from poolboost.data.disclosure.rounding import rounded_thresholds
-from poolboost.data.encoding import Feature
-from poolboost.data.fields import Fields
 from poolboost.likelihood.compiling import kernel
+from poolboost.models.ensemble.terms import EnsembleTerm
 
 LEAF = -1
-_ROWS_A_CHUNK = 1 << 14
-_ROWS_A_BLOCK = 128
+_ROWS_PER_CHUNK = 1 << 14
+_ROWS_PER_BLOCK = 128
 # LightGBM parts zero from other numbers at 1e-35, which is nobody's value.
 _BESIDE_ZERO = 1e-34
 
 
 @dataclass(frozen=True, eq=False)
-class Forest:
-    """A sum of trees. Each array has one entry a node, and children follow their parent.
+class Forest(EnsembleTerm):
+    """A sum of trees. Each array has one entry per node, and children follow their parent.
 
     A node sends a row to ``left[node]`` or to the node after that one. It goes left if its
     number is at most ``value[node]``, or if its code is among ``left_levels[node]`` where the
@@ -82,12 +81,16 @@ class Forest:
     def features(self) -> tuple[int, ...]:
         return tuple(np.unique(self.feature[self.feature != LEAF]).tolist())
 
+    @property
+    def n_rounds(self) -> int:
+        return len(self.roots)
+
     def predict(self, matrix: Floats) -> Floats:
         if self.feature.max(initial=LEAF) >= matrix.shape[1]:
             raise ValueError("The matrix has fewer columns than the trees were grown on.")
         total = np.zeros(len(matrix))
-        for start in range(0, len(matrix), _ROWS_A_CHUNK):
-            rows = slice(start, start + _ROWS_A_CHUNK)
+        for start in range(0, len(matrix), _ROWS_PER_CHUNK):
+            rows = slice(start, start + _ROWS_PER_CHUNK)
             # One memory layout means one compilation.
             chunk = np.require(matrix[rows], np.float64, ["C", "W"])
             _add_trees(chunk, total[rows], *self._walk)
@@ -135,39 +138,6 @@ class Forest:
     def scaled(self, factor: float) -> Self:
         return replace(self, value=np.where(self.feature == LEAF, factor, 1.0) * self.value)
 
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "type": "forest",
-            "roots": self.roots.tolist(),
-            "feature": self.feature.tolist(),
-            "value": self.value.tolist(),
-            "left": self.left.tolist(),
-            "blank_left": self.blank_left.astype(np.int64).tolist(),
-            "left_levels": [{"node": n, "levels": each} for n, each in self.left_levels.items()],
-        }
-
-    @classmethod
-    def read(cls, fields: Fields, features: Sequence[Feature]) -> Self:
-        # The compiled walk checks no bounds, so every index is checked here.
-        feature = fields.integers("feature", LEAF, len(features) - 1)
-        count = len(feature)
-        left = fields.integers("left", 0, max(count - 2, 0))
-        blank_left = fields.integers("blank_left", 0, 1).astype(np.bool_)
-        fields.require(len(left) == len(blank_left) == count, "left", "has the wrong length")
-        splits = np.flatnonzero(feature != LEAF)
-        roots = fields.integers("roots", 0, count - 1)
-        reached = np.sort(np.concatenate([roots, left[splits], left[splits] + 1]))
-        are_trees = (left[splits] > splits).all() and np.array_equal(reached, np.arange(count))
-        fields.require(are_trees, "left", "does not form trees")
-        left_levels = {}
-        for split in fields.records("left_levels"):
-            node = split.integer("node", 0, count - 1)
-            split.require(feature[node] != LEAF, "node")
-            levels = split.integers("levels", 0, features[feature[node]].n_levels - 1)
-            split.require(len(levels), "levels", "is empty")
-            left_levels[node] = levels.tolist()
-        return cls(roots, feature, fields.numbers("value", count), left, blank_left, left_levels)
-
 
 def _children(node: dict[str, Any]) -> list[dict[str, Any]]:
     return [node["left_child"], node["right_child"]]
@@ -200,9 +170,9 @@ def _add_trees(
     value: Floats,
 ) -> None:
     # A block of rows descends together, so that no row waits for its own last step.
-    at = np.empty(_ROWS_A_BLOCK, np.uint32)
-    for first in range(0, len(matrix), _ROWS_A_BLOCK):
-        block = matrix[first : first + _ROWS_A_BLOCK]
+    at = np.empty(_ROWS_PER_BLOCK, np.uint32)
+    for first in range(0, len(matrix), _ROWS_PER_BLOCK):
+        block = matrix[first : first + _ROWS_PER_BLOCK]
         for tree in range(len(roots)):
             for row in range(len(block)):
                 at[row] = roots[tree]

@@ -1,18 +1,17 @@
 """The weak learners as users describe them. `Learner.prepare` readies one for some data."""
 
 from abc import ABC, abstractmethod
-from dataclasses import asdict, dataclass
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
 
 from sklearn.base import BaseEstimator, is_classifier
 
 from poolboost.arguments import flag, positive_number, whole_number
-from poolboost.data.fields import Fields
 from poolboost.errors import InputError
-from poolboost.models.boosting.design import Fitter, Sample
-from poolboost.models.boosting.grids import Grid
+from poolboost.models.boosting.knot_grids import KnotGrid
 from poolboost.models.boosting.linear import LinearFitter
-from poolboost.models.boosting.sklearn_learner import OutsideFitter, needs_pickle
+from poolboost.models.boosting.loop import WeakFitter
+from poolboost.models.boosting.sklearn_learner import SklearnFitter
 from poolboost.models.boosting.smoothers import (
     Smoother,
     SmootherFitter,
@@ -20,19 +19,34 @@ from poolboost.models.boosting.smoothers import (
     spline_smoother,
 )
 from poolboost.models.boosting.trees import TreeFitter
+from poolboost.models.ensemble.data import TrainingSplit
 
 MAX_DEPTH = 16
 
 
 class Learner(BaseEstimator, ABC):  # type: ignore[misc]
-    """Its settings are scikit-learn parameters, so a search can vary ``learner__max_depth``."""
+    """Its settings are scikit-learn parameters, so a search can vary ``learner__max_depth``.
+
+    A subclass is a dataclass. Its lower-case name stands for it in model files and commands.
+    """
+
+    by_name: ClassVar[dict[str, type["Learner"]]] = {}
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        Learner.by_name.setdefault(cls.__name__.lower(), cls)
+
+    @classmethod
+    def grid(cls) -> list[Self]:
+        """The settings that ``poolboost fit`` chooses from, after Porter et al., section 4.1."""
+        return [cls()]
 
     @abstractmethod
     def checked(self) -> Self:
         """A copy whose settings are valid, and of plain Python types."""
 
     @abstractmethod
-    def prepare(self, sample: Sample) -> Fitter: ...
+    def prepare(self, split: TrainingSplit) -> WeakFitter: ...
 
 
 @dataclass
@@ -60,6 +74,10 @@ class Tree(Learner):
     min_leaf: int = 20
     newton: bool = False
 
+    @classmethod
+    def grid(cls) -> list[Self]:
+        return [cls(depth, leaf) for depth in (1, 5) for leaf in (100, 200, 300)]
+
     def checked(self) -> Self:
         return type(self)(
             whole_number("max_depth", self.max_depth, 1, MAX_DEPTH),
@@ -67,9 +85,9 @@ class Tree(Learner):
             flag("newton", self.newton),
         )
 
-    def prepare(self, sample: Sample) -> Fitter:
+    def prepare(self, split: TrainingSplit) -> WeakFitter:
         return TreeFitter(
-            sample, max_depth=self.max_depth, min_leaf=self.min_leaf, newton=self.newton
+            split, max_depth=self.max_depth, min_leaf=self.min_leaf, newton=self.newton
         )
 
 
@@ -94,15 +112,19 @@ class Spline(Learner):
     knots: int = 3
     degree: int = 3
 
+    @classmethod
+    def grid(cls) -> list[Self]:
+        return [cls(knots) for knots in (1, 4, 7, 10)]
+
     def checked(self) -> Self:
         knots = whole_number("knots", self.knots, 0)
         return type(self)(knots, whole_number("degree", self.degree, 1, 5))
 
-    def prepare(self, sample: Sample) -> Fitter:
-        def smoother(grid: Grid) -> Smoother:
+    def prepare(self, split: TrainingSplit) -> WeakFitter:
+        def smoother(grid: KnotGrid) -> Smoother:
             return spline_smoother(grid, self.knots, self.degree)
 
-        return SmootherFitter(sample, smoother)
+        return SmootherFitter(split, smoother)
 
 
 @dataclass
@@ -128,11 +150,11 @@ class Kernel(Learner):
         width = self.bandwidth
         return type(self)(None if width is None else positive_number("bandwidth", width))
 
-    def prepare(self, sample: Sample) -> Fitter:
-        def smoother(grid: Grid) -> Smoother:
+    def prepare(self, split: TrainingSplit) -> WeakFitter:
+        def smoother(grid: KnotGrid) -> Smoother:
             return kernel_smoother(grid, self.bandwidth)
 
-        return SmootherFitter(sample, smoother)
+        return SmootherFitter(split, smoother)
 
 
 @dataclass
@@ -149,15 +171,12 @@ class Linear(Learner):
     def checked(self) -> Self:
         return type(self)()
 
-    def prepare(self, sample: Sample) -> Fitter:
-        return LinearFitter(sample)
-
-
-_SAVED: dict[str, Any] = {"tree": Tree, "spline": Spline, "kernel": Kernel, "linear": Linear}
+    def prepare(self, split: TrainingSplit) -> WeakFitter:
+        return LinearFitter(split)
 
 
 def checked_learners(learner: Any) -> list[Any]:
-    """One learner or a list of them, as a list of our own learners and outside regressors."""
+    """One learner or a list of them, as a list of our own learners and scikit-learn regressors."""
     candidates = list(learner) if isinstance(learner, list | tuple) else [learner]
     if not candidates:
         raise InputError("The list of learners is empty. Give at least one, such as Tree().")
@@ -175,19 +194,5 @@ def checked_learners(learner: Any) -> list[Any]:
     return [each.checked() if isinstance(each, Learner) else each for each in candidates]
 
 
-def prepare(learner: Any, sample: Sample) -> Fitter:
-    return (
-        learner.prepare(sample) if isinstance(learner, Learner) else OutsideFitter(sample, learner)
-    )
-
-
-def learner_to_dict(learner: Any) -> dict[str, Any]:
-    for name, kind in _SAVED.items():
-        if type(learner) is kind:
-            return {"type": name, "settings": asdict(learner.checked())}
-    raise needs_pickle(learner)
-
-
-def read_learner(fields: Fields) -> Learner:
-    learner: Learner = _SAVED[fields.text("type", _SAVED)](**fields.record("settings").content)
-    return learner.checked()
+def prepare(learner: Any, split: TrainingSplit) -> WeakFitter:
+    return learner.prepare(split) if isinstance(learner, Learner) else SklearnFitter(split, learner)

@@ -1,12 +1,7 @@
-"""One-dimensional searches of the likelihood: the step of a round, and the starting value."""
+"""The line search that finds the step of a round."""
 
 import math
 from collections.abc import Callable
-
-import numpy as np
-from scipy import optimize
-
-from poolboost.data.pooled_tests import PooledTests
 
 _MAX_TRIALS = 40
 _MAX_GROWTH = 8.0
@@ -69,28 +64,3 @@ def _peak(first: _Trial, second: _Trial, noise: float) -> float:
     if discriminant > 0 and abs(bow * fall * width) > 10 * noise:
         ahead = 2 * ahead / (1 - bow + math.sqrt(discriminant))
     return start + ahead * width
-
-
-def best_constant(tests: PooledTests) -> float:
-    """The log-odds of the one risk that fits best, kept half a specimen away from 0 and 1."""
-    likelihood = tests.likelihood
-    bound = math.log(2 * float(tests.sizes.sum(where=tests.tested)) + 1)
-    score, gradient = np.empty((2, tests.n_rows))
-    slopes: dict[float, float] = {}
-
-    def slope_at(constant: float) -> float:
-        if constant not in slopes:
-            score.fill(constant)
-            slopes[constant] = float(likelihood.evaluate(score, out=gradient).gradient.sum())
-        return slopes[constant]
-
-    # Far from the peak large pools make the likelihood flat, so walk out from a rough estimate.
-    rough = (tests.results.sum() + 0.5) / (tests.pool_sizes.sum() + 1)
-    near = min(max(math.log(rough / (1 - rough)), -bound), bound)
-    stride = math.copysign(0.5, slope_at(near))
-    while near != math.copysign(bound, stride):
-        far = min(max(near + stride, -bound), bound)
-        if slope_at(far) * stride <= 0:
-            return float(optimize.brentq(slope_at, near, far, xtol=1e-9))
-        near = far
-    return near

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import linalg, optimize, sparse
 
 from poolboost.arrays import Floats
-from poolboost.models.boosting.design import Sample
-from poolboost.models.boosting.grids import Grid, grids_of
-from poolboost.models.boosting.terms import Term
+from poolboost.models.boosting.knot_grids import KnotGrid, grids_of
+from poolboost.models.ensemble.data import TrainingSplit
+from poolboost.models.ensemble.terms import EnsembleTerm
 
 # Shares the fit among collinear columns, and moves no other fit that matters.
 _RIDGE = 1e-9
@@ -18,13 +18,13 @@ _CONSTANT = 1e-20
 class LinearFitter:
     """A slope for each number, a value for each level, and one yearly wave for each date."""
 
-    def __init__(self, sample: Sample) -> None:
-        self._grids, self._held_out = grids_of(sample, straight=True)
+    def __init__(self, split: TrainingSplit) -> None:
+        self._grids, self._held_out = grids_of(split, straight=True)
         blocks = [_columns(grid) for grid in self._grids]
         signs = np.concatenate(
             [
                 sign * is_slope
-                for sign, (_, is_slope) in zip(sample.design.monotone, blocks, strict=True)
+                for sign, (_, is_slope) in zip(split.data.monotone, blocks, strict=True)
             ]
         )
         # Every row has a value on the first grid, so the intercept can ride on it.
@@ -34,7 +34,7 @@ class LinearFitter:
         self._signs = np.append(signs, 0)
         self._starts = np.cumsum([len(block) for block, _ in blocks])[:-1]
         placed = sparse.hstack([_placement(grid) for grid in self._grids], format="csr")
-        weighted = placed if sample.sizes is None else sparse.diags_array(sample.sizes) @ placed
+        weighted = placed if split.sizes is None else sparse.diags_array(split.sizes) @ placed
         products = self._basis.T @ ((placed.T @ weighted) @ self._basis)
         self._root = linalg.cholesky(products + _RIDGE * np.eye(len(products)))
         self._fits: list[Floats] = []
@@ -55,19 +55,19 @@ class LinearFitter:
     def held_out(self) -> Floats:
         return self._latest(self._held_out)
 
-    def _latest(self, grids: list[Grid]) -> Floats:
+    def _latest(self, grids: list[KnotGrid]) -> Floats:
         total = np.zeros(len(grids[0].slot))
         for grid, values in zip(grids, np.split(self._fits[-1], self._starts), strict=True):
             total += grid.spread(values)
         return total
 
-    def terms(self, steps: Sequence[float]) -> list[Term]:
+    def terms(self, steps: Sequence[float]) -> list[EnsembleTerm]:
         total = np.sum([s * fit for s, fit in zip(steps, self._fits, strict=False)], axis=0)
         parts = np.split(total, self._starts)
         return [grid.term(values) for grid, values in zip(self._grids, parts, strict=True)]
 
 
-def _columns(grid: Grid) -> tuple[Floats, Floats]:
+def _columns(grid: KnotGrid) -> tuple[Floats, Floats]:
     """A feature's centred columns of unit length on its slots, and 1 for each that is a slope."""
     n_slots = grid.size + 2
     own_value = grid.supported.copy()
@@ -86,8 +86,8 @@ def _columns(grid: Grid) -> tuple[Floats, Floats]:
     return columns[:, varies] / np.sqrt(squares[varies]), is_slope[varies]
 
 
-def _placement(grid: Grid) -> sparse.csr_array:
-    """The (rows, slots) matrix that `Grid.spread` multiplies by."""
+def _placement(grid: KnotGrid) -> sparse.csr_array:
+    """The (rows, slots) matrix that `KnotGrid.spread` multiplies by."""
     shares = np.column_stack([1 - grid.fraction, grid.fraction]).ravel()
     slots = np.column_stack([grid.slot, grid.slot + 1]).ravel()
     starts = np.arange(0, len(slots) + 1, 2)

@@ -1,6 +1,8 @@
 """The boosting loop. It sees a likelihood, a starting score and a fitter, and nothing else."""
 
 import math
+from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 
@@ -8,9 +10,8 @@ from poolboost.arrays import Floats
 from poolboost.errors import ConvergenceError
 from poolboost.likelihood.compiling import kernel
 from poolboost.likelihood.core import Likelihood
-from poolboost.models.boosting.design import Fitter
 from poolboost.models.boosting.line_search import best_step
-from poolboost.models.boosting.terms import Term
+from poolboost.models.ensemble.terms import EnsembleTerm
 
 # Under separation the best step is infinite. No searched step moves a log-odds further than this.
 _LARGEST_MOVE = 10.0
@@ -19,6 +20,19 @@ _TOLERANCE = 1e-3
 _TOLERANCE_WITH_OVERLAPS = 1e-2
 _NEGLIGIBLE_GAIN = 1e-10
 _ROUNDING = 1e-14
+
+
+class WeakFitter(Protocol):
+    """A weak learner prepared for one split. It remembers each of its fits."""
+
+    def fit(self, gradient: Floats, score: Floats) -> Floats | None:
+        """Fit the pseudo-residuals. Return the fitted values, or None if nothing can be fitted."""
+
+    def held_out(self) -> Floats:
+        """The latest fit's values on the held-out rows. Call it once after each fit."""
+
+    def terms(self, steps: Sequence[float]) -> list[EnsembleTerm]:
+        """The sum of the first ``len(steps)`` fits, each times its step."""
 
 
 class Boosting:
@@ -34,7 +48,7 @@ class Boosting:
 
     def __init__(
         self,
-        fitter: Fitter,
+        fitter: WeakFitter,
         likelihood: Likelihood,
         start: Floats,
         held_out_start: Floats | None = None,
@@ -77,14 +91,14 @@ class Boosting:
             self.history.append(self._evaluate(self.score))
             if not math.isfinite(self.history[-1]):
                 raise ConvergenceError(
-                    f"Boosting diverged in round {len(self.steps)}. Lower learning_rate, or set "
-                    "line_search=True."
+                    f"Boosting diverged in round {len(self.steps)}. Lower `learning_rate=`, or "
+                    "set `line_search=True`."
                 )
         if self.held_out_score is not None:
             _move(self.held_out_score, step, self._fitter.held_out(), self.held_out_score)
         return True
 
-    def terms(self, rounds: int | None = None) -> list[Term]:
+    def terms(self, rounds: int | None = None) -> list[EnsembleTerm]:
         """What the first ``rounds`` rounds, or all of them, added to the start."""
         steps = self.steps[:rounds]
         return self._fitter.terms(steps) if steps else []

@@ -8,9 +8,9 @@ from scipy.interpolate import BSpline
 from scipy.optimize import isotonic_regression
 
 from poolboost.arrays import Floats
-from poolboost.models.boosting.design import Sample
-from poolboost.models.boosting.grids import Grid, grids_of
-from poolboost.models.boosting.terms import Term
+from poolboost.models.boosting.knot_grids import KnotGrid, grids_of
+from poolboost.models.ensemble.data import TrainingSplit
+from poolboost.models.ensemble.terms import EnsembleTerm
 
 Smoother: TypeAlias = Callable[[Floats], Floats]
 """From the residuals' total in each slot of a grid to the fitted value in each."""
@@ -24,15 +24,15 @@ _TINY_WEIGHT = 1e-9
 class SmootherFitter:
     """``prepare`` makes the smoother of a grid with knots. Categories get each level's mean."""
 
-    def __init__(self, sample: Sample, prepare: Callable[[Grid], Smoother]) -> None:
-        self._grids, self._held_out = grids_of(sample)
-        self._signs = sample.design.monotone
+    def __init__(self, split: TrainingSplit, prepare: Callable[[KnotGrid], Smoother]) -> None:
+        self._grids, self._held_out = grids_of(split)
+        self._signs = split.data.monotone
         self._smoothers = [
             prepare(grid) if grid.knots is not None and grid.size > 1 else _means(grid)
             for grid in self._grids
         ]
         self._fits: list[tuple[int, Floats]] = []
-        self._fitted = np.empty(sample.n_rows)
+        self._fitted = np.empty(split.n_rows)
 
     def fit(self, gradient: Floats, score: Floats) -> Floats | None:
         best, best_gain = None, 0.0
@@ -59,19 +59,19 @@ class SmootherFitter:
         feature, values = self._fits[-1]
         return self._held_out[feature].spread(values)
 
-    def terms(self, steps: Sequence[float]) -> list[Term]:
+    def terms(self, steps: Sequence[float]) -> list[EnsembleTerm]:
         sums: dict[int, Floats] = {}
         for step, (feature, values) in zip(steps, self._fits, strict=False):
             sums[feature] = sums.get(feature, 0) + step * values
         return [self._grids[feature].term(sums[feature]) for feature in sorted(sums)]
 
 
-def _means(grid: Grid) -> Smoother:
+def _means(grid: KnotGrid) -> Smoother:
     weights = np.maximum(grid.weights, 1)
     return lambda totals: grid.fill(totals / weights)
 
 
-def spline_smoother(grid: Grid, n_knots: int, degree: int) -> Smoother:
+def spline_smoother(grid: KnotGrid, n_knots: int, degree: int) -> Smoother:
     """Least squares on B-splines whose interior knots are even quantiles."""
     on_knots = _spline_basis(grid, n_knots, degree)
     basis = np.zeros((grid.size + 2, on_knots.shape[1] + 1))
@@ -84,7 +84,7 @@ def spline_smoother(grid: Grid, n_knots: int, degree: int) -> Smoother:
     return lambda totals: orthonormal @ (totals @ orthonormal)
 
 
-def _spline_basis(grid: Grid, n_knots: int, degree: int) -> Floats:
+def _spline_basis(grid: KnotGrid, n_knots: int, degree: int) -> Floats:
     x = grid.knots
     assert x is not None
     weights = grid.weights[: grid.size] + _TINY_WEIGHT
@@ -103,7 +103,7 @@ def _spline_basis(grid: Grid, n_knots: int, degree: int) -> Floats:
     return np.column_stack([unrolled[:, first::count].sum(axis=1) for first in range(count)])
 
 
-def kernel_smoother(grid: Grid, bandwidth: float | None) -> Smoother:
+def kernel_smoother(grid: KnotGrid, bandwidth: float | None) -> Smoother:
     """Nadaraya-Watson with a Gaussian kernel. The default bandwidth is a quarter of the range."""
     x = grid.knots
     assert x is not None

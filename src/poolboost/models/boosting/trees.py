@@ -1,6 +1,7 @@
 """Growing trees with LightGBM. Every use of that library is here, and by its public interface."""
 
 import math
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from poolboost.arrays import Floats
-from poolboost.data.disclosure.counts import MIN_ROWS
+from poolboost.data.disclosure.effects import smallest_leaf
 from poolboost.errors import PoolboostError
-from poolboost.models.boosting.design import Design, Sample
 from poolboost.models.boosting.forest import Forest
-from poolboost.models.boosting.terms import Term
+from poolboost.models.ensemble.data import TrainingData, TrainingSplit
+from poolboost.models.ensemble.terms import EnsembleTerm
 from poolboost.parallel import worker_count
 
 _BINNING = {
@@ -27,6 +28,7 @@ _GROWING = {"objective": "none", "metric": "none", "learning_rate": 1.0, "determ
 # Below this many cells, threads spend longer meeting than working.
 _CELLS_FOR_THREADS = 500_000
 _SMALLEST_WEIGHT = 1e-16
+_IMPORTED_BY = os.getpid()
 
 
 def _lightgbm() -> Any:
@@ -41,36 +43,39 @@ def _lightgbm() -> Any:
     return lightgbm
 
 
-def _threads(design: Design) -> int:
-    return worker_count(design.n_jobs) if design.matrix.size >= _CELLS_FOR_THREADS else 1
+def _threads(data: TrainingData) -> int:
+    # A forked child inherits OpenMP's record of its parent's threads, and would wait for them.
+    if os.getpid() != _IMPORTED_BY or data.matrix.size < _CELLS_FOR_THREADS:
+        return 1
+    return worker_count(data.n_jobs)
 
 
-def _bin(design: Design) -> Any:
+def _bin(data: TrainingData) -> Any:
     """The binned covariates, or None if none of them varies."""
-    categories = [i for i, feature in enumerate(design.features) if feature.kind == "category"]
-    parameters = _BINNING | {"num_threads": _threads(design)}
-    binned = _lightgbm().Dataset(design.matrix, categorical_feature=categories, params=parameters)
+    categories = [i for i, feature in enumerate(data.features) if feature.kind == "category"]
+    parameters = _BINNING | {"num_threads": _threads(data)}
+    binned = _lightgbm().Dataset(data.matrix, categorical_feature=categories, params=parameters)
     binned.construct()
-    varies = any(binned.feature_num_bin(i) > 1 for i in range(len(design.features)))
+    varies = any(binned.feature_num_bin(i) > 1 for i in range(len(data.features)))
     return binned if varies else None
 
 
-def _binned(sample: Sample) -> list[Any]:
-    """The training rows and the held-out rows, cut from one binning of the design."""
-    design = sample.design
-    whole = design.shared.once("bins", lambda: _bin(design))
+def _binned(split: TrainingSplit) -> list[Any]:
+    """The training rows and the held-out rows, cut from one binning of the data."""
+    data = split.data
+    whole = data.shared.once("bins", lambda: _bin(data))
     if whole is None:
         return [None, None]
-    parameters = _BINNING | {"num_threads": _threads(design)}
+    parameters = _BINNING | {"num_threads": _threads(data)}
     training, held_out = (
         None if rows is None else whole.subset(rows.tolist(), parameters).construct()
-        for rows in (sample.rows, sample.held_out)
+        for rows in (split.rows, split.held_out)
     )
     return [whole if training is None else training, held_out]
 
 
 class TreeFitter:
-    """Grows one tree a round. ``options`` are further LightGBM parameters.
+    """Grows one tree per round. ``options`` are further LightGBM parameters.
 
     LightGBM's running score is the plain sum of its trees, whatever steps the loop takes, so each
     tree's values are the change in that sum.
@@ -78,31 +83,31 @@ class TreeFitter:
 
     def __init__(
         self,
-        sample: Sample,
+        split: TrainingSplit,
         *,
         max_depth: int,
         min_leaf: int,
         newton: bool,
         options: Mapping[str, Any] | None = None,
     ) -> None:
-        training, held_out = sample.shared.once("bins", lambda: _binned(sample))
-        self._matrix = sample.design.matrix
+        training, held_out = split.shared.once("bins", lambda: _binned(split))
+        self._matrix = split.data.matrix
         self._newton = newton
-        self._min_rows = min(min_leaf, MIN_ROWS)
-        self._sizes = None if sample.sizes is None else sample.sizes.astype(np.float32)
-        self._loss_slope = np.empty(sample.n_rows, np.float32)
+        self._min_rows = smallest_leaf(min_leaf)
+        self._sizes = None if split.sizes is None else split.sizes.astype(np.float32)
+        self._loss_slope = np.empty(split.n_rows, np.float32)
         self._weight = np.ones_like(self._loss_slope) if self._sizes is None else self._sizes.copy()
-        self._training = _Change(sample.n_rows)
-        self._held_out = _Change(0 if sample.held_out is None else len(sample.held_out))
+        self._training = _Change(split.n_rows)
+        self._held_out = _Change(0 if split.held_out is None else len(split.held_out))
         self._booster = None
         if training is not None:
-            parameters = self._parameters(sample, max_depth, min_leaf) | dict(options or {})
+            parameters = self._parameters(split, max_depth, min_leaf) | dict(options or {})
             self._booster = _lightgbm().Booster(parameters, training)
             if held_out is not None:
                 self._booster.add_valid(held_out, "held out")
 
-    def _parameters(self, sample: Sample, max_depth: int, min_leaf: int) -> dict[str, Any]:
-        design = sample.design
+    def _parameters(self, split: TrainingSplit, max_depth: int, min_leaf: int) -> dict[str, Any]:
+        data = split.data
         parameters: dict[str, Any] = _BINNING | _GROWING
         rows = min_leaf
         if self._sizes is not None and self._newton:
@@ -110,21 +115,21 @@ class TreeFitter:
         elif self._sizes is not None:
             rows = self._min_rows
             parameters["min_sum_hessian_in_leaf"] = min_leaf - 0.5
-        rows = min(rows, sample.n_rows)
+        rows = min(rows, split.n_rows)
         parameters |= {
             "max_depth": max_depth,
-            "num_leaves": max(2, min(2**max_depth, sample.n_rows // rows)),
+            "num_leaves": max(2, min(2**max_depth, split.n_rows // rows)),
             "min_data_in_leaf": rows,
             "min_data_per_group": min(rows, 100),
             "force_col_wise": True,  # Each column is summed by one thread, in one order.
-            "num_threads": _threads(design),
-            "seed": design.seed % 2**31,
+            "num_threads": _threads(data),
+            "seed": data.seed % 2**31,
         }
-        if any(design.monotone):
-            parameters["monotone_constraints"] = list(design.monotone)
-        if design.additive:
+        if any(data.monotone):
+            parameters["monotone_constraints"] = list(data.monotone)
+        if data.additive:
             columns: dict[str, list[int]] = {}
-            for index, feature in enumerate(design.features):
+            for index, feature in enumerate(data.features):
                 columns.setdefault(feature.covariate, []).append(index)
             parameters["interaction_constraints"] = list(columns.values())
         return parameters
@@ -143,7 +148,7 @@ class TreeFitter:
         return self._training.values
 
     def _weigh_by_curvature(self, score: Floats, scratch: NDArray[np.float32]) -> None:
-        """p (1 - p) a specimen: the curvature had statuses been seen, which is never negative."""
+        """p (1 - p) per specimen: the curvature had statuses been seen, which is never negative."""
         odds = self._weight
         odds[:] = score
         np.exp(np.negative(np.abs(odds, out=odds), out=odds), out=odds)
@@ -157,7 +162,7 @@ class TreeFitter:
         self._booster.eval_valid(self._held_out.after)
         return self._held_out.values
 
-    def terms(self, steps: Sequence[float]) -> list[Term]:
+    def terms(self, steps: Sequence[float]) -> list[EnsembleTerm]:
         forest = Forest.from_lightgbm(self._booster, steps, self._min_rows)
         return [forest.with_round_thresholds(self._matrix)]
 

@@ -10,66 +10,86 @@ import numpy as np
 import pandas as pd
 
 from poolboost import parallel
+from poolboost.arguments import whole_number
 from poolboost.arrays import Floats, Ints
-from poolboost.data.fields import Fields
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.splitting import SubgroupKFold
 from poolboost.data.subgroups import sum_by_group
 from poolboost.errors import InputError
 from poolboost.feedback import progress
-from poolboost.models.boosting.design import Design, Sample
+from poolboost.inference.one_parameter import best_constant
 from poolboost.models.boosting.learners import prepare
-from poolboost.models.boosting.line_search import best_constant
 from poolboost.models.boosting.loop import Boosting
-from poolboost.models.boosting.terms import Ensemble
+from poolboost.models.ensemble.data import TrainingData, TrainingSplit
+from poolboost.models.ensemble.fading import with_fading_dates
+from poolboost.models.ensemble.terms import Ensemble
+from poolboost.models.ensemble.training import fitted_rows
 
 # A later row of the results must beat an earlier one by more than rounding.
 _TIE = 1e-9
 
 
 @dataclass(frozen=True)
-class Schedule:
+class BoostingSchedule:
     max_rounds: int
     learning_rate: float
     line_search: bool
 
 
 @dataclass(frozen=True, eq=False)
-class Fold:
+class TuningFold:
     """One split of the rows. ``start`` is the best constant log-odds of its training tests."""
 
-    sample: Sample
+    split: TrainingSplit
     training: PooledTests
     held_out: PooledTests
     start: float
 
 
-def make_folds(design: Design, tests: PooledTests, cv: Any) -> list[Fold]:
+def planned_folds(cv: Any, X: pd.DataFrame, tests: PooledTests) -> Any:
+    """A number of folds as it is, or a splitter's folds of the user's rows as fitted rows."""
+    if not hasattr(cv, "get_n_splits"):
+        return cv if cv is None else whole_number("cv", cv, 2)
+    rows = fitted_rows(tests)
+    return [
+        tuple(np.flatnonzero(np.isin(rows, part)) for part in split) for split in cv.split(X, tests)
+    ]
+
+
+def make_folds(data: TrainingData, tests: PooledTests, cv: Any) -> list[TuningFold]:
     """``cv`` is a number of folds, or a list of rising training and held-out rows."""
-    splits = cv if isinstance(cv, list) else SubgroupKFold(cv, design.seed).split(None, tests)
-    return parallel.run(partial(_make_fold, design, tests), splits, n_jobs=design.n_jobs)
+    splits = cv if isinstance(cv, list) else SubgroupKFold(cv, data.seed).split(None, tests)
+    return parallel.run(partial(_make_fold, data, tests), splits, n_jobs=data.n_jobs)
 
 
-def _make_fold(design: Design, tests: PooledTests, split: tuple[Ints, Ints]) -> Fold:
-    rows, held_out = split
+def _make_fold(data: TrainingData, tests: PooledTests, indices: tuple[Ints, Ints]) -> TuningFold:
+    rows, held_out = indices
     if tests.clusters is not None and np.isin(tests.groups[held_out], tests.groups[rows]).any():
-        raise InputError("The splitter given as cv cuts a cluster. Give a number of folds instead.")
+        raise InputError(
+            "The splitter given as `cv=` cuts a cluster. Give a number of folds instead."
+        )
     training = tests[rows]
-    return Fold(Sample(design, rows, held_out), training, tests[held_out], best_constant(training))
+    return TuningFold(
+        TrainingSplit(data, rows, held_out), training, tests[held_out], best_constant(training)
+    )
 
 
 def cross_validate(
-    design: Design, tests: PooledTests, learners: Sequence[Any], schedule: Schedule, cv: Any
+    data: TrainingData,
+    tests: PooledTests,
+    learners: Sequence[Any],
+    schedule: BoostingSchedule,
+    cv: Any,
 ) -> pd.DataFrame:
     """The held-out log-likelihood of every learner after every number of rounds, zero included.
 
     The rows run through the rounds of each learner in turn.
     """
-    folds = make_folds(design, tests, cv)
+    folds = make_folds(data, tests, cv)
     curves = parallel.run(
         partial(_held_out_curve, schedule),
         product(learners, folds),
-        n_jobs=design.n_jobs,
+        n_jobs=data.n_jobs,
         label="Cross-validating",
     )
     by_fold = np.reshape(curves, (len(learners), len(folds), schedule.max_rounds + 1, 2))
@@ -94,7 +114,7 @@ def describe(learner: Any) -> str:
     return " ".join(repr(learner).split())
 
 
-def _held_out_curve(schedule: Schedule, task: tuple[Any, Fold]) -> Floats:
+def _held_out_curve(schedule: BoostingSchedule, task: tuple[Any, TuningFold]) -> Floats:
     """For each round, the log-likelihood and the sum of the groups' squared gains."""
     learner, fold = task
     tests = fold.held_out
@@ -104,7 +124,7 @@ def _held_out_curve(schedule: Schedule, task: tuple[Any, Fold]) -> Floats:
     curve = np.tile([at_start.log_likelihood, 0.0], (schedule.max_rounds + 1, 1))
     if not schedule.max_rounds:
         return curve
-    boosting = _begin(learner, fold.sample, fold.training, schedule, fold.start, constant)
+    boosting = _begin(learner, fold.split, fold.training, schedule, fold.start, constant)
     assert boosting.held_out_score is not None
     while len(boosting.steps) < schedule.max_rounds and boosting.advance():
         now = tests.likelihood.evaluate(boosting.held_out_score, out=scratch)
@@ -115,14 +135,14 @@ def _held_out_curve(schedule: Schedule, task: tuple[Any, Fold]) -> Floats:
 
 def _begin(
     learner: Any,
-    sample: Sample,
+    split: TrainingSplit,
     tests: PooledTests,
-    schedule: Schedule,
+    schedule: BoostingSchedule,
     start: float,
     held_out_start: Floats | None = None,
 ) -> Boosting:
     return Boosting(
-        prepare(learner, sample),
+        prepare(learner, split),
         tests.likelihood,
         np.broadcast_to(start, tests.n_rows),
         held_out_start,
@@ -132,34 +152,14 @@ def _begin(
 
 
 def fit_rounds(
-    design: Design, tests: PooledTests, learner: Any, schedule: Schedule
+    data: TrainingData, tests: PooledTests, learner: Any, schedule: BoostingSchedule
 ) -> tuple[Ensemble, list[float]]:
     """Boost on all the rows. Return the model, and the step of each round that it took."""
     start = best_constant(tests)
     if not schedule.max_rounds:
         return Ensemble(start), []
     with parallel.one_blas_thread(), progress("Boosting", schedule.max_rounds) as advance:
-        boosting = _begin(learner, Sample(design), tests, schedule, start)
+        boosting = _begin(learner, TrainingSplit(data), tests, schedule, start)
         while len(boosting.steps) < schedule.max_rounds and boosting.advance():
             advance()
-        return Ensemble(start, boosting.terms()), boosting.steps
-
-
-def results_to_dict(results: pd.DataFrame) -> dict[str, Any]:
-    saved = {name: results[name].tolist() for name in results.columns.drop("selected")}
-    return saved | {"selected": np.flatnonzero(results["selected"]).tolist()}
-
-
-def read_results(fields: Fields) -> pd.DataFrame:
-    learners = fields.texts("learner")
-    count = len(learners)
-    fields.require(len(fields.integers("selected")) == 1, "selected")
-    return pd.DataFrame(
-        {
-            "learner": learners,
-            "rounds": fields.integers("rounds"),
-            "log_likelihood": fields.numbers("log_likelihood", count),
-            "std_error": fields.numbers("std_error", count),
-            "selected": np.isin(np.arange(count), fields.integers("selected", 0, count - 1)),
-        }
-    )
+        return Ensemble(start, with_fading_dates(boosting.terms(), data)), boosting.steps

@@ -1,13 +1,178 @@
-"""A `PoolBoost` in a model file."""
+"""A `PoolBoost` or a `PoolGAM` in a model file."""
 
-from typing import Any
+from dataclasses import asdict
+from typing import Any, Literal, TypeAlias
 
+import msgspec
+import numpy as np
+import pandas as pd
+
+from poolboost.errors import InputError
+from poolboost.models.additive.estimator import PoolGAM
+from poolboost.models.boosting.blend import Blend
 from poolboost.models.boosting.estimator import PoolBoost
+from poolboost.models.boosting.learners import Learner
+from poolboost.models.ensemble.monotone import monotone_by_name
+from poolboost.models.ensemble.terms import Ensemble
+from poolboost.models.ensemble.training import EnsembleFit
+from poolboost.models.saving.records import Count, EncoderRecord, Number, Record, parse, require
+from poolboost.models.saving.terms import TermRecord, term_record
 
 
-def to_record(model: PoolBoost) -> Any:
-    return model.to_dict()
+class _LearnerRecord(Record):
+    type: str
+    settings: dict[str, Any]
 
 
-def from_record(content: dict[str, Any]) -> PoolBoost:
-    return PoolBoost.from_dict(content)
+class _BlendRecord(Record, tag_field="type", tag="blend"):
+    effects: Number
+    effects_then_trees: Number
+    trees: Number
+    rounds_after_effects: Count
+    rounds_alone: Count
+
+
+def _learner_record(learner: Any) -> Any:
+    if isinstance(learner, Blend):
+        return _BlendRecord(*(getattr(learner, name) for name in _BlendRecord.__struct_fields__))
+    if not isinstance(learner, Learner):
+        raise InputError(
+            f"A model with the scikit-learn learner {type(learner).__name__} cannot be saved as "
+            "JSON. Save it with pickle instead, or use Tree, Spline, Kernel or Linear."
+        )
+    return _LearnerRecord(type(learner).__name__.lower(), asdict(learner.checked()))  # type: ignore[call-overload]
+
+
+def _restored_learner(content: Any) -> Blend | Learner:
+    if isinstance(content, dict) and content.get("type") == "blend":
+        return Blend(*msgspec.structs.astuple(parse(content, _BlendRecord)))
+    record = parse(content, _LearnerRecord)
+    require(record.type in Learner.by_name, "type")
+    return Learner.by_name[record.type](**record.settings).checked()
+
+
+class _TuningRecord(Record):
+    learner: list[str]
+    rounds: list[Count]
+    log_likelihood: list[Number]
+    std_error: list[Number]
+    selected: tuple[Count]
+
+    @classmethod
+    def of(cls, results: pd.DataFrame) -> "_TuningRecord":
+        columns = {name: results[name].tolist() for name in results.columns.drop("selected")}
+        return cls(**columns, selected=(int(np.argmax(results["selected"])),))
+
+    def restored(self) -> pd.DataFrame:
+        require(self.selected[0] < len(self.learner), "selected")
+        selected = np.arange(len(self.learner)) == self.selected[0]
+        return pd.DataFrame(msgspec.structs.asdict(self) | {"selected": selected})
+
+
+class _EnsembleRecord(Record):
+    intercept: Number
+    terms: list[TermRecord]
+
+
+_Signs: TypeAlias = dict[str, Literal[-1, 0, 1]]
+
+
+class _GamSettingsRecord(Record):
+    monotone: _Signs
+    additive: bool
+
+
+class _BoostSettingsRecord(Record):
+    learners: list[Any]
+    max_rounds: Count
+    learning_rate: Number
+    line_search: bool
+    cv: Count | None
+    monotone: _Signs
+    additive: bool
+    random_state: Count | None
+
+
+class _FitRecord(Record, kw_only=True):
+    """The fields since format 1, which are written after a subclass's own."""
+
+    clusters_found: tuple[str, ...] = ()
+    dates_fade: bool = False
+
+
+class _GamRecord(_FitRecord):
+    settings: _GamSettingsRecord
+    exact: bool
+    encoder: EncoderRecord
+    ensemble: _EnsembleRecord
+
+
+class _BoostRecord(_FitRecord):
+    settings: _BoostSettingsRecord
+    exact: bool
+    learner: Any
+    steps: list[Number] | None
+    encoder: EncoderRecord
+    ensemble: _EnsembleRecord
+    cv_results: _TuningRecord | None
+
+
+def _fit_fields(fit: EnsembleFit) -> dict[str, Any]:
+    terms = [term_record(term) for term in fit.ensemble.terms]
+    return {
+        "exact": fit.exact,
+        "encoder": EncoderRecord.of(fit.encoder),
+        "ensemble": _EnsembleRecord(float(fit.ensemble.intercept), terms),
+        "clusters_found": fit.clusters_found,
+        "dates_fade": fit.dates_fade,
+    }
+
+
+def _restored_fit(record: _GamRecord | _BoostRecord) -> EnsembleFit:
+    encoder = record.encoder.restored()
+    monotone_by_name(record.settings.monotone, encoder)  # It raises for signs that cannot apply.
+    terms = [term.restored(encoder.features) for term in record.ensemble.terms]
+    ensemble = Ensemble(record.ensemble.intercept, terms)
+    return EnsembleFit(encoder, ensemble, record.exact, record.clusters_found, record.dates_fade)
+
+
+def to_record(model: PoolBoost | PoolGAM) -> Record:
+    monotone: Any = monotone_by_name(model.monotone, model.encoder_)
+    if isinstance(model, PoolGAM):
+        settings = _GamSettingsRecord(monotone, bool(model.additive))
+        return _GamRecord(settings, **_fit_fields(model.fit_))
+    learners = [model.learner] if isinstance(model.learner, Blend) else model.stated_learners()
+    folds = model.cv.get_n_splits() if hasattr(model.cv, "get_n_splits") else model.cv
+    seeded = isinstance(model.random_state, int | np.integer)
+    return _BoostRecord(
+        settings=_BoostSettingsRecord(
+            learners=[_learner_record(each) for each in learners],
+            **vars(model.schedule()),
+            cv=None if folds is None else int(folds),
+            monotone=monotone,
+            additive=bool(model.additive),
+            random_state=int(model.random_state) if seeded else None,
+        ),
+        learner=_learner_record(model.learner_),
+        steps=model.steps_,
+        cv_results=None if model.cv_results_ is None else _TuningRecord.of(model.cv_results_),
+        **_fit_fields(model.fit_),
+    )
+
+
+def from_record(content: dict[str, Any]) -> PoolBoost | PoolGAM:
+    if "learner" not in content:
+        saved = parse(content, _GamRecord)
+        gam = PoolGAM(monotone=saved.settings.monotone or None, additive=saved.settings.additive)
+        gam.fit_ = _restored_fit(saved)
+        return gam
+    record = parse(content, _BoostRecord)
+    settings = msgspec.structs.asdict(record.settings)
+    learners = [_restored_learner(each) for each in settings.pop("learners")]
+    settings["monotone"] = settings["monotone"] or None
+    model = PoolBoost(learners[0] if len(learners) == 1 else learners or None, **settings)
+    model.schedule()  # It raises for settings that no fit could have had.
+    model.fit_ = _restored_fit(record)
+    model.learner_, model.steps_ = _restored_learner(record.learner), record.steps
+    model.cv_results_ = None if record.cv_results is None else record.cv_results.restored()
+    return model

@@ -12,18 +12,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from poolboost.arrays import Bools, Floats, Ints
-from poolboost.data.disclosure.counts import MIN_ROWS
+from poolboost.data.disclosure.counts import enough
 from poolboost.data.disclosure.rounding import rounded_quantiles, rounded_range
 from poolboost.data.encoding import Feature
 from poolboost.likelihood.compiling import kernel
-from poolboost.models.boosting.design import Design, Sample
-from poolboost.models.boosting.terms import Curve, Levels, Term, locate
+from poolboost.models.ensemble.data import TrainingData, TrainingSplit
+from poolboost.models.ensemble.terms import CurveTerm, EnsembleTerm, LevelsTerm, locate
 
 _KNOTS_OF_EACH_SORT = 128
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class KnotGrid:
     """``knots`` is None for a category. ``size`` counts the knots or levels."""
 
     feature: int
@@ -35,13 +35,13 @@ class Grid:
     sizes: Floats | None
 
     @classmethod
-    def of(cls, design: Design, index: int, straight: bool) -> Self:
-        feature, column = design.features[index], design.matrix[:, index]
+    def of(cls, data: TrainingData, index: int, straight: bool) -> Self:
+        feature, column = data.features[index], data.matrix[:, index]
         knots = _knots(feature, column, straight)
         size = feature.n_levels if knots is None else len(knots)
         slot, fraction = locate(column, knots, size)
         periodic = feature.kind == "season"
-        return cls(index, knots, periodic, size, slot.astype(np.uint16), fraction, design.sizes)
+        return cls(index, knots, periodic, size, slot.astype(np.uint16), fraction, data.sizes)
 
     def take(self, rows: Ints | None) -> Self:
         if rows is None:
@@ -80,9 +80,9 @@ class Grid:
     @cached_property
     def supported(self) -> Bools:
         """The knots, and the levels and blanks that enough rows share to have their own value."""
-        enough = np.bincount(self.slot, minlength=self.size + 2) >= MIN_ROWS
-        enough[: self.size] |= self.knots is not None
-        return enough
+        shared = enough(np.bincount(self.slot, minlength=self.size + 2))
+        shared[: self.size] |= self.knots is not None
+        return shared
 
     def fill(self, by_slot: Floats) -> Floats:
         """Give every slot that is not supported the average of the rest, in place."""
@@ -94,27 +94,29 @@ class Grid:
         weights = self.weights * self.supported
         return np.asarray(weights / max(weights.sum(), 1))
 
-    def term(self, by_slot: Floats) -> Term:
+    def term(self, by_slot: Floats) -> EnsembleTerm:
         values, blank = by_slot[: self.size], float(by_slot[self.size])
         if self.knots is None:
-            return Levels(self.feature, values, blank)
-        return Curve(self.feature, self.knots, values, blank)
+            return LevelsTerm(self.feature, values, blank)
+        return CurveTerm(self.feature, self.knots, values, blank)
 
 
-def grids_of(sample: Sample, *, straight: bool = False) -> tuple[list[Grid], list[Grid]]:
+def grids_of(
+    split: TrainingSplit, *, straight: bool = False
+) -> tuple[list[KnotGrid], list[KnotGrid]]:
     """Each feature's grid for the training rows, and for the held-out rows if there are any.
 
     With ``straight``, a number has a knot at each end of its range and no others.
     """
-    design, key = sample.design, ("grids", straight)
-    whole = design.shared.once(
-        key, lambda: [Grid.of(design, index, straight) for index in range(len(design.features))]
+    data, key = split.data, ("grids", straight)
+    whole = data.shared.once(
+        key, lambda: [KnotGrid.of(data, index, straight) for index in range(len(data.features))]
     )
-    return sample.shared.once(
+    return split.shared.once(
         key,
         lambda: (
-            [grid.take(sample.rows) for grid in whole],
-            [grid.take(sample.held_out) for grid in whole if sample.held_out is not None],
+            [grid.take(split.rows) for grid in whole],
+            [grid.take(split.held_out) for grid in whole if split.held_out is not None],
         ),
     )
 
@@ -136,9 +138,9 @@ def _knots(feature: Feature, column: Floats, straight: bool) -> Floats | None:
     # With several rows between knots, no bump in a curve can be one person's.
     kept = [0]
     for index in range(1, len(candidates)):
-        if up_to[index] - up_to[kept[-1]] >= MIN_ROWS:
+        if enough(up_to[index] - up_to[kept[-1]]):
             kept.append(index)
-    if len(kept) > 1 and below[-1] - below[kept[-2]] >= MIN_ROWS:
+    if len(kept) > 1 and enough(below[-1] - below[kept[-2]]):
         kept[-1] = len(candidates) - 1
     knots: Floats = candidates[kept]
     if feature.kind == "season":

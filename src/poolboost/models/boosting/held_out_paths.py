@@ -12,9 +12,9 @@ import numpy as np
 from poolboost import parallel
 from poolboost.arrays import Floats
 from poolboost.likelihood.links import LOGIT
-from poolboost.models.boosting.parts import Trees
-from poolboost.models.boosting.terms import Ensemble
-from poolboost.models.boosting.tuning import Fold
+from poolboost.models.boosting.default_trees import TreeSettings
+from poolboost.models.boosting.tuning import TuningFold
+from poolboost.models.ensemble.terms import Ensemble
 
 # Trees are judged at rounds this far apart, and stop well past the best one.
 CHECK_FACTOR = 1.25
@@ -23,16 +23,16 @@ PATIENCE_FACTOR, PATIENCE = 1.4, 10
 LEAST_PROGRESS = 0.1
 
 # A fold's held-out log-odds after each number of rounds at which they were kept.
-Path = dict[int, Floats]
+HeldOutPath = dict[int, Floats]
 
 
-def scores_at(paths: Sequence[Path], rounds: int) -> list[Floats]:
+def scores_at(paths: Sequence[HeldOutPath], rounds: int) -> list[Floats]:
     """Each fold's scores after so many rounds, or after as many as it could take."""
     return [path[max(kept for kept in path if kept <= rounds)] for path in paths]
 
 
-def effects_path(fold: Fold, effects: Ensemble) -> Path:
-    matrix = fold.sample.design.matrix[fold.sample.held_out]
+def effects_path(fold: TuningFold, effects: Ensemble) -> HeldOutPath:
+    matrix = fold.split.data.matrix[fold.split.held_out]
     start = np.full(len(matrix), effects.intercept)
     kept = {*_checkpoints(len(effects.terms))}
     running = accumulate((term.predict(matrix) for term in effects.terms), initial=start)
@@ -44,19 +44,19 @@ def effects_path(fold: Fold, effects: Ensemble) -> Path:
 
 
 @dataclass(frozen=True)
-class Growth:
+class TreeGrowth:
     """Trees under way on one fold. It is plain data, so that any worker can carry it on."""
 
-    trees: Trees
-    fold: Fold
+    trees: TreeSettings
+    fold: TuningFold
     training_score: Floats
-    path: Path
+    path: HeldOutPath
     log_likelihoods: dict[int, float]
 
     @classmethod
-    def after(cls, start: Ensemble, trees: Trees, fold: Fold) -> Self:
-        score = start.predict(fold.sample.design.matrix)
-        training, held_out = score[fold.sample.rows], score[fold.sample.held_out]
+    def after(cls, start: Ensemble, trees: TreeSettings, fold: TuningFold) -> Self:
+        score = start.predict(fold.split.data.matrix)
+        training, held_out = score[fold.split.rows], score[fold.split.held_out]
         fit = fold.held_out.likelihood.evaluate(held_out).log_likelihood
         return cls(trees.adapted(fold.training, training), fold, training, {0: held_out}, {0: fit})
 
@@ -64,7 +64,7 @@ class Growth:
         """After growing through every checkpoint up to round ``last``."""
         fold, path, fits = self.fold, dict(self.path), dict(self.log_likelihoods)
         done = max(path)
-        boosting = self.trees.begin(fold.sample, fold.training, self.training_score, path[done])
+        boosting = self.trees.begin(fold.split, fold.training, self.training_score, path[done])
         for rounds in _checkpoints(max_rounds):
             if done < rounds <= last:
                 while done + len(boosting.steps) < rounds and boosting.advance():
@@ -74,7 +74,9 @@ class Growth:
         return replace(self, training_score=boosting.score, path=path, log_likelihoods=fits)
 
 
-def tree_paths(rivals: list[list[Growth]], max_rounds: int, n_jobs: int | None) -> list[list[Path]]:
+def tree_paths(
+    rivals: list[list[TreeGrowth]], max_rounds: int, n_jobs: int | None
+) -> list[list[HeldOutPath]]:
     """Grow each rival's folds in step until their total stops improving.
 
     Were each fold to stop on its own, its later losses would go uncounted, and long runs would
@@ -104,7 +106,7 @@ def _checkpoints(last: int) -> Iterator[int]:
         yield rounds
 
 
-def _next_horizon(folds: list[Growth], max_rounds: int) -> int:
+def _next_horizon(folds: list[TreeGrowth], max_rounds: int) -> int:
     """The checkpoint to grow to, or zero if the folds have gone far enough."""
     best, best_rounds = -np.inf, 0
     for rounds in folds[0].path:
