@@ -10,6 +10,7 @@ import numpy as np
 
 from poolboost.arrays import Floats
 from poolboost.errors import ConvergenceError
+from poolboost.inference.direct_limit import direct_limit
 from poolboost.inference.newton import Peak, climb, complement
 from poolboost.inference.surface import Surface
 from poolboost.inference.targets import Held, Smooth, Target
@@ -17,7 +18,6 @@ from poolboost.inference.targets import Held, Smooth, Target
 _PRECISION = 1e-7
 _MAX_DOUBLINGS = 16
 _MAX_REFINEMENTS = 160
-_MAX_DIRECT_STEPS = 40
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,8 @@ class ProfileLimits:
 
     def upper(self, target: Target, critical: float, edge: float = np.inf) -> float:
         """The largest value of the target that is not rejected."""
-        if self.regular and (found := self._direct(target, critical, self.peaks[0])) is not None:
-            return min(found.position, edge)
+        if self.regular and (found := self._direct(target, critical)) is not None:
+            return min(found, edge)
         return self._bracketed(target, critical, edge)
 
     @cached_property
@@ -75,45 +75,18 @@ class ProfileLimits:
         least = 1e-3 if self.regular else 0.1
         return np.asarray(axes / np.maximum(values, least) @ axes.T)
 
-    def _direct(self, target: Target, critical: float, start: Peak[Any]) -> Trial | None:
-        """Solve for the limit and the other parameters together (Venzon and Moolgavkar).
-
-        Each step goes to the limit of a quadratic model, whose curvature is the shared one with
-        BFGS corrections. None if the steps do not settle, or if they cross a boundary.
-        """
-        surface, floor = self.surface, self.peaks[0].value - critical**2 / 2
-        point = surface.at(surface.folded(start.parameters))
-        if not np.allclose(point.parameters, start.parameters, rtol=0, atol=1e-6):
+    def _direct(self, target: Target, critical: float) -> float | None:
+        """None if the quick method fails, or if it crosses a boundary."""
+        surface, top = self.surface, self.peaks[0]
+        if not np.allclose(surface.folded(top.parameters), top.parameters, rtol=0, atol=1e-6):
             return None
-        corrections: list[tuple[Floats, Floats]] = []
-        slope = target.at(point.parameters)[1]
-        for _ in range(_MAX_DIRECT_STEPS):
-            both = np.column_stack([point.gradient, slope])
-            to_top, outward = _solved(self.spread, corrections, both).T
-            room = 2 * (point.value - floor) + point.gradient @ to_top
-            if not slope @ outward > 0:
-                return None
-            multiplier = np.sqrt(max(room, 0) / (slope @ outward))
-            step, force = to_top + multiplier * outward, point.gradient + multiplier * slope
-            if step @ force < 1e-11:
-                end = point.parameters + step
-                position = target.at(end)[0]
-                crossed = abs(target.at(surface.folded(end))[0] - position) > 1e-9
-                peak = Peak(point, start.information, True)
-                return None if crossed or room <= 0 else Trial(position, peak, critical)
-            step *= min(1, surface.reach(point, step))
-            for _ in range(8):
-                moved = surface.at(point.parameters + step)
-                if moved.value > min(floor, point.value) - max(critical**2, 1):
-                    break
-                step /= 2
-            else:
-                return None
-            point, slope = moved, target.at(moved.parameters)[1]
-            change = force - point.gradient - multiplier * slope
-            if step @ change > 0:
-                corrections.append((step, change))
-        return None
+        found = direct_limit(surface, target, top.point, self.spread, top.value - critical**2 / 2)
+        if found is None:
+            return None
+        end = found[1].parameters
+        return (
+            found[0] if abs(target.at(surface.folded(end))[0] - target.at(end)[0]) < 1e-9 else None
+        )
 
     def _bracketed(self, target: Target, critical: float, edge: float) -> float:
         """Step outward until the target is rejected, and then close in.
@@ -196,18 +169,6 @@ class ProfileLimits:
     def is_highest(self, peak: Peak[Any]) -> bool:
         """Whether no other start could lead higher."""
         return False
-
-
-def _solved(inverse: Floats, corrections: list[tuple[Floats, Floats]], vectors: Floats) -> Floats:
-    """The BFGS-corrected inverse times some vectors, by the two-loop recursion."""
-    weights = []
-    for step, change in reversed(corrections):
-        weights.append(step @ vectors / (step @ change))
-        vectors = vectors - change[:, None] * weights[-1]
-    vectors = inverse @ vectors
-    for step, change in corrections:
-        vectors += step[:, None] * (weights.pop() - change @ vectors / (step @ change))
-    return vectors
 
 
 def _nearest(held: Held, inside: Trial, outside: Trial | None) -> Peak[Any]:

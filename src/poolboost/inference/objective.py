@@ -53,7 +53,7 @@ class Objective(Surface[RowPoint]):
     ) -> None:
         self.offset = offset
         self.columns = columns
-        self._sparse = sparse_form
+        self.sparse_form = sparse_form
         self.tests = tests
         self.link = link
         self.assay = self.evidence = AssayParameters(tests)
@@ -70,7 +70,7 @@ class Objective(Surface[RowPoint]):
         return self.assay.likelihood(self.angles(parameters))
 
     def scores(self, parameters: Floats) -> Floats:
-        slopes, form = parameters[: self.width], self._sparse
+        slopes, form = parameters[: self.width], self.sparse_form
         return self.columns @ slopes if form is None else form.basis @ (form.rotation @ slopes)
 
     def nearest(self, score: Floats) -> Floats:
@@ -79,7 +79,7 @@ class Objective(Surface[RowPoint]):
 
     def along(self, by_row: Floats) -> Floats:
         """The product of each column with one value per row."""
-        form = self._sparse
+        form = self.sparse_form
         return by_row @ self.columns if form is None else self._transposed @ by_row @ form.rotation
 
     def at(self, parameters: Floats, *, posteriors: bool = False) -> RowPoint:
@@ -138,7 +138,7 @@ class Objective(Surface[RowPoint]):
             bends = (curvature_along(residual, point.score, column) for column in self.columns.T)
             return np.array([self.along(bend) for bend in bends])
         by_row = self._row_information.at(residual, point.score)
-        if (form := self._sparse) is None:
+        if (form := self.sparse_form) is None:
             return np.asarray(self.columns.T @ (by_row @ self._by_row))
         inner = (self._transposed @ (by_row @ form.basis)).toarray()
         return np.asarray(form.rotation.T @ inner @ form.rotation)
@@ -161,8 +161,8 @@ class Objective(Surface[RowPoint]):
 
     @cached_property
     def _transposed(self) -> sparse.csr_array:
-        assert self._sparse is not None
-        return self._sparse.basis.T.tocsr()
+        assert self.sparse_form is not None
+        return self.sparse_form.basis.T.tocsr()
 
     @cached_property
     def _row_information(self) -> RowInformation | None:
@@ -179,7 +179,7 @@ class Objective(Surface[RowPoint]):
         """Each cluster's share of the gradient: (clusters, parameters). Each row has a cluster."""
         tests, count = self.tests, int(clusters.max()) + 1
         by_cluster = sparse.csr_array((point.residual, (clusters, np.arange(tests.n_rows))))
-        if (form := self._sparse) is None:
+        if (form := self.sparse_form) is None:
             by_column = by_cluster @ self._by_row
         else:
             by_column = (by_cluster @ form.basis) @ form.rotation

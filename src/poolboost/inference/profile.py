@@ -9,8 +9,9 @@ import numpy as np
 from poolboost.arrays import Floats
 from poolboost.inference.accuracy import AccuracyEstimate
 from poolboost.inference.limits import ProfileLimits, Trial
+from poolboost.inference.many_levels import GroupRisks, SeparatedLevels
 from poolboost.inference.newton import Peak, climb
-from poolboost.inference.search import drawn_in, is_concave, is_well_determined
+from poolboost.inference.search import TIE, drawn_in, is_concave, is_well_determined
 from poolboost.inference.solution import Solution
 from poolboost.inference.targets import Held, Target
 
@@ -27,10 +28,33 @@ class Profiler(ProfileLimits):
         super().__init__(objective, solution.peaks, regular=regular)
 
     def coefficient(self, which: int, critical: float) -> tuple[float, float]:
-        estimate = self._solution.estimates[which]
-        target = Target.of(self._solution.contrasts[which])
-        lower = -np.inf if estimate == -np.inf else -self.upper(target.negated(), critical)
-        return lower, np.inf if estimate == np.inf else self.upper(target, critical)
+        return -self._coefficient_limit(which, -1, critical), self._coefficient_limit(
+            which, 1, critical
+        )
+
+    def _coefficient_limit(self, which: int, way: int, critical: float) -> float:
+        if way * self._solution.estimates[which] == np.inf:
+            return np.inf
+        if self._shortcut and (found := self._shortcut.upper(which, way, critical)) is not None:
+            return found
+        return self.upper(Target.of(way * self._solution.contrasts[which]), critical)
+
+    @cached_property
+    def _shortcut(self) -> GroupRisks | SeparatedLevels | None:
+        """For a model of many levels, where the general search would take minutes."""
+        solution, objective = self._solution, self._objective
+        known_blocks = objective.size == objective.width + objective.assay.size
+        if (
+            self.regular
+            or objective.sparse_form is None
+            or solution.flat.ridges.size
+            or not known_blocks
+        ):
+            return None
+        if solution.groups is not None:
+            return GroupRisks(solution, solution.groups)
+        rivals = any(TIE * 10 < solution.peak.value - each.value < 10 for each in solution.peaks)
+        return None if rivals else SeparatedLevels.of(solution)
 
     def assay_estimate(self, which: int, level: float) -> AccuracyEstimate:
         critical = self._solution.critical_value(self._objective.width + which, level)

@@ -1,6 +1,6 @@
 """Fit a model matrix to pooled tests. Regression and joint prevalence both rest on this."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -34,6 +34,8 @@ class Solution:
     peaks: list[Fit]
     flat: Flatness
     correct_leverage: bool = True
+    groups: Ints | None = field(default=None, kw_only=True)
+    """Each row's column, if the model is just one risk for each of some groups."""
 
     @property
     def peak(self) -> Fit:
@@ -160,9 +162,16 @@ def solve(
         raise ConvergenceError("The results have no chance at the starting values of this model.")
     peaks = peaks_from(objective, first, np.asarray(np.linalg.inv(scaling.rotation).T))
     flat = flatness_at(objective, peaks[0])
-    solution = Solution(objective, scaling, peaks, flat, correct_leverage)
+    groups = (
+        matrix.argmax(axis=1) if not ridge and offset is None and _is_partition(matrix) else None
+    )
+    solution = Solution(objective, scaling, peaks, flat, correct_leverage, groups=groups)
     require_identified_accuracy(solution)
     return solution
+
+
+def _is_partition(matrix: Floats) -> bool:
+    return np.count_nonzero(matrix) == len(matrix) and bool((matrix.max(axis=1) == 1).all())
 
 
 def require_identified_accuracy(solution: Solution) -> None:

@@ -1,0 +1,46 @@
+"""The quick limits for many levels equal those of the general search, and need no help from it."""
+
+import numpy as np
+import pytest
+from scipy.special import expit
+
+import poolboost as pb
+from poolboost.inference.profile import Profiler
+from poolboost.inference.solution import solve
+from poolboost.likelihood.links import LOGIT
+
+
+def assert_same_limits(solution, chosen, monkeypatch):
+    general = Profiler(solution)
+    expected = [general.interval(solution.contrasts[which], 1.96) for which in chosen]
+    monkeypatch.delattr("poolboost.inference.limits.ProfileLimits._bracketed")
+    found = [Profiler(solution).coefficient(which, 1.96) for which in chosen]
+    assert expit(found) == pytest.approx(expit(expected), rel=1e-4, abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("protocol", "truth", "stated"),
+    [("dorfman:4", 0.95, "47/50"), ("master:4", 1, 1), ("master:4", 0.95, 0.95)],
+)
+def test_groups_that_share_pools(protocol, truth, stated, monkeypatch):
+    groups = np.random.default_rng(0).integers(12, size=600)
+    risk = np.linspace(0, 0.12, 12)[groups]
+    tests = pb.simulate(
+        risk, protocol, sensitivity=truth, specificity=truth, grouping="random", random_state=0
+    )
+    solution = solve(np.eye(12)[groups], tests.with_accuracy(stated, truth), LOGIT, intercept=False)
+    order = np.argsort(solution.estimates[:12])
+    assert solution.estimates[order[0]] == -np.inf
+    assert_same_limits(solution, order[[0, 6, 11]], monkeypatch)
+
+
+@pytest.mark.parametrize("accuracy", [1, 0.98])
+def test_levels_whose_pools_all_agree(accuracy, monkeypatch):
+    rng = np.random.default_rng(0)
+    level, x, rows = np.arange(16).repeat(25), rng.normal(size=400), np.arange(400)
+    results = (rng.random(400) < expit(x / 2 - 1)) & (level < 13) | (level == 15)
+    tests = pb.PooledTests.from_pairs(rows, rows, results, accuracy, accuracy, sizes=[3] * 400)
+    matrix = np.column_stack([np.ones(400), np.eye(16)[level, 1:], x])
+    solution = solve(matrix, tests, LOGIT, intercept=True)
+    assert solution.estimates[[14, 15]].tolist() == [-np.inf, np.inf]
+    assert_same_limits(solution, [3, 14, 15, 16], monkeypatch)
