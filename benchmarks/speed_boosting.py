@@ -19,7 +19,7 @@ from timing import Row, medians
 import poolboost as pb
 from poolboost.inference.one_parameter import best_constant
 from poolboost.models.boosting.loop import Boosting
-from poolboost.models.ensemble.data import TrainingSplit
+from poolboost.models.ensemble.data import RowSubset
 from poolboost.models.ensemble.training import training_data
 from poolboost.parallel import one_blas_thread
 
@@ -150,7 +150,7 @@ def smoother_rounds(n=MILLION, rounds=5, repeats=5):
     for name, learner in (("Spline", pb.Spline(knots=4)), ("Kernel", pb.Kernel(bandwidth=1))):
         with one_blas_thread():
             fits = [
-                Boosting(learner.prepare(TrainingSplit(design)), tests.likelihood, score)
+                Boosting(learner.prepare(RowSubset(design)), tests.likelihood, score)
                 for _ in range(repeats + 1)
             ]
             ours, baseline = medians(partial(advance, fits), logistic, repeats=repeats)

@@ -15,7 +15,7 @@ from poolboost.models.additive.effects import EffectSum
 from poolboost.models.additive.feature_shapes import FeatureShapes
 from poolboost.models.additive.quadratic import LocalQuadratic
 from poolboost.models.additive.search import search
-from poolboost.models.ensemble.data import TrainingData, TrainingSplit
+from poolboost.models.ensemble.data import RowSubset, TrainingData
 from poolboost.models.ensemble.fading import with_fading_dates
 from poolboost.models.ensemble.model import EnsembleModel
 from poolboost.models.ensemble.summary import effect_lines, method_lines
@@ -59,7 +59,7 @@ class PoolGAM(EnsembleModel):
     ) -> Ensemble:
         if not can_learn(data, tests):
             return Ensemble(best_constant(tests))
-        return self.fit_encoded(TrainingSplit(data), tests)
+        return self.fit_encoded(RowSubset(data), tests)
 
     def summary(self) -> str:
         """What was fitted, in a few lines."""
@@ -67,7 +67,7 @@ class PoolGAM(EnsembleModel):
 
     def fit_encoded(
         self,
-        split: TrainingSplit,
+        split: RowSubset,
         tests: PooledTests,
         start: float | None = None,
         interacting: Collection[frozenset[int]] | None = None,

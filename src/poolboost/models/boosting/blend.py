@@ -25,7 +25,7 @@ from poolboost.models.boosting.held_out_paths import (
     tree_paths,
 )
 from poolboost.models.boosting.tuning import TuningFold, make_folds
-from poolboost.models.ensemble.data import TrainingData, TrainingSplit
+from poolboost.models.ensemble.data import RowSubset, TrainingData
 from poolboost.models.ensemble.fading import with_fading_dates
 from poolboost.models.ensemble.terms import Ensemble, EnsembleTerm
 
@@ -60,7 +60,7 @@ def tune(
         nothing = _by_group(folds, [np.full(fold.held_out.n_rows, fold.start) for fold in folds])
         return Blend(0.0), pd.DataFrame([_record("Blend", 0, nothing, nothing)]), None
     # The search for effects often holds the interpreter's lock and trees do not, so they alternate.
-    jobs: list[Callable[[], Any]] = [partial(gam.fit_encoded, TrainingSplit(data), tests)]
+    jobs: list[Callable[[], Any]] = [partial(gam.fit_encoded, RowSubset(data), tests)]
     for fold in folds:
         jobs += [partial(_first_trees, fold, max_rounds), partial(_effects_of, gam, fold)]
     whole, *found = parallel.run(operator.call, jobs, n_jobs=data.n_jobs, label="Cross-validating")
@@ -102,10 +102,10 @@ def fit(
     constant = Ensemble(best_constant(tests))
     weight = blend.effects + blend.effects_then_trees
     if effects is None:
-        split, start = TrainingSplit(data), constant.intercept
+        split, start = RowSubset(data), constant.intercept
         effects = gam.fit_encoded(split, tests, start, blend.interacting) if weight else constant
     forests = [
-        (share, partial(_grow, trees, TrainingSplit(data), tests, first, rounds))
+        (share, partial(_grow, trees, RowSubset(data), tests, first, rounds))
         for share, trees, first, rounds in (
             (blend.effects_then_trees, AFTER_EFFECTS, effects, blend.rounds_after_effects),
             (blend.trees, ALONE, constant, blend.rounds_alone),
@@ -129,7 +129,7 @@ def _record(learner: str, rounds: int, by_group: Floats, baseline: Floats) -> di
 
 
 def _grow(
-    trees: TreeSettings, split: TrainingSplit, tests: PooledTests, start: Ensemble, rounds: int
+    trees: TreeSettings, split: RowSubset, tests: PooledTests, start: Ensemble, rounds: int
 ) -> list[EnsembleTerm]:
     score = start.predict(split.data.matrix)
     boosting = trees.adapted(tests, score).begin(split, tests, score, None)

@@ -10,7 +10,7 @@ from poolboost.data.pooled_tests import PooledTests
 from poolboost.likelihood.links import LOGIT
 from poolboost.models.boosting.loop import Boosting
 from poolboost.models.boosting.trees import TreeFitter
-from poolboost.models.ensemble.data import TrainingSplit
+from poolboost.models.ensemble.data import RowSubset
 
 LARGEST_RATE = 0.7
 # A leaf needs a unit of information, about that of one positive, and more where all the tests
@@ -38,7 +38,7 @@ class TreeSettings:
         return replace(self, information=information, retained=float(retained))
 
     def begin(
-        self, split: TrainingSplit, tests: PooledTests, start: Floats, held_out_start: Floats | None
+        self, split: RowSubset, tests: PooledTests, start: Floats, held_out_start: Floats | None
     ) -> Boosting:
         options = {
             "num_leaves": self.leaves,

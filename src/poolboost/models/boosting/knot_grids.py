@@ -16,7 +16,7 @@ from poolboost.data.disclosure.counts import enough
 from poolboost.data.disclosure.rounding import rounded_quantiles, rounded_range
 from poolboost.data.encoding import Feature
 from poolboost.likelihood.compiling import kernel
-from poolboost.models.ensemble.data import TrainingData, TrainingSplit
+from poolboost.models.ensemble.data import RowSubset, TrainingData
 from poolboost.models.ensemble.terms import CurveTerm, EnsembleTerm, LevelsTerm, locate
 
 _KNOTS_OF_EACH_SORT = 128
@@ -101,9 +101,7 @@ class KnotGrid:
         return CurveTerm(self.feature, self.knots, values, blank)
 
 
-def grids_of(
-    split: TrainingSplit, *, straight: bool = False
-) -> tuple[list[KnotGrid], list[KnotGrid]]:
+def grids_of(split: RowSubset, *, straight: bool = False) -> tuple[list[KnotGrid], list[KnotGrid]]:
     """Each feature's grid for the training rows, and for the held-out rows if there are any.
 
     With ``straight``, a number has a knot at each end of its range and no others.

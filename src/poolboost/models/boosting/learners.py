@@ -19,7 +19,7 @@ from poolboost.models.boosting.smoothers import (
     spline_smoother,
 )
 from poolboost.models.boosting.trees import TreeFitter
-from poolboost.models.ensemble.data import TrainingSplit
+from poolboost.models.ensemble.data import RowSubset
 
 MAX_DEPTH = 16
 
@@ -46,7 +46,7 @@ class Learner(BaseEstimator, ABC):  # type: ignore[misc]
         """A copy whose settings are valid, and of plain Python types."""
 
     @abstractmethod
-    def prepare(self, split: TrainingSplit) -> WeakFitter: ...
+    def prepare(self, split: RowSubset) -> WeakFitter: ...
 
 
 @dataclass
@@ -85,7 +85,7 @@ class Tree(Learner):
             flag("newton", self.newton),
         )
 
-    def prepare(self, split: TrainingSplit) -> WeakFitter:
+    def prepare(self, split: RowSubset) -> WeakFitter:
         return TreeFitter(
             split, max_depth=self.max_depth, min_leaf=self.min_leaf, newton=self.newton
         )
@@ -120,7 +120,7 @@ class Spline(Learner):
         knots = whole_number("knots", self.knots, 0)
         return type(self)(knots, whole_number("degree", self.degree, 1, 5))
 
-    def prepare(self, split: TrainingSplit) -> WeakFitter:
+    def prepare(self, split: RowSubset) -> WeakFitter:
         def smoother(grid: KnotGrid) -> Smoother:
             return spline_smoother(grid, self.knots, self.degree)
 
@@ -150,7 +150,7 @@ class Kernel(Learner):
         width = self.bandwidth
         return type(self)(None if width is None else positive_number("bandwidth", width))
 
-    def prepare(self, split: TrainingSplit) -> WeakFitter:
+    def prepare(self, split: RowSubset) -> WeakFitter:
         def smoother(grid: KnotGrid) -> Smoother:
             return kernel_smoother(grid, self.bandwidth)
 
@@ -171,7 +171,7 @@ class Linear(Learner):
     def checked(self) -> Self:
         return type(self)()
 
-    def prepare(self, split: TrainingSplit) -> WeakFitter:
+    def prepare(self, split: RowSubset) -> WeakFitter:
         return LinearFitter(split)
 
 
@@ -194,5 +194,5 @@ def checked_learners(learner: Any) -> list[Any]:
     return [each.checked() if isinstance(each, Learner) else each for each in candidates]
 
 
-def prepare(learner: Any, split: TrainingSplit) -> WeakFitter:
+def prepare(learner: Any, split: RowSubset) -> WeakFitter:
     return learner.prepare(split) if isinstance(learner, Learner) else SklearnFitter(split, learner)

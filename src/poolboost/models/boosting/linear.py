@@ -7,7 +7,7 @@ from scipy import linalg, optimize, sparse
 
 from poolboost.arrays import Floats
 from poolboost.models.boosting.knot_grids import KnotGrid, grids_of
-from poolboost.models.ensemble.data import TrainingSplit
+from poolboost.models.ensemble.data import RowSubset
 from poolboost.models.ensemble.terms import EnsembleTerm
 
 # Shares the fit among collinear columns, and moves no other fit that matters.
@@ -18,7 +18,7 @@ _CONSTANT = 1e-20
 class LinearFitter:
     """A slope for each number, a value for each level, and one yearly wave for each date."""
 
-    def __init__(self, split: TrainingSplit) -> None:
+    def __init__(self, split: RowSubset) -> None:
         self._grids, self._held_out = grids_of(split, straight=True)
         blocks = [_columns(grid) for grid in self._grids]
         signs = np.concatenate(

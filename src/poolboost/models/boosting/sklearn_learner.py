@@ -12,7 +12,7 @@ from sklearn.utils.validation import has_fit_parameter
 from poolboost.arrays import Floats
 from poolboost.data.indicators import Indicators
 from poolboost.errors import InputError
-from poolboost.models.ensemble.data import TrainingSplit
+from poolboost.models.ensemble.data import RowSubset
 from poolboost.models.ensemble.terms import EnsembleTerm
 
 
@@ -43,7 +43,7 @@ class RegressorsTerm(EnsembleTerm):
 class SklearnFitter:
     """Fits a fresh copy each round, seeded unless the user has seeded it."""
 
-    def __init__(self, split: TrainingSplit, regressor: Any) -> None:
+    def __init__(self, split: RowSubset, regressor: Any) -> None:
         data, name = split.data, type(regressor).__name__
         if any(data.monotone) or data.additive:
             raise InputError(

@@ -9,7 +9,7 @@ from scipy.optimize import isotonic_regression
 
 from poolboost.arrays import Floats
 from poolboost.models.boosting.knot_grids import KnotGrid, grids_of
-from poolboost.models.ensemble.data import TrainingSplit
+from poolboost.models.ensemble.data import RowSubset
 from poolboost.models.ensemble.terms import EnsembleTerm
 
 Smoother: TypeAlias = Callable[[Floats], Floats]
@@ -24,7 +24,7 @@ _TINY_WEIGHT = 1e-9
 class SmootherFitter:
     """``prepare`` makes the smoother of a grid with knots. Categories get each level's mean."""
 
-    def __init__(self, split: TrainingSplit, prepare: Callable[[KnotGrid], Smoother]) -> None:
+    def __init__(self, split: RowSubset, prepare: Callable[[KnotGrid], Smoother]) -> None:
         self._grids, self._held_out = grids_of(split)
         self._signs = split.data.monotone
         self._smoothers = [

@@ -12,7 +12,7 @@ from poolboost.arrays import Floats
 from poolboost.data.disclosure.effects import smallest_leaf
 from poolboost.errors import PoolboostError
 from poolboost.models.boosting.forest import Forest
-from poolboost.models.ensemble.data import TrainingData, TrainingSplit
+from poolboost.models.ensemble.data import RowSubset, TrainingData
 from poolboost.models.ensemble.terms import EnsembleTerm
 from poolboost.parallel import worker_count
 
@@ -60,7 +60,7 @@ def _bin(data: TrainingData) -> Any:
     return binned if varies else None
 
 
-def _binned(split: TrainingSplit) -> list[Any]:
+def _binned(split: RowSubset) -> list[Any]:
     """The training rows and the held-out rows, cut from one binning of the data."""
     data = split.data
     whole = data.shared.once("bins", lambda: _bin(data))
@@ -83,7 +83,7 @@ class TreeFitter:
 
     def __init__(
         self,
-        split: TrainingSplit,
+        split: RowSubset,
         *,
         max_depth: int,
         min_leaf: int,
@@ -106,7 +106,7 @@ class TreeFitter:
             if held_out is not None:
                 self._booster.add_valid(held_out, "held out")
 
-    def _parameters(self, split: TrainingSplit, max_depth: int, min_leaf: int) -> dict[str, Any]:
+    def _parameters(self, split: RowSubset, max_depth: int, min_leaf: int) -> dict[str, Any]:
         data = split.data
         parameters: dict[str, Any] = _BINNING | _GROWING
         rows = min_leaf

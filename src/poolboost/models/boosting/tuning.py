@@ -20,7 +20,7 @@ from poolboost.feedback import progress
 from poolboost.inference.one_parameter import best_constant
 from poolboost.models.boosting.learners import prepare
 from poolboost.models.boosting.loop import Boosting
-from poolboost.models.ensemble.data import TrainingData, TrainingSplit
+from poolboost.models.ensemble.data import RowSubset, TrainingData
 from poolboost.models.ensemble.fading import with_fading_dates
 from poolboost.models.ensemble.terms import Ensemble
 from poolboost.models.ensemble.training import fitted_rows
@@ -40,7 +40,7 @@ class BoostingSchedule:
 class TuningFold:
     """One split of the rows. ``start`` is the best constant log-odds of its training tests."""
 
-    split: TrainingSplit
+    split: RowSubset
     training: PooledTests
     held_out: PooledTests
     start: float
@@ -70,7 +70,7 @@ def _make_fold(data: TrainingData, tests: PooledTests, indices: tuple[Ints, Ints
         )
     training = tests[rows]
     return TuningFold(
-        TrainingSplit(data, rows, held_out), training, tests[held_out], best_constant(training)
+        RowSubset(data, rows, held_out), training, tests[held_out], best_constant(training)
     )
 
 
@@ -135,7 +135,7 @@ def _held_out_curve(schedule: BoostingSchedule, task: tuple[Any, TuningFold]) ->
 
 def _begin(
     learner: Any,
-    split: TrainingSplit,
+    split: RowSubset,
     tests: PooledTests,
     schedule: BoostingSchedule,
     start: float,
@@ -159,7 +159,7 @@ def fit_rounds(
     if not schedule.max_rounds:
         return Ensemble(start), []
     with parallel.one_blas_thread(), progress("Boosting", schedule.max_rounds) as advance:
-        boosting = _begin(learner, TrainingSplit(data), tests, schedule, start)
+        boosting = _begin(learner, RowSubset(data), tests, schedule, start)
         while len(boosting.steps) < schedule.max_rounds and boosting.advance():
             advance()
         return Ensemble(start, with_fading_dates(boosting.terms(), data)), boosting.steps

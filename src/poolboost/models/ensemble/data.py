@@ -52,7 +52,7 @@ class TrainingData:
 
 
 @dataclass(frozen=True, eq=False)
-class TrainingSplit:
+class RowSubset:
     """The rising ``rows`` of the data to fit on (None for all), and any to follow meanwhile."""
 
     data: TrainingData
