@@ -1,5 +1,7 @@
 """Newton's method and profile limits on surfaces whose answers are known another way."""
 
+from dataclasses import astuple
+
 import numpy as np
 import pytest
 from scipy import optimize, sparse, special
@@ -166,7 +168,10 @@ def test_repeats_equal_the_rows_written_out(options):
         fit = solve(matrix, tests, LOGIT, intercept=True, **options)
         errors = np.diag(fit.contrasts @ fit.covariance @ fit.contrasts.T) ** 0.5
         profiler = Profiler(fit)
-        limits = *profiler.coefficient(1, fit.critical_value(1, 0.95)), *profiler.accuracy(0, 0.95)
+        limits = (
+            *profiler.coefficient(1, fit.critical_value(1, 0.95)),
+            *astuple(profiler.assay_estimate(0, 0.95))[1:],
+        )
         return [fit.log_likelihood, *fit.estimates[:2], *errors, *limits]
 
     assert summary(matrix, tests) == pytest.approx(summary(matrix[rows], written_out), rel=1e-5)

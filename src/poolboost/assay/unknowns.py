@@ -35,13 +35,6 @@ class Unknown:
     def __str__(self) -> str:
         return f"the {self.quantity}" + ("" if self.assay is None else f" of {quoted(self.assay)}")
 
-    def value(self, angle: float) -> float:
-        error = (0.5 if self.quantity == SPECIFICITY and not self.counts else 1) * math.sin(
-            angle
-        ) ** 2
-        error = 0 if error < 1e-9 else error
-        return error if self.quantity == DILUTION else 1 - error
-
     @property
     def validated_rate(self) -> float:
         """What is known before any fit: the validation study's rate, or NaN."""

@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from scipy import sparse
 
 from poolboost.arrays import Bools, Floats, Ints
 from poolboost.assay.accuracy import AccuracyModel
@@ -16,6 +15,7 @@ from poolboost.assay.unknowns import DILUTION, Unknown
 from poolboost.data import validation
 from poolboost.data.alignment import aligned
 from poolboost.data.limits import MAX_ROWS
+from poolboost.data.membership import FlatMembers, flatten, nesting_depths, take, take_groups
 from poolboost.data.stated_accuracy import RecordedTests, accuracy_model
 from poolboost.data.validation import Describe, first, one_each, whole_numbers
 from poolboost.errors import ApproximationWarning, InputError
@@ -108,7 +108,7 @@ class PooledTests:
         describe = describe_test
         self.results = validation.results_of(results, describe)
         count = len(self.results)
-        self.starts, self.rows = members if isinstance(members, _Flat) else _flatten(members)
+        self.starts, self.rows = members if isinstance(members, FlatMembers) else flatten(members)
         if len(self.starts) - 1 != count:
             raise InputError(
                 f"There are {len(self.starts) - 1:,} lists of members but {count:,} results. "
@@ -154,7 +154,7 @@ class PooledTests:
             raise InputError(f"test must hold positions in results, from 0 to {count - 1}.")
         in_order = (tests[1:] >= tests[:-1]).all()
         rows = rows.copy() if in_order else rows[np.argsort(tests, kind="stable")]
-        flat = _Flat((offsets(np.bincount(tests, minlength=count)), rows))
+        flat = FlatMembers((offsets(np.bincount(tests, minlength=count)), rows))
         return cls(flat, results, sensitivity, specificity, **options)
 
     def _state_accuracy(
@@ -389,13 +389,8 @@ class PooledTests:
             np.minimum.at(earliest, self.test_subgroups, self.stages)
             return np.asarray(self.stages == earliest[self.test_subgroups])
         distinct = np.unique(self._graph.test_node, return_index=True)[1]
-        holds = sparse.csr_array(
-            (np.ones(len(self.rows)), self.rows, self.starts), shape=(self.n_tests, self.n_rows)
-        )[distinct]
-        shared = (holds @ holds.T).tocoo()
-        inside = (shared.data == np.diff(holds.indptr)[shared.row]) & (shared.row != shared.col)
         outermost = np.zeros(self.n_tests, np.bool_)
-        outermost[np.delete(distinct, shared.row[inside])] = True
+        outermost[distinct] = nesting_depths(self.starts, self.rows, distinct) == 1
         return outermost
 
     @property
@@ -461,8 +456,8 @@ class PooledTests:
         return rows, taken
 
     def _drawn(self, units: Ints, n_units: int, drawn: Ints) -> tuple[Ints, Self]:
-        rows, row_counts, rank = _take_groups(units, n_units, drawn)
-        tests, test_counts, _ = _take_groups(units[self.rows[self.starts[:-1]]], n_units, drawn)
+        rows, row_counts, rank = take_groups(units, n_units, drawn)
+        tests, test_counts, _ = take_groups(units[self.rows[self.starts[:-1]]], n_units, drawn)
         lengths = np.diff(self.starts)[tests]
         first_row = offsets(row_counts)[:-1].repeat(test_counts).repeat(lengths)
         members = first_row + rank[self.rows[ranges(self.starts[tests], lengths)]]
@@ -474,43 +469,9 @@ class PooledTests:
         other = object.__new__(type(self))
         for names, chosen in ((_PER_TEST, tests), (_PER_ROW, rows)):
             for name in names:
-                setattr(other, name, _take(getattr(self, name), chosen))
+                setattr(other, name, take(getattr(self, name), chosen))
         other.starts, other.rows = offsets(np.diff(self.starts)[tests]), members
         other.accuracy = self.accuracy.take(tests)
         other.n_rows, other.independent = len(rows), self.independent
         other.index = None if self.index is None else self.index[rows]
         return other
-
-
-class _Flat(tuple[Ints, Ints]):
-    """Members that are already flat: where each test starts, and the rows of all of them."""
-
-
-def _flatten(members: Iterable[Iterable[int]]) -> tuple[Ints, Ints]:
-    try:
-        lists = [list(test) for test in members]
-        rows = np.array([row for test in lists for row in test])
-    except (TypeError, ValueError):
-        rows = np.empty((0, 0))
-    if rows.ndim != 1:
-        raise InputError("members must hold a list of rows for each test, as in [[0, 1], [1]].")
-    lengths = np.array([len(test) for test in lists], dtype=np.int64)
-    return offsets(lengths), whole_numbers(rows, "members")
-
-
-def _take(values: NDArray[Any] | None, chosen: Ints) -> NDArray[Any] | None:
-    if values is None:
-        return None
-    # One value shared by all takes no memory, and should not begin to.
-    shared = values.strides == (0,) and len(values) > 0
-    return np.broadcast_to(values[0], len(chosen)) if shared else values[chosen]
-
-
-def _take_groups(group_of: Ints, n_groups: int, drawn: Ints) -> tuple[Ints, Ints, Ints]:
-    """The items of each drawn group in turn, their counts, and every item's rank in its group."""
-    order = np.argsort(group_of, kind="stable")
-    counts = np.bincount(group_of + 1, minlength=n_groups + 1)
-    starts = offsets(counts)
-    rank = np.empty_like(order)
-    rank[order] = np.arange(len(order)) - starts[:-1].repeat(counts)
-    return order[ranges(starts[drawn + 1], counts[drawn + 1])], counts[drawn + 1], rank

@@ -22,12 +22,12 @@ def assign_folds(tests: PooledTests, n_folds: int, seed: Seed) -> Ints:
         raise InputError(f"The number of folds is {n_folds!r}. Give a whole number, 2 or more.")
     count = tests.n_groups
     if count < n_folds:
-        unit = "subgroups (sets of rows linked by tests)" if tests.clusters is None else "clusters"
+        unit = "pools that share no specimen" if tests.clusters is None else "clusters"
         raise InputError(
             f"Cross-validation in {n_folds} folds needs at least {n_folds} {unit}, and these "
-            f"tests have {count}. Use fewer folds, or fit fixed settings with cv=None."
+            f"tests have {count}. Use fewer folds, or fit fixed settings with `cv=None`."
         )
-    positives = np.bincount(tests.test_groups, tests.results, count)
+    positives = np.bincount(tests.test_groups, tests.results * tests.test_repeats, count)
     shuffled = np.random.default_rng(seed).permutation(count)
     order = shuffled[np.argsort(positives[shuffled], kind="stable")]
     fold = np.full(count + 1, -1)

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import sparse
 
 from poolboost.arrays import Ints
 from poolboost.assay.accuracy import AccuracyModel, require_one_account_of_size
@@ -24,6 +23,7 @@ from poolboost.assay.grammar import (
 from poolboost.assay.rates import Choices, Rates, rates_of
 from poolboost.assay.unknowns import SENSITIVITY, SPECIFICITY
 from poolboost.data.levels import label_key
+from poolboost.data.membership import nesting_depths
 from poolboost.data.validation import Describe, first, numbers, one_each
 from poolboost.errors import InputError
 from poolboost.text import counted, listed, quoted, setting
@@ -58,12 +58,8 @@ class RecordedTests:
         pools, stages = np.flatnonzero(self.sizes > 1), self._turns.copy()
         if self.stated_stages is not None:
             stages[pools] = np.unique(self.stated_stages[pools], return_inverse=True)[1] + 1
-        elif len(pools):
-            holds = sparse.csr_array((np.ones(len(self.rows)), self.rows, self.starts))[pools]
-            shared, lengths = (holds @ holds.T).tocoo(), np.diff(holds.indptr)
-            before = (lengths[shared.col] > lengths[shared.row]) | (shared.col <= shared.row)
-            within = (shared.data == lengths[shared.row]) & before
-            stages[pools] = np.bincount(shared.row[within])
+        else:
+            stages[pools] = nesting_depths(self.starts, self.rows, pools)
         stages[self._turns > 0] += stages[pools].max(initial=0)
         seen = int(stages.max(initial=0))
         # A file without positives never reaches its last stages.

@@ -108,8 +108,6 @@ class AssayParameters:
         (missed, false, _), positive = self._error_rates(angles), self._tests.results
         return np.where(positive, false, 1 - false), np.where(positive, 1 - missed, missed)
 
-    at = chances
-
     def likelihood(self, angles: Floats) -> Likelihood:
         if not self.size:
             return self._tests.likelihood
@@ -219,11 +217,11 @@ def accuracy_notes(tests: PooledTests, estimates: Iterable[AccuracyEstimate]) ->
 
 def filled_in(tests: PooledTests, values: Mapping[Unknown, float]) -> PooledTests:
     """The tests with these values for what they leave to be estimated. Validation counts stay."""
-    # Other data may hold an error that an estimate of exactly 1 would make impossible.
     wanted = [one for one in tests.unknowns if one.counts is None]
     if missing := [one for one in wanted if one not in values]:
         raise InputError(
             f"These tests leave {missing[0]} unstated, and the model did not estimate it."
         )
+    # Other data may hold an error that an estimate of exactly 1 would make impossible.
     stated = {one: min(values[one], 1 - 1e-12) for one in wanted}
     return tests.with_accuracy_model(tests.accuracy.filled_in(stated)) if stated else tests

@@ -56,7 +56,7 @@ class Objective(Surface[RowPoint]):
         self.sparse_form = sparse_form
         self.tests = tests
         self.link = link
-        self.assay = self.evidence = AssayParameters(tests)
+        self.assay = AssayParameters(tests)
         self.width = columns.shape[1]
         self.blocks = blocks_of(coefficients=self.width, assay=self.assay.size)
         self.n_terms = int(tests.repeats.sum())

@@ -60,10 +60,6 @@ class Profiler(ProfileLimits):
         critical = self._solution.critical_value(self._objective.width + which, level)
         return self._objective.assay.estimate(which, self, critical)
 
-    def accuracy(self, which: int, level: float) -> tuple[float, float, float]:
-        found = self.assay_estimate(which, level)
-        return found.estimate, found.lower, found.upper
-
     @cached_property
     def anchor(self) -> Peak[Any]:
         """A moderate fit to start from, since no slope leads back from far out on a tail."""

@@ -141,7 +141,7 @@ def overdispersion(
 
 
 def _clustered(tests: PooledTests, used: PooledTests, found: list[SharedValues]) -> FoundClusters:
-    whole, exact = _whole_subgroups(found[0], used.subgroups)
+    whole, exact = whole_subgroups(found[0].codes, used.subgroups)
     codes = np.full((tests.n_rows, 1 + len(found)), -1)
     codes[tests.tested] = np.column_stack([whole, *(each.codes for each in found)])
     if exact:
@@ -161,16 +161,16 @@ def _clustered(tests: PooledTests, used: PooledTests, found: list[SharedValues])
     return FoundClusters(tests.with_clusters(codes[:, 0], crossed), names, note)
 
 
-def _whole_subgroups(grouping: SharedValues, subgroups: Ints) -> tuple[Ints, bool]:
-    """Clusters that cut no pool, and whether they cut no group either.
+def whole_subgroups(codes: Ints, subgroups: Ints) -> tuple[Ints, bool]:
+    """Clusters that cut no pool, and whether they cut none of the groups in ``codes`` either.
 
     Groups that share pools are merged if that leaves most of them apart. Otherwise each subgroup
     goes with most of its rows.
     """
-    shares = sparse.csr_array((np.ones(len(subgroups)), (subgroups, grouping.codes)))
+    shares = sparse.csr_array((np.ones(len(subgroups)), (subgroups, codes)))
     count, merged = connected_components(shares.T @ shares, directed=False)
-    if count >= 0.8 * grouping.count:
-        return merged[grouping.codes], True
+    if count >= 0.8 * shares.shape[1]:
+        return merged[codes], True
     # Ties are broken evenly, or the first groups would take all the mixed pools.
     shares.data += np.random.default_rng(0).random(shares.nnz) / 2
     return np.asarray(shares.argmax(axis=1)[subgroups], np.int64), False
