@@ -60,4 +60,4 @@ class Surface(ABC, Generic[P]):
 
     def axis(self, block: str, which: int = 0) -> Floats:
         """The contrast that picks out one parameter of a block."""
-        return np.eye(1, self.size, self.blocks[block].start + which)[0]
+        return np.eye(1, self.size, self.blocks[block].start + which).ravel()
