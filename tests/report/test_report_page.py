@@ -301,3 +301,19 @@ def test_the_chlamydia_files_pools_are_less_sensitive(text_of, shared):
     )
     text = text_of(pb.PoolGLM(), X, tests, quick=True).partition("What was read")[0]
     assert re.search(r"less sensitive than tests of single specimens: 0\.8\d against 0\.99", text)
+
+
+def test_with_site_effects_covariates_are_judged_on_held_out_sites(text_of):
+    rng = np.random.default_rng(0)
+    site = np.arange(12).repeat(50)
+    X = pd.DataFrame({"x": rng.normal(size=600), "clinic": [f"C{n}" for n in site]})
+    status = rng.random(600) < expit(-1 + X.x + np.linspace(-2, 2, 12)[site])
+    tests = pb.PooledTests(np.arange(600)[:, None], status, **PERFECT)
+    model = pb.PoolGLM(random="clinic")
+    text = text_of(model, X, tests, quick=True)
+    assert "Risk differs between clinics" in text
+    assert f"clinic 12 {model.random_effects_.sd['clinic']:.2f}" in text
+    held_out = pb.cross_fit(model, X, tests, cv=2, n_jobs=1)
+    assert (X.assign(fold=held_out.folds).groupby("clinic").fold.nunique() == 1).all()
+    found = pb.importance(model, X, tests, held_out=held_out, n_jobs=1)
+    assert found.covariate.tolist() == ["x"]

@@ -10,6 +10,7 @@ from scipy import special
 
 from poolboost.errors import PoolboostError
 from poolboost.inference.pool_independence import pool_independence
+from poolboost.inference.sites.groupings import POOLS
 from poolboost.inspection.diagnostics import UNCONFIRMED, calibration, retest_agreement
 from poolboost.inspection.pool_sensitivity import pool_sensitivity
 from poolboost.likelihood.links import LOGIT
@@ -66,7 +67,7 @@ def checks(analysis: Analysis) -> Section:
     remarks = list(dict.fromkeys(failed))
     if analysis.tests.first_stage.all():
         remarks.append("Nothing was retested, so the results cannot check the assay's accuracy.")
-    findings = []
+    findings = [outcome.concern for outcome in done if _ALARM <= outcome.p < _WEAK]
     if done and all(outcome.p >= _WEAK for outcome in done):
         power = "a small one" if analysis.positive_pools >= FEW_POSITIVES else "even a large one"
         findings.append(f"Checks of {subjects} found no mismatch, but could have missed {power}.")
@@ -76,7 +77,7 @@ def checks(analysis: Analysis) -> Section:
         f"A check raises a concern at p < {_ALARM}, and gives weak evidence at p < {_WEAK}."
         * bool(done),
         findings,
-        [outcome.concern for outcome in done if outcome.p < _WEAK],
+        [outcome.concern for outcome in done if outcome.p < _ALARM],
         procedure=f"We checked {subjects}." * bool(done),
     )
 
@@ -128,7 +129,7 @@ def _by_size(analysis: Analysis, subject: str) -> list[CheckOutcome]:
     if worst_p < min(p, _WEAK) and p >= _ALARM:
         p = worst_p
         concern = f"Pools of {sizes[worst]} do not fit the model, with {_counts(frame, worst)}"
-        meaning = "They may differ in assay accuracy, or in who was pooled that way."
+        meaning = "They may differ in accuracy, as by dilution, or in who was pooled that way."
     elif frame.attrs["trend_z"] < 0:
         concern = "Large pools test positive less often than expected, and small pools more often"
         meaning = (
@@ -215,6 +216,12 @@ def _independence(analysis: Analysis, subject: str) -> list[CheckOutcome]:
         "Pool-mates may be alike in ways that the covariates miss, or a positive may contaminate "
         "its neighbours. Pools then find fewer positives than assumed, so estimates may be too low."
     )
+    if POOLS in (spreads := analysis.model.random_effects_).index:
+        concern = "Positives share pools more often than the covariates explain"
+        meaning = (
+            "The model allows for that with an effect for each pool, whose SD is "
+            f"{fixed(spreads['sd'][POOLS], 2)}."
+        )
     sentence = (
         f"This compares the positives found together in {counted(found.pools, 'pool')} with what "
         "independent infections would give."

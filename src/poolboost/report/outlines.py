@@ -63,6 +63,11 @@ def _boosting(analysis: Analysis, model: Any) -> Outline:
     return Outline("Gradient boosting", procedure, [], steps)
 
 
+def _additive(analysis: Analysis, model: Any) -> Outline:
+    procedure = "a penalised additive model of the log-odds, fitted to the likelihood of the tests."
+    return Outline("Additive model", procedure, [], _explanations(analysis))
+
+
 def _regression(analysis: Analysis, model: Any) -> Outline:
     linear = model.formula is None
     return Outline(
@@ -88,10 +93,13 @@ def _accuracy(analysis: Analysis) -> Section:
 
 def _tuning(analysis: Analysis) -> Section:
     model: Any = analysis.model
-    sentences = model.summary().splitlines()
-    if model.cv_results_ is None:
+    if not (sentences := model.tuning_summary()):
         return note(_TUNING, "The model's settings were fixed, not tuned by cross-validation.")
     return Section(_TUNING, [Block(sentences, svg=analysis.drawn(model.cv_results_))])
 
 
-_OUTLINES: dict[str, Callable[[Analysis, Any], Outline]] = {"boost": _boosting, "glm": _regression}
+_OUTLINES: dict[str, Callable[[Analysis, Any], Outline]] = {
+    "boost": _boosting,
+    "gam": _additive,
+    "glm": _regression,
+}

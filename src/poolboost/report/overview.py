@@ -23,9 +23,13 @@ class Headline:
     method: str = ""
 
 
-def headline(analysis: Analysis) -> Headline:
+def headline(analysis: Analysis, independent: bool) -> Headline:
+    """Unless the user called the specimens ``independent``, pool-mates may be found alike."""
+    tests = analysis.tests
+    if tests.independent and not independent:
+        tests = tests.with_clusters(None)
     try:
-        found = mean_risk(analysis.model, analysis.X, analysis.tests)
+        found = mean_risk(analysis.model, analysis.X, tests)
     except PoolboostError as error:
         sentence = f"The prevalence could not be estimated. {error}"
         return Headline(Rates(), Tile("Prevalence", "unknown"), sentence)
@@ -37,7 +41,7 @@ def headline(analysis: Analysis) -> Headline:
         Tile("Prevalence", estimate, limits),
         f"An estimated {estimate}{' of' * (not rates.unit)} specimens are truly positive "
         f"({limits}).",
-        "Prevalence is the mean of the specimens' fitted risks, allowing for pooling and the "
+        "Prevalence is the mean fitted risk over all specimens, allowing for pooling and the "
         f"assay's errors ({found.method}).",
     )
 
@@ -63,7 +67,8 @@ def assumptions(analysis: Analysis) -> str:
 
 def data_cautions(analysis: Analysis, all_tests: PooledTests) -> list[str]:
     tests, cautions = analysis.tests, []
-    if all_tests.clusters is None and tests.clusters is not None:
+    found = all_tests.clusters is None and tests.clusters is not None
+    if found and not analysis.model.site_columns_:
         cautions.append(
             f"Results vary more than chance allows between the {tests.n_groups:,} groups that "
             f"share a value of {listed(analysis.cluster_columns, 5)}. Every interval, test and "

@@ -84,7 +84,7 @@ def report_html(
     with quietly():
         table, used, found = clustered_data(model, frame, tests)
         analysis = Analysis(model, table, used, seed, quick, n_jobs, found or cluster)
-        prevalence = headline(analysis)
+        prevalence = headline(analysis, tests.independent)
         analysis = replace(analysis, rates=prevalence.rates)
         plan = outline(analysis)
         name = _saved_name(model, plan)

@@ -123,7 +123,8 @@ def coefficients(analysis: Analysis, model: PoolGLM) -> Section:
 def procedure(analysis: Analysis, model: PoolGLM) -> str:
     kinds = {"wald": "Wald", "profile": "profile-likelihood"}
     used = [kinds[kind] for kind in model.summary_frame()["interval"].unique() if kind in kinds]
-    robust = ", with cluster-robust variances" * (analysis.tests.clusters is not None)
+    clustered = analysis.tests.clusters is not None and model.random_effects_.empty
+    robust = ", with cluster-robust variances" * clustered
     return (
         f"a generalised linear model with the {model.link_.name} link, fitted by maximum "
         f"likelihood{f' with a ridge penalty of {model.ridge:g}' * bool(model.ridge)}."
