@@ -118,3 +118,9 @@ def test_accuracy_beside_given_scores_is_that_of_their_regression(diluted):
     for one in fit_accuracy(tests, score, level=0.95):
         found = [one.estimate, one.lower, one.upper]
         assert found == pytest.approx(expected.loc[one.unknown.name].tolist(), abs=1e-6)
+
+
+def test_counts_that_the_retests_belie_are_pointed_out(diluted):
+    for counts, belied in (("20/50", True), ("49/50", False)):
+        model = pb.PoolGLM().fit(diluted[0][:, None], diluted[1].with_accuracy(0.95, counts, 0.1))
+        assert any("far from the validation study" in note for note in model.notes_) == belied

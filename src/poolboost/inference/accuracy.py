@@ -26,6 +26,8 @@ _LEAST_ERROR = 1e-13
 _USUAL_ERROR = 0.05
 _LONGEST_STEP = 0.25
 _FEW_RETESTS = 30
+# A deviance that chance exceeds once in a thousand times.
+_CONFLICT = 10.83
 
 
 @dataclass(frozen=True)
@@ -206,6 +208,13 @@ def accuracy_notes(tests: PooledTests, estimates: Iterable[AccuracyEstimate]) ->
                 f"The estimate of {one.unknown} is {one.estimate:g}, on the boundary. Standard "
                 "errors take it as known, and profile intervals allow for its uncertainty."
             )
+        if (counts := one.unknown.counts) is not None:
+            results, rates = [counts[0], counts[1] - counts[0]], [one.estimate, 1 - one.estimate]
+            if 2 * special.rel_entr(results, np.multiply(rates, counts[1])).sum() > _CONFLICT:
+                notes.append(
+                    f"These tests put {one.unknown} at {one.estimate:.3g}, far from the validation "
+                    f"study's {counts[0]:.0f} of {counts[1]:.0f}. Check that the study applies."
+                )
         count = cross_checked(one.unknown, tests)
         if one.unknown.counts is None and count < _FEW_RETESTS:
             notes.append(

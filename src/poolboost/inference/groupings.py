@@ -1,6 +1,7 @@
 """Groups of rows that share covariates' values, and a model of all that is smooth about them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
@@ -26,8 +27,15 @@ class CodedCovariate:
 
     name: str
     kind: str
-    codes: Ints
-    values: Floats
+    numbers: Floats
+
+    @cached_property
+    def values(self) -> Floats:
+        return np.unique(self.numbers[np.isfinite(self.numbers)])
+
+    @cached_property
+    def codes(self) -> Ints:
+        return np.searchsorted(self.values, np.where(self.numbers == -np.inf, np.nan, self.numbers))
 
     @property
     def ordered(self) -> bool:
@@ -66,9 +74,7 @@ def coded_covariates(X: pd.DataFrame) -> list[CodedCovariate]:
     found = []
     for name, kind in kinds.items():
         column = table[name].cat.codes.replace(-1, np.nan) if kind == "category" else table[name]
-        numbers = as_numbers(column)
-        codes, values = pd.factorize(np.where(np.isinf(numbers), np.nan, numbers), sort=True)
-        found.append(CodedCovariate(name, kind, np.where(codes < 0, len(values), codes), values))
+        found.append(CodedCovariate(name, kind, as_numbers(column)))
     return found
 
 

@@ -55,7 +55,7 @@ def with_found_clusters(
     if tests.clusters is not None or tests.independent or tests.results_agree or not X.shape[1]:
         return None
     rows = np.flatnonzero(tests.tested)
-    covariates = coded_covariates(X.iloc[rows])
+    covariates = coded_covariates(X if len(rows) == len(X) else X.iloc[rows])
     if not (candidates := groupings_in(covariates, tests.repeats[rows])):
         return None
     used = (tests if len(rows) == tests.n_rows else tests[rows]).with_provisional_accuracy()
