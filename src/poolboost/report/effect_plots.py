@@ -147,7 +147,7 @@ def _draw_ratios(axes: Axes, labels: list[str], logs: pd.DataFrame, name: str, p
 def _draw_against(
     axes: Axes, labels: list[str], values: pd.DataFrame, shown: Callable[[Any], Any], pen: Pen
 ) -> None:
-    """Estimates, then any limits, beside the line of no effect. Endless ones run off the plot."""
+    """Estimates, then any limits, beside the line of no effect. An infinite one has no point."""
     finite = values.where(values.abs() < SEPARATED)
     low, high = min(-_LEAST_REACH, finite.min().min()), max(_LEAST_REACH, finite.max().max())
     margin = 0.05 * (high - low)
@@ -156,7 +156,7 @@ def _draw_against(
     axes.axvline(shown(0.0), color=GREY, linewidth=0.9)
     centres, *limits = shown(values.clip(-SEPARATED, SEPARATED).to_numpy(np.float64)).T
     lower, upper = limits or (None, None)
-    draw_points(axes, rows, centres.clip(*axes.get_xlim()), lower, upper, pen)
+    draw_points(axes, rows, np.where(finite.iloc[:, 0].isna(), np.nan, centres), lower, upper, pen)
 
 
 def prevalence_groups(frame: pd.DataFrame) -> pd.DataFrame:
