@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from glm_help import CHI_SQUARE, master_log_likelihood, maximise, pools, rebuilt, run_json
+from glm_help import CHI_SQUARE, master_log_likelihood, maximise, pools, rebuilt, run, run_json
 from scipy import optimize, special, stats
 
 import poolboost as pb
@@ -106,3 +106,38 @@ def test_the_command_takes_covariates(tmp_path):
     [row] = run_json("prevalence", tmp_path / "lab.csv", *options)
     expected = pb.PoolGLM().fit(X, rebuilt(tests)).predict(X).mean()
     assert row["estimate"] == pytest.approx(expected, rel=2e-3)
+
+
+def test_a_constant_model_with_clusters():
+    X, tests, _ = alike(2000, log_odds=lambda x: -3 + 0 * x)
+    tests = tests.with_clusters(tests.subgroups % 20)
+    found = mean_risk(pb.PoolBoost(pb.Linear(), max_rounds=0, cv=None).fit(X, tests), X, tests)
+    assert numbers(found) == pytest.approx(list(pb.prevalence(tests).iloc[0, 3:6]), rel=0.05)
+
+
+def test_the_command_notices_what_pools_were_sorted_by(tmp_path):
+    X, tests, truth = alike()
+    results = 1 * tests.results[tests.subgroups]
+    noise = np.random.default_rng(1).normal(size=len(X))
+    frame = X.assign(noise=noise, pool=tests.subgroups, result=results, ct=40 - 9 * results)
+    command = [
+        "prevalence",
+        tmp_path / "lab.csv",
+        "--pool",
+        "pool",
+        "result",
+        "--se",
+        ".95",
+        "--sp",
+        ".98",
+    ]
+    frame.to_csv(command[1], index=False)
+    assert "alike in 'x', and" in run(*command).stderr
+    [row], [plain] = run_json(*command), run_json(*command, "--cluster", "none")
+    assert plain["upper"] < truth
+    assert row["lower"] < truth < row["upper"]
+
+
+def test_sorting_by_something_that_does_not_matter_changes_nothing():
+    X, tests, _ = alike(log_odds=lambda x: -3 + 0 * x)
+    assert pb.prevalence(tests, data=X).equals(pb.prevalence(tests))

@@ -17,7 +17,6 @@ from poolboost.likelihood.links import LOGIT, Link
 
 LEVEL = 0.01
 """Below this p-value a fit allows for dependence. It is strict, since that changes results."""
-_LEVEL_TO_REFIT = 0.2
 _MAX_LOG_ODDS = 20.0
 _MAX_SHIFT = 3.0
 
@@ -33,10 +32,6 @@ class PoolIndependence:
     @property
     def rejected(self) -> bool:
         return self.p_value < LEVEL
-
-    def calls_for_refit(self, tests: PooledTests) -> bool:
-        """A fitted sensitivity absorbs much of the dependence, so then a weak sign is enough."""
-        return self.p_value < (LEVEL if tests.accuracy_known else _LEVEL_TO_REFIT)
 
 
 def retested_pools(tests: PooledTests) -> int:

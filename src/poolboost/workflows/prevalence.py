@@ -1,16 +1,21 @@
 """The share of specimens that are positive, overall or by group."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from poolboost.data.cells.kinds import typed
+from poolboost.errors import InputError
+from poolboost.feedback import quietly
 from poolboost.models.prevalence.estimate import GroupEstimates, PrevalenceMethod
+from poolboost.models.prevalence.sorting import may_be_sorted
 from poolboost.models.prevalence.table import fit_prevalence
 from poolboost.reading.dataset import Dataset
-from poolboost.text import as_text
+from poolboost.text import as_text, fold
 from poolboost.workflows.outcome import Json, Outcome, ShownTable, Tables
 from poolboost.workflows.pathogens import each_pathogen
 from poolboost.workflows.sources import LayoutSource
@@ -42,6 +47,8 @@ def estimate_prevalence(
         labels = data.iloc[:, : len(set(by))].copy()
         for name in labels.select_dtypes("float"):  # Week 23, not 23.0.
             labels[name] = labels[name].convert_dtypes()
+        if not (covariates or random) and may_be_sorted(dataset.tests):
+            data = _other_columns(dataset, source.layout.named_columns)
         fit = fit_prevalence(
             dataset.tests, labels, dataset.X, list(random), versus, data, method, per
         )
@@ -58,6 +65,16 @@ def estimate_prevalence(
     return each_pathogen(
         source.load_each(covariates, by=[*dict.fromkeys([*by, *sites])]), analyse, out
     )
+
+
+def _other_columns(dataset: Dataset, named: Sequence[str | None]) -> pd.DataFrame:
+    """Whichever columns the options do not name, and can be read as covariates."""
+    used, columns = {fold(name) for name in named if name}, {}
+    for name in dataset.table.headers:
+        if name and fold(name) not in used:
+            with quietly(), suppress(InputError):
+                columns[name] = typed(dataset.table, name).array
+    return pd.DataFrame(columns, dataset.X.index)
 
 
 def _shared_tables(found: GroupEstimates, per: int) -> dict[str, pd.DataFrame]:

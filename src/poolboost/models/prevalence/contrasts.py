@@ -1,14 +1,17 @@
-"""Three kinds of interval for the difference and the ratio of two prevalences."""
+"""Intervals for the difference and the ratio of two prevalences."""
 
 import math
+import operator
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 
 from poolboost.arrays import Floats
 from poolboost.inference.clusters import critical_value
 from poolboost.inference.limits import ProfileLimits
-from poolboost.inference.one_parameter import root_between
+from poolboost.inference.one_parameter import Scan, root_between
 from poolboost.inference.targets import Smooth, Target
 from poolboost.models.prevalence.curves import TestedOnce, prevalence_at
 from poolboost.models.prevalence.estimate import INTERVALS, ContrastLimits, Estimate, Limits
@@ -16,6 +19,7 @@ from poolboost.models.prevalence.estimate import INTERVALS, ContrastLimits, Esti
 NO_RISK = 1e-9
 """A fitted risk below this is on its way to zero."""
 _EDGE = 1e-12
+_SPLITS = np.linspace(0, np.pi / 2, 9)
 
 
 def profile_contrast(
@@ -40,6 +44,39 @@ def profile_contrast(
     return ContrastLimits(
         limits.interval(difference, critical(difference(best)[1]), (-1, 1)),
         (float(np.exp(-lower)), float(np.exp(upper))),
+        INTERVALS["profile"],
+    )
+
+
+def independent_contrast(first: Scan, second: Scan, level: float) -> ContrastLimits:
+    """The profile limits for groups that share nothing, which hold at 0 and 1 too.
+
+    Their deviances add, so a limit pairs each group's own limit at the best split of the whole.
+    """
+    critical = critical_value(level)
+
+    @cache
+    def own_limits(angle: float) -> list[list[float]]:
+        shares = (first, math.cos(angle)), (second, math.sin(angle))
+        return [
+            [prevalence_at(at) for at in scan.limits(critical * share)] for scan, share in shares
+        ]
+
+    def limit(combined: Callable[[float, float], float], side: int) -> float:
+        def loss(angle: float) -> float:
+            one, other = own_limits(angle)
+            return (1 - 2 * side) * combined(one[side], other[1 - side])
+
+        best = int(np.argmin([loss(angle) for angle in _SPLITS]))
+        bounds = _SPLITS[max(best - 1, 0)], _SPLITS[min(best + 1, len(_SPLITS) - 1)]
+        refined = minimize_scalar(loss, bounds=bounds, options={"xatol": 1e-4}).fun
+        return (1 - 2 * side) * min(loss(_SPLITS[best]), float(refined))
+
+    # The angle whose tangent is the ratio stays finite where the second prevalence is zero.
+    lower, upper = limit(math.atan2, 0), limit(math.atan2, 1)
+    return ContrastLimits(
+        (limit(operator.sub, 0), limit(operator.sub, 1)),
+        (math.tan(lower), math.tan(upper) if upper < math.pi / 2 else np.inf),
         INTERVALS["profile"],
     )
 

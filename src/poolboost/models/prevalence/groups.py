@@ -56,7 +56,7 @@ def borrowing_clustering(
     """With every interval allowing for the clusters, if there are any."""
     if tests.clusters is None:
         return found
-    curves = _curves(tests.with_provisional_accuracy(), families_of(tests, groups)[groups])
+    curves = curves_of(tests.with_provisional_accuracy(), families_of(tests, groups)[groups])
     return replace(
         found, groups=with_borrowed_clustering(found.groups, curves, tests, groups, level)
     )
@@ -95,7 +95,7 @@ def _by_family(
     clustered, shared = tests.clusters is not None, np.bincount(families)[families] > 1
     if not shared.all():
         alone, rows = np.flatnonzero(~shared), ~shared[groups]
-        curves = _curves(tests[rows] if shared.any() else tests, groups[rows])
+        curves = curves_of(tests[rows] if shared.any() else tests, groups[rows])
         with progress("Estimating prevalence", len(alone)) as advance:
             for group, curve in zip(alone.tolist(), curves, strict=True):
                 one = estimate_one(curve, method, clustered=clustered)
@@ -113,7 +113,7 @@ def _by_family(
     return [found[group] for group in range(len(families))]
 
 
-def _curves(tests: PooledTests, groups: Ints) -> Iterator[RiskCurve]:
+def curves_of(tests: PooledTests, groups: Ints) -> Iterator[RiskCurve]:
     """The likelihood of each group, in order. No pool may span two."""
     if tests.n_tests == tests.n_subgroups:
         yield from TestedOnce.by_group(tests, groups)

@@ -101,10 +101,11 @@ def _recalibrated(log_odds: Floats, numbers: pd.DataFrame, tests: PooledTests) -
     log_odds = np.clip(log_odds, -_MAX_LOG_ODDS, _MAX_LOG_ODDS)
     weights = tests.sizes * tests.repeats
     trends = _standardised(numbers, weights)
-    columns = np.column_stack([np.ones(len(log_odds)), _bands(log_odds, weights), *trends])
+    bands = _bands(log_odds, weights)
+    columns = np.column_stack([np.ones(len(log_odds)), *bands, *trends])
     objective = Objective(columns, tests, LOGIT, offset=log_odds)
     precision = np.zeros(objective.size)
-    precision[1 : objective.width] = [_BAND_SD**-2] * _BANDS + [
+    precision[1 : objective.width] = [_BAND_SD**-2] * len(bands) + [
         len(trends) * _TREND_SD**-2 for _ in trends
     ]
     objective.penalty = np.diag(precision)
@@ -114,12 +115,13 @@ def _recalibrated(log_odds: Floats, numbers: pd.DataFrame, tests: PooledTests) -
     return Solution(objective, unscaled, [peak], flatness_at(objective, peak))
 
 
-def _bands(log_odds: Floats, weights: Ints) -> Floats:
+def _bands(log_odds: Floats, weights: Ints) -> list[Floats]:
     """Linear B-splines over bands of risk that each hold the same number of expected positives."""
     values, codes = np.unique(log_odds, return_inverse=True)
     expected = np.bincount(codes, weights) * LOGIT.risk(values)
     position = (np.cumsum(expected) - expected / 2) / expected.sum() * (_BANDS - 1)
-    return np.asarray(np.maximum(1 - np.abs(position[codes, None] - np.arange(_BANDS)), 0))
+    splines = np.maximum(1 - np.abs(position - np.arange(_BANDS)[:, None]), 0)
+    return [spline[codes] for spline in splines if spline.max() > 1e-6]
 
 
 def _standardised(numbers: pd.DataFrame, weights: Ints) -> list[Floats]:

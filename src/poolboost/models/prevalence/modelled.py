@@ -11,6 +11,7 @@ from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
 from poolboost.feedback import warn
 from poolboost.inference.pool_effects import require_clusters_within_sites, with_pool_effects
+from poolboost.inference.pool_independence import LEVEL
 from poolboost.inference.shared_values import with_found_clusters
 from poolboost.inference.sites.fit import SiteFit, with_site_effects
 from poolboost.inference.sites.groupings import Grouping, holders
@@ -75,10 +76,14 @@ def _pool_effects(solution: Solution) -> SiteFit | None:
     if (found := with_pool_effects(solution)) is None:
         return None
     fit, p_value = found
-    what = "intervals allow" if solution.objective.tests.accuracy_known else "estimates allow"
+    cause = (
+        "Positives share pools more often than chance explains"
+        if p_value < LEVEL
+        else "The accuracy depends much on whether positives share pools, which is in doubt"
+    )
     warn(
-        f"Positives share pools more often than chance explains (p = {p_value:.1g}), so the {what} "
-        "for an effect in each pool. `cluster='none'` turns this off."
+        f"{cause} (p = {p_value:.1g}), so each pool has an effect of its own. "
+        "`cluster='none'` turns this off."
     )
     return fit
 

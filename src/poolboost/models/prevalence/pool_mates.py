@@ -5,7 +5,6 @@ import numpy as np
 from poolboost.arrays import Ints
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.feedback import collecting, warn
-from poolboost.inference.accuracy import filled_in
 from poolboost.inference.pool_independence import pool_independence, retested_pools
 from poolboost.likelihood.links import LOGIT
 from poolboost.models.prevalence.estimate import GroupEstimates, PrevalenceMethod
@@ -22,12 +21,7 @@ def estimate_constant_risks(
         return fit_groups(tests, groups, method)
     with collecting() as notes:
         found = fit_groups(tests, groups, method)
-    risks = np.array(
-        [one.upper / 2 if np.isnan(one.estimate) else one.estimate for one in found.groups]
-    )
-    known = filled_in(tests, {one.unknown: one.estimate for one in found.accuracy})
-    check = pool_independence(known, LOGIT.score(risks)[groups])
-    if check is not None and check.calls_for_refit(tests):
+    if not tests.accuracy_known or _is_dependent(found, tests, groups):
         from poolboost.models.prevalence.modelled import estimate_with_pool_effects
 
         if (refitted := estimate_with_pool_effects(found, tests, groups, method)) is not None:
@@ -35,3 +29,9 @@ def estimate_constant_risks(
     for note in notes:
         warn(str(note), type(note))
     return found
+
+
+def _is_dependent(found: GroupEstimates, tests: PooledTests, groups: Ints) -> bool:
+    risks = [one.upper / 2 if np.isnan(one.estimate) else one.estimate for one in found.groups]
+    check = pool_independence(tests, LOGIT.score(np.array(risks))[groups])
+    return check is not None and check.rejected

@@ -22,6 +22,7 @@ from poolboost.models.prevalence.labels import (
     site_values,
 )
 from poolboost.models.prevalence.pool_mates import estimate_constant_risks
+from poolboost.models.prevalence.sorting import allowing_for_sorting, may_be_sorted
 from poolboost.parallel import one_blas_thread
 from poolboost.text import counted, setting
 
@@ -69,6 +70,7 @@ def prevalence(
         the reference within each combination of the other columns.
     data : DataFrame, optional
         With it, ``by``, ``covariates`` and ``random`` may be names, as in ``"village/site"``.
+        Without ``covariates``, it is searched for columns that pools were sorted by.
     estimator : {"mle", "firth", "mir"}
         Firth's removes most of the MLE's upward bias. The minimum infection rate is positive pools
         per specimen. Both need pools tested once.
@@ -161,6 +163,9 @@ def fit_prevalence(
             found = _modelled(tests, labels, covariates, sites, random, method)
         else:
             found = estimate_constant_risks(tests, groups, method)
+            if data is not None and may_be_sorted(tests):
+                others = data.iloc[rows].drop(columns=list(labels), errors="ignore")
+                found = allowing_for_sorting(found, tests, groups, others, method)
         columns = _counts(tests, groups) | _estimates(found, method, per)
         if versus is not None:
             columns |= comparisons(found, tests, groups, references, method, per)

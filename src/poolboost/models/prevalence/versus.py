@@ -1,6 +1,6 @@
 """Each group's prevalence against that of a reference group."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -17,8 +17,12 @@ from poolboost.inference.profile import Profiler
 from poolboost.inference.solution import solve
 from poolboost.likelihood.links import LOGIT
 from poolboost.models.prevalence.averages import MeanRisks
-from poolboost.models.prevalence.contrasts import mover_contrast, score_difference
-from poolboost.models.prevalence.curves import TestedOnce
+from poolboost.models.prevalence.contrasts import (
+    independent_contrast,
+    mover_contrast,
+    score_difference,
+)
+from poolboost.models.prevalence.curves import RiskCurve, TestedOnce
 from poolboost.models.prevalence.estimate import (
     CLUSTER_ROBUST,
     INTERVALS,
@@ -26,7 +30,7 @@ from poolboost.models.prevalence.estimate import (
     GroupEstimates,
     PrevalenceMethod,
 )
-from poolboost.models.prevalence.groups import families_of
+from poolboost.models.prevalence.groups import curves_of, families_of
 from poolboost.models.prevalence.joint import group_columns
 from poolboost.text import as_text, listed, quoted, suggestion
 
@@ -98,7 +102,7 @@ def comparisons(
     per: float,
 ) -> dict[str, Any]:
     """The columns of differences and ratios. A reference has no limits against itself."""
-    contrast, limits = found.contrast or _constant_risks(tests, groups, method), []
+    contrast, limits = found.contrast or _ConstantRisks(found, tests, groups, method), []
     with progress("Comparing the groups", len(references)) as advance:
         for group, reference in enumerate(references.tolist()):
             if reference in (group, -1):
@@ -129,38 +133,60 @@ def comparisons(
     return columns | {"versus_method": [one.method for one in limits]}
 
 
-def _constant_risks(
-    tests: PooledTests, groups: Ints, method: PrevalenceMethod
-) -> Callable[[int, int], ContrastLimits | None]:
-    """Compare two groups from their own pools, and those of the groups that they depend on."""
-    families = families_of(tests, groups) * (not tests.unknowns)
+class _ConstantRisks:
+    """Compares two groups from their own pools, and those of the groups that they depend on."""
 
-    @lru_cache(maxsize=2)
-    def fitted(chosen: frozenset[int]) -> tuple[Ints, MeanRisks]:
-        rows = np.isin(families[groups], list(chosen))
-        matrix = group_columns(np.unique(groups[rows], return_inverse=True)[1])
-        solution = solve(matrix, tests if rows.all() else tests[rows], LOGIT, intercept=False)
-        return groups[rows], MeanRisks(solution, Profiler(solution))
+    def __init__(
+        self, found: GroupEstimates, tests: PooledTests, groups: Ints, method: PrevalenceMethod
+    ) -> None:
+        self._estimates, self._tests, self._groups, self._method = (
+            found.groups,
+            tests,
+            groups,
+            method,
+        )
+        self._families = families_of(tests, groups) * (not tests.unknowns)
+        self._fitted = lru_cache(maxsize=2)(self._fit)
 
-    def contrast(group: int, reference: int) -> ContrastLimits | None:
+    def __call__(self, group: int, reference: int) -> ContrastLimits | None:
+        """None where only the groups' own limits can be combined."""
+        method, pair = self._method, [group, reference]
+        by_score = method.interval in ("score", "skew-score")
         if method.estimator == "mir" or method.interval == "wald":
             return None
-        by_score = method.interval in ("score", "skew-score")
-        if by_score:
-            pair = curves[group], curves[reference]
-            agree = [curve.results_agree for curve in pair]
-            saturated = any(curve.results_agree and curve.positives.any() for curve in pair)
-            if all(agree) or saturated or tests.clusters is not None:
-                return None
-        own, means = fitted(frozenset(families[[group, reference]].tolist()))
-        found = means.contrast(
-            *(np.flatnonzero(own == each) for each in (group, reference)), method.level
+        families = frozenset(self._families[pair].tolist())
+        shared = np.count_nonzero(np.isin(self._families, list(families))) > len(families)
+        if not shared and self._tests.clusters is None:
+            return self._independent(*(self._curve(each) for each in pair))
+        # No slope leads back from a risk of 1, so a profile could stop short there.
+        if by_score or not all(self._estimates[each].estimate < 1 for each in pair):
+            return None
+        own, means = self._fitted(families)
+        return means.contrast(
+            np.flatnonzero(own == group), np.flatnonzero(own == reference), method.level
         )
-        if not by_score:
+
+    def _curve(self, group: int) -> RiskCurve:
+        rows = self._groups == group
+        return next(curves_of(self._tests[rows], self._groups[rows]))
+
+    def _independent(self, first: RiskCurve, second: RiskCurve) -> ContrastLimits | None:
+        interval, level = self._method.interval, self._method.level
+        found = independent_contrast(first.scan(), second.scan(), level)
+        if interval not in ("score", "skew-score"):
             return found
-        difference = score_difference(*pair, method.level, skew=method.interval == "skew-score")
-        name = f"{INTERVALS[str(method.interval)]} (difference), {found.method} (ratio)"
+        assert isinstance(first, TestedOnce)
+        assert isinstance(second, TestedOnce)
+        agreed = [curve.positives.any() for curve in (first, second) if curve.results_agree]
+        if any(agreed) or len(agreed) == 2:
+            return None
+        difference = score_difference(first, second, level, skew=interval == "skew-score")
+        name = f"{INTERVALS[interval]} (difference), profile (ratio)"
         return ContrastLimits(difference, found.ratio, name)
 
-    curves = [] if method.is_likelihood else TestedOnce.by_group(tests, groups)
-    return contrast
+    def _fit(self, families: frozenset[int]) -> tuple[Ints, MeanRisks]:
+        rows = np.isin(self._families[self._groups], list(families))
+        matrix = group_columns(np.unique(self._groups[rows], return_inverse=True)[1])
+        tests = self._tests if rows.all() else self._tests[rows]
+        solution = solve(matrix, tests, LOGIT, intercept=False)
+        return self._groups[rows], MeanRisks(solution, Profiler(solution))
