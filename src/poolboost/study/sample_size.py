@@ -5,7 +5,7 @@ the analysis of the survey's possible results keeps the promise.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from math import ceil
 from typing import Any
@@ -19,12 +19,13 @@ from poolboost.errors import InputError
 from poolboost.feedback import progress
 from poolboost.study.accuracy import Assay
 from poolboost.study.spending import Prices
-from poolboost.study.surveys import Survey, sd_of_sites
+from poolboost.study.surveys import Survey
 from poolboost.text import counted
 
-MAX_POOLS = 10**8
+MAX_POOLS = 10**6
 MAX_POOLS_PER_SITE = 200
 _MOST_POSITIVE = 0.5
+_FEWEST_SITES = 5
 _USUAL_CHECKS = 12
 
 
@@ -59,15 +60,19 @@ class Aim:
             )
 
     @property
-    def _side(self) -> str:
-        return "below" if self.prevalence < (self.threshold or 0) else "above"
+    def _limit(self) -> float:
+        return self.threshold or 0.0
+
+    @property
+    def side(self) -> str:
+        return "below" if self.prevalence < self._limit else "above"
 
     def __str__(self) -> str:
         assumed = f"a prevalence of {_percent(self.prevalence)}"
         if self.margin is not None:
-            return f"estimating {assumed} to within {100 * self.margin:.3g} percentage points"
+            return f"estimating {assumed} to within {_points(self.margin)}"
         if self.threshold is not None:
-            return f"showing that {assumed} is {self._side} {_percent(self.threshold)}"
+            return f"showing that {assumed} is {self.side} {_percent(self.threshold)}"
         return f"detecting {assumed}"
 
     def by_formula(self, survey: Survey) -> float:
@@ -76,41 +81,61 @@ class Aim:
             z = ndtri((1 + self.confidence) / 2)
             return float((z * survey.standard_error(self.prevalence) / self.margin) ** 2)
         if self.threshold is not None:
-            errors = [survey.standard_error(p) for p in (self.threshold, self.prevalence)]
+            at_threshold = replace(survey, assumed=self.threshold).standard_error(self.threshold)
+            errors = [at_threshold, survey.standard_error(self.prevalence)]
             spread = ndtri([self.confidence, self.power]) @ errors
             return float((spread / (self.threshold - self.prevalence)) ** 2)
         return float(np.log1p(-self.confidence) / np.log1p(-survey.detection(self.prevalence, 1)))
 
-    def achieved(self, survey: Survey, units: int, prevalence: float | None = None) -> float:
+    def achieved(self, survey: Survey, units: int) -> float:
         """The chance of detection, the mean half-width of the interval, or the power."""
-        truth = self.prevalence if prevalence is None else prevalence
         if self.goal == "detect":
-            return survey.detection(truth, units)
+            return survey.detection(self.prevalence, units)
         if self.threshold is None:
-            chances, lower, upper = survey.intervals(truth, units, self.confidence)
+            chances, lower, upper = survey.intervals(self.prevalence, units, self.confidence)
             return float(chances @ (upper - lower) / 2)
-        chances, lower, upper = survey.intervals(truth, units, self.confidence, self._side)
-        shown = upper < self.threshold if self._side == "below" else lower > self.threshold
-        return float(chances @ shown)
+        if survey.icc:
+            return self._cut_off(survey, units)[1]
+        return self.limit_clears(survey, units, self.prevalence)
+
+    def limit_clears(self, survey: Survey, units: int, truth: float) -> float:
+        """The chance that the one-sided limit lies on the expected side of the threshold."""
+        chances, lower, upper = survey.intervals(truth, units, self.confidence, self.side)
+        return float(chances @ (upper < self._limit if self.side == "below" else lower > self._limit))
+
+    def _cut_off(self, survey: Survey, sites: int) -> tuple[int, float, float]:
+        """The exact test at a known ICC: its count of positive pools, its power and its size."""
+        order = 1 if self.side == "below" else -1
+        at_threshold = replace(survey, assumed=self._limit).total_counts(self._limit, sites)[::order]
+        kept = int(np.searchsorted(at_threshold.cumsum(), 1 - self.confidence))
+        power = survey.total_counts(self.prevalence, sites)[::order][:kept].sum()
+        count = kept - 1 if order == 1 else len(at_threshold) - kept
+        return count, min(float(power), 1), float(at_threshold[:kept].sum())
 
     def is_met(self, achieved: float) -> bool:
         if self.margin is not None:
             return achieved <= self.margin
         return achieved >= (self.confidence if self.goal == "detect" else self.power)
 
-    def promise(self, survey: Survey, units: int, achieved: float) -> tuple[dict[str, float], str]:
+    def promise(self, survey: Survey, units: int, achieved: float) -> tuple[dict[str, Any], str]:
         """What so many units achieve, as figures and in words."""
         level = f"{100 * self.confidence:g}%"
         if self.margin is not None:
-            return {"half_width": achieved}, (
-                f"On average, the {level} interval reaches {100 * achieved:.3g} percentage points "
-                "to each side."
-            )
+            text = f"On average, the {level} interval reaches {_points(achieved)} to each side."
+            return {"half_width": achieved}, text
         if self.threshold is not None:
-            wrongly = self.achieved(survey, units, self.threshold)
-            return {"power": achieved, "false_claim": wrongly}, (
-                f"The chance that the one-sided {level} limit falls {self._side} the threshold is "
-                f"{achieved:.1%}. With the prevalence at the threshold, it is {wrongly:.1%}."
+            figures: dict[str, Any] = {"power": achieved, "side": self.side}
+            event = f"the one-sided {level} limit falls {self.side} the threshold"
+            if survey.icc:
+                count, _, wrongly = self._cut_off(survey, units)
+                event = f"at {'most' if self.side == 'below' else 'least'} {count:,} pools are positive, which shows it,"
+                figures["cut_off"] = count
+                figures["level"] = survey.level_between(count, units, self._limit, self.side)
+            else:
+                wrongly = self.limit_clears(survey, units, self._limit)
+            return figures | {"false_claim": wrongly}, (
+                f"The chance that {event} is {achieved:.1%}. With the prevalence at the threshold, "
+                f"it is {wrongly:.1%}."
             )
         alarm = survey.false_alarm(units)
         text = f"The chance that at least one infected pool tests positive is {achieved:.1%}."
@@ -153,21 +178,23 @@ def surveys_of(
             f"only add information, so plan with `sizes={retested[0].largest_pool}` instead."
         )
     assumed = aim.prevalence or aim.threshold or 0.0
-    sd = sd_of_sites(assumed, icc or 0.0)
-    return [Survey(assay, assumed, sd, pools_per_site, seed) for assay in assays]
+    return [Survey(assay, assumed, icc or 0.0, pools_per_site, seed) for assay in assays]
 
 
 def sample_size(aim: Aim, surveys: Sequence[Survey], prices: Prices | None) -> SampleSize:
     """Choose among surveys that differ in their pool size, and find how large it must be."""
     with np.errstate(divide="ignore", over="ignore"):
-        guesses = [min(aim.by_formula(survey), MAX_POOLS) for survey in surveys]
+        guesses = [min(aim.by_formula(survey), MAX_POOLS**2) for survey in surveys]
     rows = [_amounts(s, _rounded_up(n), prices) for s, n in zip(surveys, guesses, strict=True)]
     table = pd.DataFrame(rows)
     # Pools that are mostly positive say little if the prevalence is higher than assumed.
     highest = max(aim.prevalence, aim.threshold or 0)
     infected = 1 - (1 - highest) ** table["pool_size"]
     saturated = (infected > _MOST_POSITIVE) & (aim.goal != "detect")
-    order = np.lexsort((table["specimens"], table["cost" if prices else "pools"], saturated))
+    spent = table["cost" if prices else "pools"]
+    if aim.goal != "detect":  # Only there is the formula exact enough for its rounding to matter.
+        spent = spent * [guess / _rounded_up(guess) for guess in guesses]
+    order = np.lexsort((table["specimens"], spent, saturated))
     if saturated.all():
         order = np.argsort(table["pool_size"].to_numpy())
     table["rank"], best = np.argsort(order) + 1, int(order[0])
@@ -181,14 +208,22 @@ def sample_size(aim: Aim, surveys: Sequence[Survey], prices: Prices | None) -> S
                 advance()
             return aim.achieved(survey, units)
 
-        units = _fewest(lambda n: aim.is_met(achieved(n)), guess, survey, aim)
+        least = _FEWEST_SITES if survey.icc and aim.goal != "detect" else 1
+        units = _fewest(lambda n: aim.is_met(achieved(n)), guess, least, survey)
+    if units is None:
+        raise InputError(
+            f"No practical number of pools is enough for {aim}. Ask for less, or use an assay "
+            "whose accuracy is better or better known."
+        )
     figures, promise = aim.promise(survey, units, achieved(units))
     needed = _amounts(survey, units, prices) | figures | {"formula_pools": rows[best]["pools"]}
     notes = []
-    if units != guess and aim.goal != "detect":
+    if survey.icc and aim.threshold is not None:
+        notes.append(_if_estimated(aim, survey, units, needed))
+    elif units != guess and aim.goal != "detect":
         notes.append(
             f"The large-sample formula gives {counted(guess, survey.unit)}. This answer comes "
-            f"from analysing {'simulated surveys' if survey.site_sd else 'the possible results'}."
+            f"from analysing {'simulated surveys' if survey.icc else 'the possible results'}."
         )
     if len(surveys) > 1:
         merit = "cost the least" if prices else "need the fewest tests"
@@ -199,6 +234,20 @@ def sample_size(aim: Aim, surveys: Sequence[Survey], prices: Prices | None) -> S
     if saturated[best]:
         notes.append(f"{infected[best]:.0%} of pools would be positive. Smaller ones are safer.")
     return SampleSize(needed, table, promise, notes)
+
+
+def _if_estimated(aim: Aim, survey: Survey, sites: int, needed: dict[str, Any]) -> str:
+    """Add to ``needed`` the sites that a fit with site effects needs, and say so."""
+
+    @cache
+    def is_enough(count: int) -> bool:
+        return aim.limit_clears(survey, count, aim.prevalence) >= aim.power
+
+    needed["sites_if_icc_estimated"] = more = _fewest(is_enough, 2 * sites, _FEWEST_SITES, survey)
+    return (
+        "That takes the ICC as known. If the survey must estimate it, as `random='site'` does, "
+        + ("no practical number of sites is enough." if more is None else f"it needs {more:,} sites.")
+    )
 
 
 def _rounded_up(units: float) -> int:
@@ -216,24 +265,26 @@ def _amounts(survey: Survey, units: int, prices: Prices | None) -> dict[str, Any
     return amounts
 
 
-def _fewest(is_enough: Callable[[int], bool], guess: int, survey: Survey, aim: Aim) -> int:
+def _fewest(is_enough: Callable[[int], bool], guess: int, least: int, survey: Survey) -> int | None:
     """A number that is enough where one fewer is not, searching outwards from the guess."""
-    least = survey.fewest_units(aim.goal)
     low = high = max(guess, least)
     step = max(high // 16, 1)
-    while not is_enough(high):
+    most = min(MAX_POOLS / (survey.pools_per_site or 1), 100 * (guess + 100))
+    while high <= most and not is_enough(high):
         low, high, step = high, high + step, 2 * step
-        if high * (survey.pools_per_site or 1) > min(MAX_POOLS, 1000 * (guess + 100)):
-            raise InputError(
-                f"No practical number of pools is enough for {aim}. Ask for less, or use an assay "
-                "whose accuracy is better or better known."
-            )
+    if high > most:
+        return None
     while low >= least and is_enough(low):
         low, high, step = max(low - step, least - 1), low, 2 * step
     while high - low > 1:
         middle = (low + high) // 2
         low, high = (low, middle) if is_enough(middle) else (middle, high)
     return high
+
+
+def _points(share: float) -> str:
+    text = f"{100 * share:.3g}"
+    return f"{text} percentage point{'s' * (text != '1')}"
 
 
 def _percent(share: float) -> str:

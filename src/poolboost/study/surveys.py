@@ -21,7 +21,6 @@ Intervals: TypeAlias = tuple[Floats, Floats, Floats]
 """Possible results of a survey: the chance of each, and its lower and upper limits."""
 
 SIMULATED_SURVEYS = 4000
-FEWEST_SITES = 5
 _ANALYSED_COUNTS = 17
 _LARGEST_SD = 6.0
 _EFFECTS = np.linspace(-8, 8, 129)
@@ -38,8 +37,8 @@ class Survey:
 
     assay: Assay
     assumed: float
-    """A prevalence above 0 that the survey is about."""
-    site_sd: float
+    """The prevalence, above 0, at which the sites have this ``icc``."""
+    icc: float
     pools_per_site: int | None
     seed: int
 
@@ -51,9 +50,9 @@ class Survey:
     def unit(self) -> str:
         return "site" if self.pools_per_site else "pool"
 
-    def fewest_units(self, goal: str) -> int:
-        """Fewer sites could not show how much sites differ."""
-        return FEWEST_SITES if self.site_sd and goal != "detect" else 1
+    @property
+    def site_sd(self) -> float:
+        return sd_of_sites(self.assumed, self.icc)
 
     @cached_property
     def _accuracy(self) -> tuple[float, float]:
@@ -93,9 +92,43 @@ class Survey:
         slope = (self._positive(prevalence + step) - positive) @ _EFFECT_WEIGHTS / step
         return float(np.sqrt(max(variance, 0)) / slope) if slope > 0 else np.inf
 
+    def _site_counts(self, positive: Floats) -> Floats:
+        """The chances that a site has 0, 1, 2 ... positive pools."""
+        counts = np.arange(self._pools + 1)[:, None]
+        return np.asarray(binom.pmf(counts, self._pools, positive) @ _EFFECT_WEIGHTS)
+
+    def total_counts(self, prevalence: float, sites: int) -> Floats:
+        """The chances that the whole survey has 0, 1, 2 ... positive pools."""
+        infected, length = self._infected(prevalence), sites * self._pools + 1
+        spectra, weights = [], []
+        for se, sp, log_likelihood in self._plausible_accuracies:
+            site = self._site_counts(1 - sp + (se + sp - 1) * infected)
+            spectra.append(np.fft.rfft(site, length) ** sites)
+            weights.append(np.exp(log_likelihood))
+        return np.maximum(np.fft.irfft(np.average(spectra, 0, weights), length), 0)
+
+    def level_between(self, count: int, sites: int, threshold: float, side: str) -> float | None:
+        """A level at which a limit that ignores sites clears the threshold up to this count."""
+        pools, below = sites * self._pools, side == "below"
+
+        def clears(positive: int, level: float) -> bool:
+            lower, upper = self._analysed(positive, pools, level, side)
+            return bool(upper < threshold if below else lower > threshold)
+
+        low, high = 0.75, 1 - 1e-8
+        for digits in np.arange(2, 8).repeat(4):
+            level = round((low + high) / 2, int(digits))
+            if level >= 1 or not clears(count, level):
+                high = level
+            elif clears(count + (1 if below else -1), level):
+                low = level
+            else:
+                return level
+        return None
+
     def intervals(self, prevalence: float, units: int, level: float, side: str = "") -> Intervals:
         """What the analysis would report. With a ``side``, only that limit has the ``level``."""
-        if self.site_sd:
+        if self.icc:
             return self._with_sites(prevalence, units, 2 * level - 1 if side else level)
         pools, chance = units * self._pools, min(self._positive(prevalence) @ _EFFECT_WEIGHTS, 1)
         first, last = binom.ppf([1e-6, 1 - 1e-6], pools, chance).astype(int)
@@ -122,7 +155,8 @@ class Survey:
         )
         tests = tests.with_accuracy_model(self.assay.model(1, tests.pool_sizes))
         with quietly():
-            found = analyse(tests, level=2 * level - 1 if side else level)
+            two_sided = 2 * level - 1 if side == "above" else level
+            found = analyse(tests, level=two_sided, one_sided=side == "below")
         return found[["lower", "upper"]].to_numpy(np.float64)[0]
 
     @cached_property
@@ -153,9 +187,7 @@ class Survey:
         A survey comes down to how many sites have 0, 1, 2 ... positive pools. So on a grid of
         prevalences and SDs, the log-likelihoods of all surveys are one matrix product.
         """
-        counts = np.arange(self._pools + 1)
-        chances = binom.pmf(counts[:, None], self._pools, self._positive(prevalence))
-        chances = chances @ _EFFECT_WEIGHTS
+        counts, chances = np.arange(self._pools + 1), self._site_counts(self._positive(prevalence))
         rng = np.random.default_rng(self.seed)
         drawn = rng.multinomial(sites, chances / chances.sum(), SIMULATED_SURVEYS)
         surveys, times = np.unique(drawn, axis=0, return_counts=True)
@@ -178,6 +210,7 @@ class Survey:
         return times / SIMULATED_SURVEYS, lower, upper
 
 
+@lru_cache(maxsize=8)
 def sd_of_sites(prevalence: float, icc: float) -> float:
     """The SD of the sites' log-odds at which their variance in prevalence is ``icc`` p (1 - p)."""
 

@@ -88,11 +88,7 @@ def _commands(
     """From the list of specimens to the analysis whose precision the plan states."""
     assay = assay_options(settings)
     if result.needed:
-        level = settings.get("confidence")
-        sites = {"random": "site"} if settings.get("icc") else {}
-        one_sided = ["--one-sided"] * (result.goal == "threshold")
-        tubes = ["--size", result.needed["pool_size"], "--result", "result", *one_sided]
-        yield command("prevalence", "pools.csv", *tubes, *assay, **sites, level=level)
+        yield _survey_command(result.needed, assay, settings)
         return
     protocol, grouping = as_protocol(result.recommended["protocol"]), result.recommended["grouping"]
     covariates = specimens.covariates if specimens else []
@@ -132,6 +128,21 @@ def _commands(
         formula = {"formula": terms["formula"]} if terms.get("formula") else {}
         link = None if terms.get("link") == "logit" else terms.get("link")
         yield command("glm", *sheet, *assay, **formula or {"covariates": covariates}, link=link)
+
+
+def _survey_command(
+    needed: Mapping[str, Any], assay: list[str], settings: Mapping[str, Any]
+) -> str:
+    level, threshold = needed.get("level") or settings.get("confidence"), settings.get("threshold")
+    words = ["--size", needed["pool_size"], "--result", "result", *assay]
+    if settings.get("icc"):
+        # The cut-off already allows for the sites, and the level reproduces it.
+        words += ["--cluster", "none"] if needed.get("level") else ["--random", "site"]
+    if threshold is not None and needed["side"] == "below":
+        words.append("--one-sided")
+    elif threshold is not None:
+        level = round(2 * (level or 0.95) - 1, 8)
+    return command("prevalence", "pools.csv", *words, level=level)
 
 
 def _survey(result: Plan, list_all: bool) -> Outcome:
