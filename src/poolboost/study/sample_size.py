@@ -101,12 +101,16 @@ class Aim:
     def limit_clears(self, survey: Survey, units: int, truth: float) -> float:
         """The chance that the one-sided limit lies on the expected side of the threshold."""
         chances, lower, upper = survey.intervals(truth, units, self.confidence, self.side)
-        return float(chances @ (upper < self._limit if self.side == "below" else lower > self._limit))
+        return float(
+            chances @ (upper < self._limit if self.side == "below" else lower > self._limit)
+        )
 
     def _cut_off(self, survey: Survey, sites: int) -> tuple[int, float, float]:
         """The exact test at a known ICC: its count of positive pools, its power and its size."""
         order = 1 if self.side == "below" else -1
-        at_threshold = replace(survey, assumed=self._limit).total_counts(self._limit, sites)[::order]
+        at_threshold = replace(survey, assumed=self._limit).total_counts(self._limit, sites)[
+            ::order
+        ]
         kept = int(np.searchsorted(at_threshold.cumsum(), 1 - self.confidence))
         power = survey.total_counts(self.prevalence, sites)[::order][:kept].sum()
         count = kept - 1 if order == 1 else len(at_threshold) - kept
@@ -128,7 +132,8 @@ class Aim:
             event = f"the one-sided {level} limit falls {self.side} the threshold"
             if survey.icc:
                 count, _, wrongly = self._cut_off(survey, units)
-                event = f"at {'most' if self.side == 'below' else 'least'} {count:,} pools are positive, which shows it,"
+                bound = "at most" if self.side == "below" else "at least"
+                event = f"{bound} {count:,} pools are positive, which is the cut-off,"
                 figures["cut_off"] = count
                 figures["level"] = survey.level_between(count, units, self._limit, self.side)
             else:
@@ -246,7 +251,11 @@ def _if_estimated(aim: Aim, survey: Survey, sites: int, needed: dict[str, Any]) 
     needed["sites_if_icc_estimated"] = more = _fewest(is_enough, 2 * sites, _FEWEST_SITES, survey)
     return (
         "That takes the ICC as known. If the survey must estimate it, as `random='site'` does, "
-        + ("no practical number of sites is enough." if more is None else f"it needs {more:,} sites.")
+        + (
+            "no practical number of sites is enough."
+            if more is None
+            else f"it needs {more:,} sites."
+        )
     )
 
 
@@ -268,12 +277,12 @@ def _amounts(survey: Survey, units: int, prices: Prices | None) -> dict[str, Any
 def _fewest(is_enough: Callable[[int], bool], guess: int, least: int, survey: Survey) -> int | None:
     """A number that is enough where one fewer is not, searching outwards from the guess."""
     low = high = max(guess, least)
-    step = max(high // 16, 1)
-    most = min(MAX_POOLS / (survey.pools_per_site or 1), 100 * (guess + 100))
-    while high <= most and not is_enough(high):
-        low, high, step = high, high + step, 2 * step
-    if high > most:
+    step = max(high // 8, 1)
+    most = min(MAX_POOLS // (survey.pools_per_site or 1), 100 * (guess + 100))
+    if high > most or not (is_enough(high) or is_enough(min(2 * high, most)) or is_enough(most)):
         return None
+    while not is_enough(high):
+        low, high, step = high, min(high + step, most), 2 * step
     while low >= least and is_enough(low):
         low, high, step = max(low - step, least - 1), low, 2 * step
     while high - low > 1:

@@ -21,9 +21,9 @@ Intervals: TypeAlias = tuple[Floats, Floats, Floats]
 """Possible results of a survey: the chance of each, and its lower and upper limits."""
 
 SIMULATED_SURVEYS = 4000
-_ANALYSED_COUNTS = 17
+_ANALYSED_COUNTS = 13
 _LARGEST_SD = 6.0
-_EFFECTS = np.linspace(-8, 8, 129)
+_EFFECTS = np.linspace(-8, 8, 81)
 _EFFECT_WEIGHTS = np.exp(-(_EFFECTS**2) / 2) / np.exp(-(_EFFECTS**2) / 2).sum()
 _INTERCEPTS = np.linspace(-50, 30, 401)
 
@@ -60,7 +60,8 @@ class Survey:
         return se, sp
 
     @property
-    def _pools(self) -> int:
+    def pools(self) -> int:
+        """In one unit."""
         return self.pools_per_site or 1
 
     def _infected(self, prevalence: float) -> Floats:
@@ -74,34 +75,34 @@ class Survey:
     def detection(self, prevalence: float, units: int) -> float:
         """The chance that some infected pool tests positive."""
         infected, chance, weights = self._infected(prevalence), [], []
-        for se, _, log_likelihood in self._plausible_accuracies:
-            found = -np.expm1(xlog1py(self._pools, -se * infected)) @ _EFFECT_WEIGHTS
+        for se, _, log_likelihood in self.plausible_accuracies:
+            found = -np.expm1(xlog1py(self.pools, -se * infected)) @ _EFFECT_WEIGHTS
             chance.append(-np.expm1(xlog1py(units, -min(found, 1))))
             weights.append(np.exp(log_likelihood))
         return float(np.average(chance, weights=weights))
 
     def false_alarm(self, units: int) -> float:
-        return float(1 - self._accuracy[1] ** (units * self._pools))
+        return float(1 - self._accuracy[1] ** (units * self.pools))
 
     def standard_error(self, prevalence: float) -> float:
         """Of the estimate from one unit, by the delta method."""
         positive = self._positive(prevalence)
         mean, square = positive @ _EFFECT_WEIGHTS, positive**2 @ _EFFECT_WEIGHTS
-        variance = (mean - square) / self._pools + square - mean**2
+        variance = (mean - square) / self.pools + square - mean**2
         step = 1e-6 * min(prevalence or 1e-3, 1 - prevalence)
         slope = (self._positive(prevalence + step) - positive) @ _EFFECT_WEIGHTS / step
         return float(np.sqrt(max(variance, 0)) / slope) if slope > 0 else np.inf
 
     def _site_counts(self, positive: Floats) -> Floats:
         """The chances that a site has 0, 1, 2 ... positive pools."""
-        counts = np.arange(self._pools + 1)[:, None]
-        return np.asarray(binom.pmf(counts, self._pools, positive) @ _EFFECT_WEIGHTS)
+        counts = np.arange(self.pools + 1)[:, None]
+        return np.asarray(binom.pmf(counts, self.pools, positive) @ _EFFECT_WEIGHTS)
 
     def total_counts(self, prevalence: float, sites: int) -> Floats:
         """The chances that the whole survey has 0, 1, 2 ... positive pools."""
-        infected, length = self._infected(prevalence), sites * self._pools + 1
+        infected, length = self._infected(prevalence), sites * self.pools + 1
         spectra, weights = [], []
-        for se, sp, log_likelihood in self._plausible_accuracies:
+        for se, sp, log_likelihood in self.plausible_accuracies:
             site = self._site_counts(1 - sp + (se + sp - 1) * infected)
             spectra.append(np.fft.rfft(site, length) ** sites)
             weights.append(np.exp(log_likelihood))
@@ -109,7 +110,7 @@ class Survey:
 
     def level_between(self, count: int, sites: int, threshold: float, side: str) -> float | None:
         """A level at which a limit that ignores sites clears the threshold up to this count."""
-        pools, below = sites * self._pools, side == "below"
+        pools, below = sites * self.pools, side == "below"
 
         def clears(positive: int, level: float) -> bool:
             lower, upper = self._analysed(positive, pools, level, side)
@@ -130,7 +131,7 @@ class Survey:
         """What the analysis would report. With a ``side``, only that limit has the ``level``."""
         if self.icc:
             return self._with_sites(prevalence, units, 2 * level - 1 if side else level)
-        pools, chance = units * self._pools, min(self._positive(prevalence) @ _EFFECT_WEIGHTS, 1)
+        pools, chance = units * self.pools, min(self._positive(prevalence) @ _EFFECT_WEIGHTS, 1)
         first, last = binom.ppf([1e-6, 1 - 1e-6], pools, chance).astype(int)
         counts = np.arange(first, last + 1)
         # The limits are smooth in the count of positive pools, but for the first and the last.
@@ -160,7 +161,7 @@ class Survey:
         return found[["lower", "upper"]].to_numpy(np.float64)[0]
 
     @cached_property
-    def _plausible_accuracies(self) -> list[tuple[float, float, float]]:
+    def plausible_accuracies(self) -> list[tuple[float, float, float]]:
         """Sensitivities and specificities, with the log-likelihood of any validation counts."""
         size = np.array([self.size])
         model, grids = self.assay.model(1, size), []
@@ -168,7 +169,7 @@ class Survey:
             assert unknown.counts is not None
             correct, total = unknown.counts
             # On this scale a share's standard error is the same everywhere.
-            angles = np.arcsin(np.sqrt(correct / total)) + np.linspace(-3, 3, 9) / np.sqrt(
+            angles = np.arcsin(np.sqrt(correct / total)) + np.linspace(-2.5, 2.5, 7) / np.sqrt(
                 4 * total
             )
             rates = np.sin(angles[(angles > 0) & (angles < np.pi / 2 + 1e-9)]) ** 2
@@ -187,27 +188,37 @@ class Survey:
         A survey comes down to how many sites have 0, 1, 2 ... positive pools. So on a grid of
         prevalences and SDs, the log-likelihoods of all surveys are one matrix product.
         """
-        counts, chances = np.arange(self._pools + 1), self._site_counts(self._positive(prevalence))
+        chances = self._site_counts(self._positive(prevalence))
         rng = np.random.default_rng(self.seed)
         drawn = rng.multinomial(sites, chances / chances.sum(), SIMULATED_SURVEYS)
         surveys, times = np.unique(drawn, axis=0, return_counts=True)
-        centre = max(prevalence, self.assumed)
-        scale = self.standard_error(centre) / np.sqrt(sites) / (centre * (1 - centre))
-        means = expit(logit(centre) + min(scale, 1) * np.sinh(np.linspace(-3.3, 3.3, 101)))
+        # Surveys of about the same size share a grid.
+        means, tables = _likelihood_grid(self, 4 ** round(np.log2(sites) / 2))
         profile = np.full((len(surveys), len(means)), -np.inf)
-        for sd in _LARGEST_SD * np.linspace(0, 1, 31) ** 1.5:
-            infected = _infected(_site_risks(means, sd), self.size)
-            for se, sp, log_likelihood in self._plausible_accuracies:
-                positive = (1 - sp + (se + sp - 1) * infected)[:, :, None]
-                terms = xlogy(counts, positive) + xlog1py(self._pools - counts, -positive)
-                by_count = np.log(np.maximum(_EFFECT_WEIGHTS @ np.exp(terms), 1e-300))
-                np.maximum(profile, surveys @ by_count.T + log_likelihood, out=profile)
+        for by_count, validation in tables:
+            np.maximum(profile, surveys @ by_count + validation, out=profile)
         side = np.sign(np.arange(len(means)) - profile.argmax(axis=1)[:, None])
         root = side * np.sqrt(2 * (profile.max(axis=1)[:, None] - profile))
         z = np.sqrt(sites * np.log1p(stdtrit(sites - 1, (1 + level) / 2) ** 2 / (sites - 1)))
         limits = [np.interp([-z, z], np.maximum.accumulate(row), means, 0, 1) for row in root]
         lower, upper = np.transpose(limits)
         return times / SIMULATED_SURVEYS, lower, upper
+
+
+@lru_cache(maxsize=2)
+def _likelihood_grid(survey: Survey, sites: int) -> tuple[Floats, list[tuple[Floats, float]]]:
+    """Prevalences, and for each SD and accuracy the log chances of a site's counts at them."""
+    centre, counts, tables = survey.assumed, np.arange(survey.pools + 1), []
+    scale = survey.standard_error(centre) / np.sqrt(sites) / (centre * (1 - centre))
+    means = expit(logit(centre) + min(scale, 1) * np.sinh(np.linspace(-3.6, 3.6, 101)))
+    for sd in _LARGEST_SD * np.linspace(0, 1, 31) ** 1.5:
+        infected = _infected(_site_risks(means, sd), survey.size)
+        for se, sp, log_likelihood in survey.plausible_accuracies:
+            positive = np.clip(1 - sp + (se + sp - 1) * infected, 1e-300, 1 - 1e-16)
+            terms = np.multiply.outer(counts, logit(positive)) + counts[-1] * np.log1p(-positive)
+            by_count = np.log(np.maximum(np.exp(terms) @ _EFFECT_WEIGHTS, 1e-300))
+            tables.append((by_count, log_likelihood))
+    return means, tables
 
 
 @lru_cache(maxsize=8)
