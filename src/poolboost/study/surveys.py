@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import expit, logit, stdtrit, xlog1py, xlogy
+from scipy.special import expit, logit, stdtrit, xlog1py
 from scipy.stats import binom
 
 from poolboost.arrays import Floats
