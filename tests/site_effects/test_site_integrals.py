@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from glm_help import CHI_SQUARE, maximise, pools, rebuilt
-from scipy import optimize, sparse, special
+from scipy import optimize, sparse, special, stats
 from site_help import joint_log_likelihood, people, tube_log_likelihood, tubes
 
 from poolboost.inference.sites.averaging import mean_risk
@@ -63,8 +63,23 @@ def test_the_fit_and_the_limits_of_the_sd_are_those_of_a_dense_grid(sd, se, sp):
     [spread] = fit.spreads(0.95)
     for limit in (0, spread.lower, spread.upper):
         lowest = optimize.minimize_scalar(lambda at, sd=limit: -height(at, sd), (-4, -2), tol=1e-4)
-        expected = CHI_SQUARE if limit else spread.statistic
+        expected = fit.sd_critical(0, 0.95) ** 2 if limit else spread.statistic
         assert 2 * (top + lowest.fun) == pytest.approx(expected, abs=4e-3)
+
+
+def test_the_cut_off_for_the_sd_gives_95_percent_in_the_linear_limit():
+    """With sites this large, the estimated variance is chi-square on the sites less two."""
+    rng, site = np.random.default_rng(0), np.arange(30).repeat(2)
+    positive = rng.binomial(10_000, special.expit(rng.normal(size=30) - 2)).repeat(2)
+    results = np.arange(60) % 2 == 0
+    tests = pools([1] * 60, results, repeats=np.where(results, positive, 10_000 - positive))
+    X = pd.DataFrame({"site": site, "x": site % 2})
+    fit = fit_sites(matrix_of(X), tests, LOGIT, groupings_of(X, "site"))
+    ratios = stats.chi2.ppf(np.arange(0.5, 10_000) / 10_000, 28) / 30
+    deviances = 30 * (ratios - 1 - np.log(ratios))
+    assert np.mean(deviances < CHI_SQUARE) < 0.935
+    assert np.mean(deviances < fit.sd_critical(0, 0.95) ** 2) == pytest.approx(0.95, abs=0.003)
+    assert fit.degrees_of_freedom(fit.contrasts[1]) == pytest.approx(28, abs=0.1)
 
 
 def test_two_sites_of_which_one_has_no_positives():

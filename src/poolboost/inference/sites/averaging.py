@@ -1,11 +1,11 @@
 """Risks averaged over a normal effect on the scale of the link."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from poolboost.arrays import Floats
 from poolboost.likelihood.links import Link
+
+_LEAST_VARIANCE = 1e-10
 
 
 def normal_nodes(sd: float) -> tuple[Floats, Floats]:
@@ -22,21 +22,23 @@ def normal_nodes(sd: float) -> tuple[Floats, Floats]:
     return nodes, weights / weights.sum()
 
 
-def averaged(
-    function: Callable[[Floats], Floats], score: Floats, variance: Floats | float, moment: int = 0
-) -> Floats:
-    """The mean of ``z**moment * function(score + sd * z)`` for a standard normal ``z``."""
-    sd = np.sqrt(variance)
-    nodes, weights = normal_nodes(float(np.max(sd, initial=0)))
-    total = np.zeros(np.shape(score))
-    for node, weight in zip(nodes, weights * nodes**moment, strict=True):
-        total += weight * function(score + sd * node)
-    return total
-
-
 def mean_risk(link: Link, score: Floats, variance: Floats | float) -> Floats:
     """E[risk] over an effect with this variance. It is above the risk at a typical site."""
-    return np.minimum(averaged(link.risk, score, variance), 1)
+    sd, total = np.sqrt(variance), np.zeros(np.shape(score))
+    for node, weight in zip(*normal_nodes(float(np.max(sd, initial=0))), strict=True):
+        total += weight * link.risk(score + sd * node)
+    return np.minimum(total, 1)
+
+
+def mean_risk_slopes(link: Link, score: Floats, variance: Floats | float) -> tuple[Floats, Floats]:
+    """The derivatives of `mean_risk` in the score and in the variance."""
+    sd = np.sqrt(np.maximum(variance, _LEAST_VARIANCE))
+    by_score, by_sd = np.zeros((2, *np.shape(score)))
+    for node, weight in zip(*normal_nodes(float(np.max(sd, initial=0))), strict=True):
+        slope = weight * np.exp(link.log_slope(score + sd * node))
+        by_score += slope
+        by_sd += node * slope
+    return by_score, by_sd / (2 * sd)
 
 
 def marginal_score(link: Link, score: Floats, variance: Floats | float) -> Floats:

@@ -112,6 +112,10 @@ class SiteFit(Solution):
             return quantile
         return float(np.sqrt((degrees + 1) * np.log1p(quantile**2 / degrees)))
 
+    def sd_critical(self, which: int, level: float) -> float:
+        """The root of the deviance at the limits of one SD."""
+        return critical_value(level) * float(np.sqrt(self._posterior.bartlett_factor(which)))
+
     @property
     def notes(self) -> list[str]:
         notes = [
@@ -156,7 +160,7 @@ class SiteFit(Solution):
         if level is None:
             return Spread(grouping.name, grouping.count, sd, np.nan, np.nan, np.nan, np.nan, icc)
         statistic = max(2 * (self.peak.value - self._height_without(which)), 0.0) if sd else 0.0
-        target, critical = Target.of(objective.axis("sd", which)), critical_value(level)
+        target, critical = Target.of(objective.axis("sd", which)), self.sd_critical(which, level)
         lower = 0.0
         if statistic > critical**2:
             lower = -self.profiler.upper(target.negated(), critical, 0.0)
@@ -186,22 +190,17 @@ class SiteFit(Solution):
             np.full(len(matrix), 1 / len(matrix)) if weights is None else weights / weights.sum()
         )
 
-        def slope(score: Floats) -> Floats:
-            return np.exp(link.log_slope(score))
-
         def at(parameters: Floats) -> tuple[float, Floats]:
             score = columns @ parameters[: objective.width] + (0 if offset is None else offset)
             sds = objective.sds(parameters)
             variance = float(sds @ sds)
             risk = np.clip([shares @ averaging.mean_risk(link, score, variance)], 1e-300, 1 - 1e-15)
+            by_score, by_variance = averaging.mean_risk_slopes(link, score, variance)
             gradient = np.zeros(objective.size)
-            gradient[: objective.width] = (
-                shares * averaging.averaged(slope, score, variance)
-            ) @ columns
-            if variance:
-                by_spread = shares @ averaging.averaged(slope, score, variance, 1)
-                gradient[objective.blocks["sd"]] = by_spread * sds / np.sqrt(variance)
-            return float(link.score(risk)[0]), gradient / slope(link.score(risk))
+            gradient[: objective.width] = (shares * by_score) @ columns
+            gradient[objective.blocks["sd"]] = 2 * sds * (shares @ by_variance)
+            mean = link.score(risk)
+            return float(mean[0]), gradient / np.exp(link.log_slope(mean))
 
         return at
 

@@ -105,21 +105,37 @@ class SitePosterior:
         return np.maximum(added / max(2 * critical**2, 3), 0)
 
     @cached_property
+    def _net_information(self) -> Floats:
+        """About each site's shift, net of the effects: near 1 / sd**2 for a well-tested site."""
+        (scales, precision), sites = self._safe, np.arange(self.mode.design.size)
+        return np.maximum(1 - precision.inverse_at(sites, sites), 0) / scales**2
+
+    @cached_property
+    def _absorbed(self) -> Floats:
+        """The part of that which goes to estimate the coefficients."""
+        return np.asarray(np.einsum("ij,ij->i", self._coupling @ self.covariance, self._coupling))
+
+    @cached_property
     def _variance_information(self) -> Floats:
         """Twice the restricted likelihood's information about each grouping's variance."""
-        (scales, precision), design = self._safe, self.mode.design
-        sites = np.arange(design.size)
-        net = np.maximum(1 - precision.inverse_at(sites, sites), 0) / scales**2
-        found = []
-        for which in range(len(design.groupings)):
-            own, coupling = (
-                net[design.of_grouping(which)],
-                self._coupling[design.of_grouping(which)],
-            )
-            absorbed = coupling.T @ coupling @ self.covariance
-            leverages = np.einsum("ij,ij->i", coupling @ self.covariance, coupling)
-            found.append(own @ own - 2 * own @ leverages + np.sum(absorbed * absorbed.T))
-        return np.array(found)
+        design, net = self.mode.design, self._net_information
+        found = np.bincount(design.grouping_of, net * (net - 2 * self._absorbed)).astype(float)
+        for which in range(len(found)):
+            coupling = self._coupling[design.of_grouping(which)]
+            shares = coupling.T @ coupling @ self.covariance
+            found[which] += np.sum(shares * shares.T)
+        return found
+
+    def bartlett_factor(self, which: int) -> float:
+        """The mean deviance at the true SD, by the formula for a linear model's variance.
+
+        Each coefficient of whole sites uses up one of them, which biases the SD downward.
+        """
+        own = self.mode.design.of_grouping(which)
+        net = self._net_information[own] + 1e-100
+        sites = net.sum() ** 2 / (net @ net)
+        coefficients = min(self._absorbed[own].sum() / net.sum(), 1) * sites
+        return float(1 + (3 * coefficients**2 + 6 * coefficients + 2) / (6 * sites))
 
     def degrees_of_freedom(self, contrast: Floats) -> float:
         """Satterthwaite's. For a covariate of whole sites, they are a little under the sites."""

@@ -106,6 +106,12 @@ class SiteProfiler(Profiler):
     def __init__(self, solution: Solution, objective: SiteObjective) -> None:
         super().__init__(solution)
         self.regular, self._at_peak = not solution.flat.directions.size, objective
+        if objective.fineness > 1:
+            # A limit needs fewer digits than an estimate.
+            top = solution.peak.parameters
+            cheaper = objective.placed(top, objective.mode_at(top), objective.fineness - 1)
+            if abs(cheaper.at(top).value - solution.peak.value) < _AT_A_LIMIT / 2:
+                self._at_peak = cheaper
 
     def upper(self, target: Target, critical: float, edge: float = np.inf) -> float:
         objective: SiteObjective | None = self._at_peak

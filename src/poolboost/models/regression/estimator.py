@@ -162,10 +162,6 @@ class PoolGLM(RiskModel):
         return self.fit_
 
     @property
-    def inputs_(self) -> Any:
-        return self._fitted.inputs
-
-    @property
     def _result(self) -> Result:
         return self._fitted.result
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from poolboost.arrays import Floats
-from poolboost.inference.sites.averaging import averaged, mean_risk
+from poolboost.inference.sites.averaging import mean_risk, mean_risk_slopes
 from poolboost.inference.sites.fit import SiteFit, Spread
 from poolboost.inference.sites.prediction import RowEffects, SitePredictor
 from poolboost.likelihood.links import Link
@@ -42,16 +42,12 @@ class SiteResult:
         self, link: Link, columns: Floats, score: Floats, effects: RowEffects, critical: Floats
     ) -> tuple[Floats, Floats]:
         """Wald limits: of a known site's own risk, and of the mean over sites for a new one."""
-
-        def slope(at: Floats) -> Floats:
-            return np.exp(link.log_slope(at))
-
-        centre, spread = score + effects.mean, np.sqrt(effects.averaged)
+        centre = score + effects.mean
         # A larger SD raises the mean over sites as a higher score would.
-        by_variance = averaged(slope, centre, effects.averaged, 1)
-        by_variance /= averaged(slope, centre, effects.averaged) * spread + 1e-300
+        by_score, by_variance = mean_risk_slopes(link, centre, effects.averaged)
         sds = effects.new * np.array([each.sd for each in self.spreads])
-        gradient = np.hstack([columns + effects.responses, by_variance[:, None] * sds])
+        by_sds = 2 * sds * (by_variance / (by_score + 1e-300))[:, None]
+        gradient = np.hstack([columns + effects.responses, by_sds])
         variance = np.einsum("ij,ij->i", gradient @ self.covariance, gradient)
         variance += effects.variance - effects.averaged + effects.doubt
         margin = critical * np.sqrt(np.maximum(variance, 0))
