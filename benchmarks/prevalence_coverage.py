@@ -65,7 +65,7 @@ def holds(found, truth):
     return float(found.lower <= truth <= found.upper)
 
 
-def fitted_risks(draw, boosted, rng):
+def fitted_risks(draw, boosted, pools_are_alike, rng):
     X, tests, truth = draw(rng)
     if boosted:
         found = {"boosted": mean_risk(pb.PoolBoost(n_jobs=1).fit(X, tests), X, tests)}
@@ -73,8 +73,9 @@ def fitted_risks(draw, boosted, rng):
         found = {
             "constant risk": pb.prevalence(tests).iloc[0],
             "regression": mean_risk(pb.PoolGLM(interval=None).fit(X, tests), X, tests),
-            "covariates=": pb.prevalence(tests, covariates=X).iloc[0],
         }
+        if pools_are_alike:
+            found["covariates="] = pb.prevalence(tests, covariates=X).iloc[0]
     bias = {f"{name}, bias": one.estimate / truth - 1 for name, one in found.items()}
     return {name: holds(one, truth) for name, one in found.items()} | bias
 
@@ -103,6 +104,34 @@ def no_positives(traps, deviation, rng):
     return {"covered": 1 - np.exp(np.log1p(-limit) * sizes.sum() * effects.mean(axis=1)).mean()}
 
 
+def households(deviation, sensitivity, rng):
+    """400 Dorfman pools of 5, whose members share an effect."""
+    risk = special.expit(-2.8 + deviation * rng.normal(size=400).repeat(5))
+    tests = pb.simulate(risk, "dorfman:5", **ASSAY, grouping="arrival", random_state=rng)
+    tests, truth = (
+        tests.with_accuracy(sensitivity, 0.98),
+        special.expit(-2.8 + deviation * NORMAL).mean(),
+    )
+    found, plain = (pb.prevalence(each).iloc[0] for each in (tests, tests.with_clusters("none")))
+    refitted = float("each pool" in found["method"])
+    return {
+        "default": holds(found, truth),
+        "independence": holds(plain, truth),
+        "refitted": refitted,
+    }
+
+
+def two_groups(risks, rng):
+    """Forty tubes of 1 to 50 in each."""
+    tests = tubes(rng.integers(1, 51, 80), np.repeat(risks, 40), rng)
+    row = pb.prevalence(tests, np.repeat(["a", "b"], 40), versus="b").iloc[0]
+    truths = {"difference": risks[0] - risks[1], "ratio": risks[0] / risks[1]}
+    return {
+        name: float(row[f"{name}_lower"] <= at <= row[f"{name}_upper"])
+        for name, at in truths.items()
+    }
+
+
 DESIGNS = {
     "clinic, alike master pools of 10": partial(people, clinic, "master:10", "alike"),
     "steep, alike master pools of 10": partial(people, steep, "master:10", "alike"),
@@ -112,8 +141,10 @@ DESIGNS = {
     "tubes from 40 traps": partial(mosquitoes, 0.7),
 }
 TABLES = {
-    "regression": {name: partial(fitted_risks, draw, False) for name, draw in DESIGNS.items()},
-    "boosted": {name: partial(fitted_risks, draw, True) for name, draw in DESIGNS.items()},
+    "regression": {
+        name: partial(fitted_risks, draw, False, "alike" in name) for name, draw in DESIGNS.items()
+    },
+    "boosted": {name: partial(fitted_risks, draw, True, False) for name, draw in DESIGNS.items()},
     "borrowed": {
         f"{donors} areas lend, SD {deviation}, hazard {hazard}": partial(
             borrowed, donors, deviation, hazard
@@ -125,6 +156,13 @@ TABLES = {
             (10, 1, 0.01),
             (10, 1, 0.001),
         ]
+    },
+    "households": {
+        f"SD {deviation}, sensitivity {sensitivity}": partial(households, deviation, sensitivity)
+        for deviation, sensitivity in [(0, 0.95), (1.5, 0.95), (1.5, "estimate")]
+    },
+    "versus": {
+        f"{a} against {b}": partial(two_groups, (a, b)) for a, b in [(0.02, 0.01), (0.005, 0.001)]
     },
     "negative": {
         f"{traps} traps, SD {deviation}": partial(no_positives, traps, deviation)

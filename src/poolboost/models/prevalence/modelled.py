@@ -24,7 +24,7 @@ from poolboost.models.prevalence.labels import group_codes
 from poolboost.models.prevalence.site_effects import averaged_over_sites, of_known_sites
 
 # As a share of the interval's width, which is about four standard errors.
-_NEGLIGIBLE = 0.125
+_WITHIN_ERROR = 0.25
 
 
 def estimate_with_covariates(
@@ -61,12 +61,18 @@ def estimate_with_pool_effects(
     found = averaged_over_sites(fit, matrix, groups, name, method)
     if not tests.accuracy_known:
         return found
-    return replace(found, groups=list(map(_with_usual_estimate, found.groups, plain.groups)))
+    kept = list(map(_with_usual_estimate, found.groups, plain.groups))
+    if len(kept) == 1 and kept != found.groups:
+        warn(
+            "The estimate is the usual one, and the interval is from the model with pool effects, "
+            f"whose own estimate of {found.groups[0].estimate:.3%} is within a standard error."
+        )
+    return replace(found, groups=kept)
 
 
 def _with_usual_estimate(found: Estimate, usual: Estimate) -> Estimate:
-    """Retests find the positives however they are shared, so the estimate seldom changes."""
-    close = abs(found.estimate - usual.estimate) <= _NEGLIGIBLE * (found.upper - found.lower)
+    """The usual estimate, which other software gives too, unless it is a standard error out."""
+    close = abs(found.estimate - usual.estimate) <= _WITHIN_ERROR * (found.upper - found.lower)
     if close and found.lower <= usual.estimate <= found.upper:
         return replace(found, estimate=usual.estimate, estimator=usual.estimator)
     return found
