@@ -39,7 +39,7 @@ def command(example: str, out: Path, report: ReportSettings) -> Outcome:
     job = job_named(chosen.job)
 
     def analyse(settings: dict[str, Any]) -> Outcome:
-        settings |= {name: value for name, value in vars(report).items() if value and job.has(name)}
+        settings |= {k: v for k, v in vars(report).items() if v and k in job.settings}
         yield Paragraph(f"Now running:\n\n  {job.command_line(settings)}\n", aside=True)
         yield Paragraph(_FIRST_RUN, aside=True)
         yield from job.outcome(settings)

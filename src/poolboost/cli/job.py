@@ -5,6 +5,7 @@ file and the browser page are all parsed by them. Its function returns the workf
 """
 
 import functools
+import os
 import shlex
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -17,9 +18,12 @@ from click.core import ParameterSource
 
 from poolboost.cli.options import Command
 from poolboost.cli.output import show
-from poolboost.cli.settings_file import name_of, parameters_of, read_settings, words
+from poolboost.cli.settings_file import read_settings
+from poolboost.data.cells.options import split_commas
+from poolboost.errors import InputError
 from poolboost.feedback import warn
 from poolboost.workflows.outcome import Outcome
+from poolboost.workflows.settings import Setting
 from poolboost.workflows.sources import ReportSettings
 
 JOBS = (
@@ -48,27 +52,38 @@ def job_named(name: str) -> "JobCommand":
 class JobCommand(click.Command):
     """Takes ``--settings``, writes the outcome's files and prints the rest."""
 
-    def has(self, setting: str) -> bool:
-        return setting in parameters_of(self)
+    @functools.cached_property
+    def settings(self) -> dict[str, Setting]:
+        return {_name(one): _setting(one) for one in self.params if one.name != "settings"}
 
     def command_line(self, settings: Mapping[str, Any]) -> str:
         """What to type for a run with these settings."""
-        return shlex.join(["poolboost", str(self.name), *words(self, settings)])
+        return shlex.join(["poolboost", str(self.name), *self._words(settings)])
 
     def outcome(self, settings: Mapping[str, Any]) -> Outcome:
         """The outcome of `command_line`, with nothing yet written or printed."""
-        with self.make_context(self.name, words(self, settings)) as context:
-            return self._start(context)
+        try:
+            with self.make_context(self.name, self._words(settings)) as context:
+                return self._start(context)
+        except click.ClickException as error:
+            raise InputError(error.format_message()) from None
+
+    def _words(self, settings: Mapping[str, Any]) -> list[str]:
+        arguments = [_name(one) for one in self.params if isinstance(one, click.Argument)]
+        uses = {name: self.settings[name].uses(value) for name, value in settings.items()}
+        paths = [path for name in arguments for (path,) in uses.pop(name, [])]
+        # A name such as -x must not be read as an option.
+        words = [os.path.join(os.curdir, path) if path[:1] == "-" else path for path in paths]
+        return words + [word for name in uses for use in uses[name] for word in (f"--{name}", *use)]
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         given, extra, order = self.make_parser(ctx).parse_args(list(args))
         for parameter, count in Counter(order).items():
             if count > 1 and not parameter.multiple and not getattr(parameter, "is_flag", False):
-                warn(f"--{name_of(parameter)} is given more than once, and only the last is used.")
+                warn(f"--{_name(parameter)} is given more than once, and only the last is used.")
         if isinstance(path := given.get("settings"), str) and set(order) <= set(self.params):
-            commands = {name: functools.partial(job_named, name) for name in JOBS}
-            kept = read_settings(Path(path), self, commands)
-            args = [*words(self, self._overridden(kept, given, order)), *extra]
+            kept = read_settings(Path(path), str(self.name), JOBS, job_named)
+            args = [*self._words(self._overridden(kept, given, order)), *extra]
         ctx.meta[_TYPED] = shlex.join(["poolboost", str(self.name), *args])
         rest = super().parse_args(ctx, args)
         ctx.params["settings"] = Path(path) if isinstance(path, str) else None
@@ -79,14 +94,15 @@ class JobCommand(click.Command):
     ) -> dict[str, Any]:
         """An option on the command line replaces all that the file says of that option."""
         options = [one for one in order if isinstance(one, click.Option) and one.name != "settings"]
-        typed = {name_of(one): given[str(one.name)] for one in options}
-        typed = {name: tuple(v) if isinstance(v, list) else v for name, v in typed.items()}
+        typed = {_name(one): given[str(one.name)] for one in options}
+        for name in [name for name in typed if self.settings[name].form == "names"]:
+            typed[name] = split_commas(typed[name])
         arguments = [one for one in self.params if isinstance(one, click.Argument)]
         paths = [path for one in arguments if isinstance(path := given.get(str(one.name)), str)]
         # With predict's MODEL in the file, a single path on the command line is DATA.
-        from_file = [one for one in arguments if name_of(one) in kept]
+        from_file = [one for one in arguments if _name(one) in kept]
         from_file = from_file[: len(arguments) - len(paths)]
-        places = [name_of(one) for one in arguments if one not in from_file]
+        places = [_name(one) for one in arguments if one not in from_file]
         return kept | typed | dict(zip(places, paths, strict=False))
 
     def invoke(self, ctx: click.Context) -> None:
@@ -108,6 +124,28 @@ class JobCommand(click.Command):
             context.params.pop(name, None)
         outcome: Outcome = super().invoke(context)
         return outcome
+
+
+def _name(parameter: click.Parameter) -> str:
+    return parameter.opts[0].removeprefix("--")
+
+
+def _setting(parameter: click.Parameter) -> Setting:
+    placeholder, default = parameter.metavar or "", parameter.default
+    form: Any = "names" if placeholder in ("COLS", "WORDS", "VALUES") else "value"
+    if getattr(parameter, "is_flag", False) or parameter.nargs == 2:
+        form = "pair" if parameter.nargs == 2 else "flag"
+    return Setting(
+        _name(parameter),
+        form,
+        placeholder,
+        help=getattr(parameter, "help", None) or "",
+        choices=tuple(getattr(parameter.type, "choices", ())),
+        default=str(default) if type(default) in (str, int, float) else "",
+        repeatable=parameter.multiple,
+        required=parameter.required,
+        is_path=isinstance(parameter.type, click.Path) or placeholder.startswith(("FILE", "DIR")),
+    )
 
 
 def job_command(name: str, examples: str, json: str = "") -> Callable[[Command], JobCommand]:
@@ -153,7 +191,7 @@ def choice_option(name: str, *choices: str, help: str) -> Command:
 def was_given(setting: str) -> bool:
     """Whether the user set this option of the running command, by hand or in a settings file."""
     context = click.get_current_context()
-    name = str(parameters_of(context.command)[setting].name)
+    name = next(str(one.name) for one in context.command.params if _name(one) == setting)
     return context.get_parameter_source(name) is ParameterSource.COMMANDLINE
 
 

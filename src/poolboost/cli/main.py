@@ -12,11 +12,12 @@ from poolboost.cli.job import JOBS
 from poolboost.errors import PoolboostError
 from poolboost.feedback import listening
 
-COMMANDS = JOBS
+COMMANDS = (JOBS[0], "app", *JOBS[1:])
 BAD_INPUT = 2
 
 EXAMPLES = """\b
 Examples:
+  poolboost app
   poolboost demo
   poolboost check lab.csv --pool pool pool_result --result retest --se 0.95 --sp 0.98
   poolboost fit traps.csv --size count --result virus --se 1 --sp 1 \\

@@ -5,14 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from poolboost.text import as_text, respell_settings
+from poolboost.workflows.settings import option_name
 
-_OPTIONS = {
-    "sensitivity": "--se",
-    "specificity": "--sp",
-    "pools": "--pool",
-    "random_state": "--seed",
-    "n_jobs": "--threads",
-}
 _REPEATED = ("result", "accept", "random")
 
 
@@ -23,7 +17,7 @@ def with_options(message: str) -> str:
 
 def option(keyword: str, value: Any = ...) -> str:
     """One setting as it would be typed."""
-    name = _OPTIONS.get(keyword, "--" + keyword.replace("_", "-"))
+    name = f"--{option_name(keyword)}"
     if value is ... or value is True:
         return name
     if keyword == "pools":

@@ -80,5 +80,17 @@ class Files:
     remove: Sequence[Path] = ()
 
 
+@dataclass(frozen=True)
+class FilePreview:
+    """The result of `preview`, which is light enough for a server that loads no tables."""
+
+    columns: Sequence[str]
+    date_columns: Sequence[str]
+    n_rows: int
+    rows: Mapping[int, Sequence[str]]
+    """Cells as written, by the row's number in the file."""
+    suggestions: Mapping[str, Mapping[str, Any]]
+
+
 Part: TypeAlias = Facts | Paragraph | ShownTable | Tables | Json | Reserve | Files
 Outcome: TypeAlias = Iterator[Part]

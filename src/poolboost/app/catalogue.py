@@ -1,0 +1,204 @@
+"""The page's words: the kinds of row, the jobs, and a plain label for the common settings.
+
+A setting that is not named here still appears, under "More settings", with its command-line help.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+Labels: TypeAlias = Mapping[str, tuple[str, str]]
+"""A label and a hint for each setting."""
+
+
+@dataclass(frozen=True)
+class RowKind:
+    title: str
+    description: str
+    labels: Labels
+    required: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class JobCard:
+    """``needs`` is a file with tests, a file of rows with or without tests, or no file."""
+
+    title: str
+    description: str
+    needs: Literal["tests", "rows", "nothing"]
+    out: str
+    labels: Labels
+    required: tuple[str, ...] = ()
+
+
+UNTESTED = "untested"
+ROW_KINDS = {
+    "tube": RowKind(
+        "A tube",
+        "One pool and its result, such as mosquitoes ground up together.",
+        {
+            "size": ("Specimens in the tube", "Leave it empty if each row is one specimen."),
+            "result": ("The tube's result", "Positive or negative, 1 or 0, or a Ct value."),
+        },
+        ("result",),
+    ),
+    "person": RowKind(
+        "A person in a pool",
+        "Several rows share a pool's number and its result.",
+        {
+            "pool": ("The pool", "Add another for each further stage, or axis of a plate."),
+            "result": ("The person's own result", "If any were retested alone."),
+        },
+        ("pool",),
+    ),
+    "summary": RowKind(
+        "A summary of pools",
+        "How many pools were tested, and how many were positive.",
+        {
+            "n-pools": ("Pools tested", ""),
+            "result": ("Positive pools", ""),
+            "size": ("Specimens in each pool", ""),
+            "total": ("Or: specimens in all the row's pools", "Taken as equally shared."),
+        },
+        ("n-pools", "result"),
+    ),
+    UNTESTED: RowKind(
+        "A specimen not yet tested",
+        "To put into today's pools, or to predict a risk for.",
+        {"id": ("The specimen's id", "A barcode or record number, copied to the output.")},
+    ),
+}
+LAYOUT = ("size", "result", "pool", "n-pools", "total")
+"""The settings that change with the kind of row."""
+ACCURACY: Labels = {
+    "se": ("Sensitivity", "The share of positive samples that test positive: 0.95, or 47/50."),
+    "sp": ("Specificity", "The share of negative samples that test negative: 0.99."),
+}
+COMMON_READING: Labels = {
+    "cluster": ("Trap, clinic or household", "Specimens from one place are often alike."),
+    "pathogen": ("Pathogen", "If each tube has a row for each pathogen."),
+    "ct-below": ("Ct cut-off", "If results are Ct values: positive below this."),
+}
+
+_COVARIATES = ("What may affect risk", "Leave out anything recorded because of a result.")
+_TITLE = ("Title of the report", "")
+_QUICK = ("Quick report", "Leaves out the slow checks and the bands round each effect.")
+_ID = ROW_KINDS[UNTESTED].labels["id"]
+_KEEP = ("Columns to copy to the output", "")
+_MODEL = ("Saved model", "The model.json of a risk model or regression.")
+_PROTOCOL = (
+    "Protocol",
+    "dorfman:5 retests each member of a positive pool of 5. Or master:10, hierarchy:9,3,1, "
+    "array:8x12.",
+)
+JOB_CARDS = {
+    "prevalence": JobCard(
+        "Prevalence and comparisons",
+        "The share of specimens that are positive, overall or by group.",
+        "tests",
+        "prevalence.csv",
+        {
+            "by": ("Group by", "One line for each group. Tick none for the overall figure."),
+            "versus": ("Compare each group with", "One group's name, as it is in the file."),
+            "per": ("Positives per", "1 for a proportion, 100 for a percentage, or 1000."),
+        },
+    ),
+    "fit": JobCard(
+        "Risk model",
+        "Learn what raises a specimen's risk, and get a report with plots.",
+        "tests",
+        "",
+        {"covariates": _COVARIATES, "title": _TITLE, "quick": _QUICK},
+        ("covariates",),
+    ),
+    "glm": JobCard(
+        "Regression",
+        "Odds ratios with intervals and p-values.",
+        "tests",
+        "",
+        {"covariates": _COVARIATES, "title": _TITLE, "quick": _QUICK},
+    ),
+    "monitor": JobCard(
+        "Weekly report",
+        "Infection rate and vector index by week, with a forecast.",
+        "tests",
+        "",
+        {
+            "date": ("Date of collection", ""),
+            "species": ("Species", ""),
+            "site": ("Trap or clinic", ""),
+            "by": ("Area", "A report line for each area."),
+            "week": ("Week to report", "Such as 2024-33. Leave it empty for the latest."),
+            "collections": ("Table of collections", "Every trap-night, for the vector index."),
+            "catch": ("Column of the number caught", "Its name in the table of collections."),
+            "title": _TITLE,
+        },
+    ),
+    "predict": JobCard(
+        "Predictions",
+        "Each row's risk, from a model that you saved.",
+        "rows",
+        "risks.csv",
+        {"model": _MODEL, "id": _ID, "keep": _KEEP},
+    ),
+    "assign": JobCard(
+        "Pools for today",
+        "A sheet for the bench, with blanks for the results.",
+        "rows",
+        "pools.csv",
+        {"protocol": _PROTOCOL, "id": _ID, "keep": _KEEP},
+    ),
+    "next": JobCard(
+        "What to test next",
+        "The retests that are due, and each specimen's call so far.",
+        "tests",
+        "next.csv",
+        {"protocol": _PROTOCOL, "id": _ID},
+        ("id",),
+    ),
+    "decode": JobCard(
+        "Who is positive",
+        "Each specimen's chance of being positive, given every test.",
+        "tests",
+        "specimens.csv",
+        {"risk": ("Risk before testing", "Such as 0.01, or a column's name."), "id": _ID},
+    ),
+    "plan": JobCard(
+        "Plan a study",
+        "Compare pool sizes and protocols. It needs no file.",
+        "nothing",
+        "",
+        {
+            "goal": ("Goal", "Estimate prevalence, diagnose everyone, or size a survey."),
+            "prevalence": ("Expected prevalence", "As a proportion: 2% is 0.02."),
+            **ACCURACY,
+            "people": ("Number of specimens", "To estimate or diagnose."),
+            "sizes": ("Pool sizes to consider", "Such as 5,10,25 or 3-30."),
+            "margin": ("Margin of error", "For the goal precision, such as 0.005."),
+            "threshold": ("Prevalence to rule out", "For the goal threshold, such as 0.01."),
+        },
+    ),
+}
+OTHER_LABELS = {
+    "data": "File of specimens",
+    "id": "The specimen's id",
+    "where": "Use only these rows",
+    "join": "Second table",
+    "tests": "Table of tests",
+    "accept": "Questions already answered",
+    "n-pools": "Pools tested",
+    "se": "Sensitivity",
+    "sp": "Specificity",
+    "random": "Site effects",
+    "level": "Confidence level",
+    "blank": "Values that mean missing",
+    "positive": "More words for positive",
+    "negative": "More words for negative",
+    "dates": "Order of dates",
+    "decimal": "Decimal mark",
+    "encoding": "Text encoding",
+}
+EXAMPLES = {
+    "clinic": ("A clinic", "8,000 patients screened for chlamydia in pools of four."),
+    "mosquitoes": ("A mosquito programme", "Tubes of mosquitoes tested for West Nile virus."),
+}

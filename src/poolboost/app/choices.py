@@ -1,0 +1,141 @@
+"""What the user has chosen in one tab, and the settings that it comes to for each job."""
+
+import copy
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from poolboost.app.catalogue import JOB_CARDS, LAYOUT, UNTESTED
+from poolboost.app.tasks import RESULTS
+from poolboost.errors import InputError
+from poolboost.text import listed, quoted
+from poolboost.workflows.settings import Job, Setting, option_name, parse_settings, settings_text
+
+NEVER_CHOSEN = ("out", "workbook", "overwrite", "json", "threads")
+_EACH_JOBS_OWN = ("covariates", "keep", "data", *NEVER_CHOSEN)
+
+
+@dataclass
+class Choices:
+    """Settings that name a file hold no path, only whether to use the upload of that name."""
+
+    jobs: tuple[str, ...]
+    job_named: Callable[[str], Job]
+    files: dict[str, str] = field(default_factory=dict)
+    reading: dict[str, Any] = field(default_factory=dict)
+    kind: str | None = None
+    other_kinds: dict[str, dict[str, Any]] = field(default_factory=dict)
+    job: str | None = None
+    by_job: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    def reading_settings(self, needs: str = "tests") -> dict[str, Setting]:
+        """The settings that say how to read a file with tests, or any file."""
+        settings = self.job_named("check").settings
+        names = settings if needs == "tests" else self.job_named("predict").settings
+        return {k: v for k, v in settings.items() if k in names and k not in _EACH_JOBS_OWN}
+
+    def store(self, job: str, name: str) -> dict[str, Any]:
+        """Where a job's setting is kept: with the file's, or with the job's own."""
+        if name in self.reading_settings(JOB_CARDS[job].needs if job in JOB_CARDS else "tests"):
+            return self.reading
+        return self.by_job.setdefault(job, {})
+
+    def set(self, job: str, name: str, value: Any) -> None:
+        store = self.store(job, name)
+        if value:
+            store[name] = value
+        else:
+            store.pop(name, None)
+
+    def choose_kind(self, kind: str, suggested: Mapping[str, Any]) -> None:
+        """Each kind of row remembers its own columns."""
+        layout = {name: self.reading.pop(name) for name in LAYOUT if name in self.reading}
+        if self.kind:
+            self.other_kinds[self.kind] = layout
+        self.reading |= self.other_kinds.get(kind, copy.deepcopy(dict(suggested)))
+        self.kind = kind
+
+    def apply_answer(self, job: str, changes: Mapping[str, Any]) -> None:
+        for keyword, value in changes.items():
+            name = option_name(keyword)
+            setting = self.job_named(job).settings[name]
+            tidied = None if value is None else setting.tidied(value)
+            if name == "accept" and tidied:
+                tidied = [*self.reading.get(name, []), *tidied]
+            self.set(job, name, tidied)
+        self._infer_kind()
+
+    def settings(self, job: str) -> dict[str, Any]:
+        """Everything that the job is run with."""
+        declared, card = self.job_named(job).settings, JOB_CARDS.get(job)
+        has_file = card is None or card.needs != "nothing" or "data" in self.store(job, "data")
+        settings: dict[str, Any] = {}
+        for name, setting in declared.items():
+            store = self.store(job, name)
+            if name in NEVER_CHOSEN or (store is self.reading and not has_file):
+                continue
+            value = store.get(name, has_file and name == "data")
+            if setting.is_path and (value or setting.required) and name in self.files:
+                path = self.files[name]
+                settings[name] = [[path, value]] if setting.form == "pair" else path
+            elif value and not setting.is_path:
+                settings[name] = copy.deepcopy(value)
+        if card:
+            settings["out"] = (RESULTS / card.out).as_posix()
+            settings["workbook"] = (RESULTS / "tables.xlsx").as_posix()
+        return settings
+
+    def missing_files(self, job: str) -> list[str]:
+        """Settings that call for a file which has not been uploaded."""
+        return [
+            name
+            for name, setting in self.job_named(job).settings.items()
+            if setting.is_path and name not in (*self.files, *NEVER_CHOSEN)
+            if setting.required or self.store(job, name).get(name)
+        ]
+
+    def as_file(self) -> str:
+        job = self.job or "check"
+        settings = self.settings(job)
+        shared = {k: v for k, v in settings.items() if self.store(job, k) is self.reading}
+        shared |= {"data": settings["data"]} if "data" in settings else {}
+        return settings_text(shared, job, {k: v for k, v in settings.items() if k not in shared})
+
+    def load_file(self, content: bytes, file_name: str) -> None:
+        self.load(*parse_settings(content, file_name, self.jobs))
+
+    def load(self, shared: Mapping[str, Any], sections: Mapping[str, Mapping[str, Any]]) -> None:
+        """Take these settings in place of the present ones, or raise and change nothing."""
+        known = {name for job in self.jobs for name in self.job_named(job).settings}
+        unknown = [name for name in shared if name not in known]
+        unknown += [k for j in sections for k in sections[j] if k not in self.job_named(j).settings]
+        if unknown:
+            raise InputError(f"poolboost has no setting {listed(list(map(quoted, unknown)))}.")
+        loaded = Choices(self.jobs, self.job_named)
+        chosen = next((job for job in sections if job in JOB_CARDS), None)
+        others = [job for job in JOB_CARDS if job in self.jobs and job != chosen]
+        for job in ["check", *others, *filter(None, [chosen])]:
+            declared = self.job_named(job).settings
+            for name, value in {**shared, **sections.get(job, {})}.items():
+                if name in declared and name not in NEVER_CHOSEN:
+                    if name == "data" and job != chosen:
+                        continue
+                    loaded.set(job, name, _without_path(declared[name], value))
+        if loaded.reading or chosen is None:
+            self.reading = loaded.reading
+            self._infer_kind()
+        self.by_job |= {job: own for job, own in loaded.by_job.items() if own or job == chosen}
+        self.job = chosen or self.job
+
+    def _infer_kind(self) -> None:
+        signs = {"n-pools": "summary", "pool": "person", "result": "tube", "tests": "tube"}
+        self.kind = next((signs[name] for name in signs if name in self.reading), UNTESTED)
+
+
+def _without_path(setting: Setting, value: Any) -> Any:
+    tidied = setting.tidied(value)
+    if not setting.is_path:
+        return tidied
+    if setting.form == "pair" and len(tidied) > 1:
+        raise InputError(f"The page takes one {setting.name} file. For more, use the command.")
+    return tidied[0][1] if setting.form == "pair" and tidied else bool(tidied)

@@ -1,0 +1,118 @@
+"""What the workers do. They run in the tab's folder, so messages name files as the user does.
+
+Heavy modules are imported within each task, because the server imports this one too.
+"""
+
+import re
+import shutil
+import zipfile
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from poolboost.app.workers import Problem, Report
+from poolboost.data.cells.options import TableOptions
+from poolboost.errors import InputError, PoolboostError, Question
+from poolboost.printing import cell_text
+from poolboost.workflows.outcome import Facts, FilePreview, Paragraph, ShownTable
+from poolboost.workflows.settings import Job
+
+RESULTS = Path("results")
+OPENING = ("sheet", "encoding")
+"""The settings that decide which cells a file holds."""
+_MOST_ROWS_SHOWN = 200
+_FIGURE = re.compile(r"<svg\b.*?</svg>", re.DOTALL)
+
+
+def prepare() -> None:
+    import_module("poolboost.workflows.preview")
+
+
+def look_at(report: Report, settings: Mapping[str, Any]) -> FilePreview:
+    from poolboost.reading.formats.sources import sheet_names
+
+    sheets = sheet_names(Path(settings["data"]))
+    for sheet in sheets:
+        report("shown", sheet)
+    return _preview({"sheet": sheets[0], **settings} if sheets else settings)
+
+
+def write_example(_report: Report, name: str) -> tuple[str, dict[str, Any]]:
+    """Write an example's files, and return its job and settings."""
+    from poolboost.workflows.demo import EXAMPLES
+    from poolboost.workflows.saving import saved
+
+    files, settings = EXAMPLES[name].files_in(Path())
+    list(saved(iter([files]), overwrite=True))
+    return EXAMPLES[name].job, settings
+
+
+def run_job(
+    report: Report, job_named: Callable[[str], Job], name: str, settings: Mapping[str, Any]
+) -> None:
+    from poolboost.workflows.saving import saved
+
+    writes = "out" in settings
+    if writes:
+        shutil.rmtree(RESULTS, ignore_errors=True)
+    workbook = Path(settings["workbook"]) if "workbook" in settings else None
+    try:
+        for part in saved(job_named(name).outcome(settings), workbook=workbook):
+            if isinstance(part, Facts | Paragraph):
+                report("shown", part)
+            elif isinstance(part, ShownTable):
+                report("shown", _as_text(part))
+    except InputError as error:
+        report("problem", _problem(error, settings))
+    finally:
+        if writes:
+            _gather_figures()
+            for path in sorted(RESULTS.rglob("[!.]*.*")):
+                report("downloads", path)
+
+
+def _as_text(table: ShownTable) -> dict[str, Any]:
+    first = table.frame.head(_MOST_ROWS_SHOWN)
+    columns = [[cell_text(cell, table.digits) for cell in values] for _, values in first.items()]
+    return {
+        "title": table.title.strip(),
+        "header": [str(name).replace("_", " ") for name in first.columns],
+        "numeric": [values.dtype.kind in "iuf" for _, values in first.items()],
+        "rows": list(zip(*columns, strict=True)),
+        "n_rows": len(table.frame),
+    }
+
+
+def _preview(settings: Mapping[str, Any], **where: Any) -> FilePreview:
+    from poolboost.workflows.preview import preview
+
+    options = TableOptions().with_settings(**{name: settings.get(name) for name in OPENING})
+    return preview(Path(settings["data"]), options, **where)
+
+
+def _problem(error: InputError, settings: Mapping[str, Any]) -> Problem:
+    text, answers = (
+        (error.cause, error.answers) if isinstance(error, Question) else (str(error), [])
+    )
+    other_files = [file for file, _ in settings.get("join", [])]
+    other_files += [settings[name] for name in ("tests", "collections") if name in settings]
+    rows = None
+    if error.rows and "data" in settings and not any(f"{file}," in text for file in other_files):
+        with suppress(PoolboostError):
+            rows = _preview(settings, named=error.columns, rows=error.rows)
+    return Problem(text, answers, error.columns, rows)
+
+
+def _gather_figures() -> None:
+    """The reports' figures, as files for slides and papers."""
+    figures = {
+        f"{page.relative_to(RESULTS).with_suffix('').as_posix()}-figure-{number}.svg": svg
+        for page in sorted(RESULTS.rglob("*.html"))
+        for number, svg in enumerate(_FIGURE.findall(page.read_text("utf-8")), 1)
+    }
+    if figures:
+        with zipfile.ZipFile(RESULTS / "figures.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+            for name, svg in figures.items():
+                archive.writestr(name, svg)
