@@ -20,7 +20,7 @@ _ONE_COLUMN_USUALLY = ("cluster", "pathogen")
 
 @dataclass(frozen=True)
 class FormField:
-    """A setting as the template draws it. Each of ``rows`` holds the values of a line of controls."""
+    """A setting as the template draws it. ``rows`` holds the values of each line of controls."""
 
     setting: Setting
     control: Control
