@@ -82,7 +82,7 @@ COMMON_READING: Labels = {
 
 _COVARIATES = ("What may affect risk", "Leave out anything recorded because of a result.")
 _TITLE = ("Title of the report", "")
-_QUICK = ("Quick report", "Leaves out the slow checks and the bands round each effect.")
+_QUICK = ("Quick report", "Leaves out the slow checks, and the bands around each effect.")
 _ID = ROW_KINDS[UNTESTED].labels["id"]
 _KEEP = ("Columns to copy to the output", "")
 _MODEL = ("Saved model", "The model.json of a risk model or regression.")
@@ -130,7 +130,7 @@ JOB_CARDS = {
             "by": ("Area", "A report line for each area."),
             "week": ("Week to report", "Such as 2024-33. Leave it empty for the latest."),
             "collections": ("Table of collections", "Every trap-night, for the vector index."),
-            "catch": ("Column of the number caught", "Its name in the table of collections."),
+            "catch": ("Number caught", "A column of the table of collections."),
             "title": _TITLE,
         },
     ),
@@ -179,24 +179,32 @@ JOB_CARDS = {
         },
     ),
 }
-OTHER_LABELS = {
-    "data": "File of specimens",
-    "id": "The specimen's id",
-    "where": "Use only these rows",
-    "join": "Second table",
-    "tests": "Table of tests",
-    "accept": "Questions already answered",
-    "n-pools": "Pools tested",
-    "se": "Sensitivity",
-    "sp": "Specificity",
-    "random": "Site effects",
-    "level": "Confidence level",
-    "blank": "Values that mean missing",
-    "positive": "More words for positive",
-    "negative": "More words for negative",
-    "dates": "Order of dates",
-    "decimal": "Decimal mark",
-    "encoding": "Text encoding",
+# Under "More settings". Without a hint here, the option's help is shown.
+OTHER_LABELS: Labels = {
+    "data": ("File of specimens", "A sample of those to be tested, with their risk or covariates."),
+    "id": _ID,
+    "keep": _KEEP,
+    "model": _MODEL,
+    "where": ("Use only these rows", "Such as Species=pipiens or Date>=2024-06-01."),
+    "join": ("Second table", "Results or coordinates kept in another file, matched by a column."),
+    "tests": ("Table of tests", "For any other design: columns test, id and result."),
+    "tests-sheet": ("Sheet of the table of tests", " "),
+    "accept": ("Questions already answered", "Clear this to be asked again."),
+    "n-pools": ("Pools tested", ""),
+    "se": ("Sensitivity", ""),
+    "sp": ("Specificity", ""),
+    "random": ("Site effects", ""),
+    "level": ("Confidence level", " "),
+    "blank": ("Values that mean missing", "Such as -999. Separate several with commas."),
+    "positive": ("More words for positive", "Separate several with commas."),
+    "negative": ("More words for negative", " "),
+    "not-tested": ("More words for no result", " "),
+    "dash": ("A dash as a result", ""),
+    "cleared": ("Negatives within a negative pool", ""),
+    "categorical": ("Codes for categories", ""),
+    "dates": ("Order of dates", ""),
+    "decimal": ("Decimal mark", ""),
+    "encoding": ("Text encoding", ""),
 }
 EXAMPLES = {
     "clinic": ("A clinic", "8,000 patients screened for chlamydia in pools of four."),

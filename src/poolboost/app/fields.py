@@ -13,7 +13,7 @@ Control: TypeAlias = Literal[
 ]
 _DATE_PARTS = ("year", "month", "epiyear", "epiweek", "week")
 _TAKE_DATE_PARTS = ("by", "covariates")
-_OTHER_FILES_COLUMNS = ("catch", "nights")
+_IN_COLLECTIONS = ("catch", "nights")
 _IN_ORDER = ("coordinates",)
 _ONE_COLUMN_USUALLY = ("cluster", "pathogen")
 
@@ -53,7 +53,7 @@ def control_for(setting: Setting, preview: FilePreview | None) -> Control:
     if setting.is_path or setting.choices:
         return "file" if setting.is_path else "choice"
     names_columns = setting.placeholder in ("COL", "COLS")
-    if not names_columns or preview is None or setting.name in _OTHER_FILES_COLUMNS:
+    if not names_columns or preview is None:
         return "text"
     if setting.name == "size":
         return "size"
@@ -64,10 +64,13 @@ def control_for(setting: Setting, preview: FilePreview | None) -> Control:
 def options_for(setting: Setting, control: Control, preview: FilePreview | None) -> list[str]:
     if control in ("choice", "text") or preview is None:
         return list(setting.choices)
+    if setting.name in _IN_COLLECTIONS:
+        return list(preview.other_columns.get("collections", []))
+    columns = dict.fromkeys([*preview.columns, *preview.other_columns.get("join", [])])
     dates = (
         preview.date_columns if control == "columns" and setting.name in _TAKE_DATE_PARTS else []
     )
-    return [*preview.columns, *(f"{part}({name})" for name in dates for part in _DATE_PARTS)]
+    return [*columns, *(f"{part}({name})" for name in dates for part in _DATE_PARTS)]
 
 
 def rows_of(setting: Setting, control: Control, value: Any) -> list[list[str]]:

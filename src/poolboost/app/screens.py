@@ -102,12 +102,15 @@ def _fields(tab: Tab, labels: Labels, required: Iterable[str] = ()) -> list[Form
         setting, value = declared[name], choices.store(job, name).get(name)
         control = control_for(setting, tab.listed_columns)
         label, hint = labels[name]
+        if not label:
+            label, hint = _other_label(name)
+            hint = hint or _without_options(tab, setting.help)
         fields.append(
             FormField(
                 setting,
                 control,
-                label or _plain_name(name),
-                hint if label else _without_options(tab, setting.help),
+                label,
+                hint,
                 rows_of(setting, control, value),
                 options_for(setting, control, tab.listed_columns),
                 required=setting.required or name in (*required, *missing),
@@ -118,8 +121,8 @@ def _fields(tab: Tab, labels: Labels, required: Iterable[str] = ()) -> list[Form
     return fields
 
 
-def _plain_name(name: str) -> str:
-    return catalogue.OTHER_LABELS.get(name, name.replace("-", " ").capitalize())
+def _other_label(name: str) -> tuple[str, str]:
+    return catalogue.OTHER_LABELS.get(name, (name.replace("-", " ").capitalize(), ""))
 
 
 def _label(tab: Tab, name: str) -> str:
@@ -127,7 +130,7 @@ def _label(tab: Tab, name: str) -> str:
     labels: dict[str, tuple[str, str]] = {**catalogue.COMMON_READING}
     for source in filter(None, [kind, job]):
         labels |= source.labels
-    return f"“{labels[name][0] if name in labels else _plain_name(name)}”"
+    return f"“{labels.get(name, _other_label(name))[0]}”"
 
 
 def _without_options(tab: Tab, help_text: str) -> str:

@@ -117,10 +117,10 @@ class Tab:
         self._forget("check")
         if replaced and "result" in self.runs:
             self.runs["result"].outdated = True
-        if role == "data":
+        if role == "data" and replaced:  # What was true of that file need not be true of this.
+            self.choices.reading.pop("accept", None)
+        if role in ("data", *tasks.OTHER_TABLES):
             self._forget("file")
-            if replaced:  # What was true of that file need not be true of this one.
-                self.choices.reading.pop("accept", None)
             self._look()
         if self.step != "file" and role != "join":
             self.choices.set(self.form_job, role, True)
@@ -160,7 +160,8 @@ class Tab:
         """Preview the file, unless that was done with the same sheet and encoding."""
         if "data" in self.choices.files:
             settings = {k: v for k, v in self.choices.reading.items() if k in tasks.OPENING}
-            settings["data"] = self.choices.files["data"]
+            roles = self.choices.files.keys() & {"data", *tasks.OTHER_TABLES}
+            settings |= {role: self.choices.files[role] for role in roles}
             if "file" not in self.runs or self.runs["file"].request != settings:
                 self._start("file", settings, tasks.look_at, settings)
 

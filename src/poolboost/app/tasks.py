@@ -3,6 +3,7 @@
 Heavy modules are imported within each task, because the server imports this one too.
 """
 
+import dataclasses
 import re
 import shutil
 import zipfile
@@ -22,6 +23,7 @@ from poolboost.workflows.settings import Job
 RESULTS = Path("results")
 OPENING = ("sheet", "encoding")
 """The settings that decide which cells a file holds."""
+OTHER_TABLES = ("join", "collections")
 _MOST_ROWS_SHOWN = 200
 _FIGURE = re.compile(r"<svg\b.*?</svg>", re.DOTALL)
 
@@ -36,7 +38,12 @@ def look_at(report: Report, settings: Mapping[str, Any]) -> FilePreview:
     sheets = sheet_names(Path(settings["data"]))
     for sheet in sheets:
         report("shown", sheet)
-    return _preview({"sheet": sheets[0], **settings} if sheets else settings)
+    sheet = settings.get("sheet") if settings.get("sheet") in sheets else next(iter(sheets), None)
+    others = {}
+    for role in settings.keys() & set(OTHER_TABLES):
+        with suppress(InputError):  # The job that reads it will say what is wrong.
+            others[role] = _preview({"data": settings[role]}).columns
+    return dataclasses.replace(_preview({**settings, "sheet": sheet}), other_columns=others)
 
 
 def write_example(_report: Report, name: str) -> tuple[str, dict[str, Any]]:

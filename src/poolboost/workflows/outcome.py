@@ -8,7 +8,7 @@ yield inside one of that module's ``with`` blocks, which would then cover the co
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -90,6 +90,8 @@ class FilePreview:
     rows: Mapping[int, Sequence[str]]
     """Cells as written, by the row's number in the file."""
     suggestions: Mapping[str, Mapping[str, Any]]
+    other_columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """Those of further files, by the setting that names each file."""
 
 
 Part: TypeAlias = Facts | Paragraph | ShownTable | Tables | Json | Reserve | Files
