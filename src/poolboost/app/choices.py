@@ -85,6 +85,11 @@ class Choices:
             settings["workbook"] = (RESULTS / "tables.xlsx").as_posix()
         return settings
 
+    def result_columns(self) -> list[str]:
+        own = self.reading.get("result", [])
+        pooled = [result for _, result in self.reading.get("pool", [])]
+        return [*pooled, *([own] if isinstance(own, str) else own)]
+
     def missing_files(self, job: str) -> list[str]:
         """Settings that call for a file which has not been uploaded."""
         return [

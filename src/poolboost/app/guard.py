@@ -7,7 +7,7 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 LOOPBACK = "127.0.0.1"
-_SHINYS_INLINE_SCRIPT = "sha256-erP5hScmId9gRru9k52QQl/lSJmUl8NfFAiLNMbPtcg="
+_SHINY_SPINNER_SCRIPT = "sha256-erP5hScmId9gRru9k52QQl/lSJmUl8NfFAiLNMbPtcg="
 _REFUSAL = "Open the address that poolboost printed when it started."
 
 
@@ -26,7 +26,7 @@ class Guard:
             "Content-Security-Policy": (
                 f"default-src 'self'; connect-src 'self' {sockets}; img-src 'self' data:; "
                 "style-src 'self' 'unsafe-inline'; frame-ancestors 'self'; form-action 'none'; "
-                f"base-uri 'none'; script-src 'self' '{_SHINYS_INLINE_SCRIPT}'"
+                f"base-uri 'none'; script-src 'self' '{_SHINY_SPINNER_SCRIPT}'"
             ),
             "Cache-Control": "no-store",
             "Referrer-Policy": "same-origin",

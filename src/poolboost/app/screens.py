@@ -97,10 +97,12 @@ def _fields(tab: Tab, labels: Labels, required: Iterable[str] = ()) -> list[Form
     choices, job = tab.choices, tab.form_job
     declared, missing = choices.job_named(job).settings, choices.missing_files(job)
     guesses = tab.preview.suggestions.get(choices.kind or "", {}) if tab.preview else {}
+    results = choices.result_columns()
     fields = []
     for name in filter(declared.__contains__, labels):
         setting, value = declared[name], choices.store(job, name).get(name)
         control = control_for(setting, tab.listed_columns)
+        options = options_for(setting, control, tab.listed_columns)
         label, hint = labels[name]
         if not label:
             label, hint = _other_label(name)
@@ -112,7 +114,11 @@ def _fields(tab: Tab, labels: Labels, required: Iterable[str] = ()) -> list[Form
                 label,
                 hint,
                 rows_of(setting, control, value),
-                options_for(setting, control, tab.listed_columns),
+                [
+                    one
+                    for one in options
+                    if control != "columns" or name == "keep" or one not in results
+                ],
                 required=setting.required or name in (*required, *missing),
                 suggested=job == "check" and value is not None and guesses.get(name) == value,
                 file_name=choices.files.get(name, ""),

@@ -77,10 +77,10 @@ def shiny_app(tabs: dict[str, Tab], new_tab: Callable[[], Tab]) -> App:
     return App(_page(), server)
 
 
-def _page() -> ui.Tag:
+def _page() -> ui.TagList:
     tags = ui.tags
-    return tags.html(
-        tags.head(
+    return ui.TagList(
+        ui.head_content(
             tags.title("poolboost"),
             tags.meta(name="viewport", content="width=device-width, initial-scale=1"),
             tags.link(rel="icon", href="data:,"),
@@ -88,12 +88,11 @@ def _page() -> ui.Tag:
             tags.link(rel="stylesheet", href="static/app.css"),
             tags.script(src="static/app.js", defer=True),
         ),
-        tags.body(
+        (
             tags.main(
                 tags.p(id="notice", role="alert"),
                 ui.output_ui("screen"),
                 ui.output_ui("status", aria_live="polite"),
             )
         ),
-        lang="en",
     )

@@ -67,6 +67,10 @@ def run_job(
     workbook = Path(settings["workbook"]) if "workbook" in settings else None
     try:
         for part in saved(job_named(name).outcome(settings), workbook=workbook):
+            if isinstance(part, Facts) and part.aside:  # The page folds these away.
+                for label, text in part.items:
+                    if label == "Note":
+                        report("notes", text)
             if isinstance(part, Facts | Paragraph):
                 report("shown", part)
             elif isinstance(part, ShownTable):

@@ -4,6 +4,7 @@
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 const current = () => document.querySelector("[data-version]");
 const notice = (text) => (document.getElementById("notice").textContent = text);
+document.documentElement.lang = "en";
 let before = { step: null, focus: "", open: false };
 
 function values() {
