@@ -26,6 +26,7 @@ MAX_POOLS = 10**6
 MAX_POOLS_PER_SITE = 200
 _MOST_POSITIVE = 0.5
 _FEWEST_SITES = 5
+_LOOK_AHEAD = 5
 _USUAL_CHECKS = 12
 
 
@@ -215,6 +216,12 @@ def sample_size(aim: Aim, surveys: Sequence[Survey], prices: Prices | None) -> S
 
         least = _FEWEST_SITES if survey.icc and aim.goal != "detect" else 1
         units = _fewest(lambda n: aim.is_met(achieved(n)), guess, least, survey)
+        # Power rises in a sawtooth, and a survey that is a little larger must not fall short.
+        while units and aim.threshold is not None:
+            short = [n for n in range(units, units + _LOOK_AHEAD) if not aim.is_met(achieved(n))]
+            if not short:
+                break
+            units = short[-1] + 1
     if units is None:
         raise InputError(
             f"No practical number of pools is enough for {aim}. Ask for less, or use an assay "
