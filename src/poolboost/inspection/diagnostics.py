@@ -79,10 +79,11 @@ def calibration(
     sorted_on = risk if by == "risk" else sizes.astype(np.float64)
     # Equal expected counts make every bin about as informative, however rare the positives.
     bins = _bins(sorted_on, chance)
+    correlation = _correlation(first.results, chance, groups)
     rows = []
     for inside in (bins == number for number in range(bins.max() + 1)):
         span = {"smallest": sizes[inside].min(), "largest": sizes[inside].max()}
-        counts = _count(first.results[inside], chance[inside], groups[inside])
+        counts = _count(first.results[inside], chance[inside], groups[inside], correlation)
         label = {"risk": risk[inside].mean()} if by == "risk" else span
         rows.append({**label, "pools": inside.sum(), **counts})
     frame = pd.DataFrame(rows)
@@ -184,14 +185,20 @@ def _bins(values: Floats, chance: Floats) -> Ints:
     return np.minimum(merged, max(number - 1, 0))[tie].astype(np.int64)
 
 
-def _count(happened: Bools, chance: Floats, groups: Ints) -> dict[str, float]:
+def _count(
+    happened: Bools, chance: Floats, groups: Ints, correlation: float = 0
+) -> dict[str, float]:
     """Observed and expected events, with the range and p-value of a binomial count.
 
-    Events in one array or cluster are correlated, so they count as fewer, larger events.
+    Events in one array or cluster are correlated, so they count as fewer, larger events. A bin
+    with few clusters cannot show how much, and takes the ``correlation`` found in all the bins.
     """
     observed, expected, trials = int(happened.sum()), float(chance.sum()), len(chance)
     residual = happened - chance
-    inflation = design_effect(residual - residual.mean(), groups)
+    shared = correlation * _cross_products(np.sqrt(chance * (1 - chance)), groups)
+    inflation = max(
+        design_effect(residual - residual.mean(), groups), 1 + shared / (chance @ (1 - chance) or 1)
+    )
     effective = max(round(trials / inflation), 1)
     unit, share = trials / effective, min(expected / trials, 1)
     lower, upper = stats.binom.interval(0.95, effective, share)
@@ -205,6 +212,16 @@ def _count(happened: Bools, chance: Floats, groups: Ints) -> dict[str, float]:
         min(2 * below, 2 * above, 1),
     )
     return dict(zip(_COUNTS, values, strict=True))
+
+
+def _correlation(happened: Bools, chance: Floats, groups: Ints) -> float:
+    """Between the results of two tests in one group, by the method of moments."""
+    possible = _cross_products(np.sqrt(chance * (1 - chance)), groups)
+    return max(_cross_products(happened - chance, groups) / possible, 0) if possible > 1e-9 else 0
+
+
+def _cross_products(values: Floats, groups: Ints) -> float:
+    return float((np.bincount(groups, values) ** 2).sum() - values @ values)
 
 
 def _trend(happened: Bools, chance: Floats, groups: Ints, position: Floats) -> float:

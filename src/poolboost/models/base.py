@@ -160,7 +160,10 @@ class RiskModel(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     def found_clusters(self, X: pd.DataFrame, tests: PooledTests) -> FoundClusters | None:
         """The clusters that a fit finds in tests that state none, from shared covariate values."""
-        return with_found_clusters(X, tests)
+        # A flexible model has absorbed the clusters' differences, so its scores would hide them.
+        if self.linear_predictor(X[:1]) is None:
+            return with_found_clusters(X, tests)
+        return with_found_clusters(X, tests, self.decision_function(X), self.link_)
 
     def with_fitted_accuracy(self, tests: PooledTests) -> PooledTests:
         """The tests, with the model's estimates wherever their accuracy is to be estimated."""

@@ -9,7 +9,7 @@ from poolboost.data.disclosure.reports import SHOWN_ROWS, quoted_formula, shown
 from poolboost.models.regression.estimator import PoolGLM
 from poolboost.report.analysis import Analysis
 from poolboost.report.content import Block, Section, TextTable
-from poolboost.report.wording import fixed, number, p_value, span, value_text
+from poolboost.report.wording import digits_to_part, fixed, number, p_value, span, value_text
 from poolboost.text import counted
 
 _SCALES = {"logit": "log-odds", "probit": "probit", "cloglog": "complementary log-log"}
@@ -31,25 +31,29 @@ def ratios(analysis: Analysis, model: PoolGLM) -> Section:
         [ratio, f"{ratio}_lower", f"{ratio}_upper"] if ratio else ["estimate", "lower", "upper"]
     )
     interval = f"{100 * model.level:g}% interval"
-    rows = [
-        [str(label), number(estimate), span(lower, upper), p_value(p)]
-        for label, estimate, lower, upper, p in frame[[*columns, "p_value"]].itertuples()
+    rows = []
+    for label, estimate, lower, upper, p in frame[[*columns, "p_value"]].itertuples():
+        digits = digits_to_part(lower, upper)
+        rows.append([str(label), number(estimate, digits), span(lower, upper, digits), p_value(p)])
+    interactions = [
+        term for term in model.coefficients_.index if ":" in re.sub(r"\[.*?\]|`.*?`", "", term)
+    ]
+    quotable = [
+        (covariate, row)
+        for (covariate, _), row, estimate in zip(described, rows, frame["estimate"], strict=True)
+        if np.isfinite(estimate) and row[2] and not any(covariate in term for term in interactions)
     ]
     # Choosing by p-value would put chance findings first.
-    confirmed = analysis.confirmed or []
-    order = sorted(range(len(rows)), key=lambda row: described[row][0] not in confirmed)
+    quotable.sort(key=lambda pair: pair[0] not in (analysis.confirmed or []))
     findings = [
         f"The {name} for {label} is {estimate} ({interval} {limits})."
-        for label, estimate, limits, _ in (
-            rows[row] for row in order if np.isfinite(frame["estimate"].iloc[row])
-        )
-        if limits
+        for _, (label, estimate, limits, _) in quotable
     ]
     sentences = [
         f"Each {name} holds the other terms fixed. One above {1 if ratio else 0} means a higher "
         "risk at the first level named, or at higher values of a number."
     ]
-    if any(":" in term and _LEVEL.fullmatch(term) is None for term in model.effect_terms_):
+    if interactions:
         sentences.append(
             "A term that is also in an interaction applies where the other covariate is 0 or at "
             "its reference level."

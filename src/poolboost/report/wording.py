@@ -70,9 +70,20 @@ class Rates:
         return f"{self.bare(lower, digits)} to {self.bare(upper, digits)}"
 
 
-def span(lower: float, upper: float) -> str:
+def span(lower: float, upper: float, digits: int = 3) -> str:
     """``1.20 to 3.45``, or nothing where there are no limits."""
-    return "" if np.isnan(lower) or np.isnan(upper) else f"{number(lower)} to {number(upper)}"
+    return (
+        ""
+        if np.isnan(lower) or np.isnan(upper)
+        else " to ".join(number(limit, digits) for limit in (lower, upper))
+    )
+
+
+def digits_to_part(lower: float, upper: float) -> int:
+    """Three significant digits, or more where an interval is too narrow for those to show it."""
+    if not 0 < lower < upper < np.inf:
+        return 3
+    return int(np.clip(np.ceil(1.3 - np.log10(1 - lower / upper)), 3, 9))
 
 
 def stated_p(value: float) -> str:
