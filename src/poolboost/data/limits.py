@@ -1,10 +1,12 @@
 """The largest inputs accepted. Each is far above real use; docs/limits.md explains them."""
 
+from poolboost.errors import InputError
+
 MAX_FILE_BYTES = 1 << 30
 MAX_WORKBOOK_BYTES = 1 << 30
 """Unpacked."""
 MAX_WORKBOOK_CELLS = 30_000_000
-"""In the rectangle that spans a sheet's used cells."""
+"""In the rectangle that spans a sheet's used cells, or in a data set of Stata, SAS or SPSS."""
 MAX_PARQUET_BYTES = 4 << 30
 """Unpacked."""
 MAX_CELLS = 250_000_000
@@ -19,3 +21,12 @@ MAX_SUBGROUP_ROWS = 100_000
 """Rows linked to one another by shared tests."""
 MAX_CATEGORY_LEVELS = 5_000
 """Of a covariate."""
+
+
+def check(name: str, size: int, limit: int, unit: str) -> None:
+    """Refuse a table that is past one of these limits."""
+    if size > limit:
+        raise InputError(
+            f"{name} has more than {limit:,} {unit}, which is the limit. "
+            "Export only the rows and columns that you need."
+        )

@@ -1,49 +1,63 @@
 """Dates in their usual spellings, read to the day."""
 
-import datetime
-import re
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from poolboost.arrays import Bools
 from poolboost.data.cells.table import Column
-from poolboost.data.cells.values import Cells, matches
-
-Days = NDArray[np.datetime64]
+from poolboost.data.cells.values import Cells, Texts, matches
+from poolboost.data.cells.weeks import Days
+from poolboost.errors import Answer
 
 ORDERS = ("dmy", "mdy", "ymd")
+_ORDER_NAMES = {"dmy": "day, month, year", "mdy": "month, day, year", "ymd": "year, month, day"}
 DAY_COUNT = r"[2-6]\d{4}(?:[.,]\d+)?"
-_MONTH_NAMES = (
-    "january february march april may june july august september october november december"
-)
-_MONTHS = {
-    spelling: number
-    for number, name in enumerate(_MONTH_NAMES.split(), start=1)
-    for spelling in (name, name[:3], name[:4])
-}
+_MONTH_STARTS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_MONTH_ENDS = "(?:uary|ruary|ch|il|ust|tember|ober|ember|[tey])?"
+_MONTH = f"(?:{_MONTH_STARTS}){_MONTH_ENDS}"
 LOOKALIKE = (
-    rf"\d\d?[-/ ](?:{'|'.join(_MONTHS)})|(?:{'|'.join(_MONTHS)})[-/ ]\d\d?"
+    rf"\d\d?[-/ ]{_MONTH}|{_MONTH}[-/ ]\d\d?"
     r"|\d\d?\.?[-/ ](?:de )?\pL{3,10}\.?[-/ ](?:de )?(?:19|20)\d\d"
 )
 """Dates without their year or day, or with the month in another language."""
 _TIME = r"(?:,? (?:at )?|[t:])\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[ap]\.?m\.?)? ?"
 _ZONE = r"(?:z|utc|gmt|[a-z]{1,3}t)? ?(?:[+-]\d\d(?::?\d\d)?)?"
-_ISO_WEEK = r"(\d{4})[- ]?w(\d{1,2})(?:-?([1-7]))?"
-_WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
-_ORDINAL = re.compile(r"(?<=\d)(?:st|nd|rd|th)(?: of)?\b")
-_THREE_NUMBERS = re.compile(r"(\d{1,4}) ?([-/.]) ?(\d{1,2}) ?\2 ?(\d{1,4})\.?")
-_YEAR_FIRST = re.compile(r"(\d{4})(?:(\d\d)(\d\d)|年(\d\d?)月(\d\d?)日|[-/](\d\d))")
-_FIRST_YEAR, _LAST_YEAR = 1800, 2200
+_TIDYING = {
+    r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ": "",
+    r"(\d)(?:st|nd|rd|th)(?: of)?\b": r"\1",
+    rf"[-,./ ]*({_MONTH_STARTS}){_MONTH_ENDS}[-,./ ]*": r" \1 ",
+    r"^(\d+) ?([-/.]) ?(\d+) ?([-/.]) ?(\d+)\.?$": r"\1\2\3\4\5",
+    r"^(\d+)(?:-(\d+)-|/(\d+)/|\.(\d+)\.|年(\d+)月)(\d+)日?$": r"\1:\2\3\4\5:\6",
+    r"^(\d{4})(\d\d)(\d\d)$": r"\1:\2:\3",
+    r"^(\d{4})[- ]?w(\d\d?)$": r"\1w\2-1",
+    r"^(\d{4})[- ]?w(\d\d?)-?([1-7])$": r"\1 w \2 \3",
+    r"^ ?([a-z]{3} \d+)[-,./ ]+(\d+)$": r"\1 \2",
+}
+"""Patterns and their replacements, which bring every spelling to one of the forms below."""
+_FORMS = {
+    r"\d{4}:\d+:\d+": ["%Y:%m:%d"],
+    r"\d\d?:\d+:\d{4}": ["%d:%m:%Y", "%m:%d:%Y", None],
+    r"\d\d?:\d+:\d\d?": ["%d:%m:%y", "%m:%d:%y", "%y:%m:%d"],
+    r"\d{4}-\d\d": ["%Y-%m"],
+    r"\d{4}/\d\d": ["%Y/%m"],
+    r"\d{4} w \d+ \d": ["%G w %V %u"],
+    r"\d{4} [a-z]{3} \d+": ["%Y %b %d"],
+    r"\d\d? [a-z]{3} \d{4}": ["%d %b %Y"],
+    r"\d\d? [a-z]{3} \d\d": ["%d %b %y"],
+    r"[a-z]{3} \d+ \d{4}": ["%b %d %Y"],
+    r"[a-z]{3} \d+ \d\d": ["%b %d %y"],
+    r" [a-z]{3} \d{4}": [" %b %Y"],
+}
+"""Each form's format, or its format under each of the orders."""
+_FIRST_DAY, _LAST_DAY = np.datetime64("1800-01-01"), np.datetime64("2200-12-31")
 _FORESEEN = np.timedelta64(2 * 365, "D")
 
 
 @dataclass(frozen=True)
-class Readings:
+class DateReadings:
     """Each distinct value under each order of day, month and year; NaT where that is no date."""
 
     by_order: dict[str, Days]
@@ -53,66 +67,53 @@ class Readings:
         return np.asarray(~np.isnat(np.stack(list(self.by_order.values()))).all(axis=0))
 
 
-def readings(cells: Cells) -> Readings:
+def readings(cells: Cells) -> DateReadings:
     """Read a column's distinct values under every order."""
     # Without their times, a million time stamps are a few thousand days.
     days = pc.replace_substring_regex(cells.folded, f"{_TIME}{_ZONE}$", "").dictionary_encode()
-    plausible = matches(days.dictionary, r".*\d.*[-/. a-z年].*|\d{8}|[a-z]{3}.*\d")
-    table = np.full((len(plausible), len(ORDERS)), "NaT", dtype="datetime64[D]")
-    for position, text in zip(
-        np.flatnonzero(plausible), days.dictionary.filter(plausible).to_pylist(), strict=True
-    ):
-        with suppress(ValueError):
-            table[position] = _read(text)
-    return Readings(dict(zip(ORDERS, table[days.indices.to_numpy()].T, strict=True)))
+    texts = days.dictionary
+    table = np.full((len(ORDERS), len(texts)), "NaT", dtype="datetime64[D]")
+    places = np.flatnonzero(matches(texts, r".*\d.*[-/. a-z年].*|\d{8}|[a-z]{3}.*\d"))
+    texts = texts.take(places)
+    for pattern, replacement in _TIDYING.items() if len(places) else ():
+        texts = pc.replace_substring_regex(texts, pattern, replacement)
+    for form, formats in _FORMS.items() if len(places) else ():
+        if (fits := matches(texts, form)).any():
+            table[:, places[fits]] = [_parsed(texts.filter(fits), each) for each in formats]
+    table = table[:, days.indices.to_numpy()]
+    table[:, cells.stated_blank] = np.datetime64("NaT")
+    return DateReadings(dict(zip(ORDERS, table, strict=True)))
 
 
-def _read(text: str) -> list[datetime.date | None]:
-    text = _ORDINAL.sub("", _WEEKDAY.sub("", text))
-    if numeric := _THREE_NUMBERS.fullmatch(text):
-        a, _, b, c = numeric.groups()
-        if len(a) == 4:
-            return [_date(a, b, c)] * len(ORDERS)
-        return [_date(c, b, a), _date(c, a, b), _date(a, b, c)]
-    return [_read_unambiguous(text)] * len(ORDERS)
+def _parsed(texts: Texts, form: str | None) -> Days:
+    if form is None:
+        return np.full(len(texts), "NaT", dtype="datetime64[D]")
+    stamps = pd.to_datetime(texts.to_pylist(), format=form, errors="coerce")
+    if "%y" in form:
+        stamps = stamps.where(stamps.year < 2050, stamps - pd.DateOffset(years=100))
+    days = stamps.to_numpy().astype("datetime64[D]")
+    return np.where(_is_far(days), np.datetime64("NaT"), days)
 
 
-def _read_unambiguous(text: str) -> datetime.date | None:
-    if week := re.fullmatch(_ISO_WEEK, text):
-        monday = datetime.date.fromisocalendar(int(week[1]), int(week[2]), int(week[3] or 1))
-        return monday if _FIRST_YEAR <= monday.year <= _LAST_YEAR else None
-    if year_first := _YEAR_FIRST.fullmatch(text):
-        return _date(*filter(None, year_first.groups()))
-    match re.findall(r"\d+|[^\d\s,./-]+", text):
-        case [year, month, day] if month in _MONTHS and len(year) == 4:
-            return _date(year, _MONTHS[month], day)
-        case [day, month, year] if month in _MONTHS:
-            return _date(year, _MONTHS[month], day)
-        case [month, day, year] if month in _MONTHS:
-            return _date(year, _MONTHS[month], day)
-        case [month, year] if month in _MONTHS and len(year) == 4:
-            return _date(year, _MONTHS[month])
-    return None
-
-
-def _date(year: str, month: str | int, day: str = "1") -> datetime.date | None:
-    with suppress(ValueError):
-        number = int(year)
-        if len(year) == 2:
-            number += 2000 if number < 50 else 1900
-        if _FIRST_YEAR <= number <= _LAST_YEAR and len(day) <= 2:
-            return datetime.date(number, int(month), int(day))
-    return None
+def _is_far(days: Days) -> Bools:
+    return np.asarray((days < _FIRST_DAY) | (days > _LAST_DAY))
 
 
 def dates(column: Column, remedy: str = "Write it as 2024-05-31 or clear the cell.") -> Days:
     """The day of each row, NaT for a blank. Anything else is an error."""
     cells = column.cells
     if cells.values.dtype.kind == "M" and isinstance(cells.values.dtype, np.dtype):
-        return column.in_view(cells.values.to_numpy().astype("datetime64[D]"))
+        days: Days = column.in_view(cells.values.to_numpy().astype("datetime64[D]"))
+        if cells.more_blanks:
+            days[cells.blank[column.codes]] = np.datetime64("NaT")
+        column.refuse_rows(
+            _is_far(days),
+            "is not a date from 1800 to 2200. If it stands for no date, name it in `blank=`.",
+        )
+        return days
     read = readings(cells)
     column.refuse(
-        matches(cells.folded, DAY_COUNT),
+        matches(cells.folded, DAY_COUNT) & ~cells.blank,
         "is not a date, but may be a spreadsheet's day count. Format the column as dates.",
     )
     column.refuse(~read.is_date & ~cells.blank, f"is not a date. {remedy}")
@@ -142,12 +143,12 @@ def _refuse_half_converted(column: Column, days: Days) -> None:
         )
 
 
-def _order(column: Column, read: Readings) -> str:
+def _order(column: Column, read: DateReadings) -> str:
     """The one order of day, month and year that suits the whole column."""
     is_date = read.is_date
     unread = {order: np.isnat(days) & is_date for order, days in read.by_order.items()}
     if stated := column.table.options.dates:
-        column.refuse(unread[stated], f"is not a date in the order {stated}. Check --dates.")
+        column.refuse(unread[stated], f"is not a date in the order {stated}. Check `dates=`.")
         return stated
     fitting = [order for order in ORDERS if not unread[order].any()]
     if not fitting:
@@ -162,12 +163,15 @@ def _order(column: Column, read: Readings) -> str:
         years = {o: len(np.unique(read.by_order[o].astype("datetime64[Y]"))) for o in fitting}
         if years["ymd"] >= min(years[order] for order in fitting[:-1]):
             fitting.pop()
-    for other in fitting[1:]:
-        column.refuse(
-            is_date & (read.by_order[fitting[0]] != read.by_order[other]),
-            "can be read with day and month in more than one order, and no other date settles "
-            f"it. Say which: {' or '.join(f'--dates {order}' for order in fitting)}.",
-        )
+    first = read.by_order[fitting[0]]
+    differ = np.any([is_date & (read.by_order[order] != first) for order in fitting], axis=0)
+    if differ[column.codes].any():
+        column.doubt(
+            differ[column.codes],
+            "can be read with day and month in more than one order, and no other date settles it.",
+            [Answer(f"Dates are {_ORDER_NAMES[order]}", {"dates": order}) for order in fitting],
+            "Take the first of these",
+        ).ask("dates", column.table.options)
     return fitting[0]
 
 

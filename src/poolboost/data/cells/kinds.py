@@ -16,8 +16,7 @@ from poolboost.data.cells.options import TableOptions, split_commas
 from poolboost.data.cells.table import Column, Table, pandas_table
 from poolboost.data.cells.values import Cells, among, matches
 from poolboost.data.levels import DASH, label_key, level_keys
-from poolboost.errors import InputError
-from poolboost.text import fold, quoted
+from poolboost.text import fold, setting
 
 _TRUE = ("true", "yes", "y", "t", "1")
 _FALSE = ("false", "no", "n", "f", "0")
@@ -70,7 +69,10 @@ def typed(table: Table, name: str, kind: str | None = None) -> "pd.Series":
     otherwise a category with any number of levels.
     """
     found = find(table, name)
-    remedy = f"Correct it, clear the cell, or add --categorical {_as_argument(name)}."
+    remedy = (
+        "Correct it, name it in `blank=` if it means missing, or add "
+        f"{setting('categorical', name)}."
+    )
     if kind in (None, "label") and fold(name) in map(fold, table.options.categorical):
         settled = "category"
     elif kind is None or kind == "label":
@@ -84,10 +86,6 @@ def typed(table: Table, name: str, kind: str | None = None) -> "pd.Series":
     if settled == "boolean":
         return _booleans(found).rename(name)
     return pd.Series(categories(found, limited=kind != "label"), name=name)
-
-
-def _as_argument(name: str) -> str:
-    return name if re.fullmatch(r"[\w.-]+", name) else f'"{name}"'
 
 
 def _kind(found: Column, *, strays_are_errors: bool, remedy: str) -> str:
@@ -123,7 +121,7 @@ def _kind(found: Column, *, strays_are_errors: bool, remedy: str) -> str:
         found.refuse(
             used & ~dates.readings(cells).is_date,
             "is not a date that can be read. Write the day, month and year, as in 2024-05-31, or "
-            f"add --categorical {_as_argument(found.name)}.",
+            f"add {setting('categorical', found.name)}.",
         )
     if strays_are_errors and used.sum() > _MANY_VALUES:
         with_unit = matches(cells.folded, r"-?[$€£¥] ?-?\d[\d., ]*|-?\d[\d., ]*[^\d.,]{1,10}")
@@ -160,7 +158,7 @@ def _seasons(cells: Cells, used: Bools) -> bool:
 
 def _booleans(found: Column) -> "pd.Series":
     cells = found.cells
-    true = among(cells.keys, _TRUE)
+    true = among(cells.keys, _TRUE) & ~cells.blank
     found.refuse(
         ~true & ~among(cells.keys, _FALSE) & ~cells.blank,
         "is neither true nor false. Correct it or clear the cell.",
@@ -178,10 +176,11 @@ def categories(found: Column, *, limited: bool = False) -> "pd.Categorical[str]"
         used |= (found.counts > 0) & among(cells.folded, [DASH])  # Beside +, as in Rh, a level.
     keys = cells.keys.filter(used).dictionary_encode()
     if limited and len(keys.dictionary) > limits.MAX_CATEGORY_LEVELS:
-        raise InputError(
-            f"{found.table.name}: column {quoted(found.name)} has {len(keys.dictionary):,} "
-            f"different values, and a category may have {limits.MAX_CATEGORY_LEVELS:,}. "
-            "Leave it out if it is an identifier, or else combine some of its values."
+        raise found.error(
+            [],
+            f"has {len(keys.dictionary):,} different values, and a category may have "
+            f"{limits.MAX_CATEGORY_LEVELS:,}. Leave it out if it is an identifier, or else "
+            "combine some of its values.",
         )
     level = keys.indices.to_numpy()
     if not cells.declared_category and len(keys.dictionary) <= limits.MAX_CATEGORY_LEVELS:

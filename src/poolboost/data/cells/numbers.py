@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from poolboost.arrays import Bools, Floats
 from poolboost.data.cells.table import Column, Table
 from poolboost.data.cells.values import TEXT, Cells, Texts, flags, matches
+from poolboost.errors import Answer
 
 _SLIPS = 2
 _EVIDENCE_ROWS = 1000
@@ -16,7 +17,7 @@ _EVIDENCE_COLUMNS = 200
 
 
 @dataclass(frozen=True)
-class Readings:
+class NumberReadings:
     """Each distinct value under either decimal mark; NaN where that gives no number."""
 
     point: Floats
@@ -33,13 +34,13 @@ class Readings:
         return ~np.isnan(own) & np.isnan(other)
 
 
-def readings(texts: Texts) -> Readings:
+def readings(texts: Texts) -> NumberReadings:
     """Read folded texts under both decimal marks."""
     percent = flags(pc.ends_with(texts, "%"))
     if percent.any():
         texts = pc.replace_substring_regex(texts, " ?%$", "")
     scale = np.where(percent, 100, 1)
-    return Readings(_read(texts, ".", ",") / scale, _read(texts, ",", ".") / scale, percent)
+    return NumberReadings(_read(texts, ".", ",") / scale, _read(texts, ",", ".") / scale, percent)
 
 
 def _read(texts: Texts, decimal: str, thousands: str) -> Floats:
@@ -61,32 +62,43 @@ def numbers(column: Column, remedy: str = "Correct it or clear the cell.") -> Fl
         read = readings(cells.folded)
         column.refuse(~read.is_number & ~cells.blank, f"is not a number. {remedy}")
         if read.percent.any():
-            plain = read.is_number & ~read.percent & (np.fmin(read.point, read.comma) > 1)
+            plain = (
+                read.is_number
+                & ~read.percent
+                & ~cells.blank
+                & (np.fmin(read.point, read.comma) > 1)
+            )
             column.refuse(plain, "has no % sign, unlike other cells. Write them all alike.")
         values = _settle(column, read)[column.codes]
+    if cells.stated_blank.any():
+        values = np.where(cells.stated_blank[column.codes], np.nan, values)
     column.refuse_rows(np.isinf(values), "is not a finite number. Correct it or clear the cell.")
     return values
 
 
-def _settle(column: Column, read: Readings) -> Floats:
+def _settle(column: Column, read: NumberReadings) -> Floats:
     """Choose between the two readings of values such as 1,234."""
     stored = column.cells.stored_as_number
     values = np.where(np.isnan(read.point), read.comma, read.point)
     differ = (read.point < read.comma) | (read.point > read.comma)
-    open_ = differ & ~stored & (column.counts > 0)
+    open_ = differ & ~stored & (column.counts > 0) & ~column.cells.blank
     if not open_.any():
         return values
     mark = column.table.options.decimal or _infer_mark(column, read, open_)
     if mark is None:
-        column.refuse(
-            open_,
-            "may have a decimal mark or a thousands separator. "
-            "Say which mark is decimal: --decimal . or --decimal ,",
-        )
+        column.doubt(
+            open_[column.codes],
+            "may have a decimal mark or a thousands separator.",
+            [
+                Answer("The decimal mark is a point", {"decimal": "."}),
+                Answer("The decimal mark is a comma", {"decimal": ","}),
+            ],
+            "Take the point",
+        ).ask("decimal", column.table.options)
     return np.where(open_, read.comma, values) if mark == "," else values
 
 
-def _infer_mark(column: Column, read: Readings, open_: Bools) -> str | None:
+def _infer_mark(column: Column, read: NumberReadings, open_: Bools) -> str | None:
     """The decimal mark that the column's other values show, or else the rest of the table."""
     cells = column.cells
     has = {sign: flags(pc.match_substring(cells.folded, sign)) for sign in ".,"}
@@ -99,12 +111,13 @@ def _infer_mark(column: Column, read: Readings, open_: Bools) -> str | None:
     if for_other.any():
         # One slip of the finger must not multiply a column by a thousand.
         return other if (for_other & has[sign]).any() or for_other.sum() > _SLIPS else None
-    elsewhere = _marks_in(column.table)
+    table = column.joined[0] if column.joined else column.table
+    elsewhere = _marks_in(table)
     # Whoever writes 12.500 for twelve and a half also writes 950.000, and not 950.
     padded = (open_ & flags(pc.ends_with(cells.folded, "0"))).any()
     if padded and matches(cells.folded, r"-?[1-9]\d*")[column.counts > 0].any():
         return other if elsewhere == {other} else None
-    if sign == ("," if column.table.separator == ";" else "."):
+    if sign == ("," if table.separator == ";" else "."):
         return None if elsewhere == {other} else sign
     return elsewhere.pop() if len(elsewhere) == 1 else None
 

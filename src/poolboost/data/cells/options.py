@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 from poolboost.errors import InputError
-from poolboost.text import as_text, listed, quoted, setting
+from poolboost.text import as_text, fold, listed, quoted, setting
 
 _CONDITIONS = (r"(?s)(.+?)(>=|<=|!=|==?)(.*)", r"(?s)(.+?)([<>])(.+)")
 
 
-class Comparison(NamedTuple):
+class Inequality(NamedTuple):
     """A condition on a column other than equality."""
 
     operator: str
@@ -30,7 +30,7 @@ class Join(NamedTuple):
     keys: tuple[str, ...]
 
 
-Conditions = Mapping[str, tuple[str | Comparison, ...]]
+Conditions = Mapping[str, tuple[str | Inequality, ...]]
 
 
 def texts(given: Any) -> tuple[str, ...]:
@@ -50,7 +50,7 @@ def conditions(given: Any) -> Conditions:
     """From texts such as ``Virus=WNV`` and ``Date>=2013-08-01``, or a dict of wanted values."""
     if isinstance(given, Mapping):
         return {str(name): _wanted(values) for name, values in given.items()}
-    found: dict[str, tuple[str | Comparison, ...]] = {}
+    found: dict[str, tuple[str | Inequality, ...]] = {}
     for text in texts(given):
         parts = next(filter(None, (re.fullmatch(form, text) for form in _CONDITIONS)), None)
         if parts is None:
@@ -59,15 +59,15 @@ def conditions(given: Any) -> Conditions:
                 "Virus=WNV, or a comparison, as in Date>=2013-08-01."
             )
         name, operator, value = parts[1].strip(), parts[2], parts[3]
-        wanted = value if operator.startswith("=") else Comparison(operator, value.strip())
+        wanted = value if operator.startswith("=") else Inequality(operator, value.strip())
         found[name] = (*found.get(name, ()), wanted)
     return found
 
 
-def _wanted(values: Any) -> tuple[str | Comparison, ...]:
-    several = isinstance(values, Iterable) and not isinstance(values, str | Comparison)
+def _wanted(values: Any) -> tuple[str | Inequality, ...]:
+    several = isinstance(values, Iterable) and not isinstance(values, str | Inequality)
     return tuple(
-        v if isinstance(v, Comparison) else as_text(v) for v in (values if several else [values])
+        v if isinstance(v, Inequality) else as_text(v) for v in (values if several else [values])
     )
 
 
@@ -79,6 +79,12 @@ def pairs(given: Any, keyword: str, example: str) -> list[tuple[Any, Any]]:
     if keyword == "join" and is_list and len(given) == 2:
         return [(given[0], given[1])]
     raise InputError(f"{keyword} must be a list of pairs, as in {keyword}=[{example}].")
+
+
+def _blanks(given: Any) -> tuple[str, ...]:
+    if isinstance(given, Mapping):
+        return tuple(f"{name}={value}" for name, each in given.items() for value in texts(each))
+    return texts(given)
 
 
 def _joins(given: Any) -> tuple[Join, ...]:
@@ -110,7 +116,7 @@ class TableOptions:
     encoding: str | None = option()
     dates: str | None = choice("dates", "dmy", "mdy", "ymd")
     decimal: str | None = choice("decimal", ".", ",")
-    blank: tuple[str, ...] = option(texts, ())
+    blank: tuple[str, ...] = option(_blanks, ())
     categorical: tuple[str, ...] = option(texts, ())
     id: str | None = option()
     keep: tuple[str, ...] = option(texts, ())
@@ -121,8 +127,8 @@ class TableOptions:
     def with_settings(self, **settings: Any) -> Self:
         """A copy with these keywords, in any form that `poolboost.read` takes.
 
-        None restores the default, and ``accept`` adds to what is accepted, so that the settings of
-        any `Answer` can be passed as they are.
+        None restores the default, while ``accept``, ``blank``, ``negative``, ``not_tested`` and
+        ``where`` add to what is there. So the settings of any `Answer` can be passed as they are.
         """
         fields, defaults = {each.name: each for each in dataclasses.fields(self)}, type(self)()
         changes = {
@@ -131,12 +137,20 @@ class TableOptions:
             else fields[name].metadata["convert"](value)
             for name, value in settings.items()
         }
-        if changes.get("accept"):
-            changes["accept"] = (*self.accept, *changes["accept"])
+        for name in ("accept", "blank", "negative", "not_tested"):
+            if changes.get(name):
+                changes[name] = (*getattr(self, name), *changes[name])
+        if changes.get("where"):
+            changes["where"] = {**self.where, **changes["where"]}
         return dataclasses.replace(self, **changes)
+
+    def blanks_of(self, header: str) -> tuple[str, ...]:
+        """The stated blanks that hold in one column: ``-999`` in all, and ``age=99`` in its own."""
+        split = [word.rpartition("=") for word in self.blank]
+        return tuple(value for name, _, value in split if fold(name) in ("", fold(header)))
 
     @property
     def named_columns(self) -> list[str | None]:
         """Everything that may be the name of a column."""
-        keys = [key for join in self.join for key in join.keys]
+        keys = [key.partition("=")[0] for join in self.join for key in join.keys]
         return [self.id, *self.keep, *self.categorical, *self.where, *keys]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -13,14 +13,20 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from poolboost.arrays import Bools, Ints
+from poolboost.data.cells.doubts import Doubt
 from poolboost.data.cells.options import TableOptions
 from poolboost.data.cells.values import Cells, among, matches
 from poolboost.data.levels import DITTOS
-from poolboost.errors import InputError
+from poolboost.errors import Answer, InputError
 from poolboost.text import counted, fold, listed, quoted, suggestion
 
 _EXPONENT = r"\d(?:[.,]\d{1,5})?E\+1[1-5]|\d(?:[.,]\d+)?[Ee]\+(?:1[6-9]|[2-9]\d)"
-_FAILED_FORMULA = r"#(?:(?:VALUE|REF|DIV/0|NUM|NULL|SPILL)!|NAME\?|####+)"
+FAILED_FORMULA = (
+    r"#[\pL¡¿][\pL\d/_.' -]*[!?]|####+|(?:Err|Fehler|Error|Errore|Erro|Fout): ?\d{3}"
+    r"|#(?:NV|N/[BDC]|N\.A\.|I/T|Н/Д|GETTING_DATA|SAKNAS|PUUTTUU|YOK|HIÁNYZIK|NIEDOSTĘPNY)"  # noqa: RUF001
+)
+"""Spreadsheets' error values, in any language."""
+_NAMED_ROWS = 1000
 _ROUNDED = (
     "is a long identifier that was rounded as a number, so different ones may now look alike. "
     "Store the column as text and export it again."
@@ -42,6 +48,10 @@ class Table:
     separator: str | None = None
     merged: frozenset[int] = frozenset()
     """Columns in which a workbook merges cells across rows."""
+    uncalculated: Mapping[int, int] = dataclasses.field(default_factory=dict)
+    """Columns with formulas that have no value, each with the number of such a row."""
+    joined: Mapping[int, tuple[Table, Ints]] = dataclasses.field(default_factory=dict)
+    """Columns from a second table: that table, and each row's position in it or -1."""
     notes: tuple[str, ...] = ()
     asked: tuple[str, ...] = ()
     """Every column that this reading names. A week among them decides what its year means."""
@@ -77,18 +87,28 @@ class Table:
         if not found:
             raise InputError(
                 f"{self.name} has no column {quoted(name)}. "
-                + suggestion(name, self.headers, "columns")
+                + suggestion(name, self.headers, "columns"),
+                columns=[name],
             )
         if not all(self.cells(i).values.equals(self.cells(found[0]).values) for i in found[1:]):
             raise InputError(
                 f"{self.name} has {len(found)} different columns called {quoted(name)} "
-                f"(columns {listed([i + 1 for i in found])}). Rename all but one."
+                f"(columns {listed([i + 1 for i in found])}). Rename all but one.",
+                columns=[name],
             )
         return self.column_at(found[0])
 
     def column_at(self, index: int) -> Column:
         name = self.headers[index].strip() or str(index + 1)
-        return Column(self, name, self.cells(index), index in self.merged)
+        if row := self.uncalculated.get(index):
+            raise InputError(
+                f"{self.name}, row {row}, column {quoted(name)}: a formula was never calculated, "
+                "so the file holds no value for it. Open the workbook in a spreadsheet program, "
+                "recalculate it and save it.",
+                rows=[row],
+                columns=[name],
+            )
+        return Column(self, name, self.cells(index), index in self.merged, self.joined.get(index))
 
     def _candidates(self, name: str) -> list[int]:
         exact = [i for i, header in enumerate(self.headers) if header.strip() == name.strip()]
@@ -113,6 +133,7 @@ class Column:
     name: str
     cells: Cells
     merged: bool = False
+    joined: tuple[Table, Ints] | None = None
 
     def in_view(self, whole: NDArray[Any]) -> NDArray[Any]:
         return whole if self.table.chosen is None else whole[self.table.chosen]
@@ -146,35 +167,60 @@ class Column:
             self.refuse_stand_ins()
             keys = cells.texts if as_written else cells.keys
             same = keys.dictionary_encode().indices.to_numpy().astype(np.int64)
-        return np.where(cells.blank, -1, same)[self.codes]
+        return np.where(cells.blank & ~self._in_numbering(), -1, same)[self.codes]
+
+    def _in_numbering(self) -> Bools:
+        """Keys such as 99 that follow 98, though 99 is a blank in every column."""
+        cells, found = self.cells, np.zeros(self.cells.n_distinct, dtype=bool)
+        for index in np.flatnonzero(cells.stated_blank).tolist():
+            key = cells.keys[index].as_py()
+            if key.isdecimal() and key in self.table.options.blank:
+                found[index] = among(cells.keys, [str(int(key) - 1)]).any()
+        return found
 
     def refuse_stand_ins(self) -> None:
         """Texts that would pass for one label, though each cell stands for something else."""
         self.refuse(
-            matches(self.cells.texts, _FAILED_FORMULA),
+            matches(self.cells.texts, FAILED_FORMULA) & ~self.cells.blank,
             "is a formula that failed. Correct it or clear the cell.",
         )
         self.refuse(
-            among(self.cells.folded, DITTOS), "is a ditto mark. Write the value on every row."
+            among(self.cells.folded, DITTOS) & ~self.cells.blank,
+            "is a ditto mark. Write the value on every row.",
         )
 
     def error(self, rows: Sequence[int] | Ints | Bools, problem: str) -> InputError:
         """An error in these cells. With no rows, ``problem`` follows the column's name."""
-        numbers = self.table.numbers_of(rows).tolist()
-        return InputError(f"{self.place(rows)} {problem}", rows=numbers, columns=[self.name])
+        table = self.table
+        if (
+            self.joined is not None
+            and len(rows)
+            and (self.in_view(self.joined[1])[rows] >= 0).all()
+        ):
+            table, rows = self.joined[0], self.in_view(self.joined[1])[rows]
+        place = f"{table.name}: column {quoted(self.name)}"
+        if len(rows):
+            place = f"{table.name}, {table.name_rows(rows)}, column {quoted(self.name)}:"
+        numbers = table.numbers_of(rows).tolist()
+        return InputError(f"{place} {problem}", rows=numbers, columns=[self.name])
 
-    def place(self, rows: Sequence[int] | Ints | Bools) -> str:
-        if not len(rows):
-            return f"{self.table.name}: column {quoted(self.name)}"
-        return f"{self.table.name}, {self.table.name_rows(rows)}, column {quoted(self.name)}:"
+    def _error_at_first(self, bad: Bools, problem: str) -> InputError:
+        rows = np.flatnonzero(bad)
+        shown = quoted(self.text(rows[0])) if self.text(rows[0]) else "an empty cell"
+        others = f" (and {counted(len(rows) - 1, 'more cell')})" if len(rows) > 1 else ""
+        error = self.error(rows[:1], f"{shown}{others} {problem}")
+        error.rows = self.error(rows[:_NAMED_ROWS], problem).rows
+        return error
 
     def refuse_rows(self, bad: Bools, problem: str) -> None:
         """Raise for the first bad row, if any. ``problem`` follows the cell's text."""
         if bad.any():
-            rows = np.flatnonzero(bad)
-            shown = quoted(self.text(rows[0])) if self.text(rows[0]) else "an empty cell"
-            others = f" (and {counted(len(rows) - 1, 'more cell')})" if len(rows) > 1 else ""
-            raise self.error(rows[:1], f"{shown}{others} {problem}")
+            raise self._error_at_first(bad, problem)
+
+    def doubt(self, rows: Bools, problem: str, answers: Sequence[Answer], as_read: str) -> Doubt:
+        """A doubt about these cells, worded as `refuse_rows` would."""
+        error = self._error_at_first(rows, problem)
+        return Doubt(str(error), answers, as_read, error.rows, error.columns)
 
     def refuse(self, bad_values: Bools, problem: str) -> None:
         """Raise for the first row in view that holds one of the bad distinct values."""

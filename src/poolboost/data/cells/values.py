@@ -1,5 +1,6 @@
 """A column's distinct values, so that each is parsed once however many rows hold it."""
 
+import codecs
 from collections.abc import Sequence
 from functools import cached_property
 from typing import TypeAlias
@@ -10,11 +11,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from poolboost.arrays import Bools, Ints
-from poolboost.data.levels import BLANKS
+from poolboost.data.levels import BLANKS, label_key
 from poolboost.text import as_text, fold
 
 Texts: TypeAlias = pa.Array
 TEXT = pa.large_string()
+WESTERN = "poolboost.windows-1252"
+"""The error handler under which bytes that are not UTF-8 are what Windows writes in the West."""
+
+
+def _western(error: UnicodeError) -> tuple[str, int]:
+    if not isinstance(error, UnicodeDecodeError) or error.encoding != "utf-8":
+        raise error
+    return error.object[error.start : error.end].decode("cp1252"), error.end
+
+
+codecs.register_error(WESTERN, _western)
 
 
 def flags(condition: pa.Array) -> Bools:
@@ -34,9 +46,44 @@ def among(texts: Texts, words: Sequence[str]) -> Bools:
 
 def fold_all(texts: Texts) -> Texts:
     """`fold` for many texts; only those with unusual characters or spacing pass through Python."""
-    unusual = ~matches(texts, "[!-~]*(?: [!-~]+)*") | flags(pc.starts_with(texts, " "))
+    unusual = ~matches(texts, "(?:[!-~]+(?: [!-~]+)*)?")
+    if not unusual.any():
+        return pc.ascii_lower(texts)
     folded = [fold(text) for text in texts.filter(unusual).to_pylist()]
     return pc.replace_with_mask(pc.ascii_lower(texts), unusual, pa.array(folded, TEXT))
+
+
+def arrow_series(column: pa.Array | pa.ChunkedArray) -> "pd.Series":
+    """An Arrow column of any type, as numbers, times, text, booleans or a category."""
+    kind, types = column.type, pa.types
+    if types.is_dictionary(kind):
+        chunks = getattr(column, "chunks", [column]) or [pa.array([], kind)]
+        levels = arrow_series(pa.chunked_array([chunk.dictionary for chunk in chunks]))
+        starts = np.cumsum([0, *(len(chunk.dictionary) for chunk in chunks)])
+        places = [
+            pc.add(chunk.indices.cast(pa.int64()), start).fill_null(-1)
+            for chunk, start in zip(chunks, starts, strict=False)
+        ]
+        values = pd.Series(levels.array.take(np.concatenate(places), allow_fill=True))
+        if levels.dtype.kind in "fM":  # Stored so to save space.
+            return values
+        return pd.Series(pd.Categorical(values.astype(object), levels.dropna().unique().tolist()))
+    if types.is_decimal(kind):
+        # By way of text: whole ones may be long identifiers, and 0.1 must stay the nearest float.
+        column = column.cast(TEXT).cast(pa.float64()) if kind.scale > 0 else column.cast(TEXT)
+    elif "binary" in str(kind) and not types.is_nested(kind):
+        decoded = [v if v is None else v.decode(errors=WESTERN) for v in column.to_pylist()]
+        column = pa.array(decoded, TEXT)
+    elif types.is_string(kind) or types.is_string_view(kind):
+        column = column.cast(TEXT)
+    elif types.is_date(kind) or types.is_timestamp(kind):
+        local = pc.local_timestamp(column) if getattr(kind, "tz", None) else column
+        return pd.Series(local.to_numpy(zero_copy_only=False).astype("datetime64[s]"))
+    # With blanks, NumPy would hold integers as floats and round long identifiers.
+    if types.is_integer(column.type) or column.type == TEXT:
+        return pd.Series(pd.arrays.ArrowExtensionArray(column))
+    series: pd.Series = column.to_pandas()
+    return series
 
 
 class Cells:
@@ -47,10 +94,25 @@ class Cells:
     """
 
     def __init__(self, values: "pd.Series", stored_numbers: Bools | None = None) -> None:
+        if isinstance(values.dtype, pd.ArrowDtype):
+            values = arrow_series(pa.chunked_array(values.array.__arrow_array__()))  # type: ignore[attr-defined]
         self.values = values
         self._stored_numbers = stored_numbers
+        self.more_blanks: Sequence[str] = ()
+        """Values that the user says mean "missing"."""
         self.declared_category = isinstance(values.dtype, pd.CategoricalDtype)
         self.numeric = values.dtype.kind in "iuf"
+
+    def take(self, rows: Ints) -> "Cells":
+        """These rows, with a blank for -1."""
+        exact = self.values.convert_dtypes() if self.values.dtype.kind in "iub" else self.values
+        stored = None if self._stored_numbers is None else np.append(self._stored_numbers, False)
+        taken = Cells(
+            pd.Series(exact.array.take(rows, allow_fill=True)),
+            None if stored is None else stored[rows],
+        )
+        taken.more_blanks = self.more_blanks
+        return taken
 
     @cached_property
     def _factorized(self) -> tuple[Ints, "pd.Index"]:
@@ -76,6 +138,9 @@ class Cells:
         distinct = self._factorized[1]
         if distinct.dtype.kind in "iu" or distinct.inferred_type == "string":
             texts = pa.array(distinct).cast(TEXT)
+        elif isinstance(distinct.dtype, np.dtype) and distinct.dtype.kind == "M":
+            stamps = np.datetime_as_string(distinct.to_numpy(), "s").tolist()
+            texts = pa.array([s.removesuffix("T00:00:00").replace("T", " ") for s in stamps], TEXT)
         else:
             texts = pa.array([as_text(value) for value in distinct.array], TEXT)
         chunks = texts.chunks if isinstance(texts, pa.ChunkedArray) else [texts]
@@ -96,8 +161,18 @@ class Cells:
     def blank(self) -> Bools:
         if self.numeric:
             # Arrow tells NaN from null, and so keeps it as a value.
-            return np.append(np.isnan(self._factorized[1].to_numpy(np.float64)), True)
-        return among(self.folded, BLANKS)
+            empty = np.append(np.isnan(self._factorized[1].to_numpy(np.float64)), True)
+            return empty | self.stated_blank
+        return among(self.folded, BLANKS) | self.stated_blank
+
+    @cached_property
+    def stated_blank(self) -> Bools:
+        if not self.more_blanks:
+            return np.zeros(self.n_distinct, dtype=bool)
+        padding = r"^(-?\d+)(?:[.,]0{1,2}|\.0{4,})$| 00:00(?::00)?$"
+        words = pa.array([label_key(word) for word in self.more_blanks], TEXT)
+        plain = (pc.replace_substring_regex(each, padding, r"\1") for each in (self.keys, words))
+        return flags(pc.is_in(*(pc.replace_substring(each, ",", ".") for each in plain)))
 
     @cached_property
     def stored_as_number(self) -> Bools:

@@ -1,159 +1,170 @@
-"""CSV and its relatives."""
+"""CSV and its relatives. pyarrow splits the text, in rows of any lengths."""
 
-import csv
-import io
-import math
-from collections import deque
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from itertools import islice
+import codecs
+import re
+from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
+from statistics import mode
 
-import charset_normalizer
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow import csv
 
 from poolboost.arrays import Ints
 from poolboost.data import limits
 from poolboost.data.cells.options import TableOptions
 from poolboost.data.cells.table import Table
-from poolboost.data.cells.values import flags
+from poolboost.data.cells.values import TEXT, WESTERN, Texts, flags
 from poolboost.errors import InputError
-from poolboost.reading.formats import grid as grids
-from poolboost.reading.formats.grid import Grid, too_large
-from poolboost.text import counted, listed
+from poolboost.formula_guard import unguarded
+from poolboost.reading.formats import row_lengths
+from poolboost.reading.formats.data_rows import data_rows
+from poolboost.reading.formats.grid import CellGrid, find_header
+from poolboost.text import quoted
 
 _SEPARATORS = (",", ";", "\t", "|")
 _HEAD_BYTES = 1 << 21
-_HABIT = 0.1
-"""The share of short rows from which leaving off the last, empty cells is taken to be a habit."""
+_QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
 
 
 def read_delimited(data: bytes, path: Path, names: Sequence[str], options: TableOptions) -> Table:
     """The table in a text file whose header holds the names."""
-    name = path.name
-    if max(data.count(b"\n"), data.count(b"\r")) > limits.MAX_ROWS + limits.MAX_TITLE_ROWS + 1:
-        raise too_large(name, limits.MAX_ROWS, "rows")
-    # Tables are not prose: the library's sense of what reads well takes a column of ≥65 for noise.
-    possible = charset_normalizer.from_bytes(
-        data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=math.inf
-    )
-    decoded = min(possible, key=lambda match: match.encoding == "cp1252", default=None)
-    if decoded is None or "\0" in str(decoded):
-        raise InputError(
-            f"{name} is not a table in a known form: it holds NUL characters or other bytes that "
-            "are not text. Save it as CSV (UTF-8), xlsx or Parquet."
-        )
-    data = str(decoded).encode()
-    del possible, decoded
-    merits = {candidate: _merit(data, candidate, names) for candidate in _SEPARATORS}
-    separator = max(merits, key=merits.__getitem__)
-    if merits[separator][1] > limits.MAX_COLUMNS:
-        raise too_large(name, limits.MAX_COLUMNS, "columns")
-    if data.count(separator.encode()) > limits.MAX_CELLS:
-        raise too_large(name, limits.MAX_CELLS, "cells")
-    grid = Grid(_rows(data, separator, name), name)
-    header = grids.header_row(grid, names, name)
-    if len(grid) * grid.lengths.max() > limits.MAX_CELLS:
-        raise too_large(name, limits.MAX_CELLS, "cells")
-    _refuse_open_quotes(grid, header, data, separator, name)
-    rows, notes = grids.data_rows(grid, header)
+    name, data = path.name, _as_utf8(data, path.name, options.encoding)
+    n_lines = max(data.count(b"\n"), data.count(b"\r") if b"\r" in data else 0)
+    limits.check(name, n_lines - limits.MAX_TITLE_ROWS - 1, limits.MAX_ROWS, "rows")
+    head = b"".join(data[:_HEAD_BYTES].splitlines(keepends=True)[: limits.MAX_TITLE_ROWS + 1])
+    head = head.decode(errors="ignore").encode()
+    present = [mark for mark in _SEPARATORS if mark.encode() in head] or [","]
+    samples = {mark: _split(_tight(head, mark), mark, 1, name) for mark in present}
+    separator = max(samples, key=lambda mark: _merit(samples[mark], names))
+    lengths = samples[separator].lengths.tolist()
+    width = mode([length for length in lengths if length > 1] or [1])
+    limits.check(name, n_lines * width, limits.MAX_CELLS, "cells")
+    data = _tight(data, separator)
+    grid = _split(data, separator, width, name)
+    header = grid.header(names, name)
+    if b'"' in data and (broken := row_lengths.cells_with_breaks(grid)):
+        _refuse_open_quotes(data, separator, width, name)
+        row_lengths.check_swallowed_rows(grid, header, broken, separator, name, options)
+    if b"'" in data:
+        grid.columns = [_unguarded(column) for column in grid.columns]
+    rows, notes = data_rows(grid, header)
     if len(rows) and header >= 0:
-        _refuse_long_rows(grid, header, rows, separator, name)
-        notes += _check_short_rows(grid, header, rows, name)
-    return grids.grid_table(
-        grid, header, rows, name=name, path=path, options=options, notes=notes, separator=separator
-    )
+        row_lengths.refuse_long_rows(grid, header, rows, separator, name)
+        notes += row_lengths.check_short_rows(grid, header, rows, names, name, options)
+    fields = {"name": name, "path": path, "options": options, "separator": separator}
+    return grid.table(header, rows, notes=tuple(notes), **fields)
 
 
-def _reader(data: bytes, separator: str, *, strict: bool = False) -> Iterator[list[str]]:
-    lines = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", errors="replace", newline="")
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-
-
-def _rows(data: bytes, separator: str, name: str) -> Iterator[list[str]]:
-    number = 0
+def _as_utf8(data: bytes, name: str, encoding: str | None) -> bytes:
+    marked = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"
     try:
-        for row in _reader(data, separator):
-            number += 1
-            yield row
-    except csv.Error:
+        text = data.decode(encoding or marked, "strict" if encoding else WESTERN)
+        data = text.replace("\ufeff", "").encode()
+    except LookupError:
         raise InputError(
-            f"{name}, row {number + 1}: a cell runs past {csv.field_size_limit():,} characters. "
-            'Look there for a quotation mark (") that is never closed.'
+            f"`encoding=` is {quoted(encoding)}, which is no encoding. Try cp1251, cp1250 or gbk."
         ) from None
+    except UnicodeError:
+        data = b"\0"
+    if b"\0" in data:
+        raise InputError(
+            f"{name} is not a table in a known form, nor text in "
+            f"{encoding or 'UTF-8, UTF-16 or Windows-1252'}. Save it as CSV (UTF-8) or xlsx, or "
+            "name its encoding with `encoding=`."
+        )
+    if not data or data.isspace():
+        raise InputError(f"{name} is empty. Export it again.")
+    return data
 
 
-def _merit(data: bytes, separator: str, names: Sequence[str]) -> tuple[int, int]:
+def _cell_start(separator: str) -> bytes:
+    return rb"(?<![^\r\n%b])" % re.escape(separator).encode()
+
+
+def _tight(data: bytes, separator: str) -> bytes:
+    """Without spaces before an opening quotation mark, which people type after a comma."""
+    if b'"' not in data or not any(f'{start} "'.encode() in data for start in f"{separator}\n "):
+        return data
+    return re.sub(_cell_start(separator) + rb" *+(%b)" % _QUOTED, rb"\1", data)
+
+
+def _split(data: bytes, separator: str, width: int, name: str) -> CellGrid:
+    """Every row of the text. Those of another length than ``width`` take a pass per length."""
+    columns, others = _rows_of_width(data, separator, width)
+    lengths = np.full(len(columns[0]) + sum(map(len, others.values())), width)
+    if not others:
+        return CellGrid(columns, lengths)
+    widest = max(width, *others)
+    limits.check(name, widest, limits.MAX_COLUMNS, "columns")
+    limits.check(name, widest * len(lengths), limits.MAX_CELLS, "cells")
+    parts = {width: columns}
+    for length, texts in others.items():
+        lengths[list(texts)] = length
+        parts[length] = _rows_of_width("\n".join(texts.values()).encode(), separator, length)[0]
+    places = np.argsort(np.concatenate([np.flatnonzero(lengths == length) for length in parts]))
+    blanks = {length: pa.repeat(pa.scalar("", TEXT), len(parts[length][0])) for length in parts}
+
+    def whole(column: int) -> Texts:
+        pieces = [part[column] if column < n else blanks[n] for n, part in parts.items()]
+        return pa.concat_arrays(pieces).take(places)
+
+    return CellGrid(map(whole, range(widest)), lengths)
+
+
+def _rows_of_width(
+    data: bytes, separator: str, width: int
+) -> tuple[list[Texts], dict[int, dict[int, str]]]:
+    """The columns of the rows with this many cells, and the other rows by length and position."""
+    others: dict[int, dict[int, str]] = defaultdict(dict)
+
+    def set_aside(row: csv.InvalidRow) -> str:
+        others[row.actual_columns][row.number - 1] = row.text
+        return "skip"
+
+    names = list(map(str, range(width)))
+    table = csv.read_csv(
+        pa.BufferReader(data),
+        # In one block, an unclosed quotation mark cannot run past a block's end.
+        csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
+        csv.ParseOptions(
+            separator,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, TEXT)),
+    )
+    return [column.combine_chunks() for column in table.columns], others
+
+
+def _merit(head: CellGrid, names: Sequence[str]) -> tuple[int, int]:
     """How many of the names a separator reveals, then how many columns."""
-    head: list[list[str]] = []
-    with suppress(csv.Error):
-        head.extend(islice(_reader(data[:_HEAD_BYTES], separator), limits.MAX_TITLE_ROWS + 1))
-    if not head:
-        return 0, 0
-    header, n_found = grids.find_header(head, names)
+    header, n_found = find_header(head.rows(0, len(head)), names)
     # With no name to go by, trust the first row: decimal commas split only the rows below it.
-    return n_found, len(head[header] if n_found else next(filter(None, head), []))
+    return n_found, head.lengths[header if n_found else np.argmax(head.n_filled > 0)]
 
 
-def _refuse_open_quotes(grid: Grid, header: int, data: bytes, separator: str, name: str) -> None:
+def _unguarded(column: Texts) -> Texts:
+    """Without the apostrophes that keep a spreadsheet from running text such as +ve."""
+    if not pc.any(pc.match_substring(column, "'")).as_py():
+        return column
+    encoded = column.dictionary_encode()
+    return pa.array(map(unguarded, encoded.dictionary.to_pylist()), TEXT).take(encoded.indices)
+
+
+def _refuse_open_quotes(data: bytes, separator: str, width: int, name: str) -> None:
     """A stray quotation mark swallows the rows after it into one cell."""
-    if b'"' not in data:
-        return
-    line_break = r"\r\n|\r|\n"
-    places = np.flatnonzero(flags(pc.match_substring_regex(grid.flat, line_break)))
-    if not len(places):
-        return
-    cells = grid.flat.take(places)
-    breaks = pc.count_substring_regex(cells, line_break).to_numpy()
-    separators = pc.count_substring(cells, separator).to_numpy()
-    per_row = max(grid.lengths[max(header, 0)] - 1, 1)
-    try:
-        deque(_reader(data, separator, strict=True), maxlen=0)
-        swallowed = (separators == breaks * per_row) & (per_row > 1)
-    except csv.Error:
-        swallowed = separators >= per_row
-    if swallowed.any():
-        row = np.searchsorted(grid.starts, places[swallowed][0], side="right")
-        raise InputError(
-            f'{name}, row {row}: a quotation mark (") is not closed, so the rows after it '
-            "would be lost. Close it or remove it."
-        )
-
-
-def _refuse_long_rows(grid: Grid, header: int, rows: Ints, separator: str, name: str) -> None:
-    """An unquoted separator inside a value moves every later cell into the wrong column."""
-    width, lengths = int(grid.lengths[header]), grid.lengths[rows]
-    shifted = np.zeros(len(rows), dtype=bool)
-    long = np.flatnonzero(lengths > width)
-    for column in range(width, int(lengths.max())):
-        shifted[long] |= grid.is_filled[grid.places(rows[long], column)]
-        long = long[lengths[long] > column + 1]
-    if not grid.is_filled[grid.places(rows, width - 1)].all():
-        # What was pushed off the end may itself have been an empty cell.
-        shifted |= lengths > max(width, int(np.bincount(lengths).argmax()))
-    if shifted.any():
-        first = np.argmax(shifted)
-        raise InputError(
-            f"{name}, row {rows[first] + 1} has {lengths[first]} cells, but the header in row "
-            f"{header + 1} has {width}. Put quotes around any value that contains "
-            f"{separator!r}, and give every column a name."
-        )
-
-
-def _check_short_rows(grid: Grid, header: int, rows: Ints, name: str) -> list[str]:
-    width = max((i + 1 for i, cell in enumerate(grid.row(header)) if cell), default=0)
-    short = grid.lengths[rows] < width
-    if not short.any():
-        return []
-    if short.mean() < _HABIT or not short[:-1].any():
-        row = rows[short][0]
-        cause = "The file may have been cut off. " if row == rows[-1] else ""
-        raise InputError(
-            f"{name}, row {row + 1} has {counted(grid.lengths[row], 'cell')}, but the header has "
-            f"{width}. {cause}Complete the row, with separators for any empty cells."
-        )
-    return [
-        f"{counted(short.sum(), 'row')} ({listed((rows[short] + 1).tolist())}) had fewer cells "
-        "than the header; the last cells were taken to be blank."
-    ]
+    start = _cell_start(separator)
+    closed = start + _QUOTED + rb" *+(?![^\r\n%b])" % re.escape(separator).encode()
+    opened = re.finditer(closed + b"|" + start + b"(%b|\")" % _QUOTED, data)
+    for stray in (found for found in opened if found[1]):
+        if stray[1] == b'"' or re.search(rb"[\r\n]", stray[1]):
+            row = len(_split(data[: stray.start()] + b"x", separator, width, name))
+            raise InputError(
+                f'{name}, row {row}: a quotation mark (") is not closed, so the rows after it '
+                "would be lost. Close it or remove it.",
+                rows=[row],
+            )
