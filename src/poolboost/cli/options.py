@@ -31,17 +31,9 @@ def _pairs(_c: click.Context, parameter: click.Parameter, values: Sequence[Any])
     return values
 
 
-def _accuracy(_c: click.Context, _p: click.Parameter, values: Sequence[str]) -> Accuracy | None:
-    if len(values) <= 1 and not any("=" in value for value in values):
-        return values[0] if values else None
-    by_name: dict[str, str] = {}
-    for item in values:
-        name, equals, value = item.rpartition("=")
-        if not equals:
-            raise click.BadParameter("give one value, or NAME=number for each assay or column.")
-        if by_name.setdefault(name, value) != value:
-            raise click.BadParameter(f"{name!r} is given two values.")
-    return by_name
+def _accuracy(_c: click.Context, _p: click.Parameter, values: tuple[str, ...]) -> Any:
+    """As typed, for the one grammar that reads it."""
+    return values or None
 
 
 def _only_one(_c: click.Context, _p: click.Parameter, values: Sequence[str]) -> str | None:
@@ -96,7 +88,7 @@ _TEST_OPTIONS = [
         metavar="FILE",
         parse=_only_one,
         help="Any design: a table with columns test,id,result and optionally se,sp,assay,stage "
-        "(use with --id), or a groupTesting or GB4GT matrix.",
+        "(use with --id), or a matrix of groupTesting, GB4GT or General-MultiplexBayes.",
     ),
     _option(
         "--pathogen",
@@ -116,9 +108,8 @@ _TEST_OPTIONS = [
         "sensitivity",
         metavar="V",
         parse=_accuracy,
-        help="Sensitivity, with no default: a number, a column, or NAME=number repeated, NAME "
-        "being an --assay label, a result column or LABEL:COLUMN. glm and prevalence also take "
-        "'estimate'.",
+        help="Sensitivity, with no default: a number, validation counts (47/50), 'estimate', a "
+        "column, or NAME=V for each --assay label, result column, pathogen or pool size.",
     ),
     _option("--sp", "specificity", metavar="V", parse=_accuracy, help="Specificity, like --se."),
     _option(
@@ -167,7 +158,7 @@ _TABLE_OPTIONS = [
         parse=_pairs,
         help="Add the columns of a second table to the rows with the same KEY.",
     ),
-    _option("--blank", metavar="VALUES", parse=comma_list, help="More values that mean missing."),
+    _option("--blank", metavar="VALUES", parse=comma_list, help="More values that mean missing: -999, or age=99 for one column."),
     _option(
         "--categorical",
         metavar="COLS",

@@ -1,4 +1,4 @@
-"""From a layout and its tables to the rows in use and their `PooledTests`."""
+"""From the rows in use and their batches of tests to a `PooledTests`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,25 +13,22 @@ from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
 from poolboost.reading.layout import Layout
 from poolboost.reading.layouts.accuracy import accuracies
-from poolboost.reading.layouts.recorded_tests import Batch, tally
+from poolboost.reading.layouts.recorded_tests import Batch, SpecimenRows
 from poolboost.reading.layouts.sizes import size_column
 from poolboost.text import counted, fold, listed, quoted
 
 
 def pooled_tests(
-    batches: Sequence[Batch],
-    table: Table,
-    sizes: Floats | None,
-    repeats: Ints | None,
-    layout: Layout,
-    notes: list[str],
+    batches: Sequence[Batch], specimens: SpecimenRows, layout: Layout, notes: list[str]
 ) -> PooledTests:
     """Join the batches, and check and count what only shows when they are together."""
+    table, sizes = specimens.table, specimens.sizes
     starts = np.cumsum([0, *map(len, batches)])
     if not starts[-1]:
         raise InputError(
             f"{batches[0].table.name} holds no test results in "
-            f"{listed([quoted(batch.name) for batch in batches])}. Check the column names."
+            f"{listed([quoted(batch.name) for batch in batches])}. Check the column names.",
+            columns=[batch.name for batch in batches],
         )
     notes += [f"Column {quoted(batch.name)} holds no results." for batch in batches if not batch]
     rows = np.concatenate([batch.row for batch in batches])
@@ -41,7 +38,6 @@ def pooled_tests(
         column.refuse_rows(
             tested & np.isnan(sizes), "gives no size to a row that was tested. Fill it in."
         )
-        _check_sizes_of_whole_pools(batches, sizes, notes)
 
     def describe(test: int) -> str:
         batch = int(np.searchsorted(starts, test, side="right")) - 1
@@ -56,15 +52,16 @@ def pooled_tests(
         accuracy.specificity,
         n_rows=len(table),
         sizes=None if sizes is None else np.nan_to_num(sizes, nan=1).astype(np.int64),
-        repeats=repeats,
+        repeats=specimens.repeats,
         clusters=_clusters(table, tested, layout),
+        dilution=layout.dilution,
         assays=accuracy.assays,
         stages=_stages(batches),
         describe_test=describe,
     )
     if not tested.all():
         notes.append(
-            f"{counted(np.count_nonzero(~tested), 'row')} in no test ({table.name_rows(~tested)}): "
+            f"{counted(len(table.numbers_of(~tested)), 'row')} in no test ({table.name_rows(~tested)}): "
             "not used for estimation, but kept for predictions."
         )
     return tests
@@ -95,20 +92,3 @@ def _stages(batches: Sequence[Batch]) -> Ints | None:
     """Stated stages if every test has one; otherwise `PooledTests` infers them from the pools."""
     stated = [batch.stages for batch in batches if batch.stages is not None]
     return np.concatenate(stated) if len(stated) == len(batches) else None
-
-
-def _check_sizes_of_whole_pools(batches: Sequence[Batch], sizes: Floats, notes: list[str]) -> None:
-    """A pool's size written beside each member would be counted once for each of them."""
-    for batch in batches:
-        n_rows = tally(batch.test, batch.test >= 0, len(batch))[batch.test]
-        pooled = n_rows[n_rows > 1]
-        if len(pooled) and (sizes[batch.row] == n_rows).all():
-            advice = (
-                "Each row's size equals the number of rows in its pool. If that column is the "
-                "size of the pool, leave out --size, which counts the specimens in one row."
-            )
-            # Five tubes of five in every pool is a design; the same for several sizes is not.
-            if pooled.min() < pooled.max():
-                raise InputError(advice)
-            notes.append(advice)
-            return

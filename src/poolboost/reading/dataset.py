@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from poolboost.arrays import Bools, Floats, Ints
 from poolboost.data.cells.date_parts import describe_weeks
 from poolboost.data.cells.table import Column, Table
+from poolboost.data.disclosure.counts import common_values, enough
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.text import counted, listed
 
@@ -205,9 +206,13 @@ def _accuracy(tests: PooledTests) -> str:
         se, sp = tests.sensitivity[chosen], tests.specificity[chosen]
         return f"sensitivity {stated(se)}, specificity {stated(sp)}"
 
-    if tests.assays is None:
-        return of(slice(None))
-    codes, names = pd.factorize(tests.assays)
-    if len(names) > _LISTED:
-        return f"{of(slice(None))}, over assays {listed(list(names))}"
-    return "; ".join(f"{name}: {of(codes == code)}" for code, name in enumerate(names))
+    by_assay = of(slice(None))
+    if tests.assays is not None:
+        codes, names = pd.factorize(tests.assays)
+        # A label that few rows share may be somebody's name, typed in the wrong column.
+        rows = np.bincount(codes, np.diff(tests.starts) * tests.test_repeats)
+        if len(names) <= _LISTED and enough(rows).all():
+            by_assay = "; ".join(f"{name}: {of(codes == code)}" for code, name in enumerate(names))
+        else:
+            by_assay += f", over {counted(len(names), 'assay')}{common_values(list(names), rows)}"
+    return "; ".join([by_assay, *tests.accuracy.details()])

@@ -83,11 +83,20 @@ class Layout(TableOptions):
 
     @property
     def named_columns(self) -> list[str | None]:
+        from poolboost.assay.grammar import column_named  # It loads NumPy, which help must not.
+
         keys = [key for pool in self.pools for key in pool.keys]
-        accuracy = [name for name in (self.sensitivity, self.specificity) if isinstance(name, str)]
-        sizes = [name for name in (self.size, *accuracy) if name and not name[0].isdigit()]
-        others = [self.n_pools, self.total, self.assay, *self.cluster, *self.pathogen]
-        return [*super().named_columns, *keys, *self.result_columns, *sizes, *others]
+        stated = {"sensitivity": self.sensitivity, "specificity": self.specificity}
+        accuracy = [column_named(given, quantity) for quantity, given in stated.items()]
+        size = None if (self.size or "").isdecimal() else self.size
+        others = [size, self.n_pools, self.total, self.assay, *self.cluster, *self.pathogen]
+        return [*super().named_columns, *keys, *self.result_columns, *accuracy, *others]
+
+    def columns_of_tests(self, table: Any) -> list[str]:
+        """The table's columns that hold keys, results and sizes."""
+        keys = [part for pool in self.pools for key in pool.keys for part in split_commas(key)]
+        names = [*keys, *self.result_columns, self.size, self.n_pools, self.total, self.id]
+        return [name for name in names if name is not None and name in table]
 
     def validate(self) -> None:
         """Refuse settings that no file could suit."""

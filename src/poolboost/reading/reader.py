@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import pandas as pd
@@ -11,7 +12,11 @@ from poolboost.data.cells.options import TableOptions, texts
 from poolboost.data.cells.table import Column, Table
 from poolboost.errors import InputError
 from poolboost.feedback import warn
-from poolboost.reading import assembly
+from poolboost.arrays import Bools
+from poolboost.reading.as_read import AsRead
+from poolboost.reading.checks.questions import ask_questions, check_accepted
+from poolboost.reading.joining import SecondTable, joined, open_second_tables
+from poolboost.reading.selection import conditions_on, rows_meeting
 from poolboost.reading.dataset import Covariates, Dataset
 from poolboost.reading.formats.sources import open_table
 from poolboost.reading.layout import Accuracy, Layout, Source
@@ -159,8 +164,8 @@ def read(
         warn(note)
     found = {}
     for dataset in datasets:
-        index = getattr(source, "index", None) if isinstance(source, pd.DataFrame) else None
-        index = pd.RangeIndex(dataset.n_input_rows) if index is None else index
+        is_frame = isinstance(source, pd.DataFrame)
+        index = source.index if is_frame else pd.RangeIndex(dataset.n_input_rows)
         index = index if dataset.table.chosen is None else index[dataset.source_rows]
         found[dataset.pathogen] = dataset.X.set_axis(index), dataset.tests.with_index(index)
     return found.get(None, found)
@@ -178,24 +183,35 @@ def read_datasets(
     ``columns`` are typed like covariates, and ``by`` as labels.
     """
     layout.validate()
-    wide = pathogens.wide_targets(layout) if pathogens.is_wide(layout) else []
-    named = [name for target in wide for name in target.layout.named_columns]
+    check_accepted(layout)
+    wide = pathogens.wide_layouts(layout) if pathogens.is_wide(layout) else []
+    names = [*covariates, *columns, *by, *(n for each in wide for n in each.layout.named_columns)]
     listing = None if layout.tests is None else from_table.open_tests(layout)
-    whole, layout = _open_individuals(source, listing, layout, [*covariates, *columns, *by, *named])
-    targets = [pathogens.Target(None, layout)]
-    if wide:
-        targets = pathogens.wide_targets(layout)
-    elif layout.pathogen:
-        targets = pathogens.long_targets([whole], layout)
+    whole, layout = _open_individuals(source, listing, layout, names)
+    seconds = open_second_tables(whole, layout)
+    tables = [whole, *(second.table for second in seconds), *([listing.table] if listing else [])]
+    kinds = dict.fromkeys(by, "label") | dict.fromkeys([*columns, *covariates])
     datasets = []
-    for target in targets:
-        one = target.layout
-        if target.column is not None:
-            one = dataclasses.replace(one, where={**one.where, target.column: (target.name,)})
-        dataset = _read_target(whole, listing, one, covariates, columns, by)
-        datasets.append(
-            dataclasses.replace(dataset, pathogen=target.name, numbered=source is not None)
+    found = pathogens.each_pathogen(tables, layout, listing.n_diseases if listing else 1)
+    for position, each in enumerate(found):
+        read, own_rows = _selected(whole, seconds, listing, each.layout, kinds, position)
+        _refuse_results_as_covariates(read.whole, each.layout, covariates)
+        ask_questions(read)
+        tests, frame = read.tests, _filled(read)
+        dataset = Dataset(
+            X=frame[list(dict.fromkeys(covariates))],
+            columns=frame[list(dict.fromkeys([*columns, *by]))],
+            notes=read.notes,
+            inputs=[table.path for table in tables if table.path],
+            table=read.rows.table,
+            label_columns=_label_columns(read.whole, layout),
+            numbered=source is not None,
+            own_rows=own_rows,
+            tests=tests,
+            test_counts=[(batch.name, len(batch)) for batch in read.batches],
+            pathogen=each.name,
         )
+        datasets.append(dataset)
     return datasets
 
 
@@ -216,49 +232,6 @@ def read_dataset(
     return first
 
 
-def _read_target(
-    whole: Table,
-    listing: from_table.Listing | None,
-    layout: Layout,
-    covariates: Sequence[str],
-    columns: Sequence[str],
-    by: Sequence[str],
-) -> Dataset:
-    _refuse_results_as_covariates(whole, layout, covariates)
-    notes = [*whole.notes, *(listing.table.notes if listing else ())]
-    where = {
-        name: values
-        for name, values in layout.where.items()
-        if has_column(whole, name) or not (listing and has_column(listing.table, name))
-    }
-    selected = selected_rows(whole, where, notes)
-    refuse_cut_pools(whole, conditions_met(whole, where), layout)
-    table, repeats = whole.take(selected), None
-    if layout.n_pools is None:
-        table, sizes = without_empty_rows(table, layout, notes)
-    if layout.id is not None:
-        refuse_repeated_ids(table[layout.id])
-    if layout.n_pools is not None:
-        pools = counted_pools(table, layout, notes)
-        table, sizes, repeats, batches = pools.table, pools.sizes, pools.repeats, [pools.batch]
-    else:
-        listed = (
-            [from_table.table_batch(listing, table, selected, layout, notes)] if listing else []
-        )
-        batches = [*column_batches(table, layout, listed, notes), *listed]
-    tests = assembly.pooled_tests(batches, table, sizes, repeats, layout, notes)
-    return Dataset(
-        X=_frame(table, dict.fromkeys(covariates)),
-        columns=_frame(table, dict.fromkeys(columns) | dict.fromkeys(by, "label")),
-        notes=notes,
-        inputs=[t.path for t in (whole, listing.table if listing else None) if t and t.path],
-        table=table,
-        label_columns=_label_columns(whole, layout),
-        tests=tests,
-        test_counts=[(batch.name, len(batch)) for batch in batches],
-    )
-
-
 def read_covariates(
     source: Source, kinds: Mapping[str, str | None] | Sequence[str] = (), **settings: Any
 ) -> Covariates:
@@ -266,20 +239,68 @@ def read_covariates(
 
     The settings are the fields of `TableOptions`.
     """
-    options = TableOptions().with_settings(**settings)
-    whole = open_table(source, [*options.named_columns, *kinds], options)
-    notes = list(whole.notes)
-    table = whole.take(selected_rows(whole, options.where, notes))
-    if options.id is not None:
-        refuse_repeated_ids(table[options.id])
+    layout = Layout().with_settings(**settings)
+    read, inputs = _opened(source, layout, kinds if isinstance(kinds, Mapping) else dict.fromkeys(kinds))
+    ask_questions(read)
+    frame = _filled(read)
     return Covariates(
-        X=_frame(table, kinds if isinstance(kinds, Mapping) else dict.fromkeys(kinds)),
-        columns=_frame(table, {}),
-        notes=notes,
-        inputs=[whole.path] if whole.path else [],
-        table=table,
-        label_columns=_label_columns(whole, options),
+        X=frame,
+        columns=frame[[]],
+        notes=read.notes,
+        inputs=inputs,
+        table=read.table,
+        label_columns=_label_columns(read.whole, layout),
     )
+
+
+def open_rows(source: Source, layout: Layout, names: Sequence[str] = ()) -> tuple[Table, Bools]:
+    """The table with any joined columns, and the rows that ``where`` keeps. Nothing is checked."""
+    read, _ = _opened(source, layout, dict.fromkeys(names))
+    return read.whole, read.selected
+
+
+def _opened(
+    source: Source, layout: Layout, kinds: Mapping[str, str | None]
+) -> tuple[AsRead, list[Path]]:
+    check_accepted(layout)
+    whole = open_table(source, [*layout.named_columns, *kinds], layout)
+    seconds = open_second_tables(whole, layout)
+    paths = [table.path for table in (whole, *(second.table for second in seconds)) if table.path]
+    return _selected(whole, seconds, None, layout, kinds)[0], paths
+
+
+def _selected(
+    whole: Table,
+    seconds: Sequence[SecondTable],
+    listing: from_table.Listing | None,
+    layout: Layout,
+    kinds: Mapping[str, str | None],
+    disease: int = 0,
+) -> tuple[AsRead, Bools | None]:
+    """One pathogen's part of the tables and, if DATA is long, the rows that are its own."""
+    notes = [*whole.notes, *(listing.table.notes if listing else ())]
+    is_long = any(name in layout.where and has_column(whole, name) for name in layout.pathogen)
+    whole, matches = joined(whole, seconds, layout.where, notes)
+    where = layout.where
+    if listing is not None:
+        theirs = conditions_on(listing.table, where).keys() - conditions_on(whole, where).keys()
+        where = {name: wanted for name, wanted in where.items() if name not in theirs}
+        listing = from_table.tests_of(listing, layout, disease, notes)
+    own = rows_meeting(whole, {name: where[name] for name in layout.pathogen if name in where})
+    stated = {name: wanted for name, wanted in where.items() if name not in layout.pathogen}
+    selected = own.copy()
+    selected[own] = selected_rows(whole.take(own), stated, notes)
+    read = AsRead(
+        whole=whole,
+        where=where,
+        selected=selected,
+        layout=layout,
+        kinds=kinds,
+        matches=matches,
+        listing=listing,
+        notes=notes,
+    )
+    return read, own if is_long else None
 
 
 def _open_individuals(
@@ -295,7 +316,7 @@ def _open_individuals(
     layout = with_id if implied else layout
     table = open_table(source, [*layout.named_columns, *names], layout)
     if implied and "id" not in table:
-        raise InputError(f"Say which column of {table.name} holds the tests' ids, with --id COL.")
+        raise InputError(f"Say which column of {table.name} holds the tests' ids, with `id=`.")
     return table, layout
 
 
@@ -305,27 +326,23 @@ def _refuse_results_as_covariates(table: Table, layout: Layout, covariates: Sequ
         if results[position] in results[:position]:
             raise InputError(
                 f"{quoted(name)} is named as a result twice, which would count its tests twice. "
-                "Name each result column once."
+                "Name each result column once.",
+                columns=[name],
             )
     for name in covariates:
         if name in table and table[name].cells in results:
             raise InputError(
                 f"{quoted(name)} holds test results, so as a covariate it would give the outcome "
-                "away. Leave it out of the covariates."
+                "away. Leave it out of the covariates.",
+                columns=[name],
             )
 
 
-def _frame(table: Table, kinds: Mapping[str, str | None]) -> pd.DataFrame:
-    columns = {name: typed(table, name, kind) for name, kind in kinds.items()}
-    for name, values in columns.items():
-        if kinds[name] is None and values.isna().all():
-            raise InputError(
-                f"{table.name}: column {quoted(name)} is blank in every row used. Leave it out, "
-                "or, if it holds formulas, save the workbook from a spreadsheet program."
-            )
-    return pd.DataFrame(columns, index=pd.RangeIndex(len(table))).set_axis(
-        pd.Index(table.row_numbers[table.positions], name="row")
-    )
+def _filled(read: AsRead) -> pd.DataFrame:
+    for name, kind in read.kinds.items():
+        if kind is None and read.columns[name].isna().all():
+            raise find(read.table, name).error([], "is blank in every row used. Leave it out.")
+    return read.columns
 
 
 def _label_columns(whole: Table, options: TableOptions) -> list[Column]:

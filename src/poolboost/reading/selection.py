@@ -1,39 +1,75 @@
-"""Which rows of a table are used: ``--where``, ``--id`` and ``--size``."""
+"""Which rows of a table are used: the conditions of ``where``, and ids that may not repeat."""
 
-from collections.abc import Mapping, Sequence
+import operator
+import re
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from poolboost.arrays import Bools
 from poolboost.data import limits
-from poolboost.data.cells.dates import refuse_days_written_twice, shares_its_day
-from poolboost.data.cells.kinds import find
+from poolboost.data.cells import dates
+from poolboost.data.cells.kinds import find, has_column, typed
+from poolboost.data.cells.numbers import number_in, numbers
+from poolboost.data.cells.options import Conditions, Inequality
 from poolboost.data.cells.table import Column, Table
-from poolboost.data.cells.values import among
-from poolboost.data.levels import BLANKS, DASH, label_key, level_keys
+from poolboost.data.cells.values import Cells, among
+from poolboost.data.disclosure.counts import enough
+from poolboost.data.levels import is_blank, label_key, level_keys
 from poolboost.errors import InputError
 from poolboost.text import counted, listed, quoted, suggestion
 
-
-def conditions_met(table: Table, where: Mapping[str, Sequence[str]]) -> list[Bools]:
-    """For each named column, the rows that hold one of the wanted values."""
-    return [_holds(find(table, name), values) for name, values in where.items()]
+_ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
-def _holds(column: Column, values: Sequence[str]) -> Bools:
+def conditions_on(table: Table, where: Conditions) -> Conditions:
+    """Those of the conditions whose columns the table has."""
+    return {name: wanted for name, wanted in where.items() if has_column(table, name)}
+
+
+def rows_meeting(table: Table, where: Conditions) -> Bools:
+    """The rows that meet every condition."""
+    return np.logical_and.reduce([np.ones(len(table), dtype=bool), *conditions_met(table, where)])
+
+
+def conditions_met(table: Table, where: Conditions) -> list[Bools]:
+    """For each named column, the rows that hold any wanted value and meet every comparison."""
+    met = []
+    for name, wanted in where.items():
+        column = find(table, name)
+        column.refuse_failed_formulas()
+        stated = [_as_meant(column, each) for each in wanted]
+        values = [each for each in stated if isinstance(each, str)]
+        rows = [_compared(column, each) for each in stated if isinstance(each, Inequality)]
+        met.append(np.logical_and.reduce([*rows, _holds(column, values)] if values or not rows else rows))
+    return met
+
+
+def _as_meant(column: Column, wanted: str | Inequality) -> str | Inequality:
+    """In a dict, ``">=65"`` is a comparison, unless it is one of the column's own labels."""
+    parts = re.fullmatch(r"\s*([<>!]=|[<>])(.+)", wanted) if isinstance(wanted, str) else None
+    if parts is None or _same_level(column, label_key(wanted)).any():
+        return wanted
+    return Inequality(parts[1], parts[2].strip())
+
+
+def _holds(column: Column, values: Sequence[str], *, required: bool = True) -> Bools:
     cells = column.cells
     wanted = np.zeros(cells.n_distinct, dtype=bool)
     for value in values:
         key = label_key(value)
-        same = cells.blank if key in BLANKS and key != DASH else _same_level(column, key)
-        if not column.counts[same].any():
+        same = cells.blank if is_blank(key) else _same_level(column, key)
+        if required and not column.counts[same].any():
             raise InputError(
                 f"No row of {column.table.name} has {quoted(value)} in column "
                 f"{quoted(column.name)}. "
-                + suggestion(value, cells.texts[:5000].to_pylist(), "values")
+                + suggestion(value, cells.texts[:5000].to_pylist(), "values"),
+                columns=[column.name],
             )
         wanted |= same
-    refuse_days_written_twice(column, wanted & shares_its_day(column)[0])
+    dates.refuse_days_written_twice(column, wanted & dates.shares_its_day(column)[0])
     return wanted[column.codes]
 
 
@@ -46,21 +82,63 @@ def _same_level(column: Column, key: str) -> Bools:
     return np.array([level == wanted for level in levels], dtype=bool)
 
 
-def selected_rows(table: Table, where: Mapping[str, Sequence[str]], notes: list[str]) -> Bools:
+def _compared(column: Column, condition: Inequality) -> Bools:
+    """A blank is neither below nor above anything, but it does differ from a value."""
+    if condition.operator == "!=":
+        return ~_holds(column, [condition.value], required=False)
+    compare, number = _ORDERINGS[condition.operator], number_in(condition.value)
+    as_date = dates.readings(Cells(pd.Series([condition.value])))
+    bound: Any
+    if as_date.is_date[0] and (
+        number is None or typed(column.table, column.name, "label").dtype.kind == "M"
+    ):
+        order = column.table.options.dates
+        days = {by[0] for name, by in as_date.by_order.items() if order in (None, name)}
+        days = {day for day in days if not np.isnat(day)}
+        if len(days) == 1 and len(re.findall(r"\d+|[^\W\d]+", condition.value)) != 2:
+            return np.asarray(compare(dates.dates(column), days.pop()))
+        bound = "one day. Write it as 2013-08-01"
+    elif number is not None and not re.fullmatch(r"[1-9]\d{0,2},\d{3}", condition.value):
+        remedy = "To compare dates, write a whole date, as in 2013-08-01, or use year()."
+        return np.asarray(compare(numbers(column, remedy), number))
+    else:
+        bound = "plainly a number or a date. Write it as 1500, 2.5 or 2013-08-01"
+    raise InputError(
+        f"In `where=`, {quoted(column.name)} is compared with {quoted(condition.value)}, which is "
+        f"not {bound}.",
+        columns=[column.name],
+    )
+
+
+def selected_rows(table: Table, where: Conditions, notes: list[str]) -> Bools:
     """The rows that meet every condition. The others are counted in a note."""
-    if not where:
-        return np.ones(len(table), dtype=bool)
-    selected: Bools = np.all(conditions_met(table, where), axis=0)
+    selected = rows_meeting(table, where)
     if not selected.any():
-        raise InputError(f"No row of {table.name} meets every --where. Leave one out.")
+        raise InputError(
+            f"No row of {table.name} meets every condition of `where=`. Correct or drop one.",
+            columns=list(where),
+        )
     if not selected.all():
-        wanted = listed([f"{name}={' or '.join(values)}" for name, values in where.items()], 10)
+        columns = {name: find(table, name) for name in where}
+        wanted = listed([_condition_text(columns[name], where[name]) for name in where], 10)
         note = f"Left out {counted((~selected).sum(), 'row')} of {table.name} without {wanted}"
-        for column in (find(table, name) for name in where):
+        for column in columns.values():
             if n_blank := (column.cells.blank[column.codes] & ~selected).sum():
                 note += f", {n_blank:,} of them with nothing in {quoted(column.name)}"
         notes.append(f"{note}.")
     return selected
+
+
+def _condition_text(column: Column, wanted: Sequence[str | Inequality]) -> str:
+    """For a note, which may not quote a value that few rows share."""
+    stated = [_as_meant(column, each) for each in wanted]
+    values = [each for each in stated if isinstance(each, str)]
+    comparisons = [each for each in stated if isinstance(each, Inequality)]
+    quotes = [*values, *(each.value for each in comparisons if each.operator == "!=")]
+    if not all(enough(column.counts[_same_level(column, label_key(v))].sum()) for v in quotes):
+        return f"a chosen value of {quoted(column.name)}"
+    parts = [f"={' or '.join(values)}"] * bool(values) + list(map(str, comparisons))
+    return " and ".join(column.name + part for part in parts)
 
 
 def refuse_repeated_ids(ids: Column) -> None:
@@ -72,5 +150,6 @@ def refuse_repeated_ids(ids: Column) -> None:
         raise ids.error(
             codes == codes[row],
             f"the id {quoted(ids.text(row))} is repeated. If the file has a row for each virus or "
-            "target, keep one with --where COL=VALUE. Otherwise give each row an id of its own.",
+            "target, name that column with `pathogen=`, or keep one with `where=`. Otherwise give "
+            "each row an id of its own.",
         )

@@ -62,18 +62,22 @@ def numbers(column: Column, remedy: str = "Correct it or clear the cell.") -> Fl
         read = readings(cells.folded)
         column.refuse(~read.is_number & ~cells.blank, f"is not a number. {remedy}")
         if read.percent.any():
-            plain = (
-                read.is_number
-                & ~read.percent
-                & ~cells.blank
-                & (np.fmin(read.point, read.comma) > 1)
-            )
+            plain = ~read.percent & ~cells.blank & (np.fmin(read.point, read.comma) > 1)
             column.refuse(plain, "has no % sign, unlike other cells. Write them all alike.")
         values = _settle(column, read)[column.codes]
     if cells.stated_blank.any():
         values = np.where(cells.stated_blank[column.codes], np.nan, values)
     column.refuse_rows(np.isinf(values), "is not a finite number. Correct it or clear the cell.")
     return values
+
+
+def plain_numbers(column: Column) -> Floats:
+    """For a check that must not fail: each row's number, or NaN where it has none."""
+    cells = column.cells
+    if cells.numeric:
+        return column.in_view(cells.values.to_numpy(np.float64, na_value=np.nan))
+    read = readings(cells.folded)
+    return np.where(cells.blank, np.nan, np.fmax(read.point, read.comma))[column.codes]
 
 
 def _settle(column: Column, read: NumberReadings) -> Floats:

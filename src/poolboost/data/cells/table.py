@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from poolboost.arrays import Bools, Ints
@@ -169,6 +170,14 @@ class Column:
             same = keys.dictionary_encode().indices.to_numpy().astype(np.int64)
         return np.where(cells.blank & ~self._in_numbering(), -1, same)[self.codes]
 
+    def value_codes(self) -> Ints:
+        """For each row, the first distinct value with its spelling; -1 for a blank. No checks."""
+        cells = self.cells
+        same = np.arange(cells.n_distinct)
+        if not cells.numeric:
+            same = pc.index_in(cells.keys, cells.keys).to_numpy().astype(np.int64)
+        return np.where(cells.blank, -1, same)[self.codes]
+
     def _in_numbering(self) -> Bools:
         """Keys such as 99 that follow 98, though 99 is a blank in every column."""
         cells, found = self.cells, np.zeros(self.cells.n_distinct, dtype=bool)
@@ -178,12 +187,16 @@ class Column:
                 found[index] = among(cells.keys, [str(int(key) - 1)]).any()
         return found
 
+    def refuse_failed_formulas(self) -> None:
+        if not self.cells.numeric:
+            self.refuse(
+                matches(self.cells.texts, FAILED_FORMULA) & ~self.cells.blank,
+                "is a formula that failed. Correct it or clear the cell.",
+            )
+
     def refuse_stand_ins(self) -> None:
         """Texts that would pass for one label, though each cell stands for something else."""
-        self.refuse(
-            matches(self.cells.texts, FAILED_FORMULA) & ~self.cells.blank,
-            "is a formula that failed. Correct it or clear the cell.",
-        )
+        self.refuse_failed_formulas()
         self.refuse(
             among(self.cells.folded, DITTOS) & ~self.cells.blank,
             "is a ditto mark. Write the value on every row.",
@@ -192,19 +205,16 @@ class Column:
     def error(self, rows: Sequence[int] | Ints | Bools, problem: str) -> InputError:
         """An error in these cells. With no rows, ``problem`` follows the column's name."""
         table = self.table
-        if (
-            self.joined is not None
-            and len(rows)
-            and (self.in_view(self.joined[1])[rows] >= 0).all()
-        ):
-            table, rows = self.joined[0], self.in_view(self.joined[1])[rows]
+        if self.joined and len(rows) and (there := self.in_view(self.joined[1])[rows]).min() >= 0:
+            table, rows = self.joined[0], there
         place = f"{table.name}: column {quoted(self.name)}"
         if len(rows):
             place = f"{table.name}, {table.name_rows(rows)}, column {quoted(self.name)}:"
         numbers = table.numbers_of(rows).tolist()
         return InputError(f"{place} {problem}", rows=numbers, columns=[self.name])
 
-    def _error_at_first(self, bad: Bools, problem: str) -> InputError:
+    def error_at_first(self, bad: Bools, problem: str) -> InputError:
+        """An error that quotes the first bad cell. ``problem`` follows its text."""
         rows = np.flatnonzero(bad)
         shown = quoted(self.text(rows[0])) if self.text(rows[0]) else "an empty cell"
         others = f" (and {counted(len(rows) - 1, 'more cell')})" if len(rows) > 1 else ""
@@ -215,11 +225,11 @@ class Column:
     def refuse_rows(self, bad: Bools, problem: str) -> None:
         """Raise for the first bad row, if any. ``problem`` follows the cell's text."""
         if bad.any():
-            raise self._error_at_first(bad, problem)
+            raise self.error_at_first(bad, problem)
 
     def doubt(self, rows: Bools, problem: str, answers: Sequence[Answer], as_read: str) -> Doubt:
         """A doubt about these cells, worded as `refuse_rows` would."""
-        error = self._error_at_first(rows, problem)
+        error = self.error_at_first(rows, problem)
         return Doubt(str(error), answers, as_read, error.rows, error.columns)
 
     def refuse(self, bad_values: Bools, problem: str) -> None:

@@ -12,11 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from poolboost.arrays import Ints
 from poolboost.data import limits
 from poolboost.data.cells.options import TableOptions
 from poolboost.data.cells.table import Table
-from poolboost.data.cells.values import TEXT, WESTERN, Texts, flags
+from poolboost.data.cells.values import TEXT, WESTERN, Texts
 from poolboost.errors import InputError
 from poolboost.formula_guard import unguarded
 from poolboost.reading.formats import row_lengths
@@ -130,7 +129,7 @@ def _rows_of_width(
         # In one block, an unclosed quotation mark cannot run past a block's end.
         csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
         csv.ParseOptions(
-            separator,
+            delimiter=separator,
             newlines_in_values=True,
             ignore_empty_lines=False,
             invalid_row_handler=set_aside,
@@ -159,7 +158,7 @@ def _refuse_open_quotes(data: bytes, separator: str, width: int, name: str) -> N
     """A stray quotation mark swallows the rows after it into one cell."""
     start = _cell_start(separator)
     closed = start + _QUOTED + rb" *+(?![^\r\n%b])" % re.escape(separator).encode()
-    opened = re.finditer(closed + b"|" + start + b"(%b|\")" % _QUOTED, data)
+    opened = re.finditer(closed + b"|" + start + b'(%b|")' % _QUOTED, data)
     for stray in (found for found in opened if found[1]):
         if stray[1] == b'"' or re.search(rb"[\r\n]", stray[1]):
             row = len(_split(data[: stray.start()] + b"x", separator, width, name))

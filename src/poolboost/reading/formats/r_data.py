@@ -25,17 +25,7 @@ class _RTable:
 
 def read_r_data(data: bytes, path: Path, names: Sequence[str], options: TableOptions) -> Table:
     """The data frame or matrix in the file. Of several, the one that holds the named columns."""
-    is_workspace = data.startswith(b"RD")
-    with damage_reported(path.name, "R data"):
-        parsed = rdata.parser.parse_data(
-            data,
-            extension=".rda" if is_workspace else ".rds",
-            altrep_constructor_dict=_bounded_sequences(path.name),
-        )
-        encoding = options.encoding or parsed.extra.encoding or "utf-8"
-        objects = rdata.conversion.convert(parsed, _Classes(), default_encoding=encoding)
-        named = objects if is_workspace or isinstance(objects, dict) else {path.stem: objects}
-        tables = {str(title): found for title, each in named.items() if (found := _columns(each))}
+    tables = _tables(data, path, options.encoding)
     title = chosen_table(
         list(tables),
         lambda title: find_header([list(tables[title])], names)[1],
@@ -57,6 +47,25 @@ def read_r_data(data: bytes, path: Path, names: Sequence[str], options: TableOpt
             return pd.Series(values)
 
     return frame_table(path.name, headers, series, np.arange(n_rows) + 1, options, path)
+
+
+def sheet_titles(data: bytes, path: Path) -> list[str]:
+    """The names of the file's data frames."""
+    return list(_tables(data, path, None))
+
+
+def _tables(data: bytes, path: Path, encoding: str | None) -> dict[str, dict[str, Any]]:
+    is_workspace = data.startswith(b"RD")
+    with damage_reported(path.name, "R data"):
+        parsed = rdata.parser.parse_data(
+            data,
+            extension=".rda" if is_workspace else ".rds",
+            altrep_constructor_dict=_bounded_sequences(path.name),
+        )
+        encoding = encoding or parsed.extra.encoding or "utf-8"
+        objects = rdata.conversion.convert(parsed, _Classes(), default_encoding=encoding)
+        named = objects if is_workspace or isinstance(objects, dict) else {path.stem: objects}
+        return {str(title): found for title, each in named.items() if (found := _columns(each))}
 
 
 def _bounded_sequences(name: str) -> dict[bytes, Any]:

@@ -17,7 +17,7 @@ _BLOCK_BYTES = 1 << 22
 _CELL = rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})(\d{1,9})"([^>/]*)>'
 _FILLED_CELL = re.compile(_CELL)
 _FORMULA = re.compile(
-    _CELL + rb"\s*<(?:\w+:)?f\b(?:[^>]*/>|[^<]*<[^>]*>)\s*(?:<(?:\w+:)?v>([^<]*))?"
+    _CELL + rb"\s*<(?:\w+:)?f\b(?:[^>]*/>|[^<]*<[^>]*>)\s*(?:<(?:\w+:)?v(?: [^>/]*)?>([^<]*))?"
 )
 _FORMULA_TAG = re.compile(rb"<(?:\w+:)?f[ >/]")
 _BEYOND_COLUMN_Z = re.compile(rb' r="[A-Z][A-Z]')

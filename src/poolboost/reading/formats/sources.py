@@ -68,9 +68,22 @@ def open_table(
     return dataclasses.replace(table, asked=asked, cells=cache(cells))
 
 
+def sheet_names(path: Path) -> list[str]:
+    """The visible sheets of a workbook, or the data frames of an R file. Other files have none."""
+    data = decompressed(_read_bytes(path), path.name)
+    module = _reader_of(data).partition(":")[0]
+    if module not in _WITH_SHEETS:
+        return []
+    return list(pkgutil.resolve_name(f"{__package__}.{module}:sheet_titles")(data, path))
+
+
+def _reader_of(data: bytes) -> str:
+    return next(reader for start, reader in FORMATS.items() if re.match(start, data))
+
+
 def _open_file(path: Path, names: Sequence[str], options: TableOptions) -> Table:
     data = decompressed(_read_bytes(path), path.name)
-    reader = next(reader for start, reader in FORMATS.items() if re.match(start, data))
+    reader = _reader_of(data)
     if options.sheet is not None and not reader.startswith(_WITH_SHEETS):
         raise InputError(f"{path.name} is not a workbook, so it has no sheets. Leave out `sheet=`.")
     table: Table = pkgutil.resolve_name(f"{__package__}.{reader}")(data, path, names, options)

@@ -56,9 +56,23 @@ def read_workbook(data: bytes, path: Path, names: Sequence[str], options: TableO
         notes=tuple(notes),
         merged=merged,
         uncalculated={
-            column: max(row, header + 1) + 1 for column, row in markup.uncalculated.items()
+            column: row + 1 for column, row in markup.uncalculated.items()
         },
     )
+
+
+def sheet_titles(data: bytes, path: Path) -> list[str]:
+    """Those of the visible worksheets."""
+    with damage_reported(path.name, "a workbook"):
+        if data.startswith(ZIP):
+            with zipfile.ZipFile(io.BytesIO(data)) as archive:
+                read_markup(archive, path.name)
+        return _visible(calamine.CalamineWorkbook.from_filelike(io.BytesIO(data)))
+
+
+def _visible(book: calamine.CalamineWorkbook) -> list[str]:
+    wanted = calamine.SheetVisibleEnum.Visible, calamine.SheetTypeEnum.WorkSheet
+    return [each.name for each in book.sheets_metadata if (each.visible, each.typ) == wanted]
 
 
 def _grid(rows: list[list[Any]]) -> CellGrid:
@@ -95,15 +109,12 @@ def _chosen_sheet(
         limits.check(name, (last_row + 1) * (last_column + 1), limits.MAX_WORKBOOK_CELLS, "cells")
         return sheet
 
-    about = {each.name: each for each in book.sheets_metadata}
-
     def merit(title: str) -> int:
-        shown = about[title].visible == calamine.SheetVisibleEnum.Visible
-        if not shown or about[title].typ != calamine.SheetTypeEnum.WorkSheet:
-            return -1
-        return find_header(_head(load(title)), names)[1] if load(title).height else -1
+        is_candidate = title in visible and load(title).height
+        return find_header(_head(load(title)), names)[1] if is_candidate else -1
 
-    return load(chosen_table(list(about), merit, name, "sheet", options))
+    visible = set(_visible(book))
+    return load(chosen_table(book.sheet_names, merit, name, "sheet", options))
 
 
 def _fill_merged_cells(rows: list[list[Any]], merges: Sequence[Merge]) -> frozenset[int]:

@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 from poolboost.arrays import Bools, Floats, Ints
 from poolboost.data import limits
 from poolboost.data.cells.kinds import categories, has_column, header_names
-from poolboost.data.cells.numbers import numbers, readings
+from poolboost.data.cells.numbers import numbers, plain_numbers
 from poolboost.data.cells.table import Column, Table, frame_table
 from poolboost.data.cells.values import Cells, Texts, matches
-from poolboost.errors import InputError
+from poolboost.errors import Answer, InputError, Question
 from poolboost.reading.formats.sources import open_table
 from poolboost.reading.layout import Layout
 from poolboost.reading.layouts.recorded_tests import (
@@ -34,11 +34,17 @@ from poolboost.reading.layouts.results import (
     unfinished_note,
     uses_plus,
 )
-from poolboost.reading.selection import selected_rows
+from poolboost.reading.selection import conditions_on, rows_meeting, selected_rows
 from poolboost.text import counted, quoted
 
-_GROUP_TESTING = ("result", "size", "se", "sp", "assay")
-_GB4GT = ("result", "size", "assay")
+_TWO_DISEASES = ("result 0", "result 1", "size", "se 0", "se 1", "sp 0", "sp 1")
+_MATRICES = {
+    "groupTesting": ("result", "size", "se", "sp", "assay"),
+    "GB4GT": ("result", "size", "assay"),
+    "General-MultiplexBayes": _TWO_DISEASES,
+    "General-MultiplexBayes, with several assays": (*_TWO_DISEASES, "assay"),
+}
+"""The columns that come before the members."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,10 @@ class Listing:
     positions: Ints | None = None
     """The members of a matrix, counting from 1."""
 
+    @property
+    def n_diseases(self) -> int:
+        return 2 if self.ids is None and _TWO_DISEASES[1] in self.table.headers else 1
+
     def name(self, place: int) -> str:
         if self.ids is None:
             return f"the test in {self.table.name_rows([place])} of {self.table.name}"
@@ -62,21 +72,42 @@ class Listing:
 
 
 def open_tests(layout: Layout) -> Listing:
-    """Open ``--tests``, keeping the rows that meet any ``--where`` on its own columns."""
-    names = ["test", "id", "result", "Z", "psz", "V1", *header_names([layout.id, *layout.where])]
+    """Open the table of tests."""
+    names = ["test", "id", "result", "Z", "Z1", "psz", "V1", layout.id, *layout.where]
     options = dataclasses.replace(layout, sheet=layout.tests_sheet)
-    table = open_table(layout.tests, names, options, "The frame of tests")
+    try:
+        table = open_table(layout.tests, [*names, *layout.pathogen], options, "The frame of tests")
+    except Question as question:
+        if question.name != "sheet":
+            raise
+        answers = [
+            Answer(each.meaning, {"tests_sheet": each.settings["sheet"]})
+            if "sheet" in each.settings
+            else each
+            for each in question.answers
+        ]
+        raise Question(question.name, question.cause, answers) from None
     id_name = layout.id if layout.id is not None and "id" not in table else "id"
     if "test" not in table and id_name not in table and (matrix := _as_matrix(table)):
         return matrix
-    own = {name: values for name, values in layout.where.items() if has_column(table, name)}
-    keys, ids = table["test"], table[id_name]
-    if own:
-        notes = list(table.notes)
-        selected = selected_rows(table, own, notes)
-        _refuse_cut_tests(keys, ids, selected)
-        table = dataclasses.replace(table.take(selected), notes=tuple(notes))
-        keys, ids = table["test"], table[id_name]
+    return Listing(table, np.arange(0), np.arange(0), ids=table[id_name])
+
+
+def tests_of(listing: Listing, layout: Layout, disease: int, notes: list[str]) -> Listing:
+    """One pathogen's tests: its columns of a matrix, or the rows that meet the conditions."""
+    table = listing.table
+    if listing.ids is None:
+        headers = [header.removesuffix(f" {disease}") for header in table.headers]
+        return dataclasses.replace(listing, table=dataclasses.replace(table, headers=headers))
+    if own := conditions_on(table, layout.where):
+        selected = rows_meeting(table, own)
+        same = rows_meeting(table, {name: own[name] for name in own if name in layout.pathogen})
+        stated = {name: own[name] for name in own if name not in layout.pathogen}
+        alike = table.take(same)
+        selected_rows(alike, stated, notes)
+        _refuse_cut_tests(alike["test"], alike[listing.ids.name], selected[same])
+        table = table.take(selected)
+    keys, ids = table["test"], table[listing.ids.name]
     test = renumber(keys.key_codes())[0]
     keys.refuse_rows(test < 0, "names no test. Write the test on every row: fill it down.")
     ids.refuse_rows(ids.key_codes() < 0, "names nobody. Write one member's id on each row.")
@@ -88,44 +119,38 @@ def _refuse_cut_tests(keys: Column, ids: Column, selected: Bools) -> None:
     member = test * (person.max() + 2) + person
     keys.refuse_rows(
         ~selected & np.isin(test, test[selected]) & ~np.isin(member, member[selected]),
-        "is a test that --where would cut in two. Select on a column that its members share.",
+        "is a test that `where=` would cut in two. Select on a column that its members share.",
     )
 
 
 def _as_matrix(table: Table) -> Listing | None:
-    """Recognise the matrices of groupTesting and GB4GT by their column of pool sizes."""
+    """Recognise the matrices of R packages by their column of pool sizes."""
     # R writes row names into a first column without a header.
     skip = int(not table.headers[0] and any(table.headers))
     columns = [table.column_at(index) for index in range(skip, len(table.headers))]
-    if len(columns) <= len(_GB4GT):
-        return None
-    sizes = _numbers_if_any(columns[1])
-    filled = np.array([_numbers_if_any(column) > 0 for column in columns])
+    values = np.array([plain_numbers(column) for column in columns])
     agreement = {
-        fields: filled[len(fields) :].sum(axis=0) == sizes for fields in (_GROUP_TESTING, _GB4GT)
+        fields: (values[len(fields) :] > 0).sum(axis=0) == values[fields.index("size")]
+        for fields in _MATRICES.values()
+        if len(columns) > len(fields)
     }
-    fields = max(agreement, key=lambda candidate: agreement[candidate].sum())
-    if agreement[fields].mean() < 0.5:
+    fields = max(agreement, key=lambda candidate: agreement[candidate].sum(), default=())
+    if not fields or agreement[fields].mean() < 0.5:
         return None
-    columns[1].refuse_rows(
+    sizes = values[fields.index("size")]
+    columns[fields.index("size")].refuse_rows(
         ~agreement[fields] | (sizes < 1),
         "is not the number of members listed in its row. Correct one or the other.",
     )
     members = np.array([numbers(column) for column in columns[len(fields) :]])
-    for column, values in zip(columns[len(fields) :], members, strict=True):
-        bad = (values > 0) & ((values % 1 != 0) | (values > limits.MAX_ROWS))
+    for column, listed in zip(columns[len(fields) :], members, strict=True):
+        bad = (listed > 0) & ((listed % 1 != 0) | (listed > limits.MAX_ROWS))
         column.refuse_rows(bad, "is not a row number. Members are counted from 1.")
     place, slot = np.nonzero(members.T > 0)
     headers = [""] * skip + [*fields] + [""] * len(members)
     named = dataclasses.replace(table, headers=headers)
     positions = members[slot, place].astype(np.int64)
     return Listing(named, np.arange(len(table)), place, positions=positions)
-
-
-def _numbers_if_any(column: Column) -> Floats:
-    read = readings(column.cells.folded)
-    values: Floats = np.fmin(read.point, read.comma)
-    return values[column.codes]
 
 
 def individuals_of(tests: Listing, layout: Layout) -> Table:
@@ -142,7 +167,7 @@ def individuals_of(tests: Listing, layout: Layout) -> Table:
 def table_batch(
     tests: Listing, people: Table, selected: Bools, layout: Layout, notes: list[str]
 ) -> Batch:
-    """The tests of the individuals in view. ``selected`` marks all rows that ``--where`` keeps."""
+    """The tests of the individuals in view. ``selected`` marks all rows that ``where`` keeps."""
     table, place = tests.table, tests.place
     count = int(tests.test.max()) + 1
     test = tests.test[place]
@@ -154,14 +179,18 @@ def table_batch(
         column.refuse_rows(
             dash,
             "cannot mean not retested: a table of tests lists only tests that were done. Delete "
-            "the rows of any others, and leave out --dash.",
+            "the rows of any others, and leave out `dash=`.",
         )
-    if in_doubt and not (layout.dash or uses_plus(column)):
-        column.refuse_rows(
-            dash, "may mean negative or not tested. Say which: --dash negative, or --not-tested -"
-        )
-    marks[dash] = NEGATIVE if in_doubt else BLANK
-    remedy = "Give every test a name of its own, or choose one target with --where."
+    unclear = in_doubt and not (layout.dash or uses_plus(column))
+    if unclear and dash.any():
+        answers = [
+            Answer("It is a negative test", {"dash": "negative"}),
+            Answer("It was not tested", {"not_tested": "-"}),
+        ]
+        cause = "may mean negative or not tested."
+        column.doubt(dash, cause, answers, "Read it as blank").ask("dashes", layout)
+    marks[dash] = NEGATIVE if in_doubt and not unclear else BLANK
+    remedy = "Give every test a name of its own, or name the targets' column with `pathogen=`."
     outcome = shared_result(column, marks, tests.test, count, tests.name, remedy)
     notes += unfinished_note(column, marks, np.count_nonzero(outcome == UNFINISHED))
     if n_blank := np.count_nonzero(outcome == BLANK):
@@ -197,7 +226,7 @@ def table_batch(
 
 
 _TWICE = "{} names {} twice. Remove one, or give a repeated test a name of its own."
-_CUT = "--where would cut {} in two, leaving out {}. Select on a column that its members share."
+_CUT = "`where=` would cut {} in two, leaving out {}. Select on a column that its members share."
 _EMPTY_ROW = "{} includes {}, whose size is 0. Correct the size or the test."
 
 

@@ -1,13 +1,14 @@
-"""The tests recorded in one result column."""
+"""What every layout yields, rows of specimens and batches of tests, and arithmetic on keys."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from poolboost.arrays import Bools, Ints
+from poolboost.arrays import Bools, Floats, Ints
 from poolboost.data.cells.table import Column, Table
 from poolboost.reading.layouts.results import BLANK, NEGATIVE, POSITIVE, UNFINISHED, Marks
 from poolboost.text import quoted
@@ -32,6 +33,27 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self.results)
+
+
+@dataclass(frozen=True)
+class SpecimenRows:
+    """The rows in use, with the specimens and the identical pools that each stands for."""
+
+    table: Table
+    sizes: Floats | None = None
+    repeats: Ints | None = None
+    batches: Sequence[Batch] = ()
+    """The tests of a layout that makes its own rows."""
+
+
+def composite_codes(parts: Sequence[Ints]) -> tuple[Ints, int, Bools]:
+    """One code for the parts of a key, the number of codes, and the rows with only some parts."""
+    combined, some = parts[0], parts[0] >= 0
+    for codes in parts[1:]:
+        whole = (combined >= 0) & (codes >= 0)
+        pairs = pd.factorize(combined * (codes.max(initial=0) + 1) + codes)[0]
+        combined, some = np.where(whole, pairs, -1), some | (codes >= 0)
+    return *renumber(combined), some & (combined < 0)
 
 
 def renumber(codes: Ints) -> tuple[Ints, int]:

@@ -1,12 +1,17 @@
 """The words for test results."""
 
+from collections.abc import Sequence
 from typing import SupportsInt
 
 import numpy as np
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from poolboost.arrays import Bools, Floats
+from poolboost.data.cells.numbers import readings
 from poolboost.data.cells.table import Column
-from poolboost.data.cells.values import among, matches
+from poolboost.data.cells.values import among, flags, matches
+from poolboost.data.disclosure.counts import common_values
 from poolboost.data.levels import DASH, label_key
 from poolboost.errors import InputError
 from poolboost.reading.layout import Layout
@@ -16,35 +21,98 @@ Marks = NDArray[np.int8]
 """For each row, one of the following."""
 POSITIVE, NEGATIVE, BLANK, UNFINISHED, UNDECIDED_DASH, UNKNOWN = 1, 0, -1, -2, -3, -4
 
+EMPTY_WORD = "blank"
+"""Given as a word for negative, it stands for the blanks that no other test explains."""
+_PENDING = "pending|in progress|awaited|awaiting"
+_NO_AMPLIFICATION = (
+    r"undetermined|undet|no ?c[tqp]|no amp(?:lification)?|not amplified|no signal|no value"
+)
+_MOST_CYCLES, _WORDS_LISTED = 100, 30
+
 # P, ND and NR are missing on purpose: they also stand for pending, not done and no result.
 _WORDS = {
-    POSITIVE: r"\+|\+ve|pos|positive|yes|y|true|t|detected|reactive|present"
+    POSITIVE: r"\+|\+ve|pos|positive|yes|y|true|t|detected|reactive|present|confirmed"
     r"|\+?1(?:[.,]0*)?(?:e[+-]?0+)?",
     NEGATIVE: r"-ve|neg|negative|no|n|false|f|(?:not|non|un)[-_ ]?(?:detected|reactive)|absent"
     r"|none detected|0(?:[.,]0*)?(?:e[+-]?0+)?",
-    UNFINISHED: r"pending|inconclusive|invalid|indeterminate|equivocal|insufficient|qns|nt"
+    UNFINISHED: rf"{_PENDING}|inconclusive|invalid|indeterminate|equivocal|insufficient|qns|nt"
     r"|(?:not|un)[-_ ]?(?:tested|retested|done)",
 }
 
 
 def result_marks(column: Column, layout: Layout, *, strict: bool = True) -> Marks:
     """What each row's cell says. A dash is left undecided unless the user has named it."""
+    if strict:
+        refuse_unknown_words([column], layout)
+    return _meanings(column, layout)[column.codes]
+
+
+def _meanings(column: Column, layout: Layout) -> Marks:
+    """For each distinct cell."""
     cells = column.cells
     marks = np.where(cells.blank, BLANK, UNKNOWN).astype(np.int8)
+    if layout.ct_below is not None:
+        least, most = _cycles(column)
+        marks[~cells.blank & (least >= layout.ct_below)] = NEGATIVE
+        marks[~cells.blank & (most < layout.ct_below)] = POSITIVE
+        marks[matches(cells.folded, rf"(?:{_NO_AMPLIFICATION})\.?")] = NEGATIVE
     for mark, pattern in _WORDS.items():
         marks[matches(cells.folded, rf"(?:{pattern})\.?")] = mark
     marks[among(cells.folded, [DASH])] = UNDECIDED_DASH
-    stated = _stated_words(layout)
-    for word, mark in stated.items():
+    for word, mark in _stated_words(layout).items():
         marks[among(cells.keys, [word])] = mark
-    if strict and layout.n_pools is None:
-        _refuse_clashing_codes(column, marks, stated)
-        column.refuse(
-            marks == UNKNOWN,
-            "is neither positive nor negative. Correct it, or say what it means with "
-            "--positive, --negative or --not-tested.",
-        )
-    return marks[column.codes]
+    return marks
+
+
+def _cycles(column: Column) -> tuple[Floats, Floats]:
+    """The least and the most that each distinct cell's Ct can be, as ``>40`` gives only one."""
+    texts = column.cells.folded
+    read = readings(pc.replace_substring_regex(texts, r"^(?:[<>]=?|[≤≥]) ?", ""))
+    # No Ct runs into thousands, so in 31,420 the mark is decimal.
+    cycles = np.fmin(read.point, read.comma)
+    cycles[(cycles <= 0) | (cycles > _MOST_CYCLES) | read.percent] = np.nan
+    most = np.where(flags(pc.starts_with(texts, "<")), np.nextafter(cycles, 0), cycles)
+    below, above = matches(texts, "[<≤].*"), matches(texts, "[>≥].*")
+    return np.where(below, np.nan, cycles), np.where(above, np.nan, most)
+
+
+def has_ct(column: Column) -> Bools:
+    """The rows that hold a plain Ct value."""
+    least, most = _cycles(column)
+    return np.asarray(least == most)[column.codes]
+
+
+def is_pending(column: Column) -> Bools:
+    """The rows whose result is still to come, unlike those whose test failed."""
+    return matches(column.cells.folded, rf"(?:{_PENDING})\.?")[column.codes]
+
+
+def refuse_unknown_words(columns: Sequence[Column], layout: Layout) -> None:
+    """List every word of these columns that is no result, so that one more run is enough."""
+    words: dict[str, str] = {}
+    faulty = []
+    for column in columns:
+        marks = _meanings(column, layout)
+        _refuse_clashing_codes(column, marks, _stated_words(layout))
+        if (unknown := (marks == UNKNOWN) & (column.counts > 0)).any():
+            column.refuse_failed_formulas()
+            faulty.append((column, unknown[column.codes]))
+            for text in column.cells.texts.filter(unknown).to_pylist():
+                words.setdefault(label_key(text), text)
+    if not faulty:
+        return
+    column, rows = faulty[0]
+    first = column.text(int(np.argmax(rows)))
+    others = [quoted(text) for key, text in words.items() if key != label_key(first)]
+    more = f", nor {'is' if len(others) == 1 else 'are'} {listed(others, _WORDS_LISTED)}"
+    remedy = "say what each means with `positive=`, `negative=` or `not_tested=`."
+    if layout.ct_below is None and (_cycles(column)[0][column.codes[rows]] > 1).any():
+        remedy += " For Ct values, give `ct_below=`; for counts of pools, `n_pools=`."
+    error = column.error_at_first(
+        rows, f"is neither positive nor negative{more * bool(others)}. Correct the cells, or {remedy}"
+    )
+    error.columns = [column.name for column, _ in faulty]
+    raise error
 
 
 def _refuse_clashing_codes(column: Column, marks: Marks, stated: dict[str, int]) -> None:
@@ -56,7 +124,7 @@ def _refuse_clashing_codes(column: Column, marks: Marks, stated: dict[str, int])
     column.refuse(
         codes & ~named & (marks >= NEGATIVE) & np.isin(marks, marks[codes & named]),
         "would mean the same as another number that you named. Say what it means, with "
-        "--positive, --negative or --not-tested.",
+        "`positive=`, `negative=` or `not_tested=`.",
     )
 
 
@@ -70,8 +138,8 @@ def _stated_words(layout: Layout) -> dict[str, int]:
         for word in words:
             if stated.setdefault(label_key(word), mark) != mark:
                 raise InputError(
-                    f"{quoted(word)} is given to more than one of --positive, --negative and "
-                    "--not-tested. Give it to one."
+                    f"{quoted(word)} is given to more than one of `positive=`, `negative=` and "
+                    "`not_tested=`. Give it to one."
                 )
     return stated
 
@@ -85,9 +153,7 @@ def unfinished_note(column: Column, marks: Marks, n_tests: SupportsInt) -> list[
     """How many tests had a word such as Pending in place of a result."""
     if not int(n_tests):
         return []
-    codes = np.unique(column.codes[marks == UNFINISHED]) % column.cells.n_distinct
-    words = {label_key(text): text for text in column.cells.texts.take(codes).to_pylist()}
-    return [
-        f"{counted(n_tests, 'test')} in {quoted(column.name)} counted as not tested: "
-        f"{listed([quoted(word) for word in words.values()], 5)}."
-    ]
+    level = column.value_codes()[marks == UNFINISHED]
+    codes, counts = np.unique(level[level >= 0], return_counts=True)
+    words = common_values(column.cells.texts.take(codes).to_pylist(), counts)
+    return [f"{counted(n_tests, 'test')} in {quoted(column.name)} counted as not tested{words}."]

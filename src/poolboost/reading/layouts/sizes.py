@@ -8,6 +8,7 @@ from poolboost.data.cells.numbers import number_in, numbers
 from poolboost.data.cells.table import Column, Table
 from poolboost.errors import InputError
 from poolboost.reading.layout import Layout
+from poolboost.reading.layouts.recorded_tests import SpecimenRows
 from poolboost.reading.layouts.results import NEGATIVE, result_marks
 from poolboost.text import counted, quoted
 
@@ -15,7 +16,7 @@ from poolboost.text import counted, quoted
 def read_counts(column: Column, unit: str) -> Floats:
     """A whole number for each row, perhaps 0, and NaN for a blank."""
     if column.merged:
-        raise column.error([], f"has cells merged across rows. Give each row its own {unit}.")
+        raise column.error([], f"has cells merged across rows. Give each row its own number of {unit}.")
     counts = numbers(column, f"Write the number of {unit}.")
     column.refuse_rows(
         (counts < 0) | (counts != np.floor(counts)) & ~np.isnan(counts),
@@ -52,22 +53,20 @@ def read_sizes(table: Table, layout: Layout) -> tuple[Column | None, Floats]:
     return None, np.full(len(table), size)
 
 
-def without_empty_rows(
-    table: Table, layout: Layout, notes: list[str]
-) -> tuple[Table, Floats | None]:
-    """Leave out rows of size 0, such as empty traps, and return the sizes of the others."""
+def without_empty_rows(table: Table, layout: Layout, notes: list[str]) -> SpecimenRows:
+    """Leave out rows of size 0, such as empty traps."""
     if layout.size is None:
-        return table, None
+        return SpecimenRows(table)
     column, sizes = read_sizes(table, layout)
     if column is None or not (empty := sizes == 0).any():
-        return table, sizes
+        return SpecimenRows(table, sizes)
     for name in layout.result_columns:
         column.refuse_rows(
-            empty & (result_marks(table[name], layout) >= NEGATIVE),
+            empty & (result_marks(table[name], layout, strict=False) >= NEGATIVE),
             f"specimens cannot have given a result, yet the row has one in {quoted(name)}. "
             "Correct the size or clear the result.",
         )
     if empty.all():
         raise column.error([], "is 0 in every row. Check `size=`.")
     notes.append(f"Left out {counted(empty.sum(), 'row')} of size 0 with no result.")
-    return table.take(~empty), sizes[~empty]
+    return SpecimenRows(table.take(~empty), sizes[~empty])

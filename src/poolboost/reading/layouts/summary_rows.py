@@ -8,27 +8,22 @@ from poolboost.arrays import Bools, Floats, Ints
 from poolboost.data import limits
 from poolboost.data.cells.table import Table
 from poolboost.reading.layout import Layout
-from poolboost.reading.layouts.recorded_tests import Batch
+from poolboost.reading.layouts.recorded_tests import Batch, SpecimenRows
 from poolboost.reading.layouts.results import UNFINISHED, result_marks
 from poolboost.reading.layouts.sizes import read_counts, read_sizes
 from poolboost.text import counted, quoted
 
 
-@dataclass(frozen=True)
-class CountedPools:
-    """A row for each size and result among an input row's pools, so at most four."""
+def counted_pools(table: Table, layout: Layout, notes: list[str]) -> SpecimenRows:
+    """A row for each size and result among an input row's pools, so at most four.
 
-    table: Table
-    sizes: Floats
-    repeats: Ints
-    batch: Batch
-
-
-def counted_pools(table: Table, layout: Layout, notes: list[str]) -> CountedPools:
-    """The tests of ``n_pools``. A row without a count of positives is kept, in no test."""
+    An input row without a count of positives is kept, in no test.
+    """
     assert layout.n_pools is not None
     pools, positives, tested = _pools_and_positives(table, layout)
-    if not (empty := pools == 0).all() and empty.any():
+    if (empty := pools == 0).all():
+        raise table[layout.n_pools].error([], "counts no pools in any row. Check `n_pools=`.")
+    if empty.any():
         notes.append(f"Left out {counted(empty.sum(), 'row')} with no pools.")
     size, larger = _sizes(table, layout, pools, tested, notes)
     # Positives fall on the two sizes in proportion, as nothing says which pools they were.
@@ -54,7 +49,7 @@ def counted_pools(table: Table, layout: Layout, notes: list[str]) -> CountedPool
         results=kind[rows] < 2,
         describe=lambda test: f"the pools of {parts.name_rows([rows[test]])}",
     )
-    return CountedPools(parts, size[source] + kind % 2, counts[source, kind], batch)
+    return SpecimenRows(parts, size[source] + kind % 2, counts[source, kind], [batch])
 
 
 def _pools_and_positives(table: Table, layout: Layout) -> tuple[Ints, Ints, Bools]:
@@ -63,7 +58,7 @@ def _pools_and_positives(table: Table, layout: Layout) -> tuple[Ints, Ints, Bool
     if pool_column.cells is result.cells:
         raise result.error([], "cannot count both the pools and the positive pools.")
     pools = read_counts(pool_column, "pools")
-    finished = result_marks(result, layout) != UNFINISHED
+    finished = result_marks(result, layout, strict=False) != UNFINISHED
     positives = np.full(len(table), np.nan)
     positives[finished] = read_counts(table.take(finished)[layout.result[0]], "positive pools")
     pool_column.refuse_rows(

@@ -1,0 +1,62 @@
+"""Numbers that stand for no number."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from poolboost.arrays import Floats
+from poolboost.data.cells.doubts import Doubt
+from poolboost.data.cells.kinds import find
+from poolboost.data.cells.values import among
+from poolboost.errors import Answer
+from poolboost.reading.as_read import AsRead
+from poolboost.text import as_text
+
+_CODE = re.compile(r"-?(?:9{2,}(?:\.9+)?|9{2,}[78]|7{3,}|8{3,})|-(?:1|9|77|88|98)")
+_COMPANIONS = (77, 88, 97, 98)
+"""Codes that surveys use beside 99, and that alone are ordinary numbers."""
+
+
+def missing_code(read: AsRead) -> Doubt | None:
+    """A value such as -999 or 9999, far from all the others in a covariate."""
+    for name, kind in read.kinds.items():
+        column = read.columns[name]
+        if kind == "label" or column.dtype.kind != "f":
+            continue
+        if not (codes := _codes_among(pd.unique(column.dropna().to_numpy()))):
+            continue
+        words = [as_text(code) for code in codes]
+        others = [find(read.table, each) for each in read.layout.columns_of_tests(read.table)]
+        others += [find(read.table, each) for each in read.kinds if each != name]
+        if any(among(other.cells.keys, words).any() for other in others) and min(codes) > -99:
+            words = [f"{name}={word}" for word in words]
+        return find(read.rows.table, name).doubt(
+            column.isin(codes).to_numpy(),
+            "is far from the column's other values, and looks like a code for a missing value.",
+            [Answer("It means missing", {"blank": words})],
+            "It is a real value",
+        )
+    return None
+
+
+def _codes_among(values: Floats) -> list[float]:
+    ends = np.sort(values)[[*range(min(len(values), 4)), *range(-min(len(values), 4), 0)]]
+    suspects = sorted({value for value in ends.tolist() if _CODE.fullmatch(as_text(value))})
+    if 99 in suspects:
+        suspects += [code for code in _COMPANIONS if code in values]
+    others = values[~np.isin(values, suspects)]
+    if not len(others):
+        return [code for code in suspects if abs(code) >= 999]
+    low, high = others.min(), others.max()
+
+    def stands_apart(code: float) -> bool:
+        if code == -1:
+            return bool(low > 2)
+        if code < 0 <= low and (code != -9 or low > 0 or high < 9):
+            return True
+        # A few rows show little of a covariate's range, so the gap must be wide for its size too.
+        return bool(max(low - code, code - high) > max(high - low, abs(code) / 2))
+
+    codes = list(filter(stands_apart, suspects))
+    return codes if set(codes) - set(_COMPANIONS) else []

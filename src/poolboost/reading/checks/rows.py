@@ -1,0 +1,201 @@
+"""Rows that may not each be one tube or one person."""
+
+import numpy as np
+import pandas as pd
+
+from poolboost.arrays import Bools, Floats, Ints
+from poolboost.data.cells.doubts import Doubt
+from poolboost.data.cells.kinds import header_names
+from poolboost.data.cells.numbers import plain_numbers
+from poolboost.data.cells.table import Column
+from poolboost.data.cells.values import matches
+from poolboost.errors import Answer
+from poolboost.reading.as_read import AsRead, says
+from poolboost.reading.layouts.recorded_tests import first_rows, renumber, shared_value, tally
+from poolboost.reading.layouts.results import NEGATIVE, UNKNOWN, result_marks
+from poolboost.reading.layouts.sizes import size_column
+from poolboost.text import fold, listed, quoted
+
+_HOW_MANY = r"(?:n|no|nb|nr|num|number|total|count)(?: of)? ?"
+_POOL_COUNT = rf"(?:{_HOW_MANY})?(?:pools|tubes|groups)(?:tested)?|{_HOW_MANY}(?:pool|tests)"
+_POSITIVE_COUNT = rf"^x$|positives|{_HOW_MANY}pos\w*|pos\w* ?pools|pools ?pos\w*"
+_ANY_COUNT = r"^n$|tested|tests|trials|count|total|number"
+_PATHOGEN = r"pathogens?|virus|analyte|arbovirus"
+_TARGET = r"target|agent|organism|disease|infection|gene|marker|detector|test|assay|panel"
+_REPLICATE = r"rep|repl|replicate|duplicate|repeat|well|run|aliquot"
+_TUBE = r"^(?:tube|vial|sample|specimen|barcode|accession|pool)(?: ?(?:id|no|num|number|name))?$"
+_KNOWN_PATHOGENS = (
+    r"wnv?|slev?|[we]eev?|denv ?-?\d?|chikv|zikv|usuv|jev|rrv|lacv|jcv|ct|ng|gc|tv|hiv|hbv|hcv|rsv"
+    r"|sars-cov-2|(?:west nile|dengue|zika|chlamydia|gonorrh|influenza|flu |borrelia|babesia).*"
+)
+_MOST_LEVELS = 50
+
+
+def summary_rows(read: AsRead) -> Doubt | None:
+    """Rows that count pools and positive pools, read as if each were one pool."""
+    layout = read.layout
+    if layout.n_pools or layout.pools or layout.ct_below or len(layout.result) != 1:
+        return None
+    result = read.table[layout.result[0]]
+    if (positives := _counts(result)) is None:
+        return None
+    unread = result_marks(result, layout, strict=False) == UNKNOWN
+    is_count = unread.any() or says(result.name, _POSITIVE_COUNT)
+    sizes = size_column(read.table, layout)
+    for column in [*read.unnamed(_POOL_COUNT), *(read.unnamed(_ANY_COUNT) if is_count else ())]:
+        pools = _counts(column)
+        if pools is None or (pools < positives).any() or not (pools > 1).any():
+            continue
+        if says(column.name, "pos.*|neg.*|size|specimens|mosquitoes|individuals|people"):
+            continue
+        each = Answer("A row counts pools of its size", {"n_pools": column.name})
+        answers = [each]
+        if sizes is not None and not (plain_numbers(sizes) < pools).any():
+            settings = {"n_pools": column.name, "total": sizes.name, "size": None}
+            in_all = Answer(f"{quoted(sizes.name)} counts the specimens in all of them", settings)
+            answers = [each, in_all] if says(sizes.name, r"\w*size|^m$") else [in_all, each]
+        return Doubt(
+            f"The rows of {read.table.name} look like summaries: {quoted(column.name)} may count "
+            f"pools, and {quoted(result.name)} the positive ones. As it stands, each row would be "
+            "read as one pool.",
+            answers,
+            "Each row is one pool",
+            rows=read.table.numbers_of(pools > 1).tolist(),
+            columns=[column.name, result.name],
+        )
+    return None
+
+
+def _counts(column: Column) -> Floats | None:
+    """The column's numbers, if it holds nothing but counts and blanks."""
+    values = plain_numbers(column)
+    filled = values[~column.cells.blank[column.codes]]
+    return values if len(filled) and ((filled >= 0) & (filled == np.floor(filled))).all() else None
+
+
+def totals_row(read: AsRead) -> Doubt | None:
+    """A last row of totals that has no label."""
+    column = size_column(read.table, read.layout)
+    if column is None or len(sizes := plain_numbers(column)) <= 10:
+        return None
+    if not sizes[-1] == np.nansum(sizes[:-1]) > 2 * np.nanmax(sizes[:-1], initial=0):
+        return None
+    return column.doubt(
+        np.arange(len(sizes)) == len(sizes) - 1,
+        "is the sum of all the other sizes.",
+        [Answer("It is a row of totals: delete it", {})],
+        "It is a pool",
+    )
+
+
+def pool_size(read: AsRead) -> Doubt | None:
+    """A pool's size written beside each member would be counted once for each of them."""
+    if (sizes := read.rows.sizes) is None or read.rows.batches:
+        return None
+    groups = [(each.test, sizes) for each in read.written if each.keys]
+    groups += [(batch.test, sizes[batch.row]) for batch in (read.listed if read.listing else ())]
+    for test, size in groups:
+        size, test = size[test >= 0], test[test >= 0]
+        n_rows = np.bincount(test)[test]
+        if 2 * np.sum((size == n_rows) & (n_rows > 1)) > np.sum(n_rows > 1):
+            column = size_column(read.table, read.layout)
+            return Doubt(
+                f"The size ({quoted(read.layout.size)}) equals the number of rows in the pool. "
+                "`size=` counts the specimens in one row, so each pool would be that many times "
+                "too large.",
+                [Answer("It is the size of the whole pool", {"size": None})],
+                "Each row stands for that many specimens",
+                columns=[column.name] if column else [],
+            )
+    return None
+
+
+def several_pathogens(read: AsRead) -> Doubt | None:
+    """Results for several pathogens in one column, which would be mixed into one estimate."""
+    if not read.layout.result_columns:
+        return None
+    result = read.table[read.layout.result_columns[0]]
+    negative = result_marks(result, read.layout, strict=False) == NEGATIVE
+    if read.layout.n_pools:
+        negative[:] = True
+    for column in read.unnamed(f"{_PATHOGEN}|{_TARGET}"):
+        level, count = renumber(column.value_codes())
+        # A column that says which virus was found has one level, or none, for the negatives.
+        if not 1 < np.count_nonzero(tally(level, negative, count)) <= _MOST_LEVELS:
+            continue
+        known = matches(column.cells.folded, _KNOWN_PATHOGENS) & (column.counts > 0)
+        words = result_marks(column, read.layout, strict=False) == UNKNOWN
+        named = says(column.name, _PATHOGEN) and words[level >= 0].all()
+        if known.sum() > 1 or (named and _counts(column) is None):
+            names = _level_names(column)
+            return Doubt(
+                f"Column {quoted(column.name)} of {read.table.name} names several pathogens "
+                f"({listed([quoted(name) for name in names], 5)}), whose results would be mixed.",
+                _by_level(read, column),
+                "They are all tests for one infection",
+                columns=[column.name],
+            )
+    return None
+
+
+def _level_names(column: Column) -> list[str]:
+    level, count = renumber(column.value_codes())
+    return [column.text(row) for row in np.sort(first_rows(level, count))]
+
+
+def _by_level(read: AsRead, column: Column) -> list[Answer]:
+    first = _level_names(column)[0]
+    apart = Answer("Analyse each pathogen apart", {"pathogen": column.name})
+    one = Answer(f"Use only the rows of {quoted(first)}", {"where": {column.name: first}})
+    return [one] if read.layout.pathogen or says(column.name, _REPLICATE) else [apart, one]
+
+
+def repeated_tubes(read: AsRead) -> Doubt | None:
+    """One tube on several rows, for its targets or replicates, would count as several tubes.
+
+    It takes two of three signs: a header that names tubes, a column that names targets or
+    replicates, and sizes that differ between tubes but never within one.
+    """
+    layout, table = read.layout, read.table
+    if layout.n_pools or not layout.result_columns:
+        return None
+    column = size_column(table, layout)
+    sizes = np.zeros(len(table), np.int64) if column is None else column.value_codes()
+    roles = read.unnamed(f"{_PATHOGEN}|{_TARGET}|{_REPLICATE}")
+    if not roles and column is None:
+        return None
+    keys = {fold(name) for pool in layout.pools for name in header_names(pool.keys)}
+    for tubes in read.headed("" if roles else _TUBE):
+        is_key, names_tubes = fold(tubes.name) in keys, says(tubes.name, _TUBE)
+        # The members of a pool share its key, and it is their own ids that must not repeat.
+        if (is_key or says(tubes.name, "pool")) and column is None:
+            continue
+        if not (names_tubes or column) or (column and tubes.cells is column.cells):
+            continue
+        tube, count = renumber(tubes.value_codes())
+        repeated = np.append(np.bincount(tube + 1)[1:] > 1, False)[tube]
+        if count < 2 or 2 * repeated.sum() <= len(table):
+            continue
+        if shared_value(tube[repeated], sizes[repeated], count)[1].any():
+            continue
+        sizes_vary = len(pd.unique(sizes[repeated])) > 2
+        role = next((each for each in roles if _tells_apart(each, tube, repeated)), None)
+        if sum([names_tubes and not is_key, sizes_vary or is_key, role is not None]) < 2:
+            continue
+        role = role or next((c for c in read.unnamed() if _tells_apart(c, tube, repeated)), None)
+        beside = f", once for each {quoted(role.name)}" if role else ""
+        return tubes.doubt(
+            repeated,
+            f"is on several rows{beside}, so one tube would be counted several times.",
+            _by_level(read, role) if role else [Answer("They are copies: delete them", {})],
+            "Each row holds other specimens",
+        )
+    return None
+
+
+def _tells_apart(column: Column, tube: Ints, repeated: Bools) -> bool:
+    """Whether the column has a few levels, of which each tube has each at most once."""
+    level, count = renumber(column.value_codes()[repeated])
+    if not 1 < count <= min(_MOST_LEVELS, 2 * np.bincount(tube[repeated]).max()) or level.min() < 0:
+        return False
+    return len(pd.unique(tube[repeated] * count + level)) == len(level)

@@ -1,0 +1,158 @@
+"""Adding a second table's columns to the rows with the same key."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from poolboost.arrays import Bools, Ints
+from poolboost.data.cells.kinds import find, has_column, header_names
+from poolboost.data.cells.options import Conditions, TableOptions, split_commas
+from poolboost.data.cells.table import Column, Table
+from poolboost.data.cells.values import Cells
+from poolboost.reading.formats.sources import open_table
+from poolboost.reading.layouts.recorded_tests import composite_codes, first_rows
+from poolboost.reading.selection import conditions_on, rows_meeting
+from poolboost.text import counted, quoted
+
+
+@dataclass(frozen=True)
+class SecondTable:
+    """A table to be joined, and for each column of the key, its name in DATA and here."""
+
+    table: Table
+    keys: Sequence[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Match:
+    """How a second table lined up with DATA."""
+
+    key: Column
+    second_key: Column
+    columns: Sequence[str]
+    """The named columns that it supplies."""
+    rows: Ints
+    """For each row of DATA, its row in the second table, or -1."""
+    unmatched: Bools
+    """Rows of DATA in use that have a key and found no row."""
+    unused: Bools
+    """Rows of the second table whose key is nowhere in DATA."""
+
+
+def open_second_tables(first: Table, options: TableOptions) -> list[SecondTable]:
+    """The tables of ``join``. A key is one name, or ``here=there`` where its names differ."""
+    opened = []
+    for join in options.join:
+        names = [part for key in join.keys for part in ([key] if key in first else split_commas(key))]
+        pairs = [(name, name) if name in first else name.partition("=")[::2] for name in names]
+        keys = [(here, there or here) for here, there in pairs]
+        wanted = [there for _, there in keys] + [n for n in first.asked if not has_column(first, n)]
+        own = dataclasses.replace(options, sheet=None)
+        table = open_table(join.source, wanted, own, "The joined frame")
+        opened.append(SecondTable(dataclasses.replace(table, asked=first.asked), keys))
+    return opened
+
+
+def joined(
+    table: Table, seconds: Sequence[SecondTable], where: Conditions, notes: list[str]
+) -> tuple[Table, list[Match]]:
+    """DATA with the columns that it lacks. Conditions choose among a key's several rows."""
+    matches = []
+    for second in seconds:
+        matches.append(_match(table, second, where))
+        table = _with_columns(table, second.table, matches[-1].rows)
+        notes += [*second.table.notes, *_notes(matches[-1])]
+    return table, matches
+
+
+def _match(table: Table, second: SecondTable, where: Conditions) -> Match:
+    other = second.table
+    pairs = [(find(table, here), find(other, there)) for here, there in second.keys]
+    codes, count, _ = composite_codes([_shared_codes(*pair) for pair in pairs])
+    here, there = codes[: len(table)], codes[len(table) :]
+    own = conditions_on(table, where)
+    theirs = conditions_on(other, where)
+    in_use, wanted = rows_meeting(table, own), rows_meeting(other, theirs)
+    # A key with no wanted row takes another, so that the conditions then leave its rows out.
+    order = np.argsort(~wanted, kind="stable")
+    chosen = np.append(order, -1)[np.append(first_rows(there[order], count), len(order))]
+    needed = wanted & np.isin(there, here[in_use & (here >= 0)])
+    named = [name for name in dict.fromkeys(header_names(table.asked)) if name in other]
+    keys = {name for pair in second.keys for name in pair}
+    rows = chosen[here]
+    for name in named:
+        if name not in keys:
+            _refuse_two_values(other[name], pairs[0][1], needed, chosen[there])
+            if name in table and name not in where:
+                _refuse_disagreement(table[name], other[name], np.where(in_use, rows, -1))
+    return Match(
+        *pairs[-1],
+        columns=[name for name in named if name not in table],
+        rows=rows,
+        unmatched=in_use & (here >= 0) & (rows < 0),
+        unused=wanted & ~np.isin(there, here[here >= 0]),
+    )
+
+
+def _shared_codes(here: Column, there: Column) -> Ints:
+    """A code for each row of both columns in turn, shared by equal keys; -1 for a blank."""
+    keys = pa.concat_arrays([here.cells.keys, there.cells.keys]).dictionary_encode()
+    same = np.split(keys.indices.to_numpy().astype(np.int64), [here.cells.n_distinct])
+    pairs = zip((here, there), same, strict=True)
+    return np.concatenate([np.where(c.key_codes() < 0, -1, code[c.codes]) for c, code in pairs])
+
+
+def _refuse_two_values(column: Column, key: Column, needed: Bools, chosen: Ints) -> None:
+    values = column.value_codes()
+    if (differs := needed & (values != values[chosen])).any():
+        row = int(np.argmax(differs))
+        raise key.error(
+            [chosen[row], row],
+            f"the key {quoted(key.text(row))} is repeated, with two values of "
+            f"{quoted(column.name)}. If there is a row for each target, name that column with "
+            "`pathogen=`, or keep one with `where=`. Otherwise keep one row for each key.",
+        )
+
+
+def _refuse_disagreement(here: Column, there: Column, rows: Ints) -> None:
+    mine, theirs = np.split(_shared_codes(here, there), [len(here.table)])
+    here.refuse_rows(
+        (rows >= 0) & (theirs[rows] >= 0) & (mine != theirs[rows]),
+        f"differs from the column of that name in {there.table.name}. Rename one of the two.",
+    )
+
+
+def _with_columns(table: Table, other: Table, rows: Ints) -> Table:
+    added = [i for i, header in enumerate(other.headers) if header and header not in table]
+    width = len(table.headers)
+
+    def cells(index: int) -> Cells:
+        if index < width:
+            return table.cells(index)
+        return other.column_at(added[index - width]).cells.take(rows)
+
+    return dataclasses.replace(
+        table,
+        headers=[*table.headers, *(other.headers[i] for i in added)],
+        cells=cache(cells),
+        joined={**table.joined, **{width + i: (other, rows) for i in range(len(added))}},
+    )
+
+
+def _notes(match: Match) -> list[str]:
+    table, other = match.key.table, match.second_key.table
+    keyless = match.key.key_codes() < 0
+    keys = match.second_key.key_codes()
+    n_copies = pd.Series(keys[np.isin(keys, keys[match.rows[match.rows >= 0]])]).duplicated().sum()
+    counts = [
+        (np.sum(match.unmatched | keyless), f"of {table.name} had no row in {other.name}"),
+        (match.unused.sum(), f"of {other.name} had no row in {table.name}: not used"),
+        (n_copies, f"of {other.name} repeated a key; one row was used for each"),
+    ]
+    return [f"{counted(count, 'row')} {what}." for count, what in counts if count]
