@@ -1,15 +1,16 @@
 """Short ways to read a table and to state what should have been read."""
 
 import pytest
+from scipy.optimize import minimize_scalar
 
-from poolboost.errors import InputError
-from poolboost.reading.layout import Layout, Pool
+from poolboost.errors import InputError, Question
+from poolboost.reading.layout import Layout
 from poolboost.reading.reader import read_dataset
 
 
 def load(source, covariates=(), *, pools=(), result=(), by=(), **options):
     """Read with an accuracy of 0.9. A pool is written ``"day,pool result"``."""
-    pools = tuple(Pool(tuple(key.split(",")), name) for key, name in map(str.split, pools))
+    pools = tuple(tuple(pool.split()) for pool in pools)
     options = {"sensitivity": 0.9, "specificity": 0.9} | options
     layout = Layout().with_settings(pools=pools, result=result, **options)
     return read_dataset(source, layout, covariates, by=by)
@@ -32,3 +33,15 @@ def refused(*parts, source, covariates=(), **options):
 
 def notes(dataset):
     return " ".join(dataset.notes)
+
+
+def question_about(source, covariates=(), **options):
+    with pytest.raises(Question) as asked:
+        load(source, covariates, **options)
+    return asked.value
+
+
+def prevalence_of(tests):
+    """The maximum-likelihood constant risk."""
+    search = {"bounds": (1e-9, 0.5), "options": {"xatol": 1e-10}}
+    return minimize_scalar(lambda risk: -tests.log_likelihood(risk), **search).x

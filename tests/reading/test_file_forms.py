@@ -127,15 +127,16 @@ def test_rows_are_numbered_as_a_spreadsheet_shows_them(save, tmp_path):
         ("pool,result,result / 1,1,0", "2 different columns called 'result'"),
         ("pool,age,result / 1,20,1 / 1,20,1,1", "row 3 has 4 cells"),
         ("name,pool,result,note / A,1,1, / B, 2,1,1, / C,1,1,", "row 3 has 5 cells"),
-        ("pool,result,x" + " / 1,1,5" * 20 + " / 1,1 / 1,1,5", "row 22 has 2 cells"),
+        ("x,pool,result" + " / 5,1,1" * 20 + " / 1,1 / 5,1,1", "row 22 has 2 cells"),
+        ("pool,result,x,y / 1,1,a,5 / 1,1,6 / 2,0,7 / 2,0,b,8", "row 3 has 3 cells"),
         ("pool,result,x / 1,1,5 / 2,0", "cut off"),
         ("pool,result,x / 1,1,5 / 2", "cut off"),
         ('pool,result,x / 1,1,"a / 2,0,b / 3,0,c', "row 2: a quotation mark"),
         ('pool,result,x / 1,1,a / 1,1," / 2,0," / 3,0,c', "row 3: a quotation mark"),
-        ('pool,result,x / 1,1,"a' + " / 2,0,b" * 30_000, "never closed"),
+        ('pool,result,x / 1,1,"a' + " / 2,0,b" * 30_000, "row 2: a quotation mark"),
         ("pool,result / 1.23457E+11,0 / 1.23457E+11,0", "rounded as a number"),
         (b"\x89PNG\r\n\x1a\n\0\0\0", "not a table"),
-        (b"\xd0\xcf\x11\xe0\0\0", "old xls"),
+        (b"\xd0\xcf\x11\xe0\0\0", "damaged"),
         (b"PK\x03\x04 cut short", "damaged"),
         (b"PAR1\0 cut short", "damaged"),
     ],
@@ -156,9 +157,15 @@ def test_habitually_short_rows_are_read_and_counted(save):
     assert "3 rows (3, 5 and 6) had fewer cells" in notes(dataset)
 
 
+@pytest.mark.parametrize("n_full", [2, 2000])
+def test_short_rows_are_read_whatever_their_share(save, n_full):
+    path = save("r,note / 1 / 0" + " / 0,ok" * n_full)
+    assert load(path, result="r").tests.n_tests == n_full + 2
+
+
 def test_a_blank_in_a_single_column_keeps_its_row(save):
     assert design(load(save('r / 1 / "" / 0'), result="r")) == "0+ 2-"
-    assert "Skipped 1 empty line" in notes(load(save("r\n1\n\n0"), result="r"))
+    assert design(load(save("r\n1\n\n0"), result="r")) == "0+ 2-"
 
 
 def test_total_as_an_ordinary_value_is_data(save):
@@ -177,7 +184,7 @@ def test_sheets(tmp_path):
     path = workbook(tmp_path / "one.xlsx", Cover=cover, Data=ROWS)
     assert_clean(load(path, ["age", "site"], **POOLS))
     path = workbook(tmp_path / "two.xlsx", Cover=cover, May=ROWS, June=other)
-    refused("'May' and 'June'", "--sheet", source=path, **POOLS)
+    refused("'May' and 'June'", "sheet='June'", source=path, **POOLS)
     assert design(load(path, sheet="june", **POOLS)) == "0-"
     refused("Did you mean 'June'?", source=path, sheet="Jun", **POOLS)
 
@@ -225,7 +232,7 @@ def test_limits_of_packed_files(save, tmp_path, monkeypatch):
     book = openpyxl.load_workbook(path)
     book.active["XFD1048576"] = "stray"
     book.save(tmp_path / "stray.xlsx")
-    refused("column XFD and row 1,048,576", source=tmp_path / "stray.xlsx", **POOLS)
+    refused("column 16,384 and row 1,048,576", source=tmp_path / "stray.xlsx", **POOLS)
     with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("padding", bytes(1_000_000))
     pd.read_csv(save(CLEAN)).to_parquet(tmp_path / "lab.parquet")

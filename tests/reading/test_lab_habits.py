@@ -28,9 +28,9 @@ def test_words_for_results(save, words):
 
 
 def test_other_words_need_to_be_explained(save):
-    path = save("r / Confirmed / ND / lost / neg")
-    refused("row 2", "'Confirmed'", "--positive", source=path, result="r")
-    words = {"positive": ("confirmed",), "negative": ("ND",), "not_tested": ("lost",)}
+    path = save("r / Weak / ND / lost / neg")
+    refused("row 2", "'Weak'", "`positive=`", source=path, result="r")
+    words = {"positive": ("weak",), "negative": ("ND",), "not_tested": ("lost",)}
     assert design(load(path, result="r", **words)) == "0+ 1- 3-"
     refused("more than one", source=path, result="r", positive=("x",), negative=("X",))
 
@@ -39,7 +39,7 @@ def test_unfinished_tests_are_counted_and_never_negative(save):
     path = save("pool,pr,r / 1,Pending, / 1,Pending, / 2,pos,Invalid / 2,pos,Inconclusive")
     dataset = load(path, **DORFMAN)
     assert design(dataset) == "23+"
-    assert "1 test in 'pr' counted as not tested: 'Pending'" in notes(dataset)
+    assert "1 test in 'pr' counted as not tested" in notes(dataset)
     assert "2 tests in 'r'" in notes(dataset)
     assert "2 rows in no test (rows 2 and 3)" in notes(dataset)
 
@@ -51,7 +51,7 @@ def test_a_dash_without_a_plus_is_a_blank(save):
 
 def test_a_dash_under_a_negative_pool_is_asked_about(save):
     path = save("pool,pr,r / 1,-,- / 1,-,- / 2,+,+ / 2,+,-")
-    refused("row 2", "not retested", "--dash", source=path, **DORFMAN)
+    refused("row 2", "not retested", "dash=", source=path, **DORFMAN)
     assert design(load(path, dash="not-retested", **DORFMAN)) == "01- 23+ 2+ 3-"
     assert design(load(path, dash="negative", **DORFMAN)) == "01- 23+ 0- 1- 2+ 3-"
     assert design(load(path, negative=("-",), **DORFMAN)) == "01- 23+ 0- 1- 2+ 3-"
@@ -67,8 +67,8 @@ def test_dashes_in_an_array_and_in_a_second_stage(save):
 
 
 def test_dashes_as_the_only_possible_negatives_are_asked_about(save):
-    refused("--dash negative", source=save("r / - / -"), result="r")
-    refused("--dash negative", source=save("r / pos / -"), result="r")
+    refused("dash='negative'", source=save("r / - / -"), result="r")
+    refused("dash='negative'", source=save("r / pos / -"), result="r")
     assert design(load(save("r / - / -"), result="r", dash="negative")) == "0- 1-"
 
 
@@ -129,7 +129,9 @@ def test_half_a_key(save):
 
 def test_an_export_with_a_row_for_each_virus(save):
     path = save("id,virus,pool,pr / a,WNV,1,0 / a,SLE,1,0 / b,WNV,1,0 / b,SLE,1,0")
-    refused("rows 2 and 3", "'a' is repeated", "--where", source=path, id="id", **POOLS)
+    refused("several pathogens", source=path, id="id", **POOLS)
+    accepted = {"id": "id", "accept": "several-pathogens", **POOLS}
+    refused("rows 2 and 3", "'a' is repeated", "where=", source=path, **accepted)
     dataset = load(path, id="id", where={"Virus": ("wnv",)}, **POOLS)
     assert design(dataset) == "01-"
     assert dataset.source_rows.tolist() == [0, 2]

@@ -20,7 +20,7 @@ def test_where_does_not_hide_keys_written_on_the_first_row_only(save):
 def test_where_on_a_column_that_was_not_filled_down(save):
     path = save("day,n,r / Mon,5,1 / ,6,0 / ,7,0 / Tue,5,0")
     dataset = load(path, size="n", result="r", where={"day": ("Mon",)})
-    assert "3 rows of lab.csv without day=Mon, 2 of them with nothing in 'day'" in notes(dataset)
+    assert "3 rows of lab.csv without a chosen value of 'day', 2 of them" in notes(dataset)
 
 
 @pytest.mark.parametrize("options", [{}, {"id": "id"}])
@@ -66,10 +66,10 @@ def test_subtotals_with_no_gaps_are_not_pools(save):
 
 def test_a_pools_size_on_each_members_row_is_not_multiplied(save):
     rows = "pool,n,pr" + " / 1,3,0" * 3 + " / 2,2,1" * 2 + " / 3,3,0" * 3
-    refused("leave out --size", source=save(rows), size="n", **POOLS)
-    square = load(save("pool,n,pr / 1,2,0 / 1,2,0"), size="n", **POOLS)
-    assert square.tests.pool_sizes.tolist() == [4]
-    assert "leave out --size" in notes(square)
+    refused("leave out `size=`", source=save(rows), size="n", **POOLS)
+    square = save("pool,n,pr / 1,2,0 / 1,2,0")
+    refused("leave out `size=`", source=square, size=2, **POOLS)
+    assert load(square, size="n", accept="pool-size", **POOLS).tests.pool_sizes.tolist() == [4]
 
 
 @pytest.mark.parametrize(
@@ -113,7 +113,7 @@ def test_a_result_is_not_its_own_key(save):
 def test_pools_without_a_result_are_noted_unless_a_negative_pool_holds_them(save):
     path = save("pool,pr,half,hr,r / 1,0,a,, / 1,0,a,, / 2,,,,1 / 2,,,,0")
     dataset = load(path, pools=["pool pr", "half hr"], result="r")
-    assert "1 pool had no 'pr', such as pool '2'" in notes(dataset)
+    assert "1 pool (row 4) had no 'pr'" in notes(dataset)
     assert "had no 'hr'" not in notes(dataset)
 
 
@@ -144,7 +144,7 @@ LATER = f"{(datetime.date.today().year + 5) % 100:02d}"
         ("May-19|Jun-19", "year"),
         ("13 mai 2019|14 juin 2019|2 août 2019", "not a date"),
         (f"5/13/{LATER}|5/13/62", "two-digit year"),
-        ("950|12.500|1.234", "--decimal"),
+        ("950|12.500|1.234", "decimal="),
         ("25\u00b9|31|40", "not a number"),
         ("'25|'31", "not a number"),
     ],

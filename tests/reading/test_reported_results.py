@@ -25,7 +25,7 @@ def test_negatives_copied_from_a_pool_are_not_tests(run, tmp_path, protocol):
         filled = filled.assign(pool_2=halves).fillna({"pool_2_result": 0})
         layout["pools"][1] = "pool,pool_2 pool_2_result"
         sheet = sheet.assign(pool_2=halves)
-    refused("--cleared inferred", source=filled, **layout)
+    refused("cleared='inferred'", source=filled, **layout)
     inferred = load(filled, cleared="inferred", **layout)
     assert design(inferred) == design(load(sheet, **layout))
     assert "inferred from a negative pool" in notes(inferred)
@@ -83,7 +83,7 @@ def test_a_model_knows_its_levels_in_other_spellings(model):
         model.predict({"fed": ["Y"], "age": [1, 2]})
 
 
-def test_two_viruses_given_as_repeat_tests_are_noted(save):
+def test_two_viruses_given_as_repeat_tests_are_asked_about(save):
     rows = "a,b" + " / 0,0" * 50 + " / 1,0" * 12
-    assert "different targets" in notes(load(save(rows), result=["a", "b"]))
+    refused("different pathogens", source=save(rows), result=["a", "b"], specificity=0.99)
     assert not notes(load(save(rows + " / 1,1" * 20), result=["a", "b"]))

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import click
 
 from poolboost.data.cells.options import TableOptions, split_commas
-from poolboost.reading.layout import Accuracy, Layout
+from poolboost.reading.layout import Layout
 from poolboost.workflows.sources import LayoutSource, TableSource
 
 Command: TypeAlias = Callable[..., Any]
@@ -88,7 +88,8 @@ _TEST_OPTIONS = [
         metavar="FILE",
         parse=_only_one,
         help="Any design: a table with columns test,id,result and optionally se,sp,assay,stage "
-        "(use with --id), or a matrix of groupTesting, GB4GT or General-MultiplexBayes.",
+        "(use with --id), or a matrix of groupTesting, "
+        "GB4GT or General-MultiplexBayes.",
     ),
     _option(
         "--pathogen",
@@ -158,7 +159,12 @@ _TABLE_OPTIONS = [
         parse=_pairs,
         help="Add the columns of a second table to the rows with the same KEY.",
     ),
-    _option("--blank", metavar="VALUES", parse=comma_list, help="More values that mean missing: -999, or age=99 for one column."),
+    _option(
+        "--blank",
+        metavar="VALUES",
+        parse=comma_list,
+        help="More values that mean missing: -999, or age=99 for one column.",
+    ),
     _option(
         "--categorical",
         metavar="COLS",

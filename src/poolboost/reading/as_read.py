@@ -93,7 +93,9 @@ class AsRead:
         if self.listing is None:
             return []
         people = self.rows.table
-        return [from_table.table_batch(self.listing, people, self.selected, self.layout, self.notes)]
+        return [
+            from_table.table_batch(self.listing, people, self.selected, self.layout, self.notes)
+        ]
 
     @cached_property
     def settled(self) -> list[ResultColumn]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from poolboost.arrays import Bools, Floats, Ints
+from poolboost.arrays import Bools, Ints
 from poolboost.data.cells.kinds import categories, key_columns
 from poolboost.data.cells.table import Table
 from poolboost.data.pooled_tests import PooledTests
@@ -61,8 +61,8 @@ def pooled_tests(
     )
     if not tested.all():
         notes.append(
-            f"{counted(len(table.numbers_of(~tested)), 'row')} in no test ({table.name_rows(~tested)}): "
-            "not used for estimation, but kept for predictions."
+            f"{counted(len(table.numbers_of(~tested)), 'row')} in no test "
+            f"({table.name_rows(~tested)}): not used for estimation, but kept for predictions."
         )
     return tests
 

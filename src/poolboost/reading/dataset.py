@@ -137,7 +137,7 @@ def design_facts(
         *facts,
         ("Pool sizes", _span(sizes, ",")),
         ("Design", _design(tests)),
-        ("Accuracy", _accuracy(tests)),
+        ("Accuracy", _accuracy(tests, [name for name, _ in test_counts])),
     ]
 
 
@@ -196,7 +196,7 @@ def _size_range(sizes: Ints) -> str:
     return "each of one specimen" if sizes.max() == 1 else f"pools of {_span(sizes, ',')}"
 
 
-def _accuracy(tests: PooledTests) -> str:
+def _accuracy(tests: PooledTests, headers: Sequence[str]) -> str:
     def stated(values: Floats) -> str:
         known = values[~np.isnan(values)]
         parts = [_span(known, "g")] if len(known) else []
@@ -211,7 +211,7 @@ def _accuracy(tests: PooledTests) -> str:
         codes, names = pd.factorize(tests.assays)
         # A label that few rows share may be somebody's name, typed in the wrong column.
         rows = np.bincount(codes, np.diff(tests.starts) * tests.test_repeats)
-        if len(names) <= _LISTED and enough(rows).all():
+        if len(names) <= _LISTED and (enough(rows) | np.isin(names, headers)).all():
             by_assay = "; ".join(f"{name}: {of(codes == code)}" for code, name in enumerate(names))
         else:
             by_assay += f", over {counted(len(names), 'assay')}{common_values(list(names), rows)}"

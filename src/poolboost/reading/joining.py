@@ -8,7 +8,6 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from poolboost.arrays import Bools, Ints
 from poolboost.data.cells.kinds import find, has_column, header_names
@@ -49,7 +48,9 @@ def open_second_tables(first: Table, options: TableOptions) -> list[SecondTable]
     """The tables of ``join``. A key is one name, or ``here=there`` where its names differ."""
     opened = []
     for join in options.join:
-        names = [part for key in join.keys for part in ([key] if key in first else split_commas(key))]
+        names = [
+            part for key in join.keys for part in ([key] if key in first else split_commas(key))
+        ]
         pairs = [(name, name) if name in first else name.partition("=")[::2] for name in names]
         keys = [(here, there or here) for here, there in pairs]
         wanted = [there for _, there in keys] + [n for n in first.asked if not has_column(first, n)]

@@ -7,25 +7,24 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from poolboost.data.cells.kinds import find, has_column, typed
+from poolboost.arrays import Bools
+from poolboost.data.cells.kinds import find, has_column
 from poolboost.data.cells.options import TableOptions, texts
 from poolboost.data.cells.table import Column, Table
 from poolboost.errors import InputError
 from poolboost.feedback import warn
-from poolboost.arrays import Bools
 from poolboost.reading.as_read import AsRead
 from poolboost.reading.checks.questions import ask_questions, check_accepted
-from poolboost.reading.joining import SecondTable, joined, open_second_tables
-from poolboost.reading.selection import conditions_on, rows_meeting
 from poolboost.reading.dataset import Covariates, Dataset
 from poolboost.reading.formats.sources import open_table
+from poolboost.reading.joining import SecondTable, joined, open_second_tables
 from poolboost.reading.layout import Accuracy, Layout, Source
 from poolboost.reading.layouts import from_table, pathogens
-from poolboost.reading.layouts.from_columns import column_batches
-from poolboost.reading.layouts.sizes import without_empty_rows
-from poolboost.reading.layouts.split_pools import refuse_cut_pools
-from poolboost.reading.layouts.summary_rows import counted_pools
-from poolboost.reading.selection import conditions_met, refuse_repeated_ids, selected_rows
+from poolboost.reading.selection import (
+    conditions_on,
+    rows_meeting,
+    selected_rows,
+)
 from poolboost.text import fold, quoted
 
 Names: TypeAlias = str | Iterable[str]
@@ -240,7 +239,9 @@ def read_covariates(
     The settings are the fields of `TableOptions`.
     """
     layout = Layout().with_settings(**settings)
-    read, inputs = _opened(source, layout, kinds if isinstance(kinds, Mapping) else dict.fromkeys(kinds))
+    read, inputs = _opened(
+        source, layout, kinds if isinstance(kinds, Mapping) else dict.fromkeys(kinds)
+    )
     ask_questions(read)
     frame = _filled(read)
     return Covariates(

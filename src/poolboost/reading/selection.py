@@ -43,16 +43,18 @@ def conditions_met(table: Table, where: Conditions) -> list[Bools]:
         stated = [_as_meant(column, each) for each in wanted]
         values = [each for each in stated if isinstance(each, str)]
         rows = [_compared(column, each) for each in stated if isinstance(each, Inequality)]
-        met.append(np.logical_and.reduce([*rows, _holds(column, values)] if values or not rows else rows))
+        met.append(
+            np.logical_and.reduce([*rows, _holds(column, values)] if values or not rows else rows)
+        )
     return met
 
 
 def _as_meant(column: Column, wanted: str | Inequality) -> str | Inequality:
-    """In a dict, ``">=65"`` is a comparison, unless it is one of the column's own labels."""
-    parts = re.fullmatch(r"\s*([<>!]=|[<>])(.+)", wanted) if isinstance(wanted, str) else None
+    """A value such as ``>=65`` is a comparison, unless it is one of the column's own labels."""
+    parts = re.fullmatch(r"\s*([<>!]=|[<>=])(.+)", wanted) if isinstance(wanted, str) else None
     if parts is None or _same_level(column, label_key(wanted)).any():
         return wanted
-    return Inequality(parts[1], parts[2].strip())
+    return parts[2] if parts[1] == "=" else Inequality(parts[1], parts[2].strip())
 
 
 def _holds(column: Column, values: Sequence[str], *, required: bool = True) -> Bools:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 from poolboost.errors import InputError
 from poolboost.text import as_text, fold, listed, quoted, setting
 
-_CONDITIONS = (r"(?s)(.+?)(>=|<=|!=|==?)(.*)", r"(?s)(.+?)([<>])(.+)")
+_CONDITIONS = (r"(?s)(.+?)(>=|<=|!=|=)(.*)", r"(?s)(.+?)([<>])(.+)")
 
 
 class Inequality(NamedTuple):
@@ -59,7 +59,7 @@ def conditions(given: Any) -> Conditions:
                 "Virus=WNV, or a comparison, as in Date>=2013-08-01."
             )
         name, operator, value = parts[1].strip(), parts[2], parts[3]
-        wanted = value if operator.startswith("=") else Inequality(operator, value.strip())
+        wanted = value if operator == "=" else Inequality(operator, value.strip())
         found[name] = (*found.get(name, ()), wanted)
     return found
 

@@ -50,7 +50,11 @@ def _codes_among(values: Floats) -> list[float]:
         return [code for code in suspects if abs(code) >= 999]
     low, high = others.min(), others.max()
 
+    is_scale = 3 <= high <= 9 and set(others) == set(range(1, int(high) + 1))
+
     def stands_apart(code: float) -> bool:
+        if is_scale and 0 < code < 100:  # Among the answers 1 to 6, 99 is one more answer.
+            return False
         if code == -1:
             return bool(low > 2)
         if code < 0 <= low and (code != -9 or low > 0 or high < 9):

@@ -96,7 +96,9 @@ def _restarts(each: ResultColumn, rows: Ints, batch: Ints) -> bool:
     n_rows = np.bincount(part)
     regular = np.mean(n_rows == np.bincount(n_rows).argmax()) >= 0.8
     in_blocks = np.count_nonzero(np.diff(part)) + 1 == len(parts) > test.max() + 1
-    positive, negative = (tally(part, marks == mark, len(parts)) > 0 for mark in (POSITIVE, NEGATIVE))
+    positive, negative = (
+        tally(part, marks == mark, len(parts)) > 0 for mark in (POSITIVE, NEGATIVE)
+    )
     if np.median(n_rows) < 2 or not (regular or in_blocks) or np.mean(positive != negative) < 0.8:
         return False
     # Separate pools would not all be positive together.

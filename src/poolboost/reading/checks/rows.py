@@ -183,6 +183,8 @@ def repeated_tubes(read: AsRead) -> Doubt | None:
         if sum([names_tubes and not is_key, sizes_vary or is_key, role is not None]) < 2:
             continue
         role = role or next((c for c in read.unnamed() if _tells_apart(c, tube, repeated)), None)
+        if role and "several-pathogens" in layout.accept and says(role.name, _PATHOGEN):
+            continue
         beside = f", once for each {quoted(role.name)}" if role else ""
         return tubes.doubt(
             repeated,

@@ -2,23 +2,25 @@
 
 import numpy as np
 
-from poolboost.arrays import Bools
+from poolboost.arrays import Bools, Ints
 from poolboost.data.cells.doubts import Doubt
 from poolboost.data.cells.values import among
 from poolboost.errors import Answer
-from poolboost.reading.as_read import AsRead
+from poolboost.reading.as_read import AsRead, says
 from poolboost.reading.layouts.from_columns import ResultColumn, result_columns
 from poolboost.reading.layouts.recorded_tests import tally
 from poolboost.reading.layouts.results import NEGATIVE, POSITIVE, UNDECIDED_DASH
 from poolboost.reading.layouts.sizes import size_column
 from poolboost.reading.selection import conditions_met
 
+_OTHER_TESTS = "pathogen|virus|analyte|target|rep|replicate"
+
 
 def split_pools(read: AsRead) -> Doubt | None:
     """A condition that leaves out members of a pool that it keeps.
 
     Rows left out may share a key with rows kept and still not be members: they are the same
-    specimens under another target, or another day's pools. Their ids or their results show that.
+    specimens under another target, or another day's pools. A header, ids or results show that.
     """
     table, layout, selected = read.whole, read.layout, read.selected
     if not layout.pools or selected.all():
@@ -30,17 +32,18 @@ def split_pools(read: AsRead) -> Doubt | None:
     if (size := size_column(table, layout)) is not None:
         lost &= ~among(size.cells.keys, ["0"])[size.codes]
     met = dict(zip(read.where, conditions_met(table, read.where), strict=True))
-    for name in met.keys() & set(layout.pathogen):
-        lost &= met.pop(name)
+    alike = np.ones(len(table), dtype=bool)
+    for name in [name for name in met if name in layout.pathogen or says(name, _OTHER_TESTS)]:
+        alike &= met.pop(name)
     pools = [each for each in result_columns(table, layout) if each.keys]
     # That one condition picks a virus says nothing of what another does to that virus's pools.
     alone = len(met) - np.sum(list(met.values()), axis=0) == 1
     for left_out in [*(~rows & alone for rows in met.values()), ~selected] if met else ():
-        if any(_are_other_tests(each, selected, left_out & (lost | (not layout.pathogen))) for each in pools):
+        if any(_are_other_tests(each, selected, left_out & alike) for each in pools):
             continue
         for each in pools:
             kept = np.append(tally(each.test, selected, each.count) > 0, False)[each.test]
-            if (cut := lost & left_out & kept).any():
+            if (cut := lost & alike & left_out & kept).any():
                 row = int(np.argmax(cut))
                 wider = [((*met, *pool.keys), pool.result) for pool in layout.pools]
                 return Doubt(
@@ -63,7 +66,7 @@ def _are_other_tests(column: ResultColumn, selected: Bools, left_out: Bools) -> 
     Either each side has a row for every specimen, or they differ as often as both are positive.
     """
 
-    def count(rows: Bools) -> "np.ndarray":
+    def count(rows: Bools) -> Ints:
         return tally(column.test, rows, column.count)
 
     positive = (column.marks == POSITIVE) & (selected | left_out)

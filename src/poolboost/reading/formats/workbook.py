@@ -55,9 +55,7 @@ def read_workbook(data: bytes, path: Path, names: Sequence[str], options: TableO
         options=options,
         notes=tuple(notes),
         merged=merged,
-        uncalculated={
-            column: row + 1 for column, row in markup.uncalculated.items()
-        },
+        uncalculated={column: row + 1 for column, row in markup.uncalculated.items()},
     )
 
 

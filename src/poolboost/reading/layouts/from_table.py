@@ -8,9 +8,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from poolboost.arrays import Bools, Floats, Ints
+from poolboost.arrays import Bools, Ints
 from poolboost.data import limits
-from poolboost.data.cells.kinds import categories, has_column, header_names
+from poolboost.data.cells.kinds import categories
 from poolboost.data.cells.numbers import numbers, plain_numbers
 from poolboost.data.cells.table import Column, Table, frame_table
 from poolboost.data.cells.values import Cells, Texts, matches

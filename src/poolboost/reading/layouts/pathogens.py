@@ -111,7 +111,9 @@ def _long_layouts(tables: Sequence[Table], layout: Layout) -> list[PathogenLayou
         raise column.error(
             [], f"must name 1 to {_MOST_PATHOGENS} pathogens, but has {len(levels.categories):,}."
         )
-    for result in (column.table[each] for each in layout.result_columns or ["result"] if each in table):
+    for result in (
+        column.table[each] for each in layout.result_columns or ["result"] if each in table
+    ):
         column.refuse_rows(
             (levels.codes < 0) & (result_marks(result, layout, strict=False) >= NEGATIVE),
             "names no pathogen, though the row has a result. Fill it in. If the column says only "

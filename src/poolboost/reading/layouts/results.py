@@ -109,7 +109,8 @@ def refuse_unknown_words(columns: Sequence[Column], layout: Layout) -> None:
     if layout.ct_below is None and (_cycles(column)[0][column.codes[rows]] > 1).any():
         remedy += " For Ct values, give `ct_below=`; for counts of pools, `n_pools=`."
     error = column.error_at_first(
-        rows, f"is neither positive nor negative{more * bool(others)}. Correct the cells, or {remedy}"
+        rows,
+        f"is neither positive nor negative{more * bool(others)}. Correct the cells, or {remedy}",
     )
     error.columns = [column.name for column, _ in faulty]
     raise error

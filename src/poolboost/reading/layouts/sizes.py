@@ -16,7 +16,9 @@ from poolboost.text import counted, quoted
 def read_counts(column: Column, unit: str) -> Floats:
     """A whole number for each row, perhaps 0, and NaN for a blank."""
     if column.merged:
-        raise column.error([], f"has cells merged across rows. Give each row its own number of {unit}.")
+        raise column.error(
+            [], f"has cells merged across rows. Give each row its own number of {unit}."
+        )
     counts = numbers(column, f"Write the number of {unit}.")
     column.refuse_rows(
         (counts < 0) | (counts != np.floor(counts)) & ~np.isnan(counts),

@@ -1,7 +1,5 @@
 """Rows that count pools: so many of this size were tested, and so many were positive."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from poolboost.arrays import Bools, Floats, Ints
