@@ -56,32 +56,28 @@ def test_value_labels(tmp_path):
     assert (design(dataset), dataset.X["age"].sum()) == ("0+ 1- 2-", 70)
 
 
-def r_object(value, **attributes):
+def r_object(value, *classes, **attributes):
     converter = rdata.conversion.ConverterFromPythonToR()
     made = converter.convert_to_r_object(value)
-    made.attributes = converter.convert_to_r_attributes(attributes)
-    made.info.attributes = made.info.object = True
+    if classes:
+        about = {"class": np.array(classes), **attributes}
+        made.attributes = converter.convert_to_r_attributes(about)
+        made.info.attributes = made.info.object = True
     return made
 
 
 def test_a_tibble_with_dates_factors_and_blanks(tmp_path):
-    def classes(*names):
-        return {"class": np.array(names)}
-
-    columns = {
-        "r": np.ma.array([True, False], mask=[False, True]),
-        "day": r_object(np.array([18029.0, np.nan]), **classes("Date")),
-        "time": r_object(
-            np.array([18030.1, 0]) * 86400, tzone="America/Chicago", **classes("POSIXct", "POSIXt")
-        ),
-        "site": pd.Categorical(["b", None], ["c", "b"]),
-    }
-    tibble = r_object(
-        list(columns.values()),
-        names=np.array(list(columns)),
-        **classes("tbl_df", "tbl", "data.frame"),
-    )
-    rdata.write_rds(tmp_path / "lab.rds", tibble)
+    names = np.array(["r", "day", "time", "site"])
+    tibble = r_object([], "tbl_df", "tbl", "data.frame", names=names)
+    tibble.value = [
+        r_object(np.ma.array([True, False], mask=[False, True])),
+        r_object(np.array([18029.0, np.nan]), "Date"),
+        r_object(np.array([18030.1, 0]) * 86400, "POSIXct", "POSIXt", tzone="America/Chicago"),
+        r_object(pd.Categorical(["b", None], ["c", "b"])),
+    ]
+    whole = rdata.conversion.convert_python_to_r_data(None)
+    whole.object = tibble
+    rdata.unparser.unparse_file(tmp_path / "lab.rds", whole)
     dataset = load(tmp_path / "lab.rds", ["day", "time", "site"], result="r")
     assert design(dataset) == "0+"
     assert dataset.X.loc[1].tolist() == [pd.Timestamp(DAY), pd.Timestamp(DAY), "b"]

@@ -59,7 +59,7 @@ def test_bad_members(save, people, rows, cause):
 def test_the_id_column_is_asked_for_unless_it_is_called_id(save):
     tests = save("test,id,result / 1,7,1", "t.csv")
     assert design(load(save(PEOPLE), tests=tests)) == "1+"
-    refused("id= COL", source=save("sample / 7"), tests=tests)
+    refused("`id=`", source=save("sample / 7"), tests=tests)
 
 
 def test_where_on_either_table(save):

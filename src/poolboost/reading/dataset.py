@@ -51,7 +51,7 @@ class Covariates:
 
     @cached_property
     def labels(self) -> pd.DataFrame:
-        """For every input row, its number and its ``--id`` and ``--keep`` columns as written."""
+        """For every input row, its number and its ``id`` and ``keep`` columns as written."""
         labels = pd.DataFrame({column.name: column.texts() for column in self.label_columns})
         if not self.numbered:
             return labels
