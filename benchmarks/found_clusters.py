@@ -70,6 +70,7 @@ SCENARIOS = {
     "30 traps, SD 0.3": partial(traps, sd=0.3),
     "30 traps, SD 0.2": partial(traps, sd=0.2),
     "30 traps, one rounded covariate": partial(traps, covariates=1, decimals=1),
+    "30 traps, four whole-number scores": partial(traps, covariates=4, decimals=0),
     "200 traps of 5 tubes": partial(traps, count=200, each=5),
     "8 traps, SD 0.8": partial(traps, count=8, covariates=1),
     "8 traps, SD 0.3": partial(traps, count=8, covariates=1, sd=0.3),

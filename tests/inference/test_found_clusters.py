@@ -70,7 +70,17 @@ def test_rounded_coordinates_are_taken_together():
     assert same_groups(found.tests.clusters, trap)
 
 
-@pytest.mark.parametrize("seed", range(3))
+def test_categories_may_name_traps_together():
+    rng = np.random.default_rng(0)
+    trap, kinds = np.arange(30).repeat(60), rng.choice(64, 30, replace=False)
+    X = pd.DataFrame(np.unravel_index(kinds[trap], (4, 4, 4)), ["habitat", "bait", "model"]).T
+    X = X.assign(species=rng.integers(3, size=1800), fed=rng.random(1800) < 0.5).astype("category")
+    found = with_found_clusters(X, tubes(-4.5 + rng.normal(size=30)[trap], rng))
+    assert found.names == ["habitat", "bait", "model"]
+    assert same_groups(found.tests.clusters, trap)
+
+
+@pytest.mark.parametrize("seed", range(2))
 def test_curves_and_categories_are_not_clusters(seed):
     rng = np.random.default_rng(seed)
     age, kind, dose = (

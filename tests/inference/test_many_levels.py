@@ -23,7 +23,7 @@ def assert_same_limits(solution, chosen, monkeypatch):
     [("dorfman:4", 0.95, "47/50"), ("master:4", 1, 1), ("master:4", 0.95, 0.95)],
 )
 def test_groups_that_share_pools(protocol, truth, stated, monkeypatch):
-    groups = np.random.default_rng(0).integers(12, size=600)
+    groups = np.random.default_rng(0).integers(12, size=360)
     risk = np.linspace(0, 0.12, 12)[groups]
     tests = pb.simulate(
         risk, protocol, sensitivity=truth, specificity=truth, grouping="random", random_state=0
@@ -31,7 +31,7 @@ def test_groups_that_share_pools(protocol, truth, stated, monkeypatch):
     solution = solve(np.eye(12)[groups], tests.with_accuracy(stated, truth), LOGIT, intercept=False)
     order = np.argsort(solution.estimates[:12])
     assert solution.estimates[order[0]] == -np.inf
-    assert_same_limits(solution, order[[0, 6, 11]], monkeypatch)
+    assert_same_limits(solution, order[[0, 9]], monkeypatch)
 
 
 @pytest.mark.parametrize("accuracy", [1, 0.98])

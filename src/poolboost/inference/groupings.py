@@ -1,7 +1,8 @@
 """Groups of rows that share covariates' values, and a model of all that is smooth about them."""
 
+import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import combinations
 
 import numpy as np
@@ -19,6 +20,9 @@ _STEPS_PER_KNOT = 3
 _MOST_KNOTS = 200
 _MOST_LEVELS = 200
 _USUAL_KNOTS = 5
+_MOST_COMBINED = 12
+_MOST_OCCUPIED = 0.7
+_SAMPLE = 4000
 
 
 @dataclass(frozen=True)
@@ -93,7 +97,7 @@ def is_within(fine: Ints, coarse: Ints) -> bool:
 def groupings_in(covariates: list[CodedCovariate], repeats: Ints) -> list[SharedValues]:
     """The partitions worth testing: sites first, and then the finest first.
 
-    A category is never one, since the differences between its levels are its effect.
+    One category alone is never one, since the differences between its levels are its effect.
     """
     most = repeats.sum() / _ROWS_PER_GROUP
     shared = [each for each in covariates if each.ordered and len(each.values) <= most]
@@ -113,8 +117,45 @@ def groupings_in(covariates: list[CodedCovariate], repeats: Ints) -> list[Shared
             names = tuple(each.name for each in constant if each.ordered)
             timed = any(each.kind == "date" and is_within(each.codes, codes) for each in constant)
             found.append(SharedValues(codes, count, names, constant, sites and not timed))
+    found += _rare_combinations(covariates, repeats)
     found = [each for each in found if not any(_merges_a_few(each, other) for other in found)]
     return sorted(found, key=lambda grouping: (not grouping.sites, -grouping.count))
+
+
+def _rare_combinations(covariates: list[CodedCovariate], repeats: Ints) -> list[SharedValues]:
+    """Covariates with few values each, such as a trap's habitat and type, may name sites together.
+
+    Many of their combinations are then missing, and yet none is rare, as some are in a survey.
+    """
+    chosen = [each for each in covariates if 1 < len(each.values) < _FEWEST_STEPS][:_MOST_COMBINED]
+    if math.prod(len(each.values) for each in chosen) * _MOST_OCCUPIED < _FEWEST_STEPS:
+        return []
+    rng = np.random.default_rng(0)
+    rows = rng.choice(len(repeats), _SAMPLE, p=repeats / repeats.sum())
+    rows, copies = np.unique(rows, return_counts=True)
+    rows = rows.repeat(np.minimum(copies, repeats[rows]))
+    drawn = {each.name: each.codes[rows] for each in chosen}
+    both = {name: np.array([codes, rng.permutation(codes)]) for name, codes in drawn.items()}
+
+    def occupied(some: list[CodedCovariate]) -> float:
+        cells = sum(both[each.name] * _FEWEST_STEPS**place for place, each in enumerate(some))
+        seen, by_chance = 1 + np.count_nonzero(np.diff(np.sort(cells)), axis=1)
+        return float(seen / by_chance)
+
+    # A covariate that varies within the sites multiplies both counts alike.
+    while len(chosen) > 2:
+        fewer = min(([c for c in chosen if c is not left_out] for left_out in chosen), key=occupied)
+        if occupied(fewer) > 1.1 * occupied(chosen):
+            break
+        chosen = fewer
+    if occupied(chosen) > _MOST_OCCUPIED:
+        return []
+    codes = reduce(joint_codes, (each.codes for each in chosen))
+    sizes = np.bincount(codes, repeats)
+    if len(sizes) < _FEWEST_STEPS or np.quantile(sizes, 0.1) < max(sizes.mean() / 10, 3):
+        return []
+    constant = tuple(each for each in covariates if is_within(codes, each.codes))
+    return [SharedValues(codes, len(sizes), tuple(each.name for each in chosen), constant, False)]
 
 
 def _merges_a_few(coarse: SharedValues, fine: SharedValues) -> bool:
@@ -145,7 +186,7 @@ def smooth_design(covariates: list[CodedCovariate], grouping: SharedValues) -> s
     if grouping.sites:
         knots = int(np.clip(1 + count // (5 * len(shared)), 2, _USUAL_KNOTS))
     else:
-        knots = int(np.clip(1 + count // (_STEPS_PER_KNOT * len(shared)), 2, _MOST_KNOTS))
+        knots = int(np.clip(1 + count // (_STEPS_PER_KNOT * len(grouping.names)), 2, _MOST_KNOTS))
     columns = [sparse.csr_array(np.ones((len(grouping.codes), 1)))]
     for covariate in covariates:
         constant = any(covariate is each for each in grouping.shared)
@@ -154,7 +195,7 @@ def smooth_design(covariates: list[CodedCovariate], grouping: SharedValues) -> s
             if covariate.kind == "date" and not (constant and grouping.sites):
                 own = int(np.clip(len(covariate.values) // _STEPS_PER_KNOT, 2, _MOST_KNOTS))
             columns.append(_spline(covariate, own)[covariate.codes])
-        elif len(covariate.values) <= (count / 3 if constant else _MOST_LEVELS):
+        elif len(covariate.values) <= (count / 2 if constant else _MOST_LEVELS):
             columns.append(sparse.eye_array(len(covariate.values) + 1).tocsr()[covariate.codes])
     if count >= 10 * len(shared) ** 2:
         ranks = [each.codes / len(each.values) - 0.5 for each in shared]

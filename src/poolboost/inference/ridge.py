@@ -21,6 +21,7 @@ def ridge_coefficients(
     precision: Floats,
     offset: Floats,
     link: Link = LOGIT,
+    tolerance: float | None = None,
 ) -> Floats:
     """The posterior mode under normal priors with this ``precision``, one per column."""
     # Coefficients of like curvature take the optimiser tens of steps, not thousands.
@@ -34,5 +35,7 @@ def ridge_coefficients(
         return shrinkage @ coefficients / 2 - fit.log_likelihood, slope
 
     with one_blas_thread():
-        best = optimize.minimize(loss, np.zeros(len(scale)), jac=True, method="L-BFGS-B")
+        best = optimize.minimize(
+            loss, np.zeros(len(scale)), jac=True, method="L-BFGS-B", tol=tolerance
+        )
     return np.asarray(scale * best.x)

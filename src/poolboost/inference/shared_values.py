@@ -13,6 +13,7 @@ from scipy.sparse.csgraph import connected_components
 
 from poolboost.arrays import Floats, Ints
 from poolboost.data.pooled_tests import PooledTests
+from poolboost.feedback import progress
 from poolboost.inference.groupings import (
     SharedValues,
     coded_covariates,
@@ -62,17 +63,24 @@ def with_found_clusters(
     start = np.full(len(rows), best_constant(used, link)) if score is None else score[rows]
     start = np.clip(start, *link.score(np.array([1e-9, 1 - 1e-6])))
     found: list[SharedValues] = []
-    for candidate in candidates:
-        if any(is_within(candidate.codes, each.codes) for each in found):
-            continue
-        level = _LEVEL_FOR_SITES if candidate.sites else _LEVEL_FOR_STEPS
-        level /= sum(each.sites == candidate.sites for each in candidates)
-        design = smooth_design(covariates, candidate)
-        # Differences between traps must not count again as differences between their villages.
-        finer = [each.codes for each in found if is_within(each.codes, candidate.codes)]
-        if _varies(used, candidate, design, start, link, level, *finer[:1]):
-            found = [each for each in found if not is_within(each.codes, candidate.codes)]
-            found.append(candidate)
+    with progress("Looking for clusters", len(candidates)) as advance:
+        for candidate in candidates:
+            level = _LEVEL_FOR_SITES if candidate.sites else _LEVEL_FOR_STEPS
+            level /= sum(each.sites == candidate.sites for each in candidates)
+            # Differences between traps must not count again as differences between their villages.
+            finer = [each.codes for each in found if is_within(each.codes, candidate.codes)]
+            if not any(is_within(candidate.codes, each.codes) for each in found) and _varies(
+                used,
+                candidate,
+                smooth_design(covariates, candidate),
+                start,
+                link,
+                level,
+                *finer[:1],
+            ):
+                found = [each for each in found if not is_within(each.codes, candidate.codes)]
+                found.append(candidate)
+            advance()
     return _clustered(tests, used, found) if found else None
 
 
@@ -93,7 +101,7 @@ def _varies(
     if first_look > _WORTH_REFITTING:
         return False
     precision = np.full(design.shape[1], _PRIOR_PRECISION)
-    score = start + design @ ridge_coefficients(design, tests, precision, start, link)
+    score = start + design @ ridge_coefficients(design, tests, precision, start, link, 1e-6)
     ratio, p_value = overdispersion(tests, groups, design, score, link, units)
     return p_value < level and ratio > _LEAST_DISPERSION
 
