@@ -72,7 +72,9 @@ def calibration(
     hazard = -first.sizes * LOGIT.log_complement(fits.log_odds)
     holds_positive = -np.expm1(-np.add.reduceat(hazard[first.rows], first.starts[:-1]))
     chance = 1 - first.specificity + (first.sensitivity + first.specificity - 1) * holds_positive
-    groups = fits.tests.groups[first.rows[first.starts[:-1]]]
+    groups, folds = (
+        each[first.rows[first.starts[:-1]]] for each in (fits.tests.groups, fits.folds)
+    )
     sizes = first.pool_sizes
     risk = np.add.reduceat((first.sizes * fits.risk)[first.rows], first.starts[:-1]) / sizes
 
@@ -88,7 +90,7 @@ def calibration(
         rows.append({**label, "pools": inside.sum(), **counts})
     frame = pd.DataFrame(rows)
     position = np.log(np.maximum(sorted_on, np.finfo(float).tiny))
-    frame.attrs["trend_z"] = _trend(first.results, chance, groups, position)
+    frame.attrs["trend_z"] = _trend(first.results, chance, groups, position, folds)
     return frame
 
 
@@ -224,16 +226,18 @@ def _cross_products(values: Floats, groups: Ints) -> float:
     return float((np.bincount(groups, values) ** 2).sum() - values @ values)
 
 
-def _trend(happened: Bools, chance: Floats, groups: Ints, position: Floats) -> float:
+def _trend(happened: Bools, chance: Floats, groups: Ints, position: Floats, folds: Ints) -> float:
     """The score statistic for a slope in ``position``, on the scale of a standard normal."""
     variance = chance * (1 - chance)
     n_groups = len(np.unique(groups))
     if np.ptp(position) < 1e-9 or variance.sum() == 0 or n_groups < 2:
         return np.nan
-    centred = position - np.average(position, weights=variance)
+    # A fold with many positives is predicted from folds with few, which would pass for a trend.
+    means = np.bincount(folds, variance * position) / np.bincount(folds, variance).clip(min=1e-300)
+    centred = position - means[folds]
     by_group = np.bincount(groups, centred * (happened - chance))[np.unique(groups)]
     spread = max((centred**2 * variance).sum(), n_groups * by_group.var(ddof=1))
-    if spread == 0:
+    if spread <= 1e-18 * variance.sum():
         return np.nan
     statistic = by_group.sum() / np.sqrt(spread)
     # With few clusters the statistic follows Student's t.

@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from poolboost import __version__
 from poolboost.reading.dataset import design_facts
 from poolboost.report.analysis import Analysis
 from poolboost.report.content import Section
+from poolboost.report.wording import percent
 from poolboost.text import counted, listed
 
 
@@ -14,6 +17,7 @@ def methods_paragraph(analysis: Analysis, model: str, sections: Sequence[Section
     tests = analysis.tests
     largest, specimens = tests.pool_sizes.max(), counted(tests.sizes.sum(), "specimen")
     covariates = listed(analysis.covariates, 20) or "no covariates"
+    accuracy = dict(design_facts(tests))["Accuracy"].replace("to be estimated", "estimated")
     sentences = [
         f"We analysed {counted(tests.n_tests, 'test')} ({tests.results.sum():,} positive) of "
         f"{specimens} {analysis.sampling}"
@@ -22,8 +26,14 @@ def methods_paragraph(analysis: Analysis, model: str, sections: Sequence[Section
         f"Each specimen's risk was modelled on {covariates} by {model}",
         f"The likelihood was {'exact' if tests.exact else 'approximated by belief propagation'}, "
         "with tests erring independently given the specimens' true statuses "
-        f"({dict(design_facts(tests))['Accuracy']}).",
+        f"({accuracy}).",
     ]
+    if validated := [(one.quantity, *one.counts) for one in tests.unknowns if one.counts]:
+        counts = [f"{quantity} {correct:g}/{total:g}" for quantity, correct, total in validated]
+        sentences.append(f"Intervals allow for the validation counts ({', '.join(counts)}).")
+    if dilution := tests.accuracy.dilution:
+        share = "an estimated share" if np.isnan(dilution) else percent(dilution)
+        sentences.append(f"Each doubling of a pool was taken to lose {share} of the positives.")
     if tests.clusters is not None:
         columns = listed(analysis.cluster_columns, 5)
         sentences.append(
