@@ -4,6 +4,7 @@ import io
 import shutil
 import zipfile
 
+import app_help
 import numpy as np
 import pandas as pd
 import pytest
@@ -116,7 +117,7 @@ def test_the_page_answers_during_a_large_fit_and_cancels_it(new_visitor):
     visitor.choose("Risk model")
     visitor.enter({"What may affect risk": list("abc")})
     visitor.press("Run", for_work=False)
-    visitor.page.wait_for_selector("progress[value]", timeout=240_000)
+    visitor.page.wait_for_selector("progress[value]", timeout=app_help.PATIENCE)
 
     other.press("Plan a study")
     visitor.page.reload()

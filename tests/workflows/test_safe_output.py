@@ -15,6 +15,7 @@ from poolboost.cli import output
 from poolboost.errors import InputError
 from poolboost.files import write_atomically
 from poolboost.report.spreadsheets import csv_text
+from poolboost.workflows.outcome import ShownTable
 
 OLD = {"model.json": "old model", "predictions.csv": "old predictions", "report.html": "old report"}
 
@@ -129,7 +130,7 @@ def test_csv_cells_are_not_formulas():
 def test_terminal_text_is_inert(capsys):
     text = "\x1b]0;title\x07[bold]\u202e"
     output.say(text)
-    output.print_table(pd.DataFrame({text: [text]}))
+    output.show([ShownTable(pd.DataFrame({text: [text]}))])
     output.print_facts([("Note", text)])
     assert capsys.readouterr().out.count(r"\x1b]0;title\x07[bold]\u202e") == 4
 

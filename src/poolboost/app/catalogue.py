@@ -21,12 +21,15 @@ class RowKind:
 
 @dataclass(frozen=True)
 class JobCard:
-    """``needs`` is a file with tests, a file of rows with or without tests, or no file."""
+    """``needs`` is a file with tests, a file of rows with or without tests, or no file.
+
+    ``outputs`` are the settings that name what it writes, within the folder of results.
+    """
 
     title: str
     description: str
     needs: Literal["tests", "rows", "nothing"]
-    out: str
+    outputs: Mapping[str, str]
     labels: Labels
     required: tuple[str, ...] = ()
 
@@ -80,6 +83,8 @@ COMMON_READING: Labels = {
     "ct-below": ("Ct cut-off", "If results are Ct values: positive below this."),
 }
 
+_WORKBOOK = {"workbook": "tables.xlsx"}
+_FOLDER = {"out": "", **_WORKBOOK}
 _COVARIATES = ("What may affect risk", "Leave out anything recorded because of a result.")
 _TITLE = ("Title of the report", "")
 _QUICK = ("Quick report", "Leaves out the slow checks, and the bands around each effect.")
@@ -96,7 +101,7 @@ JOB_CARDS = {
         "Prevalence and comparisons",
         "The share of specimens that are positive, overall or by group.",
         "tests",
-        "prevalence.csv",
+        {"out": "prevalence.csv", **_WORKBOOK},
         {
             "by": ("Group by", "One line for each group. Tick none for the overall figure."),
             "versus": ("Compare each group with", "One group's name, as it is in the file."),
@@ -107,7 +112,7 @@ JOB_CARDS = {
         "Risk model",
         "Learn what raises a specimen's risk, and get a report with plots.",
         "tests",
-        "",
+        _FOLDER,
         {"covariates": _COVARIATES, "title": _TITLE, "quick": _QUICK},
         ("covariates",),
     ),
@@ -115,20 +120,21 @@ JOB_CARDS = {
         "Regression",
         "Odds ratios with intervals and p-values.",
         "tests",
-        "",
+        _FOLDER,
         {"covariates": _COVARIATES, "title": _TITLE, "quick": _QUICK},
     ),
     "monitor": JobCard(
         "Weekly report",
         "Infection rate and vector index by week, with a forecast.",
         "tests",
-        "",
+        {"out": ""},
         {
             "date": ("Date of collection", ""),
             "species": ("Species", ""),
             "site": ("Trap or clinic", ""),
             "by": ("Area", "A report line for each area."),
             "week": ("Week to report", "Such as 2024-33. Leave it empty for the latest."),
+            "coordinates": ("Latitude, then longitude", "For a map of the traps."),
             "collections": ("Table of collections", "Every trap-night, for the vector index."),
             "catch": ("Number caught", "A column of the table of collections."),
             "title": _TITLE,
@@ -138,21 +144,21 @@ JOB_CARDS = {
         "Predictions",
         "Each row's risk, from a model that you saved.",
         "rows",
-        "risks.csv",
+        {"out": "risks.csv", **_WORKBOOK},
         {"model": _MODEL, "id": _ID, "keep": _KEEP},
     ),
     "assign": JobCard(
         "Pools for today",
         "A sheet for the bench, with blanks for the results.",
         "rows",
-        "pools.csv",
+        {"out": "pools.csv", "page": "pools.html", **_WORKBOOK},
         {"protocol": _PROTOCOL, "id": _ID, "keep": _KEEP},
     ),
     "next": JobCard(
         "What to test next",
         "The retests that are due, and each specimen's call so far.",
         "tests",
-        "next.csv",
+        {"out": "next.csv", "page": "next.html", **_WORKBOOK},
         {"protocol": _PROTOCOL, "id": _ID},
         ("id",),
     ),
@@ -160,14 +166,14 @@ JOB_CARDS = {
         "Who is positive",
         "Each specimen's chance of being positive, given every test.",
         "tests",
-        "specimens.csv",
+        {"out": "specimens.csv", **_WORKBOOK},
         {"risk": ("Risk before testing", "Such as 0.01, or a column's name."), "id": _ID},
     ),
     "plan": JobCard(
         "Plan a study",
         "Compare pool sizes and protocols. It needs no file.",
         "nothing",
-        "",
+        _FOLDER,
         {
             "goal": ("Goal", "Estimate prevalence, diagnose everyone, or size a survey."),
             "prevalence": ("Expected prevalence", "As a proportion: 2% is 0.02."),

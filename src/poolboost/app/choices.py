@@ -11,7 +11,7 @@ from poolboost.errors import InputError
 from poolboost.text import listed, quoted
 from poolboost.workflows.settings import Job, Setting, option_name, parse_settings, settings_text
 
-NEVER_CHOSEN = ("out", "workbook", "overwrite", "json", "threads")
+NEVER_CHOSEN = ("out", "page", "workbook", "overwrite", "json", "threads")
 _EACH_JOBS_OWN = ("covariates", "keep", "data", *NEVER_CHOSEN)
 
 
@@ -80,10 +80,8 @@ class Choices:
                 settings[name] = [[path, value]] if setting.form == "pair" else path
             elif value and not setting.is_path:
                 settings[name] = copy.deepcopy(value)
-        if card:
-            settings["out"] = (RESULTS / card.out).as_posix()
-            settings["workbook"] = (RESULTS / "tables.xlsx").as_posix()
-        return settings
+        outputs = card.outputs if card else {}
+        return settings | {name: (RESULTS / file).as_posix() for name, file in outputs.items()}
 
     def result_columns(self) -> list[str]:
         own = self.reading.get("result", [])

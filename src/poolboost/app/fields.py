@@ -39,7 +39,7 @@ class FormField:
     @property
     def repeats(self) -> bool:
         if self.control == "column" and self.setting.form == "names":
-            return True
+            return self.setting.name not in _IN_ORDER
         may = self.setting.repeatable and "repeat" in self.setting.help.lower()
         return may and self.control in ("pool", "choice", "column", "text")
 
@@ -83,6 +83,8 @@ def rows_of(setting: Setting, control: Control, value: Any) -> list[list[str]]:
     values = value if isinstance(value, list) else [value or ""]
     if control == "columns":
         return [[name for name in values if name]]
+    if control == "column" and setting.name in _IN_ORDER:
+        values = [*values, *[""] * (2 - len(values))]
     if control == "size":
         return [["", values[0]] if values[0].isdecimal() else [values[0], ""]]
     if control == "text" and setting.form == "names":

@@ -118,7 +118,7 @@ class JobCommand(click.Command):
         show(outcome, as_json=given.get("as_json", False))
 
     def _start(self, context: click.Context) -> Outcome:
-        if not (context.params.get("out") or context.params["workbook"]):
+        if not any(map(context.params.get, ("out", "page", "workbook"))):
             note_unused("nothing is written", "overwrite")
         for name in ("settings", "overwrite", "workbook", "as_json"):
             context.params.pop(name, None)

@@ -6,7 +6,7 @@ import json
 import math
 import textwrap
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -14,9 +14,6 @@ from poolboost.cli.spelling import with_options
 from poolboost.feedback import warn
 from poolboost.printing import inert, table_text
 from poolboost.workflows.outcome import Facts, Json, Outcome, Paragraph, ShownTable
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _WIDTH = 100
 
@@ -46,11 +43,7 @@ def show(outcome: Outcome, *, as_json: bool = False) -> None:
             case ShownTable() if not as_json:
                 if part.title:
                     say(part.title)
-                print_table(part.frame, digits=part.digits)
-
-
-def print_table(frame: pd.DataFrame, *, digits: int = 4) -> None:
-    click.echo(table_text(frame, digits=digits))
+                click.echo(table_text(part.frame, digits=part.digits))
 
 
 def print_facts(facts: Iterable[tuple[str, str]], *, err: bool = False) -> None:
@@ -92,9 +85,3 @@ def _plain(value: Any) -> Any:
     if isinstance(value, np.generic):
         return _plain(value.item())
     return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def csv_text(frame: pd.DataFrame) -> str:
-    from poolboost.report import spreadsheets
-
-    return spreadsheets.csv_text(frame)

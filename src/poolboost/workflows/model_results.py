@@ -11,6 +11,7 @@ from poolboost.feedback import quietly
 from poolboost.models.base import RiskModel
 from poolboost.models.saving.model_file import model_id, model_text
 from poolboost.reading.dataset import Dataset
+from poolboost.reading.layout import Layout
 from poolboost.workflows.outcome import Files, Outcome, Paragraph
 from poolboost.workflows.sources import MODEL, ReportSettings
 
@@ -30,6 +31,7 @@ def model_results(model: RiskModel, dataset: Dataset, out: Path, report: ReportS
 
     from poolboost.report.page import report_html
 
+    layout = dataset.table.options
     title = report.title or dataset.inputs[0].name
     page = report_html(
         model,
@@ -37,6 +39,7 @@ def model_results(model: RiskModel, dataset: Dataset, out: Path, report: ReportS
         dataset.tests,
         title=title if dataset.pathogen is None else f"{title}: {dataset.pathogen}",
         facts=dataset.summary(),
+        cluster=layout.cluster if isinstance(layout, Layout) else (),
         command=report.command,
         seed=report.seed,
         quick=report.quick,
