@@ -7,13 +7,11 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, Literal, TypeVar
 
-import joblib
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from poolboost.errors import InputError, PoolboostError, PoolboostWarning
 from poolboost.feedback import collecting, listening, progress, warn
-from poolboost.workers import on_workers
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -32,6 +30,8 @@ def worker_count(n_jobs: int | None) -> int:
     Inside a task the answer is one, since the outer loop already fills the cores. So it is by
     default inside any other joblib loop, such as scikit-learn's.
     """
+    import joblib  # Slow to load, and many commands need only `one_blas_thread`.
+
     if n_jobs is not None and (not isinstance(n_jobs, int | np.integer) or n_jobs == 0):
         raise InputError(
             f"`n_jobs=` is {n_jobs!r}. Give a number of workers, or -1 for every core."
@@ -65,6 +65,8 @@ def run(
         if workers == 1 or len(items) < 2:
             finished = enumerate(map(task, items))
         else:
+            from poolboost.workers import on_workers
+
             finished = on_workers(task, items, workers, prefer)
         for position, outcome in finished:
             if outcome is None and on_lost is not None:

@@ -20,7 +20,8 @@ from poolboost.data.stated_accuracy import RecordedTests, accuracy_model
 from poolboost.data.validation import Describe, first, one_each, whole_numbers
 from poolboost.errors import ApproximationWarning, InputError
 from poolboost.feedback import warn
-from poolboost.likelihood.core import EnginePlan, Likelihood
+from poolboost.likelihood.core import Likelihood
+from poolboost.likelihood.engine_plan import EnginePlan
 from poolboost.likelihood.graph import Graph, offsets, ranges
 from poolboost.likelihood.links import LOGIT
 from poolboost.text import counted

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from poolboost.arrays import Floats, Ints
 from poolboost.likelihood.compiling import kernel
-from poolboost.likelihood.graph import SCRAMBLE
+from poolboost.likelihood.engine import Outputs
+from poolboost.likelihood.graph_kernels import SCRAMBLE
 from poolboost.likelihood.vector_math import WIDTH
 
 Positions = NDArray[np.uint32]
@@ -32,19 +33,6 @@ class Programs:
     stops: Ints
     nodes: Ints
     codes: Ints
-
-
-@dataclass(frozen=True)
-class Outputs:
-    """What an engine writes. ``node_posterior`` is empty where nobody wants it.
-
-    ``residual`` is the derivative by each row's log-odds: posterior less prior. ``by_subgroup``
-    is the log-likelihood less a constant.
-    """
-
-    residual: Floats
-    by_subgroup: Floats
-    node_posterior: Floats
 
 
 @dataclass(frozen=True)

@@ -2,16 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
 
 import numpy as np
 
 from poolboost.arrays import Floats, Ints
-from poolboost.likelihood import nested, sweep
-from poolboost.likelihood.blocks import Blocks, Outputs
-from poolboost.likelihood.graph import Graph
+from poolboost.likelihood.engine import Engine, Outputs
+from poolboost.likelihood.engine_plan import EnginePlan
 from poolboost.likelihood.links import LOGIT, Link, Logit
-from poolboost.likelihood.propagation import Propagation, PropagationEngine
 
 # Plain probabilities round the log-likelihood by up to one epsilon a row. Where its mean is nearer
 # zero than this, fewer than twelve digits could be left, so the sum is redone in logarithms.
@@ -20,11 +17,6 @@ _NEARLY_CERTAIN = 1e12 * float(np.finfo(np.float64).eps)
 _SATURATED_LOG_ODDS = 25.0
 _ROUNDING = 1e-12
 _NOT_WANTED = np.empty(0)
-
-
-class Engine(Protocol):
-    def run(self, log_odds: Floats, outputs: Outputs, in_logs: bool) -> None:
-        """Write the answers for this engine's own subgroups and rows."""
 
 
 @dataclass(frozen=True)
@@ -45,30 +37,6 @@ class Evaluation:
     @cached_property
     def by_subgroup(self) -> Floats:
         return self._scaled + self._constant
-
-
-class EnginePlan:
-    """Which engine takes each subgroup. It rests on the design alone, not on the results."""
-
-    def __init__(self, graph: Graph, sizes: Ints, repeats: Ints) -> None:
-        self.graph = graph
-        self.sizes = sizes.astype(np.float64) if (sizes != 1).any() else None
-        self.repeats = repeats if (repeats != 1).any() else None
-        self.nested, self.overlaps = nested.plan(graph)
-        self.swept: Blocks | None = None
-        self.propagated: Propagation | None = None
-        if self.overlaps.any():
-            self.swept, too_wide = sweep.plan(graph.part(self.overlaps))
-            if too_wide.any():
-                left = self.overlaps.copy()
-                left[left] = too_wide
-                self.propagated = Propagation(graph.part(left))
-
-    @cached_property
-    def overlapping_rows(self) -> tuple[Ints, Blocks]:
-        """The rows of subgroups that do not nest, and blocks that take each of them alone."""
-        rows = np.flatnonzero(np.append(self.overlaps, False)[self.graph.row_subgroup])
-        return rows, nested.plan_lone_rows(len(rows))
 
 
 class Likelihood:
@@ -144,6 +112,8 @@ class Likelihood:
 
         ``as_fitted`` keeps belief propagation's own posteriors, which agree with its gradient.
         """
+        from poolboost.likelihood.propagation import PropagationEngine
+
         graph = self._plan.graph
         log_odds, log_chance = self._row_log_odds(score, link)
         by_node = np.zeros(graph.n_nodes)

@@ -10,10 +10,6 @@ from functools import cached_property
 import numpy as np
 
 from poolboost.arrays import Bools, Ints
-from poolboost.likelihood.compiling import kernel
-
-# Any large odd number scatters small integers over the 64-bit range.
-SCRAMBLE = 0x2545F4914F6CDD1D
 
 
 @dataclass(frozen=True)
@@ -33,18 +29,32 @@ class Graph:
     @classmethod
     def of(cls, starts: Ints, rows: Ints, n_rows: int) -> "Graph":
         """Build it from tests, where test ``t`` holds ``rows[starts[t]:starts[t + 1]]``."""
+        if np.bincount(rows).max(initial=0) <= 1:
+            return cls._tested_once(starts, rows, n_rows)
+        from poolboost.likelihood.graph_kernels import label_components, merge_repeats
+
         n_tests = len(starts) - 1
         subgroup = np.full(n_rows, -1)
-        n_subgroups = _label_components(starts, rows, subgroup)
+        n_subgroups = label_components(starts, rows, subgroup)
         test_node = np.empty(n_tests, np.int64)
         first_test, signature, earlier = np.empty((3, n_tests), np.int64)
-        n_pools = _merge_repeats(
+        n_pools = merge_repeats(
             starts, rows, test_node, first_test, signature, earlier, np.full(n_rows, -1)
         )
         first_test = first_test[:n_pools]
         return cls(
             rows, starts[first_test], starts[first_test + 1], test_node, subgroup, n_subgroups
         )
+
+    @classmethod
+    def _tested_once(cls, starts: Ints, rows: Ints, n_rows: int) -> "Graph":
+        """Each test is a subgroup. This spares the commonest files a second of loading Numba."""
+        lengths, lowest = np.diff(starts), np.minimum.reduceat(rows, starts[:-1])
+        subgroup = np.full(n_rows, -1)
+        subgroup[rows] = (np.cumsum(np.bincount(lowest)) - 1)[lowest].repeat(lengths)
+        pooled = lengths > 1
+        test_node = np.where(pooled, n_rows + np.cumsum(pooled) - 1, lowest)
+        return cls(rows, starts[:-1][pooled], starts[1:][pooled], test_node, subgroup, len(lengths))
 
     @property
     def n_rows(self) -> int:
@@ -124,70 +134,3 @@ def ranges(starts: Ints, lengths: Ints) -> Ints:
     result: Ints = np.repeat(starts - placed[:-1], lengths)
     result += np.arange(placed[-1])
     return result
-
-
-@kernel
-def _label_components(starts: Ints, rows: Ints, link: Ints) -> int:
-    # Union-find in which every link points to an earlier row, so one pass numbers the roots.
-    for test in range(len(starts) - 1):
-        root = -1
-        for member in range(starts[test], starts[test + 1]):
-            row = rows[member]
-            if link[row] < 0:
-                link[row] = row
-            while link[row] != row:
-                link[row] = link[link[row]]
-                row = link[row]
-            if root < 0:
-                root = row
-            elif row < root:
-                link[root] = row
-                root = row
-            else:
-                link[row] = root
-    count = 0
-    for row in range(len(link)):
-        if link[row] == row:
-            link[row] = count
-            count += 1
-        elif link[row] >= 0:
-            link[row] = link[link[row]]
-    return count
-
-
-@kernel
-def _merge_repeats(
-    starts: Ints,
-    rows: Ints,
-    test_node: Ints,
-    first_test: Ints,
-    signature: Ints,
-    earlier: Ints,
-    latest: Ints,
-) -> int:
-    # Pools are chained by their lowest row and told apart by a 64-bit sum over their members.
-    n_pools = 0
-    for test in range(len(test_node)):
-        lowest = rows[starts[test]]
-        if starts[test + 1] - starts[test] == 1:
-            test_node[test] = lowest
-            continue
-        total = 0
-        for member in range(starts[test], starts[test + 1]):
-            if rows[member] < lowest:
-                lowest = rows[member]
-            mixed = (rows[member] + 1) * SCRAMBLE
-            mixed = (mixed ^ ((mixed >> 32) & 0xFFFFFFFF)) * SCRAMBLE
-            total += (mixed ^ ((mixed >> 32) & 0xFFFFFFFF)) * SCRAMBLE
-        pool = latest[lowest]
-        while pool >= 0 and signature[pool] != total:
-            pool = earlier[pool]
-        if pool < 0:
-            pool = n_pools
-            n_pools += 1
-            first_test[pool] = test
-            signature[pool] = total
-            earlier[pool] = latest[lowest]
-            latest[lowest] = pool
-        test_node[test] = len(latest) + pool
-    return n_pools

@@ -15,8 +15,8 @@ from poolboost.arrays import Floats, Ints
 from poolboost.errors import ConvergenceError
 from poolboost.feedback import progress
 from poolboost.likelihood import sparse_sweep
-from poolboost.likelihood.blocks import Outputs
 from poolboost.likelihood.compiling import kernel
+from poolboost.likelihood.engine import Outputs
 from poolboost.likelihood.graph import Graph, Part
 
 TOLERANCE = 1e-11

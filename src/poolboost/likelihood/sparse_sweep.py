@@ -12,7 +12,8 @@ from scipy.special import expit, log_expit
 
 from poolboost.arrays import Floats, Ints
 from poolboost.likelihood.compiling import kernel
-from poolboost.likelihood.graph import SCRAMBLE, Part, offsets, ranges
+from poolboost.likelihood.graph import Part, offsets, ranges
+from poolboost.likelihood.graph_kernels import SCRAMBLE
 
 # The states kept after each row. More are tried while resampling leaves more noise than is wanted.
 CAPACITIES = (1 << 12, 1 << 14)
