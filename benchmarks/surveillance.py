@@ -35,7 +35,7 @@ def one_programme(rng):
     )
     truth = made.truth.assign(week=calendar.week_of(made.truth["date"].to_numpy()))
     truth = truth.assign(infected=truth["rate"] * truth["caught"])
-    truth = truth.assign(index=truth["rate"] * truth["expected_catch"])
+    truth = truth.assign(index=truth["rate"] * truth["abundance"])
     truth = truth.groupby(["week", "zone"]).agg(
         infected=("infected", "sum"),
         caught=("caught", "sum"),
@@ -84,9 +84,8 @@ def forecasts(path):
     X, tests = pb.read(path, ["Date", "Species", "Trap"], **CHICAGO)
     weeks = calendar.week_of(X["Date"].to_numpy())
     starts = pd.DatetimeIndex(calendar.first_day(np.unique(weeks)))
-    wanted = starts.year.isin([2011, 2013]) & starts.strftime("%m%d").map(
-        lambda day: "0630" <= day <= "0918"
-    )
+    days = np.array(starts.strftime("%m%d"), int)
+    wanted = starts.year.isin([2011, 2013]) & (days >= 630) & (days <= 918)
     for named in ({}, {"species": "Species", "site": "Trap"}):
         total = 0.0
         for week in np.unique(weeks)[wanted]:

@@ -4,6 +4,7 @@ import pickle
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -13,6 +14,7 @@ from poolboost.errors import PoolboostError
 
 SECONDS_WITHOUT_WORKERS = 300.0
 """How long a cluster may have no workers, as while a queue starts them, before we give up."""
+_SECONDS_TO_FETCH = 30
 
 Finished = Iterator[tuple[int, Any]]
 """Each item's position and result as it finishes; None where its worker keeps dying."""
@@ -54,27 +56,36 @@ def _on_joblib(loop: Any, call: Any, waiting: dict[int, Any], workers: int) -> F
 
 def _on_dask(client: Any, task: Callable[[Any], Any], items: Sequence[Any]) -> Finished:
     """joblib's own Dask backend waits for ever once the scheduler has given up on a task."""
-    import cloudpickle  # type: ignore[import-untyped]
-    import distributed
+    suspects = {}
+    for position, result in _dask_batch(client, task, dict(enumerate(items))):
+        if result is None:
+            suspects[position] = items[position]
+        else:
+            yield position, result
+    # Dask blames every task that was queued on a dying worker.
+    for position, item in suspects.items():
+        yield from _dask_batch(client, task, {position: item})
+
+
+def _dask_batch(client: Any, task: Callable[[Any], Any], items: dict[int, Any]) -> Finished:
+    from cloudpickle import dumps  # type: ignore[import-untyped]
+    from distributed import KilledWorker, wait
 
     # Unpickled by Dask itself, a task that cannot be loaded would kill each worker in turn.
-    sealed = client.submit(bytes, cloudpickle.dumps(task), pure=False)
-    futures = [client.submit(_unsealed, sealed, cloudpickle.dumps(x), pure=False) for x in items]
-    waiting = {future: position for position, future in enumerate(futures)}
+    sealed = client.submit(bytes, dumps(task), pure=False)
+    waiting = {client.submit(_unsealed, sealed, dumps(x), pure=False): k for k, x in items.items()}
     staffed_at = time.monotonic()
     try:
         while waiting:
-            try:
-                done = distributed.wait(list(waiting), 1, "FIRST_COMPLETED").done  # type: ignore[no-untyped-call]
-            except TimeoutError:
-                done = ()
-            for future in done:
-                try:
-                    result = future.result(SECONDS_WITHOUT_WORKERS)
-                except distributed.KilledWorker:
-                    result = None
-                yield waiting.pop(future), result
-            if done or client.nthreads():
+            # A finished result may be lost with its worker, and is then computed again.
+            with suppress(TimeoutError):
+                for future in wait(list(waiting), 1, "FIRST_COMPLETED").done:  # type: ignore[no-untyped-call]
+                    try:
+                        result = future.result(_SECONDS_TO_FETCH)
+                    except KilledWorker:
+                        result = None
+                    yield waiting.pop(future), result
+            if client.nthreads():
                 staffed_at = time.monotonic()
             elif time.monotonic() - staffed_at > SECONDS_WITHOUT_WORKERS:
                 raise PoolboostError(

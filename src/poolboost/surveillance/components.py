@@ -41,6 +41,8 @@ def components(cells: pd.DataFrame, last_week: int) -> Iterator[Component]:
         if (codes := cells[key].to_numpy()).any():
             yield _levels(key, codes, 0.5)
             yield _bumps(f"{key} over time", week, codes, width, 0.4)
+    if (area := cells["area"].to_numpy()).any():
+        yield _levels("area in one week", area * 10**6 + week, 0.3)
     if (site := cells["site"].to_numpy()).any():
         yield _levels("site", site, 0.5)
         recent = _levels("site lately", np.where(week > last_week - RECENT_WEEKS, site, -1), 0.4)

@@ -15,7 +15,7 @@ _TUBE = 50
 
 @dataclass(frozen=True)
 class SimulatedProgramme:
-    """``truth`` has the expected catch and the rate behind each row of ``collections``."""
+    """``truth`` has the zone's abundance and the rate behind each row of ``collections``."""
 
     pools: pd.DataFrame
     collections: pd.DataFrame
@@ -53,12 +53,14 @@ def mosquito_programme(
                 "species": species,
                 "latitude": (38.5 + reach * np.cos(bearing)).round(4)[trap],
                 "longitude": (-121.5 + 1.3 * reach * np.sin(bearing)).round(4)[trap],
-                "expected_catch": catch * trap_catch[trap] * (0.4 + np.sin(np.pi * week / 20)),
+                "abundance": catch * (0.4 + np.sin(np.pi * week / 20)),
+                "attraction": trap_catch[trap],
                 "rate": course[zone[trap], week] * trap_rate[trap] * relative_rate,
             }
             visits.append(pd.DataFrame(columns))
     truth = pd.concat(visits).sort_values(["date", "trap"], kind="stable", ignore_index=True)
-    truth["caught"] = rng.poisson(truth["expected_catch"] * rng.gamma(3, 1 / 3, len(truth)))
+    expected_catch = truth["abundance"] * truth.pop("attraction")
+    truth["caught"] = rng.poisson(expected_catch * rng.gamma(3, 1 / 3, len(truth)))
 
     tubes = truth.loc[truth.index.repeat(-(-truth["caught"] // _TUBE))]
     count = np.minimum(tubes["caught"] - _TUBE * tubes.groupby(level=0).cumcount(), _TUBE)
