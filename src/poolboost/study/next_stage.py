@@ -29,7 +29,8 @@ from poolboost.study.sheet_update import updated_sheet
 from poolboost.study.simulation import recorded_tests
 from poolboost.text import counted, fold, listed
 
-_TEST_COLUMNS = ["test", "stage", "members", "positions", "repeat", "result_column"]
+_TEST_COLUMNS = ["test", "stage", "members", "positions", "follows", "repeat", "result_column"]
+_WORTH_LISTING = 0.05
 _UNUSED = ("size", "n_pools", "total", "tests", "tests_sheet", "assay", "cluster")
 
 
@@ -41,7 +42,8 @@ class NextTests:
     ----------
     tests : DataFrame
         What to run now, in bench order: each ``test``, its ``stage``, its ``members``, their plate
-        ``positions`` in an array, whether it is a ``repeat``, and its ``result_column``.
+        ``positions`` in an array, the pool that it ``follows``, whether it is a ``repeat``, and its
+        ``result_column``.
     calls : DataFrame
         Each specimen's ``id``, ``call`` and ``reason``, for each ``pathogen`` if there are
         several. Given risks, ``posterior`` is its chance of being positive.
@@ -104,14 +106,16 @@ class NextTests:
             shown["position"] = [
                 " to ".join(dict.fromkeys(at[:1] + at[-1:])) for at in tests["positions"]
             ]
+        elif tests["follows"].any():
+            shown["from"] = tests["follows"]
         return shown.assign(**{"write result in": tests["result_column"]})
 
     def calls_to_read(self, *, everyone: bool) -> pd.DataFrame:
-        """Positives, then those for review, then pending ones by their chance, if known."""
+        """Positives, those for review and any others with a fair chance, in that order."""
         calls = self.calls
         if not everyone:
-            waiting = ["pending"] * ("posterior" in calls and self.counts["done"] > 0)
-            calls = calls[calls["call"].isin(["positive", "review", *waiting])]
+            likely = calls.get("posterior", 0) >= _WORTH_LISTING
+            calls = calls[calls["call"].isin(["positive", "review"]) | likely]
         chance = calls["posterior"].round(6) if "posterior" in calls else np.zeros(len(calls))
         return calls.iloc[np.lexsort((-chance, calls["call"].map(CALLS.index)))]
 
@@ -188,6 +192,9 @@ def next_tests(
     ids, wells = _ids(sheet), _wells(sheet)
     tests, next_test = _tests(sheet, recorded, decision, ids, wells)
 
+    one_for_all = risk is not None and not (isinstance(risk, str) and PLACEHOLDER in risk)
+    if one_for_all and len(sheet.pathogens) > 1 and not sheet.is_long:
+        warn("Every pathogen is given the same risk. For a column each, write `risk='risk_{}'`.")
     each = []
     for index, name in enumerate(sheet.pathogens or [""]):
         reasons = decision.reasons[index]
@@ -277,7 +284,10 @@ def _tests(
             if not awaited[pool]:
                 at = [position[member] for member in members if member in position]
                 columns = ", ".join(sheet.result_names(template))
-                rows.append((name, layer.stage, ids[members].tolist(), at, repeat, columns))
+                follows = _last_pool(sheet, layer.stage, members.iloc[0])
+                rows.append(
+                    (name, layer.stage, ids[members].tolist(), at, follows, repeat, columns)
+                )
     tests = pd.DataFrame(rows, columns=_TEST_COLUMNS).astype(
         {"test": object, "stage": int, "repeat": bool}
     )
@@ -286,6 +296,14 @@ def _tests(
         keys = [plate.get(members[0], n) for members in tests["members"]], tests["stage"]
         tests = tests.iloc[np.lexsort(keys)].reset_index(drop=True)
     return tests, np.array(["; ".join(names) or None for names in next_test], object)
+
+
+def _last_pool(sheet: BenchSheet, stage: int, specimen: int) -> str:
+    """The specimen's latest pool before a stage, or nothing."""
+    for pools in reversed(sheet.pools):
+        if pools.layer.stage < stage and (pool := pools.layer.pool[specimen]) >= 0:
+            return f"{pools.layer.name} {pools.labels[pool]}"
+    return ""
 
 
 def _done(sheet: BenchSheet, outcome: LayerResults) -> Bools:

@@ -97,6 +97,8 @@ def assign(
         sorting["by"] = risks if by is None else sorting["by"]
         expected, outlook = _outlook(risks, chosen, sorting, settings)
         facts += outlook if sensitivity else [*outlook, ("Assay", "taken as perfect")]
+        if len(pathogen) > 1:
+            warn("The expected tests take the risk as that of having any of the pathogens.")
     elif sensitivity or dilution:
         warn("The assay's accuracy has no effect here without `risk=` or `model=`.")
     if named.block_size != chosen.block_size < USUAL_LARGEST:
@@ -121,7 +123,7 @@ def assign(
     yield Paragraph(follow_up, verbatim=True)
     if sorted_by:
         unstated = "" if sensitivity else ", adding the assay's `sensitivity=` and `specificity=`"
-        yield Paragraph(f"Since the pools are sorted, estimate the prevalence with{unstated}:")
+        yield Paragraph(f"The pools are sorted, so estimate the prevalence like this{unstated}:")
         assay = assay_options(accuracy) if sensitivity else []
         codes = [name for name in sorted_by if name in source.options.categorical]
         analysis = command(
