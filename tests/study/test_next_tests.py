@@ -109,7 +109,7 @@ def test_an_array_waits_for_its_columns_and_gives_wells():
     sheet = pb.assign(6, "array:2x3", grouping="arrival").assign(id=list("abcdef"))
     sheet["row_pool_result"] = [0, 0, 0, 1, 1, 1]
     day = pb.next_tests(sheet, "array:2x3", id="id")
-    assert day.worklist()["position"].tolist() == ["1-A1 to 1-B1", "1-A2 to 1-B2", "1-A3 to 1-B3"]
+    assert day.worklist()["plate-well"].tolist() == ["1-A1 to 1-B1", "1-A2 to 1-B2", "1-A3 to 1-B3"]
     assert day.calls["call"].tolist() == ["negative"] * 3 + ["pending"] * 3
     sheet["column_pool_result"] = [0, 1, 0] * 2
     for known in (sheet, sheet.drop(columns=["array", "array_row", "array_column"])):

@@ -213,3 +213,47 @@ def test_missing_positive_pools_is_no_saving(goal):
     assert plan.designs["tests_per_person"].min() == pytest.approx(0.95, abs=1e-3)
     assert plan.recommended["protocol"] == "individual"
     assert "missing positive pools" in str(plan)
+
+
+def test_by_default_a_design_must_find_nine_tenths_of_what_individual_testing_finds():
+    assay = {"sensitivity": 0.942, "specificity": 0.976}
+    result = plan(
+        0.02, people=1600, goal="diagnose", protocols=["dorfman:8", "hierarchy:16,4"], **assay
+    )
+    assert result.name == "dorfman:8"
+    saved = 1000 * (7 / 8 - 0.942 * (1 - 0.98**8) - 0.024 * 0.98**8)
+    assert f"saves {saved:.0f} tests and misses {20 * (1 - 0.942**2):.3g} infections" in str(result)
+    assert "The cheapest, hierarchy:16,4,1" in str(result)
+    assert pb.plot(result).axes[2].get_ylim()[1] == 1
+
+
+TWO = {"sensitivity": {"CT": 0.95, "NG": 0.9}, "specificity": "CT=0.99,NG=0.98"}
+
+
+def test_either_of_two_pathogens_sets_off_retests():
+    protocols = ["dorfman:4", "hierarchy:9,3,1"]
+    settings = {"coinfection": 0.02, "people": 1000, "goal": "diagnose", "simulated": 1000}
+    designs = plan({"CT": 0.06, "NG": 0.06}, protocols=protocols, **settings, **TWO).designs
+    # binGroup2, with the chances 0.90, 0.04, 0.04 and 0.02.
+    assert list(designs["tests_per_person"]) == pytest.approx([1, 0.594531, 0.565073], abs=5e-7)
+    assert list(designs["sensitivity_NG"]) == pytest.approx([0.9, 0.9**2, 0.9**3])
+
+
+@pytest.mark.parametrize("protocol", ["halving:7+confirm:1", "array:3x4+master"])
+def test_a_pathogen_that_is_never_found_costs_no_tests(protocol):
+    assay = {"sensitivity": 0.9, "specificity": {"A": 0.96, "B": 1}}
+    settings = {"people": 840, "protocols": protocol, "simulated": 12_000}
+    found = plan({"A": 0.08, "B": 1e-9}, **settings, **assay).designs.iloc[1]
+    alone = pb.operating_characteristics(0.08, protocol, sensitivity=0.9, specificity=0.96)
+    margin = 4 * found["tests_per_person_mc_error"] + 1e-7
+    assert found["tests_per_person"] == pytest.approx(alone["tests_per_person"], abs=margin)
+
+
+def test_validation_counts_add_their_variance():
+    result = plan(0.05, people=20_000, protocols="master:5", sensitivity="45/50", specificity=1)
+    infected = 1 - 0.95**5
+    of_share = 0.9 * infected * (1 - 0.9 * infected) / 4000 + infected**2 * 0.9 * 0.1 / 50
+    found = estimate(result, "master:5", "prevalence")
+    assert found.std_error_mc_error < 0.02 * found.std_error
+    expected = np.sqrt(of_share) / (0.9 * 5 * 0.95**4)
+    assert found.std_error == pytest.approx(expected, abs=4 * found.std_error_mc_error)

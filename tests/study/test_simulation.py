@@ -178,3 +178,13 @@ def test_series_are_matched_by_their_index():
     assert everything(people.sort_values("age")) == everything(people)
     with pytest.raises(pb.InputError, match="index of by"):
         everything(people.set_axis(range(500, 560)))
+
+
+def test_simulated_tests_keep_their_dilution_and_validation_counts():
+    assay = {"sensitivity": {"pool": "45/50", "individual": 0.98}, "specificity": "99/100"}
+    tests = pb.simulate(np.full(400, 0.1), "dorfman:4", dilution=0.05, random_state=0, **assay)
+    stated = pb.PooledTests(tests.members, tests.results, dilution=0.05, **assay)
+    assert tests.sensitivity == pytest.approx(np.where(tests.stages == 1, 0.9 * 0.95**2, 0.98))
+    assert [unknown.counts for unknown in tests.unknowns] == [(45, 50), (99, 100)]
+    limits = [pb.prevalence(each)[["lower", "upper"]].to_numpy() for each in (tests, stated)]
+    assert limits[0] == pytest.approx(limits[1])

@@ -1,3 +1,4 @@
+import datetime
 import json
 import shlex
 from pathlib import Path
@@ -6,9 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from scipy.special import expit
 
 import poolboost as pb
 from poolboost.cli.main import main
+from poolboost.report.spreadsheets import workbook
 
 ASSAY = "--se 0.95 --sp 0.98"
 
@@ -193,3 +196,111 @@ def test_a_model_may_be_named_by_its_folder():
     assert Path("a.csv").read_text() == Path("b.csv").read_text()
     Path("gaps.csv").write_text("id,age\n1,20\n2,\n")
     assert "row 3" in run("assign gaps.csv --protocol dorfman:5 --model fit --out c.csv", 2).output
+
+
+def printed_commands(result):
+    return {
+        line.split()[1]: line.split(None, 1)[1]
+        for line in result.stdout.splitlines()
+        if line.startswith("  poolboost ")
+    }
+
+
+@pytest.mark.parametrize(
+    "truth", ["--risk risk", "--coefficient Intercept=-3.2 --coefficient x=1.1"]
+)
+def test_the_printed_commands_reach_the_precision_of_the_plan(truth):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-2, 2, 20_000).round(4)
+    risk = expit(-3.2 + 1.1 * x)
+    pd.DataFrame({"id": range(len(x)), "x": x, "risk": risk}).to_csv("specimens.csv", index=False)
+    line = f"plan specimens.csv {truth} {ASSAY} --protocol master:10 --grouping alike"
+    planned = json.loads(run(f"{line} --min-efficiency 0 --json --threads 1").stdout)
+    commands = {text.split()[1]: text.split(None, 1)[1] for text in planned["commands"]}
+    promised = {row["estimate"]: row for row in planned["estimates"] if row["grouping"] == "alike"}
+    run(commands["assign"])
+    sheet = pd.read_csv("bench.csv")
+    infected = pd.Series(rng.random(len(x)) < risk).groupby(sheet["pool"]).any()
+    results = infected.map({True: 0.95, False: 0.02}) > rng.random(len(infected))
+    sheet.assign(pool_result=sheet["pool"].map(results)).to_csv("bench.csv", index=False)
+    (found,) = json.loads(run(f"{commands['prevalence']} --json").stdout)
+    error = promised["prevalence"]["std_error"]
+    assert (found["upper"] - found["lower"]) / 2 / 1.96 == pytest.approx(error, rel=0.15)
+    assert found["estimate"] == pytest.approx(risk.mean(), abs=3 * error)
+    if "x" in promised:
+        slope = json.loads(run(f"{commands['glm']} --json").stdout)["coefficients"][-1]
+        assert slope["std_error"] == pytest.approx(promised["x"]["std_error"], rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("sorting", "column"), [("--by age", "age"), ("--grouping alike", "log_odds")]
+)
+def test_simulate_keeps_what_the_pools_were_sorted_by(sorting, column):
+    people = pd.read_csv("people.csv")
+    people.assign(risk=people["age"] / 400).to_csv("people.csv", index=False)
+    printed = run(
+        f"simulate people.csv --risk risk {sorting} --protocol master:3 {ASSAY} --out sim"
+    )
+    assert pd.read_csv("sim/specimens.csv").sort_values(column)["pool"].is_monotonic_increasing
+    analysis = printed_commands(printed)["prevalence"]
+    assert f"--covariates {column}" in analysis
+    assert "mean fitted risk" in run(analysis).stdout
+
+
+def test_simulate_replaces_no_file_of_the_labs():
+    Path("lab").mkdir()
+    Path("lab/specimens.csv").write_text("id\n1\n")
+    run(f"simulate --prevalence 0.1 --people 8 --protocol dorfman:4 {ASSAY} --out lab", code=2)
+    assert Path("lab/specimens.csv").read_text() == "id\n1\n"
+
+
+def test_a_day_in_spreadsheets():
+    people = pd.read_csv("people.csv", dtype=str)
+    people["risk"] = np.where(people.index < 2, 0.96, 0.05)
+    people.loc[5, "barcode"] = "<b>=1+1"
+    people.to_csv("today.csv", index=False)
+    line = f"assign today.csv --id barcode --protocol informative --risk risk {ASSAY}"
+    assigned = json.loads(run(f"{line} --out bench.xlsx --page bench.html --json").stdout)
+    sizes = np.array([len(test["members"]) for test in assigned["tests"]])
+    pools = sizes[sizes > 1]
+    expected = len(sizes) + pools @ (0.95 - 0.93 * 0.95**pools)
+    assert (assigned["expected_tests"], len(sizes) - len(pools)) == (pytest.approx(expected), 2)
+    page = Path("bench.html").read_text()
+    assert "&lt;b&gt;=1+1" in page
+    assert datetime.date.today().isoformat()[:4] in page
+
+    truth = people.set_index("barcode")["infected"] == "yes"
+    for turn, name in enumerate(["bench.xlsx", "0.xlsx", "1.xlsx"]):
+        sheet = pd.read_excel(name, dtype=object, engine="calamine").set_index("barcode")
+        if turn:
+            assert sheet["Notes"].dropna().to_dict() == {"0007": "low volume, 2 µL"}
+        else:
+            sheet.loc["0007", "Notes"] = "low volume, 2 µL"
+        follow = f"next {name} --id barcode --protocol informative"
+        day = json.loads(run(f"{follow} --json").stdout)
+        for test in day["tests"]:
+            result = "Detected" if truth[test["members"]].any() else "Not detected"
+            sheet.loc[test["members"][0], test["result_column"]] = result
+        Path(name).write_bytes(workbook({"Specimens": sheet.reset_index()}))
+        printed = run(f"{follow} --out {turn}.xlsx").stdout
+    assert "Testing is complete" in printed
+    assert {call["id"]: call["call"] == "positive" for call in day["calls"]} == truth.to_dict()
+    layout = {"pools": [("pool", "pool_result")], "result": "result"}
+    _, tests = pb.read("2.xlsx", **layout, sensitivity=0.95, specificity=0.98)
+    assert f"Tests saved  {103 - tests.n_tests} of 103" in printed
+    assert "is an input" in run(f"{follow} --out 1.xlsx --overwrite", code=2).stderr
+    assert "may hold results" in run(f"{follow} --out bench.xlsx", code=2).stderr
+
+
+def test_next_takes_ct_values_from_an_export_and_a_model():
+    X, tests = pb.read("people.csv", ["age"], result="infected", sensitivity=1, specificity=1)
+    model = pb.PoolGLM().fit(X, tests)
+    model.save("model.json")
+    Path("sheet.csv").write_text("id,age,tube\na,20,T1\nb,60,T1\nc,30,T2\nd,40,T2\n")
+    Path("pcr.csv").write_text("tube,Ct\nT1,31.5\nT2,Undetermined\n")
+    line = "next sheet.csv --id id --protocol dorfman:2 --join pcr.csv tube --pool tube Ct"
+    day = json.loads(run(f"{line} --ct-below 38 --model model.json --se 1 --sp 1 --json").stdout)
+    assert [test["members"] for test in day["tests"]] == [["a"], ["b"]]
+    risk = model.predict(pd.DataFrame({"age": [20, 60]}))
+    expected = [*risk / (1 - np.prod(1 - risk)), 0, 0]
+    assert [call["posterior"] for call in day["calls"]] == pytest.approx(expected)

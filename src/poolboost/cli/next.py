@@ -9,6 +9,7 @@ from poolboost.cli.job import job_command, note_unused
 from poolboost.cli.options import layout_options
 from poolboost.workflows.outcome import Outcome
 
+_OTHER_LAYOUTS = ("size", "n_pools", "total", "tests", "tests_sheet", "assay", "cluster")
 EXAMPLES = """\b
 Examples:
   poolboost next bench.xlsx --id barcode --protocol dorfman:5 --out bench-2.xlsx --page retests.html
@@ -40,3 +41,8 @@ def command(**settings: Any) -> Outcome:
 
     note_unused("the sheet keeps every column", "keep")
     return next_stage(**settings)
+
+
+for parameter in command.params:
+    if isinstance(parameter, click.Option) and parameter.name in _OTHER_LAYOUTS:
+        parameter.hidden = True

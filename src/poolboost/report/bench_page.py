@@ -13,9 +13,14 @@ from poolboost.text import counted
 
 def bench_page(day: NextTests, facts: Sequence[tuple[str, str]]) -> str:
     """The tests to run, with room for results; a map of each plate in use; and the calls so far."""
-    blocks = [Block([day.status], facts=[fact for fact in facts if fact[0] != "Date"])]
+    blocks = [
+        Block(
+            [] if len(day.tests) else [day.status],
+            facts=[fact for fact in facts if fact[0] != "Date"],
+        )
+    ]
     if len(day.tests):
-        results = dict.fromkeys(day.pathogens or ["Result"], "")
+        results = dict.fromkeys([f"{name} result" for name in day.pathogens] or ["Result"], "")
         tests = day.worklist().drop(columns="write result in").rename(columns=str.capitalize)
         table = pd.concat([tests, pd.DataFrame(results, tests.index)], axis="columns")
         blocks.append(Block(table=_table(table, grid=True)))
@@ -37,5 +42,5 @@ def bench_page(day: NextTests, facts: Sequence[tuple[str, str]]) -> str:
 
 
 def _table(frame: pd.DataFrame, *, grid: bool = False) -> TextTable:
-    rows = [[cell_text(cell, 3) for cell in row] for row in frame.itertuples(index=False)]
+    rows = [[cell_text(cell) for cell in row] for row in frame.itertuples(index=False)]
     return TextTable(list(map(str, frame.columns)), rows, "grid" if grid else "text")

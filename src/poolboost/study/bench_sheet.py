@@ -15,11 +15,11 @@ from poolboost.arrays import Bools, Ints
 from poolboost.data.cells.kinds import categories, key_columns
 from poolboost.errors import InputError
 from poolboost.feedback import warn
-from poolboost.reading.formats.sources import open_table
 from poolboost.reading.layout import Layout, Pool
 from poolboost.reading.layouts import results as marks
-from poolboost.reading.layouts.pathogens import PLACEHOLDER, is_wide, wide_targets
-from poolboost.reading.selection import refuse_repeated_ids, selected_rows
+from poolboost.reading.layouts.pathogens import PLACEHOLDER, is_wide, wide_layouts
+from poolboost.reading.reader import open_rows
+from poolboost.reading.selection import refuse_repeated_ids
 from poolboost.study.arrangement import Arrangement, Layer
 from poolboost.study.assignment import pool_layers, result_columns
 from poolboost.study.calls import Recorded
@@ -27,6 +27,8 @@ from poolboost.study.procedure import UNKNOWN
 from poolboost.study.protocols import Array, Protocol
 from poolboost.text import counted, fold, listed, quoted
 
+_AWAITED = 2
+"""A mark beside those of `reading.layouts.results`, for which a pending test is unfinished."""
 _USUAL_COLUMN = re.compile(
     r"(pool|pool_\d+|row_pool|column_pool)_result.*|(result|confirm_\d+)(_.+)?"
 )
@@ -50,8 +52,7 @@ class BenchSheet:
     def __init__(self, source: object, protocol: Protocol, layout: Layout) -> None:
         self.protocol, self._given = protocol, layout
         usual = [] if layout.pools else [layer.name for layer in pool_layers(protocol)]
-        self.whole = open_table(source, [*layout.named_columns, *usual], layout)
-        selected = selected_rows(self.whole, layout.where, [])
+        self.whole, selected = open_rows(source, layout, usual)
         self.rows = self.whole.take(selected)
         for note in self.whole.notes:
             warn(note)
@@ -108,7 +109,7 @@ class BenchSheet:
     def _pathogens(self) -> tuple[list[str], Ints | None]:
         if not self.is_long:
             wide = self.layout.pathogen or is_wide(self.layout)
-            return [str(target.name) for target in wide_targets(self.layout)] if wide else [], None
+            return [str(target.name) for target in wide_layouts(self.layout)] if wide else [], None
         column = self.rows[self.layout.pathogen[0]]
         levels = categories(column)
         column.refuse_rows(np.asarray(levels.codes < 0), "names no pathogen. Fill it in.")
@@ -221,7 +222,7 @@ class BenchSheet:
                     cells[which, self.specimen_of_row] = self._marks(name, layer)
             positive, negative, awaited, failed = (
                 np.array([layer.holds(row == mark) for row in cells])
-                for mark in (marks.POSITIVE, marks.NEGATIVE, -9, marks.UNFINISHED)
+                for mark in (marks.POSITIVE, marks.NEGATIVE, _AWAITED, marks.UNFINISHED)
             )
             mistyped = np.sum([positive, negative, awaited | failed], axis=0) > 1
             results = np.where(mistyped | (positive == negative), UNKNOWN, positive)
@@ -233,12 +234,12 @@ class BenchSheet:
         if layer.alone and column.merged:
             raise column.error([], "has cells merged across specimens. Give each its own result.")
         found = marks.result_marks(column, self.layout)
-        found[np.char.lower(column.texts().astype(str)) == "pending"] = -9
+        found[(found == marks.UNFINISHED) & marks.is_pending(column)] = _AWAITED
         dash_is_negative = self.layout.dash or marks.uses_plus(column)
         found[found == marks.UNDECIDED_DASH] = marks.NEGATIVE if dash_is_negative else marks.BLANK
         unnamed = np.append(~np.asarray(self._added(layer)), False)[layer.pool] == 0
         column.refuse_rows(
-            (found >= marks.NEGATIVE) & unnamed[self.specimen_of_row],
+            np.isin(found, [marks.NEGATIVE, marks.POSITIVE]) & unnamed[self.specimen_of_row],
             "is the result of a pool, but the row names no such pool. Write the pool on every one "
             "of its rows: unmerge any merged cells and fill down.",
         )

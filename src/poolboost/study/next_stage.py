@@ -69,7 +69,7 @@ class NextTests:
         if len(self.tests):
             return f"Run {counted(len(self.tests), 'test')} now."
         if self.counts["awaited"]:
-            return f"Nothing to run until {counted(self.counts['awaited'], 'result')} come in."
+            return f"Nothing to run now: {counted(self.counts['awaited'], 'result')} awaited."
         review = self.calls.loc[self.calls["call"] == "review", "id"].nunique()
         return "Testing is complete" + (
             f", with {counted(review, 'specimen')} to review." if review else "."
@@ -103,7 +103,7 @@ class NextTests:
         )
         shown["specimens"] = [", ".join(map(str, ids)) for ids in tests["members"]]
         if len(self._wells):
-            shown["position"] = [
+            shown["plate-well"] = [
                 " to ".join(dict.fromkeys(at[:1] + at[-1:])) for at in tests["positions"]
             ]
         elif tests["follows"].any():
@@ -117,7 +117,11 @@ class NextTests:
             likely = calls.get("posterior", 0) >= _WORTH_LISTING
             calls = calls[calls["call"].isin(["positive", "review"]) | likely]
         chance = calls["posterior"].round(6) if "posterior" in calls else np.zeros(len(calls))
-        return calls.iloc[np.lexsort((-chance, calls["call"].map(CALLS.index)))]
+        calls = calls.iloc[np.lexsort((-chance, calls["call"].map(CALLS.index)))]
+        if "posterior" not in calls:
+            return calls
+        shown = {"chance positive": calls["posterior"].map(_chance, na_action="ignore")}
+        return calls.drop(columns="posterior").assign(**shown)
 
     def plate_maps(self) -> dict[str, pd.DataFrame]:
         """The ids on each array that has a test to run, with ● before those to test alone."""
@@ -221,6 +225,10 @@ def next_tests(
     by_specimen = calls.iloc[np.arange(len(calls)).reshape(len(each), -1).T.ravel()]
     calls, wells = by_specimen.reset_index(drop=True), wells.assign(id=ids[wells.index])
     return NextTests(tests, calls, updated, counts, sheet.protocol, sheet.pathogens, wells)
+
+
+def _chance(share: float) -> str:
+    return "under 0.1%" if share < 0.001 else "over 99.9%" if share > 0.999 else f"{share:.1%}"
 
 
 def _ids(sheet: BenchSheet) -> Any:

@@ -10,7 +10,7 @@ from scipy.optimize import brentq
 from scipy.special import expit, logit, stdtrit, xlog1py
 from scipy.stats import binom
 
-from poolboost.arrays import Floats
+from poolboost.arrays import Floats, Ints
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
 from poolboost.feedback import quietly
@@ -182,16 +182,20 @@ class Survey:
             found.append((stated.diluted(size)[0], stated.specificity.values[0], log_likelihood))
         return found
 
+    def _drawn(self, prevalence: float, sites: int) -> Ints:
+        chances, rng = (
+            self._site_counts(self._positive(prevalence)),
+            np.random.default_rng(self.seed),
+        )
+        return rng.multinomial(sites, chances / chances.sum(), SIMULATED_SURVEYS)
+
     def _with_sites(self, prevalence: float, sites: int, level: float) -> Intervals:
         """The profile interval of a fit with site effects, for thousands of surveys at once.
 
         A survey comes down to how many sites have 0, 1, 2 ... positive pools. So on a grid of
         prevalences and SDs, the log-likelihoods of all surveys are one matrix product.
         """
-        chances = self._site_counts(self._positive(prevalence))
-        rng = np.random.default_rng(self.seed)
-        drawn = rng.multinomial(sites, chances / chances.sum(), SIMULATED_SURVEYS)
-        surveys, times = np.unique(drawn, axis=0, return_counts=True)
+        surveys, times = np.unique(self._drawn(prevalence, sites), axis=0, return_counts=True)
         # Surveys of about the same size share a grid.
         means, tables = _likelihood_grid(self, 4 ** round(np.log2(sites) / 2))
         profile = np.full((len(surveys), len(means)), -np.inf)
@@ -202,7 +206,7 @@ class Survey:
         z = np.sqrt(sites * np.log1p(stdtrit(sites - 1, (1 + level) / 2) ** 2 / (sites - 1)))
         limits = [np.interp([-z, z], np.maximum.accumulate(row), means, 0, 1) for row in root]
         lower, upper = np.transpose(limits)
-        return times / SIMULATED_SURVEYS, lower, upper
+        return times / times.sum(), lower, upper
 
 
 @lru_cache(maxsize=2)

@@ -44,7 +44,7 @@ def next_stage(
         yield Paragraph(f"\n{day.status}")
     calls = day.calls_to_read(everyone=list_all)
     if len(calls):
-        yield ShownTable(calls, "\nCalls:", digits=3)
+        yield ShownTable(calls, "\nCalls:")
     if out is None:
         yield Paragraph("Add `out=` for the sheet with every call.", aside=True)
 
