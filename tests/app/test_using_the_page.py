@@ -32,7 +32,7 @@ def test_a_sheet_is_chosen_and_a_second_table_joined(visitor):
     with pd.ExcelWriter(visitor.folder / "book.xlsx") as book:
         traps.head(10).to_excel(book, sheet_name="May", index=False)
         traps.head(30).drop(columns="virus").to_excel(book, sheet_name="June", index=False)
-    traps[["tube", "virus"]].rename(columns={"virus": "pcr"}).to_csv(
+    traps[["tube", "virus"]][:30].rename(columns={"virus": "pcr"}).to_csv(
         visitor.folder / "pcr.csv", index=False
     )
     visitor.upload("book.xlsx")

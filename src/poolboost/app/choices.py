@@ -9,9 +9,18 @@ from poolboost.app.catalogue import JOB_CARDS, LAYOUT, UNTESTED
 from poolboost.app.tasks import RESULTS
 from poolboost.errors import InputError
 from poolboost.text import listed, quoted
-from poolboost.workflows.settings import Job, Setting, option_name, parse_settings, settings_text
+from poolboost.workflows.settings import (
+    Job,
+    Setting,
+    as_list,
+    option_name,
+    parse_settings,
+    settings_text,
+)
 
 NEVER_CHOSEN = ("out", "page", "workbook", "overwrite", "json", "threads")
+_ADDED_TO = ("accept", "blank", "negative", "not-tested", "where")
+"""The settings that an answer extends, as in `TableOptions.with_settings`."""
 _EACH_JOBS_OWN = ("covariates", "keep", "data", *NEVER_CHOSEN)
 
 
@@ -60,8 +69,8 @@ class Choices:
             name = option_name(keyword)
             setting = self.job_named(job).settings[name]
             tidied = None if value is None else setting.tidied(value)
-            if name == "accept" and tidied:
-                tidied = [*self.reading.get(name, []), *tidied]
+            if name in _ADDED_TO and tidied:
+                tidied = [*as_list(self.reading.get(name, [])), *as_list(tidied)]
             self.set(job, name, tidied)
         self._infer_kind()
 
@@ -84,9 +93,8 @@ class Choices:
         return settings | {name: (RESULTS / file).as_posix() for name, file in outputs.items()}
 
     def result_columns(self) -> list[str]:
-        own = self.reading.get("result", [])
         pooled = [result for _, result in self.reading.get("pool", [])]
-        return [*pooled, *([own] if isinstance(own, str) else own)]
+        return [*pooled, *as_list(self.reading.get("result", []))]
 
     def missing_files(self, job: str) -> list[str]:
         """Settings that call for a file which has not been uploaded."""

@@ -110,7 +110,9 @@ def _problem(error: InputError, settings: Mapping[str, Any]) -> Problem:
     other_files = [file for file, _ in settings.get("join", [])]
     other_files += [settings[name] for name in ("tests", "collections") if name in settings]
     rows = None
-    if error.rows and "data" in settings and not any(f"{file}," in text for file in other_files):
+    if "data" not in settings or any(text.startswith(str(file)) for file in other_files):
+        return Problem(text, answers)
+    if error.rows:
         with suppress(PoolboostError):
             rows = _preview(settings, named=error.columns, rows=error.rows)
     return Problem(text, answers, error.columns, rows)

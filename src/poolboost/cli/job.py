@@ -97,6 +97,8 @@ class JobCommand(click.Command):
         typed = {_name(one): given[str(one.name)] for one in options}
         for name in [name for name in typed if self.settings[name].form == "names"]:
             typed[name] = split_commas(typed[name])
+        if "accept" in typed and "accept" in kept:  # A new answer must not undo an old one.
+            typed["accept"] = [*self.settings["accept"].tidied(kept["accept"]), *typed["accept"]]
         arguments = [one for one in self.params if isinstance(one, click.Argument)]
         paths = [path for one in arguments if isinstance(path := given.get(str(one.name)), str)]
         # With predict's MODEL in the file, a single path on the command line is DATA.

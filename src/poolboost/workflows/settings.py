@@ -44,8 +44,8 @@ class Setting:
                 raise InputError(f"In the settings, {self.name} must be true or false.")
             return [[]] * value
         if isinstance(value, Mapping):
-            value = [f"{k}={self._word(one)}" for k, each in value.items() for one in _list(each)]
-        values = _list(value)
+            value = [f"{k}={self._word(one)}" for k, each in value.items() for one in as_list(each)]
+        values = as_list(value)
         if self.form == "pair":
             pairs = values if all(isinstance(pair, list | tuple) for pair in values) else [values]
             if any(len(pair) != 2 for pair in pairs):
@@ -151,5 +151,5 @@ def _is_list(value: Any) -> bool:
     return isinstance(value, list | tuple)
 
 
-def _list(value: Any) -> list[Any]:
+def as_list(value: Any) -> list[Any]:
     return list(value) if _is_list(value) else [value]
