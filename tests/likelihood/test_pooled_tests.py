@@ -113,3 +113,18 @@ def test_folds_spread_rare_positives_and_keep_clusters():
     assert (np.ptp(folds.reshape(50, 4), axis=1) == 0).all()
     with pytest.raises(pb.InputError, match="at least 51 clusters, and these tests have 50"):
         assign_folds(tests, 51, seed=1)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_pools_tested_once_are_numbered_as_any_others(seed):
+    rng = np.random.default_rng(seed)
+    pools = [pool.tolist() for pool in np.split(rng.permutation(30)[:25], [1, 4, 5, 12, 20])]
+    once = pb.PooledTests(pools, [1, 0, 1, 1, 0, 0], 0.9, 0.95, n_rows=30)
+    repeated = pb.PooledTests([*pools, pools[3]], [*once.results, 1], 0.9, 0.95, n_rows=30)
+    selected = repeated.likelihood.with_evidence(
+        np.append(np.where(once.results, 0.05, 0.95), 1),
+        np.append(np.where(once.results, 0.9, 0.1), 1),
+    )
+    score = rng.normal(-2, 1, 30)
+    assert once.subgroups.tolist() == repeated.subgroups.tolist()
+    assert once.likelihood.posterior(score) == pytest.approx(selected.posterior(score))

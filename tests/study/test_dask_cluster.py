@@ -1,5 +1,6 @@
 """Tuning, the bootstrap and studies give the same results on every kind of worker."""
 
+import os
 import signal
 import sys
 import threading
@@ -154,3 +155,16 @@ def test_a_study_that_cannot_reach_the_workers_is_an_error(client, monkeypatch):
         with pytest.raises(TypeError, match="pickle"):
             pb.replicate(lambda rng: lock.locked(), 2)
     assert len(client.nthreads()) == 2
+
+
+def test_a_dead_worker_loses_only_its_own_replicate(client):
+    draws = [rng.random() for rng in np.random.default_rng(0).spawn(6)]
+
+    def study(rng):
+        draw = rng.random()
+        return os._exit(1) if draw == draws[2] else draw
+
+    lost = pytest.warns(pb.ConvergenceWarning, match="5 ok, 0 separated, 1 failed.*worker died")
+    with joblib.parallel_config(backend="dask"), lost:
+        result = pb.replicate(study, 6, random_state=0)
+    assert result.values == [*draws[:2], None, *draws[3:]]

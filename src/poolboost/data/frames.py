@@ -126,7 +126,8 @@ def _read(values: "pd.Series", kind: str | None) -> "pd.Series":
     try:
         read = typed(pandas_table(frame, TableOptions(), "X"), str(values.name), kind)
     except InputError as error:
-        if "--categorical" in str(error):
-            raise InputError(f'{error} In Python, use .astype("category").') from None
+        if "categorical" in error.settings:
+            remedy = 'In a frame, use .astype("category").'
+            raise InputError(f"{error} {remedy}", rows=error.rows, columns=error.columns) from None
         raise
     return read.set_axis(values.index)

@@ -46,6 +46,7 @@ def vector_indices(
 
     total = table.groupby(_GROUP).sum()
     total["trap_nights"] = table.groupby(_GROUP)["trap_nights"].first()
+    total["up"] = _total_upper_margin(table, level) ** 2
     total["index"] = total["index"].mask((total["untested"] > 0) & (total["up"] == 0))
     summed = by_site.groupby([*_GROUP, "site"]).agg(
         {"nights": "first", "catch": "sum", "infected": "sum"}
@@ -55,6 +56,18 @@ def vector_indices(
     total[["error", "traps"]] = by_infected.where(total["index"] > 0, by_catch, axis=0)
     total = total.assign(species=TOTAL).set_index("species", append=True)
     return _with_limits(pd.concat([table, total]), level, threshold)
+
+
+def _total_upper_margin(table: pd.DataFrame, level: float) -> "pd.Series":
+    """A species without positives has an exact limit, which is too wide to add to others.
+
+    It enters the sum with its likelihood-ratio limit, and the total still reaches its own.
+    """
+    shrinkage = critical_value(level) ** 2 / 2 / -np.log((1 - level) / 2)
+    added = table["up"].mask(table["index"] == 0, table["up"] * shrinkage**2).groupby(_GROUP).sum()
+    highest = (table["index"] + table["up"] ** 0.5).groupby(_GROUP).max()
+    own = highest - table["index"].groupby(_GROUP).sum()
+    return (added**0.5).clip(lower=own.fillna(0))
 
 
 def _catch_errors(by_site: pd.DataFrame, keys: list[str], name: str) -> pd.DataFrame:
