@@ -42,6 +42,7 @@ def command(**settings: Any) -> Outcome:
     """Say who is probably positive, given every test and a stated risk or a model."""
     from poolboost.workflows.decode import decode
 
+    note_unused("the risks are taken as known", "cluster", "categorical")
     if was_given("json"):
         note_unused("--json gives every row", "above")
     return decode(**settings)

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from poolboost.cli.job import TABLE_FILE, job_command
+from poolboost.cli.job import TABLE_FILE, job_command, note_unused
 from poolboost.cli.options import table_options
 from poolboost.workflows.outcome import Outcome
 
@@ -30,9 +30,10 @@ Examples:
 def command(**settings: Any) -> Outcome:
     """Predict each new row's risk from a saved model.
 
-    MODEL is the model.json that fit or glm wrote. DATA needs that model's covariates, under the
-    same names and in any order, and no tests.
+    MODEL is the model.json that fit or glm wrote, or its folder. DATA needs that model's
+    covariates, under the same names and in any order, and no tests.
     """
     from poolboost.workflows.predict import predict
 
+    note_unused("the model knows which columns are categories", "categorical")
     return predict(**settings)
