@@ -27,7 +27,7 @@ def estimate_groups(
 ) -> list[Estimate]:
     """An estimate for each code in ``groups`` that has a tested row, in the order of the codes.
 
-    For pools tested once, a group takes under a millisecond.
+    For pools tested once, a group takes a millisecond or two.
     """
     codes = np.unique(groups[tests.tested], return_inverse=True)[1]
     used = tests if tests.tested.all() else tests[tests.tested]
