@@ -232,7 +232,7 @@ TWO = {"sensitivity": {"CT": 0.95, "NG": 0.9}, "specificity": "CT=0.99,NG=0.98"}
 
 def test_either_of_two_pathogens_sets_off_retests():
     protocols = ["dorfman:4", "hierarchy:9,3,1"]
-    settings = {"coinfection": 0.02, "people": 1000, "goal": "diagnose", "simulated": 1000}
+    settings = {"coinfection": 0.02, "people": 900, "goal": "diagnose", "simulated": 1000}
     designs = plan({"CT": 0.06, "NG": 0.06}, protocols=protocols, **settings, **TWO).designs
     # binGroup2, with the chances 0.90, 0.04, 0.04 and 0.02.
     assert list(designs["tests_per_person"]) == pytest.approx([1, 0.594531, 0.565073], abs=5e-7)

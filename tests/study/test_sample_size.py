@@ -6,8 +6,8 @@ from scipy import optimize, stats
 from scipy.special import expit
 
 import poolboost as pb
+from poolboost.study import surveys
 from poolboost.study.notation import assay_for
-from poolboost.study.surveys import Survey
 
 PERFECT = {"sensitivity": 1, "specificity": 1}
 plan = partial(pb.plan, **PERFECT)
@@ -115,14 +115,16 @@ def test_a_threshold_among_sites():
     assert analyse(at)["upper"][0] < 0.01 < analyse(past)["upper"][0]
 
 
-def test_simulated_surveys_of_sites_are_analysed_as_prevalence_does(monkeypatch):
-    sites_with = np.array([14, 9, 4, 2, 1])
-    monkeypatch.setattr(Survey, "_drawn", lambda *_: sites_with[None])
-    survey = Survey(assay_for("master:10", 0.9, 1), 0.03, 0.02, 4, seed=0)
-    _, lower, upper = survey.intervals(0.03, 30, 0.95)
+def test_surveys_of_sites_get_the_intervals_of_a_fit_with_site_effects(monkeypatch):
+    monkeypatch.setattr(surveys, "SIMULATED_SURVEYS", 1)
+    survey = surveys.Survey(assay_for("master:10", 0.9, 1), 0.03, 0.02, 4, seed=0)
+    _, lower, upper = survey.intervals(0.03, 60, 0.95)
+    positive = 0.9 * (1 - (1 - site_risks(0.03, 0.02)) ** 10)
+    chances = stats.binom.pmf(np.arange(5)[:, None], 4, positive).mean(axis=1)
+    sites_with = np.random.default_rng(0).multinomial(60, chances)
     results = (np.arange(4) < np.arange(5).repeat(sites_with)[:, None]).ravel()
-    tests = pb.PooledTests(np.arange(120)[:, None], results, 0.9, 1, sizes=[10] * 120)
-    fitted = pb.prevalence(tests, random="site", data={"site": np.arange(30).repeat(4)})
+    tests = pb.PooledTests(np.arange(240)[:, None], results, 0.9, 1, sizes=[10] * 240)
+    fitted = pb.prevalence(tests, random="site", data={"site": np.arange(60).repeat(4)})
     assert [*lower, *upper] == pytest.approx(fitted.loc[0, ["lower", "upper"]].tolist(), rel=0.01)
 
 

@@ -228,8 +228,8 @@ def test_the_printed_commands_reach_the_precision_of_the_plan(truth):
     assert (found["upper"] - found["lower"]) / 2 / 1.96 == pytest.approx(error, rel=0.15)
     assert found["estimate"] == pytest.approx(risk.mean(), abs=3 * error)
     if "x" in promised:
-        slope = json.loads(run(f"{commands['glm']} --json").stdout)["coefficients"][-1]
-        assert slope["std_error"] == pytest.approx(promised["x"]["std_error"], rel=0.15)
+        slope = json.loads(run(f"{commands['glm']} --json").stdout)["std_errors"]["x"]
+        assert slope == pytest.approx(promised["x"]["std_error"], rel=0.15)
 
 
 @pytest.mark.parametrize(
@@ -271,7 +271,7 @@ def test_a_day_in_spreadsheets():
 
     truth = people.set_index("barcode")["infected"] == "yes"
     for turn, name in enumerate(["bench.xlsx", "0.xlsx", "1.xlsx"]):
-        sheet = pd.read_excel(name, dtype=object, engine="calamine").set_index("barcode")
+        sheet = pd.read_excel(name, dtype=object, engine="openpyxl").set_index("barcode")
         if turn:
             assert sheet["Notes"].dropna().to_dict() == {"0007": "low volume, 2 µL"}
         else:

@@ -26,6 +26,8 @@ LARGEST_TUBE = 100
 MAX_PROTOCOLS = 2_000
 # The likelihood of a wider array takes twice as long with each further row.
 _WIDEST_DEFAULT_ARRAY = 10
+# By the number of stages. With three, the search grows with the cube of the largest pool.
+_LARGEST_INFORMATIVE = {2: MAX_SIZE, 3: 32}
 
 
 def candidates(
@@ -45,8 +47,10 @@ def candidates(
     for item in usual_families if protocols is None else protocols:
         family = _family(item, pool_sizes, sides, largest_known)
         if str(item).strip().lower() == "informative":
-            largest = None if sizes is None else min(max(pool_sizes), MAX_SIZE)
-            family = (Informative(largest, stages) for stages in (2, 3))
+            family = (
+                Informative(None if sizes is None else min(max(pool_sizes), largest), stages)
+                for stages, largest in _LARGEST_INFORMATIVE.items()
+            )
         for protocol in family:
             found[protocol] = None
             if len(found) > MAX_PROTOCOLS:

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import product
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import expit, logit, stdtrit, xlog1py
+from scipy.special import expit, logit, ndtri, xlog1py
 from scipy.stats import binom
 
 from poolboost.arrays import Floats, Ints
@@ -22,6 +22,7 @@ Intervals: TypeAlias = tuple[Floats, Floats, Floats]
 
 SIMULATED_SURVEYS = 4000
 _ANALYSED_COUNTS = 13
+_MANY_SITES = 500
 _LARGEST_SD = 6.0
 _EFFECTS = np.linspace(-8, 8, 81)
 _EFFECT_WEIGHTS = np.exp(-(_EFFECTS**2) / 2) / np.exp(-(_EFFECTS**2) / 2).sum()
@@ -143,18 +144,15 @@ class Survey:
         chances = binom.pmf(counts, pools, chance)
         return chances / chances.sum(), lower, upper
 
+    def _tests(self, results: Any, **settings: Any) -> PooledTests:
+        members, sizes = np.arange(len(results))[:, None], np.full(len(results), self.size)
+        tests = PooledTests(members, results, *self._accuracy, sizes=sizes, **settings)
+        return tests.with_accuracy_model(self.assay.model(1, sizes))
+
     def _analysed(self, positive: int, pools: int, level: float, side: str) -> Floats:
         repeats = np.array([pools - positive, positive])
         results = np.flatnonzero(repeats)
-        tests = PooledTests(
-            np.arange(len(results))[:, None],
-            results,
-            *self._accuracy,
-            sizes=np.full(len(results), self.size),
-            repeats=repeats[results],
-            clusters="none",
-        )
-        tests = tests.with_accuracy_model(self.assay.model(1, tests.pool_sizes))
+        tests = self._tests(results, repeats=repeats[results], clusters="none")
         with quietly():
             two_sided = 2 * level - 1 if side == "above" else level
             found = analyse(tests, level=two_sided, one_sided=side == "below")
@@ -182,31 +180,39 @@ class Survey:
             found.append((stated.diluted(size)[0], stated.specificity.values[0], log_likelihood))
         return found
 
-    def _drawn(self, prevalence: float, sites: int) -> Ints:
-        chances, rng = (
-            self._site_counts(self._positive(prevalence)),
-            np.random.default_rng(self.seed),
-        )
-        return rng.multinomial(sites, chances / chances.sum(), SIMULATED_SURVEYS)
-
     def _with_sites(self, prevalence: float, sites: int, level: float) -> Intervals:
         """The profile interval of a fit with site effects, for thousands of surveys at once.
 
         A survey comes down to how many sites have 0, 1, 2 ... positive pools. So on a grid of
         prevalences and SDs, the log-likelihoods of all surveys are one matrix product.
         """
-        surveys, times = np.unique(self._drawn(prevalence, sites), axis=0, return_counts=True)
+        chances = self._site_counts(self._positive(prevalence))
+        rng = np.random.default_rng(self.seed)
+        drawn = rng.multinomial(sites, chances / chances.sum(), SIMULATED_SURVEYS)
+        surveys, times = np.unique(drawn, axis=0, return_counts=True)
+        typical = np.diff(np.round(sites * chances.cumsum()), prepend=0).astype(int)
         # Surveys of about the same size share a grid.
         means, tables = _likelihood_grid(self, 4 ** round(np.log2(sites) / 2))
-        profile = np.full((len(surveys), len(means)), -np.inf)
+        profile = np.full((len(surveys) + 1, len(means)), -np.inf)
         for by_count, validation in tables:
-            np.maximum(profile, surveys @ by_count + validation, out=profile)
+            np.maximum(profile, np.vstack([surveys, typical]) @ by_count + validation, out=profile)
         side = np.sign(np.arange(len(means)) - profile.argmax(axis=1)[:, None])
-        root = side * np.sqrt(2 * (profile.max(axis=1)[:, None] - profile))
-        z = np.sqrt(sites * np.log1p(stdtrit(sites - 1, (1 + level) / 2) ** 2 / (sites - 1)))
-        limits = [np.interp([-z, z], np.maximum.accumulate(row), means, 0, 1) for row in root]
+        roots = side * np.sqrt(2 * (profile.max(axis=1)[:, None] - profile))
+        z = ndtri((1 + level) / 2)
+        if sites <= _MANY_SITES and 0 < typical[0] < sites:
+            z = max(z, -np.interp(self._fitted_lower_limit(typical, level), means, roots[-1]))
+        limits = [np.interp([-z, z], np.maximum.accumulate(row), means, 0, 1) for row in roots[:-1]]
         lower, upper = np.transpose(limits)
         return times / times.sum(), lower, upper
+
+    def _fitted_lower_limit(self, sites_with: Ints, level: float) -> float:
+        """That of the real analysis, which shows how much it widens intervals for few sites."""
+        positives = np.arange(self.pools + 1).repeat(sites_with)
+        results = (np.arange(self.pools) < positives[:, None]).ravel()
+        sites = {"site": np.arange(len(positives)).repeat(self.pools)}
+        with quietly():
+            found = analyse(self._tests(results), random="site", data=sites, level=level)
+        return float(found["lower"].iloc[0])
 
 
 @lru_cache(maxsize=2)
