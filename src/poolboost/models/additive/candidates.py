@@ -27,6 +27,7 @@ class Proposal:
     values: Floats
     slope: float
     curvature: float
+    unseen_gain: float = 0.0
 
     @classmethod
     def of(
@@ -36,7 +37,7 @@ class Proposal:
         return cls(candidate, found.log_evidence, values, *bins.slope_and_curvature(values))
 
     def gain(self, share: float = 1.0) -> float:
-        return share * self.slope - share**2 * self.curvature / 2
+        return self.unseen_gain + share * self.slope - share**2 * self.curvature / 2
 
     def less(self, nats: float) -> "Proposal":
         return replace(self, log_evidence=self.log_evidence - nats)
@@ -85,9 +86,7 @@ class EffectCandidate(ABC):
 
 @dataclass(frozen=True, eq=False)
 class MainEffect(EffectCandidate):
-    """A value for each bin of one feature. Without ``curves``, it takes fixed shapes only."""
-
-    curves: bool = True
+    """A value for each bin of one feature."""
 
     @property
     def size(self) -> int:
@@ -96,14 +95,15 @@ class MainEffect(EffectCandidate):
     def propose(self, quadratic: LocalQuadratic, current: Floats) -> Proposal:
         feature, codes = self.rows.features[self.features[0]], self.rows.fine[self.features[0]]
         bins = quadratic.histogram(codes, current.shape, self.design_effects).without(current)
-        found = feature.weigh(bins, curves=self.curves)
+        found = feature.weigh(bins)
         if feature.direction and self.size > 2:
             found.effect[:-1] = isotonic_regression(
                 found.effect[:-1],
                 weights=bins.information[:-1] + 1e-12,
                 increasing=feature.direction > 0,
             ).x
-        return Proposal.of(self, found, bins)
+        unseen = bins.unseen_gain(current)
+        return replace(Proposal.of(self, found, bins).less(-unseen), unseen_gain=unseen)
 
     def scores(self, values: Floats) -> Floats:
         return values.take(self.rows.fine[self.features[0]])

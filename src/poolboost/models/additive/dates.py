@@ -208,6 +208,11 @@ class DateEffect(EffectCandidate):
     def size(self) -> int:
         return 2 * len(self.calendar.axis) + self.calendar.columns.shape[1]
 
+    @property
+    def design_effects(self) -> tuple[float, float]:
+        """Whatever clusters share with the date, the effects of days and anomalies absorb."""
+        return super().design_effects[0], 1.0
+
     def propose(self, quadratic: LocalQuadratic, current: Floats) -> Proposal:
         shape = (len(self.calendar.axis),)
         bins = quadratic.histogram(self.codes, shape, self.design_effects)

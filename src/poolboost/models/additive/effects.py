@@ -13,8 +13,7 @@ from poolboost.models.additive.candidates import EffectCandidate, Proposal, Ridg
 from poolboost.models.additive.quadratic import LARGEST_MOVE, LocalQuadratic, ScoreChange
 
 # An effect less likely than this is left out.
-LEAST_CHANCE = 0.1
-LEAST_LOG_ODDS = math.log(LEAST_CHANCE / (1 - LEAST_CHANCE))
+LEAST_LOG_ODDS = math.log(0.1 / 0.9)
 # Refitting stops when it moves the scores by less than this many nats of information.
 SETTLED = 0.2
 MAX_REFITS = 10

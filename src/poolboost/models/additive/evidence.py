@@ -42,6 +42,17 @@ class Histogram:
         curvature = np.vdot(values, self.curvature_times(values))
         return float(np.vdot(self.gradient, values)), float(curvature)
 
+    def unseen_gain(self, values: Floats) -> float:
+        """What the quadratic leaves out of the gain from these fitted values.
+
+        Where they have lowered the risk, little information is left, so a Wald statistic would
+        find a strong effect weak. Information rises with the odds as they are taken out again.
+        """
+        total = self.information.sum()
+        centred = values - self.information @ values / total
+        exact = total * math.log(self.information @ np.exp(np.minimum(-centred, 3)) / total)
+        return max(exact - float(self.information @ centred**2) / 2, 0.0)
+
     def without(self, values: Floats) -> "Histogram":
         """As it would be if these values were taken out of the fit."""
         gradient = self.gradient + self.curvature_times(values)

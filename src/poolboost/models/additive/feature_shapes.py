@@ -55,7 +55,7 @@ class FeatureShapes:
     def _surface_columns(self) -> list[Floats]:
         return [shapes.smooth_columns(self.medium, scale) for scale in shapes.SURFACE_SCALES]
 
-    def weigh(self, bins: Histogram, *, curves: bool = True) -> EffectPosterior:
+    def weigh(self, bins: Histogram) -> EffectPosterior:
         """The evidence for an effect of this feature, from a histogram on its fine axis."""
         if self.fine.kind == "category" or len(self.fine) <= 3:
             single = evidence.of_single_levels(bins)
@@ -64,10 +64,9 @@ class FeatureShapes:
         parts = [
             (ATOM_PRIOR * THRESHOLD_SHARE, evidence.of_thresholds(bins)),
             (ATOM_PRIOR * (1 - THRESHOLD_SHARE), evidence.of_atoms(self._curve_atoms, bins)),
+            (1 - ATOM_PRIOR, evidence.of_curves(self._curve_basis, bins)),
+            (UNORDERED_PRIOR, evidence.of_levels(bins)),
         ]
-        if curves:
-            parts.append((1 - ATOM_PRIOR, evidence.of_curves(self._curve_basis, bins)))
-            parts.append((UNORDERED_PRIOR, evidence.of_levels(bins)))
         return evidence.mixture(parts)
 
     def weigh_with(self, other: "FeatureShapes", bins: Histogram) -> EffectPosterior:

@@ -45,10 +45,15 @@ class InteractionSearch:
         self._tried: set[frozenset[int]] = set()
 
     def run(self) -> EffectSum:
-        pairs = self._promising_pairs()
-        # An index can mimic a pair and the reverse, so the stronger goes first.
-        if self._try_index(margin=pairs[0][0] - 4 if pairs else 0):
+        start, pairs = self.best, self._promising_pairs()
+        # An index can mimic an interaction and the reverse, so each gets a try from the start.
+        if self._try_index():
+            indexed, self.best = self.best, start
+            for _, pair in pairs[:1]:
+                self._try_pair(pair)
+            self._adopt(indexed)
             pairs = self._promising_pairs()
+            self._tried.clear()
         found_any = False
         for _ in range(MAX_BATCHES):
             before = self.best.evidence
@@ -62,14 +67,14 @@ class InteractionSearch:
             self._rows.measure_design_effects(self.best.quadratic)
             pairs = self._promising_pairs()
         if found_any:
-            self._try_index(margin=0)
+            self._try_index()
         return self.best
 
     def _adopt(self, rival: EffectSum) -> None:
         if rival.evidence > self.best.evidence:
             self.best = rival
 
-    def _try_index(self, margin: float) -> bool:
+    def _try_index(self) -> bool:
         """Try a curve of a weighted sum, beside and then in place of its numbers' own effects."""
         rows, start = self._rows, self.best
         if not 2 <= len(rows.numbers) <= MOST_IN_INDEX:
@@ -79,8 +84,12 @@ class InteractionSearch:
         ):
             return False
         for weights in promising_weights(rows, start.quadratic):
+            candidate = IndexEffect.along(rows, weights)
+            proposal = self.best.appraise(candidate)[1]
+            if proposal.log_evidence < 2 * PROMISING:
+                continue
             beside = self.best.without()
-            index = beside.add(IndexEffect.along(rows, weights))
+            index = beside.add(candidate, proposal)
             if index.chance < 0.5:
                 continue
             beside.refit(touching=index.features)
@@ -92,9 +101,8 @@ class InteractionSearch:
                 instead.add(RidgeSlopes(rows, tuple(rows.numbers)))
             instead.refit()
             instead.add_best(list(self._mains.values()))
-            if max(beside.evidence, instead.evidence) > start.evidence + margin:
-                self._adopt(beside)
-                self._adopt(instead)
+            self._adopt(beside)
+            self._adopt(instead)
         return self.best is not start
 
     def _try_pair(self, pair: PairEffect) -> None:
@@ -135,7 +143,7 @@ class InteractionSearch:
 
     def _try_triple(self, pair: PairEffect, interaction: Floats) -> None:
         """Find the feature with which a pair's interaction varies most, and try all three."""
-        rows, quadratic, ranked = self._rows, self.best.quadratic, []
+        rows, quadratic, strength, ranked = self._rows, self.best.quadratic, self._strengths(), []
         interaction = interaction / max(np.abs(interaction).max(), 1e-300)
         for j in self._strongest():
             triple = (*pair.features, j)
@@ -143,7 +151,7 @@ class InteractionSearch:
                 shape, inflation = (len(rows.features[j].coarse),), rows.design_effects_of(triple)
                 bins = quadratic.histogram(rows.coarse[j], shape, inflation, interaction)
                 nats = evidence.rough_log_odds([rows.features[j].screen_atoms], bins).max()
-                ranked.append((nats + SCREEN_BONUS * min(self._strengths()[j], 1), triple))
+                ranked.append((nats + SCREEN_BONUS * min(strength[j], 1), triple))
         nats, triple = max(ranked, default=(0, ()))
         if nats > PROMISING and frozenset(triple) not in self._tried:
             self._tried.add(frozenset(triple))

@@ -6,7 +6,6 @@ interaction never stands in for two of them.
 """
 
 from collections.abc import Collection
-from dataclasses import replace
 
 from poolboost.feedback import progress
 from poolboost.models.additive.binned_rows import BinnedRows
@@ -17,8 +16,6 @@ from poolboost.models.additive.interactions import MAX_BATCHES, InteractionSearc
 from poolboost.models.additive.quadratic import LocalQuadratic
 
 MOST_SLOPES = 500
-# The complexity of a curve, in nats, that earns a second look.
-COSTLY = 4.0
 
 
 def search(
@@ -39,8 +36,6 @@ def search(
         # The season comes first, or covariates that drift with it would take its place.
         found.add_best(dates)
         found = _with_main_effects(found, rows, list(mains.values()))
-        for j in rows.numbers:
-            found = _with_two_shapes(found, mains[j])
         advance()
         if interacting is None or interacting:
             found = InteractionSearch(found, mains, rows, sorted(free), interacting).run()
@@ -62,19 +57,3 @@ def _with_main_effects(start: EffectSum, rows: BinnedRows, mains: list[MainEffec
                 break
             rows.measure_design_effects(path.quadratic)
     return max(paths, key=lambda path: path.evidence)
-
-
-def _with_two_shapes(found: EffectSum, main: MainEffect) -> EffectSum:
-    """Try two plain shapes, such as two thresholds, in place of a curve that blurs them."""
-    features = set(main.features)
-    effects = found.within(features)
-    if main.size < 8 or sum(effect.complexity for effect in effects) <= COSTLY:
-        return found
-    rival = found.without(effects)
-    first = rival.add(replace(main, curves=False))
-    if not rival.add(main).chance:
-        return found
-    rival.refit(touching=features)
-    first.candidate = main
-    rival.refit(touching=features)
-    return max(found, rival, key=lambda each: each.evidence)
