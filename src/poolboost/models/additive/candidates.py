@@ -27,7 +27,6 @@ class Proposal:
     values: Floats
     slope: float
     curvature: float
-    unseen_gain: float = 0.0
 
     @classmethod
     def of(
@@ -37,7 +36,7 @@ class Proposal:
         return cls(candidate, found.log_evidence, values, *bins.slope_and_curvature(values))
 
     def gain(self, share: float = 1.0) -> float:
-        return self.unseen_gain + share * self.slope - share**2 * self.curvature / 2
+        return share * self.slope - share**2 * self.curvature / 2
 
     def less(self, nats: float) -> "Proposal":
         return replace(self, log_evidence=self.log_evidence - nats)
@@ -94,7 +93,8 @@ class MainEffect(EffectCandidate):
 
     def propose(self, quadratic: LocalQuadratic, current: Floats) -> Proposal:
         feature, codes = self.rows.features[self.features[0]], self.rows.fine[self.features[0]]
-        bins = quadratic.histogram(codes, current.shape, self.design_effects).without(current)
+        bins = quadratic.histogram(codes, current.shape, self.design_effects)
+        bins = bins.averaged_from_zero(current).without(current) if current.any() else bins
         found = feature.weigh(bins)
         if feature.direction and self.size > 2:
             found.effect[:-1] = isotonic_regression(
@@ -102,8 +102,7 @@ class MainEffect(EffectCandidate):
                 weights=bins.information[:-1] + 1e-12,
                 increasing=feature.direction > 0,
             ).x
-        unseen = bins.unseen_gain(current)
-        return replace(Proposal.of(self, found, bins).less(-unseen), unseen_gain=unseen)
+        return Proposal.of(self, found, bins)
 
     def scores(self, values: Floats) -> Floats:
         return values.take(self.rows.fine[self.features[0]])

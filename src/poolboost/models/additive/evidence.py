@@ -21,6 +21,8 @@ CURVE_VARIANCES = np.array([0.1, 0.2, 0.4, 0.8, 1.6]) ** 2
 LOG_SIZE_PRIOR = np.log([0.2, 0.3, 0.3, 0.15, 0.05])
 # Shapes this many nats behind the best one add nothing to the average.
 NEGLIGIBLE_NATS = 12.0
+# In pools, information falls with this power of the risk. A small fall in log-odds is ignored.
+FALL_POWER, FREE_FALL = 2.0, 0.5
 
 
 @dataclass(frozen=True)
@@ -42,16 +44,16 @@ class Histogram:
         curvature = np.vdot(values, self.curvature_times(values))
         return float(np.vdot(self.gradient, values)), float(curvature)
 
-    def unseen_gain(self, values: Floats) -> float:
-        """What the quadratic leaves out of the gain from these fitted values.
+    def averaged_from_zero(self, values: Floats) -> "Histogram":
+        """With each bin's information averaged over the way from no effect to these values.
 
-        Where they have lowered the risk, little information is left, so a Wald statistic would
-        find a strong effect weak. Information rises with the odds as they are taken out again.
+        Where an effect has lowered the risk little information is left, so that a strong effect
+        would seem weak (Hauck and Donner's effect). It applies to a main effect's histogram.
         """
-        total = self.information.sum()
-        centred = values - self.information @ values / total
-        exact = total * math.log(self.information @ np.exp(np.minimum(-centred, 3)) / total)
-        return max(exact - float(self.information @ centred**2) / 2, 0.0)
+        mean = self.information @ values / self.information.sum()
+        fall = np.clip(FALL_POWER * (mean - values - FREE_FALL), 1e-3, 4)
+        information = self.information * 2 * (np.expm1(fall) - fall) / fall**2
+        return Histogram(self.gradient, information, information / math.sqrt(information.sum()))
 
     def without(self, values: Floats) -> "Histogram":
         """As it would be if these values were taken out of the fit."""
