@@ -13,7 +13,7 @@ from poolboost.workflows.outcome import Outcome
 EXAMPLES = """\b
 Examples:
   poolboost fit traps.csv --size count --result virus --se 1 --sp 1 \\
-      --covariates date,species --cluster trap --out west-nile
+      --covariates date,species --random trap --out west-nile
   poolboost fit lab.csv --pool pool pool_result --result retest --se 0.95 --sp 0.98 \\
       --covariates age,symptoms --monotone age=down --id patient --out chlamydia
 """
@@ -48,6 +48,13 @@ def _directions(_c: click.Context, _p: click.Parameter, values: Sequence[str]) -
     help="The folder for model.json, predictions.csv and report.html.",
 )
 @layout_options
+@click.option(
+    "--random",
+    metavar="COL",
+    multiple=True,
+    help="Give each site an effect, and judge the covariates on held-out sites. village/site "
+    "nests; repeat the option to cross.",
+)
 @click.option(
     "--monotone",
     metavar="COL=up|down",

@@ -34,6 +34,11 @@ class PoolGAM(EnsembleModel):
         1 for a covariate with which the risk never falls, -1 for one with which it never rises.
     additive : bool
         Allow no interactions between covariates.
+    random : str or list of str, optional
+        Columns of ``X`` that name sites, each with a normal effect: ``"village/site"`` nests, and
+        a list crosses. Known sites get their own effect, and new ones the average over sites.
+    level : float or None
+        The confidence level for site effects and estimated accuracy. None skips those intervals.
 
     Examples
     --------
@@ -49,10 +54,17 @@ class PoolGAM(EnsembleModel):
     file_kind = "gam"
 
     def __init__(
-        self, *, monotone: Mapping[Any, int] | None = None, additive: bool = False
+        self,
+        *,
+        monotone: Mapping[Any, int] | None = None,
+        additive: bool = False,
+        random: Any = None,
+        level: float | None = 0.95,
     ) -> None:
         self.monotone = monotone
         self.additive = additive
+        self.random = random
+        self.level = level
 
     def _fit_ensemble(
         self, data: TrainingData, tests: PooledTests, X: Any, given: PooledTests

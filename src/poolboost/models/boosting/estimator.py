@@ -50,6 +50,11 @@ class PoolBoost(EnsembleModel):
         1 for a covariate with which the risk never falls, -1 for one with which it never rises.
     additive : bool
         Allow no interactions between covariates.
+    random : str or list of str, optional
+        Columns of ``X`` that name sites, each with a normal effect: ``"village/site"`` nests, and
+        a list crosses. Known sites get their own effect, and new ones the average over sites.
+    level : float or None
+        The confidence level for site effects and estimated accuracy. None skips those intervals.
     n_jobs : int, optional
         The number of threads; by default, one per core. It never changes the model.
     random_state : int or None
@@ -92,6 +97,8 @@ class PoolBoost(EnsembleModel):
         cv: Any = 5,
         monotone: Mapping[Any, int] | None = None,
         additive: bool = False,
+        random: Any = None,
+        level: float | None = 0.95,
         n_jobs: int | None = None,
         random_state: Any = 0,
     ) -> None:
@@ -102,6 +109,8 @@ class PoolBoost(EnsembleModel):
         self.cv = cv
         self.monotone = monotone
         self.additive = additive
+        self.random = random
+        self.level = level
         self.n_jobs = n_jobs
         self.random_state = random_state
 

@@ -16,7 +16,7 @@ from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.splitting import SubgroupKFold
 from poolboost.data.subgroups import sum_by_group
 from poolboost.errors import InputError
-from poolboost.feedback import progress
+from poolboost.feedback import progress, warn
 from poolboost.inference.one_parameter import best_constant
 from poolboost.models.boosting.learners import prepare
 from poolboost.models.boosting.loop import Boosting
@@ -49,7 +49,13 @@ class TuningFold:
 def planned_folds(cv: Any, X: pd.DataFrame, tests: PooledTests) -> Any:
     """A number of folds as it is, or a splitter's folds of the user's rows as fitted rows."""
     if not hasattr(cv, "get_n_splits"):
-        return cv if cv is None else whole_number("cv", cv, 2)
+        if cv is None:
+            return None
+        count = whole_number("cv", cv, 2)
+        if tests.clusters is not None and 2 <= tests.n_groups < count:
+            warn(f"There are only {tests.n_groups} clusters or sites, so each is a fold.")
+            return tests.n_groups
+        return count
     rows = fitted_rows(tests)
     return [
         tuple(np.flatnonzero(np.isin(rows, part)) for part in split) for split in cv.split(X, tests)

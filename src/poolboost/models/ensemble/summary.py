@@ -1,13 +1,44 @@
-"""A fitted ensemble in words."""
+"""A fitted ensemble in words and tables."""
 
+from collections.abc import Sequence
+from dataclasses import astuple, fields
+
+import numpy as np
+import pandas as pd
 from scipy.special import expit
 
-from poolboost.models.ensemble.training import EnsembleFit
+from poolboost.inference.accuracy import AccuracyEstimate
+from poolboost.inference.sites.fit import Spread
+from poolboost.inference.sites.groupings import POOLS
+from poolboost.models.ensemble.fitted import EnsembleFit
+from poolboost.models.regression.site_result import SiteResult
 from poolboost.text import listed, quoted
+
+
+def accuracy_table(estimates: Sequence[AccuracyEstimate]) -> pd.DataFrame:
+    return pd.DataFrame(
+        [(one.estimate, one.lower, one.upper) for one in estimates],
+        pd.Index([one.unknown.name for one in estimates], name="quantity"),
+        ["estimate", "lower", "upper"],
+        dtype=np.float64,
+    )
+
+
+def spread_table(sites: SiteResult | None) -> pd.DataFrame:
+    columns = [field.name for field in fields(Spread)]
+    return pd.DataFrame(map(astuple, sites.spreads if sites else ()), columns=columns).set_index(
+        "name"
+    )
+
+
+def _limits(lower: float, upper: float) -> str:
+    return "" if np.isnan(lower) else f" (interval {lower:.3g} to {upper:.3g})"
 
 
 def effect_lines(fit: EnsembleFit) -> list[str]:
     """Which covariates the risk depends on."""
+    if not fit.ensemble.terms and fit.sites:
+        return ["The fitted risk depends on no covariate."]
     if not fit.ensemble.terms:
         return [f"The risk is constant: {expit(fit.ensemble.intercept):.3g}."]
     features = fit.encoder.features
@@ -18,6 +49,21 @@ def effect_lines(fit: EnsembleFit) -> list[str]:
 def method_lines(fit: EnsembleFit) -> list[str]:
     """Whatever a reader must know of how it was fitted."""
     lines = []
+    for each in fit.sites.spreads if fit.sites else ():
+        units = "pools" if each.name == POOLS else f"values of {quoted(each.name)}"
+        lines.append(
+            f"The {each.sites:,} {units} have effects of their own, with a standard deviation of "
+            f"{each.sd:.3g}{_limits(each.lower, each.upper)} in log-odds."
+        )
+    if fit.site_columns:
+        lines.append(
+            "Covariates were judged across sites, and any held-out gain is on held-out sites. A "
+            "known site's risk includes its effect, and a new site's is the average over sites."
+        )
+    lines += [
+        f"The estimate of {one.unknown} is {one.estimate:.3g}{_limits(one.lower, one.upper)}."
+        for one in fit.accuracy
+    ]
     if fit.clusters_found:
         names = listed([quoted(name) for name in fit.clusters_found], 5)
         lines.append(

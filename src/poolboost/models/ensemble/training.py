@@ -1,34 +1,18 @@
 """From the user's ``X`` and tests to what an ensemble is fitted on."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from poolboost.arrays import Floats, Ints
+from poolboost.arrays import Ints
 from poolboost.data.disclosure.counts import without_lone_blanks
 from poolboost.data.encoding import CovariateEncoder
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.feedback import warn
 from poolboost.models.ensemble.data import TrainingData
 from poolboost.models.ensemble.monotone import monotone_signs
-from poolboost.models.ensemble.terms import Ensemble
-
-
-@dataclass(frozen=True, eq=False)
-class EnsembleFit:
-    """All that prediction needs. Without ``dates_fade``, trends are held beyond the data."""
-
-    encoder: CovariateEncoder
-    ensemble: Ensemble
-    exact: bool
-    clusters_found: tuple[str, ...] = ()
-    dates_fade: bool = True
-
-    def log_odds(self, X: Any) -> Floats:
-        return self.ensemble.predict(self.encoder.transform(X, dates_fade=self.dates_fade))
 
 
 def training_data(

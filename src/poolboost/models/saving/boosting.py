@@ -1,21 +1,25 @@
 """A `PoolBoost` or a `PoolGAM` in a model file."""
 
 from dataclasses import asdict
-from typing import Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
 import msgspec
 import numpy as np
 import pandas as pd
+from msgspec import Meta
 
 from poolboost.errors import InputError
+from poolboost.inference.sites.groupings import site_keys
 from poolboost.models.additive.estimator import PoolGAM
 from poolboost.models.boosting.blend import Blend
 from poolboost.models.boosting.estimator import PoolBoost
 from poolboost.models.boosting.learners import Learner
+from poolboost.models.ensemble.fitted import EnsembleFit
 from poolboost.models.ensemble.monotone import monotone_by_name
 from poolboost.models.ensemble.terms import Ensemble
-from poolboost.models.ensemble.training import EnsembleFit
 from poolboost.models.saving.records import Count, EncoderRecord, Number, Record, parse, require
+from poolboost.models.saving.regression import _AccuracyRecord as AccuracyRecord
+from poolboost.models.saving.regression import _SiteResultRecord as SiteResultRecord
 from poolboost.models.saving.terms import TermRecord, term_record
 
 
@@ -98,6 +102,11 @@ class _FitRecord(Record, kw_only=True):
 
     clusters_found: tuple[str, ...] = ()
     dates_fade: bool = False
+    random: str | tuple[str, ...] | None = None
+    level: Annotated[float, Meta(ge=0.5, lt=1)] | None = 0.95
+    site_columns: tuple[str, ...] = ()
+    sites: SiteResultRecord | None = None
+    accuracy: tuple[AccuracyRecord, ...] = ()
 
 
 class _GamRecord(_FitRecord):
@@ -117,7 +126,8 @@ class _BoostRecord(_FitRecord):
     cv_results: _TuningRecord | None
 
 
-def _fit_fields(fit: EnsembleFit) -> dict[str, Any]:
+def _fit_fields(model: PoolBoost | PoolGAM) -> dict[str, Any]:
+    fit, random = model.fit_, model.random
     terms = [term_record(term) for term in fit.ensemble.terms]
     return {
         "exact": fit.exact,
@@ -125,6 +135,11 @@ def _fit_fields(fit: EnsembleFit) -> dict[str, Any]:
         "ensemble": _EnsembleRecord(float(fit.ensemble.intercept), terms),
         "clusters_found": fit.clusters_found,
         "dates_fade": fit.dates_fade,
+        "random": random if isinstance(random, str | None) else tuple(random),
+        "level": None if model.level is None else float(model.level),
+        "site_columns": fit.site_columns,
+        "sites": fit.sites and SiteResultRecord.of(fit.sites),
+        "accuracy": tuple(map(AccuracyRecord.of, fit.accuracy)),
     }
 
 
@@ -133,14 +148,24 @@ def _restored_fit(record: _GamRecord | _BoostRecord) -> EnsembleFit:
     monotone_by_name(record.settings.monotone, encoder)  # It raises for signs that cannot apply.
     terms = [term.restored(encoder.features) for term in record.ensemble.terms]
     ensemble = Ensemble(record.ensemble.intercept, terms)
-    return EnsembleFit(encoder, ensemble, record.exact, record.clusters_found, record.dates_fade)
+    site_keys(record.random)
+    return EnsembleFit(
+        encoder,
+        ensemble,
+        record.exact,
+        record.clusters_found,
+        record.dates_fade,
+        record.site_columns,
+        None if record.sites is None else record.sites.restored(1),
+        tuple(one.restored() for one in record.accuracy),
+    )
 
 
 def to_record(model: PoolBoost | PoolGAM) -> Record:
     monotone: Any = monotone_by_name(model.monotone, model.encoder_)
     if isinstance(model, PoolGAM):
         settings = _GamSettingsRecord(monotone, bool(model.additive))
-        return _GamRecord(settings, **_fit_fields(model.fit_))
+        return _GamRecord(settings, **_fit_fields(model))
     learners = [model.learner] if isinstance(model.learner, Blend) else model.stated_learners()
     folds = model.cv.get_n_splits() if hasattr(model.cv, "get_n_splits") else model.cv
     seeded = isinstance(model.random_state, int | np.integer)
@@ -156,7 +181,7 @@ def to_record(model: PoolBoost | PoolGAM) -> Record:
         learner=_learner_record(model.learner_),
         steps=model.steps_,
         cv_results=None if model.cv_results_ is None else _TuningRecord.of(model.cv_results_),
-        **_fit_fields(model.fit_),
+        **_fit_fields(model),
     )
 
 
@@ -164,6 +189,7 @@ def from_record(content: dict[str, Any]) -> PoolBoost | PoolGAM:
     if "learner" not in content:
         saved = parse(content, _GamRecord)
         gam = PoolGAM(monotone=saved.settings.monotone or None, additive=saved.settings.additive)
+        gam.set_params(random=saved.random, level=saved.level)
         gam.fit_ = _restored_fit(saved)
         return gam
     record = parse(content, _BoostRecord)
@@ -171,6 +197,7 @@ def from_record(content: dict[str, Any]) -> PoolBoost | PoolGAM:
     learners = [_restored_learner(each) for each in settings.pop("learners")]
     settings["monotone"] = settings["monotone"] or None
     model = PoolBoost(learners[0] if len(learners) == 1 else learners or None, **settings)
+    model.set_params(random=record.random, level=record.level)
     model.schedule()  # It raises for settings that no fit could have had.
     model.fit_ = _restored_fit(record)
     model.learner_, model.steps_ = _restored_learner(record.learner), record.steps

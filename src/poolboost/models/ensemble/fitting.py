@@ -1,0 +1,138 @@
+"""Fit an ensemble in turn with what lies beside it: site effects, and the assay's accuracy."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from poolboost.arrays import Floats
+from poolboost.data.pooled_tests import PooledTests
+from poolboost.errors import ApproximationWarning, InputError
+from poolboost.feedback import quietly, warn
+from poolboost.inference.accuracy import AccuracyEstimate, accuracy_notes, filled_in
+from poolboost.inference.fitted_accuracy import fit_accuracy
+from poolboost.inference.pool_independence import pool_independence
+from poolboost.inference.sites.fit import SiteFit, fit_sites
+from poolboost.inference.sites.groupings import Grouping, holders, pool_grouping
+from poolboost.likelihood.links import LOGIT
+from poolboost.models.ensemble.fitted import EnsembleFit
+from poolboost.models.ensemble.sites import SitePlan
+from poolboost.models.ensemble.terms import Ensemble
+from poolboost.models.regression.site_result import SiteResult
+
+# Below this intraclass correlation, effects within sites and across them are about the same.
+_NEGLIGIBLE_ICC = 0.02
+# The scores are refitted until the assay's estimates move less than this.
+_SETTLED, _MOST_FITS = 0.004, 4
+
+
+def fit_with_sites_and_assay(
+    fit_scores: Callable[[PooledTests], EnsembleFit],
+    covariates: pd.DataFrame,
+    plan: SitePlan,
+    level: float | None,
+    *,
+    insist: bool,
+) -> EnsembleFit:
+    """``fit_scores`` takes tests of known accuracy.
+
+    Unless told to ``insist``, it leaves out site effects that these tests cannot estimate.
+    """
+    tests, groupings = plan.tests, plan.groupings
+    assumed = tests.with_provisional_accuracy()
+    fit = replace(fit_scores(assumed), clusters_found=plan.found)
+    if tests.accuracy_known and not groupings:
+        return fit
+    matrix = fit.encoder.transform(covariates, notes=False)[tests.tested]
+    tested, score = tests[tests.tested], fit.ensemble.predict(matrix)
+    try:
+        beside = _BesideScores.fit(tested, score, groupings)
+    except InputError as error:
+        if insist:
+            raise
+        warn(f"The sites get no effects of their own. {error}")
+        beside, groupings, plan = _BesideScores(tested, score), [], replace(plan, columns=())
+    if not tests.accuracy_known:
+        if _pool_mates_are_alike(beside, groupings):
+            groupings = [*groupings, pool_grouping(tested)]
+            beside = _BesideScores.fit(tested, score, groupings)
+        for _ in range(_MOST_FITS - 1):
+            known = filled_in(tests, {one.unknown: one.estimate for one in beside.accuracy(None)})
+            moves = known.sensitivity - assumed.sensitivity, known.specificity - assumed.specificity
+            if np.abs(moves).max() < _SETTLED:
+                break
+            with quietly():
+                assumed, fit = known, replace(fit, ensemble=fit_scores(known).ensemble)
+            beside = _BesideScores.fit(tested, fit.ensemble.predict(matrix), groupings)
+    accuracy = tuple(beside.accuracy(level))
+    for note in accuracy_notes(tested, accuracy):
+        warn(note)
+    if beside.sites is not None and beside.sites.method == "laplace":
+        warn(beside.sites.notes[-1], ApproximationWarning)
+    return replace(
+        fit,
+        ensemble=beside.at_typical_site(fit.ensemble),
+        site_columns=plan.columns,
+        sites=beside.site_result(level),
+        accuracy=accuracy,
+    )
+
+
+def _pool_mates_are_alike(beside: "_BesideScores", groupings: list[Grouping]) -> bool:
+    """They would confirm a positive pool as a better assay does, and so pass for one."""
+    tests, sites = beside.tests, beside.sites
+    if tests.independent or any(holders(g.codes, tests.subgroups) is not None for g in groupings):
+        return False
+    score = beside.score if sites is None else sites.peak.point.score + sites.row_effects
+    check = pool_independence(tests.with_provisional_accuracy(), score, LOGIT)
+    if check is None or not check.rejected:
+        return False
+    warn(
+        f"Members of a pool are more alike than the model allows (p = {check.p_value:.1g}), which "
+        "would pass for a better assay. Each pool therefore has an effect of its own. "
+        "`cluster='none'` turns this off."
+    )
+    return True
+
+
+@dataclass(frozen=True, eq=False)
+class _BesideScores:
+    """With site effects, a typical site's log-odds are ``shift + stretch * score``."""
+
+    tests: PooledTests
+    score: Floats
+    sites: SiteFit | None = None
+    stretch: float = 1.0
+
+    @classmethod
+    def fit(cls, tests: PooledTests, score: Floats, groupings: list[Grouping]) -> "_BesideScores":
+        """The scores were fitted across sites, which flattens effects by a factor 1 - ICC."""
+        if not groupings:
+            return cls(tests, score)
+        ones, stretch = np.ones((len(score), 1)), 1.0
+        sites = fit_sites(ones, tests, LOGIT, groupings, score)
+        icc = max(each.icc for each in sites.spreads(None))
+        if icc > _NEGLIGIBLE_ICC and np.ptp(score) > 0:
+            stretch = 1 / (1 - min(icc, 0.5))
+            sites = fit_sites(ones, tests, LOGIT, groupings, stretch * score)
+        return cls(tests, score, sites, stretch)
+
+    def accuracy(self, level: float | None) -> list[AccuracyEstimate]:
+        if self.tests.accuracy_known:
+            return []
+        if self.sites is None:
+            return fit_accuracy(self.tests, self.score, LOGIT, level)
+        objective = self.sites.objective
+        if level is None:
+            return objective.assay.estimates(objective.angles(self.sites.peak.parameters))
+        return [self.sites.profiler.assay_estimate(k, level) for k in range(objective.assay.size)]
+
+    def site_result(self, level: float | None) -> SiteResult | None:
+        return self.sites and SiteResult.of(self.sites, level or 0.95, profile=level is not None)
+
+    def at_typical_site(self, ensemble: Ensemble) -> Ensemble:
+        if self.sites is None:
+            return ensemble
+        intercept = float(self.sites.coefficients[0]) + self.stretch * ensemble.intercept
+        return Ensemble(intercept, [term.scaled(self.stretch) for term in ensemble.terms])
