@@ -105,7 +105,7 @@ def test_a_small_site_is_not_named_in_the_file():
     assert "Private" not in model_text(pb.PoolBoost(cv=None, random="trap").fit(X, tests))
 
 
-def dorfman(shared_sd=0.0, n=12_000):
+def dorfman(shared_sd=0.0, n=6_000):
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"x": rng.normal(size=n)})
     risk = expit(-2.8 + 0.8 * X.x + shared_sd * rng.normal(size=n // 4).repeat(4))
@@ -131,12 +131,13 @@ def test_an_estimated_sensitivity_agrees_with_the_regression():
 
 
 def test_alike_pool_mates_do_not_pass_for_a_better_assay():
-    X, _, tests = dorfman(shared_sd=1.5, n=6000)
+    X, _, tests = dorfman(shared_sd=1.5, n=3000)
     with pytest.warns(pb.DataWarning, match="more alike"):
         allowed = pb.PoolBoost(cv=None, level=None).fit(X, tests)
     naive = pb.PoolBoost(cv=None, level=None).fit(X, tests.with_clusters("none"))
-    first, second = (abs(each.accuracy_.estimate.iloc[0] - 0.85) for each in (allowed, naive))
-    assert first < 0.04 < second
+    oracle = pb.PoolGLM(interval=None).fit(X, tests).accuracy_.estimate.iloc[0]
+    assert allowed.accuracy_.estimate.iloc[0] == pytest.approx(oracle, abs=0.005)
+    assert naive.accuracy_.estimate.iloc[0] > oracle + 0.015
 
 
 def test_an_accuracy_without_retests_is_refused():

@@ -6,13 +6,16 @@ from typing import Any
 
 from poolboost.arguments import check_choice
 from poolboost.errors import InputError
+from poolboost.inference.sites.groupings import site_columns
 from poolboost.models.boosting.estimator import PoolBoost
 from poolboost.models.boosting.learners import Kernel, Learner
 from poolboost.models.saving.model_file import model_id
 from poolboost.reading.dataset import Dataset
 from poolboost.text import fold, quoted, suggestion
+from poolboost.workflows.glm import SITES
+from poolboost.workflows.glm import _site_table as site_table
 from poolboost.workflows.model_results import RESULT_FILES, model_results
-from poolboost.workflows.outcome import Facts, Outcome, Paragraph
+from poolboost.workflows.outcome import Facts, Files, Outcome, Paragraph
 from poolboost.workflows.pathogens import each_pathogen
 from poolboost.workflows.sources import LayoutSource, ReportSettings
 
@@ -28,6 +31,7 @@ def fit(
     report: ReportSettings,
     monotone: Mapping[str, int] | None = None,
     additive: bool = False,
+    random: Sequence[str] = (),
     learners: Sequence[str] = (),
     bandwidths: Sequence[float] = (),
 ) -> Outcome:
@@ -41,6 +45,7 @@ def fit(
         model = PoolBoost(
             monotone=_by_covariate(monotone or {}, dataset) or None,
             additive=additive,
+            random=list(random) or None,
             n_jobs=report.threads,
             random_state=report.seed,
         )
@@ -50,9 +55,15 @@ def fit(
         lines = [("", line) for line in model.summary().splitlines()]
         yield Paragraph("", aside=True)
         yield Facts([("Model", model_id(model)), *lines])
+        if (sites := site_table(model)) is None:
+            yield Files({}, [out / SITES])
+        else:
+            yield Files({out / SITES: sites})
         yield from model_results(model, dataset, out, report)
 
-    return each_pathogen(source.load_each(covariates), analyse, out, RESULT_FILES)
+    sites = site_columns(random)
+    datasets = source.with_categories(sites).load_each(list(dict.fromkeys([*covariates, *sites])))
+    return each_pathogen(datasets, analyse, out, (*RESULT_FILES, SITES))
 
 
 def _check_enough_groups(dataset: Dataset) -> None:

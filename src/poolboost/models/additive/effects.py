@@ -12,8 +12,8 @@ from poolboost.arrays import Floats
 from poolboost.models.additive.candidates import EffectCandidate, Proposal, RidgeSlopes
 from poolboost.models.additive.quadratic import LARGEST_MOVE, LocalQuadratic, ScoreChange
 
-# An effect less likely than this is left out.
-LEAST_LOG_ODDS = math.log(0.1 / 0.9)
+# The least log-odds of an effect during the search, and of the doubtful ones that are added last.
+LEAST_LOG_ODDS, LAST_LOG_ODDS = -0.8, -3.5
 # Refitting stops when it moves the scores by less than this many nats of information.
 SETTLED = 0.2
 MAX_REFITS = 10
@@ -51,6 +51,7 @@ class EffectSum:
 
     quadratic: LocalQuadratic
     effects: list[FittedEffect]
+    least: float = LEAST_LOG_ODDS
 
     @property
     def evidence(self) -> float:
@@ -62,7 +63,7 @@ class EffectSum:
         """A copy, less these effects."""
         removed = list(removed)
         kept = [replace(effect) for effect in self.effects if effect not in removed]
-        other = EffectSum(self.quadratic.copy(), kept)
+        other = EffectSum(self.quadratic.copy(), kept, self.least)
         if removed:
             other.quadratic.jump(-sum(each.candidate.scores(each.values) for each in removed))
         return other
@@ -109,11 +110,11 @@ class EffectSum:
                 queue.append((-log_odds, order, 0, proposal))
         heapq.heapify(queue)
         added: list[FittedEffect] = []
-        while queue and -queue[0][0] > LEAST_LOG_ODDS:
+        while queue and -queue[0][0] > self.least:
             _, order, appraised_at, proposal = heapq.heappop(queue)
             if appraised_at < len(added):
                 log_odds, proposal = self.appraise(candidates[order])
-                if log_odds <= max(LEAST_LOG_ODDS, -queue[0][0] - 1 if queue else -math.inf):
+                if log_odds <= max(self.least, -queue[0][0] - 1 if queue else -math.inf):
                     heapq.heappush(queue, (-log_odds, order, len(added), proposal))
                     continue
             added.append(self.add(candidates[order], proposal))
@@ -144,7 +145,7 @@ class EffectSum:
         proposal = proposal or effect.candidate.propose(self.quadratic, effect.values)
         candidate = effect.candidate = proposal.candidate
         log_odds = proposal.log_evidence + self._log_prior_odds(candidate, effect)
-        stays = log_odds > LEAST_LOG_ODDS
+        stays = log_odds > self.least
         effect.chance = stays * (1 + math.tanh(log_odds / 2)) / 2
         pools, clusters = candidate.design_effects
         unpaid = proposal.gain(effect.chance) - float(np.logaddexp(0, log_odds))

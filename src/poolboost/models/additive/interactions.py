@@ -44,7 +44,8 @@ class InteractionSearch:
         self._free, self._allowed = free, allowed
         self._tried: set[frozenset[int]] = set()
 
-    def run(self) -> EffectSum:
+    def run(self) -> tuple[EffectSum, list[PairEffect]]:
+        """The best sum, and the pairs for which there is still some evidence."""
         start, pairs = self.best, self._promising_pairs()
         # An index can mimic an interaction and the reverse, so each gets a try from the start.
         if self._try_index():
@@ -68,7 +69,7 @@ class InteractionSearch:
             pairs = self._promising_pairs()
         if found_any:
             self._try_index()
-        return self.best
+        return self.best, [pair for _, pair in pairs]
 
     def _adopt(self, rival: EffectSum) -> None:
         if rival.evidence > self.best.evidence:

@@ -9,9 +9,9 @@ from collections.abc import Collection
 
 from poolboost.feedback import progress
 from poolboost.models.additive.binned_rows import BinnedRows
-from poolboost.models.additive.candidates import MainEffect, RidgeSlopes
+from poolboost.models.additive.candidates import MainEffect, PairEffect, RidgeSlopes
 from poolboost.models.additive.dates import DateEffect
-from poolboost.models.additive.effects import EffectSum
+from poolboost.models.additive.effects import LAST_LOG_ODDS, EffectSum
 from poolboost.models.additive.interactions import MAX_BATCHES, InteractionSearch
 from poolboost.models.additive.quadratic import LocalQuadratic
 
@@ -37,8 +37,12 @@ def search(
         found.add_best(dates)
         found = _with_main_effects(found, rows, list(mains.values()))
         advance()
+        pairs: list[PairEffect] = []
         if interacting is None or interacting:
-            found = InteractionSearch(found, mains, rows, sorted(free), interacting).run()
+            found, pairs = InteractionSearch(found, mains, rows, sorted(free), interacting).run()
+        # Doubtful effects improve the average, but would only have slowed the search.
+        found.least = LAST_LOG_ODDS
+        found.add_best([*mains.values(), *pairs])
         advance()
     found.quadratic.refresh()
     return found

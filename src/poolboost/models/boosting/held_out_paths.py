@@ -18,9 +18,9 @@ from poolboost.models.ensemble.terms import Ensemble
 
 # Trees are judged at rounds this far apart, and stop well past the best one.
 CHECK_FACTOR = 1.25
-PATIENCE_FACTOR, PATIENCE = 1.4, 10
+PATIENCE_FACTOR, PATIENCE = 1.3, 6
 # In held-out nats: a smaller gain does not renew the patience.
-LEAST_PROGRESS = 0.1
+LEAST_PROGRESS = 1.0
 
 # A fold's held-out log-odds after each number of rounds at which they were kept.
 HeldOutPath = dict[int, Floats]
