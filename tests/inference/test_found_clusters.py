@@ -106,6 +106,9 @@ def test_traps_and_days_each_widen_their_own_covariate():
     X = pd.DataFrame({"altitude": rng.normal(size=30)[trap], "rain": rng.normal(size=40)[day]})
     tests = tubes(-4 + rng.normal(size=30)[trap] + rng.normal(size=40)[day], rng)
     found = pickle.loads(pickle.dumps(with_found_clusters(X, tests).tests))
+    again = with_found_clusters(X, tests, known=["altitude", "rain"]).tests
+    assert (again.crossed_clusters == found.crossed_clusters).all()
+    assert with_found_clusters(X, tests, known=[]) is None
     one_way = [variances(X, tests.with_clusters(by))[i] for i, by in enumerate((trap, day))]
     assert variances(X, found) == pytest.approx(one_way, rel=0.2)
 

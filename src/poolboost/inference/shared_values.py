@@ -4,6 +4,7 @@ A covariate measured once per trap has as many independent values as there are t
 differ for any other reason, errors that take every pool as independent are far too small.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,13 +46,19 @@ class FoundClusters:
 
 
 def with_found_clusters(
-    X: pd.DataFrame, tests: PooledTests, score: Floats | None = None, link: Link = LOGIT
+    X: pd.DataFrame,
+    tests: PooledTests,
+    score: Floats | None = None,
+    link: Link = LOGIT,
+    *,
+    known: Collection[str] | None = None,
 ) -> FoundClusters | None:
     """Cluster by shared values of ``X``, if results vary between them more than they should.
 
     They are judged against a smooth additive model, on top of any ``score``. That should come from
     a model with few parameters: a flexible one has already absorbed the clusters' differences.
     None if there are no such groups, or if the tests state their clusters or their independence.
+    The ``known`` names of an earlier search give the same clusters again, without testing.
     """
     if tests.clusters is not None or tests.independent or tests.results_agree or not X.shape[1]:
         return None
@@ -59,6 +66,11 @@ def with_found_clusters(
     covariates = coded_covariates(X if len(rows) == len(X) else X.iloc[rows])
     if not (candidates := groupings_in(covariates, tests.repeats[rows])):
         return None
+    if known is not None:
+        named = [each for each in candidates if set(each.names) <= set(known)]
+        # A coarser grouping's names are among a finer one's; found alone, it leaves those out.
+        named = [one for one in named if not any(set(one.names) < set(o.names) for o in named)]
+        return _clustered(tests, named) if named else None
     used = (tests if len(rows) == tests.n_rows else tests[rows]).with_provisional_accuracy()
     start = np.full(len(rows), best_constant(used, link)) if score is None else score[rows]
     start = np.clip(start, *link.score(np.array([1e-9, 1 - 1e-6])))
@@ -81,7 +93,7 @@ def with_found_clusters(
                 found = [each for each in found if not is_within(each.codes, candidate.codes)]
                 found.append(candidate)
             advance()
-    return _clustered(tests, used, found) if found else None
+    return _clustered(tests, found) if found else None
 
 
 def _varies(
@@ -148,8 +160,8 @@ def overdispersion(
     return ratio, float(special.chdtrc(degrees, ratio * degrees))
 
 
-def _clustered(tests: PooledTests, used: PooledTests, found: list[SharedValues]) -> FoundClusters:
-    whole, exact = whole_subgroups(found[0].codes, used.subgroups)
+def _clustered(tests: PooledTests, found: list[SharedValues]) -> FoundClusters:
+    whole, exact = whole_subgroups(found[0].codes, tests.subgroups[tests.tested])
     codes = np.full((tests.n_rows, 1 + len(found)), -1)
     codes[tests.tested] = np.column_stack([whole, *(each.codes for each in found)])
     if exact:
