@@ -60,7 +60,9 @@ def estimate_prevalence(
         yield from _shown_groups(
             fit.groups, labels.shape[1], f"{unit}, with {100 * level:g}% {sides}"
         )
-        yield from _shown_shared(shared, by_site=fit.found.groups[0].interval == "posterior")
+        yield from _shown_shared(
+            shared, by_site=any(one.interval == "posterior" for one in fit.found.groups)
+        )
 
     return each_pathogen(
         source.load_each(covariates, by=[*dict.fromkeys([*by, *sites])]), analyse, out

@@ -19,6 +19,7 @@ from poolboost.inference.one_parameter import root_between
 from poolboost.models.prevalence.curves import CLOGLOG, HIGHEST, RiskCurve, prevalence_at
 from poolboost.models.prevalence.estimate import Estimate
 
+BORROWED = "clustering borrowed from other groups"
 _SPACING = 0.1
 _DEVIATIONS = np.arange(0.05, 3, _SPACING)
 # Half-normal with scale 1. Between Chicago's mosquito traps the deviation is 0.5.
@@ -26,7 +27,7 @@ _LOG_PRIOR = -(_DEVIATIONS**2) / 2
 
 
 def require_two_clusters(tests: PooledTests, groups: Ints) -> None:
-    if tests.clusters is None or _concentration(tests, groups).min() < 1:
+    if tests.clusters is None or concentration(tests, groups, tests.groups).min() < 1:
         return
     which = "The pools all lie" if groups.max() == 0 else "Every group lies"
     raise InputError(
@@ -36,9 +37,9 @@ def require_two_clusters(tests: PooledTests, groups: Ints) -> None:
     )
 
 
-def _concentration(tests: PooledTests, groups: Ints) -> Floats:
+def concentration(tests: PooledTests, groups: Ints, clusters: Ints) -> Floats:
     """For each group, the chance that two of its specimens are from one cluster."""
-    counts = sparse.csr_array((1.0 * tests.sizes * tests.repeats, (groups, tests.groups)))
+    counts = sparse.csr_array((1.0 * tests.sizes * tests.repeats, (groups, clusters)))
     return np.asarray(counts.power(2).sum(axis=1) / counts.sum(axis=1) ** 2)
 
 
@@ -53,10 +54,15 @@ def with_borrowed_clustering(
     if tests.clusters is None or all(one.dependence for one in estimates):
         return estimates
     posterior, informed = _deviation_posterior(curves, int(tests.sizes @ tests.repeats))
-    label = "clustering borrowed from other groups" if informed else "clustering assumed"
+    label = BORROWED if informed else "clustering assumed"
     return [
-        one if one.dependence else replace(_widened(one, share, posterior, level), dependence=label)
-        for one, share in zip(estimates, _concentration(tests, groups), strict=True)
+        one
+        if one.dependence
+        else replace(
+            widened(one, mean_effect_variance(_DEVIATIONS, share), posterior, level),
+            dependence=label,
+        )
+        for one, share in zip(estimates, concentration(tests, groups, tests.groups), strict=True)
     ]
 
 
@@ -83,9 +89,14 @@ def _deviation_posterior(curves: Iterable[RiskCurve], specimens: int) -> tuple[F
     return special.softmax(log_posterior), bool(informative)
 
 
-def _widened(found: Estimate, concentration: float, posterior: Floats, level: float) -> Estimate:
-    """Add the variance of the mean of the group's cluster effects to that within its clusters."""
-    tail, variances = (1 - level) / 2, np.log1p(concentration * np.expm1(_DEVIATIONS**2))
+def mean_effect_variance(deviations: Floats, concentrations: Floats) -> Floats:
+    """The variance, on the log scale, of the mean of a group's log-normal cluster effects."""
+    return np.log1p(concentrations * np.expm1(deviations**2))
+
+
+def widened(found: Estimate, variances: Floats, posterior: Floats, level: float) -> Estimate:
+    """Add a variance between clusters to that within them. ``posterior`` weighs its values."""
+    tail = (1 - level) / 2
     lower, centre, upper = CLOGLOG.score(np.array([found.lower, found.estimate, found.upper]))
     if centre == -np.inf:
         # The hazard at which finding no positive has an even chance.

@@ -11,7 +11,7 @@ from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
 from poolboost.feedback import warn
 from poolboost.inference.pool_effects import require_clusters_within_sites, with_pool_effects
-from poolboost.inference.pool_independence import LEVEL
+from poolboost.inference.pool_independence import LEVEL, retested_pools
 from poolboost.inference.shared_values import with_found_clusters
 from poolboost.inference.sites.fit import SiteFit, with_site_effects
 from poolboost.inference.sites.groupings import Grouping, holders
@@ -21,7 +21,11 @@ from poolboost.models.prevalence.borrowing import require_two_clusters
 from poolboost.models.prevalence.estimate import Estimate, GroupEstimates, PrevalenceMethod
 from poolboost.models.prevalence.groups import fit_groups
 from poolboost.models.prevalence.labels import group_codes
-from poolboost.models.prevalence.site_effects import averaged_over_sites, of_known_sites
+from poolboost.models.prevalence.site_effects import (
+    averaged_over_sites,
+    of_known_sites,
+    without_tails,
+)
 
 # As a share of the interval's width, which is about four standard errors.
 _WITHIN_ERROR = 0.25
@@ -38,8 +42,10 @@ def estimate_with_covariates(
         warn(shared.note)
         tests = shared.tests
     matrix, solution = fit_regression(tests, groups, covariates)
-    if (tests.clusters is None or not tests.accuracy_known) and (fit := _pool_effects(solution)):
-        return averaged_over_sites(fit, matrix, groups, "mean fitted risk", method)
+    if retested_pools(tests) and (tests.clusters is None or not tests.accuracy_known):
+        matrix, finite = without_tails(matrix, solution, groups)
+        if (fit := _pool_effects(finite)) is not None:
+            return averaged_over_sites(fit, matrix, groups, "mean fitted risk", method)
     return mean_fitted_risks(solution, groups, method)
 
 
@@ -48,7 +54,7 @@ def estimate_with_pool_effects(
 ) -> GroupEstimates | None:
     """In place of ``plain``, which takes a pool's members as independent. None if they may be."""
     try:
-        matrix, solution = fit_regression(tests, groups, pd.DataFrame())
+        matrix, solution = without_tails(*fit_regression(tests, groups, pd.DataFrame()), groups)
         if (fit := _pool_effects(solution)) is None:
             return None
     except InputError:
@@ -109,7 +115,8 @@ def estimate_with_sites(
     named = [each for each in groupings if _is_named(each, labels, groups)]
     known = max(named, key=lambda each: each.count, default=None)
     fixed = labels if known is None else labels.drop(columns=list(known.labels), errors="ignore")
-    matrix, plain = fit_regression(tests, group_codes(fixed), covariates)
+    strata = group_codes(fixed)
+    matrix, plain = without_tails(*fit_regression(tests, strata, covariates), strata)
     fit = with_site_effects(plain, groupings)
     fit = _pool_effects(fit) or fit
     if known is None:
