@@ -121,6 +121,8 @@ def test_dilution_is_not_counted_twice():
     assert built(0.9, dilution="0,1").sensitivity[:3] == pytest.approx([0.729, 0.81, 0.9])
     with pytest.raises(pb.InputError, match="already allows for dilution"):
         built(BY_SIZE, dilution=0.1)
+    with pytest.raises(pb.InputError, match="the share lost, not kept"):
+        built(0.9, dilution=0.95)
 
 
 def test_the_assay_survives_subsets_resamples_and_pickles():

@@ -163,7 +163,9 @@ class PooledTests:
     ) -> None:
         tests = RecordedTests(self.starts, self.rows, self.pool_sizes, self.assays, self.stages)
         self.accuracy = accuracy_model(tests, sensitivity, specificity, dilution, describe)
-        validation.check_informative(self.sensitivity, self.specificity, describe)
+        validation.check_informative(
+            self.sensitivity, self.specificity, self.accuracy.dilution, describe
+        )
         clears = ~self.results & (self.sensitivity == 1)
         proves = self.results & (self.specificity == 1)
         validation.check_possible(self.starts, self.rows, self.n_rows, clears, proves, describe)

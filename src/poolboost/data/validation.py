@@ -63,13 +63,16 @@ def results_of(values: Any, describe: Describe) -> Bools:
     return array.astype(np.bool_)
 
 
-def check_informative(sensitivity: Floats, specificity: Floats, describe: Describe) -> None:
+def check_informative(
+    sensitivity: Floats, specificity: Floats, dilution: float, describe: Describe
+) -> None:
     if (bad := sensitivity + specificity <= 1).any():
         at = first(bad)
+        diluted = ", and that `dilution=` is the share lost, not kept" if dilution > 0 else ""
         raise InputError(
             f"The sensitivity ({sensitivity[at]:g}) and specificity ({specificity[at]:g}) of "
             f"{describe(at)} add up to 1 or less, which is no better than chance. Check that they "
-            "are not the error rates."
+            f"are not the error rates{diluted}."
         )
 
 

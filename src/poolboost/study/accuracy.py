@@ -68,7 +68,9 @@ class Assay:
         """The sensitivity, after dilution, and the specificity."""
         model = self.model(stage, sizes)
         se, sp = model.diluted(sizes), np.array(model.specificity.values)
-        check_informative(se, sp, lambda test: f"a test of {sizes[test]} at stage {stage}")
+        check_informative(
+            se, sp, self.dilution, lambda test: f"a test of {sizes[test]} at stage {stage}"
+        )
         return se, sp
 
     def alone(self) -> list[tuple[float, float]]:
