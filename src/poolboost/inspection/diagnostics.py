@@ -201,7 +201,7 @@ def _count(
     inflation = max(
         design_effect(residual - residual.mean(), groups), 1 + shared / (chance @ (1 - chance) or 1)
     )
-    effective = max(round(trials / inflation), 1)
+    effective = max(round(trials / float(inflation)), 1)
     unit, share = trials / effective, min(expected / trials, 1)
     lower, upper = stats.binom.interval(0.95, effective, share)
     below = stats.binom.cdf(np.ceil(observed / unit), effective, share)

@@ -82,7 +82,7 @@ def _by_site(sites: pd.DataFrame, tests: PooledTests) -> tuple[PooledTests, list
 
     None if the stated clusters already keep those whole.
     """
-    groupings = [grouping_by(sites[tests.tested], name, [name]) for name in sites]
+    groupings = [grouping_by(sites[tests.tested], name, [name]) for name in sites.columns]
     chosen = min(groupings, key=lambda each: (-min(each.count, MIN_GROUPS), each.count))
     codes, tested = np.unique(chosen.codes, return_inverse=True)[1], tests.tested
     if tests.clusters is not None and holders(codes, tests.groups[tested]) is not None:

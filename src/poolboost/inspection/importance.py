@@ -136,7 +136,7 @@ def _refitted_without(
     def predict(job: tuple[tuple[str, ...], int]) -> Floats:
         left_out, fold = job
         split = fits.splits[fold]
-        kept = [name for name in split.table if name not in left_out]
+        kept = [name for name in split.table.columns if name not in left_out]
         return split.predict(fits.models[fold].frozen(), kept)
 
     count = len(fits.splits)

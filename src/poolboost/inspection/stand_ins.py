@@ -101,7 +101,7 @@ def _linear_partners(columns: list["pd.Series[Any]"]) -> Bools:
 
 def _codes(column: "pd.Series[Any]") -> Ints:
     if column.dtype != "category" and column.nunique() > _BINS:
-        column = np.ceil(_BINS * column.rank(pct=True))
+        column = (-_BINS * column.rank(pct=True)) // 1
     return np.asarray(pd.factorize(column, use_na_sentinel=False)[0])
 
 

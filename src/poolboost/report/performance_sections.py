@@ -57,7 +57,8 @@ def comparison(analysis: Analysis, *, with_linear: bool = True) -> Section:
         COMPARISON,
         [Block(sentences, svg=analysis.drawn(scores), table=table)],
         f"The {analysis.unit}s were split into {len(folds)} folds, and each was predicted by a "
-        "model fitted to the others alone, with this model's settings. A higher log-likelihood "
+        "model fitted to the others alone, keeping any settings that were tuned on all the "
+        "data. A higher log-likelihood "
         "means better predictions. Lines span two standard errors each way."
         + (
             " The linear model has a slope for each number or date and an offset for each level, "

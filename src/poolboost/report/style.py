@@ -105,7 +105,8 @@ class _BrowserText(RendererSVG):
     def get_text_width_height_descent(self, s: str, prop: Any, ismath: Any) -> Any:
         font = get_font(findfont(prop))
         measurable = "".join(c if font.get_char_index(ord(c)) else "W" for c in s)
-        return super().get_text_width_height_descent(measurable, prop, ismath)
+        measure: Any = super().get_text_width_height_descent
+        return measure(measurable, prop, ismath)
 
 
 def svg_text(canvas: Figure) -> str:
@@ -113,7 +114,8 @@ def svg_text(canvas: Figure) -> str:
     buffer, dpi = io.StringIO(), canvas.dpi
     metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
     with drawing(), matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "poolboost"}):
-        renderer = _BrowserText(*_POINTS * canvas.get_size_inches(), buffer, metadata=metadata)
+        width, height = _POINTS * canvas.get_size_inches()
+        renderer = cast(Any, _BrowserText)(width, height, buffer, metadata=metadata)
         # The layout is measured with whichever renderer the figure's canvas offers.
         own, measuring = canvas.canvas, cast(Any, FigureCanvasBase(canvas))
         measuring.get_renderer, canvas.dpi = lambda: renderer, _POINTS
@@ -122,7 +124,7 @@ def svg_text(canvas: Figure) -> str:
         finally:
             canvas.set_canvas(own)
             canvas.dpi = dpi
-        cast(Any, renderer).finalize()
+        renderer.finalize()
     svg = buffer.getvalue()
     return re.sub(r'<g id="[^"]*"', "<g", svg[svg.index("<svg") :])
 
