@@ -24,6 +24,7 @@ def test_prevalence_then_next_week_from_the_saved_choices(new_visitor):
     table = visitor.download("prevalence.csv")
     assert f"{pd.read_csv(io.BytesIO(table))['estimate'][1]:.4g}" in visitor.text
 
+    assert visitor.download("prevalence.png").startswith(b"\x89PNG")
     visitor.press("Next: save")
     (visitor.folder / "kept.toml").write_bytes(visitor.download("poolboost.toml"))
     shutil.rmtree(visitor.folder / "results")
@@ -66,7 +67,9 @@ def test_the_weekly_report(visitor):
 
 
 def test_a_day_at_the_bench(visitor):
-    pd.DataFrame({"barcode": [f"B{n}" for n in range(20)]}).to_csv(visitor.folder / "today.csv")
+    pd.DataFrame({"barcode": [f"B{n}" for n in range(20)]}).to_csv(
+        visitor.folder / "today.csv", index=False
+    )
     visitor.upload("today.csv")
     visitor.press("Next")
     visitor.choose("A specimen not yet tested")
@@ -104,6 +107,11 @@ def test_an_example_is_ready_to_run(visitor, example):
     for _ in range(3):
         visitor.press("Next")
     assert visitor.page.eval_on_selector("form[data-action=run]", "form => form.checkValidity()")
+
+    visitor.press("1. File")
+    visitor.upload("traps.csv")
+    visitor.press("Next")
+    assert visitor.field("Sensitivity").input_value() == ""
 
 
 def test_the_page_answers_during_a_large_fit_and_cancels_it(new_visitor):

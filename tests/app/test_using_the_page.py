@@ -124,3 +124,13 @@ def test_users_text_stays_text(visitor):
         visitor.press(step)
         assert markup in visitor.page.text_content("main")
         assert visitor.page.locator("img[src=x]").count() == 0
+
+
+def test_one_name_finds_a_header_below_a_full_row_of_titles(visitor):
+    traps = visitor.folder / "traps.csv"
+    traps.write_text("a,b,c,d,e\n" + traps.read_text())
+    visitor.upload("traps.csv")
+    visitor.page.get_by_text("look wrong").click()
+    visitor.enter({"Name of any": "virus"})
+    visitor.press("Read it again")
+    assert "240 rows" in visitor.text

@@ -175,13 +175,13 @@ JOB_CARDS = {
         "nothing",
         _FOLDER,
         {
-            "goal": ("Goal", "Estimate prevalence, diagnose everyone, or size a survey."),
+            "goal": ("Goal", ""),
             "prevalence": ("Expected prevalence", "As a proportion: 2% is 0.02."),
             **ACCURACY,
-            "people": ("Number of specimens", "To estimate or diagnose."),
+            "people": ("Number of specimens", "For the first two goals. The others work it out."),
             "sizes": ("Pool sizes to consider", "Such as 5,10,25 or 3-30."),
-            "margin": ("Margin of error", "For the goal precision, such as 0.005."),
-            "threshold": ("Prevalence to rule out", "For the goal threshold, such as 0.01."),
+            "margin": ("Margin of error", "If that is the goal. Such as 0.005."),
+            "threshold": ("Prevalence to rule out", "If that is the goal. Such as 0.01."),
         },
     ),
 }
@@ -215,4 +215,24 @@ OTHER_LABELS: Labels = {
 EXAMPLES = {
     "clinic": ("A clinic", "8,000 patients screened for chlamydia in pools of four."),
     "mosquitoes": ("A mosquito programme", "Tubes of mosquitoes tested for West Nile virus."),
+}
+DOWNLOAD_KINDS = {
+    ".html": "Report",
+    ".xlsx": "Workbook",
+    ".csv": "Table",
+    ".json": "Model",
+    ".zip": "Figures",
+    ".png": "Figure",
+}
+CHOICE_LABELS = {
+    "goal": {
+        "estimate": "Estimate prevalence or effects",
+        "diagnose": "Give everyone a result",
+        "detect": "Find at least one positive pool",
+        "precision": "Reach a margin of error",
+        "threshold": "Rule out a prevalence",
+    },
+    "estimator": {"mle": "Maximum likelihood", "firth": "Firth's", "mir": "Minimum infection rate"},
+    "dates": {"dmy": "Day, month, year", "mdy": "Month, day, year", "ymd": "Year, month, day"},
+    "decimal": {".": "Point", ",": "Comma"},
 }

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -124,14 +125,19 @@ class Choices:
             raise InputError(f"poolboost has no setting {listed(list(map(quoted, unknown)))}.")
         loaded = Choices(self.jobs, self.job_named)
         chosen = next((job for job in sections if job in JOB_CARDS), None)
-        others = [job for job in JOB_CARDS if job in self.jobs and job != chosen]
-        for job in ["check", *others, *filter(None, [chosen])]:
-            declared = self.job_named(job).settings
-            for name, value in {**shared, **sections.get(job, {})}.items():
+        reading = self.reading_settings()
+        for name in reading.keys() & shared.keys():
+            loaded.set("check", name, _without_path(reading[name], shared[name]))
+        for job in JOB_CARDS:
+            declared, own = self.job_named(job).settings, sections.get(job, {})
+            # Another job may mean something else by a name at the top of the file.
+            meant = {
+                k: v for k, v in shared.items() if job == chosen or k not in (*reading, "data")
+            }
+            for name, value in {**meant, **own}.items():
                 if name in declared and name not in NEVER_CHOSEN:
-                    if name == "data" and job != chosen:
-                        continue
-                    loaded.set(job, name, _without_path(declared[name], value))
+                    with nullcontext() if job == chosen else suppress(InputError):
+                        loaded.set(job, name, _without_path(declared[name], value))
         if loaded.reading or chosen is None:
             self.reading = loaded.reading
             self._infer_kind()

@@ -15,18 +15,12 @@ from poolboost.app.tab import STEPS, Tab
 from poolboost.app.tasks import OPENING
 from poolboost.printing import inert
 from poolboost.text import as_text, counted, respell_settings
+from poolboost.text import setting as setting_text
 from poolboost.workflows.settings import option_name
 
+_OPTION = re.compile(r"('?)--([a-z][a-z-]*)\1")
+_DEFAULT = re.compile(r"\[default: (.*?)\]")
 _STEP_NAMES = ("File", "Rows", "Check", "Job", "Result", "Save")
-_DOWNLOADS = {
-    ".html": "Report",
-    ".xlsx": "Workbook",
-    ".csv": "Table",
-    ".json": "Model",
-    ".zip": "Figures",
-    ".png": "Figure",
-    ".svg": "Figure",
-}
 
 
 def screen(tab: Tab, version: int) -> str:
@@ -55,8 +49,7 @@ def _render(template: str, tab: Tab, **values: Any) -> str:
         .render(
             tab=tab,
             run=tab.runs.get(tab.step),
-            catalogue=catalogue,
-            download_kinds=_DOWNLOADS,
+            setting=setting_text,
             counted=counted,
             worded=lambda text: _worded(tab, text),
             **values,
@@ -106,7 +99,7 @@ def _fields(tab: Tab, labels: Labels, required: Iterable[str] = ()) -> list[Form
         label, hint = labels[name]
         if not label:
             label, hint = _other_label(name)
-            hint = hint or _without_options(tab, setting.help)
+            hint = hint or _without_options(tab, _DEFAULT.sub(r"By default: \1.", setting.help))
         fields.append(
             FormField(
                 setting,
@@ -139,9 +132,11 @@ def _label(tab: Tab, name: str) -> str:
     return f"“{labels.get(name, _other_label(name))[0]}”"
 
 
-def _without_options(tab: Tab, help_text: str) -> str:
-    text = re.sub(r"--([a-z][a-z-]*)", lambda found: _label(tab, found[1]), help_text)
-    return re.sub(r"\[default: (.*?)\]", r"By default: \1.", text).replace("DATA", "the file")
+def _without_options(tab: Tab, text: str) -> str:
+    choices = tab.choices
+    known = {*choices.job_named(choices.job or "check").settings, *choices.reading_settings()}
+    text = _OPTION.sub(lambda found: _label(tab, found[2]) if found[2] in known else found[0], text)
+    return re.sub(r"\bDATA\b(?![.'])", "the file", text)
 
 
 def _worded(tab: Tab, message: str) -> str:
@@ -156,14 +151,16 @@ def _worded(tab: Tab, message: str) -> str:
         label = _label(tab, option_name(keyword))
         return label if value is ... or value is True else f"{label} set to {shown(value)}"
 
-    return inert(respell_settings(message, spell)).strip()
+    return inert(_without_options(tab, respell_settings(message, spell))).strip()
 
 
 @cache
 def _templates() -> jinja2.Environment:
-    return jinja2.Environment(
+    environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.globals["catalogue"] = catalogue
+    return environment

@@ -29,7 +29,11 @@ class Tab:
         self.step = STEPS[0]
         self.runs: dict[str, Run] = {}
         self.message = self.complaint = ""
-        self.type_names = False
+        self.type_names = self.is_example = False
+        self.rows_seen = False
+        """Until the user has seen or loaded choices of columns, suggestions may replace them."""
+        self.known_column = ""
+        """A name that shows which row is the header, where the guess is wrong."""
         self.open_pages = 0
         self._unsettled: set[str] = set()
 
@@ -37,6 +41,8 @@ class Tab:
         twin = Tab(self.folder.parent, self.workers, copy.deepcopy(self.choices))
         for name in self.choices.files.values():
             shutil.copyfile(self.folder / name, twin.folder / name)
+        twin.is_example, twin.known_column = self.is_example, self.known_column
+        twin.rows_seen = self.rows_seen
         twin._look()
         twin.go(self.step)
         return twin
@@ -61,6 +67,8 @@ class Tab:
     def edit(self, values: Mapping[str, list[list[str]]]) -> None:
         """Take in the controls' values."""
         job, choices = self.form_job, self.choices
+        if "known-column" in values:
+            self.known_column = values["known-column"][0][0].strip()
         for name, rows in values.items():
             setting = choices.job_named(job).settings.get(name)
             if setting and name not in NEVER_CHOSEN:
@@ -74,6 +82,8 @@ class Tab:
             self.message = self.complaint = ""
         if action == "go" and argument in STEPS:
             self.go(argument)
+        elif action == "redraw":
+            self.go(self.step)
         elif action == "example" and argument in EXAMPLES:
             self._start("example", argument, tasks.write_example, argument)
         elif action == "kind" and argument in ROW_KINDS:
@@ -96,6 +106,7 @@ class Tab:
 
     def go(self, step: str) -> None:
         self.step = step
+        self.rows_seen |= step == "rows" and self.preview is not None
         if step == "check" and "data" in self.choices.files and self.choices.kind != UNTESTED:
             self._start_job("check", "check", again=False)
 
@@ -104,16 +115,18 @@ class Tab:
 
     def receive(self, role: str, file_name: str, upload: Path) -> None:
         """Keep an upload under a harmless form of its name."""
+        if role == "data" and self.is_example:  # Its accuracy must not become the user's default.
+            self._start_afresh()
         files = self.choices.files
         replaced = files.pop(role, None)
         if replaced:
             (self.folder / replaced).unlink(missing_ok=True)
         name = re.sub(r"[^\w .()-]", "_", re.split(r"[/\\]", file_name)[-1])
         name = name[-_LONGEST_NAME:].strip(" .-") or role
-        while (self.folder / name).exists() or name.lower() == tasks.RESULTS.name:
+        while name.casefold() in {tasks.RESULTS.name, *map(str.casefold, files.values())}:
             name = f"{role}-{name}"
         files[role] = f"{role}-{name}" if _WINDOWS_DEVICE.match(name) else name
-        upload.rename(self.folder / files[role])
+        upload.replace(self.folder / files[role])
         self._forget("check")
         if replaced and "result" in self.runs:
             self.runs["result"].outdated = True
@@ -124,6 +137,11 @@ class Tab:
             self._look()
         if self.step != "file" and role != "join":
             self.choices.set(self.form_job, role, True)
+
+    def load_settings(self, content: bytes, file_name: str) -> None:
+        self.choices.load_file(content, file_name)
+        self.is_example, self.rows_seen = False, bool(self.choices.reading)
+        self.message = f"The choices in {file_name} are filled in."
 
     def settle(self) -> set[str]:
         """Follow up the runs that have ended, and name them."""
@@ -137,19 +155,25 @@ class Tab:
 
     def _take_example(self, job: str, settings: dict[str, Any]) -> None:
         declared = self.choices.job_named(job).settings
-        self.choices = Choices(self.choices.jobs, self.choices.job_named)
+        self._start_afresh()
+        self.is_example = self.rows_seen = True
         self.choices.load({}, {job: settings})
         self.choices.files = {k: v for k, v in settings.items() if declared[k].is_path}
         self.message = "This example is simulated. Its choices are filled in for you."
-        self._forget("file", "check", "result")
         self._look()
+
+    def _start_afresh(self) -> None:
+        self.choices = Choices(self.choices.jobs, self.choices.job_named)
+        self.is_example, self.rows_seen, self.known_column = False, False, ""
+        self._forget("file", "check", "result")
 
     def _take_preview(self, run: Run) -> None:
         sheets, reading = run.shown, self.choices.reading
         if reading.get("sheet") not in sheets and (len(sheets) > 1 or "sheet" in reading):
             self.choices.set("check", "sheet", sheets[0] if len(sheets) > 1 else None)
             self._look()
-        elif self.preview and self.choices.kind is None:
+        elif self.preview and not self.rows_seen:
+            self.choices.kind, self.rows_seen = None, self.step != "file"
             self._choose_kind(next(iter(self.preview.suggestions)))
 
     def _choose_kind(self, kind: str) -> None:
@@ -161,6 +185,7 @@ class Tab:
         if "data" in self.choices.files:
             settings = {k: v for k, v in self.choices.reading.items() if k in tasks.OPENING}
             roles = self.choices.files.keys() & {"data", *tasks.OTHER_TABLES}
+            settings["named"] = self.known_column
             settings |= {role: self.choices.files[role] for role in roles}
             if "file" not in self.runs or self.runs["file"].request != settings:
                 self._start("file", settings, tasks.look_at, settings)

@@ -13,11 +13,20 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from poolboost.app.catalogue import DOWNLOAD_KINDS
 from poolboost.app.workers import Problem, Report
 from poolboost.data.cells.options import TableOptions
 from poolboost.errors import InputError, PoolboostError, Question
 from poolboost.printing import cell_text
-from poolboost.workflows.outcome import Facts, FilePreview, Paragraph, ShownTable
+from poolboost.workflows.outcome import (
+    Facts,
+    FilePreview,
+    Files,
+    Outcome,
+    Paragraph,
+    ShownTable,
+    Tables,
+)
 from poolboost.workflows.settings import Job
 
 RESULTS = Path("results")
@@ -36,14 +45,15 @@ def look_at(report: Report, settings: Mapping[str, Any]) -> FilePreview:
     from poolboost.reading.formats.sources import sheet_names
 
     sheets = sheet_names(Path(settings["data"]))
-    for sheet in sheets:
-        report("shown", sheet)
+    for name in sheets:
+        report("shown", name)
     sheet = settings.get("sheet") if settings.get("sheet") in sheets else next(iter(sheets), None)
     others = {}
     for role in settings.keys() & set(OTHER_TABLES):
         with suppress(InputError):  # The job that reads it will say what is wrong.
             others[role] = _preview({"data": settings[role]}).columns
-    return dataclasses.replace(_preview({**settings, "sheet": sheet}), other_columns=others)
+    first_rows = _preview({**settings, "sheet": sheet}, named=[*filter(None, [settings["named"]])])
+    return dataclasses.replace(first_rows, other_columns=others)
 
 
 def write_example(_report: Report, name: str) -> tuple[str, dict[str, Any]]:
@@ -66,7 +76,7 @@ def run_job(
         shutil.rmtree(RESULTS, ignore_errors=True)
     workbook = Path(settings["workbook"]) if "workbook" in settings else None
     try:
-        for part in saved(job_named(name).outcome(settings), workbook=workbook):
+        for part in saved(_with_plot(job_named(name).outcome(settings)), workbook=workbook):
             if isinstance(part, Facts) and part.aside:  # The page folds these away.
                 for label, text in part.items:
                     if label == "Note":
@@ -80,8 +90,27 @@ def run_job(
     finally:
         if writes:
             _gather_figures()
-            for path in sorted(RESULTS.rglob("[!.]*.*")):
+            files = [path for path in RESULTS.rglob("[!.]*") if path.is_file()]
+            for path in sorted(files, key=_download_order):
                 report("downloads", path)
+
+
+def _with_plot(outcome: Outcome) -> Outcome:
+    """A table of prevalences has no report, so the page draws it."""
+    for part in outcome:
+        yield part
+        table = part.frames.get("Prevalence") if isinstance(part, Tables) else None
+        if table is not None and 1 < len(table) <= _MOST_ROWS_SHOWN:
+            from poolboost.report.plots import plot
+            from poolboost.report.style import image
+
+            with suppress(InputError):
+                yield Files({RESULTS / "prevalence.png": image(plot(table, width=8))})
+
+
+def _download_order(path: Path) -> tuple[Path, int, str]:
+    kinds = [*DOWNLOAD_KINDS, path.suffix]
+    return path.parent, kinds.index(path.suffix), path.name
 
 
 def _as_text(table: ShownTable) -> dict[str, Any]:
@@ -125,7 +154,7 @@ def _gather_figures() -> None:
         for page in sorted(RESULTS.rglob("*.html"))
         for number, svg in enumerate(_FIGURE.findall(page.read_text("utf-8")), 1)
     }
-    if figures:
+    if figures and not any(RESULTS.rglob("*.png")):
         with zipfile.ZipFile(RESULTS / "figures.zip", "w", zipfile.ZIP_DEFLATED) as archive:
             for name, svg in figures.items():
                 archive.writestr(name, svg)

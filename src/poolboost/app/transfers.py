@@ -35,8 +35,7 @@ async def _upload(request: Request) -> Response:
     try:
         await _save(request, scratch, limit)
         if role == "settings":
-            tab.choices.load_file(scratch.read_bytes(), name)
-            tab.message = f"The choices in {name} are filled in."
+            tab.load_settings(scratch.read_bytes(), name)
         else:
             tab.receive(role, name, scratch)
     except (InputError, OSError, ClientDisconnect) as error:

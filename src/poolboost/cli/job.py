@@ -7,6 +7,7 @@ file and the browser page are all parsed by them. Its function returns the workf
 import functools
 import os
 import shlex
+import subprocess
 from collections import Counter
 from collections.abc import Callable, Mapping
 from importlib import import_module
@@ -58,7 +59,8 @@ class JobCommand(click.Command):
 
     def command_line(self, settings: Mapping[str, Any]) -> str:
         """What to type for a run with these settings."""
-        return shlex.join(["poolboost", str(self.name), *self._words(settings)])
+        words = ["poolboost", str(self.name), *self._words(settings)]
+        return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
     def outcome(self, settings: Mapping[str, Any]) -> Outcome:
         """The outcome of `command_line`, with nothing yet written or printed."""

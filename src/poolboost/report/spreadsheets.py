@@ -17,7 +17,7 @@ from poolboost.formula_guard import guarded
 from poolboost.printing import cell_text
 
 _EXCEL_ROWS, _EXCEL_CHARACTERS, _SHEET_NAME_LENGTH = 1_048_576, 32_767, 31
-_EXCEL_DIGITS = 15
+_EXCEL_WHOLE_NUMBERS: int = 10**15
 _FIRST_EXCEL_DATE = datetime.date(1900, 3, 1)
 _WIDEST_COLUMN, _ROWS_MEASURED = 60, 1000
 
@@ -103,7 +103,7 @@ def _write_cell(sheet: Any, row: int, column: int, value: Any, style: Any, text:
 
 def _is_excel_number(value: Any) -> bool:
     if isinstance(value, int | np.integer):
-        return abs(int(value)) < 10**_EXCEL_DIGITS
+        return abs(int(value)) < _EXCEL_WHOLE_NUMBERS
     return isinstance(value, numbers.Real) and math.isfinite(value)
 
 

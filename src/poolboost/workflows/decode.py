@@ -12,7 +12,7 @@ from poolboost.errors import InputError
 from poolboost.reading.dataset import Dataset
 from poolboost.workflows.outcome import Json, Outcome, Paragraph, ShownTable, Tables
 from poolboost.workflows.pathogens import each_pathogen
-from poolboost.workflows.saved_models import load_with_models
+from poolboost.workflows.saved_models import SavedModel, load_with_models
 from poolboost.workflows.sources import LayoutSource
 
 _DIGITS = 6
@@ -32,8 +32,9 @@ def decode(
     number = None if risk is None else number_in(risk)
     if number is not None and not 0 < number < 1:
         raise InputError(f"`risk=` is {risk}, but must be between 0 and 1. For 1%, write 0.01.")
+    models: dict[str | None, SavedModel] = {}
     if model is None:
-        datasets, models = source.load_each(by=[str(risk)] if number is None else []), {}
+        datasets = source.load_each(by=[str(risk)] if number is None else [])
     else:
         datasets, models = load_with_models(source, model)
 
