@@ -254,6 +254,7 @@ def test_a_regression_leads_with_ratios_against_one_reference(text_of):
     assert not re.search("never saw|A check raises|found no mismatch", text)
 
 
+@pytest.mark.filterwarnings("ignore::poolboost.errors.PoolboostWarning")
 def test_traps_are_never_said_not_to_matter_and_rates_keep_one_unit(text_of):
     rng = np.random.default_rng(0)
     trap = np.arange(40).repeat(40)
@@ -263,13 +264,14 @@ def test_traps_are_never_said_not_to_matter_and_rates_keep_one_unit(text_of):
         np.arange(1600)[:, None], positive, 1, 1, sizes=[40] * 1600, clusters=trap
     )
     text = text_of(pb.PoolBoost(pb.Linear(), max_rounds=0, cv=None), X, tests)
-    assert "Trap (together with north, for known traps) clearly improves" in text
+    assert "Trap (for known traps) clearly improves" in text
     assert "Risk differs between traps" in text
     assert "in 1,600 pools from 40 traps" in text
     assert re.search(
         r"[\d.]+ per 1,000 specimens are truly positive \(95% interval [\d.]+ to", text
     )
     assert "subgroup" not in text
+    assert "Risk differs between traps" in text_of(pb.PoolGLM(), X[["Trap"]], tests, quick=True)
 
 
 @pytest.mark.filterwarnings("ignore::poolboost.errors.DataWarning")
@@ -316,4 +318,4 @@ def test_with_site_effects_covariates_are_judged_on_held_out_sites(text_of):
     held_out = pb.cross_fit(model, X, tests, cv=2, n_jobs=1)
     assert (X.assign(fold=held_out.folds).groupby("clinic").fold.nunique() == 1).all()
     found = pb.importance(model, X, tests, held_out=held_out, n_jobs=1)
-    assert found.covariate.tolist() == ["x"]
+    assert found.set_index("covariate").known_clusters.to_dict() == {"x": False, "clinic": True}

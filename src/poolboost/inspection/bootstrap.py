@@ -14,13 +14,13 @@ from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
 from poolboost.feedback import quietly
 from poolboost.inspection.fitted import (
-    MIN_GROUPS,
     fitted_data,
     require_groups,
 )
 from poolboost.inspection.level_limits import LevelLimits
 from poolboost.models.base import RiskModel
 
+MIN_GROUPS = 10
 MIN_RESAMPLES = 10
 # A spread below this is rounding: no refit responded to the covariate at all.
 _NO_SPREAD = 1e-9

@@ -14,12 +14,10 @@ from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.subgroups import sum_by_group, with_subgroup_mates
 from poolboost.errors import InputError
 from poolboost.feedback import quietly
-from poolboost.inference.shared_values import whole_subgroups
-from poolboost.inference.sites.groupings import grouping_by, holders
+from poolboost.inference.sites.groupings import grouping_by
 from poolboost.models.base import RiskModel
+from poolboost.models.ensemble.sites import with_sites_held_out
 
-MIN_GROUPS = 10
-"""The independent units that a bootstrap needs."""
 _TYPES = {"boolean": "boolean", "date": "datetime64[s]"}
 
 
@@ -68,28 +66,16 @@ def clustered_data(
     if (unscored := ~scored_rows(model, table)).any():
         kept = ~with_subgroup_mates(tests, unscored)
         table, tests = table[kept].reset_index(drop=True), tests[kept]
-    if model.site_columns_ and (by_site := _by_site(table[model.site_columns_], tests)):
-        return table, *by_site
-    if tests.clusters is not None or tests.independent:
-        return table, tests, []
-    if found := model.found_clusters(table, tests):
-        return table, found.tests, found.names
-    return table, tests.with_clusters("none"), []
-
-
-def _by_site(sites: pd.DataFrame, tests: PooledTests) -> tuple[PooledTests, list[str]] | None:
-    """The tests clustered by the coarsest sites that are many enough to hold out and resample.
-
-    None if the stated clusters already keep those whole.
-    """
-    groupings = [grouping_by(sites[tests.tested], name, [name]) for name in sites.columns]
-    chosen = min(groupings, key=lambda each: (-min(each.count, MIN_GROUPS), each.count))
-    codes, tested = np.unique(chosen.codes, return_inverse=True)[1], tests.tested
-    if tests.clusters is not None and holders(codes, tests.groups[tested]) is not None:
-        return None
-    clusters = np.full(tests.n_rows, -1)
-    clusters[tested] = whole_subgroups(codes, tests.subgroups[tested])[0]
-    return tests.with_clusters(clusters), [chosen.name]
+    names: list[str] = []
+    if tests.clusters is None and (found := model.found_clusters(table, tests)):
+        tests, names = found.tests, found.names
+    elif sites := model.site_columns_:
+        labels = table[sites][tests.tested].astype(object).fillna("(blank)")
+        groupings = [grouping_by(labels, name, [name]) for name in sites]
+        if (by_site := with_sites_held_out(tests, groupings)) is not None:
+            tests = by_site
+            names = [each.name for each in groupings if each.count == by_site.n_groups][:1] or sites
+    return table, tests if tests.clusters is not None else tests.with_clusters("none"), names
 
 
 def scored_rows(model: RiskModel, table: pd.DataFrame) -> Bools:

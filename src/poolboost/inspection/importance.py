@@ -12,6 +12,7 @@ from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.splitting import assign_folds
 from poolboost.errors import InputError
 from poolboost.feedback import quietly
+from poolboost.inspection.averaging import with_column
 from poolboost.inspection.baselines import linear_design, predict_constant, ridge_fit
 from poolboost.inspection.evidence import is_clear
 from poolboost.inspection.fitted import (
@@ -81,7 +82,8 @@ def importance(
     ['dose', 'noise']
     """
     table, tests = fitted_data(model, X, tests)
-    names = known_covariates(without_sites(model, table), covariates)
+    names = known_covariates(without_sites(model, table) if in_sample else table, covariates)
+    sites = () if in_sample else tuple(model.site_columns_)
     if tests.results_agree:
         raise InputError("Importance needs both positive and negative results; these all agree.")
     if in_sample:
@@ -93,18 +95,27 @@ def importance(
         fits = HeldOut(tests, np.zeros(len(table), np.int64), [everything], [model], fitted)
     else:
         related = stand_ins(without_sites(model, table))
-        sets = {name: found for name, found in related.items() if name in names}
+        sets = {name: related.get(name, sites) for name in names}
         fits = held_out_for(model, table, tests, held_out, n_jobs)
     tests = fits.tests
-    without = _refitted_without(fits, list(dict.fromkeys(sets.values())), n_jobs)
+    refitted = [members for members in dict.fromkeys(sets.values()) if members != sites]
+    # Held-out sites are predicted without their own effects already.
+    without = _refitted_without(fits, refitted, n_jobs) | {sites: fits.log_odds}
     full = by_group(tests, fits.log_odds)
     null_loss = -by_group(tests, fits.of_baseline(predict_constant))
 
     judged = {}
     for members in dict.fromkeys(sets.values()):
-        known = not in_sample and any(names_clusters(table[name], tests) for name in members)
+        known = members == sites or (
+            not in_sample and any(names_clusters(table[name], tests) for name in members)
+        )
         if known:
-            gain = _gain_for_known_clusters(table[list(members)], tests, without[members])
+            columns = table[list(members)]
+            if len(sites) > 1 and members == sites:
+                # The names of nested sites may begin again in each village.
+                joint = columns.groupby(list(sites), observed=True, dropna=False).ngroup()
+                columns = with_column(columns, sites[-1], joint.astype("category"))
+            gain = _gain_for_known_clusters(columns, tests, without[members])
         else:
             gain = full - by_group(tests, without[members])
         drop = gain.sum() / null_loss.sum()

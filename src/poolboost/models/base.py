@@ -81,6 +81,11 @@ class RiskModel(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
         return []
 
     @property
+    def clusters_found_(self) -> list[str]:
+        """The covariates whose shared values the fit treated as clusters."""
+        return []
+
+    @property
     def random_effects_(self) -> pd.DataFrame:
         """The standard deviation of each level of sites, with its interval."""
         return pd.DataFrame()
@@ -160,6 +165,10 @@ class RiskModel(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     def found_clusters(self, X: pd.DataFrame, tests: PooledTests) -> FoundClusters | None:
         """The clusters that a fit finds in tests that state none, from shared covariate values."""
+        if self.clusters_found_:
+            return with_found_clusters(X, tests, known=self.clusters_found_)
+        if self.site_columns_:
+            return None
         # A flexible model has absorbed the clusters' differences, so its scores would hide them.
         if self.linear_predictor(X[:1]) is None:
             return with_found_clusters(X, tests)

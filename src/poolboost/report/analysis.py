@@ -53,7 +53,9 @@ class Analysis:
         """What is independent, in the reader's words."""
         if self.tests.clusters is None:
             return self.pool
-        return cluster_noun(self.cluster_columns or self.cluster_labels[:1])
+        return cluster_noun(
+            self.cluster_columns or [*self.cluster_labels, *self.model.site_columns_][:1]
+        )
 
     @cached_property
     def cluster_labels(self) -> list[str]:
@@ -134,7 +136,7 @@ class Analysis:
             self.model,
             self.X,
             self.tests,
-            covariates=self.leading,
+            covariates=[*self.leading, *self.model.site_columns_],
             held_out=self.held_out,
             n_jobs=self.n_jobs,
         )

@@ -68,7 +68,7 @@ def assumptions(analysis: Analysis) -> str:
 def data_cautions(analysis: Analysis, all_tests: PooledTests) -> list[str]:
     tests, cautions = analysis.tests, []
     found = all_tests.clusters is None and tests.clusters is not None
-    if found and not analysis.model.site_columns_:
+    if found and (analysis.model.clusters_found_ or not analysis.model.site_columns_):
         cautions.append(
             f"Results vary more than chance allows between the {tests.n_groups:,} groups that "
             f"share a value of {listed(analysis.cluster_columns, 5)}. Every interval, test and "

@@ -113,7 +113,7 @@ def importance(analysis: Analysis) -> Section:
             + "That does not prove there is no effect: it may be too small for these data to show."
         )
     sentences += [text for row in judged for text in _how_judged(analysis, row)]
-    if (total := len(analysis.covariates)) > len(frame):
+    if (total := len(analysis.covariates)) > len(analysis.leading):
         sentences.append(
             f"Of {total:,} covariates, only those that move the predictions most were tried, and "
             "the bar for a clear gain allows for that choice."
