@@ -69,11 +69,15 @@ def as_levels(column: Any) -> "pd.Series":
 
     Levels keep their declared order, or else are sorted.
     """
-    series = pd.Series(column)
-    given = series.astype("category").cat
-    codes = given.codes.to_numpy(np.int64)
-    counts = np.bincount(codes + 1, minlength=len(given.categories) + 1)[1:]
+    series = column if isinstance(column, pd.Series) else pd.Series(column)
+    if not isinstance(series.dtype, pd.CategoricalDtype):
+        series = series.astype("category")
+    given: Any = series.array
     keys = [None if is_blank(key) else key for key in level_keys(given.categories.tolist())]
+    if None not in keys and len(set(keys)) == len(keys):
+        return series
+    codes = given.codes.astype(np.int64)
+    counts = np.bincount(codes + 1, minlength=len(keys) + 1)[1:]
     level = pd.factorize(pd.Series(keys, dtype=object))[0]
     by_use = np.lexsort((-counts, level))
     by_use = by_use[level[by_use] >= 0]

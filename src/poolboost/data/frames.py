@@ -40,7 +40,10 @@ def as_frame(X: Any) -> pd.DataFrame:
     else:
         frame = _from_array(X)
     named = has_names(X)
-    frame.columns = pd.Index([str(c) if named else f"x{i}" for i, c in enumerate(frame.columns)])
+    given = frame.columns.tolist()
+    names = [str(name) if named else f"x{position}" for position, name in enumerate(given)]
+    if names != given:
+        frame.columns = pd.Index(names)
     return frame
 
 
