@@ -216,7 +216,7 @@ def test_a_forest_plot_has_the_odds_ratios_of_a_regression():
     results = [1] * 2 + [0] * 8 + [1] * 5 + [0] * 5
     tests = pb.PooledTests(np.arange(20)[:, None], results, 1, 1)
     table = pb.PoolGLM().fit(X, tests).summary_frame()
-    (axes,) = pb.plot(table).axes
+    (axes,) = pb.plot(pd.concat([table, table[1:].set_axis(["ns(age, df=3)[1]"])])).axes
     assert (rows(axes), axes.get_xscale()) == (["exposed"], "log")
     assert points(axes)[0, 0] == pytest.approx(4)
     np.testing.assert_allclose(spans(axes.collections[0]), np.exp(table[["lower", "upper"]][1:]))

@@ -42,7 +42,9 @@ def is_constant_within_clusters(column: "pd.Series[Any]", tests: PooledTests) ->
     """Whether the covariate describes the clusters themselves, as a trap's height does."""
     if tests.clusters is None:
         return False
-    return bool(column[tests.tested].groupby(tests.groups[tests.tested]).nunique().max() <= 1)
+    values = column[tests.tested].groupby(tests.groups[tests.tested]).nunique()
+    # A few traps may have been moved.
+    return bool((values <= 1).mean() > 0.9)
 
 
 def names_clusters(column: "pd.Series[Any]", tests: PooledTests) -> bool:

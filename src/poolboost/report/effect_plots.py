@@ -17,6 +17,7 @@ from poolboost.report.style import GREY, plain, shortened
 from poolboost.report.wording import value_text
 
 _MONTH_STARTS = pd.date_range("2001", periods=12, freq="MS").day_of_year
+_PIECE_OF_CURVE = r"\)\[\d+\]"
 _MOST_ROWS = 40
 _LEAST_REACH = 0.22
 
@@ -119,7 +120,8 @@ def draw_contrasts(axes: Axes, frame: pd.DataFrame, pen: Pen) -> None:
 def forest_rows(frame: pd.DataFrame) -> pd.DataFrame:
     """The terms of a regression's table whose size means something by itself."""
     frame = frame.set_index("term") if "term" in frame else frame
-    return frame[~frame.index.isin(["Intercept", *frame.attrs.get("curve_terms", ())])]
+    terms = frame.index.astype(str)
+    return frame[(terms != "Intercept") & ~terms.str.contains(_PIECE_OF_CURVE)]
 
 
 def draw_forest(axes: Axes, frame: pd.DataFrame, pen: Pen) -> None:

@@ -165,7 +165,7 @@ def _how_judged(analysis: Analysis, row: dict[Any, Any]) -> list[str]:
         )
     elif not row["clear"] and is_constant_within_clusters(analysis.X[members[0]], analysis.tests):
         sentences.append(
-            f"Each {unit} has one value of {names}, so this asks only whether that helps to "
+            f"The value of {names} goes with the {unit}, so this asks only whether it helps to "
             f"predict a new {unit}. The {unit}s may still differ."
         )
     return sentences
