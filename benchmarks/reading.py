@@ -1,8 +1,9 @@
 """How fast tables are read, and how quickly those past a limit are refused.
 
-python benchmarks/reading.py [speed | refusals | largest]
+python benchmarks/reading.py [csv | speed | refusals | largest]
 """
 
+import gzip
 import subprocess
 import sys
 import tempfile
@@ -83,7 +84,8 @@ def file_rows(folder: Path) -> list[Row]:
             slow = form == "xlsx"
             jobs = partial(read, path), partial(baseline, path)
             times = medians(*jobs, repeats=1 if slow else 3, warm=not slow)
-            rows.append(Row(f"{form}, {n:,} rows, against pandas", *times))
+            target = 5 if (form, n) == ("csv", SIZES[-1]) else None
+            rows.append(Row(f"{form}, {n:,} rows, against pandas", *times, target=target))
         rows.append(Row(f"{form}, ten times the rows", rows[-1].ours, rows[-2].ours, target=12))
     return rows
 
@@ -127,12 +129,16 @@ def oversized_files(folder: Path) -> dict[str, tuple[Path, list[str]]]:
     with pq.ParquetWriter(folder / "packed.parquet", notes.schema, compression="zstd") as writer:
         for _ in range(limits.MAX_PARQUET_BYTES // notes.nbytes + 1):
             writer.write_table(notes)
+    with gzip.open(folder / "packed.csv.gz", "wb", compresslevel=1) as packed:
+        for _ in range((limits.MAX_FILE_BYTES >> 20) + 1):
+            packed.write(b"0" * (1 << 20))
     levels = "".join(f"0,site {i}\n" for i in range(limits.MAX_CATEGORY_LEVELS + 1))
     row = "0" + "," * 9_999 + "\n"
     return {
         "file size": (folder / "large.csv", []),
         "unpacked workbook": (folder / "packed.xlsx", []),
         "unpacked Parquet": (folder / "packed.parquet", []),
+        "unpacked gzip": (folder / "packed.csv.gz", []),
         "extent of a sheet": (folder / "stray.xlsx", []),
         "rows, CSV": (text("long.csv", "r\n" + "0\n" * (limits.MAX_ROWS + 1000)), []),
         "rows, Parquet": (folder / "long.parquet", []),
@@ -203,9 +209,18 @@ def print_speed(folder: Path) -> None:
     print(*frame_rows(), *file_rows(folder), sep="\n")
 
 
+def print_csv(folder: Path) -> None:
+    path = folder / "people.csv"
+    dorfman_frame(SIZES[-1]).to_csv(path, index=False)
+    times = medians(partial(read, path), partial(pd.read_csv, path))
+    print(Row("csv, 1,000,000 rows, against pandas", *times, target=5))
+
+
 def main() -> None:
     parts = {"speed": print_speed, "refusals": print_refusals, "largest": print_largest}
-    for part in sys.argv[1:] or parts:
+    chosen = sys.argv[1:] or list(parts)
+    parts["csv"] = print_csv
+    for part in chosen:
         with tempfile.TemporaryDirectory() as folder:
             parts[part](Path(folder))
         print()

@@ -11,6 +11,7 @@ from reading_help import design, load, notes, refused
 
 import poolboost as pb
 from poolboost.data import limits
+from poolboost.reading.reader import read_covariates
 
 CLEAN = "pool,result,age,site\n1,1,20.5,Zürich\n1,1,31,Zürich\n2,0,44.25,Año\n2,0,,Año\n"
 POOLS = {"pools": ["pool result"]}
@@ -37,6 +38,7 @@ def workbook(path, merge=(), **sheets):
 
 
 FORMS = {
+    "row names": "".join(f"{i or ''},{line}\n" for i, line in enumerate(CLEAN.splitlines())),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "no last line end": CLEAN.strip(),
@@ -161,6 +163,10 @@ def test_habitually_short_rows_are_read_and_counted(save):
 def test_short_rows_are_read_whatever_their_share(save, n_full):
     path = save("r,note / 1 / 0" + " / 0,ok" * n_full)
     assert load(path, result="r").tests.n_tests == n_full + 2
+
+
+def test_a_header_with_a_blank_first_cell_is_found_without_names(save):
+    assert read_covariates(save(",barcode / 0,B0 / 1,B1")).table.headers == ["", "barcode"]
 
 
 def test_a_blank_in_a_single_column_keeps_its_row(save):

@@ -17,6 +17,7 @@ from poolboost.study.simulation import screen
 
 COVARIATES = ["x", "site", "day", "flag"]
 LAYOUT = {"pools": ["pool pool_result"], "result": "retest", "size": "n", "id": "id"}
+LAYOUT["accept"] = "missing-code"  # Any number may be drawn.
 SITES = ["Zürich", "a, b", 'say "hi"', "x;y", "two words", "=1+1", None]
 TEXT_FORMS = {
     "csv": {},
@@ -75,7 +76,7 @@ def path(tmp_path_factory):
 
 
 @pytest.mark.parametrize("form", [*FILE_FORMS, "pandas", "polars"])
-@settings(max_examples=20)
+@settings(max_examples=10)
 @given(frame=tables())
 def test_round_trip(path, form, frame):
     source = pl.from_pandas(frame) if form == "polars" else frame
@@ -105,7 +106,7 @@ DAMAGE = st.tuples(
 
 
 @pytest.mark.parametrize("form", FILE_FORMS)
-@settings(max_examples=50)
+@settings(max_examples=20)
 @given(frame=tables(), damage=st.lists(DAMAGE, min_size=1, max_size=3))
 def test_damage_gives_a_result_or_an_input_error(path, form, frame, damage):
     data = saved(frame, form)

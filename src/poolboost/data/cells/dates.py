@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from poolboost.arrays import Bools
 from poolboost.data.cells.table import Column
-from poolboost.data.cells.values import Cells, Texts, matches
+from poolboost.data.cells.values import LETTER, Cells, Texts, matches
 from poolboost.data.cells.weeks import Days
 from poolboost.errors import Answer
 
@@ -20,7 +20,7 @@ _MONTH_ENDS = "(?:uary|ruary|ch|il|ust|tember|ober|ember|[tey])?"
 _MONTH = f"(?:{_MONTH_STARTS}){_MONTH_ENDS}"
 LOOKALIKE = (
     rf"\d\d?[-/ ]{_MONTH}|{_MONTH}[-/ ]\d\d?"
-    r"|\d\d?\.?[-/ ](?:de )?\pL{3,10}\.?[-/ ](?:de )?(?:19|20)\d\d"
+    rf"|\d\d?\.?[-/ ](?:de )?{LETTER}{{3,10}}\.?[-/ ](?:de )?(?:19|20)\d\d"
 )
 """Dates without their year or day, or with the month in another language."""
 _TIME = r"(?:,? (?:at )?|[t:])\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[ap]\.?m\.?)? ?"

@@ -16,14 +16,14 @@ from numpy.typing import NDArray
 from poolboost.arrays import Bools, Ints
 from poolboost.data.cells.doubts import Doubt
 from poolboost.data.cells.options import TableOptions
-from poolboost.data.cells.values import Cells, among, matches
+from poolboost.data.cells.values import LETTER, Cells, among, matches
 from poolboost.data.levels import DITTOS
 from poolboost.errors import Answer, InputError
 from poolboost.text import counted, fold, listed, quoted, suggestion
 
 _EXPONENT = r"\d(?:[.,]\d{1,5})?E\+1[1-5]|\d(?:[.,]\d+)?[Ee]\+(?:1[6-9]|[2-9]\d)"
 FAILED_FORMULA = (
-    r"#[\pL¡¿][\pL\d/_.' -]*[!?]|####+|(?:Err|Fehler|Error|Errore|Erro|Fout): ?\d{3}"
+    rf"#{LETTER}(?:{LETTER}|[\d/_.' -])*[!?]|####+|(?:Err|Fehler|Error|Errore|Erro|Fout): ?\d\d\d"
     r"|#(?:NV|N/[BDC]|N\.A\.|I/T|Н/Д|GETTING_DATA|SAKNAS|PUUTTUU|YOK|HIÁNYZIK|NIEDOSTĘPNY)"  # noqa: RUF001
 )
 """Spreadsheets' error values, in any language."""
@@ -158,25 +158,20 @@ class Column:
     def key_codes(self, *, as_written: bool = False) -> Ints:
         """A code for each row, shared by rows with the same identifier; -1 for a blank."""
         cells = self.cells
-        if cells.numeric:
-            same = np.arange(cells.n_distinct)
-            if cells.values.dtype.kind == "f":
-                values = cells.values.to_numpy(np.float64, na_value=0)
-                self.refuse_rows(self.in_view(np.abs(values) >= 2**53), _ROUNDED)
-        else:
+        if cells.values.dtype.kind == "f":
+            values = cells.values.to_numpy(np.float64, na_value=0)
+            self.refuse_rows(self.in_view(np.abs(values) >= 2**53), _ROUNDED)
+        elif not (cells.numeric or cells.all_digits):
             self.refuse(matches(cells.texts, _EXPONENT), _ROUNDED)
             self.refuse_stand_ins()
-            keys = cells.texts if as_written else cells.keys
-            same = keys.dictionary_encode().indices.to_numpy().astype(np.int64)
+        same = cells.spellings
+        if as_written and not cells.numeric:
+            same = pc.index_in(cells.texts, cells.texts).to_numpy().astype(np.int64)
         return np.where(cells.blank & ~self._in_numbering(), -1, same)[self.codes]
 
-    def value_codes(self) -> Ints:
+    def value_codes(self, rows: Ints | slice = slice(None)) -> Ints:
         """For each row, the first distinct value with its spelling; -1 for a blank. No checks."""
-        cells = self.cells
-        same = np.arange(cells.n_distinct)
-        if not cells.numeric:
-            same = pc.index_in(cells.keys, cells.keys).to_numpy().astype(np.int64)
-        return np.where(cells.blank, -1, same)[self.codes]
+        return np.where(self.cells.blank, -1, self.cells.spellings)[self.codes[rows]]
 
     def _in_numbering(self) -> Bools:
         """Keys such as 99 that follow 98, though 99 is a blank in every column."""

@@ -16,6 +16,8 @@ from poolboost.text import as_text, fold
 
 Texts: TypeAlias = pa.Array
 TEXT = pa.large_string()
+LETTER = r"[A-Za-z\x{a1}-\x{10ffff}]"
+"""For patterns. Unicode's own class takes milliseconds to compile."""
 WESTERN = "poolboost.windows-1252"
 """The error handler under which bytes that are not UTF-8 are what Windows writes in the West."""
 
@@ -147,8 +149,20 @@ class Cells:
         return pc.utf8_trim_whitespace(pa.concat_arrays([*chunks, pa.array([""], TEXT)]))
 
     @cached_property
+    def all_digits(self) -> bool:
+        """As most columns of keys are, which spares them every search for words."""
+        return bool(pc.all(pc.ascii_is_decimal(self.texts[:-1])).as_py())
+
+    @cached_property
     def folded(self) -> Texts:
-        return fold_all(self.texts)
+        return self.texts if self.all_digits else fold_all(self.texts)
+
+    @cached_property
+    def spellings(self) -> Ints:
+        """For each distinct value, the first one with the same key."""
+        if self.numeric:
+            return np.arange(self.n_distinct)
+        return np.asarray(pc.index_in(self.keys, self.keys).to_numpy(), np.int64)
 
     @cached_property
     def keys(self) -> Texts:

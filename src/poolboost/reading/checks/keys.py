@@ -7,7 +7,7 @@ from poolboost.arrays import Bools, Ints
 from poolboost.data.cells.doubts import Doubt
 from poolboost.data.cells.kinds import has_column, key_columns
 from poolboost.data.cells.table import Column
-from poolboost.data.cells.values import among, matches
+from poolboost.data.cells.values import LETTER, among, matches
 from poolboost.errors import Answer
 from poolboost.reading.as_read import AsRead, says
 from poolboost.reading.layouts.from_columns import ResultColumn, in_pool_and_in_test, result_columns
@@ -25,6 +25,7 @@ _AREA = (
     r"|commune|parish|municipality|locality|farm|school|block|transect|eu|stratum"
 )
 _SITE = r"site|trap|household|hh|house|cluster|plot|pen|station|class|herd|flock|clinic"
+_SHORT_LABEL = rf"(?:{LETTER}+[-_ ]?)?\d{{1,3}}|{LETTER}"
 _POOLS_EXAMINED = 300
 
 
@@ -32,6 +33,8 @@ def placeholder_key(read: AsRead) -> Doubt | None:
     """A word or code in place of a key, which would make one pool of all who were tested alone."""
     for each in (each for each in read.written if each.keys and each.count):
         key, n_rows = each.keys[-1], tally(each.test, each.test >= 0, each.count)
+        if key.cells.all_digits and np.ptp(n_rows) <= n_rows.min():
+            continue
         answered = tally(each.test, each.marks != BLANK, each.count) > 0
         spelling = key.cells.keys.take(key.codes[first_rows(each.test, each.count)])
         worded, numbered = matches(spelling, _PLACEHOLDER), matches(spelling, r".*\d.*")
@@ -65,7 +68,7 @@ def pool_numbers_restart(read: AsRead) -> Doubt | None:
         columns = read.headed("" if scattered else f"{_BATCH}|{_AREA}|{_SITE}")
         columns.sort(key=lambda column: not says(column.name, _BATCH))
         candidates = (column for column in columns if fold(column.name) not in own)
-        batch = next((c for c in candidates if _restarts(each, rows, c.value_codes()[rows])), None)
+        batch = next((c for c in candidates if _restarts(each, rows, c.value_codes(rows))), None)
         if batch is not None:
             named = list(read.layout.pools)
             named[position] = named[position]._replace(keys=(batch.name, *named[position].keys))
@@ -121,7 +124,7 @@ def site_numbers_restart(read: AsRead) -> Doubt | None:
     clusters = key_columns(table, cluster) if all(has_column(table, n) for n in cluster) else []
     others = [table[name] for name in read.kinds if name in table and says(name, _SITE)]
     for site in [*(clusters if len(clusters) == 1 else ()), *others]:
-        short = matches(site.cells.keys, r"(?:\pL+[-_ ]?)?\d{1,3}|\pL") | site.cells.blank
+        short = matches(site.cells.keys, _SHORT_LABEL) | site.cells.blank
         if says(site.name, _BATCH) or not short[site.codes].all():
             continue
         is_cluster = any(site is each for each in clusters)

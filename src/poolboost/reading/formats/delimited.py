@@ -60,8 +60,9 @@ def read_delimited(data: bytes, path: Path, names: Sequence[str], options: Table
 def _as_utf8(data: bytes, name: str, encoding: str | None) -> bytes:
     marked = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"
     try:
-        text = data.decode(encoding or marked, "strict" if encoding else WESTERN)
-        data = text.replace("\ufeff", "").encode()
+        if encoding or not data.isascii():
+            text = data.decode(encoding or marked, "strict" if encoding else WESTERN)
+            data = text.replace("\ufeff", "").encode()
     except LookupError:
         raise InputError(
             f"`encoding=` is {quoted(encoding)}, which is no encoding. Try cp1251, cp1250 or gbk."

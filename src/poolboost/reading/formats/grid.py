@@ -27,7 +27,7 @@ class CellGrid:
     def __init__(
         self, columns: Iterable[Texts], lengths: Ints, stored_numbers: Sequence[Bools] = ()
     ) -> None:
-        self.columns = [pc.utf8_trim(column, " \t\u00a0") for column in columns]
+        self.columns = list(map(_trimmed, columns))
         self.lengths, self.stored_numbers = lengths, stored_numbers
 
     def __len__(self) -> int:
@@ -75,11 +75,19 @@ class CellGrid:
         return Table(headers=headers, cells=cache(cells), row_numbers=rows + 1, **fields)
 
 
+def _trimmed(column: Texts) -> Texts:
+    characters = np.frombuffer(column.buffers()[2] or b"", np.int8)
+    has_spaces = characters.min(initial=127) <= ord(" ")  # Bytes beyond ASCII are negative.
+    return pc.utf8_trim(column, " \t\u00a0") if has_spaces else column
+
+
 def find_header(rows: Sequence[Sequence[str]], names: Iterable[str]) -> tuple[int, int]:
     """The first row that holds the most of the names, and how many it holds."""
     wanted, folded = {fold(name) for name in names}, cache(fold)
     found = [len(wanted.intersection(map(folded, row)) - {""}) for row in rows]
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    # R and pandas leave the header blank above the rows' names.
+    filled = [n + (n > 0 and not row[0].strip()) for n, row in zip(filled, rows, strict=True)]
     typical = np.median([count for count in filled if count] or [0])
     merit = [(n, count > 0, count >= typical) for n, count in zip(found, filled, strict=True)]
     if not merit:
