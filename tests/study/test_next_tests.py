@@ -100,6 +100,13 @@ def test_one_dorfman_pool(pool, retests, tests, calls):
     assert dorfman(pool, retests) == (tests, calls)
 
 
+def test_headers_may_be_spelt_as_words():
+    sheet = pd.DataFrame({"Pool": 1, "Pool Result": "pos", "RESULT": ["pos", "neg"]})
+    day = pb.next_tests(sheet, "dorfman:2")
+    assert list(day.sheet) == [*sheet, "next_test", "call", "call_reason"]
+    assert day.calls["call"].tolist() == ["positive", "negative"]
+
+
 def test_confirmation():
     confirm = ["pos", "neg", None]
     assert dorfman("pos", "pos", "dorfman:3+confirm:1", confirm_1=confirm) == (["c"], "pos rev pen")
@@ -181,6 +188,7 @@ def test_risks_follow_their_index_and_a_contradiction_has_no_chance_under_a_perf
     [
         ({}, "dorfman:2", "at most 2"),
         ({"pool_2_result": 1}, "dorfman:4", "would not read"),
+        ({"second PCR": "neg"}, "dorfman:4", "'second PCR'.*has no 'result'"),
         ({"confirm_1": 0}, "dorfman:4", "would not read"),
         ({"pool": [1, 1, 2, 2], "pool_2": [1, 2, 2, 3]}, "halving:4", "spans pools"),
         ({"pool": [1, 1, 1, None]}, "dorfman:4", "names no such pool"),

@@ -13,6 +13,7 @@ from scipy.sparse.csgraph import connected_components
 
 from poolboost.arrays import Bools, Ints
 from poolboost.data.cells.kinds import categories, key_columns
+from poolboost.data.cells.values import matches
 from poolboost.errors import InputError
 from poolboost.feedback import warn
 from poolboost.reading.layout import Layout, Pool
@@ -29,9 +30,8 @@ from poolboost.text import counted, fold, listed, quoted
 
 _AWAITED = 2
 """A mark beside those of `reading.layouts.results`, for which a pending test is unfinished."""
-_USUAL_COLUMN = re.compile(
-    r"(pool|pool_\d+|row_pool|column_pool)_result.*|(result|confirm_\d+)(_.+)?"
-)
+_POOL_RESULT = r"(pool|pool_\d+|row_pool|column_pool)_result"
+_RESULT_WORDS = r"pos|neg|positive|negative|(?:not )?detected"
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,7 @@ class BenchSheet:
         )
         self.layout = self._with_usual_columns()
         self.pathogens, self.pathogen_of_row = self._pathogens()
+        self._refuse_unread_results()
         self.specimen_of_row = self._specimens()
         self.first_rows = np.unique(self.specimen_of_row, return_index=True)[1]
         self.table = self.rows.take(np.isin(np.arange(len(self.rows)), self.first_rows))
@@ -71,7 +72,9 @@ class BenchSheet:
         """Columns that the user did not name have the names that ``assign`` gives them."""
         given, protocol = self._given, self.protocol
         usual = result_columns(protocol, bool(given.pathogen) and not self.is_long)
-        pools = [Pool((layer.name,), usual[layer.name]) for layer in pool_layers(protocol)]
+        pools = [
+            Pool((self._header(layer.name),), usual[layer.name]) for layer in pool_layers(protocol)
+        ]
         alone = [usual[name] for name in protocol.individual_tests]
         partial = isinstance(protocol, Array) and 0 < len(given.pools) < len(pools)
         if len(given.pools) > len(pools) or len(given.result) > len(alone) or partial:
@@ -80,29 +83,39 @@ class BenchSheet:
                 f"{counted(len(alone), 'test')} of a specimen alone, which does not match `pools=` "
                 "and `result=`. Name them in the order of testing, or change `protocol=`."
             )
-        layout = dataclasses.replace(
+        return dataclasses.replace(
             given,
             pools=(*given.pools, *pools[len(given.pools) :]),
             result=(*given.result, *alone[len(given.result) :]),
         )
-        if not given.result_columns:
-            self._refuse_other_results(layout)
-        return layout
 
-    def _refuse_other_results(self, layout: Layout) -> None:
-        """Results of another protocol or pathogen would be passed over without a word."""
-        names = layout.result_columns
-        read = {fold(n.replace(PLACEHOLDER, one)) for n in names for one in layout.pathogen or [""]}
-        first = fold(names[0].replace(f"_{PLACEHOLDER}", ""))
-        for header in self.whole.headers:
-            found = _USUAL_COLUMN.fullmatch(fold(header))
-            # A column such as result_date is the lab's own, if the results themselves are there.
-            is_own = found and first in self.whole and not re.search(r"(result|_\d+)$", found[0])
-            if found and found[0] not in read and not is_own and not layout.pathogen[1:]:
+    def _header(self, name: str) -> str:
+        """The sheet's spelling of a name, such as Pool Result for pool_result."""
+        similar = (header for header in self.whole.headers if _snake(header) == _snake(name))
+        return name if name in self.whole else next(similar, name)
+
+    def _refuse_unread_results(self) -> None:
+        """Results under another name, or of another protocol, would be ordered again."""
+        names = [name for each in self.layout.result_columns for name in self.result_names(each)]
+        absent = [name for name in names if name not in self.whole]
+        of_pathogen = "(_.+)?" if is_wide(self.layout) else ""
+        for index, header in enumerate(self.whole.headers):
+            name = _snake(header)
+            if name in map(_snake, names) or re.match("(typed_)?(call|next_test)", name):
+                continue
+            usual = re.fullmatch(rf"{_POOL_RESULT}{of_pathogen}|result|confirm_\d+", name)
+            instead = absent and (
+                re.search("result|retest", name)
+                or matches(self.whole.cells(index).folded, _RESULT_WORDS).any()
+            )
+            if instead or (usual and not self._given.result_columns):
+                lacking = (
+                    f" It has no {quoted(absent[0])}: if that is right, add it." if absent else ""
+                )
                 raise InputError(
                     f"{self.whole.name} has a column {quoted(header)}, which {self.protocol} would "
                     "not read. Give the `protocol=` and any `pathogen=` that the sheet was made "
-                    "with, or name the columns with `pools=` and `result=`.",
+                    f"with, or name the columns with `pools=` and `result=`.{lacking}",
                     columns=[header],
                 )
 
@@ -210,7 +223,7 @@ class BenchSheet:
     def result_names(self, template: str) -> list[str]:
         """The columns that hold a test's results: one, or one per pathogen."""
         wide = self.pathogens if self.pathogens and not self.is_long else [""]
-        return [template.replace(PLACEHOLDER, name) for name in wide]
+        return [self._header(template.replace(PLACEHOLDER, name)) for name in wide]
 
     def recorded(self) -> list[Recorded]:
         found = []
@@ -248,6 +261,10 @@ class BenchSheet:
     def _added(self, layer: Layer) -> Bools:
         none = np.zeros(len(layer.sizes), np.bool_)
         return next((pools.added for pools in self.pools if pools.layer is layer), none)
+
+
+def _snake(name: str) -> str:
+    return re.sub(r"[\W_]+", "_", fold(name)).strip("_")
 
 
 def _connected(layers: Sequence[Layer], n: int) -> Ints:

@@ -1,33 +1,26 @@
 """`next_tests`: what a lab should test now, and whom it can report."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from poolboost.arguments import probabilities
-from poolboost.arrays import Bools, Floats
 from poolboost.data.alignment import aligned
-from poolboost.data.cells.kinds import typed
-from poolboost.data.cells.numbers import number_in, numbers
+from poolboost.data.cells.numbers import numbers
 from poolboost.errors import InputError
 from poolboost.feedback import warn
 from poolboost.reading.layout import Layout
 from poolboost.reading.layouts.pathogens import PLACEHOLDER
-from poolboost.study.arrangement import Arrangement
 from poolboost.study.assignment import ARRAY_PLACES
 from poolboost.study.bench_sheet import BenchSheet
 from poolboost.study.calls import CALLS, Decision, Recorded, decide
 from poolboost.study.grouping import index_of
-from poolboost.study.multiplex import accuracy_for
-from poolboost.study.notation import as_protocol, assay_for
-from poolboost.study.procedure import UNKNOWN, LayerResults
+from poolboost.study.notation import as_protocol
 from poolboost.study.protocols import Array, Protocol
+from poolboost.study.sheet_chances import posterior_risks, prior_risks, tests_done
 from poolboost.study.sheet_update import updated_sheet
-from poolboost.study.simulation import recorded_tests
-from poolboost.text import counted, fold, listed
+from poolboost.text import counted, listed
 
 _TEST_COLUMNS = ["test", "stage", "members", "positions", "follows", "repeat", "result_column"]
 _WORTH_LISTING = 0.05
@@ -206,13 +199,13 @@ def next_tests(
         columns |= {"call": [one.call for one in reasons], "reason": list(map(str, reasons))}
         each.append(pd.DataFrame(columns))
         if has_risk:
-            prior = _risks(sheet, aligned(risk, index_of(source), "risk"), model, name)
+            prior = prior_risks(sheet, aligned(risk, index_of(source), "risk"), model, name)
             doubted = (each[-1]["call"] == "review").to_numpy()
-            each[-1]["posterior"] = _posterior(sheet, decision, index, prior, doubted)
+            each[-1]["posterior"] = posterior_risks(sheet, decision, index, prior, doubted)
     calls = pd.concat(each, ignore_index=True)
     counts = {
         "specimens": len(ids),
-        "done": sum(int(_done(sheet, one).any(axis=0).sum()) for one in decision.outcomes),
+        "done": sum(int(tests_done(sheet, one).any(axis=0).sum()) for one in decision.outcomes),
         "awaited": sum(int(awaited.sum()) for awaited in decision.awaited),
         "to_run": len(tests),
     }
@@ -312,68 +305,3 @@ def _last_pool(sheet: BenchSheet, stage: int, specimen: int) -> str:
         if pools.layer.stage < stage and (pool := pools.layer.pool[specimen]) >= 0:
             return f"{pools.layer.name} {pools.labels[pool]}"
     return ""
-
-
-def _done(sheet: BenchSheet, outcome: LayerResults) -> Bools:
-    """Negatives within a negative pool were as a rule copied from it, and are no tests."""
-    copied = outcome.cleared & (outcome.results == 0) & (sheet.layout.cleared != "tested")
-    return np.asarray((outcome.results != UNKNOWN) & ~copied)
-
-
-def _risks(sheet: BenchSheet, risk: Any, model: Any, pathogen: str) -> Floats:
-    rows, specimen = sheet.table, np.arange(len(sheet.table))
-    if model is not None:
-        if isinstance(model, Mapping) or len(sheet.pathogens) > 1:
-            models = model.items() if isinstance(model, Mapping) else ()
-            model = {fold(name): one for name, one in models}.get(fold(pathogen))
-            if model is None:
-                raise InputError(f"Give `model=` one model for each pathogen, {pathogen} included.")
-        columns = {name: typed(rows, name, kind) for name, kind in model.covariate_kinds_.items()}
-        values = model.predict(pd.DataFrame(columns, index=specimen))
-        if np.isnan(values).any():
-            raise rows.error(np.isnan(values), "the model gives no risk. Fill in the covariates.")
-        return np.asarray(values)
-    if isinstance(risk, str) and (risk := number_in(risk) or risk) and isinstance(risk, str):
-        own = sheet.rows if sheet.is_long else rows
-        column = own[risk.replace(PLACEHOLDER, pathogen)]
-        values = numbers(column, "Write a risk such as 0.01.")
-        column.refuse_rows(~((values >= 0) & (values <= 1)), "is not a risk from 0 to 1.")
-        if sheet.is_long:
-            chosen = sheet.pathogen_of_row == sheet.pathogens.index(pathogen)
-            by_specimen = pd.Series(values[chosen], sheet.specimen_of_row[chosen])
-            values = by_specimen.reindex(specimen, fill_value=by_specimen.mean()).to_numpy()
-        return values
-    n_rows = len(sheet.whole.row_numbers)
-    values = probabilities(risk if np.ndim(risk) else [risk] * n_rows, "The risk")
-    if len(values) != n_rows:
-        raise InputError(f"`risk=` must hold one value for each of the {n_rows:,} rows.")
-    return values[rows.positions]
-
-
-def _posterior(
-    sheet: BenchSheet, decision: Decision, index: int, risk: Floats, doubted: Bools
-) -> Floats:
-    """With a perfect assay, contradictory results have no chance to give, and get none."""
-    layout, names = sheet.layout, sheet.pathogens
-    rates = (layout.sensitivity, layout.specificity, layout.dilution)
-    rates = accuracy_for(names[index], names, *rates) if names else rates
-    assay = assay_for(sheet.protocol, *rates)
-    in_order = Arrangement.of_sizes(np.arange(len(risk)), np.ones(len(risk), np.int64))
-
-    def given(usable: Bools) -> Floats:
-        outcomes = [
-            replace(
-                one,
-                due=_done(sheet, one)[index] & one.layer.holds(usable),
-                results=one.results[[index]],
-            )
-            for one in decision.outcomes
-        ]
-        any_done = any(one.due.any() for one in outcomes)
-        found = recorded_tests(outcomes, in_order, assay).posterior(risk) if any_done else risk
-        return np.where(usable, found, np.nan)
-
-    try:
-        return given(np.ones(len(risk), np.bool_))
-    except InputError:
-        return given(np.bincount(sheet.block, doubted)[sheet.block] == 0)

@@ -1,6 +1,5 @@
 """Compare designs before there are data, and recommend one."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -18,10 +17,13 @@ from poolboost.study.evaluation import DesignFigures, Scenario, evaluate_design,
 from poolboost.study.grouping import Grouping, Seed, generator, in_one_order, named_column, sort_key
 from poolboost.study.multiplex import Infections, accuracy_for
 from poolboost.study.notation import assay_for
+from poolboost.study.plan_tables import add_trade_off, plan_tables
 from poolboost.study.population import INTERCEPT, PREVALENCE, assumed_population
 from poolboost.study.protocols import Individual, Protocol
 from poolboost.study.recommendation import Criteria
+from poolboost.study.sample_size import Aim, sample_size, surveys_of
 from poolboost.study.spending import Prices, SpendingLimit
+from poolboost.study.surveys import Survey
 from poolboost.text import counted
 
 COMPARING_GOALS = ("estimate", "diagnose")
@@ -189,7 +191,8 @@ def plan(
     prices = Prices.given(specimen_cost, test_cost, site_cost, needed=budget is not None)
     seed = int(generator(random_state).integers(2**63))
     infections = None
-    prevalences, rates = [prevalence], [(sensitivity, specificity, dilution)]
+    prevalences: list[Any] = [prevalence]
+    rates = [(sensitivity, specificity, dilution)]
     if isinstance(prevalence, Mapping) or coinfection is not None:
         infections = Infections.of(prevalence, coinfection)
         prevalences, names = list(infections.prevalences), infections.names
@@ -199,26 +202,15 @@ def plan(
     dilutes = largest_known < np.inf or dilution is not None
 
     if goal in SURVEY_GOALS:
-        from poolboost.study.sample_size import Aim, sample_size, surveys_of
-
         if infections is not None:
             raise InputError("Size a survey for one pathogen at a time: usually the rarest.")
         if prevalence is None or model is not None or risk is not None:
-            prevalence = assumed_population(prevalence, X, model, risk).estimates[PREVALENCE]
-        confidence, power = (
-            0.95 if confidence is None else confidence,
-            0.8 if power is None else power,
-        )
-        aim = Aim(goal, prevalence, margin, threshold, confidence, power)  # type: ignore[arg-type]
+            prevalences = [assumed_population(prevalence, X, model, risk).estimates[PREVALENCE]]
+        levels = (0.95 if confidence is None else confidence, 0.8 if power is None else power)
+        aim = Aim(goal, prevalences[0], margin, threshold, *levels)
         options = [assays[0](protocol) for protocol in tubes(protocols, sizes, largest_known)]
-        found = sample_size(aim, surveys_of(aim, options, icc, pools_per_site, seed), prices)
-        table = found.by_size.assign(grouping="any", family="master")
-        table.insert(0, "protocol", [str(assay.protocol) for assay in options])
-        chosen, notes = table.iloc[int(table["rank"].argmin())], found.notes
-        notes += _undiluted(chosen["pool_size"], dilutes)
-        none = pd.DataFrame(columns=["protocol", "grouping", "estimate"])
-        return Plan(
-            table, none, chosen, found.reason, str(aim), goal, [PREVALENCE], notes, found.needed
+        return _survey_plan(
+            aim, surveys_of(aim, options, icc, pools_per_site, seed), prices, dilutes
         )
 
     populations = [assumed_population(one, X, model, risk) for one in prevalences]
@@ -238,7 +230,7 @@ def plan(
     evaluate, values = partial(evaluate_design, scenarios[0]), population.estimates
     if infections is not None:
         evaluate = partial(evaluate_multiplex, infections, scenarios)
-        values = {f"{PREVALENCE}_{n}": p for n, p in zip(names, prevalences, strict=True)}  # type: ignore[misc]
+        values = {f"{PREVALENCE}_{n}": p for n, p in zip(names, prevalences, strict=True)}
     criteria = Criteria(
         goal, _targets(target, values), min_efficiency, min_sensitivity, people is not None
     )
@@ -248,10 +240,10 @@ def plan(
     reference = _individual_testing(evaluate)
     others = parallel.run(evaluate, designs, n_jobs=n_jobs, label="Designs")
     evaluated = [reference, *filter(None, others)]
-    table, estimates = _tables(evaluated, values, criteria.targets, population.is_uniform)
+    table, estimates = plan_tables(evaluated, values, criteria.targets, population.is_uniform)
     if prices is not None:
         table.insert(4, "cost", prices.of(table["people"], table["tests"]))
-    table["rank"] = criteria.ranks(_add_trade_off(table, [p.risk.mean() for p in populations]))
+    table["rank"] = criteria.ranks(add_trade_off(table, [p.risk.mean() for p in populations]))
     best = int(table["rank"].argmin())
     reason, notes = criteria.reason(table, best), criteria.cautions(table, best)
     if None in others:
@@ -259,6 +251,18 @@ def plan(
     notes += _undiluted(evaluated[best].largest_pool, dilutes)
     chosen = table.iloc[best]
     return Plan(table, estimates, chosen, reason, limit.text, goal, criteria.targets, notes)
+
+
+def _survey_plan(aim: Aim, surveys: Sequence[Survey], prices: Prices | None, dilutes: bool) -> Plan:
+    found = sample_size(aim, surveys, prices)
+    table = found.by_size.assign(grouping="any", family="master")
+    table.insert(0, "protocol", [str(survey.assay.protocol) for survey in surveys])
+    chosen = table.iloc[int(table["rank"].argmin())]
+    notes = [*found.notes, *_undiluted(chosen["pool_size"], dilutes)]
+    none = pd.DataFrame(columns=["protocol", "grouping", "estimate"])
+    return Plan(
+        table, none, chosen, found.reason, str(aim), aim.goal, [PREVALENCE], notes, found.needed
+    )
 
 
 def _refuse_unused(goal: str, given: Mapping[str, Any]) -> None:
@@ -330,47 +334,3 @@ def _individual_testing(
             "constant or repeats others, a level is missing, or the risks are all near 0 or 1."
         )
     return reference
-
-
-def _tables(
-    evaluated: list[DesignFigures], values: Mapping[str, float], targets: list[str], uniform: bool
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    designs, estimates = [], []
-    for found in evaluated:
-        matters = found.protocol.block_size > 1 and not uniform
-        name = {"protocol": str(found.protocol), "grouping": found.grouping if matters else "any"}
-        precision: dict[str, dict[str, float]] = {}
-        for estimate, (variance, error) in found.variances.items():
-            efficiency = evaluated[0].variances[estimate][0] / variance
-            precision[estimate] = {
-                "value": values[estimate],
-                "std_error": variance**0.5,
-                "std_error_mc_error": error / variance**0.5 / 2,
-                "efficiency": efficiency,
-                "efficiency_mc_error": efficiency * error / variance,
-            }
-        estimates += [name | {"estimate": key} | row for key, row in precision.items()]
-        worst = min((precision[target] for target in targets), key=lambda row: row["efficiency"])
-        figures = found.characteristics | {
-            "efficiency": (worst["efficiency"], worst["efficiency_mc_error"])
-        }
-        designs.append(
-            name
-            | {"people": found.people, "tests": found.people * figures["tests_per_person"][0]}
-            | {key: value for key, (value, _) in figures.items()}
-            | {f"{key}_mc_error": error for key, (_, error) in figures.items()}
-            | {"method": found.method, "sparse": found.is_sparse}
-            | {"family": re.sub(r":[^+]*", "", name["protocol"])}
-            | {"pool_size": found.largest_pool, "stages": found.protocol.n_stages}
-            | {"diagnoses": found.protocol.tests_individuals}
-        )
-    return pd.DataFrame(designs), pd.DataFrame(estimates)
-
-
-def _add_trade_off(designs: pd.DataFrame, prevalences: Sequence[float]) -> pd.DataFrame:
-    """``share_found`` is relative to individual testing, for the pathogen that fares worst."""
-    found = designs.filter(regex="^sensitivity(?!.*_mc_error$)")
-    designs["share_found"] = (found / found.iloc[0]).min(axis="columns")
-    designs["saved_per_1000"] = 1000 * (1 - designs["tests_per_person"])
-    designs["missed_per_1000"] = 1000 * sum(prevalences) * (1 - designs["sensitivity"])
-    return designs

@@ -9,6 +9,7 @@ import pandas as pd
 from poolboost.arrays import Ints
 from poolboost.errors import InputError
 from poolboost.study.evaluation import FEWEST_RESULTS
+from poolboost.study.plan_tables import sensitivities
 from poolboost.study.protocols import SAFE_SHARE
 
 
@@ -152,7 +153,7 @@ class Criteria:
         if self.min_sensitivity is None:
             sensitive = (designs["share_found"] >= SAFE_SHARE - 1e-9) | ~designs["diagnoses"]
         else:
-            lowest = designs.filter(regex="^sensitivity(?!.*_mc_error$)").min(axis="columns")
+            lowest = sensitivities(designs).min(axis="columns")
             sensitive = lowest >= self.min_sensitivity - 1e-12
         return sensitive & (designs["diagnoses"] | (self.goal == "estimate"))
 
