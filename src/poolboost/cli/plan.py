@@ -158,4 +158,5 @@ def command(**settings: Any) -> Outcome:
         note_unused("a survey's pools are formed at random", "grouping", "simulated")
     if settings["goal"] != "estimate" or settings["tests"] or settings["budget"]:
         note_unused("it guides only --goal estimate for a fixed number of people", "min-efficiency")
-    return plan(**settings | {"protocols": settings["protocols"] or None})
+    settings["protocols"] = settings["protocols"] or None
+    return plan(**settings)

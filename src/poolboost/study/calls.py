@@ -120,4 +120,4 @@ def _reasons(
         Reason.NEGATIVE_ALONE: (alone == 0).any(axis=0),
         Reason.NEGATIVE_POOL: np.ones(len(state), np.bool_),
     }
-    return np.array(list(cases), dtype=object)[np.argmax(list(cases.values()), axis=0)]
+    return np.asarray(np.array(list(cases), dtype=object)[np.argmax(list(cases.values()), axis=0)])

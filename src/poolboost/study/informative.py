@@ -120,7 +120,7 @@ class _ExpectedTests:
         self._if_negative = 1 + np.cumprod(1 - sp)[:-1].sum()
 
     def _clear(self, starts: Ints, size: int) -> Floats:
-        return np.exp(self._log_clear[starts + size] - self._log_clear[starts])
+        return np.asarray(np.exp(self._log_clear[starts + size] - self._log_clear[starts]))
 
     def alone(
         self, starts: Ints, size: int, reached: Floats | float = 1.0, detected: float = 1.0

@@ -81,7 +81,7 @@ class Infections:
         Working outwards, each pool adds its other members' infections to those of the one inside.
         A union is a product once chances are summed over subsets.
         """
-        subset = (self.has[:, None] <= self.has[None]).all(axis=2) * 1.0
+        subset = np.asarray((self.has[:, None] <= self.has[None]).all(axis=2), np.float64)
         within, inverse = self.chances @ subset, np.linalg.inv(subset)
         weights, inside = np.eye(len(subset))[:, None].repeat(n, axis=1), np.ones(n)
         for layer in reversed(layers):

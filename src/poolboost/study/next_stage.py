@@ -248,7 +248,7 @@ def _wells(sheet: BenchSheet) -> pd.DataFrame:
             [plate.rank(method="dense"), lines.groupby(sheet.block).rank("dense")], axis=1
         )
     places = places.set_axis(["plate", "row", "column"], axis=1).dropna().astype(int)
-    places = places.sort_values(list(places))
+    places = places.sort_values(list(places.columns))
     return places.assign(row=[_letters(row) for row in places["row"]])
 
 
@@ -263,7 +263,7 @@ def _tests(
     n = len(ids)
     unpooled_last = [np.where(pools.layer.pool < 0, n, pools.layer.pool) for pools in sheet.pools]
     place = pd.Series(np.arange(len(wells)), wells.index).reindex(range(n), fill_value=n)
-    order = np.lexsort([np.arange(n), *reversed(unpooled_last), place])
+    order = np.lexsort([np.arange(n), *reversed(unpooled_last), place.to_numpy()])
     position = {
         row: f"{plate}-{letter}{column}" for row, plate, letter, column in wells.itertuples()
     }
@@ -275,7 +275,7 @@ def _tests(
         open_ = order[layer.spread(decision.to_run[index] | awaited, False)[order]]
         groups = pd.Series(open_).groupby(layer.pool[open_], sort=not layer.alone)
         for key, members in groups:
-            pool, name = int(key), "alone" if layer.name == "result" else layer.name  # type: ignore[call-overload]
+            pool, name = int(key), "alone" if layer.name == "result" else layer.name
             name += "" if layer.alone else f" {sheet.pools[index].labels[pool]}"
             repeat = bool(one.failed[:, pool].any())
             for member in members:

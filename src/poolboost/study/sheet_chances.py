@@ -53,7 +53,7 @@ def prior_risks(sheet: BenchSheet, risk: Any, model: Any, pathogen: str) -> Floa
             chosen = sheet.pathogen_of_row == sheet.pathogens.index(pathogen)
             by_specimen = pd.Series(values[chosen], sheet.specimen_of_row[chosen])
             values = by_specimen.reindex(specimen, fill_value=by_specimen.mean()).to_numpy()
-        return values
+        return np.asarray(values)
     n_rows = len(sheet.whole.row_numbers)
     values = probabilities(risk if np.ndim(risk) else [risk] * n_rows, "The risk")
     if len(values) != n_rows:
@@ -66,7 +66,7 @@ def posterior_risks(
 ) -> Floats:
     """With a perfect assay, contradictory results have no chance to give, and get none."""
     layout, names = sheet.layout, sheet.pathogens
-    rates = (layout.sensitivity, layout.specificity, layout.dilution)
+    rates: tuple[Any, Any, Any] = (layout.sensitivity, layout.specificity, layout.dilution)
     rates = accuracy_for(names[index], names, *rates) if names else rates
     assay = assay_for(sheet.protocol, *rates)
     in_order = Arrangement.of_sizes(np.arange(len(risk)), np.ones(len(risk), np.int64))

@@ -156,7 +156,7 @@ class Survey:
         with quietly():
             two_sided = 2 * level - 1 if side == "above" else level
             found = analyse(tests, level=two_sided, one_sided=side == "below")
-        return found[["lower", "upper"]].to_numpy(np.float64)[0]
+        return np.asarray(found[["lower", "upper"]].to_numpy(np.float64)[0])
 
     @cached_property
     def plausible_accuracies(self) -> list[tuple[float, float, float]]:
@@ -257,7 +257,9 @@ def _site_risks(mean: float | Floats, sd: float) -> Floats:
 @lru_cache(maxsize=64)
 def _mean_log_odds(sd: float) -> Floats:
     scores = _INTERCEPTS[:, None] + sd * _EFFECTS
-    return np.log(expit(scores) @ _EFFECT_WEIGHTS) - np.log(expit(-scores) @ _EFFECT_WEIGHTS)
+    return np.asarray(
+        np.log(expit(scores) @ _EFFECT_WEIGHTS) - np.log(expit(-scores) @ _EFFECT_WEIGHTS)
+    )
 
 
 def _infected(risk: Floats, size: int) -> Floats:

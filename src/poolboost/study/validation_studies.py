@@ -1,5 +1,7 @@
 """How much less precise a study is when its assay is known only from validation counts."""
 
+from typing import Any
+
 import numpy as np
 
 from poolboost.arrays import Floats
@@ -21,7 +23,7 @@ def variance_inflation(
     """
     truth = {unknown: unknown.validated_rate for unknown in tests.unknowns}
     found = tests.likelihood.evaluate(people.score, people.link)
-    scores = [np.bincount(tests.subgroups, found.gradient * x) for x in people.design.T]
+    scores: list[Any] = [np.bincount(tests.subgroups, found.gradient * x) for x in people.design.T]
     validated = [0.0] * len(scores)
     for unknown, rate in truth.items():
         assert unknown.counts is not None

@@ -76,18 +76,26 @@ def assign(
     risks = specimens.risk(column) if column or specimens.model is not None else None
     if constant is not None:
         risks = np.full(len(specimens.rows.X), constant)
-    accuracy = {"sensitivity": sensitivity or 1.0, "specificity": specificity or 1.0}
+    accuracy: dict[str, Any] = {
+        "sensitivity": sensitivity or 1.0,
+        "specificity": specificity or 1.0,
+    }
     accuracy["dilution"] = dilution
     chosen = assay_for(named, **accuracy).protocol
-    settings = accuracy | {"batch": batches(specimens, batch, batch_size), "random_state": seed}
-    sorting = {"grouping": grouping, "by": specimens.column(by)}
+    settings: dict[str, Any] = accuracy | {
+        "batch": batches(specimens, batch, batch_size),
+        "random_state": seed,
+    }
+    sorting: dict[str, Any] = {"grouping": grouping, "by": specimens.column(by)}
     pools = assignment.assign(specimens.rows.X, chosen, risk=risks, **sorting, **settings)
     sorted_by = [by] if by else [LOG_ODDS] * (risks is not None and constant is None)
     sorted_by = sorted_by if grouping in (None, *SORTED_GROUPINGS) else []
     sheet = _sheet(specimens, pools, chosen, pathogen, risks if sorted_by == [LOG_ODDS] else None)
     in_use = sheet.iloc[specimens.rows.source_rows]
     if worklist:
-        sheet, in_use = (rows.sort_values(list(pools), kind="stable") for rows in (sheet, in_use))
+        sheet, in_use = (
+            rows.sort_values(list(pools.columns), kind="stable") for rows in (sheet, in_use)
+        )
     id_column = str(sheet.columns[int(source.options.id is not None)])
     first = next_tests(in_use, chosen, id=id_column, pathogen=pathogen)
 

@@ -90,7 +90,8 @@ def simulate(
         random_state=rng,
         **accuracy,
     )
-    kept = dict(X.items()) | dict(X.select_dtypes("float").convert_dtypes().items())  # 37, not 37.0
+    whole = X.select_dtypes("float").convert_dtypes()  # An age of 37, not 37.0.
+    kept: dict[Any, Any] = dict(X.items()) | dict(whole.items())
     kept |= {name: named[name] for name in [batch] if name and name not in labels}
     sorted_by = []
     if grouping in SORTED_GROUPINGS or (grouping is None and (by or chosen.needs_risks)):
@@ -160,4 +161,6 @@ def _analyses(sheet: Path, layout: list[Any], X: pd.DataFrame, sorted_by: list[s
         return command(name, sheet, *layout, covariates=covariates, categorical=categories, **more)
 
     commands = [analysis("prevalence", sorted_by)] * (bool(sorted_by) or not X.shape[1])
-    return commands + [analysis("fit", list(X), out=sheet.parent / "fit")] * bool(X.shape[1])
+    return commands + [analysis("fit", list(X.columns), out=sheet.parent / "fit")] * bool(
+        X.shape[1]
+    )
