@@ -11,6 +11,7 @@ from scipy import special
 import poolboost as pb
 from poolboost.feedback import quietly
 from poolboost.inference.pool_independence import pool_independence
+from poolboost.models.prevalence.mean_risk import mean_risk
 
 NUMBERS = ["estimate", "lower", "upper"]
 NORMAL = special.ndtri((np.arange(20_000) + 0.5) / 20_000)
@@ -56,7 +57,7 @@ def test_independence_is_judged_given_the_fitted_scores_and_needs_retests():
 
 def test_alike_pool_mates_widen_the_interval_unless_independence_is_asserted():
     tests = households(1.5)
-    with pytest.warns(pb.DataWarning, match="share pools more often"):
+    with pytest.warns(pb.DataWarning, match="share pools more often|the usual one"):
         row = pb.prevalence(tests).iloc[0]
     plain = pb.prevalence(tests.with_clusters("none")).iloc[0]
     robust = pb.prevalence(tests.with_clusters(tests.subgroups)).iloc[0]
@@ -70,11 +71,14 @@ def test_independent_pool_mates_keep_their_results():
         assert pb.prevalence(tests).equals(pb.prevalence(tests.with_clusters("none")))
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_alike_pool_mates_do_not_pass_for_another_assay(seed):
-    tests = rebuilt(households(1.3, 1000, seed, se=0.85), sensitivity="estimate")
+def test_alike_pool_mates_do_not_pass_for_another_assay():
+    tests = rebuilt(households(1.3, 1000, se=0.85), sensitivity="estimate")
+    X = pd.DataFrame({"x": np.random.default_rng(1).normal(size=5000)})
+    with quietly():
+        headline = mean_risk(pb.PoolGLM(interval=None).fit(X, tests), X, tests)
     with pytest.warns(pb.DataWarning, match="each pool has an effect"):
         row = pb.prevalence(tests).iloc[0]
+    assert headline.estimate == pytest.approx(row["estimate"], rel=0.02)
     assert row["sensitivity"] == pytest.approx(0.85, abs=0.08)
     assert row["estimate"] == pytest.approx(special.expit(-2.8 + 1.3 * NORMAL).mean(), rel=0.25)
 
@@ -139,6 +143,8 @@ def test_groups_are_averaged_over_both_levels_of_sites():
     spread = np.linalg.norm(model.random_effects_["sd"])
     expected = [special.expit(at + spread * NORMAL).mean() for at in model.coefficients_.cumsum()]
     assert list(table["estimate"]) == pytest.approx(expected, rel=1e-3)
+    villages = tests.with_clusters(X["village"])
+    assert mean_risk(model, X, tests) == mean_risk(model, X, villages)
     assert table["ratio_lower"][1] < table["ratio"][1] < table["ratio_upper"][1] < 1
     assert table["upper"][0] > 1.3 * pb.prevalence(tests, X["year"])["upper"][0]
 

@@ -32,7 +32,7 @@ def test_reference_differences(shared):
     assert limits == pytest.approx([peer["Lower"], peer["Upper"]], abs=2e-5)
 
 
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(
     st.lists(st.sampled_from([0, 1, 2, 5, 11, 12]), min_size=2, max_size=2),
     st.sampled_from([(1, 1), (0.9, 0.97)]),

@@ -88,8 +88,8 @@ def _shared_tables(found: GroupEstimates, per: int) -> dict[str, pd.DataFrame]:
         "Effects": spreads.rename(columns={"name": "effect", "sites": "count"}),
     }
     for name, sites in found.sites.items():
-        risks = per * sites[["risk", "lower", "upper"]]
-        tables[f"Risk by {name}"] = sites.assign(**dict(risks.items()))
+        risks = {column: per * sites[column] for column in ("risk", "lower", "upper")}
+        tables[f"Risk by {name}"] = sites.assign(**risks)
     return {name: table for name, table in tables.items() if len(table)}
 
 

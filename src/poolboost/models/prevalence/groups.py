@@ -94,7 +94,7 @@ def _by_family(
     found: dict[int, Estimate] = {}
     clustered, shared = tests.clusters is not None, np.bincount(families)[families] > 1
     if not shared.all():
-        alone, rows = np.flatnonzero(~shared), ~shared[groups]
+        alone, rows = np.flatnonzero(~shared), np.flatnonzero(~shared[groups])
         curves = curves_of(tests[rows] if shared.any() else tests, groups[rows])
         with progress("Estimating prevalence", len(alone)) as advance:
             for group, curve in zip(alone.tolist(), curves, strict=True):

@@ -81,5 +81,5 @@ def group_labels(labels: pd.DataFrame, groups: Ints) -> pd.DataFrame:
     merged = labels.copy()
     for position, (_, column) in enumerate(labels.items()):
         if column.dtype.kind == "O":
-            merged.isetitem(position, as_levels(column).astype(column.dtype))
+            merged.isetitem(position, as_levels(column).astype(column.dtype).array)
     return merged.iloc[np.unique(groups, return_index=True)[1]].reset_index(drop=True)

@@ -19,7 +19,7 @@ from poolboost.inference.newton import climb
 from poolboost.inference.objective import Objective
 from poolboost.inference.pool_independence import pool_independence
 from poolboost.inference.scaling import Redundant, Scaling
-from poolboost.inference.sites.groupings import grouping_by
+from poolboost.inference.sites.groupings import POOLS, grouping_by, site_keys
 from poolboost.inference.solution import Solution, solve
 from poolboost.likelihood.links import LOGIT
 from poolboost.models.base import RiskModel
@@ -53,9 +53,14 @@ def mean_risk(model: RiskModel, X: Any, tests: PooledTests, level: float = 0.95)
             frame, tests, log_odds = frame[kept], tests[kept], log_odds[kept]
         groups = np.zeros(tests.n_rows, np.int64)
         require_two_clusters(tests, groups)
-        if tests.results_agree or not frame.shape[1]:
+        alike = _has_alike_pool_mates(model, tests, log_odds)
+        # Alike pool-mates would pass for a better assay, unless each pool has an effect.
+        if tests.results_agree or not frame.shape[1] or (alike and not tests.accuracy_known):
             return estimate_constant_risks(tests, groups, method).groups[0]
-        tests = _with_dependence(model, frame, tests, log_odds)
+        if tests.clusters is None and not tests.independent:
+            tests = _with_sites(model, frame, tests)
+        if tests.clusters is None and alike and not tests.has_repeats:
+            tests = tests.with_clusters(tests.subgroups)
         solution, name = _as_fitted(model, frame, tests), "mean fitted risk"
         if solution is None:
             numbers = frame[[c for c, kind in model.covariate_kinds_.items() if kind != "category"]]
@@ -67,20 +72,21 @@ def mean_risk(model: RiskModel, X: Any, tests: PooledTests, level: float = 0.95)
     return found
 
 
-def _with_dependence(
-    model: RiskModel, frame: pd.DataFrame, tests: PooledTests, log_odds: Floats
-) -> PooledTests:
-    """Unless clusters are stated, they are the model's sites, or else pools of alike members."""
-    if tests.clusters is not None or tests.independent:
-        return tests
-    sites = [grouping_by(frame, name, [name]) for name in model.site_columns_]
+def _has_alike_pool_mates(model: RiskModel, tests: PooledTests, log_odds: Floats) -> bool:
+    if tests.independent:
+        return False
+    check = pool_independence(model.with_fitted_accuracy(tests), log_odds)
+    return POOLS in model.random_effects_.index or (check is not None and check.rejected)
+
+
+def _with_sites(model: RiskModel, frame: pd.DataFrame, tests: PooledTests) -> PooledTests:
+    """With the model's largest sites as clusters, if it has any that hold whole pools."""
+    keys = site_keys(list(model.random_effects_.index)).items()
+    sites = [grouping_by(frame, name, key) for name, key in keys if set(key) <= set(frame.columns)]
     for grouping in sorted(sites, key=lambda each: each.count):
-        # A cluster cannot cut a pool.
         with suppress(InputError):
             return tests.with_clusters(grouping.codes) if grouping.count > 1 else tests
-    check = pool_independence(model.with_fitted_accuracy(tests), log_odds)
-    dependent = check is not None and check.rejected and not tests.has_repeats
-    return tests.with_clusters(tests.subgroups) if dependent else tests
+    return tests
 
 
 def _as_fitted(model: RiskModel, frame: pd.DataFrame, tests: PooledTests) -> Solution | None:

@@ -107,25 +107,23 @@ def estimate_with_sites(
     groupings: Sequence[Grouping],
     method: PrevalenceMethod,
 ) -> GroupEstimates:
-    """Groups that ``labels`` name by site get that site's effect; others average over sites."""
+    """Groups that each lie in one site get its effect; any others are averaged over sites."""
     require_clusters_within_sites(tests, groupings)
     groups = group_codes(labels)
     if tests.results_agree:
         return _without_variation(tests, groups, groupings, method)
-    named = [each for each in groupings if _is_named(each, labels, groups)]
-    known = max(named, key=lambda each: each.count, default=None)
-    fixed = labels if known is None else labels.drop(columns=list(known.labels), errors="ignore")
-    strata = group_codes(fixed)
+    holding = [each for each in groupings if holders(groups, each.codes) is not None]
+    known = max(holding, key=lambda each: each.count, default=None)
+    if known is not None:
+        varies = [holders(known.codes, group_codes(labels[[name]])) is None for name in labels]
+        labels = labels.loc[:, varies]
+    strata = group_codes(labels)
     matrix, plain = without_tails(*fit_regression(tests, strata, covariates), strata)
     fit = with_site_effects(plain, groupings)
     fit = _pool_effects(fit) or fit
     if known is None:
         return averaged_over_sites(fit, matrix, groups, "mean over sites", method)
     return of_known_sites(fit, groupings.index(known), groups, method)
-
-
-def _is_named(grouping: Grouping, labels: pd.DataFrame, groups: Ints) -> bool:
-    return grouping.labels.columns[-1] in labels and holders(groups, grouping.codes) is not None
 
 
 def _without_variation(

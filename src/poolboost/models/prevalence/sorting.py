@@ -23,7 +23,7 @@ _MATERIAL = 0.125
 
 def may_be_sorted(tests: PooledTests) -> bool:
     """Whether pools hold several rows, and no retests would reveal how alike they are."""
-    pooled = np.count_nonzero(tests.tested) > tests.n_subgroups
+    pooled = int(tests.tested.sum()) > tests.n_subgroups
     return pooled and not (tests.independent or tests.results_agree or retested_pools(tests))
 
 

@@ -50,9 +50,11 @@ def references_of(labels: pd.DataFrame, versus: Any) -> Ints:
     if not is_reference.any():
         raise InputError(f"No group has all of {listed([quoted(v) for v in wanted.values()], 9)}.")
     others = [name for name in labels if name not in wanted]
-    strata = np.zeros(len(labels), np.int64)
+    strata: Ints = np.zeros(len(labels), np.int64)
     if others:
-        strata = labels.groupby(others, dropna=False, observed=True).ngroup().to_numpy(np.int64)
+        strata = (
+            labels.groupby(others, dropna=False, observed=True).ngroup().to_numpy().astype(np.int64)
+        )
     references = np.full(len(labels), -1)
     references[strata[is_reference]] = np.flatnonzero(is_reference)
     return references[strata]
@@ -60,9 +62,14 @@ def references_of(labels: pd.DataFrame, versus: Any) -> Ints:
 
 def _named(labels: pd.DataFrame, versus: Any) -> dict[str, Any]:
     """From a label, ``COLUMN=label``, a label for each column, or a dict."""
-    names = {label_key(name): name for name in labels}
+    names = {label_key(name): name for name in labels.columns}
     if not isinstance(versus, Mapping | list | tuple):
-        if len(holding := [name for name in labels if _matches(labels[name], versus).any()]) > 1:
+        if (
+            len(
+                holding := [name for name in labels.columns if _matches(labels[name], versus).any()]
+            )
+            > 1
+        ):
             raise InputError(
                 f"{quoted(versus)} is in the columns {listed(holding)}. Say which, as in "
                 f"`versus='{holding[0]}={as_text(versus)}'`."
@@ -73,12 +80,12 @@ def _named(labels: pd.DataFrame, versus: Any) -> dict[str, Any]:
         versus = {name: value} if equals else as_text(versus).split(",")
     if isinstance(versus, Mapping):
         if unknown := [name for name in versus if label_key(name) not in names]:
-            hint = suggestion(str(unknown[0]), list(labels), "columns")
+            hint = suggestion(str(unknown[0]), labels.columns, "columns")
             raise InputError(f"{quoted(unknown[0])} is not among the columns of `by=`. {hint}")
         return {names[label_key(name)]: value for name, value in versus.items()}
     if len(versus) != labels.shape[1]:
         raise _no_such_group(",".join(map(as_text, versus)), labels)
-    return dict(zip(labels, versus, strict=True))
+    return dict(zip(labels.columns, versus, strict=True))
 
 
 def _matches(column: "pd.Series[Any]", value: Any) -> Any:
