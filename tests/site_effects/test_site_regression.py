@@ -133,6 +133,12 @@ def test_refusals(survey, random, message):
         pb.PoolGLM(formula="x", random=random).fit(X, tests)
 
 
+def test_a_false_peak_of_laplaces_approximation_is_not_reported():
+    X, tests = people(np.random.default_rng(0).integers(0, 200, 1500), "master:5", sd=1)
+    with pytest.raises(pb.InputError, match="say too little of each 'site'"):
+        pb.PoolGLM(random="site").fit(X, tests)
+
+
 def test_clusters_that_the_sites_do_not_cover_are_not_ignored(survey):
     X, tests, _, model = survey
     with pytest.raises(pb.InputError, match="village/site"):

@@ -11,7 +11,7 @@ from scipy import special
 from poolboost.arrays import Floats, Ints
 from poolboost.data.disclosure.counts import enough
 from poolboost.data.pooled_tests import PooledTests
-from poolboost.errors import InputError
+from poolboost.errors import ConvergenceError, InputError
 from poolboost.feedback import progress
 from poolboost.inference.clusters import critical_value
 from poolboost.inference.flatness import flatness_at
@@ -306,7 +306,14 @@ def with_site_effects(plain: Solution, groupings: Sequence[Grouping]) -> SiteFit
     """Add site effects to a fit, which is also their starting point."""
     require_estimable(groupings, plain.objective.tests)
     with progress("Fitting the site effects", 1) as advance:
-        objective, peak = best_peak(plain, groupings)
+        try:
+            objective, peak = best_peak(plain, groupings)
+        except ConvergenceError:
+            raise InputError(
+                f"These pools say too little of each {quoted(groupings[0].name)} to fit an effect "
+                "for it, as when small sites share pools and nobody is retested. Give `random=` a "
+                "coarser grouping, or leave it out."
+            ) from None
         advance()
     for grouping, unbounded in zip(
         groupings, is_unbounded(objective.sds(peak.parameters)), strict=True

@@ -3,11 +3,16 @@
 import numpy as np
 
 from poolboost.arrays import Floats
+from poolboost.errors import ConvergenceError
 from poolboost.inference.curvature import curvature_along
 from poolboost.inference.sites.integral import Integral, Integrator
 from poolboost.inference.sites.modes import GivenEffects, SiteMode, find_mode, slopes_of
 
 _SETTLED = 1e-10
+# A positive pool may be due to any of its sites, so small sites can have rival modes. Where two
+# meet, the curvature vanishes and the approximation has a false peak. That shows as an effect whose
+# variance, given the tests, is this many times its variance without them.
+_LOOSEST = 4.0
 # Second differences over this change in a score are good to about seven digits.
 _NUDGE = 1e-3
 
@@ -22,6 +27,8 @@ class Laplace(Integrator):
         mode = self.mode = find_mode(design, given, sds, self.mode, _SETTLED)
         precision, scales, rows = mode.precision, mode.scales, len(given.score)
         inverse = precision.inverse_at(design.rows, design.columns)
+        if inverse[design.diagonal].max() > _LOOSEST:
+            raise ConvergenceError("The site effects are far from normal around their mode.")
         covariance = inverse * scales[design.rows] * scales[design.columns]
 
         # The determinant depends on the scores directly, and through the mode that they move.

@@ -21,7 +21,7 @@ from poolboost.inference.sites.groupings import Grouping
 from poolboost.likelihood.core import Evaluation, Likelihood
 from poolboost.likelihood.links import Link
 
-_MAX_STEPS = 300
+_MAX_STEPS = 150
 _LONGEST_STEP = 3.0
 _MAX_PAIRS = 50_000_000
 

@@ -18,6 +18,7 @@ from poolboost.inference.sites.quadrature import Nesting, Quadrature
 LARGEST_SD = 30.0
 """By this SD every site's risk is 0 or 1, so it stands for infinity."""
 _FIRST_SD = 0.5
+_MAX_FAILURES = 10
 _NEAR_THE_MODE = 1e-3
 # Differences of curvatures cost Laplace's approximation this factor in rounding error.
 _LAPLACE_ROUNDING = 1000
@@ -47,6 +48,8 @@ class SiteObjective(Objective):
         self.penalty_centre, self.fineness = np.zeros(self.size), 0
         if plain.penalty is not None:
             self.penalty = np.pad(plain.penalty, (0, len(design.groupings)))
+        self.failures = 0
+        """How often the effects could not be integrated. A step or two may overshoot."""
         self.latest: RowPoint | None = None
         """The last point that was evaluated."""
 
@@ -86,6 +89,9 @@ class SiteObjective(Objective):
             with np.errstate(invalid="ignore", over="ignore"):
                 found = self.integrator.integrate(given, sds, parameters[: self.width])
         except ConvergenceError:
+            self.failures += 1
+            if self.failures > _MAX_FAILURES:
+                raise
             return impossible
         residual, posterior = np.split(found.slopes, [len(given.score)])
         value, by_angle = found.value, np.empty(0)

@@ -118,8 +118,19 @@ class SiteProfiler(Profiler):
         for _ in range(_MAX_ROUNDS):
             if objective is None:
                 break
-            self.surface = objective
-            limit = super().upper(target, critical, edge)
+            self.surface, objective.failures = objective, 0
+            try:
+                limit = super().upper(target, critical, edge)
+            except ConvergenceError:
+                if not objective.failures:
+                    raise
+                return self._without_profile(target, critical, edge)
             last = objective.latest
             objective = None if last is None else refined(objective, last, _AT_A_LIMIT)
         return limit
+
+    def _without_profile(self, target: Target, critical: float, edge: float) -> float:
+        """Where Laplace's approximation fails on the way: the target's bound, or Wald's limit."""
+        estimate, slope = target.at(self.peaks[0].parameters)
+        wald = estimate + critical * float(np.sqrt(slope @ self.spread @ slope))
+        return edge if np.isfinite(edge) else wald

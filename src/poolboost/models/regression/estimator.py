@@ -11,7 +11,9 @@ from poolboost.arrays import Floats
 from poolboost.data.pairing import paired
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
+from poolboost.feedback import quietly
 from poolboost.inference import accuracy
+from poolboost.inference.shared_values import FoundClusters, with_found_clusters
 from poolboost.inference.sites.groupings import site_columns
 from poolboost.likelihood.links import LINKS, Link
 from poolboost.models.base import RiskModel
@@ -279,6 +281,14 @@ class PoolGLM(RiskModel):
         level = self._result.level if level is None else check_level(level)
         index = X.index if isinstance(X, pd.DataFrame) else None
         return pd.DataFrame(self._fitted.risks(X, level), index)
+
+    def found_clusters(self, X: pd.DataFrame, tests: PooledTests) -> FoundClusters | None:
+        if not self.clusters_found_:
+            return None
+        with quietly():
+            score = self.decision_function(X)
+        score[np.isnan(score)] = np.nanmean(score)
+        return with_found_clusters(X, tests, score, self.link_)
 
     def with_fitted_accuracy(self, tests: PooledTests) -> PooledTests:
         """The tests with the model's estimates wherever their accuracy is to be estimated."""

@@ -6,11 +6,12 @@ from poolboost.arrays import Floats
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import ApproximationWarning, ConvergenceWarning, InputError
 from poolboost.feedback import warn
+from poolboost.inference.pool_effects import require_clusters_within_sites
 from poolboost.inference.scaling import Redundant, Scaling, scaling_of
 from poolboost.inference.sites.fit import SiteFit, with_site_effects
 from poolboost.inference.solution import Solution, solve
 from poolboost.likelihood.links import LINKS
-from poolboost.models.regression.dependence import require_clusters_within_sites, with_dependence
+from poolboost.models.regression import dependence
 from poolboost.models.regression.fitted import Regression
 from poolboost.models.regression.notes import convergence_notes
 from poolboost.models.regression.reference_levels import with_usable_references
@@ -59,10 +60,14 @@ def solved_with_dependence(
     """As `solved`, with any clusters or pool effects that a first fit calls for."""
     if settings.lenient:
         return solved(rows, settings)
-    require_clusters_within_sites(rows)
+    require_clusters_within_sites(rows.tests, rows.groupings)
+    by_pool = dependence.may_need_pool_effects(rows)
+    if by_pool and rows.tests.has_repeats:
+        rows = rows.written_out()
     rows, solution = solved(rows, settings)
-    found = with_dependence(rows, solution)
-    return (rows, solution) if found is None else solved(found, settings)
+    if (clustered := dependence.with_clusters_found(rows, solution)) is not None:
+        rows, solution = solved(clustered, settings)
+    return dependence.with_alike_members(rows, solution) if by_pool else (rows, solution)
 
 
 def solved(rows: TrainingRows, settings: RegressionSettings) -> tuple[TrainingRows, Solution]:

@@ -7,8 +7,7 @@ import numpy as np
 from poolboost.arrays import Floats
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.feedback import progress
-from poolboost.inference.accuracy import AccuracyEstimate
-from poolboost.inference.accuracy import accuracy_notes as assay_notes
+from poolboost.inference.accuracy import AccuracyEstimate, accuracy_notes
 from poolboost.inference.clusters import critical_value
 from poolboost.inference.profile import Profiler
 from poolboost.inference.scaling import Scaling
@@ -145,17 +144,10 @@ def result_of(solution: Solution, rows: TrainingRows, settings: RegressionSettin
             *rows.notes,
             *convergence_notes(solution, names),
             *rival_notes(solution, level),
-            *assay_notes(tests, accuracy),
+            *accuracy_notes(tests, accuracy),
             *cluster_notes(solution, names, degrees),
             *(site_fit.notes if site_fit else ()),
         ),
         clusters_found=rows.clusters_found,
         sites=site_fit and SiteResult.of(site_fit, level, profile=interval is not None),
-    )
-
-
-def accuracy_notes(solution: Solution) -> list[str]:
-    objective = solution.objective
-    return assay_notes(
-        objective.tests, objective.assay.estimates(objective.angles(solution.peak.parameters))
     )
