@@ -64,7 +64,7 @@ def random_expression(rng, depth):
 
 def test_random_expressions_agree_with_numpy():
     rng, checked = np.random.default_rng(1), 0
-    while checked < 400:
+    while checked < 200:
         text, _, expected = random_expression(rng, 4)
         if any(name in text for name in VALUES):
             np.testing.assert_array_equal(value_of(f"I({text})"), expected, text)

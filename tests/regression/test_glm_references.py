@@ -57,7 +57,7 @@ def test_chicago(shared, method):
         sensitivity=1,
         specificity=1,
     )
-    model = pb.PoolGLM("cloglog", method=method).fit(X, tests)
+    model = pb.PoolGLM("cloglog", method=method).fit(X, tests.with_clusters("none"))
     assert model.coefficients_.iloc[0] == pytest.approx(-205.3892, abs=5e-5)
     assert list(model.coefficients_)[1:] == pytest.approx([0.156987, 2.706813, -0.930339], abs=1e-6)
     assert model.log_likelihood_ == pytest.approx(-1804.063794, abs=1e-6)

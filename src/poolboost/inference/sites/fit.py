@@ -35,7 +35,7 @@ _FEW_SITES = 5
 class Spread:
     """How much one grouping's sites differ, on the scale of the link.
 
-    The limits are from the profile likelihood, and the test is against an SD of zero. All four are
+    The limits are from the profile likelihood with Bartlett's correction, and the test is against an SD of zero. All four are
     NaN if they were not asked for.
     """
 
@@ -286,7 +286,10 @@ class SiteFit(Solution):
             kept = enough(np.bincount(grouping.codes, self._specimens)) & (grouping.labels.size > 0)
             own, labels = added[design.of_grouping(which)][kept], grouping.labels[kept]
             sd, labels = float(self.sds[which]), labels.reset_index(drop=True)
-            known.append(KnownSites(grouping.name, sd, labels, *own.T[:3], own[:, 3:]))
+            means, variances, doubts = own.T[:3]
+            known.append(
+                KnownSites(grouping.name, sd, labels, means, variances, doubts, own[:, 3:])
+            )
         return SitePredictor(tuple(known))
 
 

@@ -44,7 +44,7 @@ class Laplace(Integrator):
             - np.bincount(design.rows, inverse * scales[design.columns] * mode.information)
         )
         value = mode.height - precision.log_determinant / 2
-        return Integral(value, slopes, np.bincount(design.grouping_of, by_site))
+        return Integral(value, slopes, np.add.reduceat(by_site, design.starts[:-1]))
 
 
 def _bending(mode: SiteMode, covariance: Floats) -> Floats:

@@ -48,8 +48,10 @@ class SitePosterior:
         mode, design = self.mode, self.mode.design
         precision = design.usable_precision(mode.bends, scales)
         shifts = mode.scales * mode.effects
-        pull = np.bincount(design.rows, mode.information * shifts[design.columns])
-        means = scales * precision.solve(scales * (design.to_sites(mode.found.gradient) + pull))
+        held_back = np.bincount(design.rows, mode.information * shifts[design.columns])
+        means = scales * precision.solve(
+            scales * (design.to_sites(mode.found.gradient) + held_back)
+        )
         covariances = precision.inverse_at(design.rows, design.columns)
         covariances *= scales[design.rows] * scales[design.columns]
         places = design.rows * design.size + design.columns

@@ -11,7 +11,7 @@ from poolboost.arrays import Floats
 from poolboost.errors import InputError
 from poolboost.feedback import progress
 from poolboost.inference.clusters import Sandwich
-from poolboost.inference.flatness import complement
+from poolboost.inference.newton import complement
 from poolboost.inference.sites.fit import SiteFit
 from poolboost.inference.solution import Solution
 from poolboost.models.regression.fitting import solve_columns, solved, solved_with_dependence

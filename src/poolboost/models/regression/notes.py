@@ -6,7 +6,9 @@ from poolboost.arrays import Floats
 from poolboost.inference.clusters import critical_value
 from poolboost.inference.flatness import has_part
 from poolboost.inference.search import TIE
+from poolboost.inference.sites.fit import SiteFit
 from poolboost.inference.solution import Solution
+from poolboost.models.regression.settings import RegressionSettings
 from poolboost.text import listed, quoted
 
 _FEW_DEGREES_OF_FREEDOM = 4
@@ -53,6 +55,15 @@ def rival_notes(solution: Solution, level: float) -> list[str]:
         "standard errors understate the doubt. The intervals are profile ones that cover both."
         for gap in rival_gaps(solution, level)[:1]
     ]
+
+
+def site_notes(fit: SiteFit, settings: RegressionSettings) -> list[str]:
+    notes = fit.notes
+    if settings.method == "em":
+        notes.append("EM gave the starting values, and the site effects were fitted directly.")
+    if settings.sandwich == "plain" and not settings.lenient:
+        notes.append("The errors come from the site effects, so `sandwich=` does not apply.")
+    return notes
 
 
 def cluster_notes(solution: Solution, names: list[str], degrees: Floats) -> list[str]:

@@ -18,6 +18,7 @@ from poolboost.models.regression.notes import (
     convergence_notes,
     rival_gaps,
     rival_notes,
+    site_notes,
 )
 from poolboost.models.regression.settings import RegressionSettings
 from poolboost.models.regression.site_result import SiteResult
@@ -146,8 +147,8 @@ def result_of(solution: Solution, rows: TrainingRows, settings: RegressionSettin
             *rival_notes(solution, level),
             *accuracy_notes(tests, accuracy),
             *cluster_notes(solution, names, degrees),
-            *(site_fit.notes if site_fit else ()),
+            *(site_notes(site_fit, settings) if site_fit else ()),
         ),
         clusters_found=rows.clusters_found,
-        sites=site_fit and SiteResult.of(site_fit, level, profile=interval is not None),
+        sites=SiteResult.of(site_fit, level, profile=interval is not None) if site_fit else None,
     )

@@ -47,8 +47,9 @@ class RegressionSettings:
             raise InputError(
                 f"formula is {given['formula']!r}. Give text, such as 'age + C(site)'."
             )
-        random = given.get("random")
+        random: Any = given.get("random")
         given["random"] = (
             () if not site_keys(random) else (random,) if isinstance(random, str) else tuple(random)
         )
-        return cls(**given | {"lenient": bool(given["lenient"])})
+        given["lenient"] = bool(given["lenient"])
+        return cls(**given)

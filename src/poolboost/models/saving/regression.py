@@ -12,7 +12,6 @@ import pandas as pd
 from msgspec import Meta
 from numpy.typing import ArrayLike
 
-from poolboost.arrays import Floats
 from poolboost.assay.unknowns import Unknown
 from poolboost.data.disclosure.counts import enough
 from poolboost.data.levels import label_key
@@ -182,26 +181,23 @@ class _ResultRecord(Record):
     @classmethod
     def of(cls, result: Result, names: list[str]) -> "_ResultRecord":
         arrays = vars(result) | vars(result.scaling)
-        return cls(
-            terms=names,
-            sites=result.sites and _SiteResultRecord.of(result.sites),
-            accuracy=[_AccuracyRecord.of(each) for each in result.accuracy],
-            **{name: _extended(arrays[name]) for name in _shapes(len(names))},
-            **{name: getattr(result, name) for name in _PLAIN},
-        )
+        fields = {name: getattr(result, name) for name in _PLAIN}
+        fields |= {name: _extended(arrays[name]) for name in _shapes(len(names))}
+        accuracy = [_AccuracyRecord.of(each) for each in result.accuracy]
+        sites = _SiteResultRecord.of(result.sites) if result.sites else None
+        return cls(terms=names, accuracy=accuracy, sites=sites, **fields)
 
     def restored(self, names: list[str]) -> Result:
         require(names and self.terms == names, "terms")
         require(self.counts.specimens > 0 and min(vars(self.counts).values()) >= 0, "counts")
-        arrays: dict[str, Floats] = {}
+        fields = {name: getattr(self, name) for name in _PLAIN}
         for name, shape in _shapes(len(names), len(self.flat) // len(names)).items():
             require(len(getattr(self, name)) == math.prod(shape), name)
-            arrays[name] = np.reshape([float(each) for each in getattr(self, name)], shape)
-        fields: dict[str, Any] = {name: getattr(self, name) for name in _PLAIN}
-        scaling = Scaling(arrays.pop("centre"), arrays.pop("rotation"))
+            fields[name] = np.reshape([float(each) for each in getattr(self, name)], shape)
+        scaling = Scaling(fields.pop("centre"), fields.pop("rotation"))
         accuracy = tuple(each.restored() for each in self.accuracy)
-        sites = self.sites and self.sites.restored(len(names))
-        return Result(scaling=scaling, accuracy=accuracy, sites=sites, **fields | arrays)
+        sites = self.sites.restored(len(names)) if self.sites else None
+        return Result(scaling=scaling, accuracy=accuracy, sites=sites, **fields)
 
 
 _PLAIN = (
@@ -242,6 +238,6 @@ def to_record(model: PoolGLM) -> Record:
 def from_record(content: dict[str, Any]) -> PoolGLM:
     record = parse(content, _RegressionRecord)
     settings, inputs = RegressionSettings.checked(**record.settings), record.inputs.restored()
-    model = PoolGLM(**vars(settings) | {"random": settings.random or None})
+    model = PoolGLM(**record.settings)
     model.fit_ = Regression(settings, inputs, record.result.restored(inputs.design.names))
     return model

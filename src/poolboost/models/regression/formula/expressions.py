@@ -61,7 +61,9 @@ class Labels:
     @classmethod
     def of(cls, column: Any) -> "Labels":
         merged = as_levels(column).cat
-        return cls(merged.codes.to_numpy(np.int64), [as_text(each) for each in merged.categories])
+        return cls(
+            np.asarray(merged.codes, np.int64), [as_text(each) for each in merged.categories]
+        )
 
     def __getitem__(self, rows: Bools | Ints) -> "Labels":
         return Labels(self.codes[rows], self.levels)
