@@ -15,7 +15,6 @@ from poolboost.errors import ConvergenceError, InputError
 from poolboost.feedback import progress
 from poolboost.inference.clusters import critical_value
 from poolboost.inference.flatness import flatness_at
-from poolboost.inference.newton import complement
 from poolboost.inference.sites import averaging
 from poolboost.inference.sites.groupings import Grouping, require_estimable
 from poolboost.inference.sites.objective import LARGEST_SD, SiteObjective, SitePoint
@@ -35,8 +34,8 @@ _FEW_SITES = 5
 class Spread:
     """How much one grouping's sites differ, on the scale of the link.
 
-    The limits are from the profile likelihood with Bartlett's correction, and the test is against an SD of zero. All four are
-    NaN if they were not asked for.
+    The limits are from the profile likelihood with Bartlett's correction, and the test is against
+    an SD of zero. All four are NaN if they were not asked for.
     """
 
     name: str
@@ -176,10 +175,10 @@ class SiteFit(Solution):
         objective, axis = self.objective, self.objective.axis("sd", which)
         if objective.nesting is not None:
             others = [each for each in self.groupings if each is not self.groupings[which]]
-            return best_peak(self.plain, others, np.eye(objective.size - 1))[1].value
+            return best_peak(self.plain, others, only_height=True)[1].value
         # The test compares like with like, so the smaller model is approximated too.
-        start, free = self.peak.parameters * (1 - axis), complement(axis[:, None])
-        return highest(objective, start, free, self.peak.information)[1].value
+        start, held = self.peak.parameters * (1 - axis), np.column_stack([axis, self.flat.tails])
+        return highest(objective, start, held, self.peak.information, only_height=True)[1].value
 
     def mean_score(
         self, matrix: Floats, weights: Floats | None = None, offset: Floats | None = None

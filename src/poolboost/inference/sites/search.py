@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from poolboost.arrays import Bools, Floats
 from poolboost.errors import ConvergenceError
-from poolboost.inference.newton import climb
+from poolboost.inference.direct_limit import direct_limit
+from poolboost.inference.flatness import has_part
+from poolboost.inference.newton import climb, complement
 from poolboost.inference.objective import Fit, RowPoint
 from poolboost.inference.profile import Profiler
 from poolboost.inference.sites.groupings import Grouping
@@ -20,6 +23,7 @@ _AT_THE_PEAK, _AT_A_LIMIT = 2e-5, 1e-3
 """The error allowed in the log-likelihood."""
 _SITES_PER_ERROR = 100
 _FAR = 0.3
+_MAX_TAIL_STEPS = 40
 _STEPS_PER_ROUND, _MAX_ROUNDS = 15, 12
 
 
@@ -44,9 +48,15 @@ def refined(objective: SiteObjective, point: RowPoint, tolerance: float) -> Site
 
 
 def highest(
-    objective: SiteObjective, start: Floats, free: Floats | None = None, guess: Floats | None = None
+    objective: SiteObjective,
+    start: Floats,
+    held: Floats,
+    guess: Floats | None = None,
+    *,
+    only_height: bool = False,
 ) -> tuple[SiteObjective, Fit]:
-    """Climb from ``start``. With ``free`` directions only the height is wanted."""
+    """Climb from ``start``, but not along the columns of ``held``."""
+    free = complement(held) if held.size else None
     objective = objective.placed(start, objective.mode_at(start), objective.fineness)
     before = -np.inf
     for _ in range(_MAX_ROUNDS):
@@ -56,14 +66,14 @@ def highest(
             start,
             free=free,
             curvature=guess,
-            confirm=free is None and not rough,
+            confirm=not (only_height or rough),
             max_steps=_STEPS_PER_ROUND,
         )
         if peak.value == -np.inf:
             raise ConvergenceError("The results have no chance at the first site effects.")
-        if free is None and is_unbounded(objective.sds(peak.parameters)).any():
+        if not only_height and is_unbounded(objective.sds(peak.parameters)).any():
             break
-        better = refined(objective, peak.point, _AT_THE_PEAK if free is None else _AT_A_LIMIT)
+        better = refined(objective, peak.point, _AT_A_LIMIT if only_height else _AT_THE_PEAK)
         if better is None and not rough and (peak.converged or peak.value < before + _AT_THE_PEAK):
             return objective, peak
         start, guess, before = peak.parameters, peak.information, peak.value
@@ -74,23 +84,26 @@ def highest(
 
 
 def best_peak(
-    plain: Solution, groupings: Sequence[Grouping], free: Floats | None = None
+    plain: Solution, groupings: Sequence[Grouping], *, only_height: bool = False
 ) -> tuple[SiteObjective, Fit]:
     """The highest maximum found, with its SDs and angles on their usual sides."""
     blank = SiteObjective(plain.objective, SiteDesign(groupings, plain.objective.tests))
+    # Risks that separation has taken to 0 or 1 stay there, whatever the sites' effects.
+    tails = np.pad(plain.flat.tails, ((0, len(groupings)), (0, 0)))
+    climbed = partial(highest, held=tails, only_height=only_height)
     starts = [plain.peak.parameters]
     if not plain.objective.assay.validated.all():
         # Without the effects, a far poorer assay can explain why positives share pools.
         other = at_usual_accuracy(plain).parameters
         starts += [other] if np.abs(other - starts[0]).max() > _FAR else []
-    found = [highest(blank, blank.with_first_sds(start), free) for start in starts]
+    found = [climbed(blank, blank.with_first_sds(start)) for start in starts]
     objective, peak = max(found, key=lambda each: each[1].value)
     if peak.value < plain.peak.value - 1e-4:
-        objective, peak = highest(blank, np.pad(starts[0], (0, len(groupings))), free)
+        objective, peak = climbed(blank, np.pad(starts[0], (0, len(groupings))))
     folded = objective.folded(peak.parameters)
     if (signs := np.where(np.isclose(folded, peak.parameters), 1, -1)).min() < 0:
         information = peak.information * np.outer(signs, signs)
-        objective, peak = highest(objective, folded, free, information)
+        objective, peak = climbed(objective, folded, guess=information)
     return objective, peak
 
 
@@ -120,7 +133,8 @@ class SiteProfiler(Profiler):
                 break
             self.surface, objective.failures = objective, 0
             try:
-                limit = super().upper(target, critical, edge)
+                quick = None if self.regular else self._under_separation(target, critical)
+                limit = super().upper(target, critical, edge) if quick is None else min(quick, edge)
             except ConvergenceError:
                 if not objective.failures:
                     raise
@@ -128,6 +142,35 @@ class SiteProfiler(Profiler):
             last = objective.latest
             objective = None if last is None else refined(objective, last, _AT_A_LIMIT)
         return limit
+
+    def _under_separation(self, target: Target, critical: float) -> float | None:
+        """The quick method, with only the target's own tail drawn in. None if that will not do.
+
+        The general search climbs from several starts at every step, which here takes minutes.
+        """
+        solution, surface, top = self._solution, self.surface, self.peaks[0]
+        if solution.flat.ridges.size:
+            return None
+        point, spread, tails = top.point, solution.covariance, solution.flat.tails
+        slope = target.at(top.parameters)[1]
+        if has_part(slope[None], tails)[0]:
+            way = tails @ (slope @ tails)
+            tails = tails @ complement((slope @ tails)[:, None])
+            way /= np.abs(self._objective.scores(way)).max()
+            # On a tail the likelihood falls exponentially.
+            for _ in range(_MAX_TAIL_STEPS):
+                fall, rate = top.value - point.value, -float(way @ point.gradient)
+                if fall > critical**2 / 8:
+                    break
+                point = surface.at(point.parameters + (1 if fall > 0.02 else 3) * way)
+            if not (critical**2 / 8 < fall < np.inf and rate > 0):
+                return None
+            spread = spread + np.outer(way, way) * fall / rate**2
+        found = direct_limit(surface, target, point, spread, top.value - critical**2 / 2)
+        if found is None or np.abs(found[1].gradient @ tails).max(initial=0) > _AT_A_LIMIT:
+            return None
+        limit, end = found[0], found[1].parameters
+        return limit if abs(target.at(surface.folded(end))[0] - limit) < _AT_A_LIMIT else None
 
     def _without_profile(self, target: Target, critical: float, edge: float) -> float:
         """Where Laplace's approximation fails on the way: the target's bound, or Wald's limit."""
