@@ -82,19 +82,21 @@ def main():
     parser.add_argument("--replicates", type=int, default=1000)
     parser.add_argument("--design", choices=DESIGNS, action="append")
     options = parser.parse_args()
-    for name in options.design or DESIGNS:
-        rows, started = [], time.process_time()
-        for rng in np.random.default_rng(SEED).spawn(options.replicates):
+    results = {name: [] for name in options.design or DESIGNS}
+    for count, seed in enumerate(np.random.SeedSequence(SEED).spawn(options.replicates), 1):
+        for name, rows in results.items():
             try:
-                rows.append(covered(*DESIGNS[name](rng)))
+                rows.append(covered(*DESIGNS[name](np.random.default_rng(seed))))
             except PoolboostError:
                 rows.append({})
-        table = pd.DataFrame(rows).astype(float)
-        figures = ", ".join(
-            f"{key} {100 * mean:.3g}" for key, mean in table.fillna(0).mean().items()
-        )
-        seconds, failed = time.process_time() - started, table["SD"].isna().sum()
-        print(f"{name}: {figures}; {failed} failed; {seconds:.0f} CPU seconds", flush=True)
+        if count % 50 == 0 or count == options.replicates:
+            print(f"After {count} data sets, and {time.process_time():.0f} CPU seconds:")
+            for name, rows in results.items():
+                table = pd.DataFrame(rows).astype(float)
+                means = (f"{key} {100 * mean:.3g}" for key, mean in table.fillna(0).mean().items())
+                print(
+                    f"  {name}: {', '.join(means)}; {table['SD'].isna().sum()} failed", flush=True
+                )
 
 
 if __name__ == "__main__":

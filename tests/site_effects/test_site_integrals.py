@@ -61,13 +61,13 @@ def test_the_fit_and_the_limits_of_the_sd_are_those_of_a_dense_grid(sd, se, sp):
         [best[0], abs(best[1]), top], abs=2e-4
     )
     [spread] = fit.spreads(0.95)
-    for limit in (0, spread.lower, spread.upper):
+    deviances = {0: spread.statistic, spread.upper: fit.upper_critical(0, 0.95) ** 2}
+    for limit, expected in ({spread.lower: CHI_SQUARE} | deviances).items():
         lowest = optimize.minimize_scalar(lambda at, sd=limit: -height(at, sd), (-4, -2), tol=1e-4)
-        expected = fit.sd_critical(0, 0.95) ** 2 if limit else spread.statistic
         assert 2 * (top + lowest.fun) == pytest.approx(expected, abs=4e-3)
 
 
-def test_the_cut_off_for_the_sd_gives_95_percent_in_the_linear_limit():
+def test_the_cut_off_for_the_sd_restores_coverage_in_the_linear_limit():
     """With sites this large, the estimated variance is chi-square on the sites less two."""
     rng, site = np.random.default_rng(0), np.arange(30).repeat(2)
     positive = rng.binomial(10_000, special.expit(rng.normal(size=30) - 2)).repeat(2)
@@ -78,7 +78,8 @@ def test_the_cut_off_for_the_sd_gives_95_percent_in_the_linear_limit():
     ratios = stats.chi2.ppf(np.arange(0.5, 10_000) / 10_000, 28) / 30
     deviances = 30 * (ratios - 1 - np.log(ratios))
     assert np.mean(deviances < CHI_SQUARE) < 0.935
-    assert np.mean(deviances < fit.sd_critical(0, 0.95) ** 2) == pytest.approx(0.95, abs=0.003)
+    cut_offs = np.where(ratios < 1, fit.upper_critical(0, 0.95) ** 2, CHI_SQUARE)
+    assert 0.94 < np.mean(deviances < cut_offs) < 0.955
     assert fit.degrees_of_freedom(fit.contrasts[1]) == pytest.approx(28, abs=0.1)
 
 

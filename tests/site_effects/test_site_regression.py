@@ -8,6 +8,9 @@ from scipy import special
 from site_help import GRID, people, tube_terms, tubes
 
 import poolboost as pb
+from poolboost.inference.sites.fit import fit_sites
+from poolboost.inference.sites.groupings import groupings_of
+from poolboost.likelihood.links import LOGIT
 
 pytestmark = pytest.mark.filterwarnings("ignore::poolboost.errors.PoolboostWarning")
 
@@ -78,6 +81,11 @@ def test_a_level_without_positives_has_a_bound(survey):
     without = pb.PoolGLM(formula="x + (1|site)").fit(X[~X["never"]], tests[~X["never"].to_numpy()])
     assert separated.separated_ == ["never"]
     assert separated.conf_int().loc["never", "upper"] < 0
+    bound = separated.conf_int().loc["never", "upper"]
+    matrix, sites = separated.design_matrix(X)[:, :2], groupings_of(X, "site")
+    held = fit_sites(matrix, tests, LOGIT, sites, offset=bound * X["never"].to_numpy())
+    deviance = 2 * (separated.log_likelihood_ - held.log_likelihood)
+    assert deviance == pytest.approx(held.critical_value(0, 0.95) ** 2, abs=0.03)
     found, expected = (each.random_effects_.drop(columns="icc") for each in (separated, without))
     np.testing.assert_allclose(found, expected, rtol=2e-3)
 

@@ -34,8 +34,8 @@ _FEW_SITES = 5
 class Spread:
     """How much one grouping's sites differ, on the scale of the link.
 
-    The limits are from the profile likelihood with Bartlett's correction, and the test is against
-    an SD of zero. All four are NaN if they were not asked for.
+    The limits are from the profile likelihood, the upper with Bartlett's correction. The test is
+    against an SD of zero. All four are NaN if they were not asked for.
     """
 
     name: str
@@ -101,7 +101,11 @@ class SiteFit(Solution):
         return self._posterior.degrees_of_freedom(part) if part.any() else np.inf
 
     def critical_value(self, which: int, level: float) -> float:
-        return self.critical_along(self.contrasts[which], level)
+        contrast = self.contrasts[which]
+        if not np.isfinite(self.estimates[which]):
+            # Without a variance of its own, it is judged as strictly as the overall level.
+            contrast = np.append(self.objective.level, 0 * contrast[self.objective.width :])
+        return self.critical_along(contrast, level)
 
     def critical_along(self, contrast: Floats, level: float) -> float:
         """The root of the deviance that, in a linear model, gives Student's interval."""
@@ -111,15 +115,15 @@ class SiteFit(Solution):
             return quantile
         return float(np.sqrt((degrees + 1) * np.log1p(quantile**2 / degrees)))
 
-    def sd_critical(self, which: int, level: float) -> float:
-        """The root of the deviance at the limits of one SD."""
+    def upper_critical(self, which: int, level: float) -> float:
+        """The root of the deviance at an SD's upper limit, where the estimate's bias matters."""
         return critical_value(level) * float(np.sqrt(self._posterior.bartlett_factor(which)))
 
     @property
     def notes(self) -> list[str]:
         notes = [
-            f"{quoted(grouping.name)} has only {grouping.count} sites, so their SD is roughly "
-            "known, and intervals for what differs between them are wide."
+            f"{quoted(grouping.name)} has only {grouping.count} sites, so their SD is uncertain, "
+            "and intervals for what differs between them are wide."
             for grouping in self.groupings
             if grouping.count < _FEW_SITES
         ]
@@ -159,11 +163,11 @@ class SiteFit(Solution):
         if level is None:
             return Spread(grouping.name, grouping.count, sd, np.nan, np.nan, np.nan, np.nan, icc)
         statistic = max(2 * (self.peak.value - self._height_without(which)), 0.0) if sd else 0.0
-        target, critical = Target.of(objective.axis("sd", which)), self.sd_critical(which, level)
+        target, critical = Target.of(objective.axis("sd", which)), critical_value(level)
         lower = 0.0
         if statistic > critical**2:
             lower = -self.profiler.upper(target.negated(), critical, 0.0)
-        upper = self.profiler.upper(target, critical, LARGEST_SD)
+        upper = self.profiler.upper(target, self.upper_critical(which, level), LARGEST_SD)
         upper = upper if upper < LARGEST_SD else np.inf
         # Zero is on the boundary, where the statistic is zero half the time.
         p_value = float(special.chdtrc(1, statistic)) / 2 if statistic else 1.0
