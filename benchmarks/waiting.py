@@ -15,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -167,7 +168,9 @@ def main():
         parser.error(f"no row {', '.join(unknown)}; there are {', '.join(rows)}")
     missed = False
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        write_inputs()
+        # A child's peak memory counts its parent's, so this process is kept small.
+        with ProcessPoolExecutor(1) as writer:
+            writer.submit(write_inputs).result()
         if options.chicago:
             Path("chicago.csv").symlink_to(options.chicago)
         for checkout in (HERE, options.released):
