@@ -49,7 +49,7 @@ ROW_KINDS = {
         "A person in a pool",
         "Several rows share a pool's number and its result.",
         {
-            "pool": ("The pool", "Add another for each further stage, or axis of a plate."),
+            "pool": ("The pool", "Each further stage, or axis of a plate, needs its own line."),
             "result": ("The person's own result", "If any were retested alone."),
         },
         ("pool",),
@@ -199,6 +199,7 @@ OTHER_LABELS: Labels = {
     "n-pools": ("Pools tested", ""),
     "se": ("Sensitivity", ""),
     "sp": ("Specificity", ""),
+    "risk": ("Risk before testing", ""),
     "random": ("Site effects", ""),
     "level": ("Confidence level", " "),
     "blank": ("Values that mean missing", "Such as -999. Separate several with commas."),

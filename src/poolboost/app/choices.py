@@ -90,6 +90,8 @@ class Choices:
                 settings[name] = [[path, value]] if setting.form == "pair" else path
             elif value and not setting.is_path:
                 settings[name] = copy.deepcopy(value)
+        if job == "next" and not settings.keys() & {"risk", "model"}:  # Calls need no accuracy.
+            settings = {k: v for k, v in settings.items() if k not in ("se", "sp", "dilution")}
         outputs = card.outputs if card else {}
         return settings | {name: (RESULTS / file).as_posix() for name, file in outputs.items()}
 

@@ -76,7 +76,7 @@ def run_job(
         shutil.rmtree(RESULTS, ignore_errors=True)
     workbook = Path(settings["workbook"]) if "workbook" in settings else None
     try:
-        for part in saved(_with_plot(job_named(name).outcome(settings)), workbook=workbook):
+        for part in saved(_illustrated(job_named(name).outcome(settings)), workbook=workbook):
             if isinstance(part, Facts) and part.aside:  # The page folds these away.
                 for label, text in part.items:
                     if label == "Note":
@@ -95,11 +95,14 @@ def run_job(
                 report("downloads", path)
 
 
-def _with_plot(outcome: Outcome) -> Outcome:
-    """A table of prevalences has no report, so the page draws it."""
+def _illustrated(outcome: Outcome) -> Outcome:
+    """The page draws prevalences and lists predictions, which the commands only write."""
     for part in outcome:
         yield part
-        table = part.frames.get("Prevalence") if isinstance(part, Tables) else None
+        frames = part.frames if isinstance(part, Tables) else {}
+        if "Risks" in frames:
+            yield ShownTable(frames["Risks"])
+        table = frames.get("Prevalence")
         if table is not None and 1 < len(table) <= _MOST_ROWS_SHOWN:
             from poolboost.report.plots import plot
             from poolboost.report.style import image

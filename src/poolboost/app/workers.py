@@ -61,6 +61,9 @@ class Workers:
 
     def __init__(self, private_folder: Path, prepare: Callable[[], None]) -> None:
         self._arguments = (private_folder, prepare)
+        # A killed worker leaves semaphores to Python's tracker, which frees them but complains.
+        filters = [os.environ.get("PYTHONWARNINGS"), "ignore:resource_tracker"]
+        os.environ["PYTHONWARNINGS"] = ",".join(filter(None, filters))
         self._lock = threading.Lock()
         self._idle = [self._new()]
 

@@ -20,7 +20,8 @@ from poolboost.text import fold
 from poolboost.workflows.outcome import FilePreview
 
 _ROWS_SHOWN, _ROWS_STUDIED, _COLUMNS_SHOWN, _CELL_LENGTH = 6, 1000, 200, 80
-_RESULT = r"res|virus|status|pos|present|outcome|pcr|test|call|wnv"
+_CT = r"(?<![a-z])c[tq](?![a-z])"
+_RESULT = r"res|virus|status|pos|present|outcome|pcr|test|call|wnv|" + _CT
 _COUNT = r"size|count|mosq|^num|^n$|ntested|specimens|total"
 _POOLS = r"^(n|no|num|number|total)?\W*_?(of)?\W*_?pools(\W*_?tested)?$"
 _POOL = r"pool|group|gnum"
@@ -59,6 +60,8 @@ def _cells(table: Table, place: int) -> list[str]:
 
 
 def _kind(table: Table, name: str) -> str:
+    if re.search(_CT, fold(name)):
+        return "result"
     with suppress(InputError):
         if not table[name].cells.blank[table[name].codes].all():
             result_marks(table[name], Layout())
