@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import poolboost as pb
+from poolboost.feedback import collecting
 from poolboost.study.assignment import result_columns
 from poolboost.study.grouping import arrange, pool_numbers
 from poolboost.study.notation import assay_for
@@ -54,6 +55,11 @@ def replay(protocol, pathogens, n, seed):
 def test_replaying_a_simulation_orders_its_tests_and_gives_its_diagnoses(protocol):
     day, diagnosis = replay(protocol, [], 149, seed=1)
     assert (day.calls["call"] == "positive").tolist() == diagnosis.tolist()
+    alone = day.protocol.individual_tests
+    pools = [pair for pair in result_columns(day.protocol, False).items() if pair[0] not in alone]
+    with collecting():
+        _, tests = pb.read(day.sheet, pools=pools, result=alone, **POOR)
+    assert tests.n_tests == day.counts["done"]
 
 
 @pytest.mark.parametrize("protocol", ["hierarchy:9,3+confirm:1", "array:3x4+master"])
@@ -201,3 +207,10 @@ def test_a_sheet_that_does_not_suit_the_protocol_is_refused(changes, protocol, m
     sheet = pd.DataFrame({"id": list("abcd"), "pool": 1, "pool_result": 1} | changes)
     with pytest.raises(pb.InputError, match=message):
         pb.next_tests(sheet, protocol, id="id")
+
+
+def test_pool_numbers_may_restart_each_day():
+    sheet = pd.DataFrame({"day": [1, 1, 2, 2], "pool": 1, "PCR": list("++--"), "retest": None})
+    day = pb.next_tests(sheet, "dorfman:2", pools=[("day,pool", "PCR")], result="retest")
+    assert day.tests["members"].tolist() == [[0], [1]]
+    assert list(day.sheet) == [*sheet, "next_test", "call", "call_reason"]

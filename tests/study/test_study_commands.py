@@ -304,3 +304,10 @@ def test_next_takes_ct_values_from_an_export_and_a_model():
     risk = model.predict(pd.DataFrame({"age": [20, 60]}))
     expected = [*risk / (1 - np.prod(1 - risk)), 0, 0]
     assert [call["posterior"] for call in day["calls"]] == pytest.approx(expected)
+
+
+def test_rows_left_out_of_the_pools_are_not_ordered_alone():
+    run("assign people.csv --id barcode --where site=1 --protocol master:4 --out bench.csv")
+    day = json.loads(run("next bench.csv --id barcode --protocol master:4 --json").stdout)
+    chosen = pd.read_csv("people.csv", dtype=str).query("site == '1'")["barcode"]
+    assert sorted(one for test in day["tests"] for one in test["members"]) == list(chosen)

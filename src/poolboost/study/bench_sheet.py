@@ -174,6 +174,7 @@ class BenchSheet:
         named = any(keys == given.keys for given in self._given.pools)
         if named or like.stage == 1 or keys[0] in self.table:
             columns = key_columns(self.table, keys)
+            keys = tuple(column.name for column in columns)
             codes = np.array([column.key_codes() for column in columns])
             rows = np.flatnonzero(codes[-1] >= 0)
             for column, blank in zip(columns, codes < 0, strict=True):

@@ -62,6 +62,8 @@ def assign(
     if (not sensitivity) != (not specificity):
         raise InputError("Give both `sensitivity=` and `specificity=`, or neither.")
     constant = number_in(risk) if risk else None
+    if constant is not None and not 0 <= constant <= 1:
+        raise InputError(f"`risk=` is {risk}, but must be from 0 to 1. For 1%, write 0.01.")
     column = risk if constant is None else None
     others = [(column, "number"), (by, None), (batch, "label")]
     specimens = SpecimenList.load(
@@ -91,13 +93,10 @@ def assign(
     sorted_by = [by] if by else [LOG_ODDS] * (risks is not None and constant is None)
     sorted_by = sorted_by if grouping in (None, *SORTED_GROUPINGS) else []
     sheet = _sheet(specimens, pools, chosen, pathogen, risks if sorted_by == [LOG_ODDS] else None)
-    in_use = sheet.iloc[specimens.rows.source_rows]
     if worklist:
-        sheet, in_use = (
-            rows.sort_values(list(pools.columns), kind="stable") for rows in (sheet, in_use)
-        )
+        sheet = sheet.sort_values(list(pools.columns), kind="stable")
     id_column = str(sheet.columns[int(source.options.id is not None)])
-    first = next_tests(in_use, chosen, id=id_column, pathogen=pathogen)
+    first = next_tests(sheet, chosen, id=id_column, pathogen=pathogen)
 
     facts = [("Date", today()), ("Protocol", str(chosen)), *_sizes(pools.filter(like="pool"))]
     expected = None
@@ -159,7 +158,8 @@ def _sheet(
     if risks is not None:
         sort_keys = {"risk": risks.round(8)} if specimens.model is not None else {}
         sort_keys[LOG_ODDS] = log_odds_of(risks)
-    sheet = specimens.rows.per_input_row(**sort_keys, **columns)
+    # A row that was left out would pass for a specimen to be tested alone.
+    sheet = specimens.rows.per_input_row(**sort_keys, **columns).iloc[specimens.rows.source_rows]
     return sheet.astype(dict.fromkeys(columns, "Int64"))
 
 
