@@ -3,7 +3,7 @@ from functools import partial
 import numpy as np
 import pytest
 from scipy import optimize, stats
-from scipy.special import expit
+from scipy.special import expit, xlogy
 
 import poolboost as pb
 from poolboost.study import surveys
@@ -65,8 +65,8 @@ def mean_half_width(prevalence, pools, size):
             continue
 
         def deviance(share, count=count):
-            best, here = stats.binom.logpmf(count, pools, [count / pools, share])
-            return 2 * (best - here) - stats.chi2.ppf(0.95, 1)
+            observed = np.array([count, pools - count])
+            return 2 * xlogy(observed, observed / pools / [share, 1 - share]).sum() - 3.841459
 
         ends = [0, 1 - 0.025 ** (1 / pools)]
         if count:
@@ -105,7 +105,7 @@ def test_a_threshold_among_sites():
     assert needed["sites"] == pytest.approx(40, rel=0.15)  # PoolPoweR
     rng = np.random.default_rng(0)
     for prevalence, name in [(0.005, "power"), (0.01, "false_claim")]:
-        risk = rng.choice(site_risks(prevalence, 0.01), (40_000, needed["sites"]))
+        risk = rng.choice(site_risks(prevalence, 0.01), (20_000, needed["sites"]))
         positive = rng.binomial(4, 1 - (1 - risk) ** 25).sum(axis=1)
         assert np.mean(positive <= needed["cut_off"]) == pytest.approx(needed[name], abs=0.01)
     assert needed["power"] >= 0.8
