@@ -2,7 +2,7 @@
 
 python benchmarks/accuracy.py                     the seven scenarios, 20 data sets each
 python benchmarks/accuracy.py --stress            eight scenarios of other kinds
-python benchmarks/accuracy.py --field-data DIR    the West Nile and hepatitis B files in DIR
+python benchmarks/accuracy.py --field-data DIR    the hepatitis B file in DIR
 """
 
 import argparse
@@ -81,21 +81,6 @@ def simulated(scenarios, data_sets, seed, n_jobs):
     print(f"\nGeometric mean of default / paper: {np.exp(np.mean(np.log(ratios))):.3f}")
 
 
-def west_nile(folder, seeds):
-    """Held-out log-likelihood of every fifth pool, for each seed of the folds."""
-    X, tests = pb.read(
-        folder / "chicago_west_nile.csv",
-        covariates=["Date", "Species", "Latitude", "Longitude"],
-        size="NumMosquitos",
-        result="WnvPresent",
-        sensitivity=1,
-        specificity=1,
-    )
-    held_out = np.arange(len(X)) % 5 == 4
-    models = (pb.PoolBoost(random_state=seed).fit(X[~held_out], tests[~held_out]) for seed in seeds)
-    return [tests[held_out].log_likelihood(model.predict(X[held_out])) for model in models]
-
-
 def hepatitis(folder, seeds):
     """The share that pooled tests keep of LightGBM's held-out gain from everyone's true result."""
     X = pd.read_csv(folder / "nhanes_hepatitis_b.csv").drop(columns="seqn")
@@ -136,7 +121,6 @@ def main():
     options = parser.parse_args()
     warnings.simplefilter("ignore", pb.DataWarning)
     if options.field_data:
-        print("West Nile, fold seeds 0-4:", np.round(west_nile(options.field_data, range(5)), 1))
         print("Hepatitis B, poolings 0-4:", np.round(hepatitis(options.field_data, range(5)), 4))
     else:
         scenarios = STRESS_SCENARIOS if options.stress else SCENARIOS

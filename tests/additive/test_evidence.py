@@ -64,6 +64,16 @@ def test_one_feature(axis):
     check(evidence.of_thresholds(bins), expected)
 
 
+def test_a_threshold_on_a_slope(axis, monkeypatch):
+    bins, data = histogram(len(axis), np.random.default_rng(3))
+    monkeypatch.setattr(evidence, "ATOM_VARIANCES", np.full(5, evidence.SLOPE_VARIANCE))
+    line = np.array([-1.0, -0.5, 0.3, 1.2, 0])
+    sides = np.pad(np.vstack([np.tri(3, 4), 1 - np.tri(3, 4)]), ((0, 0), (0, 1)))
+    bases = [np.column_stack([side, line]) for side in sides]
+    expected = by_dense_algebra(bases, np.log([1 / 6] * 6), evidence.ATOM_VARIANCES, *data)
+    check(evidence.of_thresholds(bins, line), expected)
+
+
 def test_two_features(axis):
     other = cut(np.repeat([0.0, 1, 2], 20), "category", 3)
     bins, data = histogram((len(axis), len(other)), np.random.default_rng(1))

@@ -182,8 +182,9 @@ def _describe_category(name: str, values: "pd.Series") -> Covariate:
 
 
 def _factorize(values: "pd.Series") -> tuple[Any, list[Any]]:
-    categorical = values.astype("category").cat
-    return categorical.codes.to_numpy(np.int64), categorical.categories.tolist()
+    array = values.array
+    levels = array if isinstance(array, pd.Categorical) else pd.Categorical(values)
+    return levels.codes.astype(np.int64), levels.categories.tolist()
 
 
 def _codes(covariate: Covariate, values: "pd.Series", said: list[str]) -> Floats:

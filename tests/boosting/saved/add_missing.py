@@ -19,7 +19,7 @@ FOLDER = Path(__file__).resolve().parent
 MODELS = {
     "format_2_gam": PoolGAM(),
     # Stated weights, so that the file has every part whatever the tuning would choose.
-    "format_2_default": pb.PoolBoost(Blend(0.5, 0.5, 0.0, 3), cv=None),
+    "format_2_default": pb.PoolBoost(Blend(0.5, trees=0.5, rounds_alone=12), cv=None),
     "format_2_spline": pb.PoolBoost(pb.Spline(), max_rounds=12, learning_rate=1.0, cv=None),
 }
 

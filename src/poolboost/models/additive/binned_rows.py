@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from poolboost.arrays import Bools, Floats, Ints
 from poolboost.data.disclosure.effects import sparse_cells
-from poolboost.models.additive import evidence, shapes
+from poolboost.models.additive import evidence
 from poolboost.models.additive.axes import Codes
 from poolboost.models.additive.feature_shapes import FeatureShapes
 from poolboost.models.additive.quadratic import LocalQuadratic
@@ -65,7 +65,7 @@ class BinnedRows:
     @cached_property
     def lines(self) -> list[Floats]:
         """Each of the ``numbers``, standardised, by bin."""
-        return [np.append(shapes.lines(self.features[j].fine)[0], 0) for j in self.numbers]
+        return [self.features[j].line for j in self.numbers]
 
     @cached_property
     def standardised(self) -> NDArray[np.float32]:

@@ -18,7 +18,7 @@ from poolboost.models.additive.search import search
 from poolboost.models.ensemble.data import RowSubset, TrainingData
 from poolboost.models.ensemble.fading import with_fading_dates
 from poolboost.models.ensemble.model import EnsembleModel
-from poolboost.models.ensemble.summary import effect_lines, method_lines
+from poolboost.models.ensemble.summary import constant_lines, method_lines
 from poolboost.models.ensemble.terms import CurveTerm, Ensemble, EnsembleTerm, LevelsTerm
 from poolboost.models.ensemble.training import can_learn
 
@@ -75,7 +75,11 @@ class PoolGAM(EnsembleModel):
 
     def summary(self) -> str:
         """What was fitted, in a few lines."""
-        return "\n".join([*effect_lines(self._fitted), *method_lines(self._fitted)])
+        fit = self._fitted
+        lines = ["The model is a sum of fitted curves, thresholds and interactions."]
+        return "\n".join(
+            [*(lines if fit.ensemble.terms else constant_lines(fit)), *method_lines(fit)]
+        )
 
     def fit_encoded(
         self,

@@ -19,6 +19,7 @@ from poolboost.models.additive.shapes import Atoms, SmoothBasis
 ATOM_VARIANCES = np.array([0.2, 0.4, 0.8, 1.6, 3.2]) ** 2
 CURVE_VARIANCES = np.array([0.1, 0.2, 0.4, 0.8, 1.6]) ** 2
 LOG_SIZE_PRIOR = np.log([0.2, 0.3, 0.3, 0.15, 0.05])
+SLOPE_VARIANCE = 0.3**2
 # Shapes this many nats behind the best one add nothing to the average.
 NEGLIGIBLE_NATS = 12.0
 # In pools, information falls with this power of the risk. A small fall in log-odds is ignored.
@@ -85,17 +86,29 @@ def of_atoms(atoms: Atoms, bins: Histogram) -> EffectPosterior:
     return EffectPosterior(total, sizes @ atoms.values)
 
 
-def of_thresholds(bins: Histogram) -> EffectPosterior:
-    """The bins below a threshold, or those above it, apart from the rest and from blanks."""
-    sums = np.cumsum([bins.gradient[:-1], bins.information[:-1], bins.overlap[:-1]], axis=1)
+def of_thresholds(bins: Histogram, line: Floats | None = None) -> EffectPosterior:
+    """The bins below a threshold, or those above it, apart from the rest and from blanks.
+
+    With a ``line``, it has a slope on that as well, which is integrated out first.
+    """
+    shared, fit, log_evidence = np.zeros(len(bins.gradient)), 0.0, 0.0
+    if line is not None:
+        slope, curvature = bins.slope_and_curvature(line)
+        root = math.sqrt(curvature + 1 / SLOPE_VARIANCE)
+        shared, fit = bins.curvature_times(line) / root, slope / root
+        log_evidence = fit**2 / 2 - math.log(root) - math.log(SLOPE_VARIANCE) / 2
+    by_bin = np.array([bins.gradient - fit * shared, bins.information, bins.overlap, shared])
+    sums = np.cumsum(by_bin[:, :-1], axis=1)
     below = sums[:, :-1]
-    gradient, information, overlap = np.concatenate([below, sums[:, -1:] - below], axis=1)
-    total, sizes = _one_of(gradient, information - overlap**2)
+    gradient, information, *overlaps = np.concatenate([below, sums[:, -1:] - below], axis=1)
+    total, sizes = _one_of(gradient, information - overlaps[0] ** 2 - overlaps[1] ** 2)
     low, high = sizes.reshape(2, -1)
     effect = np.zeros(len(bins.gradient))
     effect[:-2] = np.cumsum(low[::-1])[::-1]
     effect[1:-1] += np.cumsum(high)
-    return EffectPosterior(total, effect)
+    if line is not None:
+        effect += line * (fit - shared @ effect) / root
+    return EffectPosterior(total + log_evidence, effect)
 
 
 def of_single_levels(bins: Histogram) -> EffectPosterior:

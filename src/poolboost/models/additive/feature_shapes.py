@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from poolboost.arrays import Floats
 from poolboost.models.additive import evidence, shapes
 from poolboost.models.additive.axes import SCREEN_BINS, SURFACE_BINS, BinnedAxis
@@ -10,7 +12,9 @@ from poolboost.models.additive.evidence import EffectPosterior, Histogram
 
 # The prior chance that an effect is one fixed shape, and not a free curve or surface.
 ATOM_PRIOR = 0.6
-THRESHOLD_SHARE = 0.35
+# The share of that for a threshold: in a main effect, and in a factor of a product.
+THRESHOLD_SHARE, FACTOR_THRESHOLD_SHARE = 0.35, 0.65
+SLOPED_THRESHOLD_PRIOR = 0.05
 # The chance that a number is in truth a label, such as a site's code or a day of collection.
 UNORDERED_PRIOR = 0.01
 
@@ -29,6 +33,11 @@ class FeatureShapes:
     @cached_property
     def coarse(self) -> BinnedAxis:
         return self.fine.coarser(SCREEN_BINS)
+
+    @cached_property
+    def line(self) -> Floats:
+        """The feature, standardised, by bin."""
+        return np.append(shapes.lines(self.fine)[0], 0)
 
     @cached_property
     def screen_atoms(self) -> shapes.Atoms:
@@ -55,18 +64,21 @@ class FeatureShapes:
     def _surface_columns(self) -> list[Floats]:
         return [shapes.smooth_columns(self.medium, scale) for scale in shapes.SURFACE_SCALES]
 
-    def weigh(self, bins: Histogram) -> EffectPosterior:
+    def weigh(self, bins: Histogram, *, factor: bool = False) -> EffectPosterior:
         """The evidence for an effect of this feature, from a histogram on its fine axis."""
         if self.fine.kind == "category" or len(self.fine) <= 3:
             single = evidence.of_single_levels(bins)
             share = 0.25 if self.fine.kind == "category" else 0.75
             return evidence.mixture([(share, single), (1 - share, evidence.of_levels(bins))])
+        share = FACTOR_THRESHOLD_SHARE if factor else THRESHOLD_SHARE
         parts = [
-            (ATOM_PRIOR * THRESHOLD_SHARE, evidence.of_thresholds(bins)),
-            (ATOM_PRIOR * (1 - THRESHOLD_SHARE), evidence.of_atoms(self._curve_atoms, bins)),
+            (ATOM_PRIOR * share, evidence.of_thresholds(bins)),
+            (ATOM_PRIOR * (1 - share), evidence.of_atoms(self._curve_atoms, bins)),
             (1 - ATOM_PRIOR, evidence.of_curves(self._curve_basis, bins)),
             (UNORDERED_PRIOR, evidence.of_levels(bins)),
         ]
+        if not factor:
+            parts.append((SLOPED_THRESHOLD_PRIOR, evidence.of_thresholds(bins, self.line)))
         return evidence.mixture(parts)
 
     def weigh_with(self, other: "FeatureShapes", bins: Histogram) -> EffectPosterior:

@@ -21,8 +21,9 @@ FEWEST_SCREENED, MOST_SCREENED = 12, 100
 # Nats by which screening favours a pair, for each of its features that already has an effect.
 SCREEN_BONUS = 1.6
 MOST_IN_INDEX = 50
-# The log Bayes factor that earns an interaction a closer look.
-PROMISING = 1.0
+# The log Bayes factor that earns an interaction a closer look. Less will do for two features that
+# both have effects, since one corner may explain those more cheaply.
+PROMISING, PROMISING_CORNER = 1.0, -0.5
 # A rival is given up if it is this many nats behind after one round of refitting.
 BEHIND = 8.0
 
@@ -113,7 +114,7 @@ class InteractionSearch:
         """
         start, features = self.best, frozenset(pair.features)
         log_odds, proposal = start.appraise(pair)
-        if proposal.log_evidence < PROMISING:
+        if not self._is_promising(pair, proposal.log_evidence):
             return
         if log_odds > LEAST_LOG_ODDS:
             self.best = start.without()
@@ -125,8 +126,7 @@ class InteractionSearch:
         own = [effects for j in pair.features if (effects := start.within({j}))]
         for removed in [start.within(features), *own * (len(own) == 2)]:
             self._try_product(start, pair.features, removed)
-        if log_odds > LEAST_LOG_ODDS or self.best is not start:
-            self._try_triple(pair, pair.scores(proposal.values))
+        self._try_triple(pair, pair.scores(proposal.values))
 
     def _try_product(
         self, start: EffectSum, features: tuple[int, ...], removed: list[FittedEffect]
@@ -161,6 +161,10 @@ class InteractionSearch:
             interactions = [effect for effect in everything if len(effect.features) > 1]
             if self.best is start and len(interactions) < len(everything):
                 self._try_product(start, triple, interactions)
+
+    def _is_promising(self, pair: PairEffect, log_evidence: float) -> bool:
+        both = all(any(e.chance > 0.9 for e in self.best.within({j})) for j in pair.features)
+        return log_evidence > (PROMISING_CORNER if both else PROMISING)
 
     def _may_interact(self, features: Collection[int]) -> bool:
         # A date's course already covers how its season differs between years.
@@ -198,4 +202,7 @@ class InteractionSearch:
             if set(p) not in doubtful
         ]
         appraised = [(self.best.appraise(pair)[1].log_evidence, pair) for pair in pairs]
-        return sorted((each for each in appraised if each[0] > PROMISING), key=lambda e: -e[0])
+        return sorted(
+            (each for each in appraised if self._is_promising(each[1], each[0])),
+            key=lambda e: -e[0],
+        )

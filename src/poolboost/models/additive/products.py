@@ -61,7 +61,7 @@ class ProductEffect(EffectCandidate):
         feature, codes = self.rows.features[self.features[0]], self.rows.fine[self.features[0]]
         bins = quadratic.histogram(codes, current.shape, self.design_effects, self._multiplier)
         bins = bins.without(current)
-        proposal = Proposal.of(self, feature.weigh(bins), bins)
+        proposal = Proposal.of(self, feature.weigh(bins, factor=True), bins)
         if rests_on_few_rows(self.scores(proposal.values)):
             return proposal.less(math.inf)
         # Each factor's evidence pays for the effect's size, which needs paying for only once.

@@ -1,4 +1,4 @@
-"""Weigh the default's parts by held-out likelihood, and fit the blend on every row."""
+"""Weigh the default's effects and trees by held-out likelihood, and fit the blend on every row."""
 
 import operator
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.subgroups import sum_by_group
 from poolboost.inference.one_parameter import best_constant
 from poolboost.models.additive.estimator import PoolGAM
-from poolboost.models.boosting.default_trees import AFTER_EFFECTS, ALONE, TreeSettings
+from poolboost.models.boosting.default_trees import begin_trees
 from poolboost.models.boosting.held_out_paths import (
     HeldOutPath,
     TreeGrowth,
@@ -31,16 +31,19 @@ from poolboost.models.ensemble.terms import Ensemble, EnsembleTerm
 
 # The best of several models looks better than it is. So moving all the weight away from the effects
 # costs a penalty, and a blend must beat them by a margin, both in held-out nats.
-PENALTY, MARGIN = 2.0, 5.0
+PENALTY, MARGIN = 2.0, 10.0
 LEAST_WEIGHT = 0.02
-# Trees alone are given so many rounds before they are first judged.
-FIRST_TREES = 48
+# Trees are given so many rounds before they are first judged.
+FIRST_TREES = 20
 
 
 @dataclass(frozen=True)
 class Blend:
     """What the default's tuning chose. The weights are on each part's log-odds, and what they
-    leave of one goes to a constant."""
+    leave of one goes to a constant.
+
+    Only files of format 1 have trees that follow the effects. A refit leaves those trees out.
+    """
 
     effects: float = 1.0
     effects_then_trees: float = 0.0
@@ -64,58 +67,49 @@ def tune(
     for fold in folds:
         jobs += [partial(_first_trees, fold, max_rounds), partial(_effects_of, gam, fold)]
     whole, *found = parallel.run(operator.call, jobs, n_jobs=data.n_jobs, label="Cross-validating")
-    effects, continued = map(list, zip(*found[1::2], strict=True))
-    rivals = [continued, found[::2]]
-    after_effects, alone = tree_paths(rivals, max_rounds, data.n_jobs)
-    paths = {"Effects": effects, "Effects, then trees": after_effects, "Trees": alone}
-
+    effects = found[1::2]
     constant = scores_at(effects, 0)
     baseline = _by_group(folds, constant)
 
     def judge(learner: str, rounds: int, scores: list[Floats]) -> dict[str, Any]:
         return _record(learner, rounds, _by_group(folds, scores), baseline)
 
-    curves = {
-        name: [
-            judge(name, rounds, scores_at(each, rounds)) for rounds in sorted(set().union(*each))
-        ]
-        for name, each in paths.items()
-    }
-    _, *trees = (max(curve, key=lambda row: row["log_likelihood"]) for curve in curves.values())
-    rounds = [curves["Effects"][-1]["rounds"], *(best["rounds"] for best in trees)]
-    parts = [scores_at(each, count) for each, count in zip(paths.values(), rounds, strict=True)]
-    stacked = [np.array(scores) for scores in zip(*parts, constant, strict=True)]
+    def curve(learner: str, paths: list[HeldOutPath]) -> list[dict[str, Any]]:
+        return [judge(learner, n, scores_at(paths, n)) for n in sorted(set().union(*paths))]
+
+    of_effects = curve("Effects", effects)
+    trees = tree_paths(found[::2], of_effects[-1]["log_likelihood"], max_rounds, data.n_jobs)
+    of_trees = curve("Trees", trees)
+    n_effects = of_effects[-1]["rounds"]
+    n_trees = max(of_trees, key=lambda row: row["log_likelihood"])["rounds"]
+    parts = scores_at(effects, n_effects), scores_at(trees, n_trees), constant
+    stacked = [np.array(scores) for scores in zip(*parts, strict=True)]
     weights = _best_weights(folds, stacked)
-    used = [count * bool(weight) for count, weight in zip(rounds, weights, strict=False)]
+    on_effects, on_trees, _ = weights.tolist()
+    n_effects, n_trees = n_effects * bool(on_effects), n_trees * bool(on_trees)
     # All the rows bear more trees than a fold's share of them does.
     more = tests.n_rows / np.mean([fold.split.n_rows for fold in folds])
-    blend = Blend(*weights[:3].tolist(), *(min(round(n * more), max_rounds) for n in used[1:]))
-    total = rounds[0] * bool(weights[:2].any()) + sum(used[1:])
-    chosen = judge("Blend", total, [weights @ scores for scores in stacked])
-    return blend, pd.DataFrame([*(row for rows in curves.values() for row in rows), chosen]), whole
+    blend = Blend(on_effects, trees=on_trees, rounds_alone=min(round(n_trees * more), max_rounds))
+    chosen = judge("Blend", n_effects + n_trees, [weights @ scores for scores in stacked])
+    return blend, pd.DataFrame([*of_effects, *of_trees, chosen]), whole
 
 
 def fit(
     gam: PoolGAM, data: TrainingData, tests: PooledTests, blend: Blend, effects: Ensemble | None
 ) -> Ensemble:
     """Fit the parts that have weight on every row, and add them up."""
-    constant = Ensemble(best_constant(tests))
-    weight = blend.effects + blend.effects_then_trees
-    if effects is None:
-        split, start = RowSubset(data), constant.intercept
-        effects = gam.fit_encoded(split, tests, start, blend.interacting) if weight else constant
-    forests = [
-        (share, partial(_grow, trees, RowSubset(data), tests, first, rounds))
-        for share, trees, first, rounds in (
-            (blend.effects_then_trees, AFTER_EFFECTS, effects, blend.rounds_after_effects),
-            (blend.trees, ALONE, constant, blend.rounds_alone),
-        )
-        if share and rounds
-    ]
-    terms = [term.scaled(weight) for term in effects.terms if weight]
-    for share, grow in forests:
-        terms += [term.scaled(share) for term in grow()]
-    return Ensemble(weight * effects.intercept + (1 - weight) * constant.intercept, terms)
+    intercept = constant = best_constant(tests)
+    terms: list[EnsembleTerm] = []
+    if weight := blend.effects + blend.effects_then_trees:
+        effects = effects or gam.fit_encoded(RowSubset(data), tests, constant, blend.interacting)
+        intercept += weight * (effects.intercept - constant)
+        terms += [term.scaled(weight) for term in effects.terms]
+    if blend.trees and blend.rounds_alone:
+        boosting = begin_trees(RowSubset(data), tests, constant)
+        while len(boosting.steps) < blend.rounds_alone and boosting.advance():
+            pass
+        terms += [term.scaled(blend.trees) for term in with_fading_dates(boosting.terms(), data)]
+    return Ensemble(intercept, terms)
 
 
 def _record(learner: str, rounds: int, by_group: Floats, baseline: Floats) -> dict[str, Any]:
@@ -128,23 +122,12 @@ def _record(learner: str, rounds: int, by_group: Floats, baseline: Floats) -> di
     }
 
 
-def _grow(
-    trees: TreeSettings, split: RowSubset, tests: PooledTests, start: Ensemble, rounds: int
-) -> list[EnsembleTerm]:
-    score = start.predict(split.data.matrix)
-    boosting = trees.adapted(tests, score).begin(split, tests, score, None)
-    while len(boosting.steps) < rounds and boosting.advance():
-        pass
-    return with_fading_dates(boosting.terms(), split.data)
-
-
 def _first_trees(fold: TuningFold, max_rounds: int) -> TreeGrowth:
-    return TreeGrowth.after(Ensemble(fold.start), ALONE, fold).carried_on(FIRST_TREES, max_rounds)
+    return TreeGrowth.start(fold).carried_on(FIRST_TREES, max_rounds)
 
 
-def _effects_of(gam: PoolGAM, fold: TuningFold) -> tuple[HeldOutPath, TreeGrowth]:
-    effects = gam.fit_encoded(fold.split, fold.training, fold.start)
-    return effects_path(fold, effects), TreeGrowth.after(effects, AFTER_EFFECTS, fold)
+def _effects_of(gam: PoolGAM, fold: TuningFold) -> HeldOutPath:
+    return effects_path(fold, gam.fit_encoded(fold.split, fold.training, fold.start))
 
 
 def _by_group(folds: list[TuningFold], scores: list[Floats]) -> Floats:

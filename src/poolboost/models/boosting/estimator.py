@@ -19,7 +19,7 @@ from poolboost.models.boosting.learners import checked_learners
 from poolboost.models.boosting.summary import gain_lines, learner_line
 from poolboost.models.ensemble.data import TrainingData
 from poolboost.models.ensemble.model import EnsembleModel
-from poolboost.models.ensemble.summary import effect_lines, method_lines
+from poolboost.models.ensemble.summary import constant_lines, method_lines
 from poolboost.models.ensemble.terms import Ensemble
 from poolboost.models.ensemble.training import can_learn
 
@@ -220,6 +220,9 @@ class PoolBoost(EnsembleModel):
 
     def summary(self) -> str:
         """What was fitted, in a few lines."""
-        fit, tuned = self._fitted, self.tuning_summary()
-        stated = [learner_line(self.learner_, self.n_rounds_)] if self.n_rounds_ else []
-        return "\n".join([*effect_lines(fit), *(tuned or stated), *method_lines(fit)])
+        fit, lines = self._fitted, self.tuning_summary()
+        if not self.n_rounds_:
+            lines += constant_lines(fit)
+        return "\n".join(
+            [*(lines or [learner_line(self.learner_, self.n_rounds_)]), *method_lines(fit)]
+        )

@@ -1,6 +1,5 @@
-"""Follow each fold's held-out log-odds as effects, and then trees, are added."""
+"""Follow each fold's held-out log-odds as effects or trees are added."""
 
-import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,7 +11,7 @@ import numpy as np
 from poolboost import parallel
 from poolboost.arrays import Floats
 from poolboost.likelihood.links import LOGIT
-from poolboost.models.boosting.default_trees import TreeSettings
+from poolboost.models.boosting.default_trees import begin_trees
 from poolboost.models.boosting.tuning import TuningFold
 from poolboost.models.ensemble.terms import Ensemble
 
@@ -21,6 +20,8 @@ CHECK_FACTOR = 1.25
 PATIENCE_FACTOR, PATIENCE = 1.3, 6
 # In held-out nats: a smaller gain does not renew the patience.
 LEAST_PROGRESS = 1.0
+# Trees are given up if they cannot come within this many nats of the effects.
+WITHIN_REACH = 10.0
 
 # A fold's held-out log-odds after each number of rounds at which they were kept.
 HeldOutPath = dict[int, Floats]
@@ -47,24 +48,24 @@ def effects_path(fold: TuningFold, effects: Ensemble) -> HeldOutPath:
 class TreeGrowth:
     """Trees under way on one fold. It is plain data, so that any worker can carry it on."""
 
-    trees: TreeSettings
     fold: TuningFold
     training_score: Floats
     path: HeldOutPath
     log_likelihoods: dict[int, float]
 
     @classmethod
-    def after(cls, start: Ensemble, trees: TreeSettings, fold: TuningFold) -> Self:
-        score = start.predict(fold.split.data.matrix)
-        training, held_out = score[fold.split.rows], score[fold.split.held_out]
+    def start(cls, fold: TuningFold) -> Self:
+        training, held_out = (np.full(t.n_rows, fold.start) for t in (fold.training, fold.held_out))
         fit = fold.held_out.likelihood.evaluate(held_out).log_likelihood
-        return cls(trees.adapted(fold.training, training), fold, training, {0: held_out}, {0: fit})
+        return cls(fold, training, {0: held_out}, {0: fit})
 
     def carried_on(self, last: int, max_rounds: int) -> Self:
         """After growing through every checkpoint up to round ``last``."""
         fold, path, fits = self.fold, dict(self.path), dict(self.log_likelihoods)
         done = max(path)
-        boosting = self.trees.begin(fold.split, fold.training, self.training_score, path[done])
+        boosting = begin_trees(
+            fold.split, fold.training, fold.start, self.training_score, path[done]
+        )
         for rounds in _checkpoints(max_rounds):
             if done < rounds <= last:
                 while done + len(boosting.steps) < rounds and boosting.advance():
@@ -75,28 +76,17 @@ class TreeGrowth:
 
 
 def tree_paths(
-    rivals: list[list[TreeGrowth]], max_rounds: int, n_jobs: int | None
-) -> list[list[HeldOutPath]]:
-    """Grow each rival's folds in step until their total stops improving.
+    folds: list[TreeGrowth], to_beat: float, max_rounds: int, n_jobs: int | None
+) -> list[HeldOutPath]:
+    """Grow the folds in step until their total stops improving, or falls short of ``to_beat``.
 
     Were each fold to stop on its own, its later losses would go uncounted, and long runs would
     look better than they are.
     """
-    while True:
-        horizons = [_next_horizon(folds, max_rounds) for folds in rivals]
-        jobs = [
-            partial(growth.carried_on, last, max_rounds)
-            for folds, last in zip(rivals, horizons, strict=True)
-            for growth in folds
-            if last
-        ]
-        if not jobs:
-            return [[growth.path for growth in folds] for folds in rivals]
-        grown = iter(parallel.run(operator.call, jobs, n_jobs=n_jobs, label="Growing trees"))
-        rivals = [
-            [next(grown) for _ in folds] if last else folds
-            for folds, last in zip(rivals, horizons, strict=True)
-        ]
+    while last := _next_horizon(folds, to_beat, max_rounds):
+        carry_on = partial(TreeGrowth.carried_on, last=last, max_rounds=max_rounds)
+        folds = parallel.run(carry_on, folds, n_jobs=n_jobs, label="Growing trees")
+    return [growth.path for growth in folds]
 
 
 def _checkpoints(last: int) -> Iterator[int]:
@@ -106,13 +96,16 @@ def _checkpoints(last: int) -> Iterator[int]:
         yield rounds
 
 
-def _next_horizon(folds: list[TreeGrowth], max_rounds: int) -> int:
+def _next_horizon(folds: list[TreeGrowth], to_beat: float, max_rounds: int) -> int:
     """The checkpoint to grow to, or zero if the folds have gone far enough."""
-    best, best_rounds = -np.inf, 0
-    for rounds in folds[0].path:
-        total = sum(growth.log_likelihoods[rounds] for growth in folds)
+    totals = {n: sum(growth.log_likelihoods[n] for growth in folds) for n in folds[0].path}
+    best, best_rounds, done = -np.inf, 0, max(totals)
+    for rounds, total in totals.items():
         if total > best + LEAST_PROGRESS:
             best, best_rounds = total, rounds
+    # Gains dwindle, so all later rounds are taken to add no more than the latest half did.
+    halfway = totals[max(n for n in totals if n <= done / 2)]
+    if 2 * totals[done] - halfway < to_beat - WITHIN_REACH:
+        return 0
     horizon = CHECK_FACTOR * (PATIENCE_FACTOR * best_rounds + PATIENCE)
-    due = (n for n in _checkpoints(max_rounds) if max(folds[0].path) < n <= horizon)
-    return max(due, default=0)
+    return max((n for n in _checkpoints(max_rounds) if done < n <= horizon), default=0)

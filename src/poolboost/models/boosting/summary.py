@@ -20,7 +20,7 @@ def learner_line(learner: Any, n_rounds: int) -> str:
         f"those effects followed by {counted(learner.rounds_after_effects, 'decision tree')}": (
             learner.effects_then_trees
         ),
-        f"{counted(learner.rounds_alone, 'decision tree')} alone": learner.trees,
+        counted(learner.rounds_alone, "decision tree"): learner.trees,
         "a constant risk": 1 - learner.effects - learner.effects_then_trees - learner.trees,
     }
     shares = [f"{share:.0%} on {name}" for name, share in parts.items() if share > 1e-9]

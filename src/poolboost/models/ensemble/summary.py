@@ -35,15 +35,11 @@ def _limits(lower: float, upper: float) -> str:
     return "" if np.isnan(lower) else f" (interval {lower:.3g} to {upper:.3g})"
 
 
-def effect_lines(fit: EnsembleFit) -> list[str]:
-    """Which covariates the risk depends on."""
-    if not fit.ensemble.terms and fit.sites:
+def constant_lines(fit: EnsembleFit) -> list[str]:
+    """For an ensemble without terms."""
+    if fit.sites:
         return ["The fitted risk depends on no covariate."]
-    if not fit.ensemble.terms:
-        return [f"The risk is constant: {expit(fit.ensemble.intercept):.3g}."]
-    features = fit.encoder.features
-    used = [features[j].covariate for term in fit.ensemble.terms for j in term.features]
-    return [f"The fitted risk depends on {listed(list(dict.fromkeys(used)), 10)}."]
+    return [f"The risk is constant: {expit(fit.ensemble.intercept):.3g}."]
 
 
 def method_lines(fit: EnsembleFit) -> list[str]:
