@@ -150,7 +150,7 @@ class RidgeSlopes(EffectCandidate):
     an effect between correlated ones.
     """
 
-    log_prior_odds = 0.0
+    log_prior_odds = 1.0
 
     @property
     def size(self) -> int:

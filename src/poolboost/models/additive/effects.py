@@ -13,7 +13,7 @@ from poolboost.models.additive.candidates import EffectCandidate, Proposal, Ridg
 from poolboost.models.additive.quadratic import LARGEST_MOVE, LocalQuadratic, ScoreChange
 
 # The least log-odds of an effect during the search, and of the doubtful ones that are added last.
-LEAST_LOG_ODDS, LAST_LOG_ODDS = -0.8, -3.5
+LEAST_LOG_ODDS, LAST_LOG_ODDS = -1.5, -3.5
 # Refitting stops when it moves the scores by less than this many nats of information.
 SETTLED = 0.2
 MAX_REFITS = 10

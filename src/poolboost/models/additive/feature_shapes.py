@@ -11,9 +11,9 @@ from poolboost.models.additive.axes import SCREEN_BINS, SURFACE_BINS, BinnedAxis
 from poolboost.models.additive.evidence import EffectPosterior, Histogram
 
 # The prior chance that an effect is one fixed shape, and not a free curve or surface.
-ATOM_PRIOR = 0.6
+ATOM_PRIOR = 0.5
 # The share of that for a threshold: in a main effect, and in a factor of a product.
-THRESHOLD_SHARE, FACTOR_THRESHOLD_SHARE = 0.35, 0.65
+THRESHOLD_SHARE, FACTOR_THRESHOLD_SHARE = 0.4, 0.75
 SLOPED_THRESHOLD_PRIOR = 0.05
 # The chance that a number is in truth a label, such as a site's code or a day of collection.
 UNORDERED_PRIOR = 0.01
