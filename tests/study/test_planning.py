@@ -223,7 +223,7 @@ def test_by_default_a_design_must_find_nine_tenths_of_what_individual_testing_fi
     assert result.name == "dorfman:8"
     saved = 1000 * (7 / 8 - 0.942 * (1 - 0.98**8) - 0.024 * 0.98**8)
     assert f"saves {saved:.0f} tests and misses {20 * (1 - 0.942**2):.3g} infections" in str(result)
-    assert "The cheapest, hierarchy:16,4,1" in str(result)
+    assert "The best of them, hierarchy:16,4,1" in str(result)
     assert pb.plot(result).axes[2].get_ylim()[1] == 1
 
 

@@ -1,6 +1,6 @@
 """The rule by which a plan ranks its designs, and what it says of the first."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 
 import numpy as np
@@ -116,15 +116,14 @@ class Criteria:
                 "Simulate more people to settle it."
             )
         cheaper = designs["tests_per_person"] < designs["tests_per_person"][best]
-        unsafe = designs[cheaper & designs["diagnoses"] & ~self._allowed(designs)]
-        if self.min_sensitivity is None and self.goal == "diagnose" and len(unsafe):
-            cheapest = unsafe.iloc[int(unsafe["tests_per_person"].argmin())]
+        unguarded = replace(self, min_sensitivity=0.0).ranks(designs).argmin()
+        if self.min_sensitivity is None and unguarded != best:
+            unsafe = designs.iloc[int(unguarded)]
             notes.append(
                 f"Designs that find under {SAFE_SHARE:.0%} of what individual testing finds were "
-                f"passed over. The cheapest, {cheapest['protocol']}, would save "
-                f"{cheapest['saved_per_1000']:.0f} tests and miss "
-                f"{cheapest['missed_per_1000']:.3g} infections per 1,000 people. "
-                "`min_sensitivity=` sets another floor."
+                f"passed over. The best of them, {unsafe['protocol']}, would save "
+                f"{unsafe['saved_per_1000']:.0f} tests and miss {unsafe['missed_per_1000']:.3g} "
+                "infections per 1,000 people. `min_sensitivity=` sets another floor."
             )
         if (cheaper & self._saves_by_missing(designs)).any():
             notes.append(
