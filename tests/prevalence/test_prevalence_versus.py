@@ -143,3 +143,20 @@ def test_one_sided_limits():
         (0, pb.prevalence(tests, level=0.9)["upper"][0])
     )
     assert row["method"].endswith("one-sided")
+
+
+def test_an_assay_that_is_almost_known_gives_the_limits_of_a_known_one():
+    results, groups = np.r_[np.arange(20) < 6, np.arange(20) < 2, np.zeros(20)], np.arange(60) // 20
+    known, counted = (
+        pb.prevalence(pools([10] * 60, results, se), groups, versus=1)[DIFFERENCE + RATIO]
+        for se in (0.9, "9000000/10000000")
+    )
+    np.testing.assert_allclose(counted, known, rtol=1e-3, atol=1e-9)
+
+
+def test_a_ratio_of_groups_that_pools_barely_tell_apart_is_unbounded():
+    labels = np.random.default_rng(1).choice(["a", "b"], 160)
+    labels[::4], labels[1::4] = "a", "b"
+    tests = pb.PooledTests(np.arange(160).reshape(40, 4), np.arange(40) < 9, 1, 1)
+    row = pb.prevalence(tests, labels, versus="a").iloc[1]
+    assert list(row[RATIO[1:]]) == [0, np.inf]

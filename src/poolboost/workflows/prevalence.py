@@ -99,7 +99,7 @@ def _shown_groups(table: pd.DataFrame, n_labels: int, title: str) -> Outcome:
         # A group's label is shown in full, where the estimates beside it are rounded.
         if labels.dtype.kind == "f" or labels.isna().any():
             table[name] = ["(blank)" if pd.isna(value) else as_text(value) for value in labels]
-    yield ShownTable(table.loc[:, :"method"].drop(columns="per", errors="ignore"), f"\n{title}")
+    yield ShownTable(table.loc[:, :"upper"].assign(method=table["method"]), f"\n{title}")
     if "versus_method" in table:
         compared = pd.concat([table.iloc[:, :n_labels], table.loc[:, "difference":]], axis=1)
         names = [name.rpartition("_")[2] for name in compared.columns[n_labels:]]

@@ -19,6 +19,7 @@ from poolboost.models.prevalence.estimate import INTERVALS, ContrastLimits, Esti
 NO_RISK = 1e-9
 """A fitted risk below this is on its way to zero."""
 _EDGE = 1e-12
+_BOUNDLESS = -math.log(NO_RISK)
 _SPLITS = np.linspace(0, np.pi / 2, 9)
 
 
@@ -39,8 +40,11 @@ def profile_contrast(
     best = limits.peaks[0].parameters
     rising, cut = Target(log_ratio), critical(log_ratio(best)[1])
     risks = first(best)[0], second(best)[0]
-    lower = np.inf if risks[0] < NO_RISK else limits.upper(rising.negated(), cut)
-    upper = np.inf if risks[1] < NO_RISK else limits.upper(rising, cut)
+    ends = [
+        np.inf if risk < NO_RISK else limits.upper(target, cut, _BOUNDLESS)
+        for risk, target in zip(risks, (rising.negated(), rising), strict=True)
+    ]
+    lower, upper = (end if end < _BOUNDLESS else np.inf for end in ends)
     return ContrastLimits(
         limits.interval(difference, critical(difference(best)[1]), (-1, 1)),
         (float(np.exp(-lower)), float(np.exp(upper))),

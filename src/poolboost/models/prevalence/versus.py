@@ -14,7 +14,7 @@ from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
 from poolboost.feedback import progress
 from poolboost.inference.profile import Profiler
-from poolboost.inference.solution import solve
+from poolboost.inference.solution import Solution, solve
 from poolboost.likelihood.links import LOGIT
 from poolboost.models.prevalence.averages import MeanRisks
 from poolboost.models.prevalence.contrasts import (
@@ -152,7 +152,8 @@ class _ConstantRisks:
             groups,
             method,
         )
-        self._families = families_of(tests, groups) * (not tests.unknowns)
+        self._by_pools = families_of(tests, groups)
+        self._families = self._by_pools * (not tests.unknowns)
         self._fitted = lru_cache(maxsize=2)(self._fit)
 
     def __call__(self, group: int, reference: int) -> ContrastLimits | None:
@@ -168,7 +169,11 @@ class _ConstantRisks:
         # No slope leads back from a risk of 1, so a profile could stop short there.
         if by_score or not all(self._estimates[each].estimate < 1 for each in pair):
             return None
-        own, means = self._fitted(families)
+        own, solution = self._fitted(families)
+        # The general search is slow, and is needed only where a risk may have to leave zero.
+        tied = np.isin(self._by_pools, self._by_pools[pair])
+        at_zero = any(self._estimates[each].estimate == 0 for each in np.flatnonzero(tied))
+        means = MeanRisks(solution, Profiler(solution) if at_zero else None)
         return means.contrast(
             np.flatnonzero(own == group), np.flatnonzero(own == reference), method.level
         )
@@ -191,9 +196,8 @@ class _ConstantRisks:
         name = f"{INTERVALS[interval]} (difference), profile (ratio)"
         return ContrastLimits(difference, found.ratio, name)
 
-    def _fit(self, families: frozenset[int]) -> tuple[Ints, MeanRisks]:
+    def _fit(self, families: frozenset[int]) -> tuple[Ints, Solution]:
         rows = np.isin(self._families[self._groups], list(families))
         matrix = group_columns(np.unique(self._groups[rows], return_inverse=True)[1])
         tests = self._tests if rows.all() else self._tests[rows]
-        solution = solve(matrix, tests, LOGIT, intercept=False)
-        return self._groups[rows], MeanRisks(solution, Profiler(solution))
+        return self._groups[rows], solve(matrix, tests, LOGIT, intercept=False)
