@@ -84,7 +84,7 @@ def write_inputs():
     day, (north, east) = 150 + 7 * rng.integers(18, size=36_000), rng.random((2, 120)).round(4)
     seasons = pd.DataFrame(
         {
-            "date": pd.to_datetime(1000 * (2005 + year) + day, format="%Y%j"),
+            "date": pd.to_datetime((1000 * (2005 + year) + day).astype(str), format="%Y%j"),
             "species": rng.choice(["pipiens", "restuans", "mixed", "other"], 36_000),
             "north": north[trap],
             "east": east[trap],
