@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from glm_help import rebuilt, run_json, screened
+from glm_help import rebuilt, refusal, run_json, screened
 from scipy import special
 
 import poolboost as pb
@@ -49,3 +49,9 @@ def test_alike_pool_mates_do_not_pass_for_another_assay():
     assert "more alike" in model.notes_[0]
     assert not model.site_effects_
     assert model.predict(X).mean() == pytest.approx(risk.mean(), rel=0.1)
+
+
+def test_households_do_not_pass_for_an_assay_that_misses_most_positives(shared):
+    command = ["glm", shared / "data" / "kemri_sars_cov_2.csv", "--pool", "poolnumber", "pool_ct"]
+    command += ["--result", "expand_ct", "--ct-below", "45", "--formula", "1", "--sp", "0.98"]
+    assert "cannot tell which" in refusal(*command, "--se", "estimate")
