@@ -26,7 +26,7 @@ _EACH_JOBS_OWN = ("covariates", "keep", "data", *NEVER_CHOSEN)
 
 
 @dataclass
-class Choices:
+class TabChoices:
     """Settings that name a file hold no path, only whether to use the upload of that name."""
 
     jobs: tuple[str, ...]
@@ -125,7 +125,7 @@ class Choices:
         unknown += [k for j in sections for k in sections[j] if k not in self.job_named(j).settings]
         if unknown:
             raise InputError(f"poolboost has no setting {listed(list(map(quoted, unknown)))}.")
-        loaded = Choices(self.jobs, self.job_named)
+        loaded = TabChoices(self.jobs, self.job_named)
         chosen = next((job for job in sections if job in JOB_CARDS), None)
         reading = self.reading_settings()
         for name in reading.keys() & shared.keys():

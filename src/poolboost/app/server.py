@@ -11,7 +11,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from poolboost.app import tasks
-from poolboost.app.choices import Choices
+from poolboost.app.choices import TabChoices
 from poolboost.app.guard import LOOPBACK, Guard
 from poolboost.app.tab import Tab
 from poolboost.app.workers import Workers
@@ -42,7 +42,7 @@ def serve(
         tempfile.TemporaryDirectory(prefix="poolboost-") as folder,
         closing(Workers(Path(folder), tasks.prepare)) as workers,
     ):
-        _run(listener, lambda: Tab(Path(folder), workers, Choices(jobs, job_named)), announce)
+        _run(listener, lambda: Tab(Path(folder), workers, TabChoices(jobs, job_named)), announce)
 
 
 def _run(

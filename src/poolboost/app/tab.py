@@ -10,7 +10,7 @@ from typing import Any
 
 from poolboost.app import tasks
 from poolboost.app.catalogue import EXAMPLES, JOB_CARDS, ROW_KINDS, UNTESTED
-from poolboost.app.choices import NEVER_CHOSEN, Choices
+from poolboost.app.choices import NEVER_CHOSEN, TabChoices
 from poolboost.app.fields import control_for, value_of
 from poolboost.app.workers import Run, Workers
 from poolboost.workflows.outcome import FilePreview
@@ -21,7 +21,7 @@ _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)\b", re.IGNORECASE)
 
 
 class Tab:
-    def __init__(self, private_folder: Path, workers: Workers, choices: Choices) -> None:
+    def __init__(self, private_folder: Path, workers: Workers, choices: TabChoices) -> None:
         self.id = secrets.token_hex(16)
         self.folder = private_folder / self.id
         self.folder.mkdir(0o700)
@@ -163,7 +163,7 @@ class Tab:
         self._look()
 
     def _start_afresh(self) -> None:
-        self.choices = Choices(self.choices.jobs, self.choices.job_named)
+        self.choices = TabChoices(self.choices.jobs, self.choices.job_named)
         self.is_example, self.rows_seen, self.known_column = False, False, ""
         self._forget("file", "check", "result")
 

@@ -19,11 +19,22 @@ PREDICTIONS, REPORT = "predictions.csv", "report.html"
 RESULT_FILES = (MODEL, PREDICTIONS, REPORT)
 
 
-def model_results(model: RiskModel, dataset: Dataset, out: Path, report: ReportSettings) -> Outcome:
-    """The model and its predictions at once, dropping any older report; then the new report."""
+def model_results(
+    model: RiskModel,
+    dataset: Dataset,
+    out: Path,
+    report: ReportSettings,
+    beside: Files | None = None,
+) -> Outcome:
+    """The model and its predictions at once, dropping any older report; then the new report.
+
+    ``beside`` are more files of the same fit, which are written together with the model.
+    """
     saved = model_text(model)
+    beside = beside or Files({})
     yield Files(
-        {out / MODEL: saved, out / PREDICTIONS: _predictions(model, dataset)}, [out / REPORT]
+        {out / MODEL: saved, out / PREDICTIONS: _predictions(model, dataset), **beside.contents},
+        [out / REPORT, *beside.remove],
     )
     if not report.quick:
         text = "Checking the model for the report, which takes longer (`quick=True` skips this)."
