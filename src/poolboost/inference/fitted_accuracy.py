@@ -1,6 +1,9 @@
 """Estimate the assay beside a model whose scores are fitted by other means, as boosting's are."""
 
+from collections.abc import Sequence
+
 import numpy as np
+import pandas as pd
 
 from poolboost.arrays import Floats
 from poolboost.data.pooled_tests import PooledTests
@@ -33,3 +36,12 @@ def fit_accuracy(
         return objective.assay.estimates(objective.angles(peak.parameters))
     profiler = Profiler(solution)
     return [profiler.assay_estimate(which, level) for which in range(objective.assay.size)]
+
+
+def accuracy_table(estimates: Sequence[AccuracyEstimate]) -> pd.DataFrame:
+    return pd.DataFrame(
+        [(one.estimate, one.lower, one.upper) for one in estimates],
+        pd.Index([one.unknown.name for one in estimates], name="quantity"),
+        ["estimate", "lower", "upper"],
+        dtype=np.float64,
+    )

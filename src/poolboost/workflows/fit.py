@@ -12,9 +12,7 @@ from poolboost.models.boosting.learners import Kernel, Learner
 from poolboost.models.saving.model_file import model_id
 from poolboost.reading.dataset import Dataset
 from poolboost.text import fold, quoted, suggestion
-from poolboost.workflows.glm import SITES
-from poolboost.workflows.glm import _site_table as site_table
-from poolboost.workflows.model_results import RESULT_FILES, model_results
+from poolboost.workflows.model_results import RESULT_FILES, SITES, model_results, site_table
 from poolboost.workflows.outcome import Facts, Files, Outcome, Paragraph
 from poolboost.workflows.pathogens import each_pathogen
 from poolboost.workflows.sources import LayoutSource, ReportSettings

@@ -10,12 +10,12 @@ from poolboost.errors import InputError
 from poolboost.feedback import collecting
 from poolboost.models.regression.estimator import PoolGLM
 from poolboost.reading.dataset import Dataset
-from poolboost.workflows.model_results import RESULT_FILES, model_results
+from poolboost.workflows.model_results import RESULT_FILES, SITES, model_results, site_table
 from poolboost.workflows.outcome import Files, Json, Outcome, Paragraph, ShownTable, Tables
 from poolboost.workflows.pathogens import each_pathogen
 from poolboost.workflows.sources import LayoutSource, ReportSettings
 
-COEFFICIENTS, SITES = "coefficients.csv", "sites.csv"
+COEFFICIENTS = "coefficients.csv"
 _HEADINGS = {
     "term_tests": "Tests of each term, after all others but its own interactions",
     "nested_test": "Test against the smaller model",
@@ -58,7 +58,7 @@ def glm(
         named = {kind.replace("_", " ").capitalize(): table for kind, table in tests.items()}
         if len(model.random_effects_):
             named["Site effects"] = model.random_effects_.reset_index()
-        tables = {COEFFICIENTS: model.summary_frame().reset_index(), SITES: _site_table(model)}
+        tables = {COEFFICIENTS: model.summary_frame().reset_index(), SITES: site_table(model)}
         filled = {name: table for name, table in tables.items() if table is not None}
         if not out:
             yield Tables(
@@ -73,16 +73,6 @@ def glm(
     return each_pathogen(
         source.load_each(covariates), analyse, out, (*RESULT_FILES, COEFFICIENTS, SITES)
     )
-
-
-def _site_table(model: PoolGLM) -> pd.DataFrame | None:
-    """The sites of every grouping, each from its highest risk down."""
-    if not (tables := model.site_effects_):
-        return None
-    ranked = {name: each.sort_values("risk", ascending=False) for name, each in tables.items()}
-    table = pd.concat(ranked, names=["grouping"]).droplevel(1)
-    figures = list(next(iter(tables.values())).loc[:, "specimens":])
-    return table[[*table.columns.drop(figures), *figures]].reset_index(allow_duplicates=True)
 
 
 def _ratio_tests(

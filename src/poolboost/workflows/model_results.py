@@ -16,6 +16,7 @@ from poolboost.workflows.outcome import Files, Outcome, Paragraph
 from poolboost.workflows.sources import MODEL, ReportSettings
 
 PREDICTIONS, REPORT = "predictions.csv", "report.html"
+SITES = "sites.csv"
 RESULT_FILES = (MODEL, PREDICTIONS, REPORT)
 
 
@@ -79,3 +80,13 @@ def _predictions(model: RiskModel, dataset: Dataset) -> pd.DataFrame:
         model=model_id(model),
         **approximate,
     )
+
+
+def site_table(model: RiskModel) -> pd.DataFrame | None:
+    """The sites of every grouping, each from its highest risk down."""
+    if not (tables := model.site_effects_):
+        return None
+    ranked = {name: each.sort_values("risk", ascending=False) for name, each in tables.items()}
+    table = pd.concat(ranked, names=["grouping"]).droplevel(1)
+    figures = list(next(iter(tables.values())).loc[:, "specimens":])
+    return table[[*table.columns.drop(figures), *figures]].reset_index(allow_duplicates=True)

@@ -9,9 +9,9 @@ from poolboost.data.frames import as_frame, has_names
 from poolboost.feedback import warn
 from poolboost.inference.accuracy import AccuracyEstimate
 from poolboost.inference.sites.averaging import marginal_score
+from poolboost.inference.sites.result import SiteResult
 from poolboost.likelihood.links import LOGIT
 from poolboost.models.ensemble.terms import Ensemble
-from poolboost.models.regression.site_result import SiteResult
 
 
 @dataclass(frozen=True, eq=False)

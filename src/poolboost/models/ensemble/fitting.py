@@ -10,16 +10,22 @@ from poolboost.arrays import Floats
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import ApproximationWarning, InputError
 from poolboost.feedback import quietly, warn
-from poolboost.inference.accuracy import AccuracyEstimate, accuracy_notes, filled_in
+from poolboost.inference.accuracy import (
+    AccuracyEstimate,
+    accuracy_notes,
+    filled_in,
+    require_retests,
+)
 from poolboost.inference.fitted_accuracy import fit_accuracy
-from poolboost.inference.pool_independence import pool_independence
+from poolboost.inference.pool_effects import with_pool_effects
 from poolboost.inference.sites.fit import SiteFit, fit_sites
-from poolboost.inference.sites.groupings import Grouping, holders, pool_grouping
+from poolboost.inference.sites.groupings import Grouping
+from poolboost.inference.sites.result import SiteResult
+from poolboost.inference.solution import solve
 from poolboost.likelihood.links import LOGIT
 from poolboost.models.ensemble.fitted import EnsembleFit
 from poolboost.models.ensemble.sites import SitePlan
 from poolboost.models.ensemble.terms import Ensemble
-from poolboost.models.regression.site_result import SiteResult
 
 # Below this intraclass correlation, effects within sites and across them are about the same.
 _NEGLIGIBLE_ICC = 0.02
@@ -54,8 +60,8 @@ def fit_with_sites_and_assay(
         warn(f"The sites get no effects of their own. {error}")
         beside, groupings, plan = _BesideScores(tested, score), [], replace(plan, columns=())
     if not tests.accuracy_known:
-        if _pool_mates_are_alike(beside, groupings):
-            groupings = [*groupings, pool_grouping(tested)]
+        if (with_pools := _groupings_with_pools(beside)) is not None:
+            groupings = with_pools
             beside = _BesideScores.fit(tested, score, groupings)
         for _ in range(_MOST_FITS - 1):
             known = filled_in(tests, {one.unknown: one.estimate for one in beside.accuracy(None)})
@@ -79,21 +85,23 @@ def fit_with_sites_and_assay(
     )
 
 
-def _pool_mates_are_alike(beside: "_BesideScores", groupings: list[Grouping]) -> bool:
-    """They would confirm a positive pool as a better assay does, and so pass for one."""
-    tests, sites = beside.tests, beside.sites
-    if tests.independent or any(holders(g.codes, tests.subgroups) is not None for g in groupings):
-        return False
-    score = beside.score if sites is None else sites.peak.point.score + sites.row_effects
-    check = pool_independence(tests.with_provisional_accuracy(), score, LOGIT)
-    if check is None or not check.rejected:
-        return False
+def _groupings_with_pools(beside: "_BesideScores") -> list[Grouping] | None:
+    """Alike members confirm a positive pool as a better assay would, and so pass for one."""
+    tests, score = beside.tests, beside.score
+    if tests.independent:
+        return None
+    require_retests(tests)
+    plain = beside.sites or solve(
+        np.ones((len(score), 1)), tests, LOGIT, intercept=True, offset=score
+    )
+    if (found := with_pool_effects(plain)) is None:
+        return None
     warn(
-        f"Members of a pool are more alike than the model allows (p = {check.p_value:.1g}), which "
-        "would pass for a better assay. Each pool therefore has an effect of its own. "
+        f"Members of a pool may be more alike than the covariates explain (p = {found[1]:.1g}), "
+        "which would distort the estimated accuracy. Each pool therefore has an effect of its own. "
         "`cluster='none'` turns this off."
     )
-    return True
+    return list(found[0].groupings)
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,14 +13,15 @@ from poolboost.arrays import Floats
 from poolboost.data.encoding import CovariateEncoder
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.inference.accuracy import filled_in
+from poolboost.inference.fitted_accuracy import accuracy_table
 from poolboost.inference.sites.groupings import site_columns
+from poolboost.inference.sites.result import spread_table
 from poolboost.models.base import RiskModel
 from poolboost.models.ensemble.data import TrainingData
 from poolboost.models.ensemble.fitted import EnsembleFit
 from poolboost.models.ensemble.fitting import fit_with_sites_and_assay
 from poolboost.models.ensemble.monotone import SettledMonotone, monotone_by_name
 from poolboost.models.ensemble.sites import plan_sites
-from poolboost.models.ensemble.summary import accuracy_table, spread_table
 from poolboost.models.ensemble.terms import Ensemble
 from poolboost.models.ensemble.training import training_data
 

@@ -1,34 +1,14 @@
 """A fitted ensemble in words and tables."""
 
-from collections.abc import Sequence
-from dataclasses import astuple, fields
-
 import numpy as np
-import pandas as pd
 from scipy.special import expit
 
-from poolboost.inference.accuracy import AccuracyEstimate
-from poolboost.inference.sites.fit import Spread
+from poolboost.inference.pool_effects import CLUSTERS
 from poolboost.inference.sites.groupings import POOLS
 from poolboost.models.ensemble.fitted import EnsembleFit
-from poolboost.models.regression.site_result import SiteResult
 from poolboost.text import listed, quoted
 
-
-def accuracy_table(estimates: Sequence[AccuracyEstimate]) -> pd.DataFrame:
-    return pd.DataFrame(
-        [(one.estimate, one.lower, one.upper) for one in estimates],
-        pd.Index([one.unknown.name for one in estimates], name="quantity"),
-        ["estimate", "lower", "upper"],
-        dtype=np.float64,
-    )
-
-
-def spread_table(sites: SiteResult | None) -> pd.DataFrame:
-    columns = [field.name for field in fields(Spread)]
-    return pd.DataFrame(map(astuple, sites.spreads if sites else ()), columns=columns).set_index(
-        "name"
-    )
+_UNNAMED = {POOLS: "pools", CLUSTERS: "clusters"}
 
 
 def _limits(lower: float, upper: float) -> str:
@@ -46,7 +26,7 @@ def method_lines(fit: EnsembleFit) -> list[str]:
     """Whatever a reader must know of how it was fitted."""
     lines = []
     for each in fit.sites.spreads if fit.sites else ():
-        units = "pools" if each.name == POOLS else f"values of {quoted(each.name)}"
+        units = _UNNAMED.get(each.name, f"values of {quoted(each.name)}")
         lines.append(
             f"The {each.sites:,} {units} have effects of their own, with a standard deviation of "
             f"{each.sd:.3g}{_limits(each.lower, each.upper)} in log-odds."

@@ -13,8 +13,10 @@ from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
 from poolboost.feedback import quietly
 from poolboost.inference import accuracy
+from poolboost.inference.fitted_accuracy import accuracy_table
 from poolboost.inference.shared_values import FoundClusters, with_found_clusters
 from poolboost.inference.sites.groupings import site_columns
+from poolboost.inference.sites.result import spread_table
 from poolboost.likelihood.links import LINKS, Link
 from poolboost.models.base import RiskModel
 from poolboost.models.regression import likelihood_ratio, summary
@@ -213,7 +215,7 @@ class PoolGLM(RiskModel):
 
     @property
     def accuracy_(self) -> pd.DataFrame:
-        return summary.accuracy_table(self._result)
+        return accuracy_table(self._result.accuracy)
 
     @property
     def site_columns_(self) -> list[str]:
@@ -221,7 +223,7 @@ class PoolGLM(RiskModel):
 
     @property
     def random_effects_(self) -> pd.DataFrame:
-        return summary.spread_table(self._result)
+        return spread_table(self._result.sites)
 
     @property
     def site_effects_(self) -> dict[str, pd.DataFrame]:

@@ -13,11 +13,11 @@ from poolboost.inference.clusters import critical_value
 from poolboost.inference.flatness import has_part
 from poolboost.inference.sites.averaging import marginal_score, mean_risk
 from poolboost.inference.sites.prediction import RowEffects
+from poolboost.inference.sites.result import SiteResult
 from poolboost.likelihood.links import LINKS
 from poolboost.models.regression.inputs import Inputs
 from poolboost.models.regression.result import Result
 from poolboost.models.regression.settings import RegressionSettings
-from poolboost.models.regression.site_result import SiteResult
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from poolboost.inference.clusters import critical_value
 from poolboost.inference.profile import Profiler
 from poolboost.inference.scaling import Scaling
 from poolboost.inference.sites.fit import SiteFit
+from poolboost.inference.sites.result import SiteResult
 from poolboost.inference.solution import Solution
 from poolboost.models.regression.notes import (
     cluster_notes,
@@ -21,7 +22,6 @@ from poolboost.models.regression.notes import (
     site_notes,
 )
 from poolboost.models.regression.settings import RegressionSettings
-from poolboost.models.regression.site_result import SiteResult
 from poolboost.models.regression.training import TrainingRows
 
 

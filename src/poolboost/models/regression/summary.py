@@ -2,14 +2,15 @@
 
 import textwrap
 from collections.abc import Sequence
-from dataclasses import astuple, fields
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
+from poolboost.inference.fitted_accuracy import accuracy_table
 from poolboost.inference.sites.fit import Spread
+from poolboost.inference.sites.result import spread_table
 from poolboost.models.regression.fitted import Regression
 from poolboost.models.regression.result import Result
 
@@ -53,26 +54,11 @@ def exact(result: Result) -> bool:
     return result.exact and not (result.sites and result.sites.method == "laplace")
 
 
-def accuracy_table(result: Result) -> pd.DataFrame:
-    return pd.DataFrame(
-        [(one.estimate, one.lower, one.upper) for one in result.accuracy],
-        pd.Index([one.unknown.name for one in result.accuracy], name="quantity"),
-        ["estimate", "lower", "upper"],
-        dtype=np.float64,
-    )
-
-
-def spread_table(result: Result) -> pd.DataFrame:
-    columns = [field.name for field in fields(Spread)]
-    spreads = result.sites.spreads if result.sites else ()
-    return pd.DataFrame(map(astuple, spreads), columns=columns).set_index("name")
-
-
 def json_values(fit: Regression) -> dict[str, Any]:
     """JSON has no infinity, so ``separated`` says which way each null coefficient goes."""
     table, result, ratio = coefficient_table(fit), fit.result, RATIOS.get(fit.settings.link)
-    accuracy = accuracy_table(result).to_dict("index")
-    dilution, spreads = accuracy.pop("dilution", None), spread_table(result).to_dict("index")
+    accuracy = accuracy_table(result.accuracy).to_dict("index")
+    dilution, spreads = accuracy.pop("dilution", None), spread_table(result.sites).to_dict("index")
     unbounded = table["estimate"][~np.isfinite(result.coefficients)]
     return {
         "coefficients": table["estimate"].to_dict(),
@@ -138,7 +124,7 @@ def summary_text(fit: Regression) -> Summary:
     if sites:
         sections.append(_spread_rows(sites.spreads, limits))
     if result.accuracy:
-        sections.append(_rows(["estimate", *limits], accuracy_table(result)))
+        sections.append(_rows(["estimate", *limits], accuracy_table(result.accuracy)))
 
     lead = max(len(row[0]) for section in sections for row in section)
     blocks = [_aligned(section, lead) for section in sections]

@@ -17,9 +17,9 @@ from poolboost.models.boosting.learners import Learner
 from poolboost.models.ensemble.fitted import EnsembleFit
 from poolboost.models.ensemble.monotone import monotone_by_name
 from poolboost.models.ensemble.terms import Ensemble
+from poolboost.models.saving.assay import AccuracyRecord
 from poolboost.models.saving.records import Count, EncoderRecord, Number, Record, parse, require
-from poolboost.models.saving.regression import _AccuracyRecord as AccuracyRecord
-from poolboost.models.saving.regression import _SiteResultRecord as SiteResultRecord
+from poolboost.models.saving.sites import SiteResultRecord
 from poolboost.models.saving.terms import TermRecord, term_record
 
 

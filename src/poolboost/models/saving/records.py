@@ -1,9 +1,12 @@
 """What the records of every kind of model share. msgspec checks their types and ranges."""
 
+import math
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 import msgspec
+import numpy as np
 from msgspec import Meta
+from numpy.typing import ArrayLike
 
 from poolboost.data.encoding import Covariate, CovariateEncoder
 from poolboost.errors import ModelFileError
@@ -12,6 +15,8 @@ from poolboost.errors import ModelFileError
 Number: TypeAlias = Annotated[float, Meta(gt=-1e301, lt=1e301)]
 Count: TypeAlias = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Kind: TypeAlias = Literal["number", "category", "boolean", "date"]
+Extended: TypeAlias = Number | Literal["inf", "-inf", "nan"]
+"""JSON has no infinity, so that is spelt out."""
 
 _LAST_DAY = 1e15
 _Record = TypeVar("_Record", bound="Record")
@@ -23,6 +28,10 @@ class Record(msgspec.Struct, omit_defaults=True):
     A field that is newer than format 1 has a default and comes last, so that an older model is
     written again as it was read, and keeps its id.
     """
+
+
+def extended(values: ArrayLike) -> list[Any]:
+    return [each if math.isfinite(each) else str(each) for each in np.ravel(values).tolist()]
 
 
 def parse(content: Any, record: type[_Record]) -> _Record:

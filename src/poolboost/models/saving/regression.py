@@ -4,20 +4,13 @@ The formula's text is kept for display and refitting only: predictions come from
 """
 
 import math
-from dataclasses import astuple
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal
 
 import numpy as np
-import pandas as pd
 from msgspec import Meta
-from numpy.typing import ArrayLike
 
-from poolboost.assay.unknowns import Unknown
-from poolboost.data.disclosure.counts import enough
 from poolboost.data.levels import label_key
-from poolboost.inference.accuracy import AccuracyEstimate
 from poolboost.inference.scaling import Scaling
-from poolboost.inference.sites.fit import Spread
 from poolboost.models.regression.estimator import PoolGLM
 from poolboost.models.regression.fitted import Regression
 from poolboost.models.regression.formula.curves import MAX_DEGREE, Basis
@@ -28,16 +21,18 @@ from poolboost.models.regression.formula.parsing import MAX_COEFFICIENTS
 from poolboost.models.regression.inputs import Inputs
 from poolboost.models.regression.result import Result, Totals
 from poolboost.models.regression.settings import RegressionSettings
-from poolboost.models.regression.site_result import SiteResult
-from poolboost.models.saving.records import Count, Kind, Number, Record, parse, require
-from poolboost.models.saving.sites import SitesRecord
-
-_Extended: TypeAlias = Number | Literal["inf", "-inf", "nan"]
-"""JSON has no infinity, so that is spelt out."""
-
-
-def _extended(values: ArrayLike) -> list[Any]:
-    return [each if math.isfinite(each) else str(each) for each in np.ravel(values).tolist()]
+from poolboost.models.saving.assay import AccuracyRecord
+from poolboost.models.saving.records import (
+    Count,
+    Extended,
+    Kind,
+    Number,
+    Record,
+    extended,
+    parse,
+    require,
+)
+from poolboost.models.saving.sites import SiteResultRecord
 
 
 class _RangeRecord(Record):
@@ -105,65 +100,13 @@ class _InputsRecord(Record):
         return Inputs(kinds, ranges, self.by_name, design)
 
 
-class _AccuracyRecord(Record):
-    quantity: Literal["sensitivity", "specificity", "dilution"]
-    assay: str | None
-    values: tuple[_Extended, _Extended, _Extended]
-
-    @classmethod
-    def of(cls, found: AccuracyEstimate) -> "_AccuracyRecord":
-        unknown: Any = found.unknown
-        values = _extended([found.estimate, found.lower, found.upper])
-        return cls(unknown.quantity, unknown.assay, tuple(values))
-
-    def restored(self) -> AccuracyEstimate:
-        return AccuracyEstimate(Unknown(self.quantity, self.assay), *map(float, self.values))
-
-
-class _SiteResultRecord(Record):
-    method: Literal["quadrature", "laplace"]
-    spreads: list[tuple[str, Count, Number, _Extended, _Extended, _Extended, _Extended, _Extended]]
-    tables: dict[str, dict[str, list[str | int | Number]]]
-    effects: SitesRecord
-    covariance: list[Number]
-
-    @classmethod
-    def of(cls, sites: SiteResult) -> "_SiteResultRecord":
-        fields: dict[str, Any] = {
-            "method": sites.method,
-            "spreads": [(s.name, s.sites, *_extended(astuple(s)[2:])) for s in sites.spreads],
-            "tables": {
-                name: table[enough(table["specimens"])].to_dict("list")
-                for name, table in sites.tables.items()
-            },
-        }
-        effects, covariance = SitesRecord.of(sites.predictor), sites.covariance.ravel().tolist()
-        return cls(**fields, effects=effects, covariance=covariance)
-
-    def restored(self, width: int) -> SiteResult:
-        spreads = tuple(
-            Spread(name, count, *map(float, rest)) for name, count, *rest in self.spreads
-        )
-        predictor, size = self.effects.restored(), width + len(spreads)
-        require(
-            (self.effects.coefficients, len(predictor.groupings)) == (width, len(spreads)),
-            "effects",
-        )
-        require(len(self.covariance) == size**2, "covariance")
-        require(all("specimens" in table for table in self.tables.values()), "tables")
-        tables = {name: pd.DataFrame(table) for name, table in self.tables.items()}
-        return SiteResult(
-            self.method, spreads, tables, predictor, np.reshape(self.covariance, (size, size))
-        )
-
-
 class _ResultRecord(Record):
     terms: list[str]
-    coefficients: list[_Extended]
-    degrees_of_freedom: list[_Extended]
-    profile_limits: list[_Extended]
+    coefficients: list[Extended]
+    degrees_of_freedom: list[Extended]
+    profile_limits: list[Extended]
     level: Annotated[float, Meta(gt=0, lt=1)]
-    accuracy: list[_AccuracyRecord]
+    accuracy: list[AccuracyRecord]
     log_likelihood: Number
     effective_parameters: Number
     converged: bool
@@ -176,15 +119,15 @@ class _ResultRecord(Record):
     covariance: list[Number]
     flat: list[Number]
     clusters_found: tuple[str, ...] = ()
-    sites: _SiteResultRecord | None = None
+    sites: SiteResultRecord | None = None
 
     @classmethod
     def of(cls, result: Result, names: list[str]) -> "_ResultRecord":
         arrays = vars(result) | vars(result.scaling)
         fields = {name: getattr(result, name) for name in _PLAIN}
-        fields |= {name: _extended(arrays[name]) for name in _shapes(len(names))}
-        accuracy = [_AccuracyRecord.of(each) for each in result.accuracy]
-        sites = _SiteResultRecord.of(result.sites) if result.sites else None
+        fields |= {name: extended(arrays[name]) for name in _shapes(len(names))}
+        accuracy = [AccuracyRecord.of(each) for each in result.accuracy]
+        sites = SiteResultRecord.of(result.sites) if result.sites else None
         return cls(terms=names, accuracy=accuracy, sites=sites, **fields)
 
     def restored(self, names: list[str]) -> Result:

@@ -1,14 +1,18 @@
 """Site effects in a model file. It names only sites that have enough specimens."""
 
-from typing import Annotated
+from dataclasses import astuple
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
 from msgspec import Meta
 
+from poolboost.data.disclosure.counts import enough
+from poolboost.inference.sites.fit import Spread
 from poolboost.inference.sites.objective import LARGEST_SD
 from poolboost.inference.sites.prediction import KnownSites, SitePredictor
-from poolboost.models.saving.records import Record, require
+from poolboost.inference.sites.result import SiteResult
+from poolboost.models.saving.records import Count, Extended, Number, Record, extended, require
 
 _Moderate = Annotated[float, Meta(ge=-4 * LARGEST_SD**2, le=4 * LARGEST_SD**2)]
 
@@ -51,3 +55,40 @@ class SitesRecord(Record):
                 KnownSites(each.name, each.sd, labels, means, variances, doubts, responses)
             )
         return SitePredictor(tuple(groupings))
+
+
+class SiteResultRecord(Record):
+    method: Literal["quadrature", "laplace"]
+    spreads: list[tuple[str, Count, Number, Extended, Extended, Extended, Extended, Extended]]
+    tables: dict[str, dict[str, list[str | int | Number]]]
+    effects: SitesRecord
+    covariance: list[Number]
+
+    @classmethod
+    def of(cls, sites: SiteResult) -> "SiteResultRecord":
+        fields: dict[str, Any] = {
+            "method": sites.method,
+            "spreads": [(s.name, s.sites, *extended(astuple(s)[2:])) for s in sites.spreads],
+            "tables": {
+                name: table[enough(table["specimens"])].to_dict("list")
+                for name, table in sites.tables.items()
+            },
+        }
+        effects, covariance = SitesRecord.of(sites.predictor), sites.covariance.ravel().tolist()
+        return cls(**fields, effects=effects, covariance=covariance)
+
+    def restored(self, width: int) -> SiteResult:
+        spreads = tuple(
+            Spread(name, count, *map(float, rest)) for name, count, *rest in self.spreads
+        )
+        predictor, size = self.effects.restored(), width + len(spreads)
+        require(
+            (self.effects.coefficients, len(predictor.groupings)) == (width, len(spreads)),
+            "effects",
+        )
+        require(len(self.covariance) == size**2, "covariance")
+        require(all("specimens" in table for table in self.tables.values()), "tables")
+        tables = {name: pd.DataFrame(table) for name, table in self.tables.items()}
+        return SiteResult(
+            self.method, spreads, tables, predictor, np.reshape(self.covariance, (size, size))
+        )

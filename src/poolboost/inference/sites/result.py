@@ -1,6 +1,6 @@
-"""What a regression keeps of its site effects, and its predictions with them."""
+"""What a model keeps of its site effects, and its predictions with them."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, fields
 
 import numpy as np
 import pandas as pd
@@ -53,3 +53,10 @@ class SiteResult:
         margin = critical * np.sqrt(np.maximum(variance, 0))
         lower, upper = (mean_risk(link, centre + way * margin, effects.averaged) for way in (-1, 1))
         return lower, upper
+
+
+def spread_table(sites: SiteResult | None) -> pd.DataFrame:
+    columns = [field.name for field in fields(Spread)]
+    return pd.DataFrame(map(astuple, sites.spreads if sites else ()), columns=columns).set_index(
+        "name"
+    )
