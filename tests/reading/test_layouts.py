@@ -87,6 +87,11 @@ def test_a_row_for_each_pathogen(save):
     )
 
 
+def test_a_pathogen_without_results_does_not_stop_the_others(save):
+    found = each(save("virus,r / A,1 / B,pending / A,0"), pathogen="virus", result="r")
+    assert (list(found), notes(found["A"])) == (["A"], "'B' has no results, and was left out.")
+
+
 def test_columns_for_each_pathogen(save):
     path = save("pool,pool_CT,pool_NG,CT,NG,se_CT,se_NG / 1,1,0,1,,.9,.8 / 1,1,0,0,,.9,.8")
     options = {"pools": [("pool", "pool_{}")], "result": "{}", "sensitivity": "se_{}"}

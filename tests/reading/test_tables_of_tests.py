@@ -78,6 +78,7 @@ def test_where_on_either_table(save):
     [
         "Z,psz,Se,Sp,Assay,Mem1,Mem2 / 1,2,1,1,1,1,3 / 0,1,1,1,2,3,-9",
         '"",Z,psz,Se,Sp,Assay,Mem1,Mem2 / Stage1,1,2,1,1,1,1,3 / Stage2,0,1,1,1,2,3,NA',
+        "Mem2,note,Z,psz,Se,Sp,Assay,Mem1 / 3,x,1,2,1,1,1,1 / -9,y,0,1,1,1,2,3",
         "V1,V2,V3,V4,V5 / 1,2,1,1,3 / 0,1,2,3,-99",
         "1,2,1,1,3 / 0,1,2,3,-99",
     ],

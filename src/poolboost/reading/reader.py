@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from poolboost.arrays import Bools
@@ -20,6 +21,7 @@ from poolboost.reading.formats.sources import open_table
 from poolboost.reading.joining import SecondTable, joined, open_second_tables
 from poolboost.reading.layout import Accuracy, Layout, Source
 from poolboost.reading.layouts import from_table, pathogens
+from poolboost.reading.layouts.results import BLANK, UNFINISHED
 from poolboost.reading.selection import (
     conditions_on,
     rows_meeting,
@@ -163,8 +165,8 @@ def read(
         warn(note)
     found = {}
     for dataset in datasets:
-        is_frame = isinstance(source, pd.DataFrame)
-        index = source.index if is_frame else pd.RangeIndex(dataset.n_input_rows)
+        index = source.index if isinstance(source, pd.DataFrame) else None
+        index = pd.RangeIndex(dataset.n_input_rows) if index is None else index
         index = index if dataset.table.chosen is None else index[dataset.source_rows]
         found[dataset.pathogen] = dataset.X.set_axis(index), dataset.tests.with_index(index)
     return found.get(None, found)
@@ -190,11 +192,14 @@ def read_datasets(
     seconds = open_second_tables(whole, layout)
     tables = [whole, *(second.table for second in seconds), *([listing.table] if listing else [])]
     kinds = dict.fromkeys(by, "label") | dict.fromkeys([*columns, *covariates])
-    datasets = []
+    datasets, untested = [], []
     found = pathogens.each_pathogen(tables, layout, listing.n_diseases if listing else 1)
     for position, each in enumerate(found):
         read, own_rows = _selected(whole, seconds, listing, each.layout, kinds, position)
         _refuse_results_as_covariates(read.whole, each.layout, covariates)
+        if len(found) > 1 and _awaits_results(read):
+            untested.append(f"{quoted(each.name)} has no results, and was left out.")
+            continue
         ask_questions(read)
         tests, frame = read.tests, _filled(read)
         dataset = Dataset(
@@ -211,7 +216,16 @@ def read_datasets(
             pathogen=each.name,
         )
         datasets.append(dataset)
+    if not datasets:
+        raise InputError(f"{whole.name} holds no test results for any pathogen.")
+    datasets[0].notes.extend(untested)
     return datasets
+
+
+def _awaits_results(read: AsRead) -> bool:
+    """Whether every result is blank or pending, which should not stop the other pathogens."""
+    marks = [column.marks for column in read.written]
+    return bool(marks) and not read.listing and np.isin(marks, (BLANK, UNFINISHED)).all().item()
 
 
 def read_dataset(
@@ -305,7 +319,10 @@ def _selected(
 
 
 def _open_individuals(
-    source: Source | None, listing: from_table.Listing | None, layout: Layout, names: Sequence[str]
+    source: Source | None,
+    listing: from_table.Listing | None,
+    layout: Layout,
+    names: Sequence[str | None],
 ) -> tuple[Table, Layout]:
     """The table of individuals, and the layout with the id that a table of tests implies."""
     with_id = dataclasses.replace(layout, id=layout.id or "id")

@@ -31,7 +31,8 @@ def conditions_on(table: Table, where: Conditions) -> Conditions:
 
 def rows_meeting(table: Table, where: Conditions) -> Bools:
     """The rows that meet every condition."""
-    return np.logical_and.reduce([np.ones(len(table), dtype=bool), *conditions_met(table, where)])
+    met: Bools = np.all([np.ones(len(table), dtype=bool), *conditions_met(table, where)], axis=0)
+    return met
 
 
 def conditions_met(table: Table, where: Conditions) -> list[Bools]:

@@ -37,7 +37,7 @@ _TIDYING = {
     r"^ ?([a-z]{3} \d+)[-,./ ]+(\d+)$": r"\1 \2",
 }
 """Patterns and their replacements, which bring every spelling to one of the forms below."""
-_FORMS = {
+_FORMS: dict[str, list[str | None]] = {
     r"\d{4}:\d+:\d+": ["%Y:%m:%d"],
     r"\d\d?:\d+:\d{4}": ["%d:%m:%Y", "%m:%d:%Y", None],
     r"\d\d?:\d+:\d\d?": ["%d:%m:%y", "%m:%d:%y", "%y:%m:%d"],

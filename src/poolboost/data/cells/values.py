@@ -97,7 +97,7 @@ class Cells:
 
     def __init__(self, values: "pd.Series", stored_numbers: Bools | None = None) -> None:
         if isinstance(values.dtype, pd.ArrowDtype):
-            values = arrow_series(pa.chunked_array(values.array.__arrow_array__()))  # type: ignore[attr-defined]
+            values = arrow_series(pa.chunked_array(values.array.__arrow_array__()))
         self.values = values
         self._stored_numbers = stored_numbers
         self.more_blanks: Sequence[str] = ()
@@ -176,7 +176,7 @@ class Cells:
         if self.numeric:
             # Arrow tells NaN from null, and so keeps it as a value.
             empty = np.append(np.isnan(self._factorized[1].to_numpy(np.float64)), True)
-            return empty | self.stated_blank
+            return np.asarray(empty | self.stated_blank)
         return among(self.folded, BLANKS) | self.stated_blank
 
     @cached_property

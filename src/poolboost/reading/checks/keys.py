@@ -3,11 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from poolboost.arrays import Bools, Ints
+from poolboost.arrays import Ints
 from poolboost.data.cells.doubts import Doubt
 from poolboost.data.cells.kinds import has_column, key_columns
-from poolboost.data.cells.table import Column
-from poolboost.data.cells.values import LETTER, among, matches
+from poolboost.data.cells.values import LETTER, matches
 from poolboost.errors import Answer
 from poolboost.reading.as_read import AsRead, says
 from poolboost.reading.layouts.from_columns import ResultColumn, in_pool_and_in_test, result_columns
@@ -165,7 +164,7 @@ def merged_keys(read: AsRead) -> Doubt | None:
         heads = np.flatnonzero((single & selected)[:-1] & keyless[1:])
         if not len(heads):
             continue
-        empty = _empty(each.keys)[heads + 1]
+        empty = each.empty_key()[heads + 1]
         if single[~keyless].all():
             heads = heads if len(heads) > 1 else heads[empty]
         else:
@@ -178,8 +177,3 @@ def merged_keys(read: AsRead) -> Doubt | None:
                 "It is a pool of one",
             )
     return None
-
-
-def _empty(keys: list[Column]) -> Bools:
-    """NA or a dash in the key says "no pool" on purpose; merging leaves cells empty."""
-    return np.logical_or.reduce([among(key.cells.folded, [""])[key.codes] for key in keys])

@@ -40,7 +40,10 @@ class CellGrid:
     @cached_property
     def n_filled(self) -> Ints:
         """Cells with something in them, for each row."""
-        return sum(self.filled, np.zeros(len(self), np.int64))
+        count = np.zeros(len(self), np.int64)
+        for filled in self.filled:
+            count += filled
+        return count
 
     def rows(self, start: int, count: int) -> list[list[str]]:
         by_column = [column.slice(start, count).to_pylist() for column in self.columns]

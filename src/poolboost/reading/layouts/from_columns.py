@@ -56,6 +56,11 @@ class ResultColumn:
             return f"the {quoted(self.column.name)} test in {self.column.table.name_rows([row])}"
         return f"pool {quoted(', '.join(key.text(row) for key in self.keys))} ({self.key_names})"
 
+    def empty_key(self) -> Bools:
+        """NA or a dash in the key says "no pool" on purpose; merging leaves cells empty."""
+        parts = [among(key.cells.folded, [""])[key.codes] for key in self.keys]
+        return np.asarray(np.any(parts, axis=0))
+
     def states_negatives(self, layout: Layout) -> bool:
         """Whether some cell says negative, other than by a Ct past the cut-off."""
         late = results.has_ct(self.column) if layout.ct_below else False
@@ -103,6 +108,8 @@ def settled(
 ) -> list[ResultColumn]:
     """The columns with each test's outcome. They may follow up the tests ``listed`` elsewhere."""
     results.refuse_unknown_words([each.column for each in written], layout)
+    if layout.cleared is not None and not layout.pools:
+        notes.append("`cleared=` has no effect without `pools=`.")
     columns = [dataclasses.replace(each, marks=each.marks.copy()) for each in written]
     pools = [each for each in columns if each.keys]
     pools.sort(key=lambda each: -np.count_nonzero(each.test >= 0) / max(each.count, 1))
@@ -275,7 +282,7 @@ def _notes_on_pools(each: ResultColumn, in_pool: Bools) -> list[str]:
         untested &= tally(each.test, ~under_earlier(each, each.earlier)[0], each.count) > 0
     before_empty = n_rows == 1
     if before_empty.any():
-        empty = np.any([among(key.cells.folded, [""])[key.codes] for key in each.keys], axis=0)
+        empty = each.empty_key()
         before_empty &= tally(each.test, np.append((empty & ~in_pool)[1:], False), each.count) > 0
     remarks = [
         (untested, f"had no {name}: not tested."),

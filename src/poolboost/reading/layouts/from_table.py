@@ -1,6 +1,7 @@
 """Tests in a table of their own: a row for each member of each test, or an R package's matrix."""
 
 import dataclasses
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,7 +36,7 @@ from poolboost.reading.layouts.results import (
     uses_plus,
 )
 from poolboost.reading.selection import conditions_on, rows_meeting, selected_rows
-from poolboost.text import counted, quoted
+from poolboost.text import counted, fold, quoted
 
 _TWO_DISEASES = ("result 0", "result 1", "size", "se 0", "se 1", "sp 0", "sp 1")
 _MATRICES = {
@@ -45,6 +46,7 @@ _MATRICES = {
     "General-MultiplexBayes, with several assays": (*_TWO_DISEASES, "assay"),
 }
 """The columns that come before the members."""
+_MATRIX_HEADERS = ("z", "z1", "z2", "psz", "se", "se1", "se2", "sp", "sp1", "sp2", "assay")
 
 
 @dataclass(frozen=True)
@@ -123,11 +125,21 @@ def _refuse_cut_tests(keys: Column, ids: Column, selected: Bools) -> None:
     )
 
 
+def _matrix_order(table: Table) -> list[int]:
+    """The positions of a matrix's columns: by the package's own headers, or else as they stand."""
+    headers = [fold(header) for header in table.headers]
+    members = [index for index, header in enumerate(headers) if re.fullmatch(r"mem\d+", header)]
+    named = [headers.index(header) for header in _MATRIX_HEADERS if header in headers]
+    if members and "psz" in headers and len(named) in map(len, _MATRICES.values()):
+        return [*named, *members]
+    # R writes row names into a first column without a header.
+    return list(range(int(not headers[0] and any(headers)), len(headers)))
+
+
 def _as_matrix(table: Table) -> Listing | None:
     """Recognise the matrices of R packages by their column of pool sizes."""
-    # R writes row names into a first column without a header.
-    skip = int(not table.headers[0] and any(table.headers))
-    columns = [table.column_at(index) for index in range(skip, len(table.headers))]
+    order = _matrix_order(table)
+    columns = [table.column_at(index) for index in order]
     values = np.array([plain_numbers(column) for column in columns])
     agreement = {
         fields: (values[len(fields) :] > 0).sum(axis=0) == values[fields.index("size")]
@@ -147,7 +159,8 @@ def _as_matrix(table: Table) -> Listing | None:
         bad = (listed > 0) & ((listed % 1 != 0) | (listed > limits.MAX_ROWS))
         column.refuse_rows(bad, "is not a row number. Members are counted from 1.")
     place, slot = np.nonzero(members.T > 0)
-    headers = [""] * skip + [*fields] + [""] * len(members)
+    roles = dict(zip(order, fields, strict=False))
+    headers = [roles.get(index, "") for index in range(len(table.headers))]
     named = dataclasses.replace(table, headers=headers)
     positions = members[slot, place].astype(np.int64)
     return Listing(named, np.arange(len(table)), place, positions=positions)
