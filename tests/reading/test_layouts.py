@@ -78,6 +78,9 @@ def test_a_row_for_each_pathogen(save):
     assert not found["SLE"].notes
     chosen = each(save(LONG), pathogen="virus", pools=[("pool", "pr")], where="virus=SLE")
     assert list(chosen) == ["SLE"]
+    some = each(save(LONG), pathogen="virus", pools=[("pool", "pr")], where={"pool": [1, 2]})
+    assert list(some) == ["SLE", "WNV"]
+    refused("holds results", source=save("r / 1 / 0"), pathogen="r", result="r")
     refused(
         "row 7",
         "names no pathogen",

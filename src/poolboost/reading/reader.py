@@ -24,7 +24,6 @@ from poolboost.reading.layouts import from_table, pathogens
 from poolboost.reading.layouts.results import BLANK, UNFINISHED
 from poolboost.reading.selection import (
     conditions_on,
-    rows_meeting,
     selected_rows,
 )
 from poolboost.text import fold, quoted
@@ -301,10 +300,7 @@ def _selected(
         theirs = conditions_on(listing.table, where).keys() - conditions_on(whole, where).keys()
         where = {name: wanted for name, wanted in where.items() if name not in theirs}
         listing = from_table.tests_of(listing, layout, disease, notes)
-    own = rows_meeting(whole, {name: where[name] for name in layout.pathogen if name in where})
-    stated = {name: wanted for name, wanted in where.items() if name not in layout.pathogen}
-    selected = own.copy()
-    selected[own] = selected_rows(whole.take(own), stated, notes)
+    selected, own = selected_rows(whole, where, layout.pathogen, notes)
     read = AsRead(
         whole=whole,
         where=where,
@@ -347,6 +343,9 @@ def _refuse_results_as_covariates(table: Table, layout: Layout, covariates: Sequ
                 "Name each result column once.",
                 columns=[name],
             )
+    for name in layout.pathogen:
+        if name in table and table[name].cells in results:
+            raise table[name].error([], "holds results. Give `pathogen=` a column of names.")
     for name in covariates:
         if name in table and table[name].cells in results:
             raise InputError(

@@ -113,23 +113,30 @@ def _compared(column: Column, condition: Inequality) -> Bools:
     )
 
 
-def selected_rows(table: Table, where: Conditions, notes: list[str]) -> Bools:
-    """The rows that meet every condition. The others are counted in a note."""
-    selected = rows_meeting(table, where)
+def selected_rows(
+    table: Table, where: Conditions, pathogen: Sequence[str], notes: list[str]
+) -> tuple[Bools, Bools]:
+    """The rows that meet every condition, and all those of their pathogen.
+
+    The pathogen's rows that are left out are counted in a note.
+    """
+    own = rows_meeting(table, {name: where[name] for name in where if name in pathogen})
+    where = {name: wanted for name, wanted in where.items() if name not in pathogen}
+    selected = own & rows_meeting(table, where)
     if not selected.any():
         raise InputError(
             f"No row of {table.name} meets every condition of `where=`. Correct or drop one.",
             columns=list(where),
         )
-    if not selected.all():
+    if (left_out := own & ~selected).any():
         columns = {name: find(table, name) for name in where}
         wanted = listed([_condition_text(columns[name], where[name]) for name in where], 10)
-        note = f"Left out {counted((~selected).sum(), 'row')} of {table.name} without {wanted}"
+        note = f"Left out {counted(left_out.sum(), 'row')} of {table.name} without {wanted}"
         for column in columns.values():
-            if n_blank := (column.cells.blank[column.codes] & ~selected).sum():
+            if n_blank := (column.cells.blank[column.codes] & left_out).sum():
                 note += f", {n_blank:,} of them with nothing in {quoted(column.name)}"
         notes.append(f"{note}.")
-    return selected
+    return selected, own
 
 
 def _condition_text(column: Column, wanted: Sequence[str | Inequality]) -> str:

@@ -119,7 +119,8 @@ class Table:
     def name_rows(self, rows: Sequence[int] | Ints | Bools) -> str:
         """``row 4``, or ``rows 4, 9, 11 and 12 more``, from positions in view or a mask."""
         numbers = self.numbers_of(rows)
-        return f"{'row' if len(numbers) == 1 else 'rows'} {listed(numbers[:3].tolist(), total=len(numbers))}"
+        shown = listed(numbers[:3].tolist(), total=len(numbers))
+        return f"{'row' if len(numbers) == 1 else 'rows'} {shown}"
 
     def error(self, rows: Sequence[int] | Ints | Bools, problem: str) -> InputError:
         message = f"{self.name}, {self.name_rows(rows)}: {problem}"

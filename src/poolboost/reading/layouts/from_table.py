@@ -35,7 +35,7 @@ from poolboost.reading.layouts.results import (
     unfinished_note,
     uses_plus,
 )
-from poolboost.reading.selection import conditions_on, rows_meeting, selected_rows
+from poolboost.reading.selection import conditions_on, selected_rows
 from poolboost.text import counted, fold, quoted
 
 _TWO_DISEASES = ("result 0", "result 1", "size", "se 0", "se 1", "sp 0", "sp 1")
@@ -102,11 +102,8 @@ def tests_of(listing: Listing, layout: Layout, disease: int, notes: list[str]) -
         headers = [header.removesuffix(f" {disease}") for header in table.headers]
         return dataclasses.replace(listing, table=dataclasses.replace(table, headers=headers))
     if own := conditions_on(table, layout.where):
-        selected = rows_meeting(table, own)
-        same = rows_meeting(table, {name: own[name] for name in own if name in layout.pathogen})
-        stated = {name: own[name] for name in own if name not in layout.pathogen}
+        selected, same = selected_rows(table, own, layout.pathogen, notes)
         alike = table.take(same)
-        selected_rows(alike, stated, notes)
         _refuse_cut_tests(alike["test"], alike[listing.ids.name], selected[same])
         table = table.take(selected)
     keys, ids = table["test"], table[listing.ids.name]
