@@ -66,9 +66,9 @@ def glm(
             )
         else:
             stale = [out / name for name in tables if name not in filled]
-            yield Files({out / name: table for name, table in filled.items()}, stale)
+            beside = Files({out / name: table for name, table in filled.items()}, stale)
             yield Tables(named)
-            yield from model_results(model, dataset, out, report)
+            yield from model_results(model, dataset, out, report, beside)
 
     return each_pathogen(
         source.load_each(covariates), analyse, out, (*RESULT_FILES, COEFFICIENTS, SITES)
