@@ -150,6 +150,10 @@ def test_formulas_that_were_never_calculated(cases, tmp_path):
     book.save(path := tmp_path / "lab.xlsx")
     refused("row 3, column 'x'", "never calculated", source=path, covariates=["x"], result="r")
     assert design(load(path, result="r")) == "0+ 1-"
+    book.active["B3"] = 6
+    book.active.append(["Total", "=SUM(B2:B3)"])
+    book.save(path)
+    assert load(path, ["x"], result="r").X["x"].tolist() == [5, 6]
     with xlsxwriter.Workbook(path) as book:
         sheet = book.add_worksheet()
         sheet.write("A1", "r")

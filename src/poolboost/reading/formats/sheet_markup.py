@@ -27,8 +27,8 @@ _BEYOND_COLUMN_Z = re.compile(rb' r="[A-Z][A-Z]')
 class SheetMarkup:
     """Places count from 0."""
 
-    uncalculated: dict[int, int] = field(default_factory=dict)
-    """For each column with formulas that have no value, the first one's row."""
+    uncalculated: dict[int, list[int]] = field(default_factory=dict)
+    """For each column, the rows of any formulas that have no value."""
     merges: list[Merge] = field(default_factory=list)
     errors: list[Merge] = field(default_factory=list)
 
@@ -89,7 +89,7 @@ def _column_number(letters: bytes) -> int:
 
 def _xlsx_sheet(blocks: Iterator[bytes], name: str, stale: bool) -> SheetMarkup:
     width, last_row = 26, 0
-    first_rows: dict[bytes, dict[str, int]] = defaultdict(dict)
+    formulas: dict[bytes, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for block in blocks:
         # Rows come in order, so the end of a narrow block tells all that is needed.
         near_end = not _BEYOND_COLUMN_Z.search(block) and _FILLED_CELL.findall(block[-4000:])
@@ -99,13 +99,13 @@ def _xlsx_sheet(blocks: Iterator[bytes], name: str, stale: bool) -> SheetMarkup:
         for letters, row, kind, value in _FORMULA.findall(block * bool(_FORMULA_TAG.search(block))):
             empty = not value and b'"str"' not in kind
             state = "empty" if empty else "zero" if value == b"0" and stale else "calculated"
-            first_rows[letters].setdefault(state, int(row) - 1)
+            formulas[letters][state].append(int(row) - 1)
     _check_extent(name, last_row, width)
     return SheetMarkup(
         {
-            _column_number(letters) - 1: rows.get("empty", rows.get("zero", 0))
-            for letters, rows in first_rows.items()
-            if "empty" in rows or "calculated" not in rows
+            _column_number(letters) - 1: rows["empty"]
+            + ([] if rows["calculated"] else rows["zero"])
+            for letters, rows in formulas.items()
         }
     )
 
@@ -135,7 +135,7 @@ def _ods_row(cells: ElementTree.Element, row: int, last_row: int, markup: SheetM
         if "value-type" in about or len(cell):
             used = end
         if "formula" in about and "value-type" not in about and not len(cell):
-            markup.uncalculated.setdefault(column, row)
+            markup.uncalculated.setdefault(column, []).append(row)
         if "error" in cell.attrib.values() and "".join(cell.itertext()) != "#N/A":
             markup.errors.append(((row, column), (last_row - 1, end - 1)))
         if (spanned := int(about.get("number-rows-spanned", 1))) > 1:

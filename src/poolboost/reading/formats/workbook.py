@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import python_calamine as calamine
 
+from poolboost.arrays import Ints
 from poolboost.data import limits
 from poolboost.data.cells.options import TableOptions
 from poolboost.data.cells.table import FAILED_FORMULA, Table
@@ -55,8 +56,20 @@ def read_workbook(data: bytes, path: Path, names: Sequence[str], options: TableO
         options=options,
         notes=tuple(notes),
         merged=merged,
-        uncalculated={column: row + 1 for column, row in markup.uncalculated.items()},
+        uncalculated=_uncalculated(markup, grid, header, kept),
     )
+
+
+def _uncalculated(markup: SheetMarkup, grid: CellGrid, header: int, kept: Ints) -> dict[int, int]:
+    """Formulas without values count among the data, and not in a title or a row of totals."""
+    is_data = np.append(grid.n_filled == 0, True)
+    is_data[kept], is_data[: header + 1] = True, False
+    found = {}
+    for column, rows in markup.uncalculated.items():
+        rows = [row for row in rows if is_data[min(row, len(grid))]]
+        if len(rows) > 1 or (rows and rows[0] <= kept.max(initial=0)):
+            found[column] = min(rows) + 1
+    return found
 
 
 def sheet_titles(data: bytes, path: Path) -> list[str]:
