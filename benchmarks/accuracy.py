@@ -63,22 +63,25 @@ def one_data_set(scenario, _, rng):
     return {method: excess_loss(truth, log_odds) for method, log_odds in fits.items()}
 
 
-def simulated(scenarios, data_sets, seed, n_jobs):
-    print("| scenario | default | paper | linear GLM | LightGBM | floor | default / paper |")
-    print("|---" * 7 + "|")
-    ratios = []
+def default_alone(scenario, _, rng):
+    X, screening = scenario.screen(rng)
+    fresh = scenario.covariates(FRESH_PEOPLE, rng)
+    log_odds = pb.PoolBoost().fit(X, screening.tests).decision_function(fresh)
+    return {"default": excess_loss(scenario.log_odds(fresh), log_odds)}
+
+
+def simulated(scenarios, options):
     for number, (name, scenario) in enumerate(scenarios.items()):
-        job = partial(one_data_set, scenario)
-        stream = np.random.SeedSequence([seed, number])
-        losses = pd.DataFrame(
-            parallel.run_seeded(job, range(data_sets), stream, n_jobs=n_jobs, label=name)
-        )
-        means = losses.mean()
-        ratios.append(means["default"] / means["paper"])
-        cells = [f"{means[method]:.2f}" for method in losses]
-        cells[0] += f" ± {losses['default'].sem():.2f}"
-        print(f"| {name} | {' | '.join(cells)} | {ratios[-1]:.2f} |", flush=True)
-    print(f"\nGeometric mean of default / paper: {np.exp(np.mean(np.log(ratios))):.3f}")
+        if name in (options.only or scenarios):
+            job = partial(default_alone if options.default_alone else one_data_set, scenario)
+            stream = np.random.SeedSequence([options.seed, number])
+            losses = pd.DataFrame(
+                parallel.run_seeded(job, range(options.data_sets), stream, n_jobs=options.jobs)
+            )
+            cells = [
+                f"{each} {losses[each].mean():.2f} ± {losses[each].sem():.2f}" for each in losses
+            ]
+            print(f"{name}: {', '.join(cells)}", flush=True)
 
 
 def hepatitis(folder, seeds):
@@ -114,6 +117,8 @@ def hepatitis(folder, seeds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--stress", action="store_true")
+    parser.add_argument("--only", nargs="+", metavar="SCENARIO")
+    parser.add_argument("--default-alone", action="store_true")
     parser.add_argument("--field-data", type=Path)
     parser.add_argument("--data-sets", type=int, default=20)
     parser.add_argument("--seed", type=int, default=0)
@@ -124,7 +129,7 @@ def main():
         print("Hepatitis B, poolings 0-4:", np.round(hepatitis(options.field_data, range(5)), 4))
     else:
         scenarios = STRESS_SCENARIOS if options.stress else SCENARIOS
-        simulated(scenarios, options.data_sets, options.seed, options.jobs)
+        simulated(scenarios, options)
 
 
 if __name__ == "__main__":

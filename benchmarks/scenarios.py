@@ -1,7 +1,6 @@
 """Simulated populations with a known risk, for measuring accuracy.
 
-The seven in `SCENARIOS` carry the headline figures. `STRESS_SCENARIOS` differ from them in kind,
-so that the default is not shaped around seven cases.
+The default model was developed with all of these in view. random_scenarios.py draws fresh ones.
 """
 
 from collections.abc import Callable

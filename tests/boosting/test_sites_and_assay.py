@@ -132,14 +132,15 @@ def test_an_estimated_sensitivity_agrees_with_the_regression():
     assert "The estimate of the sensitivity" in model.summary()
 
 
-def test_alike_pool_mates_do_not_pass_for_a_better_assay():
+def test_alike_pool_mates_get_an_effect_before_the_assay_is_estimated():
     X, tests = dorfman(shared_sd=1.5, n=3000)
     with pytest.warns(pb.DataWarning, match="more alike"):
         allowed = pb.PoolBoost(cv=None, level=None).fit(X, tests)
     naive = pb.PoolBoost(cv=None, level=None).fit(X, tests.with_clusters("none"))
     oracle = pb.PoolGLM(interval=None).fit(X, tests).accuracy_.estimate.iloc[0]
     assert allowed.accuracy_.estimate.iloc[0] == pytest.approx(oracle, abs=ACCURACY_GAP)
-    assert naive.accuracy_.estimate.iloc[0] > oracle + 0.015
+    assert allowed.random_effects_.sd.iloc[0] == pytest.approx(1.5, rel=0.3)
+    assert naive.random_effects_.empty
 
 
 def test_an_accuracy_without_retests_is_refused():

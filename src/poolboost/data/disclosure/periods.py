@@ -17,4 +17,4 @@ def covered_periods(days: Floats, longest_gap: float) -> Floats:
     runs = np.split(ordered, np.flatnonzero(np.diff(ordered) > longest_gap) + 1)
     ends = np.array([run[[0, -1]] for run in runs if enough(len(run))] or [ordered[[0, -1]]])
     first, last = ends.T / _ROUND_DAYS
-    return _ROUND_DAYS * np.column_stack([np.floor(first), np.ceil(last)])
+    return np.asarray(_ROUND_DAYS * np.column_stack([np.floor(first), np.ceil(last)]))
