@@ -1,5 +1,6 @@
 """The server: on the loopback address, behind a token, with a private folder for uploads."""
 
+import logging
 import os
 import secrets
 import signal
@@ -77,4 +78,7 @@ def _run(
         ws_ping_timeout=None,  # A computer that sleeps comes back to a working page.
     )
     announce(f"http://{LOOPBACK}:{port}/{token}/")
-    uvicorn.Server(config).run([listener])
+    server = uvicorn.Server(config)
+    # Connections that are cut by stopping are no fault, and should print no traceback.
+    logging.getLogger("uvicorn.error").addFilter(lambda _: not server.should_exit)
+    server.run([listener])
