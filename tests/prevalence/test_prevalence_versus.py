@@ -154,9 +154,16 @@ def test_an_assay_that_is_almost_known_gives_the_limits_of_a_known_one():
     np.testing.assert_allclose(counted, known, rtol=1e-3, atol=1e-9)
 
 
-def test_a_ratio_of_groups_that_pools_barely_tell_apart_is_unbounded():
+def test_a_ratio_is_unbounded_just_where_one_group_could_explain_every_result():
     labels = np.random.default_rng(1).choice(["a", "b"], 160)
     labels[::4], labels[1::4] = "a", "b"
     tests = pb.PooledTests(np.arange(160).reshape(40, 4), np.arange(40) < 9, 1, 1)
-    row = pb.prevalence(tests, labels, versus="a").iloc[1]
-    assert list(row[RATIO[1:]]) == [0, np.inf]
+    table = pb.prevalence(tests, labels, versus="a")
+    row = table.iloc[1]
+    top = tests.log_likelihood(table["estimate"].to_numpy()[1 * (labels == "b")])
+    for group, limit, unbounded in (("a", "ratio_lower", 0), ("b", "ratio_upper", np.inf)):
+        alone = max(
+            tests.log_likelihood((labels == group) * risk) for risk in np.arange(1, 60) / 200
+        )
+        assert (row[limit] == unbounded) == (2 * (top - alone) < CHI_SQUARE)
+    assert row["ratio_lower"] == 0

@@ -32,7 +32,7 @@ from poolboost.parallel import one_blas_thread
 
 # How far a shrunken fit may be out, as standard deviations of the log-odds: in each band of risk,
 # and in all the numeric covariates' trends together.
-_BANDS, _BAND_SD, _TREND_SD = 6, 0.4, 0.5
+_BANDS, _BAND_SD, _TREND_SD = 6, 0.7, 0.7
 _MAX_LOG_ODDS = 20.0
 
 
