@@ -99,6 +99,8 @@ def test_kemri_keeps_its_estimate_and_gets_a_wider_interval(shared):
     [row], [plain] = run_json(*command), run_json(*command, "--cluster", "none")
     assert [row["estimate"], plain["estimate"]] == pytest.approx([0.082871] * 2, abs=5e-7)
     assert row["upper"] - row["lower"] > 1.15 * (plain["upper"] - plain["lower"])
+    command[command.index(".95")] = "estimate"
+    assert "cannot tell which" in refusal(*command)
 
 
 def test_validation_counts(shared):

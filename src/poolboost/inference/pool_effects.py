@@ -11,6 +11,7 @@ from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
 from poolboost.inference.accuracy import filled_in
 from poolboost.inference.pool_independence import LEVEL, pool_independence
+from poolboost.inference.sites.confounding import require_credible_sensitivity
 from poolboost.inference.sites.fit import SiteFit, with_site_effects
 from poolboost.inference.sites.groupings import Grouping, holders, pool_grouping
 from poolboost.inference.sites.search import at_usual_accuracy
@@ -28,17 +29,20 @@ def with_pool_effects(solution: Solution) -> tuple[SiteFit, float] | None:
 
     Rows that stand for several pools must be written out first.
     """
+    if solution.objective.tests.independent:
+        return None
+    found = _refitted(solution)
+    require_credible_sensitivity(solution if found is None else found[0])
+    return found
+
+
+def _refitted(solution: Solution) -> tuple[SiteFit, float] | None:
     objective, tests = solution.objective, solution.objective.tests
     plain, groupings, score = solution, cluster_groupings(tests), solution.peak.point.score
     if isinstance(solution, SiteFit):
-        plain, groupings, score = (
-            solution.plain,
-            [*solution.groupings],
-            score + solution.row_effects,
-        )
-    if tests.independent or any(
-        holders(each.codes, tests.subgroups) is not None for each in groupings
-    ):
+        plain, groupings = solution.plain, [*solution.groupings]
+        score = score + solution.row_effects
+    if any(holders(each.codes, tests.subgroups) is not None for each in groupings):
         return None
     estimates = objective.assay.estimates(solution.peak.parameters[objective.blocks["assay"]])
     known = filled_in(tests, {one.unknown: one.estimate for one in estimates})
