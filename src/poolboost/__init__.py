@@ -7,7 +7,7 @@ The names listed here are the public interface. Each is imported on first use, s
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _PUBLIC = {
     "errors": [
