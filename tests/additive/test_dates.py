@@ -81,6 +81,14 @@ def test_a_steady_trend_is_held(learner):
     assert_allclose(model.decision_function(on("2022-01-01", "2030-07-01")), -5, atol=0.35)
 
 
+@pytest.mark.parametrize("learner", [None, pb.Linear()])
+@pytest.mark.parametrize("known", [0, 3, 40])
+def test_a_date_that_is_mostly_blank(learner, known):
+    X, tests = seasons("2021-06-01", [0], n=300)
+    X = X.assign(x=np.arange(300) % 3, date=X.date.where(X.index < known))
+    assert np.isfinite(fixed(learner, 3).fit(X, tests).decision_function(X)).all()
+
+
 def test_the_note_says_what_happens_beyond_the_dates():
     model = pb.PoolBoost(cv=None).fit(*seasons("2021-06-01", [0], n=300))
     with pytest.warns(pb.DataWarning, match="returns to its usual course"):

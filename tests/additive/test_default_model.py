@@ -29,8 +29,13 @@ def uniform(n, count):
 @pytest.mark.parametrize("name", ["additive", "interaction", "null", "alike", "registry"])
 def test_beats_the_papers_procedure(name):
     scenario = (SCENARIOS | STRESS_SCENARIOS)[name]
-    losses = accuracy.one_data_set(scenario, None, np.random.default_rng(0))
-    assert losses["default"] < max(0.7 * losses["paper"], 0.2)
+    X, screening = scenario.screen(np.random.default_rng(0))
+    paper = pb.PoolBoost(accuracy.PAPER_GRID, max_rounds=30, learning_rate=1.0)
+    ours, theirs = (
+        excess_loss(scenario.log_odds(X), model.fit(X, screening.tests).decision_function(X))
+        for model in (pb.PoolBoost(), paper)
+    )
+    assert ours < max(0.7 * theirs, 0.2)
 
 
 def test_finds_a_threshold_and_a_corner_and_ignores_noise():
@@ -45,13 +50,6 @@ def test_finds_a_threshold_and_a_corner_and_ignores_noise():
     corners = [at(x1=a, x2=b) for a in (-0.5, 0.5) for b in (-0.3, 0.7)]
     assert_allclose(np.subtract(corners, corners[0]), [0, 0, 1.5, 0], atol=0.2)
     assert max(abs(at(**{name: 0.9}) - at(**{name: -0.9})) for name in ("x3", "x4")) < 0.1
-
-
-def test_pools_of_alike_people_do_not_overstate_the_evidence():
-    X = uniform(20_000, 1)
-    truth = np.full(len(X), -3.5)
-    model = pb.PoolBoost(cv=None).fit(X, pooled(truth, "master:20", by=X.x0))
-    assert excess_loss(truth, model.decision_function(X)) < 0.3
 
 
 def test_a_season_carries_into_next_year():

@@ -100,6 +100,13 @@ def test_noise_shared_by_traps_earns_no_held_out_gain(cases):
     )
 
 
+def test_found_clusters_do_not_break_a_monotone_constraint():
+    X, tests, _ = traps(n=1500)
+    model = pb.PoolBoost(cv=None, monotone={"noise": 1}).fit(X[["noise"]], tests)
+    assert model.clusters_found_ == ["noise"]
+    assert np.diff(model.predict(X[["noise"]].sort_values("noise"))).min() > -1e-12
+
+
 def test_a_small_site_is_not_named_in_the_file():
     X, tests, _ = traps(10, n=600)
     X.loc[0, "trap"] = "Private garden"

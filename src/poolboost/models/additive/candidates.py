@@ -170,7 +170,9 @@ class RidgeSlopes(EffectCandidate):
         gram *= np.outer(root, root) / (4 * clusters)
         gradient = gradient / (2 * clusters) + gram @ current
         log_evidence, slopes = evidence.of_coefficients(gram, gradient)
-        return Proposal(self, log_evidence, slopes, gradient @ slopes, slopes @ gram @ slopes)
+        return Proposal(
+            self, log_evidence, slopes, float(gradient @ slopes), float(slopes @ gram @ slopes)
+        )
 
     def scores(self, values: Floats) -> Floats:
         return (values.astype(np.float32) / 2 @ self.rows.standardised).astype(np.float64)

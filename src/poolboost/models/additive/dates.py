@@ -206,7 +206,7 @@ class DateEffect(EffectCandidate):
 
     @property
     def size(self) -> int:
-        return 2 * len(self.calendar.axis) + self.calendar.columns.shape[1]
+        return 2 * len(self.calendar.axis) + int(self.calendar.columns.shape[1])
 
     @property
     def design_effects(self) -> tuple[float, float]:

@@ -65,7 +65,9 @@ class EffectSum:
         kept = [replace(effect) for effect in self.effects if effect not in removed]
         other = EffectSum(self.quadratic.copy(), kept, self.least)
         if removed:
-            other.quadratic.jump(-sum(each.candidate.scores(each.values) for each in removed))
+            other.quadratic.jump(
+                -np.sum([each.candidate.scores(each.values) for each in removed], 0)
+            )
         return other
 
     def within(self, features: Set[int], *, slopes: bool = False) -> list[FittedEffect]:
@@ -152,7 +154,7 @@ class EffectSum:
         effect.complexity = stays * clusters * max(0, unpaid)
 
         step, last = effect.chance * proposal.values - effect.values, effect.last_change
-        change = self.quadratic.measure(candidate.scores(step), last and last.rows)
+        change = self.quadratic.measure(candidate.scores(step), None if last is None else last.rows)
         if last is not None:
             overshot = change.with_earlier < -0.5 * last.information
             effect.damping = effect.damping / 2 if overshot else min(1.0, 1.5 * effect.damping)

@@ -99,7 +99,8 @@ def with_fading_dates(terms: Sequence[EnsembleTerm], data: TrainingData) -> list
     """The same terms within the training dates. Only a steady trend is held beyond them."""
     terms = list(terms)
     for date in data.dates:
-        if dated := [term for term in terms if date in term.features]:
+        dated = [term for term in terms if date in term.features]
+        if dated and not np.isnan(data.matrix[:, date]).all():
             periods = covered_periods(data.matrix[:, date], OFF_SEASON_DAYS)
             fading = FadingTerm(date, periods, dated)
             if not fading.has_steady_trend(data.matrix):

@@ -60,7 +60,7 @@ def fit_with_sites_and_assay(
         warn(f"The sites get no effects of their own. {error}")
         beside, groupings, plan = _BesideScores(tested, score), [], replace(plan, columns=())
     if not tests.accuracy_known:
-        if (with_pools := _groupings_with_pools(beside)) is not None:
+        if not plan.independent_in_pools and (with_pools := _groupings_with_pools(beside)):
             groupings = with_pools
             beside = _BesideScores.fit(tested, score, groupings)
         for _ in range(_MOST_FITS - 1):
@@ -137,7 +137,9 @@ class _BesideScores:
         return [self.sites.profiler.assay_estimate(k, level) for k in range(objective.assay.size)]
 
     def site_result(self, level: float | None) -> SiteResult | None:
-        return self.sites and SiteResult.of(self.sites, level or 0.95, profile=level is not None)
+        if self.sites is None:
+            return None
+        return SiteResult.of(self.sites, level or 0.95, profile=level is not None)
 
     def at_typical_site(self, ensemble: Ensemble) -> Ensemble:
         if self.sites is None:

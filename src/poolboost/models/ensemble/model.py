@@ -38,7 +38,8 @@ class EnsembleModel(RiskModel):
     def _fit(self, frame: pd.DataFrame, tests: PooledTests, *, by_name: bool) -> None:
         additive = flag("additive", self.additive)
         level = None if self.level is None else check_level(self.level)
-        plan = plan_sites(frame, tests, self.random, detect=self._finds_clusters)
+        monotone = self.monotone if isinstance(self.monotone, Mapping) else {}
+        plan = plan_sites(frame, tests, self.random, monotone, detect=self._finds_clusters)
         covariates = frame.drop(columns=list(plan.columns))
 
         def fit_scores(known: PooledTests) -> EnsembleFit:

@@ -1,5 +1,6 @@
 """Which columns name sites, and which rows must stay together when covariates are judged."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +12,13 @@ from poolboost.data.frames import kind_of
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.feedback import warn
 from poolboost.inference.shared_values import whole_subgroups, with_found_clusters
-from poolboost.inference.sites.groupings import Grouping, grouping_by, groupings_of, holders
+from poolboost.inference.sites.groupings import (
+    Grouping,
+    grouping_by,
+    groupings_of,
+    holders,
+    site_columns,
+)
 from poolboost.text import quoted
 
 # So many sites can be held out in folds, and resampled.
@@ -30,17 +37,22 @@ class SitePlan:
     groupings: list[Grouping]
     columns: tuple[str, ...] = ()
     found: tuple[str, ...] = ()
+    independent_in_pools: bool = False
 
 
-def plan_sites(frame: pd.DataFrame, tests: PooledTests, random: Any, *, detect: bool) -> SitePlan:
+def plan_sites(
+    frame: pd.DataFrame, tests: PooledTests, random: Any, monotone: Collection[Any], *, detect: bool
+) -> SitePlan:
     """Without ``random``, a covariate that names the clusters is taken as their site effect.
 
-    No fold could show such a covariate to matter, since its values are never seen twice.
+    No fold could show such a covariate to matter, since its values are never seen twice. A
+    ``monotone`` covariate gets no site effects, which would break its constraint.
     """
     rows = frame if tests.tested.all() else frame[tests.tested]
     if groupings := groupings_of(rows, random):
-        columns = tuple(dict.fromkeys(name for each in groupings for name in each.labels))
-        return SitePlan(with_sites_held_out(tests, groupings) or tests, groupings, columns)
+        columns = tuple(site_columns(random))
+        held_out = with_sites_held_out(tests, groupings) or tests
+        return SitePlan(held_out, groupings, columns, independent_in_pools=tests.independent)
     found = with_found_clusters(frame, tests) if detect else None
     if found is not None:
         warn(found.note)
@@ -49,10 +61,11 @@ def plan_sites(frame: pd.DataFrame, tests: PooledTests, random: Any, *, detect: 
     if tests.clusters is None or tests.n_groups == tests.n_subgroups:
         return SitePlan(tests, [], found=names)
     clusters = tests.groups[tests.tested]
-    kinds = {name: kind_of(rows[name])[0] for name in rows}
-    labels = pd.Series(tests.clusters[tests.tested]).astype(str).to_numpy()
+    free = [name for at, name in enumerate(rows.columns) if not {at, name} & set(monotone)]
+    kinds = {name: kind_of(rows[name])[0] for name in free}
+    labels = tests.clusters[tests.tested]
     for name, kind in kinds.items():
-        coded = kind == "number" and found is None and _starts_alike(rows[name], labels)
+        coded = kind == "number" and found is None and _holds_the_labels(rows[name], labels)
         if (kind == "category" or coded) and (sites := _sites(rows, [name], clusters)):
             warn(
                 f"{quoted(name)} names the clusters, so each of its values gets a site effect, "
@@ -60,16 +73,16 @@ def plan_sites(frame: pd.DataFrame, tests: PooledTests, random: Any, *, detect: 
             )
             return SitePlan(tests, [sites], (name,), names)
     # Coordinates stay covariates, and their traps keep what a smooth map of them misses.
-    key = [name for name in names if kinds[name] != "date"]
+    key = [name for name in names if kinds.get(name, "date") != "date"]
     key = [name for name in key if holders(clusters, pd.factorize(rows[name])[0]) is not None]
     sites = _sites(rows, key, clusters) if key else None
     return SitePlan(tests, [sites] if sites else [], found=names)
 
 
-def _starts_alike(column: "pd.Series[Any]", labels: Any) -> bool:
-    """Whether a column of numbers looks like the clusters' own codes."""
-    codes = pd.to_numeric(pd.Series(labels[:100]), errors="coerce").to_numpy()
-    return bool(np.array_equal(codes, pd.to_numeric(column[:100], errors="coerce").to_numpy(float)))
+def _holds_the_labels(column: "pd.Series[Any]", labels: Any) -> bool:
+    """Whether a column of numbers is the clusters' own codes."""
+    numbers = (pd.to_numeric(pd.Series(each), errors="coerce") for each in (column, labels))
+    return np.array_equal(*(each.to_numpy(float, na_value=np.nan) for each in numbers))
 
 
 def _sites(rows: pd.DataFrame, key: list[str], clusters: Ints) -> Grouping | None:

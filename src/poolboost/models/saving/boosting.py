@@ -44,7 +44,7 @@ def _learner_record(learner: Any) -> Any:
             f"A model with the scikit-learn learner {type(learner).__name__} cannot be saved as "
             "JSON. Save it with pickle instead, or use Tree, Spline, Kernel or Linear."
         )
-    return _LearnerRecord(type(learner).__name__.lower(), asdict(learner.checked()))  # type: ignore[call-overload]
+    return _LearnerRecord(type(learner).__name__.lower(), asdict(learner.checked()))
 
 
 def _restored_learner(content: Any) -> Blend | Learner:
