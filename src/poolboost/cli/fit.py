@@ -7,7 +7,8 @@ from typing import Any
 import click
 
 from poolboost.cli.job import job_command, report_options
-from poolboost.cli.options import comma_list, layout_options, split_commas
+from poolboost.cli.options import comma_list, layout_options
+from poolboost.data.cells.options import split_commas
 from poolboost.workflows.outcome import Outcome
 
 EXAMPLES = """\b
