@@ -1,6 +1,5 @@
 """A column's distinct values, so that each is parsed once however many rows hold it."""
 
-import codecs
 from collections.abc import Sequence
 from functools import cached_property
 from typing import TypeAlias
@@ -18,17 +17,13 @@ Texts: TypeAlias = pa.Array
 TEXT = pa.large_string()
 LETTER = r"[A-Za-z\x{a1}-\x{10ffff}]"
 """For patterns. Unicode's own class takes milliseconds to compile."""
-WESTERN = "poolboost.windows-1252"
-"""The error handler under which bytes that are not UTF-8 are what Windows writes in the West."""
 
 
-def _western(error: UnicodeError) -> tuple[str, int]:
-    if not isinstance(error, UnicodeDecodeError) or error.encoding != "utf-8":
-        raise error
-    return error.object[error.start : error.end].decode("cp1252"), error.end
+def western_text(data: bytes) -> str:
+    """Text as a Western spreadsheet saves it."""
+    from bs4.dammit import UnicodeDammit
 
-
-codecs.register_error(WESTERN, _western)
+    return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 
 def flags(condition: pa.Array) -> Bools:
@@ -74,7 +69,7 @@ def arrow_series(column: pa.Array | pa.ChunkedArray) -> "pd.Series":
         # By way of text: whole ones may be long identifiers, and 0.1 must stay the nearest float.
         column = column.cast(TEXT).cast(pa.float64()) if kind.scale > 0 else column.cast(TEXT)
     elif "binary" in str(kind) and not types.is_nested(kind):
-        decoded = [v if v is None else v.decode(errors=WESTERN) for v in column.to_pylist()]
+        decoded = [v if v is None else western_text(v) for v in column.to_pylist()]
         column = pa.array(decoded, TEXT)
     elif types.is_string(kind) or types.is_string_view(kind):
         column = column.cast(TEXT)

@@ -1,6 +1,5 @@
 """CSV and its relatives. pyarrow splits the text, in rows of any lengths."""
 
-import codecs
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,7 +14,7 @@ from pyarrow import csv
 from poolboost.data import limits
 from poolboost.data.cells.options import TableOptions
 from poolboost.data.cells.table import Table
-from poolboost.data.cells.values import TEXT, WESTERN, Texts
+from poolboost.data.cells.values import TEXT, Texts, western_text
 from poolboost.errors import InputError
 from poolboost.formula_guard import unguarded
 from poolboost.reading.formats import row_lengths
@@ -58,10 +57,9 @@ def read_delimited(data: bytes, path: Path, names: Sequence[str], options: Table
 
 
 def _as_utf8(data: bytes, name: str, encoding: str | None) -> bytes:
-    marked = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"
     try:
         if encoding or not data.isascii():
-            text = data.decode(encoding or marked, "strict" if encoding else WESTERN)
+            text = data.decode(encoding) if encoding else western_text(data)
             data = text.replace("\ufeff", "").encode()
     except LookupError:
         raise InputError(
