@@ -226,3 +226,11 @@ def test_scikit_learn_can_cross_validate_it(data):
     for score, (train, held) in zip(scores, cv.split(X, tests), strict=True):
         risk = pb.PoolGLM(formula="age").fit(X.iloc[train], tests[train]).predict(X.iloc[held])
         assert score == pytest.approx(tests[held].log_likelihood(risk) / len(held))
+
+
+def test_a_year_beside_a_week_is_that_weeks_year():
+    days = pd.to_datetime(["2024-12-23", "2024-12-30", "2025-01-06", "2025-01-13"]).repeat(10)
+    tests = pb.PooledTests(np.arange(40)[:, None], [1, 0] * 20, 1, 1)
+    model = pb.PoolGLM(formula="year(day) + week(day)").fit({"day": days}, tests)
+    found = model.design_matrix({"day": days[10:11]})[0]
+    assert dict(zip(model.coefficients_.index, found, strict=True))["year(day)"] == 2025

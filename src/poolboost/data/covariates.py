@@ -28,8 +28,9 @@ def learn_covariates(
             columns=repeated[:1],
         )
     kinds, columns = {}, {}
-    for name in frame.columns if names is None else names:
-        column = named_column(frame, name)
+    names = list(frame.columns if names is None else names)
+    for name in names:
+        column = named_column(frame, name, names)
         kinds[name], column = ("category", column) if name in categorical else kind_of(column)
         columns[name] = as_levels(column) if kinds[name] == "category" else column
     return kinds, _table(columns, frame.index)
@@ -42,11 +43,13 @@ def select_covariates(X: Any, kinds: Mapping[str, str], *, by_name: bool = True)
     Spellings are left for `level_codes` to match with the model's own levels.
     """
     frame, names = as_frame(X), list(kinds)
-    if names and not (set(names) <= set(frame.columns) or (by_name and has_names(X))):
+    # A formula may pick x0 and x2 of an array, but a model of x0 and x1 takes no third column.
+    whole_array = not has_names(X) and names == list(frame.columns[: len(names)])
+    if names and (whole_array or not (set(names) <= set(frame) or (by_name and has_names(X)))):
         frame = _named_by_position(frame, names)
-    elif not has_names(X) and frame.shape[1] > len(names) and names == list(frame)[: len(names)]:
-        frame = _named_by_position(frame, names) if names else frame
-    columns = {name: as_kind(named_column(frame, name), kind) for name, kind in kinds.items()}
+    columns = {
+        name: as_kind(named_column(frame, name, names), kind) for name, kind in kinds.items()
+    }
     return _table(columns, frame.index)
 
 

@@ -1,5 +1,6 @@
 """Whatever was passed as ``X``, as a pandas frame of typed columns."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -79,13 +80,13 @@ def name_rows(index: "pd.Index[Any]", positions: Ints) -> str:
     return f"{noun} {labels}" if index.name == "row" else f"the {noun} labelled {labels}"
 
 
-def named_column(frame: pd.DataFrame, name: str) -> "pd.Series":
-    """A column by its name, or else as a file's reader would find it."""
+def named_column(frame: pd.DataFrame, name: str, beside: Sequence[str] = ()) -> "pd.Series":
+    """A column by its name, or else as a file's reader would find it ``beside`` the others."""
     if list(frame.columns).count(name) == 1:
         return frame[name]
     from poolboost.data.cells.kinds import column
 
-    return column(frame, name)
+    return column(frame, name, beside)
 
 
 def kind_of(values: "pd.Series") -> tuple[str, "pd.Series"]:
