@@ -49,7 +49,7 @@ class Visitor:
         self.page.wait_for_selector(f"[data-version]:not([aria-busy]){working}", timeout=PATIENCE)
 
     def press(self, name, **waiting):
-        self.page.get_by_role("button", name=name).first.click()
+        self.page.get_by_role("button", name=re.compile(f"^{name}")).first.click()
         self.wait(**waiting)
 
     def choose(self, name):

@@ -1,5 +1,6 @@
 """Shiny's side: one connection of one tab."""
 
+import asyncio
 from collections.abc import Callable
 from typing import Any
 
@@ -29,6 +30,12 @@ def shiny_app(tabs: dict[str, Tab], new_tab: Callable[[], Tab]) -> App:
         def redraw() -> None:
             with reactive.isolate():
                 version.set(version() + 1)
+            show_progress()
+
+        def show_progress() -> None:
+            with reactive.isolate():
+                if tab is not None and (text := screens.status(tab)) != progress():
+                    progress.set(text)
 
         @reactive.effect
         @reactive.event(input.event)
@@ -44,20 +51,19 @@ def shiny_app(tabs: dict[str, Tab], new_tab: Callable[[], Tab]) -> App:
                 tab.act(event["action"], str(event.get("argument")))
                 redraw()
 
-        @reactive.effect
-        def watch() -> None:
-            version()
-            if tab is not None and tab.busy:
-                reactive.invalidate_later(_POLL_SECONDS)
-                # Redrawing a form that is being filled in would move the cursor.
-                ended = tab.settle()
-                if ended & {tab.step, "file", "example"}:
-                    redraw()
-            if tab is not None:
-                text = screens.status(tab)
-                with reactive.isolate():
-                    if text != progress():
-                        progress.set(text)
+        async def watch() -> None:
+            """Shiny's `invalidate_later` would print a traceback whenever a click overtook it."""
+            while True:
+                await asyncio.sleep(_POLL_SECONDS)
+                if tab is not None and tab.busy:
+                    async with reactive.lock():
+                        # Redrawing a form for another step's run would move the cursor.
+                        if tab.settle() & {tab.step, "file", "example"}:
+                            redraw()
+                        show_progress()
+                        await reactive.flush()
+
+        watching = asyncio.create_task(watch())
 
         @render.ui
         def screen() -> ui.HTML:
@@ -69,6 +75,7 @@ def shiny_app(tabs: dict[str, Tab], new_tab: Callable[[], Tab]) -> App:
             return ui.HTML(progress())
 
         def leave() -> None:
+            watching.cancel()
             if tab is not None:
                 tab.open_pages -= 1
 
