@@ -78,8 +78,8 @@ def test_the_cut_off_for_the_sd_restores_coverage_in_the_linear_limit():
     ratios = stats.chi2.ppf(np.arange(0.5, 10_000) / 10_000, 28) / 30
     deviances = 30 * (ratios - 1 - np.log(ratios))
     assert np.mean(deviances < CHI_SQUARE) < 0.935
-    cut_offs = np.where(ratios < 1, fit.upper_critical(0, 0.95) ** 2, CHI_SQUARE)
-    assert 0.94 < np.mean(deviances < cut_offs) < 0.955
+    missed = (ratios < 1) & (deviances > fit.upper_critical(0, 0.95) ** 2)
+    assert missed.mean() == pytest.approx(0.025, abs=0.005)
     assert fit.degrees_of_freedom(fit.contrasts[1]) == pytest.approx(28, abs=0.1)
 
 

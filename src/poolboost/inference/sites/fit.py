@@ -34,7 +34,7 @@ _FEW_SITES = 5
 class Spread:
     """How much one grouping's sites differ, on the scale of the link.
 
-    The limits are from the profile likelihood, the upper with Bartlett's correction. The test is
+    The limits are from the profile likelihood, the upper moved out by the SD's bias. The test is
     against an SD of zero. All four are NaN if they were not asked for.
     """
 
@@ -117,7 +117,7 @@ class SiteFit(Solution):
 
     def upper_critical(self, which: int, level: float) -> float:
         """The root of the deviance at an SD's upper limit, where the estimate's bias matters."""
-        return critical_value(level) * float(np.sqrt(self._posterior.bartlett_factor(which)))
+        return critical_value(level) + self._posterior.sd_bias(which)
 
     @property
     def notes(self) -> list[str]:

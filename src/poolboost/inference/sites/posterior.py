@@ -128,16 +128,17 @@ class SitePosterior:
             found[which] += np.sum(shares * shares.T)
         return found
 
-    def bartlett_factor(self, which: int) -> float:
-        """The mean deviance at the true SD, by the formula for a linear model's variance.
+    def sd_bias(self, which: int) -> float:
+        """How many standard errors too low an SD tends to be, as a linear model's would.
 
-        Each coefficient of whole sites uses up one of them, which biases the SD downward.
+        It is minus the mean of the signed root of the deviance at the true SD. Each coefficient of
+        whole sites uses up one of them.
         """
         own = self.mode.design.of_grouping(which)
         net = self._net_information[own] + 1e-100
         sites = net.sum() ** 2 / (net @ net)
         coefficients = min(self._absorbed[own].sum() / net.sum(), 1) * sites
-        return float(1 + (3 * coefficients**2 + 6 * coefficients + 2) / (6 * sites))
+        return float((coefficients + 2 / 3) / np.sqrt(2 * sites))
 
     def degrees_of_freedom(self, contrast: Floats) -> float:
         """Satterthwaite's. For a covariate of whole sites, they are a little under the sites."""

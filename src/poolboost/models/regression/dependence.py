@@ -5,7 +5,6 @@ from dataclasses import replace
 from poolboost.inference.pool_effects import with_pool_effects
 from poolboost.inference.pool_independence import retested_pools
 from poolboost.inference.shared_values import with_found_clusters
-from poolboost.inference.sites.confounding import require_credible_sensitivity
 from poolboost.inference.solution import Solution
 from poolboost.models.regression.training import TrainingRows
 
@@ -29,9 +28,7 @@ def may_need_pool_effects(rows: TrainingRows) -> bool:
 
 def with_alike_members(rows: TrainingRows, solution: Solution) -> tuple[TrainingRows, Solution]:
     """With an effect for each pool, if its members are more alike than this fit allows."""
-    found = with_pool_effects(solution)
-    require_credible_sensitivity(found[0] if found else solution)
-    if found is None:
+    if (found := with_pool_effects(solution)) is None:
         return rows, solution
     fit, p_value = found
     note = (
