@@ -226,3 +226,73 @@ def test_people_in_small_groups_are_withheld_with_whatever_would_reveal_them():
 def test_settings_that_cannot_be_used(settings, message):
     with pytest.raises(pb.InputError, match=message):
         monitored(tubes([0.01]), **settings)
+
+
+def catches_of(*rows, columns=("trap", "caught")):
+    table = pd.DataFrame(rows, columns=list(columns)).assign(date="2024-06-04")
+    return {"collections": table, "catch": "caught", "site": "trap"}
+
+
+def test_each_zone_may_have_its_own_first_trap():
+    pools = tubes([0.02], each=20, zone=["N", "S"] * 10, trap=1)
+    catches = catches_of(("N", 1, 300), ("S", 1, 500), columns=("zone", "trap", "caught"))
+    found = monitored(pools, by="zone", **catches)
+    assert found.weeks["abundance"].tolist() == [300, 500, 400]
+    assert sorted(found.sites["zone"]) == ["N", "S"]
+
+
+def test_males_are_never_counted_unasked():
+    rows = [("A", "Females - Mixed", 300), ("A", "Males", 80), ("B", "Males", 5)]
+    pools, catches = tubes([0.02], trap="A"), catches_of(*rows, columns=("trap", "kind", "caught"))
+    with pytest.raises(pb.InputError, match="males as well as females"):
+        monitored(pools, **catches)
+    with collecting():
+        found = monitored(pools, collections_where={"kind": "Females - Mixed"}, **catches)
+    assert found.weeks["abundance"].tolist() == [150]
+
+
+def test_a_positive_species_spelt_in_two_ways_is_refused():
+    pools = tubes([0.02, 0.02], trap="A", species=["Cx. pipiens", "Cx. tarsalis"] * 40)
+    rows = [("A", "Culex pipiens", 30), ("A", "Cx. tarsalis", 8)]
+    with pytest.raises(pb.InputError, match="Spell each species alike"):
+        monitored(
+            pools, species="species", **catches_of(*rows, columns=("trap", "species", "caught"))
+        )
+
+
+def test_one_positive_tube_does_not_infect_the_whole_catch():
+    pools = tubes([0.005], trap="A", species="pipiens")
+    pools.loc[0, ["species", "result"]] = "tarsalis", True
+    rows = [("A", "pipiens", 975), ("A", "tarsalis", 25)]
+    catches = catches_of(*rows, columns=("trap", "species", "caught"))
+    row = monitored(pools, species="species", **catches).weeks.iloc[1]
+    assert row.estimate == 1000
+    assert row.vector_index_lower < row.vector_index < 1 < row.vector_index_upper
+
+
+def test_an_area_dropped_years_ago_is_not_forecast():
+    old, new = tubes([0.05] * 2, "2020-06-02", zone="Old"), tubes([0.002] * 2, zone="New")
+    found = monitored(pd.concat([old, new], ignore_index=True), by="zone")
+    assert found.forecast["zone"].tolist() == ["New"]
+    assert found.overall_forecast["estimate"].item() == found.forecast["estimate"].item()
+
+
+def test_week_53_is_compared_by_itself():
+    earlier, now = tubes([0.01] * 3, "2019-12-10"), tubes([0.002, 0.002, 0.05], "2020-12-15")
+    found = monitored(pd.concat([earlier, now], ignore_index=True))
+    assert found.week == "2020-53"
+    assert found.comparisons["rate"][0] == pytest.approx(found.weeks["smoothed"].iloc[-1])
+
+
+def test_no_table_gives_away_a_withheld_week():
+    week = np.append(np.arange(57).repeat(8), [57, 57])
+    X = pd.DataFrame({"date": np.datetime64("2023-06-06") + 7 * week, "clinic": ["A", "B"] * 229})
+    tests = pb.simulate(
+        np.full(len(X), 0.2), "dorfman:4", sensitivity=0.95, specificity=0.98, random_state=0
+    )
+    found = pb.monitor(X, tests, date="date", site="clinic")
+    assert pd.isna(found.weeks["pools"].iloc[-1])
+    assert found.track_record["week_start"].max() == found.weeks["week_start"].iloc[-2]
+    assert found.comparisons["period"].tolist() == ["season so far"]
+    assert found.sites["positive_pools"].isna().tolist() == [True, True]
+    assert "Tests" not in dict(found.facts)

@@ -101,6 +101,7 @@ def test_each_pathogen_has_its_own_rows(tmp_path):
 def test_results_that_all_agree_are_worded_as_such(result, expected):
     view = view_of([result] * 30, ["2024-06-04", "2024-06-11", "2024-06-18"] * 10)
     assert expected in " ".join(findings(view))
+    assert ("forecast" in " ".join(findings(view))) == (not result)
     forecast = view.result.forecast.iloc[0]
     assert 0 < forecast.lower < forecast.estimate < forecast.upper <= 1000
 

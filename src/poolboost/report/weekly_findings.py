@@ -14,7 +14,9 @@ _NAMED = 3
 
 
 def findings(view: WeeklyView) -> list[str]:
-    parts = (_this_week, _vector_index, _where, _against_earlier, _next_week)
+    parts = [_this_week, _vector_index]
+    if not view.unbounded:
+        parts += [_where, _against_earlier, _next_week]
     return [sentence for part in parts for sentence in part(view)]
 
 
@@ -23,8 +25,7 @@ def _interval(view: WeeklyView, row: Any, name: str) -> str:
 
 
 def _rate(view: WeeklyView, row: Any, name: str) -> str:
-    unit = "per specimen" if view.result.per == 1 else view.unit
-    return f"{figure_of(row[name])} {unit} ({_interval(view, row, name)})"
+    return f"{figure_of(row[name])} {view.unit} ({_interval(view, row, name)})"
 
 
 def _this_week(view: WeeklyView) -> Iterator[str]:
@@ -40,18 +41,19 @@ def _this_week(view: WeeklyView) -> Iterator[str]:
     if not positive:
         yield (
             f"No pool was positive in week {week}, of {pools:,} tested ({specimens}). Those tests "
-            f"alone leave room for a rate of up to {figure_of(row['upper'])} {view.unit} specimens."
+            f"alone leave room for a rate of up to {figure_of(row['upper'])} {view.full_unit}."
         )
-        if not view.course(view.season)["positive_pools"].sum():
+        season = view.course(view.season).dropna(subset="epiweek")["positive_pools"]
+        if season.notna().all() and not season.sum():  # A withheld week may have had one.
             yield "No pool has been positive so far this season."
         return
     verb = "was" if positive == 1 else "were"
     share = f"{positive:,} of {counted(pools, 'pool')}"
     found = f"{share} ({specimens}) {verb} positive in week {week}."
-    if positive == pools:
+    if positive == pools and (view.result.of_tubes or row["upper"] >= view.result.per):
         yield (
             f"{found} With every pool positive, the tests show only that the rate is at least "
-            f"{figure_of(row['lower'])} {view.unit} specimens: smaller pools would measure it."
+            f"{figure_of(row['lower'])} {view.full_unit}: smaller pools would measure it."
         )
     else:
         yield f"{found} The smoothed infection rate is {_rate(view, row, 'smoothed')}."
@@ -65,6 +67,9 @@ def _vector_index(view: WeeklyView) -> Iterator[str]:
         f"The vector index is {figure_of(row['vector_index'])} infected specimens per trap-night "
         f"({_interval(view, row, 'vector_index')})."
     )
+    if view.unbounded:
+        least = figure_of(row["vector_index_lower"])
+        sentence = f"The vector index is at least {least} infected specimens per trap-night."
     if threshold is not None:
         chance = chance_of(row["chance_above_threshold"])
         sentence += f" The chance that it is above the threshold of {threshold:g} is {chance}."
@@ -82,12 +87,20 @@ def _where(view: WeeklyView) -> Iterator[str]:
     if len(areas) > 1 and areas["positive_pools"].sum():
         top = areas.iloc[0]
         clear = top["smoothed_lower"] > areas["smoothed"].iloc[1]
+        place = view.area_names(areas)[0]
+        place = f"{view.columns.by[0]} {place}" if place.isdecimal() else place
         yield (
-            f"The rate is highest in {view.area_names(areas)[0]}, at {_rate(view, top, 'smoothed')}"
+            f"The rate is highest in {place}, at {_rate(view, top, 'smoothed')}"
             + ("." if clear else ", though it is not clearly above the next area's.")
         )
-    positive = sites[sites["positive_pools"] > 0].head(_NAMED)
-    if len(sites) > 1 and len(positive):
+    if len(sites) < 2:
+        return
+    if not view.result.of_tubes:
+        recent = view.totals.index > view.result.week_number - RECENT_WEEKS
+        if view.totals["positive_pools"][recent].sum():
+            first = view.site_names(sites)[0]
+            yield f"Over the last {RECENT_WEEKS} weeks, the site with the highest rate is {first}."
+    elif len(positive := sites[sites["positive_pools"] > 0].head(_NAMED)):
         yield (
             f"Of the {view.site_noun}s with a positive pool in the last {RECENT_WEEKS} weeks, the "
             f"rate is highest at {listed(view.site_names(positive))}."

@@ -100,14 +100,16 @@ def _tiles(view: WeeklyView) -> Iterator[Tile]:
     def tile(label: str, row: "pd.Series", name: str) -> Tile:
         return Tile(label, figure_of(row[name]), f"{view.level}: {range_of(row, name)}")
 
-    unit = "per specimen" if view.result.per == 1 else view.unit
     if (row := view.headline) is not None:
         detail = f"of {counted(row['pools'], 'pool')} this week"
         yield Tile("Positive pools", f"{int(row['positive_pools']):,}", detail)
-        yield tile(f"Rate {unit}", row, "smoothed")
+        if view.unbounded:
+            yield Tile(f"Rate {view.unit}", figure_of(row["lower"]), "or more")
+            return
+        yield tile(f"Rate {view.unit}", row, "smoothed")
         if pd.notna(row["vector_index"]):
             yield tile("Vector index", row, "vector_index")
-    yield tile(f"Next week, {unit}", view.result.overall_forecast.iloc[0], "estimate")
+    yield tile(f"Next week, {view.unit}", view.result.overall_forecast.iloc[0], "estimate")
 
 
 def _season(view: WeeklyView, svg: str) -> Section:
@@ -150,13 +152,16 @@ def _sites(view: WeeklyView, svg: str) -> Iterator[Section]:
     if not len(sites):
         return
     top = sites.head(_LISTED_SITES)
+    heading, counts = "Specimens", "{specimens:,}"
+    if view.result.of_tubes:
+        heading, counts = "Positive pools", "{positive_pools:,} of {pools:,}"
     rows = [
-        [name, f"{row['positive_pools']:,} of {row['pools']:,}", with_range(row, "estimate")]
+        [name, counts.format_map(row), with_range(row, "estimate")]
         for name, (_, row) in zip(view.site_names(top), top.iterrows(), strict=True)
     ]
-    table = TextTable([noun.capitalize(), "Positive pools", f"Rate ({view.level} interval)"], rows)
+    table = TextTable([noun.capitalize(), heading, f"Rate ({view.level} interval)"], rows)
     method = (
-        f"Rates {view.unit} specimens over the last {RECENT_WEEKS} weeks, for "
+        f"Rates {view.full_unit} over the last {RECENT_WEEKS} weeks, for "
         f"{counted(len(sites), noun)}; the workbook has them all. A {noun} with few specimens is "
         "drawn towards its own past and the others, so one lucky pool does not top the list."
     )
@@ -177,7 +182,7 @@ def _this_week(view: WeeklyView) -> Iterator[Section]:
         rows = rows.drop(view.only_totals(rows, columns.species).index)
         blocks.append(_breakdown(view, rows, [columns.species]))
     if blocks:
-        method = f"Rates are {view.unit} specimens, with {view.level} intervals."
+        method = f"Rates are {view.full_unit}, with {view.level} intervals."
         yield Section("This week in detail", blocks, method)
 
 
@@ -226,7 +231,8 @@ def _methods(view: WeeklyView) -> list[str]:
     result, columns = view.result, view.columns
     effects = ["area"] * bool(columns.by) + ["species"] * bool(columns.species)
     effects += [view.site_noun] * bool(columns.site or columns.coordinates)
-    method = view.totals["method"].dropna().mode()
+    # A week without positives has an interval of its own kind.
+    method = view.totals["method"][view.totals["positive_pools"].fillna(0) > 0].mode()
     sentences = [
         "Weeks are the CDC's MMWR weeks, Sunday to Saturday. Nothing later than this week was "
         "used. Every rate is a mean over the specimens tested, estimated from the likelihood of "
@@ -239,7 +245,8 @@ def _methods(view: WeeklyView) -> list[str]:
     ]
     if result.has_vector_index:
         sentences.append(
-            "The vector index uses each week's tests alone. Its interval allows for the "
+            "The vector index uses each week's tests alone, or the smoothed rate where every pool "
+            "of a species is positive and the tests give no estimate. Its interval allows for the "
             "uncertainty of the rates and for the spread of the catch among traps."
         )
     if not result.exact:

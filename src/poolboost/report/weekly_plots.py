@@ -46,7 +46,7 @@ def season_plot(view: WeeklyView) -> Figure:
     axes.plot(
         now.index, np.where(raw > top, top, np.nan), "^", color=INK, markersize=4, clip_on=False
     )
-    axes.set(ylim=(0, top), ylabel=f"Positives {view.unit} specimens")
+    axes.set(ylim=(0, top), ylabel=f"Positives {view.full_unit}")
     _weeks_axis(figure, axes, view)
     return figure
 
@@ -119,7 +119,8 @@ def track_record_plot(view: WeeklyView) -> Figure:
         places, record["fewest"] - 0.15, record["most"] + 0.15, label="forecast range", **band
     )
     axes.plot(places, record["positive_pools"], "o", color=INK, markersize=4, label="found")
-    axes.set_xticks(places, record["epiweek"].astype(str))
+    years = ("\n" + record["epiyear"].astype(str)).mask(record["epiyear"].duplicated(), "")
+    axes.set_xticks(places, record["epiweek"].astype(str) + years)
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set(xlabel="MMWR week", ylabel="Positive pools", xlim=(-0.7, len(record) - 0.3))
     _legend(figure)
@@ -140,7 +141,7 @@ def site_map(view: WeeklyView) -> Figure:
     look: dict[str, Any] = {"cmap": _HEAT, "vmin": 0, "edgecolors": INK, "linewidths": 0.5}
     dots = axes.scatter(east, north, sizes, sites["estimate"], **look)
     bar = figure.colorbar(dots, ax=axes, shrink=0.6, aspect=25)
-    bar.set_label(f"Positives {view.unit} specimens", size=FONT_SIZE)
+    bar.set_label(f"Positives {view.full_unit}", size=FONT_SIZE)
     bar.ax.tick_params(labelsize=FONT_SIZE - 0.5)
 
     span = max(np.ptp(east), np.ptp(north), 0.2)

@@ -23,7 +23,11 @@ class WeeklyView:
 
     @property
     def unit(self) -> str:
-        return "per" if self.result.per == 1 else f"per {self.result.per:,g}"
+        return "per specimen" if self.result.per == 1 else f"per {self.result.per:,.12g}"
+
+    @property
+    def full_unit(self) -> str:
+        return self.unit if self.result.per == 1 else f"{self.unit} specimens"
 
     @property
     def level(self) -> str:
@@ -83,6 +87,13 @@ class WeeklyView:
         return rows.iloc[0] if len(rows) else None
 
     @cached_property
+    def unbounded(self) -> bool:
+        """Whether every tube this season was positive, so that the rate has only a lower limit."""
+        weeks = self.course(self.season)
+        everything = weeks["positive_pools"].sum() == weeks["pools"].sum()
+        return self.result.of_tubes and self.headline is not None and bool(everything)
+
+    @cached_property
     def areas(self) -> pd.DataFrame:
         """This week's row for each area, highest first."""
         rows = self.only_totals(self.this_week, self.columns.species)
@@ -105,14 +116,17 @@ class WeeklyView:
     def site_names(self, rows: pd.DataFrame) -> list[str]:
         if self.columns.site is None:
             return [f"no. {rank}" for rank in rows["rank"]]
-        return [as_text(name) for name in rows[self.columns.site]]
+        names = [as_text(name) for name in rows[self.columns.site]]
+        if self.result.sites[self.columns.site].is_unique:
+            return names
+        return [f"{name} ({area})" for name, area in zip(names, self.area_names(rows), strict=True)]
 
 
-def with_range(row: Any, name: str, lead: str = "") -> str:
-    """``4.3 (2.1 to 8.0)`` from a column and its limits; ``lead`` stands before the limits."""
+def with_range(row: Any, name: str) -> str:
+    """``4.3 (2.1 to 8.0)`` from a column and its limits."""
     if pd.isna(row[name]):
         return ""
-    return f"{figure_of(row[name])} ({lead}{range_of(row, name)})"
+    return f"{figure_of(row[name])} ({range_of(row, name)})"
 
 
 def range_of(row: Any, name: str) -> str:

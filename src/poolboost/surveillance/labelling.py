@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from poolboost.arrays import Bools
+from poolboost.arrays import Bools, Ints
 from poolboost.data.levels import level_codes
 from poolboost.errors import InputError
 from poolboost.feedback import warn
@@ -45,7 +45,7 @@ class Labeller:
         codes: dict[str, Any] = {
             "area": 0,
             "species": 0,
-            "site": named.groupby(str(columns.site)).ngroup(),
+            "site": named.groupby(list(programme.site_columns)).ngroup(),
         }
         if columns.by:
             found = named[list(columns.by)]
@@ -64,12 +64,30 @@ class Labeller:
             )
             _require_some(codes["species"] >= 0, columns.species)
             others = found_species[(codes["species"] < 0) & (catches["catch"] > 0)].unique()
+            self._check_uncaught(codes["species"], others)
             if len(others):
                 warn(
                     f"The abundance leaves out {counted(len(others), 'kind')} of catch that no "
                     f"pool holds: {listed([quoted(name) for name in others], 8)}."
                 )
         return catches[["week", "visit", "nights", "catch"]].assign(**codes)
+
+    def _check_uncaught(self, caught: Ints, others: Sequence[object]) -> None:
+        """A species that is pooled but never caught is probably spelt in two ways."""
+        counts = self._programme.counts(self._programme.rows["species"].to_numpy())
+        absent = counts.drop(caught, errors="ignore")
+        if absent.empty:
+            return
+        names = [quoted(name) for name in self._labels["species"].iloc[absent.index, 0]]
+        problem = f"The pools have {listed(names, 8)}, which the collections lack"
+        if len(others) and absent["positive_pools"].any():
+            raise InputError(
+                f"{problem}, so positive pools would be left out of the vector index. Only the "
+                f"collections have {listed([quoted(name) for name in others], 8)}. Spell each "
+                "species alike in both tables, or leave it out with `where=`.",
+                columns=[str(self._programme.columns.species)],
+            )
+        warn(f"{problem}. Those pools add nothing to the vector index.")
 
     def _spelt_alike(self, values: "pd.Series", name: str) -> "pd.Series":
         levels, own = self._programme.table[name].cat.categories, values.cat.categories

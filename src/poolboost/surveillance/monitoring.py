@@ -9,6 +9,7 @@ import pandas as pd
 
 from poolboost.arguments import check_choice, check_level, positive_number, seed_of
 from poolboost.data.cells.options import split_commas, texts
+from poolboost.data.disclosure.counts import enough
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
 from poolboost.parallel import one_blas_thread
@@ -145,8 +146,13 @@ def monitor(
             weeks = weeks.assign(abundance=np.nan, vector_index=np.nan)
         else:
             weeks = _with_vector_index(weeks, labeller.coded(catches), columns, level, threshold)
+        record, facts = smoothed.track_record, design_facts(programme.tests)
         if not are_tubes(programme.tests):
             weeks = without_small_counts(weeks)
+            totals = weeks["pools"].xs((TOTAL, TOTAL), level=("area", "species"))
+            record = record[~record["week"].isin(totals.index[totals.isna()])]
+            if totals.isna().any():  # The count of all results, less the weeks shown, is the rest.
+                facts = [fact for fact in facts if fact[0] != "Tests"]
         weeks = weeks.astype(dict.fromkeys(COUNTS, "Int64"))
         forecast, overall = (_forecast(programme, smoothed, each) for each in (columns.by, ()))
         return Surveillance(
@@ -157,7 +163,7 @@ def monitor(
             comparisons=labeller.labelled(
                 comparisons(programme, smoothed), ["rate", "earlier_rate"]
             ),
-            track_record=labeller.labelled(smoothed.track_record),
+            track_record=labeller.labelled(record),
             programme_columns=columns,
             week_number=programme.week,
             season_opening=programme.opening,
@@ -167,7 +173,7 @@ def monitor(
             threshold=threshold,
             of_tubes=are_tubes(programme.tests),
             exact=programme.tests.exact,
-            facts=design_facts(programme.tests),
+            facts=facts,
         )
 
 
@@ -202,10 +208,13 @@ def _with_vector_index(
     threshold: float | None,
 ) -> pd.DataFrame:
     totals = [catches.assign(area=TOTAL)] + [catches] * bool(columns.by)
+    # Where every pool is positive the MLE is 1, as if one positive tube infected the whole catch.
+    bounded = weeks["smoothed"].clip(lower=weeks["lower"])
+    rates = weeks[RATES].assign(estimate=weeks["estimate"].mask(weeks["estimate"] >= 1, bounded))
     if columns.species:
-        rates = weeks[RATES].drop(TOTAL, level="species")
+        rates = rates.drop(TOTAL, level="species")
     else:
-        rates = weeks[RATES].rename({TOTAL: 0}, level="species")
+        rates = rates.rename({TOTAL: 0}, level="species")
     indices = vector_indices(pd.concat(totals, ignore_index=True), rates, level, threshold)
     if not columns.species:
         indices = indices.drop(0, level="species")
@@ -214,6 +223,11 @@ def _with_vector_index(
 
 def _forecast(programme: Programme, smoothed: SmoothedRates, by: tuple[str, ...]) -> pd.DataFrame:
     cells = smoothed.cells
-    groups = np.where(cells["week"] > programme.week, cells["area"] * bool(by), -1)
-    table = smoothed.summary(smoothed.draws(groups))
-    return table.assign(week=programme.week + 1, **({"area": table.index} if by else {}))
+    coming = cells[cells["week"] > programme.week]
+    groups = np.full(len(cells), -1)
+    areas, groups[coming.index] = np.unique(coming["area"] * bool(by), return_inverse=True)
+    table = smoothed.summary(smoothed.draws(groups)).assign(week=programme.week + 1)
+    if not by:
+        return table
+    tested = programme.rows.groupby("area")["specimens"].sum().loc[areas]
+    return table.assign(area=areas)[are_tubes(programme.tests) | enough(tested)]

@@ -89,12 +89,23 @@ class Programme:
     def rows(self) -> pd.DataFrame:
         """A code for each row's week, area, species and site, and its number of specimens."""
         columns = self.columns
-        site = [columns.site] if columns.site else list(columns.coordinates)
+        site = self.site_columns
         named = {"area": columns.by, "species": [columns.species] * bool(columns.species)}
         codes = {key: self._codes(names) for key, names in (named | {"site": site}).items()}
         specimens = self.tests.sizes * self.tests.repeats
         weeks = weeks_of(self.table, columns.date)
         return pd.DataFrame({"week": weeks, **codes, "specimens": specimens})
+
+    @cached_property
+    def site_columns(self) -> tuple[str, ...]:
+        """What tells sites apart. A trap's name in two areas on one day is that of two traps."""
+        columns = self.columns
+        if columns.site is None:
+            return columns.coordinates
+        with_area = tuple(dict.fromkeys([columns.site, *columns.by]))
+        visits = self.table[[columns.date, *with_area]].drop_duplicates()
+        restart = are_tubes(self.tests) and visits.duplicated([columns.date, columns.site]).any()
+        return with_area if restart else (columns.site,)
 
     def _codes(self, names: Sequence[Any]) -> Ints:
         if not names:

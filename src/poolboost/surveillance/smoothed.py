@@ -10,7 +10,9 @@ from poolboost.arrays import Floats, Ints
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.feedback import progress
 from poolboost.inference.accuracy import filled_in
+from poolboost.models.prevalence.estimate import PrevalenceMethod
 from poolboost.models.prevalence.groups import fit_groups
+from poolboost.surveillance.calendar import WEEKS_IN_YEAR
 from poolboost.surveillance.components import RECENT_WEEKS, components
 from poolboost.surveillance.programme import KEYS, Programme
 from poolboost.surveillance.smoother import LogHazards, Smoother
@@ -27,7 +29,7 @@ _ROWS_AT_ONCE = 20_000
 class SmoothedRates:
     """``cells`` has each week, area, species and site with its specimens, and then next week's.
 
-    Next week's cells are those of each area's last few weeks.
+    Next week's cells are those of each area's last few weeks, if it was tested in the last year.
     """
 
     cells: pd.DataFrame
@@ -52,7 +54,8 @@ def smooth(programme: Programme, level: float, rng: np.random.Generator) -> Smoo
     rows, (tests, assay_sd) = programme.rows, _with_settled_accuracy(programme.tests)
     grouped = rows.groupby(KEYS)
     cell, seen = np.asarray(grouped.ngroup(), np.int64), grouped["specimens"].sum().reset_index()
-    lately = seen[seen["week"] > seen.groupby("area")["week"].transform("max") - RECENT_WEEKS]
+    latest = seen.groupby("area")["week"].transform("max")
+    lately = seen[(seen["week"] > latest - RECENT_WEEKS) & (latest > latest.max() - WEEKS_IN_YEAR)]
     coming = lately.assign(week=programme.week + 1).groupby(KEYS)["specimens"].sum().reset_index()
     cells = pd.concat([seen, coming], ignore_index=True)
 
@@ -87,10 +90,11 @@ def _with_settled_accuracy(tests: PooledTests) -> tuple[PooledTests, float]:
     if not tests.unknowns:
         return tests, 0.0
     tests, everything = tests.with_clusters("none"), np.zeros(tests.n_rows, np.int64)
-    free = fit_groups(tests, everything, "mle", None, _ONE_SD)
+    method = PrevalenceMethod(confidence=_ONE_SD)
+    free = fit_groups(tests, everything, method)
     tests = filled_in(tests, {each.unknown: each.estimate for each in free.accuracy})
     tests = tests.with_accuracy(tests.sensitivity, tests.specificity)
-    (wide,), (narrow,) = free.groups, fit_groups(tests, everything, "mle", None, _ONE_SD).groups
+    (wide,), (narrow,) = free.groups, fit_groups(tests, everything, method).groups
     if not (wide.lower > 0 and narrow.lower > 0):
         return tests, 0.0
     widths = np.log([wide.upper / wide.lower, narrow.upper / narrow.lower])

@@ -76,7 +76,7 @@ def _shown(result: Surveillance) -> Outcome:
         columns = result.programme_columns
         shown = [*columns.by, *filter(None, [columns.species]), *_SHOWN]
         shown += ["abundance", "vector_index"] * result.has_vector_index
-        yield ShownTable(view.this_week[shown], f"\nPositives {view.unit} specimens this week", 3)
+        yield ShownTable(view.this_week[shown], f"\nPositives {view.full_unit} this week", 3)
 
 
 def _one_record(part: Json) -> Json:
