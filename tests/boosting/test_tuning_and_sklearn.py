@@ -65,7 +65,7 @@ def test_the_summary_says_when_more_rounds_may_help(wave):
 def test_too_few_subgroups_is_an_error_that_leaves_no_model(wave, learner):
     model = fixed(learner, 0).fit(*wave).set_params(cv=5, max_rounds=3)
     tests = pb.PooledTests(np.arange(12).reshape(3, 4), [1, 0, 0], 0.9, 0.9)
-    with pytest.raises(pb.InputError, match=r"at least 5 subgroups.*have 3.*cv=None"):
+    with pytest.raises(pb.InputError, match=r"at least 5 pools.*have 3.*cv=None"):
         model.fit(np.arange(12), tests)
     with pytest.raises(NotFittedError):
         model.predict([[1]])

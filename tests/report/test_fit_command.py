@@ -155,7 +155,7 @@ def test_a_report_is_never_written_beside_another_runs_model(fit, out, monkeypat
         ("dose", ["--bandwidth", 2], "--learner kernel"),
         ("dose", ["--learner", "kernel", "--bandwidth", -2], "bandwidth"),
         ("dose", ["--cluster", "site"], "cluster"),
-        ("dose", ["--where", "pool=1"], "at least 5 independent subgroups"),
+        ("dose", ["--where", "pool=1"], "at least 5 separate pools"),
         ("dose", ["--seed", -1], "--seed"),
     ],
 )
@@ -184,7 +184,7 @@ def test_a_regression_leaves_blank_the_subgroups_that_it_dropped(
     found = pd.read_csv(out / "predictions.csv")
     assert found.risk.isna().tolist() == (lab.index == 0).tolist()
     assert found.posterior.isna().tolist() == (lab.pool == lab.pool[0]).tolist()
-    assert "leaves out 4 rows" in parse(out / "report.html").text
+    assert "leave out 4 rows" in parse(out / "report.html").text
 
 
 def test_the_demo_prints_a_command_that_repeats_it(run, tmp_path, monkeypatch, parse):
@@ -197,7 +197,7 @@ def test_the_demo_prints_a_command_that_repeats_it(run, tmp_path, monkeypatch, p
     assert sorted(first) == [*FILES, "simulated-lab.csv"]
     report = parse(folder / "report.html").text
     assert "Predicted risk falls with age" in report or "varies with age" in report
-    assert "without --quick" in report
+    assert "A full report has both" in report
     assert "Which covariates matter?" not in report
 
     (command,) = [line for line in result.stderr.splitlines() if "poolboost fit" in line]

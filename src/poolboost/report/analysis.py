@@ -22,7 +22,7 @@ from poolboost.inspection.stand_ins import names_clusters, stand_ins
 from poolboost.models.base import RiskModel
 from poolboost.report.plots import drawn
 from poolboost.report.units import cluster_noun, pool_noun
-from poolboost.report.wording import Rates
+from poolboost.report.wording import RateUnit
 from poolboost.text import counted
 
 RESAMPLES = 20
@@ -42,7 +42,7 @@ class Analysis:
     quick: bool = False
     n_jobs: int | None = None
     cluster_columns: Sequence[str] = ()
-    rates: Rates = Rates()  # noqa: RUF009
+    rates: RateUnit = RateUnit()  # noqa: RUF009
 
     @cached_property
     def pool(self) -> str:

@@ -7,14 +7,14 @@ import pandas as pd
 
 from poolboost.inspection.grids import DatePart
 from poolboost.report.content import TextTable
-from poolboost.report.wording import Rates, day_of_year, value_text
+from poolboost.report.wording import RateUnit, day_of_year, value_text
 
 _SHORT_NAME = 16
 # A curve that varies by less than this, in log-odds, is called flat.
 _FLAT = 0.05
 
 
-def readings(points: pd.DataFrame, name: str, rates: Rates) -> TextTable:
+def readings(points: pd.DataFrame, name: str, rates: RateUnit) -> TextTable:
     rows = [
         [value_text(row["value"]), rates.bare(row["risk"])]
         + ([rates.span(row["lower"], row["upper"])] if _banded(points) else [])
@@ -24,7 +24,7 @@ def readings(points: pd.DataFrame, name: str, rates: Rates) -> TextTable:
     return TextTable(header + ["95% band"] * _banded(points), rows)
 
 
-def _risk(row: "pd.Series[Any]", rates: Rates) -> str:
+def _risk(row: "pd.Series[Any]", rates: RateUnit) -> str:
     if pd.isna(row.get("lower")):
         return rates(row["risk"])
     return f"{rates(row['risk'])} ({rates.span(row['lower'], row['upper'])})"
@@ -49,7 +49,7 @@ def _banded(curve: pd.DataFrame) -> bool:
     return "lower" in curve and bool(curve["lower"].notna().all())
 
 
-def describe_levels(curve: pd.DataFrame, name: str, part: DatePart | None, rates: Rates) -> str:
+def describe_levels(curve: pd.DataFrame, name: str, part: DatePart | None, rates: RateUnit) -> str:
     if _is_flat(curve["risk"]):
         return _flat("the year" if part else name)
     high, low = curve.iloc[int(curve["risk"].argmax())], curve.iloc[int(curve["risk"].argmin())]
@@ -61,7 +61,7 @@ def describe_levels(curve: pd.DataFrame, name: str, part: DatePart | None, rates
 
 
 def describe_curve(
-    curve: pd.DataFrame, name: str, part: DatePart | None, rates: Rates
+    curve: pd.DataFrame, name: str, part: DatePart | None, rates: RateUnit
 ) -> list[str]:
     blank = curve[curve["value"].isna()]
     if_blank = [f"Where {name} is blank, it is {_risk(row, rates)}." for _, row in blank.iterrows()]

@@ -7,7 +7,7 @@ from poolboost.errors import PoolboostError
 from poolboost.models.prevalence.mean_risk import mean_risk
 from poolboost.report.analysis import FEW_POSITIVES, Analysis
 from poolboost.report.content import Tile
-from poolboost.report.wording import Rates
+from poolboost.report.wording import RateUnit
 from poolboost.text import counted, listed
 
 _FEW_CLUSTERS = 30
@@ -17,7 +17,7 @@ _FEW_CLUSTERS = 30
 class Headline:
     """The overall prevalence in words, and the unit that suits it."""
 
-    rates: Rates
+    rates: RateUnit
     tile: Tile
     sentence: str
     method: str = ""
@@ -32,8 +32,8 @@ def headline(analysis: Analysis, independent: bool) -> Headline:
         found = mean_risk(analysis.model, analysis.X, tests)
     except PoolboostError as error:
         sentence = f"The prevalence could not be estimated. {error}"
-        return Headline(Rates(), Tile("Prevalence", "unknown"), sentence)
-    rates = Rates.suiting(found.estimate)
+        return Headline(RateUnit(), Tile("Prevalence", "unknown"), sentence)
+    rates = RateUnit.suiting(found.estimate)
     estimate = rates(found.estimate, 3)
     limits = f"95% interval {rates.span(found.lower, found.upper, 3)}"
     return Headline(

@@ -29,7 +29,7 @@ from poolboost.report.style import (
     shortened,
     svg_text,
 )
-from poolboost.report.wording import Rates
+from poolboost.report.wording import RateUnit
 
 _PLOT_INCHES = 4.1
 _MOST_PAIRS = 8
@@ -183,7 +183,7 @@ def _draw_calibration(axes: Axes, frame: pd.DataFrame, _: Pen) -> None:
     line = axes.hlines(shares["expected"], places - 0.3, places + 0.3, color=INK, linewidth=1.2)
     (dots,) = axes.plot(places, shares["observed"], "o", color=BLUE, ms=5, clip_on=False, zorder=3)
     by_risk = "risk" in frame
-    rates = Rates(frame.attrs.get("per", 100))
+    rates = RateUnit(frame.attrs.get("per", 100))
     labels = [rates.bare(risk) for risk in frame["risk"]] if by_risk else size_labels(frame)
     crowded = max(map(len, labels)) * len(labels) > 40
     axes.set_xticks(places, labels, rotation=30 * crowded, ha="right" if crowded else "center")

@@ -44,13 +44,13 @@ def percent(share: float, digits: int = 2) -> str:
 
 
 @dataclass(frozen=True)
-class Rates:
+class RateUnit:
     """Risks in one unit throughout a page: ``per`` 100, or for rare infections ``per`` 1,000."""
 
     per: int = 100
 
     @classmethod
-    def suiting(cls, prevalence: float) -> "Rates":
+    def suiting(cls, prevalence: float) -> "RateUnit":
         return cls(1000 if 0 < prevalence < _RARE else 100)
 
     @property

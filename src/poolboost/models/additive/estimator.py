@@ -45,7 +45,8 @@ class PoolGAM(EnsembleModel):
     >>> import numpy as np
     >>> import poolboost as pb
     >>> X = np.linspace(0, 1, 2000).reshape(-1, 1)
-    >>> tests = pb.simulate(0.2 * X[:, 0], "master:4", sensitivity=1, specificity=1, random_state=0)
+    >>> risk = 0.2 * X[:, 0]
+    >>> tests = pb.simulate(risk, "dorfman:4", sensitivity=1, specificity=1, random_state=0)
     >>> low, high = pb.PoolGAM().fit(X, tests).predict([[0.1], [0.9]])
     >>> bool(low < 0.05 and high > 0.15)
     True
