@@ -63,7 +63,7 @@ class _KnownPools(Surface[Point]):
         value, gradient = self._assay.validation(parameters)
         chances = np.maximum(self._assay.chances(parameters), 1e-300)
         value += float(
-            self._repeats @ ([1 - self._truth, self._truth] * np.log(chances)).sum(axis=0)
+            self._repeats @ (np.array([1 - self._truth, self._truth]) * np.log(chances)).sum(axis=0)
         )
         return Point(parameters, value, gradient + self._assay.gradient(parameters, self._truth))
 

@@ -77,7 +77,9 @@ def coded_covariates(X: pd.DataFrame) -> list[CodedCovariate]:
     kinds, table = learn_covariates(X)
     found = []
     for name, kind in kinds.items():
-        column = table[name].cat.codes.replace(-1, np.nan) if kind == "category" else table[name]
+        column = table[name]
+        if kind == "category":
+            column = column.cat.codes.where(column.notna())
         found.append(CodedCovariate(name, kind, as_numbers(column)))
     return found
 

@@ -38,7 +38,9 @@ class GroupRisks(Surface[Point]):
         likelihood = assay.likelihood(angles)
         found = likelihood.evaluate(score[self._groups], link, test_posterior=assay.size > 0)
         value = found.log_likelihood
-        gradient = np.bincount(self._groups, found.gradient) * np.exp(-link.log_slope(score))
+        gradient: Floats = np.exp(-link.log_slope(score)) * np.bincount(
+            self._groups, found.gradient
+        )
         if found.test_posterior is not None:
             validated, by_angle = assay.validation(angles)
             by_angle += assay.gradient(angles, found.test_posterior)

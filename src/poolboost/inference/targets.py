@@ -61,7 +61,7 @@ class Held(Surface[HeldPoint]):
         near, sign = 0.0, np.sign(excess(0.0))
         for far in -sign * 4.0 ** np.arange(-3, 6):
             if excess(far) * sign <= 0:
-                return parameters + root_between(excess, near, far) * way
+                return np.asarray(parameters + root_between(excess, near, far) * way)
             near = far
         return parameters
 

@@ -84,11 +84,14 @@ def _one_level(
 ) -> Block:
     rates, noun = analysis.rates, cluster_noun(name.split("/"))
     subject = f"values of {name}" if noun == "cluster" else f"{noun}s"
-    p = spread["p_value"]
+    p, beyond = spread["p_value"], ""
+    if noun == "cluster" and set(name.split(":")) <= set(analysis.model.clusters_found_):
+        # These covariates only mark the clusters, and must not seem to be the cause.
+        subject, beyond = "clusters", ", beyond what the covariates explain"
     sentences = [f"These data do not show that risk differs between {subject}, nor rule it out."]
     if p < FALSE_CLAIMS:
         weak = "There is weak evidence that risk" if p > FALSE_CLAIMS / 5 else "Risk"
-        sentences = [f"{weak} differs between {subject} ({stated_p(p)})."]
+        sentences = [f"{weak} differs between {subject}{beyond} ({stated_p(p)})."]
     table = table[shown(table["specimens"])].sort_values("risk", ascending=False, kind="stable")
     svg = ""
     if len(table) > 1:

@@ -52,7 +52,9 @@ def saved(
                         _add_rows(sheets, path.stem.capitalize(), content)
                         content = table_file(path, {path.stem: content})
                     contents[path] = content
-                yield write(contents, part.remove)
+                written = write(contents, part.remove)
+                if contents:
+                    yield written
             case _:
                 facts += part.items if isinstance(part, Facts) else ()
                 yield part

@@ -82,7 +82,8 @@ def plan_sites(
 def _holds_the_labels(column: "pd.Series[Any]", labels: Any) -> bool:
     """Whether a column of numbers is the clusters' own codes."""
     numbers = (pd.to_numeric(pd.Series(each), errors="coerce") for each in (column, labels))
-    return np.array_equal(*(each.to_numpy(float, na_value=np.nan) for each in numbers))
+    own, clusters = (each.to_numpy(float, na_value=np.nan) for each in numbers)
+    return np.array_equal(own, clusters)
 
 
 def _sites(rows: pd.DataFrame, key: list[str], clusters: Ints) -> Grouping | None:

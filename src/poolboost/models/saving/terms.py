@@ -176,6 +176,6 @@ def term_record(term: EnsembleTerm) -> Any:
         case Forest(roots, columns, value, left, blank_left, left_levels):
             arrays = (roots, columns, value, left, blank_left.astype(np.int64))
             splits = [_LevelSplitRecord(*split) for split in left_levels.items()]
-            fields = [*(array.tolist() for array in arrays), splits]
+            fields: list[Any] = [*(array.tolist() for array in arrays), splits]
             return _ForestRecord(*fields)
     raise TypeError(f"A {type(term).__name__} has no record.")
