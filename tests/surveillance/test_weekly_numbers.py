@@ -296,3 +296,12 @@ def test_no_table_gives_away_a_withheld_week():
     assert found.comparisons["period"].tolist() == ["season so far"]
     assert found.sites["positive_pools"].isna().tolist() == [True, True]
     assert "Tests" not in dict(found.facts)
+
+
+def test_a_zone_that_the_collections_lack_is_named():
+    pools = tubes([0.02], each=20, zone=["North", "South"] * 10, trap=["A", "B"] * 10)
+    catches = catches_of(("North", "A", 300), ("S", "B", 500), columns=("zone", "trap", "caught"))
+    with collecting() as notes:
+        found = monitored(pools, by="zone", **catches)
+    assert "No vector index for 'South'" in str(notes[-1])
+    assert found.weeks["vector_index"].notna().tolist() == [True, False, False, True]

@@ -65,7 +65,11 @@ def vector_index_plot(view: WeeklyView) -> Figure:
 def _over_seasons(axes: Axes, view: WeeklyView, name: str, remark: str) -> pd.DataFrame:
     """Draw one column of every season, and return this season's weeks."""
     now = view.course(view.season)
-    earlier = [season for season in view.seasons if season < view.season]
+    earlier = [
+        season
+        for season in view.seasons
+        if season < view.season and view.course(season)[name].notna().any()
+    ]
     for season in earlier:
         course, last = view.course(season), season == view.season - 1
         label = "earlier seasons" if season == earlier[0] and not last else ""

@@ -57,6 +57,9 @@ class Labeller:
                 pd.MultiIndex.from_frame(found)
             )
             _require_some(codes["area"] < len(known), columns.by[0])
+            if len(lacking := known.drop(codes["area"], errors="ignore")):
+                names = [quoted(", ".join(map(as_text, row))) for row in lacking.to_numpy()]
+                warn(f"No vector index for {listed(names, 8)}, which the collections lack.")
         if columns.species:
             found_species = named[columns.species]
             codes["species"] = pd.Index(self._labels["species"].iloc[:, 0]).get_indexer(
