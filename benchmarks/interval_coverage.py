@@ -78,7 +78,10 @@ def clustered(n_sites, rng):
     by_exposure = special.expit(TRUTH["Intercept"] + TRUTH["x"] * x + [[0], [TRUTH["exposed"]]])
     overall = {"prevalence": by_exposure.mean(axis=1) @ [0.6, 0.4]}
     found = {}
-    for label, given in (("cluster-robust", tests), ("clusters ignored", plain)):
+    for label, given in (
+        ("cluster-robust", tests),
+        ("clusters ignored", plain.with_clusters("none")),
+    ):
         found |= _covered(label, pb.PoolGLM().fit(X, given).conf_int(), TRUTH)
         found |= _covered(label, pb.prevalence(given).set_axis(["prevalence"]), overall)
     return found | _covered(

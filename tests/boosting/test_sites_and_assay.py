@@ -139,6 +139,17 @@ def test_an_estimated_sensitivity_agrees_with_the_regression():
     assert "The estimate of the sensitivity" in model.summary()
 
 
+@pytest.mark.parametrize(
+    "assay", [(0.85, "estimate"), (0.85, 0.98, "estimate")], ids=["sp", "loss"]
+)
+def test_an_estimated_specificity_or_dilution_agrees_with_the_regression(assay):
+    X, tests = dorfman()
+    tests = tests.with_accuracy(*assay)
+    model, oracle = pb.PoolBoost(cv=None).fit(X, tests), pb.PoolGLM().fit(X, tests)
+    assert len(model.accuracy_) == 1
+    assert_allclose(model.accuracy_, oracle.accuracy_, atol=ACCURACY_GAP)
+
+
 def test_alike_pool_mates_get_an_effect_before_the_assay_is_estimated():
     X, tests = dorfman(shared_sd=1.5, n=3000)
     with pytest.warns(pb.DataWarning, match="more alike"):
