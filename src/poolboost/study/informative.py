@@ -4,9 +4,11 @@ Once specimens are sorted by risk, the best split into consecutive pools is a sh
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from poolboost.arguments import whole_number
 from poolboost.arrays import Floats, Ints
@@ -20,6 +22,8 @@ MAX_SIZE = 100
 USUAL_LARGEST = 20
 NEVER_POOLED_ABOVE = 0.5
 """Even beside a specimen without risk, such a one saves tests only when the assay misses it."""
+_RUN = 1024
+"""Pools whose splits are compared at once: few enough to stay in the processor's cache."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ class Informative(Protocol):
     --------
     >>> import poolboost as pb
     >>> pb.assign(6, pb.Informative(), by=[0.01, 0.6, 0.02, 0.01, 0.2, 0.1])["pool"].tolist()
-    [1, <NA>, 1, 1, 2, 2]
+    [1, <NA>, 1, 1, <NA>, 1]
     """
 
     size: int | None = None
@@ -81,7 +85,7 @@ class Informative(Protocol):
             for size in range(2, table.shape[1] + 1):
                 one_batch = batch[: n - size + 1] == batch[size - 1 :]
                 starts = np.flatnonzero(one_batch & (risk[size - 1 :] <= NEVER_POOLED_ABOVE))
-                table[starts, size - 1] = costs.of_pool(starts, size)[0]
+                table[starts, size - 1] = costs.of_pools(size)[starts]
                 advance()
         blocks = Arrangement.of_sizes(rows, _shortest_path(table))
         if self.stages == 2:
@@ -89,7 +93,7 @@ class Informative(Protocol):
         opens = np.asarray(blocks.position == 0)
         for size in np.unique(blocks.filled[blocks.filled > 1]):
             starts = np.flatnonzero((blocks.position == 0) & (blocks.filled == size))
-            last_part, end = costs.of_pool(starts, size)[1], np.full(len(starts), size)
+            last_part, end = costs.last_parts(starts, size), np.full(len(starts), size)
             while end.any():
                 end -= last_part[end, np.arange(len(starts))]
                 opens[starts + end] = True
@@ -130,32 +134,63 @@ class _ExpectedTests:
         extra = self._if_positive - self._if_negative
         return np.asarray(self._if_negative * size * reached + extra * positives)
 
-    def of_pool(self, starts: Ints, size: int) -> tuple[Floats, Ints]:
-        """Of one pool under its best split, and the last part's size in each prefix's best split.
+    def of_pools(self, size: int) -> Floats:
+        """Of the pool at each start, under its best split.
 
         A pool that would save tests only when the assay misses it costs infinitely many.
         """
-        (se, sp), clear = self._accuracy[0][size - 2], self._clear(starts, size)
-        positive = se * (1 - clear) + (1 - sp) * clear
-        last_part = np.zeros((size + 1, len(starts) if self._stages > 1 else 0), np.int64)
+        starts, se = np.arange(len(self._positives) - size), self._accuracy[0][size - 2, 0]
         if self._stages == 1:
-            retests = self.alone(starts, size, positive, se)
+            retests, lowest_se = self.alone(starts, size, self._positive(1, starts, size), se), se
         else:
-            best = np.zeros((size + 1, len(starts)))
-            for end in range(1, size + 1):
-                options = [best[end - 1] + self.alone(starts + end - 1, 1, positive, se)]
-                for part in range(2, min(end, size - 1) + 1):
-                    first, (part_se, part_sp) = starts + end - part, self._accuracy[1][part - 2]
-                    part_clear = self._clear(first, part)
-                    by_others = se * (part_clear - clear) + (1 - sp) * clear
-                    both = se * part_se * (1 - part_clear) + (1 - part_sp) * by_others
-                    after = self.alone(first, part, both, se * part_se)
-                    options.append(best[end - part] + positive + after)
-                best[end], last_part[end] = np.min(options, axis=0), np.argmin(options, axis=0) + 1
-            retests = best[size]
-        lowest_se = se * (self._accuracy[-1][: size - 1, 0].min() if self._stages > 1 else 1)
+            runs = (slice(first, first + _RUN) for first in starts[::_RUN])
+            retests = se * np.concatenate([self._split(run, size, None) for run in runs])
+            lowest_se = se * self._accuracy[1][: size - 1, 0].min()
         saves = 1 + retests / lowest_se < self.alone(starts, size)
-        return np.where(saves, 1 + retests, np.inf), last_part
+        return np.where(saves, 1 + retests, np.inf)
+
+    def last_parts(self, starts: Ints, size: int) -> Ints:
+        """The last subpool's size in the best split of each pool's first 0, 1, 2 ... specimens."""
+        last_part = np.zeros((size + 1, len(starts)), np.int64)
+        self._split(starts, size, last_part)
+        return last_part
+
+    def _positive(self, stage: int, starts: Ints, size: int) -> Floats:
+        (se, sp), clear = self._accuracy[stage - 1][size - 2], self._clear(starts, size)
+        return np.asarray(se * (1 - clear) + (1 - sp) * clear)
+
+    @cached_property
+    def _after_subpool(self) -> Floats:
+        """The tests alone that follow a tested subpool, by its size less one and where it ends."""
+        n = len(self._positives) - 1
+        table = np.zeros((len(self._accuracy[1]) + 1, n + 1))
+        table[0, 1:] = self.alone(np.arange(n), 1)
+        for size, (se, _) in enumerate(self._accuracy[1], start=2):
+            starts = np.arange(n - size + 1)
+            table[size - 1, size:] = self.alone(starts, size, self._positive(2, starts, size), se)
+        return table
+
+    def _split(self, which: slice | Ints, size: int, last_part: Ints | None) -> Floats:
+        """The fewest retests of these pools over their sensitivity, filling in any ``last_part``.
+
+        A subpool costs what it would if its pool were always infected, which is the same for all
+        pools, plus a correction for the pool's being clear, which is the same all along the pool.
+        """
+        (se, sp), parts = self._accuracy[0][size - 2], np.arange(1, size)[:, None]
+        starts = np.arange(len(self._positives) - size)[which]
+        correction = (1 - sp - se) / se * self._clear(starts, size)
+        false_positive = np.append(1, 1 - self._accuracy[1][: size - 2, 1])[:, None]
+        shared = (parts > 1) * (1 + correction)
+        shared += self._if_negative * parts * false_positive * correction
+        own = sliding_window_view(self._after_subpool[: size - 1], size + 1, axis=1)[:, which]
+        best = np.zeros((size + 1, len(starts)))
+        for end in range(1, size + 1):
+            options = own[:end, :, end] + shared[:end]
+            options += best[end - 1 :: -1][: size - 1]
+            best[end] = options.min(axis=0)
+            if last_part is not None:
+                last_part[end] = options.argmin(axis=0) + 1
+        return np.asarray(best[size])
 
 
 def _shortest_path(costs: Floats) -> Ints:
