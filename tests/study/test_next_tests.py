@@ -214,3 +214,9 @@ def test_pool_numbers_may_restart_each_day():
     day = pb.next_tests(sheet, "dorfman:2", pools=[("day,pool", "PCR")], result="retest")
     assert day.tests["members"].tolist() == [[0], [1]]
     assert list(day.sheet) == [*sheet, "next_test", "call", "call_reason"]
+
+
+def test_a_pool_whose_rows_disagree_is_for_review_whatever_its_retests_say():
+    sheet = pd.DataFrame({"id": list("abcd"), "pool": [1, 1, 2, 2]})
+    sheet = sheet.assign(pool_result=["pos", "neg"] * 2, result=["neg", "neg", "neg", "pos"])
+    assert pb.next_tests(sheet, "dorfman:2", id="id").calls["call"].tolist() == ["review"] * 4

@@ -104,7 +104,7 @@ def _reasons(
         retesting = surprise & (overall == UNKNOWN) & (not layer.alone)
         pending |= retesting
         unexpected |= surprise & ~retesting
-        confused |= layer.spread(both, False) & (state == UNKNOWN)
+        confused |= layer.spread(both, False)
         if len(later):
             traced = layer.holds((later == 1).any(axis=0) | pending)
             (unconfirmed if layer.alone else unexplained)[:] |= layer.spread(
