@@ -311,3 +311,17 @@ def test_rows_left_out_of_the_pools_are_not_ordered_alone():
     day = json.loads(run("next bench.csv --id barcode --protocol master:4 --json").stdout)
     chosen = pd.read_csv("people.csv", dtype=str).query("site == '1'")["barcode"]
     assert sorted(one for test in day["tests"] for one in test["members"]) == list(chosen)
+
+
+def test_a_threshold_plans_commands_give_its_verdict():
+    aim = "--goal threshold --prevalence 0.005 --threshold 0.03 --icc 0.01 --pools-per-site 4"
+    plan = json.loads(run(f"plan {aim} --sizes 25 --se 1 --sp 1 --json").stdout)
+    needed, (known, estimated) = plan["needed"], plan["commands"]
+    assert "--random site" in estimated
+    pools = np.arange(needed["pools"])
+    for extra, passes in [(0, True), (1, False)]:
+        sheet = pd.DataFrame({"site": pools // 4, "result": pools < needed["cut_off"] + extra})
+        sheet.to_csv("pools.csv", index=False)
+        lines = run(known.removeprefix("poolboost ")).stdout.splitlines()
+        upper = next(line for line in lines if "MLE" in line).split()[5]
+        assert (float(upper) < 0.03) == passes

@@ -130,18 +130,19 @@ class Aim:
             return {"half_width": achieved}, text
         if self.threshold is not None:
             figures: dict[str, Any] = {"power": achieved, "side": self.side}
-            event = f"the one-sided {level} limit falls {self.side} the threshold"
             if survey.icc:
                 count, _, wrongly = self._cut_off(survey, units)
                 bound = "at most" if self.side == "below" else "at least"
-                event = f"{bound} {count:,} pools are positive, which is the cut-off,"
+                rule = f"{bound} {count:,} of the pools test positive"
                 figures["cut_off"] = count
                 figures["level"] = survey.level_between(count, units, self._limit, self.side)
             else:
+                rule = f"its one-sided {level} limit is"
                 wrongly = self.limit_clears(survey, units, self._limit)
             return figures | {"false_claim": wrongly}, (
-                f"The chance that {event} is {achieved:.1%}. With the prevalence at the threshold, "
-                f"it is {wrongly:.1%}."
+                f"Conclude that the prevalence is {self.side} {_percent(self._limit)} if {rule}. "
+                f"The chance of that is {achieved:.1%} if it is really "
+                f"{_percent(self.prevalence)}, and {wrongly:.1%} if it is {_percent(self._limit)}."
             )
         alarm = survey.false_alarm(units)
         text = f"The chance that at least one infected pool tests positive is {achieved:.1%}."
@@ -231,7 +232,7 @@ def sample_size(aim: Aim, surveys: Sequence[Survey], prices: Prices | None) -> S
     needed = _amounts(survey, units, prices) | figures | {"formula_pools": rows[best]["pools"]}
     notes = []
     if survey.icc and aim.threshold is not None:
-        notes.append(_if_estimated(aim, survey, units, needed))
+        notes.extend(_if_estimated(aim, survey, units, needed))
     elif units != guess and aim.goal != "detect":
         notes.append(
             f"The large-sample formula gives {counted(guess, survey.unit)}. This answer comes "
@@ -248,7 +249,7 @@ def sample_size(aim: Aim, surveys: Sequence[Survey], prices: Prices | None) -> S
     return SampleSize(needed, table, promise, notes)
 
 
-def _if_estimated(aim: Aim, survey: Survey, sites: int, needed: dict[str, Any]) -> str:
+def _if_estimated(aim: Aim, survey: Survey, sites: int, needed: dict[str, Any]) -> list[str]:
     """Add to ``needed`` the sites that a fit with site effects needs, and say so."""
 
     @cache
@@ -256,14 +257,19 @@ def _if_estimated(aim: Aim, survey: Survey, sites: int, needed: dict[str, Any]) 
         return aim.limit_clears(survey, count, aim.prevalence) >= aim.power
 
     needed["sites_if_icc_estimated"] = more = _fewest(is_enough, 2 * sites, _FEWEST_SITES, survey)
-    return (
-        "That takes the ICC as known. If the survey must estimate it, as `random='site'` does, "
-        + (
-            "no practical number of sites is enough."
-            if more is None
-            else f"it needs {more:,} sites."
+    notes = []
+    if needed["level"]:
+        notes.append(
+            f"For exactly these pools, a one-sided limit at level {needed['level']} with "
+            "`cluster='none'` gives the same verdict. The level is raised to allow for the sites: "
+            f"report {100 * aim.confidence:g}% confidence."
         )
+    enough = f"survey {more:,} sites instead" if more else "no practical number of sites is enough"
+    notes.append(
+        f"This relies on the ICC, which measures how much sites differ, being {survey.icc:g}. If "
+        f"it has to be estimated from the survey, with `random='site'`, {enough}."
     )
+    return notes
 
 
 def _rounded_up(units: float) -> int:

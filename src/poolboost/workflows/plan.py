@@ -88,7 +88,7 @@ def _commands(
     """From the list of specimens to the analysis whose precision the plan states."""
     assay = assay_options(settings)
     if result.needed:
-        yield _survey_command(result.needed, assay, settings)
+        yield from _survey_commands(result.needed, assay, settings)
         return
     protocol, grouping = as_protocol(result.recommended["protocol"]), result.recommended["grouping"]
     covariates = specimens.covariates if specimens else []
@@ -130,19 +130,25 @@ def _commands(
         yield command("glm", *sheet, *assay, **formula or {"covariates": covariates}, link=link)
 
 
-def _survey_command(
+def _survey_commands(
     needed: Mapping[str, Any], assay: list[str], settings: Mapping[str, Any]
-) -> str:
-    level, threshold = needed.get("level") or settings.get("confidence"), settings.get("threshold")
-    words = ["--size", needed["pool_size"], "--result", "result", *assay]
-    if settings.get("icc"):
-        # The cut-off already allows for the sites, and the level reproduces it.
-        words += ["--cluster", "none"] if needed.get("level") else ["--random", "site"]
-    if threshold is not None and needed["side"] == "below":
-        words.append("--one-sided")
-    elif threshold is not None:
-        level = round(2 * (level or 0.95) - 1, 8)
-    return command("prevalence", "pools.csv", *words, level=level)
+) -> Iterator[str]:
+    def analysis(level: float | None, *sites: str) -> str:
+        words = ["--size", needed["pool_size"], "--result", "result", *assay, *sites]
+        if needed.get("side") == "below":
+            words.append("--one-sided")
+        elif "side" in needed:
+            level = round(2 * (level or 0.95) - 1, 8)
+        return command("prevalence", "pools.csv", *words, level=level)
+
+    confidence = settings.get("confidence")
+    if "cut_off" not in needed:
+        yield analysis(confidence, *["--random", "site"] * bool(settings.get("icc")))
+        return
+    if needed["level"]:
+        yield analysis(needed["level"], "--cluster", "none")
+    if needed["sites_if_icc_estimated"]:
+        yield analysis(confidence, "--random", "site")
 
 
 def _survey(result: Plan, list_all: bool) -> Outcome:
@@ -175,13 +181,12 @@ def _comparison(result: Plan, list_all: bool) -> Outcome:
         yield Paragraph(f"The best of each kind, among {count} designs; `all=True` lists them.")
     yield Paragraph(f"\n{result}\n")
     chosen = result.estimates.merge(result.recommended.to_frame().T[["protocol", "grouping"]])
-    yield ShownTable(
-        chosen[["estimate", "value"]].assign(
-            std_error=_with_error(chosen, "std_error", ".3g"),
-            efficiency=_with_error(chosen, "efficiency", ".2f"),
-        )
+    estimates = chosen[["estimate", "value"]].assign(
+        std_error=_with_error(chosen, "std_error", ".3g"),
+        efficiency=_with_error(chosen, "efficiency", ".2f"),
     )
-    if (result.designs["method"] != "exact").any():
+    yield ShownTable(estimates)
+    if "±" in shown.to_csv() + estimates.to_csv():
         yield Paragraph(
             "\n± is the Monte Carlo standard error, shown where it reaches the last digit."
         )
