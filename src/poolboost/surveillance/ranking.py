@@ -41,7 +41,7 @@ def ranked_sites(programme: Programme, smoothed: SmoothedRates) -> pd.DataFrame:
         table.loc[~enough(alike.iloc[last]), list(columns.coordinates)] = np.nan
         table = table[~too_few(table["specimens"])]
         # Set against the weeks' counts, these would give away the results withheld there.
-        table = table.assign(positive_pools=pd.NA).astype({"positive_pools": "Int64"})
+        table = table.assign(positive_pools=np.nan).astype({"positive_pools": "Int64"})
     table = table.sort_values("estimate", ascending=False, kind="stable", ignore_index=True)
     table.insert(0, "rank", table.index + 1)
     return table

@@ -58,7 +58,7 @@ def read_collections(
     for name, met in zip(where, conditions_met(read.table, where), strict=True):
         # A trap that caught only males, or another species, was still set for the night.
         of_catch = says(name, _OF_CATCH) or name == columns.species
-        of_catch = of_catch or (name in read.table and _males(read.table[name]).any())
+        of_catch = of_catch or (name in read.table and bool(_males(read.table[name]).any()))
         (caught if of_catch else traps)[~met] = False
     if not (traps & caught).any():
         raise InputError(f"No row of {read.table.name} meets every `collections_where=`.")
