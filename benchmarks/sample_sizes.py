@@ -86,9 +86,10 @@ def sorted_pools(replicates, jobs):
             "covers": found["lower"] < truth < found["upper"],
         }
 
-    table = pb.replicate(study, replicates, random_state=0, n_jobs=jobs).table()
+    # An error's spread needs more replicates than a mean, since rare surveys are far off.
+    table = pb.replicate(study, 4 * replicates, random_state=0, n_jobs=jobs).table()
     rmse, covers = np.sqrt((table["error"] ** 2).mean()), table["covers"].mean()
-    error = rmse / np.sqrt(2 * replicates)
+    error = (table["error"] ** 2).sem() / (2 * rmse)
     yield "sorted pools, standard error", 500, promised["std_error"].item(), rmse, error
     yield "sorted pools, coverage", 500, 0.95, covers, table["covers"].sem()
 
