@@ -6,11 +6,12 @@ Every data set counts: a refusal or a failure is a miss. The Monte Carlo error o
 
 import argparse
 import sys
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from reproducing import print_table
+from scenarios import population_risk
 from scipy import special
 
 import poolboost as pb
@@ -28,11 +29,6 @@ def steep(count, rng):
     """One covariate. The riskiest tenth of alike pools of 10 are nearly all positive."""
     x = rng.normal(size=count)
     return pd.DataFrame({"x": x}), -3.1 + 1.1 * x
-
-
-@cache
-def population_risk(population):
-    return special.expit(population(2_000_000, np.random.default_rng(0))[1]).mean()
 
 
 def people(population, protocol, grouping, rng):

@@ -5,10 +5,11 @@ The default model was developed with all of these in view. random_scenarios.py d
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
+from scipy import special
 from scipy.special import expit, log_expit
 
 import poolboost as pb
@@ -161,3 +162,9 @@ STRESS_SCENARIOS = {
         uniform(3), -4.6, [1.5, 0.8], lambda d: [d.x1.clip(lower=0), d.x2], 20_000, pb.Array(8, 12)
     ),
 }
+
+
+@cache
+def population_risk(population):
+    """Kept out of the scripts, since workers cannot load a cached function from one."""
+    return special.expit(population(2_000_000, np.random.default_rng(0))[1]).mean()

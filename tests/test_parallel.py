@@ -1,6 +1,7 @@
 import io
 import os
 import sys
+from concurrent.futures import BrokenExecutor
 
 import joblib
 import pytest
@@ -40,6 +41,15 @@ def test_a_dying_worker_loses_only_its_own_item():
     with joblib.parallel_config(backend="multiprocessing"):
         found = parallel.run(fragile, range(5), n_jobs=2, on_lost=lambda item: f"lost {item}")
     assert found == [0, 1, "lost 2", 3, 4]
+
+
+def test_a_task_that_workers_cannot_load_is_an_error_and_no_lost_item():
+    class Unloadable:
+        def __reduce__(self):
+            return int, ("not a number",)
+
+    with pytest.raises(BrokenExecutor, match="un-serialize"):
+        parallel.run(id, [Unloadable()] * 2, n_jobs=2, prefer="processes", on_lost=id)
 
 
 def test_notes_from_workers_reach_the_listener_in_order():

@@ -3,12 +3,12 @@
 import pickle
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import joblib
+from joblib.externals.loky.process_executor import TerminatedWorkerError
 
 from poolboost.errors import PoolboostError
 
@@ -45,7 +45,7 @@ def _on_joblib(loop: Any, call: Any, waiting: dict[int, Any], workers: int) -> F
             for position, result in loop()(call(*each) for each in batch):
                 del waiting[position]
                 yield position, result
-        except BrokenExecutor:
+        except TerminatedWorkerError:
             if not n_suspects:
                 n_suspects = 2 * workers
                 continue
