@@ -27,16 +27,17 @@ from poolboost.text import counted
 _KNOT_QUANTILES = np.array([0, 0.25, 0.5, 0.75, 1])
 # A needless curve adds much noise where the riskiest pools are all positive.
 _CURVE_LEVEL = 0.005
+_CERTAIN_LOG_ODDS = 9
 _NAME = "mean fitted risk"
 
 
 def mean_fitted_risks(solution: Solution, groups: Ints, method: PrevalenceMethod) -> GroupEstimates:
     tests = solution.objective.tests
-    if saturated := int(tests.sizes @ (tests.repeats * (solution.peak.point.score > 9))):
+    if saturated := _saturated(solution):
         warn(
             f"The pools of {counted(saturated, 'specimen')} at the highest risk are nearly all "
             "positive, so those specimens are counted as positive, and the estimate may be too "
-            "high. The interval allows for that. Smaller pools for them would say more."
+            "high. Smaller pools for them would say more."
         )
     means, estimates, plain = MeanRisks(solution), [], None
     rows = [np.flatnonzero(groups == group) for group in range(groups.max() + 1)]
@@ -78,9 +79,17 @@ def fit_regression(
             wider, curved = _fitted(np.hstack([matrix, curve]), tests)
             added = wider.shape[1] - matrix.shape[1]
             gain = 2 * (curved.log_likelihood - solution.log_likelihood)
-            if added and gain > special.chdtri(added, _CURVE_LEVEL):
+            # A few pools that are all positive cannot stop a curve running off to certainty.
+            runs_off = _saturated(curved) > _saturated(solution)
+            if added and gain > special.chdtri(added, _CURVE_LEVEL) and not runs_off:
                 matrix, solution = wider, curved
     return matrix, solution
+
+
+def _saturated(solution: Solution) -> int:
+    """How many specimens the fit takes to be positive for certain."""
+    tests = solution.objective.tests
+    return int(tests.sizes @ (tests.repeats * (solution.peak.point.score > _CERTAIN_LOG_ODDS)))
 
 
 def _fitted(matrix: Floats, tests: PooledTests) -> tuple[Floats, Solution]:
