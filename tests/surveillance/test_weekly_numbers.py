@@ -305,3 +305,13 @@ def test_a_zone_that_the_collections_lack_is_named():
         found = monitored(pools, by="zone", **catches)
     assert "No vector index for 'South'" in str(notes[-1])
     assert found.weeks["vector_index"].notna().tolist() == [True, False, False, True]
+
+
+def test_clusters_stand_in_for_sites():
+    traps = [
+        tubes([rate] * 2, each=10, seed=k, trap=f"T{k}") for k, rate in enumerate([0.001, 0.05] * 4)
+    ]
+    pools = pd.concat(traps, ignore_index=True)
+    clustered, plain = (monitored(pools, reading=how).forecast for how in ({"cluster": "trap"}, {}))
+    pd.testing.assert_frame_equal(clustered, monitored(pools, site="trap").forecast)
+    assert clustered["estimate"].iloc[0] > 1.1 * plain["estimate"].iloc[0]

@@ -92,6 +92,8 @@ class Programme:
         site = self.site_columns
         named = {"area": columns.by, "species": [columns.species] * bool(columns.species)}
         codes = {key: self._codes(names) for key, names in (named | {"site": site}).items()}
+        if not site and self.tests.clusters is not None:  # Clusters then get the sites' effects.
+            codes["site"] = pd.factorize(self.tests.clusters, sort=True)[0]
         specimens = self.tests.sizes * self.tests.repeats
         weeks = weeks_of(self.table, columns.date)
         return pd.DataFrame({"week": weeks, **codes, "specimens": specimens})
