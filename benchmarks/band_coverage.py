@@ -11,37 +11,21 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from known_model import KnownModel
 from scenarios import SCENARIOS
 
 import poolboost as pb
 from poolboost import parallel
-from poolboost.models.base import RiskModel
 from poolboost.report.analysis import RESAMPLES
 
 TARGET = 0.90
-
-
-class Truth(RiskModel):
-    """A formula in the place of a fitted model."""
-
-    covariate_kinds_, exact_ = None, True
-    _fit = frozen = summary = None
-
-    def __init__(self, formula, covariate_kinds_):
-        self.formula, self.covariate_kinds_ = formula, covariate_kinds_
-
-    def __sklearn_is_fitted__(self):
-        return True
-
-    def decision_function(self, X):
-        return np.asarray(self.formula(X), float)
 
 
 def one_data_set(name, number, rng):
     X, screening = SCENARIOS[name].screen(rng)
     model = pb.PoolBoost().fit(X, screening.tests)
     bands = pb.bootstrap(model, X, screening.tests, n_resamples=RESAMPLES, random_state=number)
-    truth = Truth(SCENARIOS[name].log_odds, model.covariate_kinds_)
+    truth = KnownModel(SCENARIOS[name].log_odds, model.covariate_kinds_)
     rows = []
     for covariate in X:
         if X[covariate].nunique() == 2:

@@ -6,34 +6,18 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from known_model import KnownModel
 from scipy import optimize, stats
 from scipy.special import expit, logit
 
 import poolboost as pb
-from poolboost.models.base import RiskModel
-
-
-class Known(RiskModel):
-    """A formula in the place of a fitted model."""
-
-    covariate_kinds_, exact_ = None, True
-    _fit = frozen = summary = None
-
-    def __init__(self, formula, covariate_kinds_):
-        self.formula, self.covariate_kinds_ = formula, covariate_kinds_
-
-    def __sklearn_is_fitted__(self):
-        return True
-
-    def decision_function(self, X):
-        return np.asarray(self.formula(X), float)
 
 
 def truth(d):
     return -2 + d.a * d.b + 0.5 * d.a**2 + 0.7 * d.flag + 0.3 * (d.site == "south")
 
 
-MODEL = Known(truth, {"a": "number", "b": "number", "flag": "number", "site": "category"})
+MODEL = KnownModel(truth, {"a": "number", "b": "number", "flag": "number", "site": "category"})
 
 
 @pytest.fixture(scope="module")
@@ -86,7 +70,9 @@ def test_default_values_single_nobody_out(X):
 def test_a_date_splits_into_season_and_year():
     days = pd.Series(pd.date_range("2018-01-01", "2021-12-31"))
     X = pd.DataFrame({"day": days[days.dt.month.between(6, 9)]})
-    model = Known(lambda d: d.day.dt.day_of_year / 100 + (d.day.dt.year - 2020), {"day": "date"})
+    model = KnownModel(
+        lambda d: d.day.dt.day_of_year / 100 + (d.day.dt.year - 2020), {"day": "date"}
+    )
     season = pb.effect(model, X, "day", part="season", scale="log_odds")
     assert season.value.between(148, 278).all()
     np.testing.assert_allclose(season.log_odds, season.value / 100 - 0.5)
@@ -125,7 +111,7 @@ def test_a_band_reaches_further_against_the_refits_bias(pooled):
     X, tests = pooled
     bands = pb.bootstrap(pb.PoolGLM().fit(X, tests), X, tests, n_resamples=10, n_jobs=1)
     slopes = np.linspace(0.7, 0.9, 10)
-    model, *refits = (Known(lambda d, b=b: b * d.a, {"a": "number"}) for b in [1, *slopes])
+    model, *refits = (KnownModel(lambda d, b=b: b * d.a, {"a": "number"}) for b in [1, *slopes])
     options = {"scale": "log_odds", "values": [-1, 0, 1], "bands": replace(bands, models=refits)}
     curve = pb.effect(model, X, "a", **options)
     margin = stats.t.ppf(0.975, 9) * slopes.std(ddof=1)
