@@ -9,6 +9,7 @@ import click
 from poolboost.cli.job import job_command, report_options
 from poolboost.cli.options import comma_list, layout_options
 from poolboost.data.cells.options import split_commas
+from poolboost.report.plot_process import plot_process
 from poolboost.workflows.outcome import Outcome
 
 EXAMPLES = """\b
@@ -84,6 +85,7 @@ def _directions(_c: click.Context, _p: click.Parameter, values: Sequence[str]) -
 @report_options
 def command(**settings: Any) -> Outcome:
     """Learn each specimen's risk by boosting, and explain it in a report."""
-    from poolboost.workflows.fit import fit
+    with plot_process(settings["report"].threads) as draw:
+        from poolboost.workflows.fit import fit
 
-    return fit(**settings)
+        yield from fit(draw=draw, **settings)

@@ -23,9 +23,8 @@ from poolboost.inspection.fitted import (
     std_error_of_sum,
 )
 from poolboost.inspection.held_out import HeldOut, fit_folds, held_out_for
+from poolboost.inspection.labels import CONSTANT, FITTED, LINEAR
 from poolboost.models.base import RiskModel
-
-CONSTANT, LINEAR, FITTED = "constant", "linear", "this model"
 
 
 def compare(

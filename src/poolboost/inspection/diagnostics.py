@@ -14,6 +14,7 @@ from poolboost.errors import InputError
 from poolboost.inference.clusters import design_effect
 from poolboost.inspection.fitted import fitted_data
 from poolboost.inspection.held_out import HeldOut, held_out_for
+from poolboost.inspection.labels import OVERTURNED, UNCONFIRMED
 from poolboost.likelihood.links import LOGIT
 from poolboost.models.base import RiskModel
 
@@ -21,7 +22,6 @@ _MOST_BINS = 8
 _EXPECTED_PER_BIN = 10
 _MOST_STAGES = 6
 _COUNTS = ["observed", "expected", "lower", "upper", "p_value"]
-UNCONFIRMED, OVERTURNED = "positive, then all negative", "negative, then a positive"
 
 
 def calibration(

@@ -16,7 +16,7 @@ from poolboost.inspection.averaging import Population, scored_population, typed_
 from poolboost.inspection.bootstrap import Bootstrap
 from poolboost.inspection.fitted import known_covariates, without_sites
 from poolboost.inspection.grids import DatePart, grid, has_levels
-from poolboost.inspection.level_limits import SEPARATED
+from poolboost.inspection.labels import SEPARATED
 from poolboost.models.base import RiskModel
 from poolboost.text import as_text
 

@@ -21,6 +21,13 @@ def has_levels(column: "pd.Series[Any]") -> bool:
     return column.dtype.kind not in "fM" or (column.dtype.kind == "f" and column.nunique() <= 2)
 
 
+def shows_levels(frame: pd.DataFrame) -> bool:
+    """Whether an effect is drawn as a point for each value, and not as a curve."""
+    by_year = "part" in frame and frame["part"].iloc[0] == "year"
+    few_years = by_year and frame["value"].nunique() <= 12
+    return few_years or frame["value"].dtype.kind not in "fiM" or frame["value"].nunique() <= 2
+
+
 def grid(column: "pd.Series[Any]", part: DatePart | None = None) -> list[Any]:
     """Values in rising order, or levels by name; then a blank, if blanks are common."""
     present = column.dropna()

@@ -16,10 +16,9 @@ from poolboost.arrays import Bools, Floats
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.inference.clusters import shift_design_effect
 from poolboost.inference.one_parameter import Scan
+from poolboost.inspection.labels import SEPARATED
 from poolboost.likelihood.links import LOGIT
 
-SEPARATED = 14.0
-"""Log-odds this large come from a level whose results all agree."""
 # Shifts in log-odds at which to look. A limit beyond them counts as infinite.
 _SHIFTS = np.array([-12.0, -4, -1, 0, 1, 4, 12])
 _STEP = 1e-3

@@ -1,6 +1,7 @@
 """The computations behind a report, each done once and shared by its sections."""
 
 from collections.abc import Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,14 +14,15 @@ from poolboost.data.disclosure.counts import enough
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import PoolboostError
 from poolboost.inspection.bootstrap import Bootstrap, bootstrap
-from poolboost.inspection.comparison import LINEAR, compare
+from poolboost.inspection.comparison import compare
 from poolboost.inspection.fitted import without_sites
 from poolboost.inspection.held_out import HeldOut, cross_fit
 from poolboost.inspection.importance import importance
 from poolboost.inspection.interactions import reliance
+from poolboost.inspection.labels import LINEAR
 from poolboost.inspection.stand_ins import names_clusters, stand_ins
 from poolboost.models.base import RiskModel
-from poolboost.report.plots import drawn
+from poolboost.report.plot_process import Draw, draw_here
 from poolboost.report.units import cluster_noun, pool_noun
 from poolboost.report.wording import RateUnit
 from poolboost.text import counted
@@ -42,6 +44,7 @@ class Analysis:
     quick: bool = False
     n_jobs: int | None = None
     cluster_columns: Sequence[str] = ()
+    draw: Draw = draw_here
     rates: RateUnit = RateUnit()  # noqa: RUF009
 
     @cached_property
@@ -78,8 +81,10 @@ class Analysis:
         """The model's columns, less those that only name its sites."""
         return list(without_sites(self.model, self.X).columns)
 
-    def drawn(self, table: pd.DataFrame) -> str:
-        return drawn(table, per=self.rates.per)
+    def drawn(self, table: pd.DataFrame) -> str | Future[str]:
+        table = table.copy()
+        table.attrs["per"] = self.rates.per
+        return self.draw(table)
 
     @cached_property
     def log_odds(self) -> Floats:

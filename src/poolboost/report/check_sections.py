@@ -11,13 +11,13 @@ from scipy import special
 from poolboost.errors import PoolboostError
 from poolboost.inference.pool_independence import pool_independence
 from poolboost.inference.sites.groupings import POOLS
-from poolboost.inspection.diagnostics import UNCONFIRMED, calibration, retest_agreement
+from poolboost.inspection.diagnostics import calibration, retest_agreement
+from poolboost.inspection.labels import UNCONFIRMED
 from poolboost.inspection.pool_sensitivity import pool_sensitivity
 from poolboost.likelihood.links import LOGIT
 from poolboost.report.analysis import FEW_POSITIVES, Analysis
 from poolboost.report.content import Block, Section
-from poolboost.report.plots import size_labels
-from poolboost.report.wording import fixed, stated_p
+from poolboost.report.wording import fixed, size_labels, stated_p
 from poolboost.text import counted, listed
 
 CHECKS = "Do the results fit the assumptions?"

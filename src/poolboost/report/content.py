@@ -1,6 +1,7 @@
 """The pieces of a page. All their text is plain, and the template escapes it."""
 
 from collections.abc import Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Literal
 
@@ -28,7 +29,7 @@ class Block:
 
     sentences: Sequence[str] = ()
     heading: str = ""
-    svg: str = ""
+    svg: str | Future[str] = ""
     table: TextTable | None = None
     readings: TextTable | None = None
     facts: Sequence[tuple[str, str]] = ()

@@ -11,7 +11,8 @@ from matplotlib import dates, ticker
 from matplotlib.axes import Axes
 
 from poolboost.errors import InputError
-from poolboost.inspection.level_limits import SEPARATED
+from poolboost.inspection.grids import shows_levels
+from poolboost.inspection.labels import SEPARATED
 from poolboost.report.series import Pen, draw_points, label_rows, rate_axis, round_ticks
 from poolboost.report.style import GREY, plain, shortened
 from poolboost.report.wording import value_text
@@ -20,13 +21,6 @@ _MONTH_STARTS = pd.date_range("2001", periods=12, freq="MS").day_of_year
 _PIECE_OF_CURVE = r"\)\[\d+\]"
 _MOST_ROWS = 40
 _LEAST_REACH = 0.22
-
-
-def shows_levels(frame: pd.DataFrame) -> bool:
-    """Whether an effect is drawn as a point for each value, and not as a curve."""
-    by_year = "part" in frame and frame["part"].iloc[0] == "year"
-    few_years = by_year and frame["value"].nunique() <= 12
-    return few_years or frame["value"].dtype.kind not in "fiM" or frame["value"].nunique() <= 2
 
 
 def draw_effect(axes: Axes, frame: pd.DataFrame, pen: Pen) -> None:

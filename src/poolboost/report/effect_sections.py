@@ -4,15 +4,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.ticker import MaxNLocator
 
 from poolboost.data.disclosure.reports import SHOWN_ROWS
 from poolboost.inspection.bootstrap import Bootstrap
 from poolboost.inspection.effects import contrasts, effect
-from poolboost.inspection.grids import DatePart, grid, has_levels
+from poolboost.inspection.grids import DatePart, grid, has_levels, shows_levels
 from poolboost.report.analysis import Analysis
 from poolboost.report.content import Block, Section, TextTable, note
-from poolboost.report.effect_plots import shows_levels
 from poolboost.report.effect_wording import could_be_flat, describe_curve, describe_levels, readings
 from poolboost.report.wording import fixed, number, span, value_text
 from poolboost.text import listed
@@ -146,10 +144,12 @@ def _round_values(values: list[float]) -> list[float]:
     """A few values to read off a curve. A count or a score keeps to those that occur."""
     if len(values) <= _MOST_LEVELS:
         return values[:: -(-len(values) // _MOST_READINGS)]
-    whole = all(value % 1 == 0 for value in values)
-    locator = MaxNLocator(_MOST_READINGS, steps=[1, 2, 5, 10], integer=whole)
-    ticks = (float(f"{tick:.12g}") for tick in locator.tick_values(values[0], values[-1]))
-    return [tick for tick in ticks if values[0] <= tick <= values[-1]]
+    low, high = values[0], values[-1]
+    least = (high - low) / _MOST_READINGS
+    steps = np.array([1, 2, 5, 10]) * 10 ** np.floor(np.log10(least))
+    step = steps[steps >= least][0]
+    marks = (float(f"{k * step:.12g}") for k in range(int(low // step), int(high // step) + 2))
+    return [mark for mark in marks if low <= mark <= high]
 
 
 def _indicators(

@@ -23,6 +23,7 @@ from poolboost.report.frame import render_page
 from poolboost.report.methods import methods_paragraph
 from poolboost.report.outlines import Outline, Step, outline
 from poolboost.report.overview import assumptions, data_cautions, headline
+from poolboost.report.plot_process import Draw, draw_here
 from poolboost.report.wording import percent
 from poolboost.text import counted
 
@@ -77,13 +78,14 @@ def report_html(
     seed: int = 0,
     quick: bool = False,
     n_jobs: int | None = None,
+    draw: Draw = draw_here,
 ) -> str:
     """The page. ``facts`` say what was read, and ``cluster`` which columns gave the clusters."""
     frame, tests = paired_as_given(X, tests)
     frame, tests = frame[tests.tested], tests[tests.tested]
     with quietly():
         table, used, found = clustered_data(model, frame, tests)
-        analysis = Analysis(model, table, used, seed, quick, n_jobs, found or cluster)
+        analysis = Analysis(model, table, used, seed, quick, n_jobs, found or cluster, draw)
         prevalence = headline(analysis, tests.independent)
         analysis = replace(analysis, rates=prevalence.rates)
         plan = outline(analysis)

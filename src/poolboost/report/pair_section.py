@@ -12,7 +12,6 @@ from poolboost.likelihood.links import LOGIT
 from poolboost.report.analysis import Analysis
 from poolboost.report.content import Block, Section, note
 from poolboost.report.effect_sections import views
-from poolboost.report.plots import drawn
 from poolboost.report.wording import number, percent, value_text
 from poolboost.text import listed
 
@@ -48,7 +47,7 @@ def pairs(analysis: Analysis) -> Section:
             "This may be chance, as the model is not clearly better than a linear one."
         )
     blocks = [
-        Block(sentences, svg=drawn(frame[frame["strength"] > strength / 20])),
+        Block(sentences, svg=analysis.drawn(frame[frame["strength"] > strength / 20])),
         *_strongest_pair(analysis, first, second),
     ]
     return Section(
@@ -97,4 +96,4 @@ def _strongest_pair(analysis: Analysis, first: str, second: str) -> list[Block]:
         "If the two did not act together, the gaps between the colours would be the same "
         "throughout.",
     ]
-    return [Block(sentences, svg=drawn(curves))]
+    return [Block(sentences, svg=analysis.drawn(curves))]

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from poolboost.inspection.comparison import CONSTANT, FITTED, LINEAR
+from poolboost.inspection.labels import CONSTANT, FITTED, LINEAR
 from poolboost.inspection.stand_ins import is_constant_within_clusters
 from poolboost.report.analysis import Analysis
 from poolboost.report.content import Block, Section, TextTable

@@ -10,8 +10,8 @@ from matplotlib.colors import is_color_like
 from matplotlib.figure import Figure
 
 from poolboost.errors import InputError
-from poolboost.inspection.comparison import CONSTANT, LINEAR
-from poolboost.inspection.diagnostics import UNCONFIRMED
+from poolboost.inspection.grids import shows_levels
+from poolboost.inspection.labels import CONSTANT, LINEAR, UNCONFIRMED
 from poolboost.report import effect_plots
 from poolboost.report.series import Pen, draw_points, label_rows, round_ticks
 from poolboost.report.style import (
@@ -29,7 +29,7 @@ from poolboost.report.style import (
     shortened,
     svg_text,
 )
-from poolboost.report.wording import RateUnit
+from poolboost.report.wording import RateUnit, size_labels
 
 _PLOT_INCHES = 4.1
 _MOST_PAIRS = 8
@@ -113,17 +113,15 @@ def _plot_plan(plan: Any) -> Figure:
 
 
 @drawing()
-def drawn(table: pd.DataFrame, width: float = _PLOT_INCHES, *, per: int = 100) -> str:
-    """A table that `plot` takes, as a plot for a page, with risks ``per`` so many specimens."""
-    table = table.copy(deep=False)
-    table.attrs["per"] = per
-    return svg_text(plot(table, width=width))
+def drawn(table: pd.DataFrame) -> str:
+    """A table that `plot` takes, as a plot for a page. Risks are per ``attrs["per"]`` specimens."""
+    return svg_text(plot(table, width=_PLOT_INCHES))
 
 
 def _height(draw: Callable[..., None], table: pd.DataFrame, width: float) -> float:
     if draw in (_draw_calibration, _draw_tuning):
         return 0.62 * width
-    if draw is effect_plots.draw_effect and not effect_plots.shows_levels(table):
+    if draw is effect_plots.draw_effect and not shows_levels(table):
         return 0.58 * width
     if draw is effect_plots.draw_prevalence and not effect_plots.prevalence_in_rows(table):
         return 0.58 * width
@@ -166,12 +164,6 @@ def _draw_interactions(axes: Axes, frame: pd.DataFrame, _: Pen) -> None:
     axes.set_xlim(left=0)
     round_ticks(axes.xaxis)
     axes.set_xlabel("Strength (SD of log-odds)")
-
-
-def size_labels(frame: pd.DataFrame) -> list[str]:
-    """``4`` or ``5-9`` for each bin of a calibration by size."""
-    ends = zip(frame["smallest"], frame["largest"], strict=True)
-    return [f"{low:,}" if low == high else f"{low:,}\N{EN DASH}{high:,}" for low, high in ends]
 
 
 def _draw_calibration(axes: Axes, frame: pd.DataFrame, _: Pen) -> None:

@@ -1,6 +1,7 @@
 """The section on how traps, clinics or other sites differ."""
 
 from collections.abc import Iterator, Mapping
+from concurrent.futures import Future
 from typing import Any
 
 import numpy as np
@@ -93,7 +94,7 @@ def _one_level(
         weak = "There is weak evidence that risk" if p > FALSE_CLAIMS / 5 else "Risk"
         sentences = [f"{weak} differs between {subject}{beyond} ({stated_p(p)})."]
     table = table[shown(table["specimens"])].sort_values("risk", ascending=False, kind="stable")
-    svg = ""
+    svg: str | Future[str] = ""
     if len(table) > 1:
         low, high = table["risk"].iloc[[-1, 0]]
         sentences.append(f"Their estimated risks run from {rates.bare(low)} to {rates(high)}.")

@@ -96,6 +96,12 @@ def p_value(value: float) -> str:
     return "< 0.001" if value < 0.001 else number(value, 2)
 
 
+def size_labels(frame: pd.DataFrame) -> list[str]:
+    """``4`` or ``5-9`` for each bin of a calibration by size."""
+    ends = zip(frame["smallest"], frame["largest"], strict=True)
+    return [f"{low:,}" if low == high else f"{low:,}\N{EN DASH}{high:,}" for low, high in ends]
+
+
 def day_of_year(day: int) -> str:
     date = _COMMON_YEAR + datetime.timedelta(int(day) - 1)
     return f"{date.day} {date:%B}"

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from poolboost.likelihood.links import LOGIT
-from poolboost.report.weekly_page import WEEKLY_FILES
 from poolboost.study.examples import clinic, clinic_log_odds
 from poolboost.study.protocols import Dorfman
 from poolboost.study.simulation import screen
@@ -32,7 +31,7 @@ class Example:
     tables: Callable[[int], Mapping[str, pd.DataFrame]]
     job: str
     settings: Mapping[str, Any]
-    results: tuple[str, ...]
+    results: Callable[[], tuple[str, ...]]
 
     def files_in(self, folder: Path, seed: int = 0) -> tuple[Files, dict[str, Any]]:
         """The files to write, and the settings with their paths."""
@@ -48,7 +47,7 @@ def demo(
 ) -> Outcome:
     """``analyse`` runs the example's job with the given settings."""
     files, settings = example.files_in(out, seed)
-    yield Reserve([*files.contents, *(out / name for name in example.results)], [])
+    yield Reserve([*files.contents, *(out / name for name in example.results())], [])
     yield files
     yield Paragraph(f"Simulated {example.description}.", aside=True)
     yield from analyse(settings | {"out": str(out)})
@@ -81,6 +80,12 @@ def _mosquitoes(seed: int) -> dict[str, pd.DataFrame]:
     return {"pools.csv": programme.pools, "collections.csv": programme.collections}
 
 
+def _weekly_files() -> tuple[str, ...]:
+    from poolboost.report.weekly_page import WEEKLY_FILES  # It loads matplotlib.
+
+    return WEEKLY_FILES
+
+
 EXAMPLES = {
     "clinic": Example(
         f"{PATIENTS:,} patients in pools of {POOL_SIZE}",
@@ -95,7 +100,7 @@ EXAMPLES = {
             "sp": SPECIFICITY,
             "covariates": ["age", "race", "multiple_partners", "contact", "symptoms"],
         },
-        RESULT_FILES,
+        lambda: RESULT_FILES,
     ),
     "mosquitoes": Example(
         "four seasons of a mosquito programme with 32 traps",
@@ -116,6 +121,6 @@ EXAMPLES = {
             "catch": "caught",
             "threshold": 0.5,
         },
-        WEEKLY_FILES,
+        _weekly_files,
     ),
 }

@@ -11,6 +11,7 @@ from poolboost.models.boosting.estimator import PoolBoost
 from poolboost.models.boosting.learners import Kernel, Learner
 from poolboost.models.saving.model_file import model_id
 from poolboost.reading.dataset import Dataset
+from poolboost.report.plot_process import Draw
 from poolboost.text import fold, quoted, suggestion
 from poolboost.workflows.model_results import RESULT_FILES, SITES, model_results, site_table
 from poolboost.workflows.outcome import Facts, Files, Outcome, Paragraph
@@ -27,6 +28,7 @@ def fit(
     out: Path,
     *,
     report: ReportSettings,
+    draw: Draw,
     monotone: Mapping[str, int] | None = None,
     additive: bool = False,
     random: Sequence[str] = (),
@@ -57,7 +59,7 @@ def fit(
             yield Files({}, [out / SITES])
         else:
             yield Files({out / SITES: sites})
-        yield from model_results(model, dataset, out, report)
+        yield from model_results(model, dataset, out, report, draw=draw)
 
     sites = site_columns(random)
     datasets = source.with_categories(sites).load_each(list(dict.fromkeys([*covariates, *sites])))

@@ -1,6 +1,9 @@
 """The three files of a fitted model, in an order that loses nothing."""
 
+from __future__ import annotations
+
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -8,12 +11,15 @@ import pandas as pd
 from poolboost.data.subgroups import with_subgroup_mates
 from poolboost.errors import PoolboostError
 from poolboost.feedback import quietly
-from poolboost.models.base import RiskModel
 from poolboost.models.saving.model_file import model_id, model_text
 from poolboost.reading.dataset import Dataset
 from poolboost.reading.layout import Layout
+from poolboost.report.plot_process import Draw, draw_here
 from poolboost.workflows.outcome import Files, Outcome, Paragraph
 from poolboost.workflows.sources import MODEL, ReportSettings
+
+if TYPE_CHECKING:  # The demo names these files before it loads scikit-learn.
+    from poolboost.models.base import RiskModel
 
 PREDICTIONS, REPORT = "predictions.csv", "report.html"
 SITES = "sites.csv"
@@ -26,6 +32,7 @@ def model_results(
     out: Path,
     report: ReportSettings,
     beside: Files | None = None,
+    draw: Draw = draw_here,
 ) -> Outcome:
     """The model and its predictions at once, dropping any older report; then the new report.
 
@@ -56,6 +63,7 @@ def model_results(
         seed=report.seed,
         quick=report.quick,
         n_jobs=report.threads,
+        draw=draw,
     )
     if (out / MODEL).is_file() and (out / MODEL).read_bytes() != saved.encode():
         raise PoolboostError(
