@@ -2,19 +2,21 @@
 
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import PureWindowsPath
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
-from poolboost.arrays import Bools
-from poolboost.data.disclosure.counts import MIN_ROWS
+from poolboost.arrays import Bools, Ints
+from poolboost.data.disclosure.counts import MIN_ROWS, enough, too_few
 from poolboost.data.levels import label_key
 
 SHOWN_ROWS = 2 * MIN_ROWS
 """A risk from fewer rows than this is too unsure to show, besides being close to their results."""
 HIDDEN = "\N{HORIZONTAL ELLIPSIS}"
+OTHER = "(other)"
 
 _CONDITIONS = ("--where", "--collections-where")
 _CELLS = ("--positive", "--negative", "--not-tested", "--blank", "--versus", "--reference")
@@ -78,3 +80,33 @@ def _argument(option: str, value: str, allowed: set[str]) -> str:
 def _is_plain(word: str) -> bool:
     bare = word.replace(HIDDEN, "x")
     return shlex.quote(bare) == bare
+
+
+def with_rare_labels_merged(labels: "pd.Series") -> "pd.Series":
+    """A category in which the levels that few rows have, which may be names, share one."""
+    counts = labels.value_counts(sort=False)
+    if not (rare := too_few(counts)).any():
+        return labels
+    return labels.cat.set_categories([*counts.index[~rare].drop(OTHER, "ignore"), OTHER]).fillna(
+        OTHER
+    )
+
+
+def withheld(counts: Ints, sums: Sequence[Ints]) -> Bools:
+    """The cells to leave blank: those with few people, and any that would reveal them.
+
+    Each of ``sums`` gives every cell a code, shared by a total and its parts. Where the hidden
+    cells of one code are a single cell, or hold few people together, subtraction would give them
+    away, so its next smallest cell is hidden too.
+    """
+    hidden = too_few(counts)
+    while True:
+        before = hidden.sum()
+        for codes in sums:
+            n_hidden, people = np.bincount(codes, hidden), np.bincount(codes, hidden * counts)
+            exposed = (n_hidden > 0) & ((n_hidden == 1) | ~enough(people))
+            shown = np.flatnonzero(exposed[codes] & ~hidden & (counts > 0))
+            shown = shown[np.argsort(counts[shown], kind="stable")]
+            hidden[shown[np.unique(codes[shown], return_index=True)[1]]] = True
+        if hidden.sum() == before:
+            return hidden

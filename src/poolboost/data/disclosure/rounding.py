@@ -6,6 +6,7 @@ from poolboost.arrays import Floats, Ints
 from poolboost.data.disclosure.counts import MIN_ROWS, enough
 
 _ROWS_A_CHUNK = 1 << 17
+_ROUND_DAYS = 5
 
 
 def rounded_range(low: float, high: float) -> tuple[float, float]:
@@ -97,3 +98,15 @@ def _rounded(values: Floats, gaps: Floats) -> Floats:
 def _tidy(values: Floats) -> Floats:
     """0.3 for 0.30000000000000004."""
     return np.array([float(f"{value:.15g}") for value in values])
+
+
+def covered_periods(days: Floats, longest_gap: float) -> Floats:
+    """The first and last day of each run of dates, rounded outward. Shape (periods, 2).
+
+    A run of few rows is left out, unless all of them are such: they then count as one.
+    """
+    ordered = np.sort(days[~np.isnan(days)])
+    runs = np.split(ordered, np.flatnonzero(np.diff(ordered) > longest_gap) + 1)
+    ends = np.array([run[[0, -1]] for run in runs if enough(len(run))] or [ordered[[0, -1]]])
+    first, last = ends.T / _ROUND_DAYS
+    return np.asarray(_ROUND_DAYS * np.column_stack([np.floor(first), np.ceil(last)]))
