@@ -3,6 +3,8 @@
 import itertools
 import os
 import shlex
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -189,9 +191,13 @@ def test_a_regression_leaves_blank_the_subgroups_that_it_dropped(
 
 def test_the_demo_prints_a_command_that_repeats_it(run, tmp_path, monkeypatch, parse):
     monkeypatch.chdir(tmp_path)
-    result = run("demo", "--quick")
+    # In a fresh process the plots are drawn by a second one, and matplotlib is never loaded.
+    script = "import sys; from poolboost.cli.main import main; main(standalone_mode=False)"
+    script += "; assert 'matplotlib' not in sys.modules"
+    command = [sys.executable, "-c", script, "demo", "--quick"]
+    result = subprocess.run(command, capture_output=True, text=True)
     folder = tmp_path / "poolboost-demo"
-    assert result.exit_code == 0
+    assert result.returncode == 0, result.stderr
     assert (folder / "report.html").as_uri() in result.stdout
     first = contents(folder)
     assert sorted(first) == [*FILES, "simulated-lab.csv"]

@@ -1,13 +1,15 @@
 """Any page keeps users' text as text, and its plots ignore users' settings and other threads."""
 
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import matplotlib
 import pandas as pd
+import pytest
 
 import poolboost as pb
-from poolboost.report.content import Block, Section, TextTable, Tile
-from poolboost.report.frame import render_page
+from poolboost.report.frame import Block, Section, TextTable, Tile, render_page
+from poolboost.report.plot_process import plot_process
 from poolboost.report.plots import drawn
 from poolboost.report.style import image
 
@@ -37,3 +39,15 @@ def test_plots_are_the_same_under_any_settings_and_in_any_thread():
         assert image(pb.plot(LEVELS[1:])) == picture
         assert {key: matplotlib.rcParams[key] for key in ODD_SETTINGS} == ODD_SETTINGS
     assert picture.startswith(b"\x89PNG")
+
+
+def test_a_second_process_draws_the_same_plots_and_may_die(monkeypatch):
+    expected = drawn(LEVELS)
+    monkeypatch.delitem(sys.modules, "matplotlib")
+    with plot_process(threads=2) as draw:
+        assert draw(LEVELS).result() == expected
+        assert "matplotlib" not in sys.modules
+        monkeypatch.undo()
+        with pytest.raises(pb.InputError, match="no rows"):
+            draw(LEVELS[:0]).result()
+        assert draw(LEVELS).result() == expected

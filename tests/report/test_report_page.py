@@ -17,7 +17,7 @@ import poolboost as pb
 from poolboost.models.saving.model_file import model_id
 from poolboost.report import analysis, regression_sections
 from poolboost.report.check_sections import CheckOutcome
-from poolboost.report.content import Block
+from poolboost.report.frame import Block
 
 DOSE = "<img src=x onerror=document.title=1> $a^{$"
 SITE = "Which of these best describes the place where the patient was first seen by the staff?"

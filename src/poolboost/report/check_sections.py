@@ -16,7 +16,7 @@ from poolboost.inspection.labels import UNCONFIRMED
 from poolboost.inspection.pool_sensitivity import pool_sensitivity
 from poolboost.likelihood.links import LOGIT
 from poolboost.report.analysis import FEW_POSITIVES, Analysis
-from poolboost.report.content import Block, Section
+from poolboost.report.frame import Block, Section
 from poolboost.report.wording import fixed, size_labels, stated_p
 from poolboost.text import counted, listed
 

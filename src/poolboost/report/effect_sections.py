@@ -10,8 +10,8 @@ from poolboost.inspection.bootstrap import Bootstrap
 from poolboost.inspection.effects import contrasts, effect
 from poolboost.inspection.grids import DatePart, grid, has_levels, shows_levels
 from poolboost.report.analysis import Analysis
-from poolboost.report.content import Block, Section, TextTable, note
 from poolboost.report.effect_wording import could_be_flat, describe_curve, describe_levels, readings
+from poolboost.report.frame import Block, Section, TextTable, note
 from poolboost.report.wording import fixed, number, span, value_text
 from poolboost.text import listed
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from poolboost.inspection.grids import DatePart
-from poolboost.report.content import TextTable
+from poolboost.report.frame import TextTable
 from poolboost.report.wording import RateUnit, day_of_year, value_text
 
 _SHORT_NAME = 16

@@ -1,16 +1,81 @@
-"""The frame of every page: one printable HTML file that needs no network and runs no script."""
+"""Every page: one printable HTML file that needs no network and runs no script.
+
+All the text of its pieces is plain, and the template escapes it.
+"""
 
 import re
 from collections.abc import Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
 from functools import cache
+from typing import Literal
 
 import jinja2
 from markupsafe import Markup
 
-from poolboost.report.content import Section, Tile
-
 # Control characters, direction overrides, and the halves of surrogate pairs.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class TextTable:
+    """Cells as they are to be printed. The first column names each row.
+
+    ``numbers`` are set to the right and ``text`` to the left. A ``grid`` rules every cell, with
+    room to write in it.
+    """
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    look: Literal["numbers", "text", "grid"] = "numbers"
+
+
+@dataclass(frozen=True)
+class Block:
+    """Sentences with a plot beside them, or above them if it is ``wide``.
+
+    ``svg`` comes from `style.svg_text`. ``readings`` go under the sentences, and ``command``,
+    ``facts`` (labels and texts) and ``table`` below the plot.
+    """
+
+    sentences: Sequence[str] = ()
+    heading: str = ""
+    svg: str | Future[str] = ""
+    table: TextTable | None = None
+    readings: TextTable | None = None
+    facts: Sequence[tuple[str, str]] = ()
+    command: str = ""
+    wide: bool = False
+
+
+@dataclass(frozen=True)
+class Section:
+    """``method`` is small print at its end. ``findings`` and ``cautions`` go to the page's top.
+
+    ``procedure`` is the section's part of a methods paragraph.
+    """
+
+    heading: str
+    blocks: Sequence[Block]
+    method: str = ""
+    findings: Sequence[str] = ()
+    cautions: Sequence[str] = ()
+    new_page: bool = False
+    procedure: str = ""
+
+
+@dataclass(frozen=True)
+class Tile:
+    """A headline figure."""
+
+    label: str
+    value: str
+    detail: str = ""
+
+
+def note(heading: str, *sentences: str) -> Section:
+    """A section of words alone."""
+    return Section(heading, [Block(sentences)])
 
 
 def render_page(

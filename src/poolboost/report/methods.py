@@ -7,7 +7,7 @@ import numpy as np
 from poolboost import __version__
 from poolboost.reading.dataset import design_facts
 from poolboost.report.analysis import Analysis
-from poolboost.report.content import Section
+from poolboost.report.frame import Section
 from poolboost.report.wording import percent
 from poolboost.text import counted, listed
 

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 from poolboost.report import regression_sections
 from poolboost.report.analysis import Analysis
 from poolboost.report.check_sections import CHECKS, checks
-from poolboost.report.content import Block, Section, TextTable, note
 from poolboost.report.effect_sections import EFFECTS, effects
+from poolboost.report.frame import Block, Section, TextTable, note
 from poolboost.report.pair_section import PAIRS, pairs
 from poolboost.report.performance_sections import COMPARISON, IMPORTANCE, comparison, importance
 from poolboost.report.site_sections import site_heading, sites

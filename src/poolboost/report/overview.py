@@ -6,7 +6,7 @@ from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import PoolboostError
 from poolboost.models.prevalence.mean_risk import mean_risk
 from poolboost.report.analysis import FEW_POSITIVES, Analysis
-from poolboost.report.content import Tile
+from poolboost.report.frame import Tile
 from poolboost.report.wording import RateUnit
 from poolboost.text import counted, listed
 

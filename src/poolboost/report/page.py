@@ -18,8 +18,7 @@ from poolboost.models.base import RiskModel
 from poolboost.models.saving.model_file import model_id
 from poolboost.reading.dataset import covariate_facts, design_facts
 from poolboost.report.analysis import Analysis
-from poolboost.report.content import Block, Section, Tile, note
-from poolboost.report.frame import render_page
+from poolboost.report.frame import Block, Section, Tile, note, render_page
 from poolboost.report.methods import methods_paragraph
 from poolboost.report.outlines import Outline, Step, outline
 from poolboost.report.overview import assumptions, data_cautions, headline

@@ -10,8 +10,8 @@ from poolboost.inspection.grids import grid, has_levels
 from poolboost.inspection.interactions import interactions
 from poolboost.likelihood.links import LOGIT
 from poolboost.report.analysis import Analysis
-from poolboost.report.content import Block, Section, note
 from poolboost.report.effect_sections import views
+from poolboost.report.frame import Block, Section, note
 from poolboost.report.wording import number, percent, value_text
 from poolboost.text import listed
 

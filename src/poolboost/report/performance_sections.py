@@ -7,7 +7,7 @@ import numpy as np
 from poolboost.inspection.labels import CONSTANT, FITTED, LINEAR
 from poolboost.inspection.stand_ins import is_constant_within_clusters
 from poolboost.report.analysis import Analysis
-from poolboost.report.content import Block, Section, TextTable
+from poolboost.report.frame import Block, Section, TextTable
 from poolboost.report.wording import fixed
 from poolboost.text import listed
 

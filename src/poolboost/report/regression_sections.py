@@ -8,7 +8,7 @@ import pandas as pd
 from poolboost.data.disclosure.reports import SHOWN_ROWS, quoted_formula, shown
 from poolboost.models.regression.estimator import PoolGLM
 from poolboost.report.analysis import Analysis
-from poolboost.report.content import Block, Section, TextTable
+from poolboost.report.frame import Block, Section, TextTable
 from poolboost.report.wording import digits_to_part, fixed, number, p_value, span, value_text
 from poolboost.text import counted
 

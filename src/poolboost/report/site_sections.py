@@ -14,7 +14,7 @@ from poolboost.inspection.averaging import with_column
 from poolboost.inspection.evidence import FALSE_CLAIMS
 from poolboost.likelihood.links import LOGIT
 from poolboost.report.analysis import Analysis
-from poolboost.report.content import Block, Section, TextTable
+from poolboost.report.frame import Block, Section, TextTable
 from poolboost.report.units import cluster_noun
 from poolboost.report.wording import number, p_value, span, stated_p
 from poolboost.text import listed
