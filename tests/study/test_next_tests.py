@@ -4,7 +4,6 @@ import pytest
 
 import poolboost as pb
 from poolboost.feedback import collecting
-from poolboost.study.assignment import result_columns
 from poolboost.study.grouping import arrange, pool_numbers
 from poolboost.study.notation import assay_for
 from poolboost.study.simulation import run_protocol
@@ -31,7 +30,7 @@ def replay(protocol, pathogens, n, seed):
     arrangement = arrange(n, assay, rng, batch=rng.integers(0, 3, n), risk=risk)
     statuses = [rng.random(n) < risk for _ in pathogens or [""]]
     outcomes, diagnosis = run_protocol(statuses, arrangement, [assay] * len(statuses), rng)
-    columns, simulated = result_columns(assay.protocol, bool(pathogens)), {}
+    columns, simulated = assay.protocol.result_columns(bool(pathogens)), {}
     for one in outcomes:
         for pool in np.flatnonzero(one.due):
             members = frozenset(arrangement.rows[one.layer.pool == pool].tolist())
@@ -56,7 +55,7 @@ def test_replaying_a_simulation_orders_its_tests_and_gives_its_diagnoses(protoco
     day, diagnosis = replay(protocol, [], 149, seed=1)
     assert (day.calls["call"] == "positive").tolist() == diagnosis.tolist()
     alone = day.protocol.individual_tests
-    pools = [pair for pair in result_columns(day.protocol, False).items() if pair[0] not in alone]
+    pools = [pair for pair in day.protocol.result_columns(False).items() if pair[0] not in alone]
     with collecting():
         _, tests = pb.read(day.sheet, pools=pools, result=alone, **POOR)
     assert tests.n_tests == day.counts["done"]

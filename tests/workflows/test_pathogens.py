@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from poolboost.workflows.pathogens import pathogen_folders
+from poolboost.study.risks import folder_names
 
 LONG = "long.csv --size count --result status --se 1 --sp 1"
 
@@ -40,6 +40,6 @@ def test_each_has_a_folder_whose_model_predicts_and_decodes(command):
 
 
 def test_a_pathogens_name_chooses_no_path():
-    folders = pathogen_folders(Path("out"), ["../x", "__/x", "Flu A/B", "flu a b"]).values()
+    folders = [Path("out", name) for name in folder_names(["../x", "__/x", "Flu A/B", "flu a b"])]
     assert {folder.parent for folder in folders} == {Path("out")}
     assert len({folder.name.casefold() for folder in folders}) == 4

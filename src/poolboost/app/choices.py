@@ -1,7 +1,7 @@
 """What the user has chosen in one tab, and the settings that it comes to for each job."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,7 +9,6 @@ from typing import Any
 from poolboost.app.catalogue import JOB_CARDS, LAYOUT, UNTESTED
 from poolboost.app.tasks import RESULTS
 from poolboost.errors import InputError
-from poolboost.text import listed, quoted
 from poolboost.workflows.settings import (
     Job,
     Setting,
@@ -29,8 +28,7 @@ _EACH_JOBS_OWN = ("covariates", "keep", "data", *NEVER_CHOSEN)
 class TabChoices:
     """Settings that name a file hold no path, only whether to use the upload of that name."""
 
-    jobs: tuple[str, ...]
-    job_named: Callable[[str], Job]
+    jobs: Mapping[str, Job]
     files: dict[str, str] = field(default_factory=dict)
     reading: dict[str, Any] = field(default_factory=dict)
     kind: str | None = None
@@ -40,8 +38,8 @@ class TabChoices:
 
     def reading_settings(self, needs: str = "tests") -> dict[str, Setting]:
         """The settings that say how to read a file with tests, or any file."""
-        settings = self.job_named("check").settings
-        names = settings if needs == "tests" else self.job_named("predict").settings
+        settings = self.jobs["check"].settings
+        names = settings if needs == "tests" else self.jobs["predict"].settings
         return {k: v for k, v in settings.items() if k in names and k not in _EACH_JOBS_OWN}
 
     def store(self, job: str, name: str) -> dict[str, Any]:
@@ -68,7 +66,7 @@ class TabChoices:
     def apply_answer(self, job: str, changes: Mapping[str, Any]) -> None:
         for keyword, value in changes.items():
             name = option_name(keyword)
-            setting = self.job_named(job).settings[name]
+            setting = self.jobs[job].settings[name]
             tidied = None if value is None else setting.tidied(value)
             if name in _ADDED_TO and tidied:
                 tidied = [*as_list(self.reading.get(name, [])), *as_list(tidied)]
@@ -77,7 +75,7 @@ class TabChoices:
 
     def settings(self, job: str) -> dict[str, Any]:
         """Everything that the job is run with."""
-        declared, card = self.job_named(job).settings, JOB_CARDS.get(job)
+        declared, card = self.jobs[job].settings, JOB_CARDS.get(job)
         has_file = card is None or card.needs != "nothing" or "data" in self.store(job, "data")
         settings: dict[str, Any] = {}
         for name, setting in declared.items():
@@ -103,7 +101,7 @@ class TabChoices:
         """Settings that call for a file which has not been uploaded."""
         return [
             name
-            for name, setting in self.job_named(job).settings.items()
+            for name, setting in self.jobs[job].settings.items()
             if setting.is_path and name not in (*self.files, *NEVER_CHOSEN)
             if setting.required or self.store(job, name).get(name)
         ]
@@ -120,18 +118,13 @@ class TabChoices:
 
     def load(self, shared: Mapping[str, Any], sections: Mapping[str, Mapping[str, Any]]) -> None:
         """Take these settings in place of the present ones, or raise and change nothing."""
-        known = {name for job in self.jobs for name in self.job_named(job).settings}
-        unknown = [name for name in shared if name not in known]
-        unknown += [k for j in sections for k in sections[j] if k not in self.job_named(j).settings]
-        if unknown:
-            raise InputError(f"poolboost has no setting {listed(list(map(quoted, unknown)))}.")
-        loaded = TabChoices(self.jobs, self.job_named)
+        loaded = TabChoices(self.jobs)
         chosen = next((job for job in sections if job in JOB_CARDS), None)
         reading = self.reading_settings()
         for name in reading.keys() & shared.keys():
             loaded.set("check", name, _without_path(reading[name], shared[name]))
         for job in JOB_CARDS:
-            declared, own = self.job_named(job).settings, sections.get(job, {})
+            declared, own = self.jobs[job].settings, sections.get(job, {})
             # Another job may mean something else by a name at the top of the file.
             meant = {
                 k: v for k, v in shared.items() if job == chosen or k not in (*reading, "data")

@@ -76,7 +76,7 @@ def _forms(tab: Tab) -> dict[str, list[FormField]]:
     elif tab.step == "job" and choices.job:
         card = JOB_CARDS[choices.job]
         groups, required = {"main": card.labels}, card.required
-        names = [*choices.job_named(choices.job).settings]
+        names = [*choices.jobs[choices.job].settings]
         hidden = [*NEVER_CHOSEN, *choices.reading_settings(card.needs)]
         hidden += ["data"] * (card.needs != "nothing")
     else:
@@ -88,7 +88,7 @@ def _forms(tab: Tab) -> dict[str, list[FormField]]:
 
 def _fields(tab: Tab, labels: Labels, required: Iterable[str] = ()) -> list[FormField]:
     choices, job = tab.choices, tab.form_job
-    declared, missing = choices.job_named(job).settings, choices.missing_files(job)
+    declared, missing = choices.jobs[job].settings, choices.missing_files(job)
     guesses = tab.preview.suggestions.get(choices.kind or "", {}) if tab.preview else {}
     results = choices.result_columns()
     fields = []
@@ -134,7 +134,7 @@ def _label(tab: Tab, name: str) -> str:
 
 def _without_options(tab: Tab, text: str) -> str:
     choices = tab.choices
-    known = {*choices.job_named(choices.job or "check").settings, *choices.reading_settings()}
+    known = {*choices.jobs[choices.job or "check"].settings, *choices.reading_settings()}
     text = _OPTION.sub(lambda found: _label(tab, found[2]) if found[2] in known else found[0], text)
     return re.sub(r"\bDATA\b(?![.'])", "the file", text)
 

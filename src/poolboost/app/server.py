@@ -7,7 +7,7 @@ import signal
 import socket
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -23,12 +23,7 @@ _HERE = Path(__file__).parent
 _SECONDS_TO_STOP = 1
 
 
-def serve(
-    jobs: tuple[str, ...],
-    job_named: Callable[[str], Job],
-    port: int,
-    announce: Callable[[str], None],
-) -> None:
+def serve(jobs: Mapping[str, Job], port: int, announce: Callable[[str], None]) -> None:
     """Serve until stopped. ``announce`` is given the address once it can be opened."""
     try:
         listener = socket.create_server((LOOPBACK, port))
@@ -43,7 +38,7 @@ def serve(
         tempfile.TemporaryDirectory(prefix="poolboost-") as folder,
         closing(Workers(Path(folder), tasks.prepare)) as workers,
     ):
-        _run(listener, lambda: Tab(Path(folder), workers, TabChoices(jobs, job_named)), announce)
+        _run(listener, lambda: Tab(Path(folder), workers, TabChoices(jobs)), announce)
 
 
 def _run(

@@ -70,7 +70,7 @@ class Tab:
         if "known-column" in values:
             self.known_column = values["known-column"][0][0].strip()
         for name, rows in values.items():
-            setting = choices.job_named(job).settings.get(name)
+            setting = choices.jobs[job].settings.get(name)
             if setting and name not in NEVER_CHOSEN:
                 control = control_for(setting, self.listed_columns)
                 before = choices.store(job, name).get(name)
@@ -154,7 +154,7 @@ class Tab:
         return ended
 
     def _take_example(self, job: str, settings: dict[str, Any]) -> None:
-        declared = self.choices.job_named(job).settings
+        declared = self.choices.jobs[job].settings
         self._start_afresh()
         self.is_example = self.rows_seen = True
         self.choices.load({}, {job: settings})
@@ -163,7 +163,7 @@ class Tab:
         self._look()
 
     def _start_afresh(self) -> None:
-        self.choices = TabChoices(self.choices.jobs, self.choices.job_named)
+        self.choices = TabChoices(self.choices.jobs)
         self.is_example, self.rows_seen, self.known_column = False, False, ""
         self._forget("file", "check", "result")
 
@@ -209,7 +209,7 @@ class Tab:
         request = (job, self.choices.settings(job))
         run = self.runs.get(step)
         if again or run is None or run.cancelled or run.request != request:
-            self._start(step, request, tasks.run_job, self.choices.job_named, *request)
+            self._start(step, request, tasks.run_job, self.choices.jobs[job], request[1])
 
     def _start(self, name: str, request: Any, task: Any, *arguments: Any) -> None:
         self._forget(name)

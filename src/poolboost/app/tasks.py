@@ -7,7 +7,7 @@ import dataclasses
 import re
 import shutil
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -66,9 +66,7 @@ def write_example(_report: Report, name: str) -> tuple[str, dict[str, Any]]:
     return EXAMPLES[name].job, settings
 
 
-def run_job(
-    report: Report, job_named: Callable[[str], Job], name: str, settings: Mapping[str, Any]
-) -> None:
+def run_job(report: Report, job: Job, settings: Mapping[str, Any]) -> None:
     from poolboost.workflows.saving import saved
 
     writes = "out" in settings
@@ -76,7 +74,7 @@ def run_job(
         shutil.rmtree(RESULTS, ignore_errors=True)
     workbook = Path(settings["workbook"]) if "workbook" in settings else None
     try:
-        for part in saved(_illustrated(job_named(name).outcome(settings)), workbook=workbook):
+        for part in saved(_illustrated(job.outcome(settings)), workbook=workbook):
             if isinstance(part, Facts) and part.aside:  # The page folds these away.
                 for label, text in part.items:
                     if label == "Note":

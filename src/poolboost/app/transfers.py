@@ -26,7 +26,7 @@ def _tab(request: Request) -> Tab:
 
 async def _upload(request: Request) -> Response:
     tab, role = _tab(request), request.path_params["role"]
-    setting = tab.choices.job_named(tab.form_job).settings.get(role)
+    setting = tab.choices.jobs[tab.form_job].settings.get(role)
     if role != "settings" and (setting is None or not setting.is_path or role in NEVER_CHOSEN):
         raise HTTPException(404)
     name, scratch = request.query_params.get("name", role), tab.scratch_file()

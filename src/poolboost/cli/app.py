@@ -2,8 +2,8 @@
 
 import click
 
-from poolboost.cli.job import JOBS, job_named
-from poolboost.cli.output import note, say
+from poolboost.cli.job import all_jobs
+from poolboost.cli.output import say
 
 EXAMPLES = """\b
 Examples:
@@ -26,8 +26,8 @@ def command(port: int, no_browser: bool) -> None:
 
     def announce(address: str) -> None:
         say(f"poolboost is at {address}")
-        note("Leave this window open while you work. Ctrl-C stops it and deletes the uploads.")
+        say("Leave this window open while you work. Ctrl-C stops it and deletes uploads.", err=True)
         if not no_browser:
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
 
-    serve(JOBS, job_named, port, announce)
+    serve(all_jobs(), port, announce)

@@ -1,13 +1,12 @@
 """``poolboost assign``: turn a list of specimens into pools for the bench."""
 
-from pathlib import Path
 from typing import Any
 
 import click
 
 from poolboost.cli import study_options as shared
-from poolboost.cli.job import job_command
-from poolboost.cli.options import comma_list, table_options
+from poolboost.cli.job import TABLE_FILE, job_command, names_option
+from poolboost.cli.options import table_options
 from poolboost.workflows.outcome import Outcome
 
 EXAMPLES = """\b
@@ -22,18 +21,12 @@ Examples:
 
 
 @job_command("assign", EXAMPLES, json="Print only JSON, with the sheet and its first tests.")
-@click.argument("data", type=click.Path(path_type=Path))
+@click.argument("data", type=TABLE_FILE)
 @click.option("--protocol", metavar="P", required=True, help=shared.PROTOCOLS)
 @shared.risk_options
 @shared.accuracy_options(required=False)
 @shared.grouping_options
-@click.option(
-    "--pathogen",
-    metavar="WORDS",
-    multiple=True,
-    callback=comma_list,
-    help="Give each of these its own result columns, as in CT,NG.",
-)
+@names_option("--pathogen", metavar="WORDS", help="Give each its own result columns, as in CT,NG.")
 @shared.seed_option
 @click.option("--worklist", is_flag=True, help="List the specimens pool by pool, not as in DATA.")
 @shared.sheet_options

@@ -1,9 +1,7 @@
 """``poolboost check``: what was read and how, without fitting."""
 
-import click
-
-from poolboost.cli.job import job_command, note_unused
-from poolboost.cli.options import comma_list, layout_options
+from poolboost.cli.job import job_command, names_option, note_unused
+from poolboost.cli.options import layout_options
 from poolboost.workflows.outcome import Outcome
 from poolboost.workflows.sources import LayoutSource
 
@@ -17,9 +15,7 @@ Examples:
 
 @job_command("check", EXAMPLES, json="Print only JSON.")
 @layout_options
-@click.option(
-    "--covariates", metavar="COLS", multiple=True, callback=comma_list, help="Columns to describe."
-)
+@names_option("--covariates", help="Columns to describe.")
 def command(source: LayoutSource, covariates: tuple[str, ...]) -> Outcome:
     """Show what was read from a file and how, without fitting."""
     from poolboost.workflows.check import check

@@ -1,12 +1,12 @@
 """``poolboost decode``: who is probably positive, at a stated risk."""
 
-from pathlib import Path
 from typing import Any
 
 import click
 
 from poolboost.cli.job import TABLE_FILE, job_command, note_unused, was_given
 from poolboost.cli.options import layout_options
+from poolboost.cli.study_options import prior_options
 from poolboost.workflows.outcome import Outcome
 
 EXAMPLES = """\b
@@ -19,16 +19,7 @@ Examples:
 
 @job_command("decode", EXAMPLES, json="Print only JSON, with every row.")
 @layout_options
-@click.option(
-    "--risk",
-    metavar="V",
-    help="The chance that a specimen is positive before testing: a number or a column.",
-)
-@click.option(
-    "--model",
-    type=click.Path(path_type=Path),
-    help="In place of --risk: a model.json that gives each row its risk.",
-)
+@prior_options
 @click.option(
     "--above",
     type=click.FloatRange(0, 1),

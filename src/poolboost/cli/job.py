@@ -12,19 +12,18 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import click
 from click.core import ParameterSource
 
-from poolboost.cli.options import Command
 from poolboost.cli.output import show
-from poolboost.cli.settings_file import read_settings
 from poolboost.data.cells.options import split_commas
 from poolboost.errors import InputError
 from poolboost.feedback import warn
+from poolboost.text import listed
 from poolboost.workflows.outcome import Outcome
-from poolboost.workflows.settings import Setting
+from poolboost.workflows.settings import LARGEST_SETTINGS_FILE, Setting, parse_settings
 from poolboost.workflows.sources import ReportSettings
 
 JOBS = (
@@ -42,6 +41,7 @@ JOBS = (
     "next",
 )
 TABLE_FILE = click.Path(path_type=Path)
+Command: TypeAlias = Callable[..., Any]
 _TYPED = "poolboost.typed"
 
 
@@ -50,8 +50,15 @@ def job_named(name: str) -> "JobCommand":
     return command
 
 
+def all_jobs() -> dict[str, "JobCommand"]:
+    return {name: job_named(name) for name in JOBS}
+
+
 class JobCommand(click.Command):
     """Takes ``--settings``, writes the outcome's files and prints the rest."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return job_named, (self.name,)
 
     @functools.cached_property
     def settings(self) -> dict[str, Setting]:
@@ -70,10 +77,13 @@ class JobCommand(click.Command):
         except click.ClickException as error:
             raise InputError(error.format_message()) from None
 
+    @property
+    def _arguments(self) -> list[str]:
+        return [_name(one) for one in self.params if isinstance(one, click.Argument)]
+
     def _words(self, settings: Mapping[str, Any]) -> list[str]:
-        arguments = [_name(one) for one in self.params if isinstance(one, click.Argument)]
         uses = {name: self.settings[name].uses(value) for name, value in settings.items()}
-        paths = [path for name in arguments for (path,) in uses.pop(name, [])]
+        paths = [path for name in self._arguments for (path,) in uses.pop(name, [])]
         # A name such as -x must not be read as an option.
         words = [os.path.join(os.curdir, path) if path[:1] == "-" else path for path in paths]
         return words + [word for name in uses for use in uses[name] for word in (f"--{name}", *use)]
@@ -83,42 +93,46 @@ class JobCommand(click.Command):
         for parameter, count in Counter(order).items():
             if count > 1 and not parameter.multiple and not getattr(parameter, "is_flag", False):
                 warn(f"--{_name(parameter)} is given more than once, and only the last is used.")
-        if isinstance(path := given.get("settings"), str) and set(order) <= set(self.params):
-            kept = read_settings(Path(path), str(self.name), JOBS, job_named)
-            args = [*self._words(self._overridden(kept, given, order)), *extra]
+        if (path := given.get("settings")) and set(order) <= set(self.params):
+            typed = {_name(one): given[one.name] for one in order if one.name != "settings"}
+            args = [*self._words(self._overridden(self._kept_in(Path(path)), typed)), *extra]
         ctx.meta[_TYPED] = shlex.join(["poolboost", str(self.name), *args])
         rest = super().parse_args(ctx, args)
-        ctx.params["settings"] = Path(path) if isinstance(path, str) else None
+        ctx.params["settings"] = path
         return rest
 
-    def _overridden(
-        self, kept: dict[str, Any], given: Mapping[str, Any], order: list[click.Parameter]
-    ) -> dict[str, Any]:
+    def _kept_in(self, path: Path) -> dict[str, Any]:
+        """The settings at the top of the file that this job has, then those in its own section."""
+        try:
+            with path.expanduser().open("rb") as file:
+                content = file.read(LARGEST_SETTINGS_FILE + 1)
+        except OSError as error:
+            raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+        shared, sections = parse_settings(content, str(path), all_jobs())
+        if foreign := [name for name in shared if name not in self.settings]:
+            warn(f"{path} also sets {listed(foreign, 20)}, which {self.name} does not use.")
+        used = {name: value for name, value in shared.items() if name not in foreign}
+        return used | sections.get(str(self.name), {})
+
+    def _overridden(self, kept: dict[str, Any], typed: dict[str, Any]) -> dict[str, Any]:
         """An option on the command line replaces all that the file says of that option."""
-        options = [one for one in order if isinstance(one, click.Option) and one.name != "settings"]
-        typed = {_name(one): given[str(one.name)] for one in options}
+        paths = [path for name in self._arguments if isinstance(path := typed.pop(name), str)]
         for name in [name for name in typed if self.settings[name].form == "names"]:
             typed[name] = split_commas(typed[name])
         if "accept" in typed and "accept" in kept:  # A new answer must not undo an old one.
             typed["accept"] = [*self.settings["accept"].tidied(kept["accept"]), *typed["accept"]]
-        arguments = [one for one in self.params if isinstance(one, click.Argument)]
-        paths = [path for one in arguments if isinstance(path := given.get(str(one.name)), str)]
         # With predict's MODEL in the file, a single path on the command line is DATA.
-        from_file = [one for one in arguments if _name(one) in kept]
-        from_file = from_file[: len(arguments) - len(paths)]
-        places = [_name(one) for one in arguments if one not in from_file]
+        from_file = [name for name in self._arguments if name in kept]
+        from_file = from_file[: len(self._arguments) - len(paths)]
+        places = [name for name in self._arguments if name not in from_file]
         return kept | typed | dict(zip(places, paths, strict=False))
 
     def invoke(self, ctx: click.Context) -> None:
         from poolboost.workflows.saving import saved
 
         given = dict(ctx.params)
-        outcome = saved(
-            self._start(ctx),
-            inputs=[*filter(None, [given["settings"]])],
-            overwrite=given["overwrite"],
-            workbook=given["workbook"],
-        )
+        inputs = [Path(given["settings"])] if given["settings"] else []
+        outcome = saved(self._start(ctx), inputs, given["workbook"], overwrite=given["overwrite"])
         show(outcome, as_json=given.get("as_json", False))
 
     def _start(self, context: click.Context) -> Outcome:
@@ -159,31 +173,31 @@ def job_command(name: str, examples: str, json: str = "") -> Callable[[Command],
         command = click.command(name, cls=JobCommand, epilog=examples)(function)
         if json:
             click.option("--json", "as_json", is_flag=True, help=json)(command)
-        for add in _SHARED_OPTIONS:
-            add(command)
-        return command
+        workbook = "Also write every table of the result to one Excel workbook."
+        overwrite = "Replace even files that poolboost did not write, or that were changed since."
+        settings = 'Options kept in a file, as in size = "count". The command line overrides them.'
+        click.option("--workbook", metavar="FILE.xlsx", type=TABLE_FILE, help=workbook)(command)
+        click.option("--overwrite", is_flag=True, help=overwrite)(command)
+        return click.option("--settings", metavar="FILE.toml", help=settings)(command)
 
     return declare
 
 
-_SHARED_OPTIONS: list[Command] = [
-    click.option(
-        "--workbook",
-        metavar="FILE.xlsx",
-        type=TABLE_FILE,
-        help="Also write every table of the result to one Excel workbook.",
-    ),
-    click.option(
-        "--overwrite",
-        is_flag=True,
-        help="Replace even files that poolboost did not write, or that were changed since.",
-    ),
-    click.option(
-        "--settings",
-        metavar="FILE.toml",
-        help='Options kept in a file, as in size = "count". The command line overrides them.',
-    ),
-]
+def together(*options: Command) -> Command:
+    """One decorator that adds these options, in this order."""
+    return lambda command: functools.reduce(lambda done, add: add(done), options[::-1], command)
+
+
+def names_option(*names: str, help: str, metavar: str = "COLS", **more: Any) -> Command:
+    """An option that takes names separated by commas, and may be repeated."""
+    more["callback"] = lambda _context, _parameter, values: split_commas(values)
+    return click.option(*names, metavar=metavar, multiple=True, help=help, **more)
+
+
+def folder_option(help: str, **more: Any) -> Command:
+    """``--out``, for a job that writes several files."""
+    folder = click.Path(file_okay=False, path_type=Path)
+    return click.option("--out", metavar="DIR", type=folder, help=help, **more)
 
 
 def choice_option(name: str, *choices: str, help: str) -> Command:

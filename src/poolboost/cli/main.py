@@ -1,14 +1,18 @@
 """The ``poolboost`` command: finds each subcommand and turns errors into messages."""
 
+import atexit
+import functools
+import gc
 import io
 import sys
-from importlib import import_module
 from typing import Any
 
 import click
 
 from poolboost import __version__
-from poolboost.cli.job import JOBS
+from poolboost.cli import app
+from poolboost.cli.job import JOBS, job_named
+from poolboost.cli.output import say
 from poolboost.errors import PoolboostError
 from poolboost.feedback import listening
 
@@ -27,11 +31,15 @@ Examples:
 
 
 class _Commands(click.Group):
-    def main(self, *args: Any, **keywords: Any) -> Any:
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(errors="backslashreplace")  # A console may lack a character.
-        return super().main(*args, **keywords)
+        # The libraries make a million lasting objects on import, which the garbage collector
+        # would otherwise spend most of a second going through, while running and at exit.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
+        return super().__call__(*args, **keywords)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
@@ -39,31 +47,22 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = import_module(f"poolboost.cli.{cmd_name}").command
+        command = app.command if cmd_name == "app" else job_named(cmd_name)
         command.short_help = command.get_short_help_str(limit=100)
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
-        from poolboost.cli.output import note
-
-        said: set[str] = set()
-
-        def note_once(message: Warning) -> None:
-            if str(message) not in said:
-                said.add(str(message))
-                note(f"Note: {message}")
-
-        with listening(on_note=note_once):
+        say_once = functools.cache(lambda text: say(text, err=True))
+        with listening(on_note=lambda note: say_once(f"Note: {note}")):
             try:
                 return super().invoke(ctx)
             except BrokenPipeError:
                 raise  # Click ends quietly when the reader of a pipe has gone.
             except (PoolboostError, OSError) as error:
-                note(f"Error: {error}")
-                ctx.exit(BAD_INPUT)
+                say_once(f"Error: {error}")
             except MemoryError:
-                note("Error: Out of memory. Export only the rows and columns that you need.")
-                ctx.exit(BAD_INPUT)
+                say_once("Error: Out of memory. Export only the rows and columns that you need.")
+        raise click.exceptions.Exit(BAD_INPUT)
 
 
 @click.group(

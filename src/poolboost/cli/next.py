@@ -21,13 +21,7 @@ Examples:
 
 @job_command("next", EXAMPLES, json="Print only JSON, with every test and call.")
 @click.option("--protocol", metavar="P", required=True, help=shared.PROTOCOLS)
-@click.option(
-    "--risk",
-    metavar="V",
-    help="The chance of being positive before testing, a number or a column. With --se and --sp, "
-    "it adds the chance given the results.",
-)
-@shared.model_option("In place of --risk: a model.json that gives each row its risk.")
+@shared.prior_options
 @click.option("--all", "list_all", is_flag=True, help="List every call, negatives included.")
 @shared.sheet_options
 @layout_options
@@ -35,7 +29,8 @@ def command(**settings: Any) -> Outcome:
     """Read a sheet as far as it is filled in: what to test now, and each specimen's call.
 
     A sheet from `assign` needs no --pool or --result. Blank, invalid and inconclusive tests are
-    ordered; those marked pending are not. DATA itself is never changed.
+    ordered; those marked pending are not. DATA itself is never changed. With --risk or --model,
+    and --se and --sp, the chance of being positive stands beside each call.
     """
     from poolboost.workflows.next import next_stage
 

@@ -1,31 +1,25 @@
 """Text on its way out. Whatever came from the user's data stays plain text."""
 
-from __future__ import annotations
-
 import json
 import math
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 import click
 
-from poolboost.cli.spelling import with_options
 from poolboost.feedback import warn
 from poolboost.printing import inert, table_text
+from poolboost.text import respell_settings
 from poolboost.workflows.outcome import Facts, Json, Outcome, Paragraph, ShownTable
+from poolboost.workflows.settings import typed_option
 
 _WIDTH = 100
 
 
-def say(text: str = "") -> None:
-    """Print a result on standard output."""
-    click.echo(inert(with_options(text)))
-
-
-def note(text: str) -> None:
-    """Print progress, a note or an error on standard error."""
-    click.echo(inert(with_options(text)), err=True)
+def say(text: str, *, err: bool = False) -> None:
+    """Print a result, or with ``err`` a note. Python's keywords become the command's options."""
+    click.echo(inert(respell_settings(text, typed_option)), err=err)
 
 
 def show(outcome: Outcome, *, as_json: bool = False) -> None:
@@ -39,28 +33,22 @@ def show(outcome: Outcome, *, as_json: bool = False) -> None:
             case Facts() if part.aside or not as_json:
                 print_facts(part.items, err=part.aside)
             case Paragraph() if part.aside or not as_json:
-                (note if part.aside else say)(part.text)
+                say(part.text, err=part.aside)
             case ShownTable() if not as_json:
                 if part.title:
                     say(part.title)
                 click.echo(table_text(part.frame, digits=part.digits))
 
 
-def print_facts(facts: Iterable[tuple[str, str]], *, err: bool = False) -> None:
+def print_facts(facts: Sequence[tuple[str, str]], *, err: bool = False) -> None:
     """Print labels and their texts in two columns."""
-    facts = list(facts)
     width = max((len(label) for label, _ in facts), default=0) + 2
+    wrapper = textwrap.TextWrapper(
+        max(_WIDTH - width, 40), break_long_words=False, break_on_hyphens=False
+    )
     for label, text in facts:
-        (note if err else say)(
-            textwrap.fill(
-                with_options(text),
-                max(_WIDTH, width + 40),
-                initial_indent=label.ljust(width),
-                subsequent_indent=" " * width,
-                break_long_words=False,
-                break_on_hyphens=False,
-            )
-        )
+        lines = wrapper.wrap(respell_settings(text, typed_option))
+        say(label.ljust(width) + ("\n" + " " * width).join(lines), err=err)
 
 
 def print_json(value: Any) -> None:

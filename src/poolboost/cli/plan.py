@@ -1,13 +1,19 @@
 """``poolboost plan``: compare designs and size surveys before there are data."""
 
-from pathlib import Path
 from typing import Any
 
 import click
 
 from poolboost.cli import study_options as shared
-from poolboost.cli.job import choice_option, job_command, note_unused
-from poolboost.cli.options import comma_list, table_options
+from poolboost.cli.job import (
+    TABLE_FILE,
+    choice_option,
+    folder_option,
+    job_command,
+    names_option,
+    note_unused,
+)
+from poolboost.cli.options import table_options
 from poolboost.data.cells.options import split_commas
 from poolboost.workflows.outcome import Outcome
 
@@ -46,7 +52,7 @@ def _prevalence(context: click.Context, parameter: click.Parameter, text: str | 
 
 
 @job_command("plan", EXAMPLES, json="Print only JSON.")
-@click.argument("data", required=False, type=click.Path(path_type=Path))
+@click.argument("data", required=False, type=TABLE_FILE)
 @click.option(
     "--prevalence",
     metavar="V",
@@ -115,14 +121,12 @@ def _prevalence(context: click.Context, parameter: click.Parameter, text: str | 
     help="Pool sizes, such as 2,5,10 or 3-30.  [default: 2 to 20, or as far as --se goes; for "
     "a survey, 1 to 100]",
 )
-@click.option(
+@names_option(
     "--grouping",
     "groupings",
     metavar="LIST",
-    multiple=True,
     default=["alike,random"],
     show_default=True,
-    callback=comma_list,
     help="Any of alike, random and different.",
 )
 @click.option("--by", metavar="COL", help="Sort on this column, not on the risk.")
@@ -138,12 +142,7 @@ def _prevalence(context: click.Context, parameter: click.Parameter, text: str | 
 @click.option(
     "--all", "list_all", is_flag=True, help="List every design, not the best of each kind."
 )
-@click.option(
-    "--out",
-    metavar="DIR",
-    type=shared.FOLDER,
-    help="A folder for designs.csv, estimates.csv and plan.png.",
-)
+@folder_option("A folder for designs.csv, estimates.csv and plan.png.")
 @table_options
 def command(**settings: Any) -> Outcome:
     """Recommend a protocol, pool size and grouping, or say how many pools a survey needs.

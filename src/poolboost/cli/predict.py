@@ -1,6 +1,5 @@
 """``poolboost predict``: a saved model's risks for new rows."""
 
-from pathlib import Path
 from typing import Any
 
 import click
@@ -18,14 +17,9 @@ Examples:
 
 
 @job_command("predict", EXAMPLES)
-@click.argument("model", type=click.Path(path_type=Path))
-@click.argument("data", type=click.Path(path_type=Path))
-@click.option(
-    "--out",
-    required=True,
-    type=TABLE_FILE,
-    help="The .csv or .xlsx file to write, with one row for each row of DATA.",
-)
+@click.argument("model", type=TABLE_FILE)
+@click.argument("data", type=TABLE_FILE)
+@click.option("--out", required=True, type=TABLE_FILE, help="The .csv or .xlsx file to write.")
 @table_options
 def command(**settings: Any) -> Outcome:
     """Predict each new row's risk from a saved model.

@@ -1,13 +1,12 @@
 """``poolboost simulate``: run a protocol on simulated or known statuses."""
 
-from pathlib import Path
 from typing import Any
 
 import click
 
 from poolboost.cli import study_options as shared
-from poolboost.cli.job import job_command
-from poolboost.cli.options import comma_list, table_options
+from poolboost.cli.job import TABLE_FILE, folder_option, job_command, names_option
+from poolboost.cli.options import table_options
 from poolboost.workflows.outcome import Outcome
 
 EXAMPLES = """\b
@@ -22,7 +21,7 @@ Examples:
 
 
 @job_command("simulate", EXAMPLES)
-@click.argument("data", required=False, type=click.Path(path_type=Path))
+@click.argument("data", required=False, type=TABLE_FILE)
 @click.option("--protocol", metavar="P", required=True, help=f"individual, {shared.PROTOCOLS}")
 @shared.accuracy_options(required=True)
 @click.option("--prevalence", type=float, help="A constant risk, such as 0.02.")
@@ -30,22 +29,10 @@ Examples:
 @click.option("--status", metavar="COL", help="The column of DATA with known statuses, 0 or 1.")
 @click.option("--example", type=click.Choice(["clinic"]), help="A built-in population.")
 @click.option("--people", type=int, metavar="N", help="How many, with --prevalence or --example.")
-@click.option(
-    "--covariates",
-    metavar="COLS",
-    multiple=True,
-    callback=comma_list,
-    help="Columns to carry over.",
-)
+@names_option("--covariates", help="Columns to carry over.")
 @shared.grouping_options
 @shared.seed_option
-@click.option(
-    "--out",
-    metavar="DIR",
-    required=True,
-    type=shared.FOLDER,
-    help="The folder for specimens.csv, tests.csv and truth.csv.",
-)
+@folder_option("The folder for specimens.csv, tests.csv and truth.csv.", required=True)
 @table_options
 def command(**settings: Any) -> Outcome:
     """Simulate pooled tests, as files that the other commands read.

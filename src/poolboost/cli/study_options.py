@@ -1,24 +1,16 @@
-"""Options that ``simulate``, ``plan``, ``assign`` and ``next`` share."""
+"""Options that ``simulate``, ``plan``, ``assign``, ``next`` and ``decode`` share."""
 
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import click
 
-from poolboost.cli.job import TABLE_FILE
-from poolboost.cli.options import Command
+from poolboost.cli.job import TABLE_FILE, Command, together
 
 PROTOCOLS = (
     "master:10, dorfman:5, hierarchy:9,3,1, halving:8, array:8x12, array:10x10+master, informative "
     "or informative:12+stages:3. Add +confirm:1 to retest positives."
 )
-FOLDER = click.Path(file_okay=False, path_type=Path)
-
-
-def model_option(help_text: str) -> Callable[[Command], Command]:
-    """``--model``: a model file or the folder that holds one."""
-    return click.option("--model", type=click.Path(path_type=Path), help=help_text)
 
 
 def number(text: str) -> float:
@@ -38,28 +30,10 @@ def named_numbers(_c: click.Context, _p: click.Parameter, values: Sequence[str])
     return named
 
 
-def _as_typed(_c: click.Context, _p: click.Parameter, values: tuple[str, ...]) -> Any:
-    return values or None
-
-
-def _together(*options: Command) -> Callable[[Command], Command]:
-    def add(command: Command) -> Command:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return add
-
-
-def accuracy_options(*, required: bool) -> Callable[[Command], Command]:
+def accuracy_options(*, required: bool) -> Command:
     """``--se``, ``--sp`` and ``--dilution``, passed on as they were typed."""
-    rate: dict[str, Any] = {
-        "metavar": "V",
-        "multiple": True,
-        "required": required,
-        "callback": _as_typed,
-    }
-    return _together(
+    rate: dict[str, Any] = {"metavar": "V", "multiple": True, "required": required}
+    return together(
         click.option(
             "--se",
             "sensitivity",
@@ -77,8 +51,16 @@ def accuracy_options(*, required: bool) -> Callable[[Command], Command]:
     )
 
 
-risk_options = _together(
-    model_option("A model.json that gives the rows of DATA their risk."),
+prior_options = together(
+    click.option(
+        "--risk", metavar="V", help="Each specimen's risk before testing: a number or a column."
+    ),
+    click.option(
+        "--model", type=TABLE_FILE, help="Or a model.json that gives the rows of DATA their risk."
+    ),
+)
+risk_options = together(
+    prior_options,
     click.option(
         "--coefficient",
         "coefficients",
@@ -87,9 +69,8 @@ risk_options = _together(
         callback=named_numbers,
         help="An assumed logistic model: repeat for Intercept and for numeric columns of DATA.",
     ),
-    click.option("--risk", metavar="COL", help="The column of DATA with each specimen's risk."),
 )
-grouping_options = _together(
+grouping_options = together(
     click.option(
         "--grouping",
         type=click.Choice(["random", "alike", "different", "arrival"], case_sensitive=False),
@@ -103,7 +84,7 @@ grouping_options = _together(
 seed_option = click.option(
     "--seed", type=click.IntRange(min=0), default=0, show_default=True, help="Random seed."
 )
-sheet_options = _together(
+sheet_options = together(
     click.option("--out", metavar="FILE", type=TABLE_FILE, help="The sheet: .csv or .xlsx."),
     click.option(
         "--page", metavar="FILE.html", type=TABLE_FILE, help="A page to print for the bench."

@@ -11,14 +11,9 @@ from poolboost.study.next_stage import NextTests
 from poolboost.text import counted
 
 
-def bench_page(day: NextTests, facts: Sequence[tuple[str, str]]) -> str:
+def bench_page(day: NextTests, date: str, facts: Sequence[tuple[str, str]]) -> str:
     """The tests to run, with room for results; a map of each plate in use; and the calls so far."""
-    blocks = [
-        Block(
-            [] if len(day.tests) else [day.status],
-            facts=[fact for fact in facts if fact[0] != "Date"],
-        )
-    ]
+    blocks = [Block([] if len(day.tests) else [day.status], facts=facts)]
     if len(day.tests):
         results = dict.fromkeys([f"{name} result" for name in day.pathogens] or ["Result"], "")
         tests = day.worklist().drop(columns="write result in").rename(columns=str.capitalize)
@@ -34,11 +29,8 @@ def bench_page(day: NextTests, facts: Sequence[tuple[str, str]]) -> str:
     calls = day.calls_to_read(everyone=False).rename(columns=str.capitalize)
     if len(calls):
         sections.append(Section("Calls to act on", [Block(table=_table(calls))], new_page=True))
-    return render_page(
-        f"{dict(facts)['Date']}: {counted(len(day.tests), 'test')} to run",
-        sections,
-        kind="Bench sheet",
-    )
+    title = f"{date}: {counted(len(day.tests), 'test')} to run"
+    return render_page(title, sections, kind="Bench sheet")
 
 
 def _table(frame: pd.DataFrame, *, grid: bool = False) -> TextTable:

@@ -11,6 +11,13 @@ import numpy as np
 
 from poolboost.arrays import Bools, Floats, Ints
 
+UNKNOWN = 0.5
+"""A result is 1 for positive, 0 for negative and this where it is not known yet.
+
+On these three values "and" is the minimum, "or" the maximum and "not" one minus, so that a
+protocol's rule decides whatever the results so far allow.
+"""
+
 
 @dataclass(frozen=True)
 class Arrangement:
@@ -81,3 +88,14 @@ class Layer:
     def spread(self, values: Any, outside: float) -> Any:
         """Each specimen's pool's value, or ``outside`` for a specimen in no pool."""
         return np.append(values, outside)[self.pool]
+
+
+@dataclass(frozen=True)
+class LayerResults:
+    """Which of a layer's pools the protocol calls for, and the results: (pathogens, pools)."""
+
+    layer: Layer
+    due: Bools
+    cleared: Bools
+    """The pools whose members had all been found negative before this stage."""
+    results: Floats

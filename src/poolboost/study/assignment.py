@@ -9,7 +9,6 @@ from poolboost.arguments import probabilities, whole_number
 from poolboost.assay.grammar import Rate
 from poolboost.data.limits import MAX_ROWS
 from poolboost.errors import InputError
-from poolboost.study.arrangement import Arrangement, Layer
 from poolboost.study.grouping import (
     Grouping,
     Seed,
@@ -103,18 +102,3 @@ def assign(
     for layer in protocol.layers(arrangement):
         columns[layer.name] = pool_numbers(layer, arrangement)
     return pd.DataFrame(columns, index=index_of(specimens))
-
-
-def _layers(protocol: Protocol) -> list[Layer]:
-    one = Arrangement.of_sizes(np.arange(1), np.ones(1, np.int64))
-    return protocol.layers(one) + protocol.individual_layers(1)
-
-
-def pool_layers(protocol: Protocol) -> list[Layer]:
-    """The protocol's kinds of pool, each named for its column in a sheet."""
-    return [layer for layer in _layers(protocol) if not layer.alone]
-
-
-def result_columns(protocol: Protocol, by_pathogen: bool) -> dict[str, str]:
-    """Where a sheet keeps each layer's results, with ``{}`` for the pathogen if it has several."""
-    return {layer.name: layer.result_column + "_{}" * by_pathogen for layer in _layers(protocol)}

@@ -21,10 +21,8 @@ from poolboost.reading.layouts import results as marks
 from poolboost.reading.layouts.pathogens import PLACEHOLDER, is_wide, wide_layouts
 from poolboost.reading.reader import open_rows
 from poolboost.reading.selection import refuse_repeated_ids
-from poolboost.study.arrangement import Arrangement, Layer
-from poolboost.study.assignment import pool_layers, result_columns
+from poolboost.study.arrangement import UNKNOWN, Arrangement, Layer
 from poolboost.study.calls import Recorded
-from poolboost.study.procedure import UNKNOWN
 from poolboost.study.protocols import Array, Protocol
 from poolboost.text import counted, fold, listed, quoted
 
@@ -51,7 +49,7 @@ class BenchSheet:
 
     def __init__(self, source: object, protocol: Protocol, layout: Layout) -> None:
         self.protocol, self._given = protocol, layout
-        usual = [] if layout.pools else [layer.name for layer in pool_layers(protocol)]
+        usual = [] if layout.pools else [layer.name for layer in protocol.pool_layers]
         self.whole, selected = open_rows(source, layout, usual)
         self.rows = self.whole.take(selected)
         for note in self.whole.notes:
@@ -71,9 +69,9 @@ class BenchSheet:
     def _with_usual_columns(self) -> Layout:
         """Columns that the user did not name have the names that ``assign`` gives them."""
         given, protocol = self._given, self.protocol
-        usual = result_columns(protocol, bool(given.pathogen) and not self.is_long)
+        usual = protocol.result_columns(bool(given.pathogen) and not self.is_long)
         pools = [
-            Pool((self._header(layer.name),), usual[layer.name]) for layer in pool_layers(protocol)
+            Pool((self._header(layer.name),), usual[layer.name]) for layer in protocol.pool_layers
         ]
         alone = [usual[name] for name in protocol.individual_tests]
         partial = isinstance(protocol, Array) and 0 < len(given.pools) < len(pools)
@@ -147,7 +145,7 @@ class BenchSheet:
         n, protocol = len(self.table), self.protocol
         written = [
             self._written(like, pool.keys)
-            for like, pool in zip(pool_layers(protocol), self.layout.pools, strict=True)
+            for like, pool in zip(protocol.pool_layers, self.layout.pools, strict=True)
         ]
         block = _connected([one.layer for one in written], n)
         self._check(written, block)

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from poolboost.arrays import Bools, Floats, Ints
-from poolboost.study.arrangement import Layer
-from poolboost.study.procedure import UNKNOWN, LayerResults, follow
+from poolboost.study.arrangement import UNKNOWN, Layer, LayerResults
 from poolboost.study.protocols import Protocol
 
 CALLS = ("positive", "review", "pending", "negative")
@@ -39,7 +38,7 @@ class Recorded:
 
     layer: Layer
     results: Floats
-    """In the three values of `procedure`."""
+    """1, 0 or `UNKNOWN`."""
     awaited: Bools
     failed: Bools
     mistyped: Bools
@@ -60,8 +59,8 @@ def decide(protocol: Protocol, recorded: Sequence[Recorded], block: Ints) -> Dec
     layers, by_name = [one.layer for one in recorded], {one.layer.name: one for one in recorded}
 
     def followed(pathogens: slice) -> tuple[list[LayerResults], Floats]:
-        return follow(
-            protocol, layers, block, lambda layer, _: by_name[layer.name].results[pathogens]
+        return protocol.follow(
+            layers, block, lambda layer, _: by_name[layer.name].results[pathogens]
         )
 
     outcomes, overall = followed(slice(None))

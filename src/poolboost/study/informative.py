@@ -59,12 +59,8 @@ class Informative(Protocol):
         return MAX_SIZE if self.size is None else self.size
 
     @property
-    def pooled_stages(self) -> int:
-        return self.stages - 1
-
-    @property
-    def _code(self) -> str:
-        return "informative" + f":{self.size}" * bool(self.size) + "+stages:3" * (self.stages == 3)
+    def _form(self) -> str:
+        return f":{self.size}" * bool(self.size) + "+stages:3" * (self.stages == 3)
 
     def sized_for(self, assay: Assay) -> Self:
         if self.size is not None:

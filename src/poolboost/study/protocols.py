@@ -1,17 +1,18 @@
 """Testing protocols: which pools a block of specimens forms, and who goes on to be retested."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import groupby
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from poolboost.arguments import whole_number
-from poolboost.arrays import Floats, Ints
+from poolboost.arrays import Bools, Floats, Ints
 from poolboost.data.limits import MAX_SUBGROUP_ROWS
 from poolboost.errors import InputError
-from poolboost.study.arrangement import Arrangement, Layer
+from poolboost.study.arrangement import UNKNOWN, Arrangement, Layer, LayerResults
 
 if TYPE_CHECKING:
     from poolboost.study.accuracy import Assay
@@ -22,7 +23,7 @@ SAFE_SHARE = 0.9
 
 
 @dataclass(frozen=True)
-class Protocol(ABC):
+class Protocol:
     """What all protocols share.
 
     ``confirm`` is the number of confirmatory retests of a specimen that tests positive alone.
@@ -37,22 +38,23 @@ class Protocol(ABC):
         whole_number("The number of confirmatory retests", self.confirm, 0, MAX_CONFIRMATIONS)
 
     @property
-    @abstractmethod
     def block_size(self) -> int:
         """The specimens in a full block."""
+        return 1
 
-    @property
-    @abstractmethod
-    def pooled_stages(self) -> int:
-        """The stages before specimens are tested alone."""
-
-    @property
-    @abstractmethod
-    def _code(self) -> str: ...
-
-    @abstractmethod
     def layers(self, arrangement: Arrangement) -> list[Layer]:
         """Every pool that may come to be tested, in order of stage."""
+        return []
+
+    @cached_property
+    def pool_layers(self) -> list[Layer]:
+        """The kinds of pool, each with its stage and the name of its column in a sheet."""
+        return self.layers(Arrangement.of_sizes(np.arange(1), np.ones(1, np.int64)))
+
+    @property
+    def pooled_stages(self) -> int:
+        """The stages before specimens are tested alone."""
+        return max((layer.stage for layer in self.pool_layers), default=0)
 
     @property
     def largest_pool(self) -> int:
@@ -69,6 +71,11 @@ class Protocol(ABC):
         """The names, as columns, of the tests of one specimen alone."""
         confirmations = [f"confirm_{count}" for count in range(1, self.confirm + 1)]
         return ["result", *confirmations] if self.tests_individuals else []
+
+    def result_columns(self, by_pathogen: bool) -> dict[str, str]:
+        """Where a sheet keeps each layer's results, with ``{}`` for any pathogen's name."""
+        layers = self.pool_layers + self.individual_layers(1)
+        return {layer.name: layer.result_column + "_{}" * by_pathogen for layer in layers}
 
     def sized_for(self, assay: "Assay") -> Self:
         """The protocol with any size that was left open chosen to suit the assay."""
@@ -88,14 +95,40 @@ class Protocol(ABC):
         return [Layer.of_singles(name, stage, n) for stage, name in stages]
 
     def retested(self, positive: Sequence[Floats], block: Ints) -> Floats:
-        """Who goes on, given the result of each specimen's pool in each layer of a stage.
-
-        Results have the three values of `procedure`.
-        """
+        """Who goes on, given the result of each specimen's pool in each layer of a stage."""
         return positive[0]
 
+    def follow(
+        self, layers: Sequence[Layer], block: Ints, results_of: Callable[[Layer, Bools], Floats]
+    ) -> tuple[list[LayerResults], Floats]:
+        """Each layer's outcome, and whether each specimen is still positive after the last.
+
+        This is the one statement of the protocol, which simulation and the bench share.
+        ``results_of`` takes a layer and the pools that are due. A specimen goes on to the next
+        stage if the results for any pathogen send it there.
+        """
+        goes_on = np.ones(len(block))
+        outcomes = []
+        for _, group in groupby(layers, lambda layer: layer.stage):
+            stage = []
+            for layer in group:
+                due, cleared = layer.holds(goes_on == 1), ~layer.holds(goes_on > 0)
+                stage.append(LayerResults(layer, due, cleared, results_of(layer, due)))
+            by_layer = [[one.layer.spread(row, 0.0) for row in one.results] for one in stage]
+            sent = np.max([self.retested(each, block) for each in zip(*by_layer, strict=True)], 0)
+            # A later result settles what an earlier, missing one left open.
+            settled = np.where(goes_on == UNKNOWN, sent, np.minimum(goes_on, sent))
+            goes_on = np.where(stage[0].layer.pool >= 0, settled, goes_on)
+            outcomes += stage
+        return outcomes, goes_on
+
+    @property
+    def _form(self) -> str:
+        return ""
+
     def __str__(self) -> str:
-        return self._code + (f"+confirm:{self.confirm}" if self.confirm else "")
+        name = type(self).__name__.lower().removesuffix("pool")
+        return name + self._form + (f"+confirm:{self.confirm}" if self.confirm else "")
 
 
 def _check_size(size: int, name: str = "The pool size") -> int:
@@ -113,67 +146,10 @@ class Individual(Protocol):
     2
     """
 
-    @property
-    def block_size(self) -> int:
-        return 1
-
-    @property
-    def pooled_stages(self) -> int:
-        return 0
-
-    @property
-    def _code(self) -> str:
-        return "individual"
-
-    def layers(self, arrangement: Arrangement) -> list[Layer]:
-        return []
-
 
 @dataclass(frozen=True)
-class MasterPool(Protocol):
-    """Test pools of ``size`` once, with no retests: for surveillance, not for diagnosis.
-
-    Examples
-    --------
-    >>> import poolboost as pb
-    >>> print(pb.MasterPool(10))
-    master:10
-    """
-
-    size: int
-    tests_individuals: ClassVar[bool] = False
-
-    def __post_init__(self) -> None:
-        _check_size(self.size)
-        if self.confirm:
-            raise InputError("Master pools have no retests to confirm. Use Dorfman's protocol.")
-
-    @property
-    def block_size(self) -> int:
-        return self.size
-
-    @property
-    def pooled_stages(self) -> int:
-        return 1
-
-    @property
-    def _code(self) -> str:
-        return f"master:{self.size}"
-
-    def layers(self, arrangement: Arrangement) -> list[Layer]:
-        return [Layer.from_offsets("pool", 1, arrangement.position, arrangement.filled > 0)]
-
-
-@dataclass(frozen=True)
-class Dorfman(Protocol):
-    """Test pools of ``size``, then each member of a positive pool alone.
-
-    Examples
-    --------
-    >>> import poolboost as pb
-    >>> print(pb.Dorfman(4, confirm=1))
-    dorfman:4+confirm:1
-    """
+class _OfOneSize(Protocol):
+    """A protocol that begins with pools of ``size``."""
 
     size: int
 
@@ -186,12 +162,42 @@ class Dorfman(Protocol):
         return self.size
 
     @property
-    def pooled_stages(self) -> int:
-        return 1
+    def _form(self) -> str:
+        return f":{self.size}"
 
-    @property
-    def _code(self) -> str:
-        return f"dorfman:{self.size}"
+
+@dataclass(frozen=True)
+class MasterPool(_OfOneSize):
+    """Test pools of ``size`` once, with no retests: for surveillance, not for diagnosis.
+
+    Examples
+    --------
+    >>> import poolboost as pb
+    >>> print(pb.MasterPool(10))
+    master:10
+    """
+
+    tests_individuals: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.confirm:
+            raise InputError("Master pools have no retests to confirm. Use Dorfman's protocol.")
+
+    def layers(self, arrangement: Arrangement) -> list[Layer]:
+        return [Layer.from_offsets("pool", 1, arrangement.position, arrangement.filled > 0)]
+
+
+@dataclass(frozen=True)
+class Dorfman(_OfOneSize):
+    """Test pools of ``size``, then each member of a positive pool alone.
+
+    Examples
+    --------
+    >>> import poolboost as pb
+    >>> print(pb.Dorfman(4, confirm=1))
+    dorfman:4+confirm:1
+    """
 
     def layers(self, arrangement: Arrangement) -> list[Layer]:
         return [first_pools(arrangement)]
@@ -231,12 +237,8 @@ class Hierarchy(Protocol):
         return int(self.sizes[0])
 
     @property
-    def pooled_stages(self) -> int:
-        return len(self.sizes) - 1
-
-    @property
-    def _code(self) -> str:
-        return "hierarchy:" + ",".join("/".join(map(str, np.atleast_1d(s))) for s in self.sizes)
+    def _form(self) -> str:
+        return ":" + ",".join("/".join(map(str, np.atleast_1d(s))) for s in self.sizes)
 
     def _starts(self) -> list[Ints]:
         """For each stage after the first, the positions at which its pools start."""
@@ -273,7 +275,7 @@ class Hierarchy(Protocol):
 
 
 @dataclass(frozen=True)
-class Halving(Protocol):
+class Halving(_OfOneSize):
     """Split each positive pool in two until single specimens remain.
 
     Parameters
@@ -290,30 +292,25 @@ class Halving(Protocol):
     (5, 3)
     """
 
-    size: int
     stages: int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        most = (_check_size(self.size) - 1).bit_length() + 1
         if self.stages is not None:
-            whole_number(f"The stages of halving {self.size} specimens", self.stages, 2, most)
+            name = f"The stages of halving {self.size} specimens"
+            whole_number(name, self.stages, 2, self._most_stages)
 
     @property
-    def block_size(self) -> int:
-        return self.size
+    def _most_stages(self) -> int:
+        return int(self.size - 1).bit_length() + 1
 
     @property
-    def pooled_stages(self) -> int:
-        return self.stages - 1 if self.stages else int(self.size - 1).bit_length()
-
-    @property
-    def _code(self) -> str:
-        return f"halving:{self.size}" + (f"+stages:{self.stages}" if self.stages else "")
+    def _form(self) -> str:
+        return f":{self.size}" + (f"+stages:{self.stages}" if self.stages else "")
 
     def layers(self, arrangement: Arrangement) -> list[Layer]:
         layers, offset, size = [first_pools(arrangement)], arrangement.position, arrangement.filled
-        for stage in range(2, self.pooled_stages + 1):
+        for stage in range(2, self.stages or self._most_stages):
             before, half = size, (size + 1) // 2
             second = offset >= half
             offset, size = offset - half * second, np.where(second, size - half, half)
@@ -362,25 +359,19 @@ class Array(Protocol):
         return self.block_size if self.master else max(self.rows, self.columns)
 
     @property
-    def pooled_stages(self) -> int:
-        return 2 if self.master else 1
-
-    @property
-    def _code(self) -> str:
-        return f"array:{self.rows}x{self.columns}" + ("+master" if self.master else "")
+    def _form(self) -> str:
+        return f":{self.rows}x{self.columns}" + ("+master" if self.master else "")
 
     def layers(self, arrangement: Arrangement) -> list[Layer]:
-        stage, is_grid = self.pooled_stages, arrangement.filled > self.columns
+        stage, is_grid = 2 if self.master else 1, arrangement.filled > self.columns
         along = arrangement.position % self.columns
         axes = [
             Layer.from_offsets("row_pool", stage, along, arrangement.filled > 1),
             Layer.from_offsets("column_pool", stage, arrangement.position - along, is_grid),
         ]
-        return (
-            [Layer.from_offsets("pool", 1, arrangement.position, is_grid), *axes]
-            if self.master
-            else axes
-        )
+        if self.master:
+            return [Layer.from_offsets("pool", 1, arrangement.position, is_grid), *axes]
+        return axes
 
     def retested(self, positive: Sequence[Floats], block: Ints) -> Floats:
         if len(positive) == 1:

@@ -13,12 +13,11 @@ from poolboost.data.cells.kinds import typed
 from poolboost.data.cells.numbers import number_in, numbers
 from poolboost.errors import InputError
 from poolboost.reading.layouts.pathogens import PLACEHOLDER
-from poolboost.study.arrangement import Arrangement
+from poolboost.study.arrangement import UNKNOWN, Arrangement, LayerResults
 from poolboost.study.bench_sheet import BenchSheet
 from poolboost.study.calls import Decision
 from poolboost.study.multiplex import accuracy_for
 from poolboost.study.notation import assay_for
-from poolboost.study.procedure import UNKNOWN, LayerResults
 from poolboost.study.simulation import recorded_tests
 from poolboost.text import fold
 

@@ -18,7 +18,7 @@ from poolboost.assay.rates import Rates
 from poolboost.data.alignment import aligned
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.study.accuracy import Assay
-from poolboost.study.arrangement import Arrangement, Layer
+from poolboost.study.arrangement import Arrangement, Layer, LayerResults
 from poolboost.study.grouping import (
     Grouping,
     Seed,
@@ -29,7 +29,6 @@ from poolboost.study.grouping import (
     pool_numbers,
 )
 from poolboost.study.notation import assay_for
-from poolboost.study.procedure import LayerResults, follow
 from poolboost.study.protocols import Protocol
 
 
@@ -229,7 +228,7 @@ def run_protocol(
         return results
 
     layers = protocol.layers(arrangement) + protocol.individual_layers(len(arrangement.rows))
-    outcomes, positive = follow(protocol, layers, arrangement.block, draw)
+    outcomes, positive = protocol.follow(layers, arrangement.block, draw)
     return outcomes, arrangement.by_row(positive == 1)
 
 

@@ -1,6 +1,5 @@
 """Turn a list of specimens into a sheet of pools for the bench."""
 
-import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,10 +8,12 @@ import numpy as np
 import pandas as pd
 
 from poolboost.arrays import Floats
-from poolboost.data.cells.numbers import number_in
+from poolboost.data.cells.kinds import find
+from poolboost.data.cells.options import TableOptions
 from poolboost.errors import InputError
 from poolboost.feedback import warn
 from poolboost.study import assignment
+from poolboost.study.accuracy import Assay
 from poolboost.study.characteristics import operating_characteristics
 from poolboost.study.grouping import SORTED_GROUPINGS, Grouping
 from poolboost.study.informative import NEVER_POOLED_ABOVE, USUAL_LARGEST
@@ -20,93 +21,73 @@ from poolboost.study.next_stage import next_tests
 from poolboost.study.notation import as_protocol, assay_for
 from poolboost.study.protocols import SAFE_SHARE, Protocol
 from poolboost.text import counted
-from poolboost.workflows.bench_files import bench_files, bench_paths, today
-from poolboost.workflows.outcome import Facts, Json, Outcome, Paragraph, Reserve, ShownTable
-from poolboost.workflows.sources import TableSource
-from poolboost.workflows.specimens import (
-    LOG_ODDS,
-    SpecimenList,
-    assay_options,
-    batches,
-    command,
-    log_odds_of,
-    sheet_options,
-)
+from poolboost.workflows.next import bench_files, bench_paths
+from poolboost.workflows.outcome import Json, Outcome, Paragraph, Reserve, ShownTable
+from poolboost.workflows.settings import suggested_command, typed_options
+from poolboost.workflows.specimens import LOG_ODDS, SpecimenList, batches, log_odds_of, sheet_layout
 
 
 def assign(
-    source: TableSource,
+    source: TableOptions,
     data: Path,
     *,
     protocol: str,
-    risk: str | None = None,
-    model: Path | None = None,
-    coefficients: Mapping[str, float] | None = None,
-    grouping: Grouping | None = None,
-    by: str | None = None,
-    batch: str | None = None,
-    batch_size: int | None = None,
-    pathogen: Sequence[str] = (),
-    sensitivity: Any = None,
-    specificity: Any = None,
-    dilution: Any = None,
-    seed: int = 0,
-    worklist: bool = False,
-    out: Path | None = None,
-    page: Path | None = None,
+    grouping: Grouping | None,
+    by: str | None,
+    batch: str | None,
+    batch_size: int | None,
+    pathogen: Sequence[str],
+    seed: int,
+    worklist: bool,
+    out: Path | None,
+    page: Path | None,
+    **assumed: Any,
 ) -> Outcome:
-    """``risk`` is a column, or one number for all. Without an accuracy, the assay is perfect."""
+    """``assumed`` are the source of the risks, and the accuracy. By default that is perfect."""
     named = as_protocol(protocol)
-    if sum(map(bool, (risk, model, coefficients))) > 1:
+    stated = {name: assumed.pop(name) for name in ("sensitivity", "specificity", "dilution")}
+    if sum(map(bool, assumed.values())) > 1:
         raise InputError("Give one of `risk=`, `model=` and `coefficient=`.")
-    if (not sensitivity) != (not specificity):
+    if (perfect := not stated["sensitivity"]) != (not stated["specificity"]):
         raise InputError("Give both `sensitivity=` and `specificity=`, or neither.")
-    constant = number_in(risk) if risk else None
-    if constant is not None and not 0 <= constant <= 1:
-        raise InputError(f"`risk=` is {risk}, but must be from 0 to 1. For 1%, write 0.01.")
-    column = risk if constant is None else None
-    others = [(column, "number"), (by, None), (batch, "label")]
-    specimens = SpecimenList.load(
-        source.options, data, model, coefficients or {}, others, keep_all=True
-    )
+    specimens = SpecimenList(source, data, [(by, None), (batch, "label")], keep_all=True, **assumed)
     out, page = bench_paths(out, page)
-    yield Reserve([*filter(None, [out, page])], specimens.inputs)
+    yield Reserve([out, page], specimens.inputs)
     yield specimens.summary()
-    if source.options.id is not None:
-        specimens.require_ids(source.options.id)
+    if source.id is not None:
+        ids = find(specimens.rows.table, source.id)
+        ids.refuse_rows(
+            ids.key_codes() < 0,
+            "names no specimen, yet would take a place in a pool. Give the row an id or delete it.",
+        )
 
-    risks = specimens.risk(column) if column or specimens.model is not None else None
-    if constant is not None:
-        risks = np.full(len(specimens.rows.X), constant)
-    accuracy: dict[str, Any] = {
-        "sensitivity": sensitivity or 1.0,
-        "specificity": specificity or 1.0,
-    }
-    accuracy["dilution"] = dilution
-    chosen = assay_for(named, **accuracy).protocol
-    settings: dict[str, Any] = accuracy | {
-        "batch": batches(specimens, batch, batch_size),
-        "random_state": seed,
-    }
-    sorting: dict[str, Any] = {"grouping": grouping, "by": specimens.column(by)}
-    pools = assignment.assign(specimens.rows.X, chosen, risk=risks, **sorting, **settings)
-    sorted_by = [by] if by else [LOG_ODDS] * (risks is not None and constant is None)
-    sorted_by = sorted_by if grouping in (None, *SORTED_GROUPINGS) else []
-    sheet = _sheet(specimens, pools, chosen, pathogen, risks if sorted_by == [LOG_ODDS] else None)
+    risks, key = specimens.risks, specimens.column(by)
+    accuracy = stated | {"sensitivity": 1.0, "specificity": 1.0} if perfect else stated
+    assay = assay_for(named, **accuracy)
+    chosen = assay.protocol
+    settings = accuracy | {"batch": batches(specimens, batch, batch_size), "random_state": seed}
+    pools = assignment.assign(
+        specimens.X, chosen, risk=risks, grouping=grouping, by=key, **settings
+    )
+    sorted_by = []
+    if grouping in (None, *SORTED_GROUPINGS):
+        sorted_by = [by] if by else [LOG_ODDS] if risks is not None and np.ptp(risks) else []
+    sheet = _sheet(
+        specimens, pools, chosen, pathogen, with_risks=sorted_by == [LOG_ODDS] and not by
+    )
     if worklist:
         sheet = sheet.sort_values(list(pools.columns), kind="stable")
-    id_column = str(sheet.columns[int(source.options.id is not None)])
+    id_column = str(sheet.columns[int(source.id is not None)])
     first = next_tests(sheet, chosen, id=id_column, pathogen=pathogen)
 
-    facts = [("Date", today()), ("Protocol", str(chosen)), *_sizes(pools.filter(like="pool"))]
-    expected = None
+    facts, expected = [("Protocol", str(chosen)), *_sizes(pools.filter(like="pool"))], None
     if risks is not None:
-        sorting["by"] = risks if by is None else sorting["by"]
-        expected, outlook = _outlook(risks, chosen, sorting, settings)
-        facts += outlook if sensitivity else [*outlook, ("Assay", "taken as perfect")]
+        sorting = {"grouping": grouping, "by": risks if key is None else key}
+        expected, outlook = _outlook(risks, assay, sorting, settings)
+        facts += outlook + [("Assay", "taken as perfect")] * perfect
         if len(pathogen) > 1:
             warn("The expected tests take the risk as that of having any of the pathogens.")
-    elif sensitivity or dilution:
+    elif any(stated.values()) and not sorted_by:
         warn("The assay's accuracy has no effect here without `risk=` or `model=`.")
     if named.block_size != chosen.block_size < USUAL_LARGEST:
         warn(
@@ -116,29 +97,25 @@ def assign(
     yield from bench_files(sheet, first, facts, out, page)
     summary = {"protocol": str(chosen), "specimens": len(pools), "expected_tests": expected}
     yield Json(summary | {"tests": first.tests, "sheet": sheet})
-    yield Facts(facts)
-    if source.options.id is None and not source.options.keep:
+    if source.id is None and not source.keep:
         note = "The sheet names specimens only by their row in DATA. Add `id=` for barcodes."
         yield Paragraph(note, aside=True)
     if out is None:
         yield ShownTable(sheet.dropna(axis="columns", how="all"), " ")
         yield Paragraph("Add `out=` for a sheet to fill in.", aside=True)
         return
-    options = sheet_options(chosen, pathogen)
+    layout = sheet_layout(chosen, pathogen)
     yield Paragraph("\nAs the results come in, see what to test next with:")
-    follow_up = command("next", out, id=id_column, protocol=chosen, pathogen=list(pathogen))
+    follow_up = suggested_command("next", out, id=id_column, protocol=chosen, pathogen=[*pathogen])
     yield Paragraph(follow_up, verbatim=True)
     if sorted_by:
-        unstated = "" if sensitivity else ", adding the assay's `sensitivity=` and `specificity=`"
+        unstated = ", adding the assay's `sensitivity=` and `specificity=`" * perfect
         yield Paragraph(f"The pools are sorted, so estimate the prevalence like this{unstated}:")
-        assay = assay_options(accuracy) if sensitivity else []
-        codes = [name for name in sorted_by if name in source.options.categorical]
-        analysis = command(
-            "prevalence", out, *options, *assay, covariates=sorted_by, categorical=codes
-        )
-        yield Paragraph(analysis, verbatim=True)
+        codes = [name for name in sorted_by if name in source.categorical]
+        analysis = layout | stated | {"covariates": sorted_by, "categorical": codes}
+        yield Paragraph(suggested_command("prevalence", out, **analysis), verbatim=True)
     yield Paragraph("The other commands read the sheet with:")
-    yield Paragraph(f"  {shlex.join(options)}", verbatim=True)
+    yield Paragraph(f"  {typed_options(**layout)}", verbatim=True)
 
 
 def _sheet(
@@ -146,18 +123,20 @@ def _sheet(
     pools: pd.DataFrame,
     protocol: Protocol,
     pathogens: Sequence[str],
-    risks: Floats | None,
+    *,
+    with_risks: bool,
 ) -> pd.DataFrame:
     columns: dict[str, Any] = {}
-    for name in [*pools, *protocol.individual_tests]:
+    results = protocol.result_columns(bool(pathogens))
+    for name in map(str, [*pools, *protocol.individual_tests]):
         if name in pools:
             columns[name] = pools[name].to_numpy(float, na_value=np.nan)
-        if result := assignment.result_columns(protocol, bool(pathogens)).get(str(name)):
-            columns |= {result.replace("{}", pathogen): np.nan for pathogen in pathogens or [""]}
+        if name in results:
+            columns |= {results[name].replace("{}", each): np.nan for each in pathogens or [""]}
     sort_keys = {}
-    if risks is not None:
-        sort_keys = {"risk": risks.round(8)} if specimens.model is not None else {}
-        sort_keys[LOG_ODDS] = log_odds_of(risks)
+    if with_risks:
+        sort_keys = {} if specimens.model is None else {"risk": specimens.risks.round(8)}
+        sort_keys[LOG_ODDS] = log_odds_of(specimens.risks)
     # A row that was left out would pass for a specimen to be tested alone.
     sheet = specimens.rows.per_input_row(**sort_keys, **columns).iloc[specimens.rows.source_rows]
     return sheet.astype(dict.fromkeys(columns, "Int64"))
@@ -175,17 +154,16 @@ def _sizes(pools: pd.DataFrame) -> list[tuple[str, str]]:
 
 
 def _outlook(
-    risks: Floats, protocol: Protocol, sorting: Mapping[str, Any], settings: Mapping[str, Any]
+    risks: Floats, assay: Assay, sorting: Mapping[str, Any], settings: Mapping[str, Any]
 ) -> tuple[float, list[tuple[str, str]]]:
     """The expected tests, and in words what the pools save and what they may miss."""
-    n = len(risks)
+    n, protocol = len(risks), assay.protocol
     found = operating_characteristics(risks, protocol, **sorting, **settings)
     expected = n * float(found["tests_per_person"])
     saving = f"{abs(n - expected):,.1f} {'fewer' if expected <= n else 'more'}"
     facts = [("Expected tests", f"{expected:,.1f}: {saving} than testing each specimen alone")]
     if not protocol.tests_individuals or not risks.any():
         return expected, facts
-    assay = assay_for(protocol, *(settings[name] for name in ("sensitivity", "specificity")))
     alone = assay.alone()[0][0]
     if found["sensitivity"] < 1:
         missed = [1000 * risks.mean() * (1 - share) for share in (found["sensitivity"], alone)]
@@ -197,20 +175,14 @@ def _outlook(
             "individual testing finds. `poolboost plan` compares safer designs."
         )
     if protocol.needs_risks:
-        facts += _against_random(risks, protocol, expected, settings)
+        # Random pools behave as if everyone had the mean risk.
+        blind = operating_characteristics(np.full(n, risks.mean()), protocol, **settings)
+        if (fewer := n * blind["tests_per_person"] - expected) > 0:
+            text = f"{fewer:,.1f} fewer tests ({fewer / (fewer + expected):.0%})"
+            facts.append(("Pooling by risk", f"{text} than the best random pools"))
     elif too_risky := int((risks > NEVER_POOLED_ABOVE).sum()):
         warn(
             f"{counted(too_risky, 'specimen')} with a risk above {NEVER_POOLED_ABOVE:.0%} would "
             "take fewer tests alone than in a pool. `protocol='informative'` tests them alone."
         )
     return expected, facts
-
-
-def _against_random(
-    risks: Floats, protocol: Protocol, expected: float, settings: Mapping[str, Any]
-) -> list[tuple[str, str]]:
-    """Random pools behave as if everyone had the mean risk."""
-    blind = operating_characteristics(np.full(len(risks), risks.mean()), protocol, **settings)
-    fewer = len(risks) * blind["tests_per_person"] - expected
-    text = f"{fewer:,.1f} fewer tests ({fewer / (fewer + expected):.0%}) than the best random pools"
-    return [("Pooling by risk", text)] if fewer > 0 else []

@@ -5,48 +5,36 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from poolboost.arrays import Floats
-from poolboost.data.cells.kinds import find
-from poolboost.data.cells.numbers import number_in, numbers
-from poolboost.errors import InputError
 from poolboost.reading.dataset import Dataset
+from poolboost.study.risks import model_for_each, predicted_risks, risk_column, stated_risks
 from poolboost.workflows.outcome import Json, Outcome, Paragraph, ShownTable, Tables
 from poolboost.workflows.pathogens import each_pathogen
-from poolboost.workflows.saved_models import SavedModel, load_with_models
-from poolboost.workflows.sources import LayoutSource
+from poolboost.workflows.sources import LayoutSource, exactly_one, load_models
 
 _DIGITS = 6
 
 
 def decode(
-    source: LayoutSource,
-    *,
-    risk: str | None = None,
-    model: Path | None = None,
-    above: float = 0.05,
-    out: Path | None = None,
+    source: LayoutSource, risk: str | None, model: Path | None, above: float, out: Path | None
 ) -> Outcome:
     """``risk`` is a number or a column. Rows with a posterior below ``above`` are not listed."""
-    if (risk is None) == (model is None):
-        raise InputError("Give either `risk=` or `model=`, for the risk before testing.")
-    number = None if risk is None else number_in(risk)
-    if number is not None and not 0 < number < 1:
-        raise InputError(f"`risk=` is {risk}, but must be between 0 and 1. For 1%, write 0.01.")
-    models: dict[str | None, SavedModel] = {}
-    if model is None:
-        datasets = source.load_each(by=[str(risk)] if number is None else [])
-    else:
-        datasets, models = load_with_models(source, model)
+    exactly_one(risk=risk, model=model)
+    models, model_files = load_models(model)
+    kinds = {}
+    for each in models.values() if isinstance(models, dict) else [models] * bool(model):
+        kinds |= each.covariate_kinds_
+    source = source.with_categories([name for name in kinds if kinds[name] == "category"])
+    datasets = source.load_each(list(kinds), by=[*filter(None, [risk_column(risk)])])
+    pathogens = [dataset.pathogen for dataset in datasets]
+    fitted = dict(zip(pathogens, model_for_each(pathogens, models), strict=True)) if model else {}
 
     def analyse(dataset: Dataset, out: Path | None) -> Outcome:
-        prior: float | Floats
         tests = dataset.tests
         if risk is None:
-            fitted = models[dataset.pathogen]
-            prior = fitted.risks(dataset)
-            tests = fitted.model.with_fitted_accuracy(tests)
+            prior = predicted_risks(dataset.table, fitted[dataset.pathogen], dataset.X)
+            tests = fitted[dataset.pathogen].with_fitted_accuracy(tests)
         else:
-            prior = _risk_column(dataset, risk) if number is None else number
+            prior = stated_risks(dataset.table, risk)
         rows = dataset.per_input_row(risk=prior, posterior=tests.posterior(prior))
         if not tests.exact:
             rows["method"] = "approximate"
@@ -54,16 +42,7 @@ def decode(
         yield Json(rows)
         yield from _likely(rows, above)
 
-    yield from each_pathogen(datasets, analyse, out, inputs=[m.path for m in models.values()])
-
-
-def _risk_column(dataset: Dataset, name: str) -> Floats:
-    column = find(dataset.table, name)
-    risk = numbers(column, "Write a risk such as 0.01.")
-    column.refuse_rows(
-        ~((risk >= 0) & (risk <= 1)), "is not a risk from 0 to 1. For 1%, write 0.01."
-    )
-    return risk
+    return each_pathogen(datasets, analyse, out, inputs=model_files)
 
 
 def _likely(rows: pd.DataFrame, above: float) -> Outcome:

@@ -1,57 +1,85 @@
 """Read a sheet as far as it is filled in, and say what to test and whom to report."""
 
+import datetime
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+
+import pandas as pd
 
 from poolboost.errors import InputError
-from poolboost.study.next_stage import next_tests
+from poolboost.report.spreadsheets import table_file
+from poolboost.study.next_stage import NextTests, next_tests
 from poolboost.text import counted
-from poolboost.workflows.bench_files import bench_files, bench_paths, today
-from poolboost.workflows.outcome import Facts, Json, Outcome, Paragraph, Reserve, ShownTable
-from poolboost.workflows.sources import MODEL, LayoutSource, model_file_at
+from poolboost.workflows.outcome import (
+    Facts,
+    Files,
+    Json,
+    Outcome,
+    Paragraph,
+    Reserve,
+    ShownTable,
+    Tables,
+)
+from poolboost.workflows.sources import LayoutSource, load_models
+
+_PAGE_SUFFIXES = (".html", ".htm")
 
 
 def next_stage(
     source: LayoutSource,
-    *,
     protocol: str,
-    risk: str | None = None,
-    model: Path | None = None,
-    list_all: bool = False,
-    out: Path | None = None,
-    page: Path | None = None,
+    risk: str | None,
+    model: Path | None,
+    list_all: bool,
+    out: Path | None,
+    page: Path | None,
 ) -> Outcome:
     """``risk`` is a number or a column. Negative calls are listed only with ``list_all``."""
     if source.data is None:
         raise InputError("Name the DATA file: the sheet of specimens, pools and results.")
     out, page = bench_paths(out, page)
-    files = _model_files(model)
-    yield Reserve([*filter(None, [out, page])], [*source.inputs, *files.values()])
-    models: Any = None
-    if files:
-        from poolboost.models.saving.model_file import load
-
-        models = {name: load(path) for name, path in files.items()}
-        models = models.get("", models)
+    models, model_files = load_models(model)
+    joined = [Path(join.source) for join in source.layout.join]
+    yield Reserve([out, page], [source.data, *joined, *model_files])
     day = next_tests(source.data, protocol, risk=risk, model=models, **vars(source.layout))
-    facts = [("Date", today()), *day.facts()]
-    yield from bench_files(day.sheet, day, facts, out, page)
+    yield from bench_files(day.sheet, day, day.facts(), out, page)
     yield Json({"tests": day.tests, "calls": day.calls, "summary": day.counts})
-    yield Facts(facts)
     if len(day.tests):
         yield ShownTable(day.worklist(), f"\nRun {counted(len(day.tests), 'test')} now:")
     else:
         yield Paragraph(f"\n{day.status}")
-    calls = day.calls_to_read(everyone=list_all)
-    if len(calls):
+    if len(calls := day.calls_to_read(everyone=list_all)):
         yield ShownTable(calls, "\nCalls:")
     if out is None:
         yield Paragraph("Add `out=` for the sheet with every call.", aside=True)
 
 
-def _model_files(path: Path | None) -> dict[str, Path]:
-    """One model under the name "", or those of a folder with one for each pathogen."""
-    if path is None:
-        return {}
-    each = {file.parent.name: file for file in sorted(path.glob(f"*/{MODEL}"))}
-    return each if each and not model_file_at(path).is_file() else {"": model_file_at(path)}
+def bench_paths(out: Path | None, page: Path | None) -> tuple[Path | None, Path | None]:
+    """The sheet's file and the page's. An ``out`` that is named like a page is one."""
+    if out and out.suffix.lower() in _PAGE_SUFFIXES:
+        if page:
+            raise InputError("With `page=`, end `out=` with .csv or .xlsx: it is the sheet.")
+        return None, out
+    if page and page.suffix.lower() not in _PAGE_SUFFIXES:
+        raise InputError(f"End the name of `page=` with .html, unlike {page}.")
+    return out, page
+
+
+def bench_files(
+    sheet: pd.DataFrame,
+    day: NextTests,
+    facts: Sequence[tuple[str, str]],
+    out: Path | None,
+    page: Path | None,
+) -> Outcome:
+    """The sheet to fill in and the page to print, and then the day's facts."""
+    today = datetime.date.today().isoformat()
+    dated = [("Date", today), *facts]
+    summary = pd.DataFrame(dated, columns=["item", "detail"])
+    tables = {"Specimens": sheet, "Tests to run": day.worklist(), "Summary": summary}
+    contents: dict[Path, str | bytes] = {out: table_file(out, tables)} if out else {}
+    if page:
+        from poolboost.report.bench_page import bench_page
+
+        contents[page] = bench_page(day, today, facts)
+    yield from (Tables(tables), Files(contents), Facts(dated))

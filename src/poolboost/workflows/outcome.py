@@ -63,9 +63,12 @@ class Json:
 
 @dataclass(frozen=True)
 class Reserve:
-    """The files that the job will write and those that it reads, checked before the long work."""
+    """The files that the job will write and those that it reads, checked before the long work.
 
-    paths: Sequence[Path]
+    None stands for an output that was not asked for.
+    """
+
+    paths: Sequence[Path | None]
     inputs: Sequence[Path]
 
 

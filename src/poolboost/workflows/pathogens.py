@@ -1,7 +1,5 @@
 """Running a job on each pathogen apart, and putting the results together."""
 
-import dataclasses
-import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -11,12 +9,12 @@ import pandas as pd
 from poolboost.errors import PoolboostError
 from poolboost.feedback import collecting, warn
 from poolboost.reading.dataset import Dataset
+from poolboost.study.risks import folder_names
 from poolboost.text import counted, listed
 from poolboost.workflows.outcome import Facts, Files, Json, Outcome, Paragraph, Reserve, Tables
 
 Analyse: TypeAlias = Callable[[Dataset, Any], Outcome]
 """Takes one pathogen's data and where its output goes: a path, or None if the job has none."""
-_LONGEST_FOLDER_NAME = 60
 
 
 def each_pathogen(
@@ -34,38 +32,26 @@ def each_pathogen(
     inside it. Otherwise it is one file for all. Tables and JSON gain a column ``pathogen``.
     ``inputs`` are any files that the job reads beside the data.
     """
-    by_name = {dataset.pathogen: dataset for dataset in datasets}
-    places = pathogen_folders(out, list(by_name)) if out and files else dict.fromkeys(by_name, out)
-    paths = [place / name for place in places.values() if place for name in files]
-    read = [path for dataset in datasets for path in dataset.inputs]
-    yield Reserve(paths or [*filter(None, [out])], [*read, *inputs])
+    places = [out] * len(datasets)
+    if out and files:
+        places = [out / name for name in folder_names([each.pathogen for each in datasets])]
+    paths = [place / name for place in places if place for name in files]
+    yield Reserve(paths or [out], [*inputs, *(path for each in datasets for path in each.inputs)])
 
-    def run(pathogen: str | None) -> Outcome:
+    def run(dataset: Dataset, place: Path | None) -> Outcome:
         if summarise:
-            yield Facts(by_name[pathogen].summary(), aside=True)
-        yield from analyse(by_name[pathogen], places[pathogen])
+            yield Facts(dataset.summary(), aside=True)
+        yield from analyse(dataset, place)
 
-    if None in by_name:
-        yield from run(None)
-    else:
-        yield from together({str(pathogen): run(pathogen) for pathogen in by_name})
+    pairs = zip(datasets, places, strict=True)
+    yield from together({dataset.pathogen: run(dataset, place) for dataset, place in pairs})
 
 
-def pathogen_folders(out: Path, pathogens: Sequence[str | None]) -> dict[str | None, Path]:
-    """Each pathogen's folder. Its name comes from the data, so it may not choose a path."""
-    folders = {}
-    taken = set()
-    for pathogen in pathogens:
-        name = re.sub(r"[^\w-]+", "_", pathogen or "")[:_LONGEST_FOLDER_NAME]
-        while name.casefold() in taken:
-            name += "_"
-        taken.add(name.casefold())
-        folders[pathogen] = out / name
-    return folders
-
-
-def together(outcomes: Mapping[str, Outcome]) -> Outcome:
+def together(outcomes: Mapping[Any, Outcome]) -> Outcome:
     """The pathogens' outcomes as one. One's failure does not cost the others their folders."""
+    if None in outcomes:
+        yield from outcomes[None]
+        return
     tables: dict[Path | None, dict[str, list[pd.DataFrame]]] = {}
     records: list[Any] = []
     notes: list[str] = []
@@ -83,29 +69,21 @@ def together(outcomes: Mapping[str, Outcome]) -> Outcome:
                         records.append(_labelled(part.value, pathogen))
                         notes += [f"{pathogen}: {note}" for note in part.notes]
                     case Files():
-                        contents = {
-                            path: _labelled(content, pathogen)
-                            for path, content in part.contents.items()
-                        }
-                        yield dataclasses.replace(part, contents=contents)
+                        own = {at: _labelled(file, pathogen) for at, file in part.contents.items()}
+                        yield Files(own, part.remove)
                     case _:
                         yield part
         except PoolboostError as error:
             failures[pathogen] = error
     if failures:
-        _raise_first(failures)
+        first, *others = failures
+        also = f"\n{counted(len(others), 'other pathogen')} failed too: {listed(others)}."
+        failures[first].args = (f"{first}: {failures[first]}{also if others else ''}",)
+        raise failures[first]
     for out, named in tables.items():
         yield Tables({name: _stacked(frames) for name, frames in named.items()}, out)
     if records:
         yield Json(_stacked(records), notes)
-
-
-def _raise_first(failures: Mapping[str, PoolboostError]) -> None:
-    (pathogen, error), *others = failures.items()
-    names = listed([name for name, _ in others])
-    also = f"\n{counted(len(others), 'other pathogen')} failed too: {names}." if others else ""
-    error.args = (f"{pathogen}: {error}{also}",)
-    raise error
 
 
 def _with_named_notes(outcome: Outcome, pathogen: str) -> Outcome:

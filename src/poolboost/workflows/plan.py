@@ -4,22 +4,20 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from poolboost.data.cells.options import TableOptions
 from poolboost.errors import InputError
 from poolboost.study import planning
+from poolboost.study.grouping import SORTED_GROUPINGS
 from poolboost.study.notation import as_protocol
 from poolboost.study.planning import Plan
+from poolboost.study.risks import risk_column
 from poolboost.workflows.outcome import Files, Json, Outcome, Paragraph, Reserve, ShownTable, Tables
-from poolboost.workflows.sources import TableSource
-from poolboost.workflows.specimens import (
-    LOG_ODDS,
-    SpecimenList,
-    assay_options,
-    command,
-    exactly_one,
-    sheet_options,
-)
+from poolboost.workflows.settings import suggested_command
+from poolboost.workflows.sources import exactly_one
+from poolboost.workflows.specimens import LOG_ODDS, SpecimenList, sheet_layout
 
 FILES = ("designs.csv", "estimates.csv", "plan.png")
 _MOST_LISTED = 16
@@ -27,47 +25,42 @@ _ROUND_SIZES = (1, 5, 10, 25, 50, 100)
 
 
 def plan(
-    source: TableSource,
+    source: TableOptions,
     data: Path | None,
     *,
-    prevalence: float | Mapping[str, float] | None = None,
-    risk: str | None = None,
-    model: Path | None = None,
-    coefficients: Mapping[str, float] | None = None,
-    by: str | None = None,
-    list_all: bool = False,
-    out: Path | None = None,
-    seed: int = 0,
+    by: str | None,
+    list_all: bool,
+    out: Path | None,
     **settings: Any,
 ) -> Outcome:
-    """The other settings are those of `poolboost.plan`."""
-    exactly_one(prevalence=prevalence, risk=risk, model=model, coefficient=coefficients)
-    assumed: dict[str, Any] = {"prevalence": prevalence}
-    specimens = None
-    if prevalence is None:
+    """``settings`` are the source of any risks, and the keywords of `poolboost.plan`."""
+    assumed = {name: settings.pop(name) for name in ("risk", "model", "coefficients")}
+    exactly_one(prevalence=settings["prevalence"], **assumed)
+    specimens, sample = None, {}
+    if settings["prevalence"] is None:
         if data is None:
             raise InputError("Name the DATA file: a sample of the people to be tested.")
-        others = [(risk, "number"), (by, None)]
-        specimens = SpecimenList.load(source.options, data, model, coefficients or {}, others)
+        specimens = SpecimenList(source, data, [(by, None)], **assumed)
         yield specimens.summary()
-        assumed = (
-            {"risk": specimens.risk(risk)} if risk else {"X": specimens.X, "model": specimens.model}
-        )
-        assumed["by"] = specimens.column(by)
-    elif data is not None or by is not None:
-        raise InputError("With `prevalence=` everyone is alike: omit DATA and `by=`.")
+        sample = {"X": specimens.X, "model": specimens.model, "by": specimens.column(by)}
+        sample["risk"] = specimens.risks if assumed["risk"] else None
+    elif data is not None or by is not None or source != TableOptions():
+        raise InputError("With `prevalence=` everyone is alike: omit DATA, its options and `by=`.")
     paths = [out / name for name in FILES] if out else []
     yield Reserve(paths, specimens.inputs if specimens else [])
 
-    result = planning.plan(**assumed, **settings, random_state=seed)
-    sorting = {"by": by, "risk": risk, "model": model, "coefficients": coefficients or {}}
-    commands = list(_commands(result, specimens, sorting, prevalence, settings))
+    result = planning.plan(random_state=settings.pop("seed"), **sample, **settings)
+    assay = {name: settings[name] for name in ("sensitivity", "specificity", "dilution")}
+    if result.needed:
+        commands = list(_survey_commands(result.needed, assay, settings))
+    else:
+        commands = list(_commands(result, specimens, assumed, by, assay, settings))
     if paths:
         from poolboost.report.study_plots import plot_plan
         from poolboost.report.style import image
 
-        contents = [result.designs, result.estimates, image(plot_plan(result), "png")]
-        yield Files(dict(zip(paths, contents, strict=True)))  # type: ignore[arg-type]
+        contents: list[Any] = [result.designs, result.estimates, image(plot_plan(result), "png")]
+        yield Files(dict(zip(paths, contents, strict=True)))
     else:
         yield Tables({"Designs": result.designs, "Estimates": result.estimates})
     yield Json(vars(result) | {"commands": [text.strip() for text in commands]})
@@ -81,74 +74,63 @@ def plan(
 def _commands(
     result: Plan,
     specimens: SpecimenList | None,
-    sorting: Mapping[str, Any],
-    prevalence: Any,
+    assumed: dict[str, Any],
+    by: str | None,
+    assay: dict[str, Any],
     settings: Mapping[str, Any],
 ) -> Iterator[str]:
     """From the list of specimens to the analysis whose precision the plan states."""
-    assay = assay_options(settings)
-    if result.needed:
-        yield from _survey_commands(result.needed, assay, settings)
-        return
     protocol, grouping = as_protocol(result.recommended["protocol"]), result.recommended["grouping"]
-    covariates = specimens.covariates if specimens else []
+    prevalence, risk = settings["prevalence"], risk_column(assumed["risk"])
     pathogens = list(prevalence) if isinstance(prevalence, Mapping) else []
-    is_sorted = grouping in ("alike", "different") or protocol.needs_risks
-    by = sorting["by"] if is_sorted and not protocol.needs_risks else None
+    covariates = [risk] if risk else specimens.covariates if specimens else []
+    by_risk = protocol.needs_risks or (grouping in SORTED_GROUPINGS and not by)
     if protocol.block_size > 1:
-        key: dict[str, Any] = {"risk": sorting["risk"], "model": sorting["model"]}
-        key["coefficient"] = tuple(f"{k}={v}" for k, v in sorting["coefficients"].items())
-        key = {"by": by} if by else key if is_sorted else {}
-        if protocol.needs_risks and not specimens:
-            key["risk"] = prevalence
-        keep = [name for name in [*covariates, sorting["risk"]] if name]
-        yield command(
+        named = {"id": "id", "protocol": protocol}
+        pooling = (assumed if specimens else {"risk": prevalence}) if by_risk else {}
+        yield suggested_command(
             "assign",
             "specimens.csv",
-            *assay * protocol.needs_risks,
-            id="id",
-            protocol=protocol,
-            **key,
+            **(assay if protocol.needs_risks else {}) | named | pooling,
+            by=by if grouping in SORTED_GROUPINGS and not by_risk else None,
             grouping="different" if grouping == "different" else None,
-            **{"batch-size": settings.get("batch")},
-            keep=keep if by or not is_sorted else [],
+            batch_size=settings["batch"],
+            keep=[] if by_risk else covariates,
             pathogen=pathogens,
             out="bench.csv",
         )
         if protocol.tests_individuals:
-            yield command("next", "bench.csv", id="id", protocol=protocol, pathogen=pathogens)
-    sheet = ["bench.csv", *sheet_options(protocol, pathogens)]
-    has_coefficients = len(set(result.estimates["estimate"]) - {"prevalence", "risk_slope"}) > 0
-    if specimens is None or not has_coefficients:
-        covariates = [LOG_ODDS] if is_sorted and specimens and not by else covariates
-        covariates = covariates or [*filter(None, [sorting["risk"]])]
-    yield command("prevalence", *sheet, *assay, covariates=covariates)
+            yield suggested_command("next", "bench.csv", **named, pathogen=pathogens)
+    sheet = sheet_layout(protocol, pathogens) | assay
+    has_coefficients = set(result.estimates["estimate"]) - {"prevalence", "risk_slope"}
+    if specimens and by_risk and not has_coefficients and np.ptp(specimens.risks):
+        covariates = [LOG_ODDS]
+    yield suggested_command("prevalence", "bench.csv", **sheet, covariates=covariates)
     if specimens and has_coefficients:
-        terms = {} if sorting["coefficients"] else specimens.model.get_params()
-        formula = {"formula": terms["formula"]} if terms.get("formula") else {}
-        link = None if terms.get("link") == "logit" else terms.get("link")
-        yield command("glm", *sheet, *assay, **formula or {"covariates": covariates}, link=link)
+        fitted = specimens.model.get_params() if assumed["model"] else {}
+        terms = (
+            {"formula": fitted["formula"]} if fitted.get("formula") else {"covariates": covariates}
+        )
+        link = None if fitted.get("link") == "logit" else fitted.get("link")
+        yield suggested_command("glm", "bench.csv", **sheet, **terms, link=link)
 
 
 def _survey_commands(
-    needed: Mapping[str, Any], assay: list[str], settings: Mapping[str, Any]
+    needed: Mapping[str, Any], assay: dict[str, Any], settings: Mapping[str, Any]
 ) -> Iterator[str]:
-    def analysis(level: float | None, *sites: str) -> str:
-        words = ["--size", needed["pool_size"], "--result", "result", *assay, *sites]
-        if needed.get("side") == "below":
-            words.append("--one-sided")
-        elif "side" in needed:
+    def analysis(level: float | None, **sites: Any) -> str:
+        layout = {"size": needed["pool_size"], "result": "result", **assay, **sites}
+        if needed.get("side") == "above":
             level = round(2 * (level or 0.95) - 1, 8)
-        return command("prevalence", "pools.csv", *words, level=level)
+        below = needed.get("side") == "below"
+        return suggested_command("prevalence", "pools.csv", **layout, one_sided=below, level=level)
 
-    confidence = settings.get("confidence")
     if "cut_off" not in needed:
-        yield analysis(confidence, *["--random", "site"] * bool(settings.get("icc")))
-        return
-    if needed["level"]:
-        yield analysis(needed["level"], "--cluster", "none")
-    if needed["sites_if_icc_estimated"]:
-        yield analysis(confidence, "--random", "site")
+        yield analysis(settings["confidence"], random="site" if settings["icc"] else None)
+    if needed.get("level"):
+        yield analysis(needed["level"], cluster="none")
+    if needed.get("sites_if_icc_estimated"):
+        yield analysis(settings["confidence"], random="site")
 
 
 def _survey(result: Plan, list_all: bool) -> Outcome:

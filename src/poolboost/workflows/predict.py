@@ -2,25 +2,25 @@
 
 from pathlib import Path
 
+from poolboost.data.cells.options import TableOptions
 from poolboost.models.saving.model_file import load, model_id
+from poolboost.reading.reader import read_covariates
 from poolboost.text import counted, fold
 from poolboost.workflows.outcome import Facts, Outcome, Reserve, Tables
 from poolboost.workflows.pathogens import together
-from poolboost.workflows.sources import MODEL, TableSource, model_file_at
+from poolboost.workflows.sources import model_files
 
 
-def predict(model: Path, data: Path, out: Path, source: TableSource) -> Outcome:
+def predict(model: Path, data: Path, out: Path, source: TableOptions) -> Outcome:
     """``model`` is a file, a folder of results, or a folder with one of those for each pathogen."""
-    path = model_file_at(model)
-    each = {} if path.exists() else {p.parent.name: p for p in sorted(model.glob(f"*/{MODEL}"))}
-    if each:
-        return together({name: _risks(path, data, out, source) for name, path in each.items()})
-    return _risks(path, data, out, source)
+    return together(
+        {name: _risks(path, data, out, source) for name, path in model_files(model).items()}
+    )
 
 
-def _risks(path: Path, data: Path, out: Path, source: TableSource) -> Outcome:
+def _risks(path: Path, data: Path, out: Path, options: TableOptions) -> Outcome:
     fitted = load(path)
-    rows = source.load_covariates(data, fitted.covariate_kinds_)
+    rows = read_covariates(data, fitted.covariate_kinds_, **vars(options))
     yield Reserve([out], [path, *rows.inputs])
     columns = {str(name): values for name, values in fitted.risk_table(rows.X).items()}
     identity = model_id(fitted)

@@ -14,10 +14,10 @@ from poolboost.workflows.outcome import Facts, Files, Outcome, Paragraph, Reserv
 
 def saved(
     outcome: Outcome,
-    *,
     inputs: Iterable[Path] = (),
-    overwrite: bool = False,
     workbook: Path | None = None,
+    *,
+    overwrite: bool = False,
 ) -> Outcome:
     """Write each file as the job yields it, and pass on the parts that are to be shown.
 
@@ -37,9 +37,9 @@ def saved(
         match part:
             case Reserve():
                 inputs += part.inputs
-                if workbook and workbook.resolve() in map(Path.resolve, part.paths):
+                paths = [path for path in [*part.paths, workbook] if path]
+                if workbook and workbook.resolve() in map(Path.resolve, paths[:-1]):
                     raise InputError("`workbook=` and `out=` name the same file. Change one.")
-                paths = [*part.paths, *filter(None, [workbook])]
                 check_results(paths, inputs, overwrite=overwrite)
             case Tables():
                 sheets |= part.frames
@@ -49,7 +49,8 @@ def saved(
                 contents = {}
                 for path, content in part.contents.items():
                     if isinstance(content, pd.DataFrame):
-                        _add_rows(sheets, path.stem.capitalize(), content)
+                        name = path.stem.capitalize()  # Each pathogen's folder has one.
+                        sheets[name] = pd.concat([sheets.get(name), content])
                         content = table_file(path, {path.stem: content})
                     contents[path] = content
                 written = write(contents, part.remove)
@@ -61,8 +62,3 @@ def saved(
     if workbook:
         sheets["About"] = pd.DataFrame(facts, columns=["item", "detail"])
         yield write({workbook: table_file(workbook, sheets)})
-
-
-def _add_rows(sheets: dict[str, pd.DataFrame], name: str, frame: pd.DataFrame) -> None:
-    """Each pathogen's folder has a table of the same name."""
-    sheets[name] = pd.concat([sheets[name], frame]) if name in sheets else frame

@@ -3,6 +3,7 @@
 A settings file, the command line and the browser page all come down to that mapping.
 """
 
+import shlex
 import tomllib
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from typing import Any, Literal, Protocol
 
 from poolboost.data.cells.options import split_commas
 from poolboost.errors import InputError
-from poolboost.text import as_text, quoted
+from poolboost.text import as_text, quoted, suggestion
 from poolboost.workflows.outcome import Outcome
 
 LARGEST_SETTINGS_FILE = 1_000_000
@@ -20,7 +21,9 @@ _OPTION_NAMES = {
     "pools": "pool",
     "random_state": "seed",
     "n_jobs": "threads",
+    "coefficients": "coefficient",
 }
+_REPEATED = ("result", "accept", "random", "sensitivity", "specificity")
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,8 @@ class Setting:
         return words[0] if len(words) == 1 else words
 
     def _joined(self, value: Any) -> str:
-        return comma_separated(map(self._word, value)) if _is_list(value) else self._word(value)
+        several = isinstance(value, list | tuple)
+        return comma_separated(map(self._word, value)) if several else self._word(value)
 
     def _word(self, value: Any) -> str:
         if isinstance(value, Mapping | list | tuple | bool) or "\0" in str(value):
@@ -95,6 +99,38 @@ def option_name(keyword: str) -> str:
     return _OPTION_NAMES.get(keyword, keyword.replace("_", "-"))
 
 
+def typed_option(keyword: str, value: Any = ...) -> str:
+    """A Python keyword and its value as they would be typed: ``--n-pools Pools``."""
+    name = f"--{option_name(keyword)}"
+    if value is ... or value is True:
+        return name
+
+    def joined(values: Any) -> str:
+        return ",".join(map(as_text, as_list(values)))
+
+    if keyword == "pools":
+        uses = [[joined(key), result] for key, result in value]
+    elif isinstance(value, Mapping):
+        uses = [[f"{key}={joined(each)}"] for key, each in value.items()]
+    else:
+        uses = [[joined(each)] for each in (as_list(value) if keyword in _REPEATED else [value])]
+    return " ".join(shlex.join([name, *words]) for words in uses)
+
+
+def typed_options(**settings: Any) -> str:
+    """`typed_option` for each setting that has a value. A list holds names."""
+    return " ".join(
+        typed_option(keyword, comma_separated(value) if isinstance(value, list) else value)
+        for keyword, value in settings.items()
+        if value
+    )
+
+
+def suggested_command(job: str, file: object, /, **settings: Any) -> str:
+    """A command for the user to type next, indented."""
+    return f"  poolboost {job} {shlex.quote(str(file))} {typed_options(**settings)}"
+
+
 def comma_separated(names: Iterable[str]) -> str:
     """What `split_commas` splits."""
     return ",".join(
@@ -103,7 +139,7 @@ def comma_separated(names: Iterable[str]) -> str:
 
 
 def parse_settings(
-    content: bytes, file_name: str, jobs: Collection[str]
+    content: bytes, file_name: str, jobs: Mapping[str, Job]
 ) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
     """The settings at the top of a TOML file, and those in each job's own section."""
     try:
@@ -115,9 +151,13 @@ def parse_settings(
             f"{file_name} is not a settings file: {error}. It must be TOML, saved as UTF-8, with "
             "lines such as se = 0.95 and data = 'C:\\lab\\traps.csv'."
         ) from None
-    sections = [name for name in found if name in jobs and isinstance(found[name], dict)]
-    own = {name: _by_option(found.pop(name)) for name in sections}
-    return _by_option(found), own
+    sections = {
+        job: _by_option(found.pop(job), file_name, job, jobs[job].settings)
+        for job in list(found)
+        if job in jobs and isinstance(found[job], dict)
+    }
+    known = {name for job in jobs.values() for name in job.settings}
+    return _by_option(found, file_name, "any job", known), sections
 
 
 def settings_text(shared: Mapping[str, Any], job: str, own: Mapping[str, Any]) -> str:
@@ -137,19 +177,22 @@ def settings_text(shared: Mapping[str, Any], job: str, own: Mapping[str, Any]) -
     return heading + tomli_w.dumps(top) + "\n" + tomli_w.dumps({job: section})
 
 
-def _by_option(settings: Mapping[str, Any]) -> dict[str, Any]:
+def _by_option(
+    settings: Mapping[str, Any], file_name: str, job: str, known: Collection[str]
+) -> dict[str, Any]:
     named = {}
     for key, value in settings.items():
         name = option_name(key.removeprefix("--"))
+        if name not in known:
+            raise InputError(
+                f"{file_name} sets {quoted(name)}, which is not an option of {job}. "
+                + suggestion(name, sorted(known), "options")
+            )
         if name in named:
             raise InputError(f"The settings give {name} twice, once as {quoted(key)}. Keep one.")
         named[name] = value
     return named
 
 
-def _is_list(value: Any) -> bool:
-    return isinstance(value, list | tuple)
-
-
 def as_list(value: Any) -> list[Any]:
-    return list(value) if _is_list(value) else [value]
+    return list(value) if isinstance(value, list | tuple) else [value]

@@ -1,6 +1,6 @@
 """Run a protocol on simulated or known statuses, and keep the files that a lab would have."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,59 +9,50 @@ import pandas as pd
 
 from poolboost.arguments import whole_number
 from poolboost.arrays import Floats
+from poolboost.data.cells.options import TableOptions
 from poolboost.data.limits import MAX_ROWS
 from poolboost.errors import InputError
 from poolboost.likelihood.links import LOGIT
 from poolboost.study.examples import clinic, clinic_log_odds
 from poolboost.study.grouping import SORTED_GROUPINGS, Grouping, named_column
 from poolboost.study.notation import as_protocol
+from poolboost.study.risks import risk_column
 from poolboost.study.simulation import Screening, screen
 from poolboost.workflows.outcome import Facts, Files, Outcome, Paragraph, Reserve
-from poolboost.workflows.sources import TableSource
-from poolboost.workflows.specimens import (
-    LOG_ODDS,
-    SpecimenList,
-    assay_options,
-    batches,
-    command,
-    exactly_one,
-    log_odds_of,
-    sheet_options,
-)
+from poolboost.workflows.settings import suggested_command
+from poolboost.workflows.sources import exactly_one
+from poolboost.workflows.specimens import LOG_ODDS, SpecimenList, batches, log_odds_of, sheet_layout
 
 FILES = ("specimens.csv", "tests.csv", "truth.csv")
 
 
 def simulate(
-    source: TableSource,
+    source: TableOptions,
     data: Path | None,
     *,
     protocol: str,
     out: Path,
-    prevalence: float | None = None,
-    example: str | None = None,
-    people: int | None = None,
-    risk: str | None = None,
-    status: str | None = None,
-    model: Path | None = None,
-    coefficients: Mapping[str, float] | None = None,
-    covariates: Sequence[str] = (),
-    grouping: Grouping | None = None,
-    by: str | None = None,
-    batch: str | None = None,
-    batch_size: int | None = None,
-    seed: int = 0,
-    **accuracy: Any,
+    prevalence: float | None,
+    example: str | None,
+    people: int | None,
+    status: str | None,
+    covariates: Sequence[str],
+    grouping: Grouping | None,
+    by: str | None,
+    batch: str | None,
+    batch_size: int | None,
+    seed: int,
+    **assumed: Any,
 ) -> Outcome:
-    """``accuracy`` is the sensitivity, specificity and dilution."""
-    sources = {"risk": risk, "status": status, "model": model, "coefficient": coefficients}
-    exactly_one(prevalence=prevalence, example=example, **sources)
+    """``assumed`` are the accuracy, and any source of risks for the rows of a file."""
+    accuracy = {name: assumed.pop(name) for name in ("sensitivity", "specificity", "dilution")}
+    exactly_one(prevalence=prevalence, example=example, status=status, **assumed)
     chosen, rng = as_protocol(protocol), np.random.default_rng(seed)
     paths, specimens = [out / name for name in FILES], None
     if prevalence is not None or example is not None:
-        if data is not None or people is None or covariates:
+        if data is not None or people is None or covariates or source != TableOptions():
             raise InputError(
-                "`prevalence=` and `example=` take `people=`, not DATA or its columns."
+                "`prevalence=` and `example=` take `people=`, not DATA or its options."
             )
         X, risks = _invented(people, prevalence, rng)
         named, labels = X, pd.DataFrame({"id": np.arange(1, len(risks) + 1)})
@@ -70,47 +61,55 @@ def simulate(
             raise InputError("Name the DATA file, whose rows are the people, and omit `people=`.")
         if status is not None and status in (*covariates, by):
             raise InputError("The status is the outcome, so it cannot also be a covariate.")
-        others = [(risk, "number"), (status, "boolean"), *((name, None) for name in covariates)]
-        others += [(by, None), (batch, "label")]
-        specimens = SpecimenList.load(source.options, data, model, coefficients or {}, others)
+        columns = [(status, "boolean"), *((name, None) for name in (*covariates, by))]
+        specimens = SpecimenList(source, data, [*columns, (batch, "label")], **assumed)
         yield specimens.summary()
-        named, risks = specimens.rows.X.reset_index(drop=True), specimens.risk(risk or status)
+        risks = specimens.complete(status).to_numpy(np.float64) if status else specimens.risks
+        named = specimens.rows.X.reset_index(drop=True)
         X = named[list(dict.fromkeys([*specimens.covariates, *covariates, *filter(None, [by])]))]
-        labels = _labels(specimens, source.options.id is not None, X)
+        labels = _labels(specimens, source.id is not None, X)
     yield Reserve(paths, specimens.inputs if specimens else [])
 
-    in_batch = batches(specimens, batch, batch_size)
-    key = named_column(named, by)
+    key, in_batch = named_column(named, by), batches(specimens, batch, batch_size)
     run = screen(
-        risks,
-        chosen,
-        grouping=grouping,
-        by=None if key is None else key.array,
-        batch=in_batch.array if batch else in_batch,
-        random_state=rng,
-        **accuracy,
+        risks, chosen, grouping=grouping, by=key, batch=in_batch, random_state=rng, **accuracy
     )
-    whole = X.select_dtypes("float").convert_dtypes()  # An age of 37, not 37.0.
-    kept: dict[Any, Any] = dict(X.items()) | dict(whole.items())
-    kept |= {name: named[name] for name in [batch] if name and name not in labels}
     sorted_by = []
     if grouping in SORTED_GROUPINGS or (grouping is None and (by or chosen.needs_risks)):
         sorted_by = [by] if by and not chosen.needs_risks else [LOG_ODDS] * bool(np.ptp(risks))
-    if sorted_by == [LOG_ODDS] and by != LOG_ODDS:
-        kept |= {name: named[name] for name in [risk] if name and name not in labels}
-        kept[LOG_ODDS] = log_odds_of(risks if key is None else key.to_numpy(np.float64))
+    by_risk = sorted_by == [LOG_ODDS] and by != LOG_ODDS
+    # An age of 37, not 37.0.
+    kept: dict[Any, Any] = dict(X.items()) | dict(X.select_dtypes("float").convert_dtypes().items())
+    carried = [batch, risk_column(assumed["risk"]) if by_risk else None]
+    kept |= {name: named[name] for name in carried if name and name not in labels}
+    if by_risk:
+        kept[LOG_ODDS] = log_odds_of(risks if key is None else key)
     sheet = pd.concat([labels, pd.DataFrame(kept, X.index), run.table()], axis="columns")
-    _refuse_clashes(sheet)
+    names = sheet.columns.str.lower()
+    if names.has_duplicates:
+        raise InputError(
+            f"The output has its own column {names[names.duplicated()][0]!r}. Rename that column "
+            "of DATA, or do not carry it over."
+        )
     truth = labels[["id"]].assign(
         risk=risks, status=run.status.astype(int), diagnosis=run.diagnosis.astype(int)
     )
     yield Files(dict(zip(paths, [sheet, run.tests_table(labels["id"]), truth], strict=True)))
     yield Facts(_facts(run))
+
+    def analysis(job: str, covariates: list[str], **more: Any) -> Paragraph:
+        # A table of tests holds each rate, but not the validation counts behind it.
+        with_counts = sheet_layout(chosen) | accuracy
+        layout = with_counts if run.tests.unknowns else {"tests": paths[1], "id": "id"}
+        codes = [name for name in X.select_dtypes("category") if name in covariates]
+        settings = layout | {"covariates": covariates, "categorical": codes} | more
+        return Paragraph(suggested_command(job, paths[0], **settings), verbatim=True)
+
     yield Paragraph("\nTo analyse them:")
-    layout = ["--tests", paths[1], "--id", "id"]
-    if run.tests.unknowns:  # A table of tests holds each rate, but not the counts behind it.
-        layout = [*sheet_options(chosen, []), *assay_options(accuracy)]
-    yield Paragraph("\n".join(_analyses(paths[0], layout, X, sorted_by)), verbatim=True)
+    if sorted_by or X.empty:
+        yield analysis("prevalence", sorted_by)
+    if not X.empty:
+        yield analysis("fit", list(X.columns), out=out / "fit")
 
 
 def _invented(
@@ -132,17 +131,6 @@ def _labels(specimens: SpecimenList, has_id: bool, X: pd.DataFrame) -> pd.DataFr
     return pd.concat([labels.iloc[:, int(has_id)].rename("id"), kept], axis="columns")
 
 
-def _refuse_clashes(sheet: pd.DataFrame) -> None:
-    names = sheet.columns.str.lower()
-    if names.has_duplicates:
-        name = names[names.duplicated()][0]
-        raise InputError(
-            f"The output has its own column {name!r}. Rename that column of DATA, or do not carry "
-            "it over.",
-            columns=[name],
-        )
-
-
 def _facts(run: Screening) -> list[tuple[str, str]]:
     n, positive = len(run.status), int(run.status.sum())
     found, false = (int((run.diagnosis & status).sum()) for status in (run.status, ~run.status))
@@ -153,14 +141,3 @@ def _facts(run: Screening) -> list[tuple[str, str]]:
         ("Tests", f"{run.n_tests:,}, or {run.n_tests / n:.3g} per specimen"),
         ("Called positive", calls),
     ]
-
-
-def _analyses(sheet: Path, layout: list[Any], X: pd.DataFrame, sorted_by: list[str]) -> list[str]:
-    def analysis(name: str, covariates: list[str], **more: Any) -> str:
-        categories = [name for name in X.select_dtypes("category") if name in covariates]
-        return command(name, sheet, *layout, covariates=covariates, categorical=categories, **more)
-
-    commands = [analysis("prevalence", sorted_by)] * (bool(sorted_by) or not X.shape[1])
-    return commands + [analysis("fit", list(X.columns), out=sheet.parent / "fit")] * bool(
-        X.shape[1]
-    )
