@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from poolboost.printing import cell_text
-from poolboost.report.content import Block, Section, TextTable
-from poolboost.report.frame import render_page
+from poolboost.report.frame import Block, Section, TextTable, render_page
 from poolboost.study.next_stage import NextTests
 from poolboost.text import counted
 
