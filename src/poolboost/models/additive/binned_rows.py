@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from poolboost.arrays import Bools, Floats, Ints
-from poolboost.data.disclosure.effects import sparse_cells
+from poolboost.data.disclosure.terms import sparse_cells
 from poolboost.models.additive import evidence
 from poolboost.models.additive.axes import Codes
 from poolboost.models.additive.feature_shapes import FeatureShapes

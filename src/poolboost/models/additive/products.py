@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from poolboost.arrays import Floats
-from poolboost.data.disclosure.effects import rests_on_few_rows
+from poolboost.data.disclosure.terms import rests_on_few_rows
 from poolboost.models.additive import evidence
 from poolboost.models.additive.binned_rows import BinnedRows
 from poolboost.models.additive.candidates import EffectCandidate, Proposal

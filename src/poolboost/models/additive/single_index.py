@@ -10,7 +10,7 @@ from scipy import linalg
 from scipy.special import ndtr
 
 from poolboost.arrays import Floats
-from poolboost.data.disclosure.effects import rests_on_few_rows
+from poolboost.data.disclosure.terms import rests_on_few_rows
 from poolboost.models.additive import evidence, shapes
 from poolboost.models.additive.axes import BinnedAxis, Codes
 from poolboost.models.additive.binned_rows import BinnedRows, normal_equations

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from poolboost.arrays import Floats
-from poolboost.data.disclosure.effects import smallest_leaf
+from poolboost.data.disclosure.terms import smallest_leaf
 from poolboost.errors import PoolboostError
 from poolboost.models.boosting.forest import Forest
 from poolboost.models.ensemble.data import RowSubset, TrainingData

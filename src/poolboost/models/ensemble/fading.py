@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import softmax
 
 from poolboost.arrays import Floats
-from poolboost.data.disclosure.periods import covered_periods
+from poolboost.data.disclosure.rounding import covered_periods
 from poolboost.data.encoding import YEAR_DAYS, time_of_year
 from poolboost.models.ensemble.data import TrainingData
 from poolboost.models.ensemble.terms import Ensemble, EnsembleTerm, features_of
