@@ -19,13 +19,13 @@ from poolboost.text import setting
 @dataclass(frozen=True)
 class _PlannedTests:
     protocol: Protocol
-    stage: int
+    stage: Ints
     sizes: Ints
     labels = None
 
     @property
     def roles(self) -> Ints:
-        return np.full(len(self.sizes), np.clip(self.stage - self.protocol.pooled_stages, 0, 2))
+        return np.clip(self.stage - self.protocol.pooled_stages, 0, 2)
 
     def stages(self, count: int, quantity: str) -> Ints:
         if count != self.protocol.n_stages:
@@ -34,11 +34,14 @@ class _PlannedTests:
                 f"{self.protocol.n_stages}. To cover several protocols, give it by pool size or "
                 "for 'pool' and 'individual' tests."
             )
-        return np.full(len(self.sizes), self.stage)
+        return self.stage
 
 
 class Assay:
-    """The sensitivity, specificity and dilution of the tests of one protocol."""
+    """The sensitivity, specificity and dilution of the tests of one protocol.
+
+    A pool size that the protocol leaves open is chosen here, to suit them.
+    """
 
     def __init__(
         self, protocol: Protocol, sensitivity: Any, specificity: Any, dilution: Any = None
@@ -47,10 +50,12 @@ class Assay:
         self.sensitivity = parse_rate(sensitivity, SENSITIVITY)
         self.specificity = parse_rate(specificity, SPECIFICITY)
         require_one_account_of_size(self.sensitivity, self.dilution)
+        self.protocol = protocol.sized_for(self)
 
-    def model(self, stage: int, sizes: Ints) -> AccuracyModel:
+    def model(self, stage: int | Ints, sizes: Ints) -> AccuracyModel:
         """For pools of these sizes at a stage, counted from 1. Its unknowns all have counts."""
-        tests, count = _PlannedTests(self.protocol, stage, sizes), len(sizes)
+        count = len(sizes)
+        tests = _PlannedTests(self.protocol, np.broadcast_to(stage, count), sizes)
         model = AccuracyModel(
             rates_of(self.sensitivity, tests, count, SENSITIVITY),
             rates_of(self.specificity, tests, count, SPECIFICITY),
@@ -64,12 +69,12 @@ class Assay:
                 )
         return model
 
-    def at(self, stage: int, sizes: Ints) -> tuple[Floats, Floats]:
+    def at(self, stage: int | Ints, sizes: Ints) -> tuple[Floats, Floats]:
         """The sensitivity, after dilution, and the specificity."""
-        model = self.model(stage, sizes)
+        model, stages = self.model(stage, sizes), np.broadcast_to(stage, len(sizes))
         se, sp = model.diluted(sizes), np.array(model.specificity.values)
         check_informative(
-            se, sp, self.dilution, lambda test: f"a test of {sizes[test]} at stage {stage}"
+            se, sp, self.dilution, lambda test: f"a test of {sizes[test]} at stage {stages[test]}"
         )
         return se, sp
 

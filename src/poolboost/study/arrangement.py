@@ -61,15 +61,14 @@ class Layer:
     """Whether these are the tests of single specimens."""
 
     @classmethod
+    def of(cls, name: str, stage: int, pool: Ints) -> Self:
+        return cls(name, stage, pool, np.bincount(pool[pool >= 0]))
+
+    @classmethod
     def from_offsets(cls, name: str, stage: int, offset: Ints, pooled: Bools) -> Self:
         """The layer in which each pooled specimen joins the one ``offset`` places before it."""
         number = np.cumsum(pooled & (offset == 0)) - 1
-        pool = np.where(pooled, number[np.arange(len(pooled)) - offset], -1)
-        return cls(name, stage, pool, np.bincount(pool[pooled]))
-
-    @classmethod
-    def of_singles(cls, name: str, stage: int, n: int) -> Self:
-        return cls(name, stage, np.arange(n), np.ones(n, np.int64), alone=True)
+        return cls.of(name, stage, np.where(pooled, number[np.arange(len(pooled)) - offset], -1))
 
     @property
     def result_column(self) -> str:

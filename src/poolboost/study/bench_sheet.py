@@ -4,7 +4,6 @@ import dataclasses
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -34,14 +33,13 @@ _RESULT_WORDS = r"pos|neg|positive|negative|(?:not )?detected"
 
 @dataclass(frozen=True)
 class SheetPools:
-    """A layer as the sheet names it."""
+    """A layer as the sheet names it, with a label for each pool."""
 
     layer: Layer
     keys: tuple[str, ...]
     labels: list[str]
-    """One per pool."""
-    added: Bools
-    """The pools that the sheet left for the protocol to form."""
+    n_written: int
+    """The pools after these were left for the protocol to form."""
 
 
 class BenchSheet:
@@ -61,8 +59,8 @@ class BenchSheet:
         self.pathogens, self.pathogen_of_row = self._pathogens()
         self._refuse_unread_results()
         self.specimen_of_row = self._specimens()
-        self.first_rows = np.unique(self.specimen_of_row, return_index=True)[1]
-        self.table = self.rows.take(np.isin(np.arange(len(self.rows)), self.first_rows))
+        first_rows = np.unique(self.specimen_of_row, return_index=True)[1]
+        self.table = self.rows.take(np.isin(np.arange(len(self.rows)), first_rows))
         """A row for each specimen."""
         self.pools, self.block = self._pools()
 
@@ -70,10 +68,8 @@ class BenchSheet:
         """Columns that the user did not name have the names that ``assign`` gives them."""
         given, protocol = self._given, self.protocol
         usual = protocol.result_columns(bool(given.pathogen) and not self.is_long)
-        pools = [
-            Pool((self._header(layer.name),), usual[layer.name]) for layer in protocol.pool_layers
-        ]
-        alone = [usual[name] for name in protocol.individual_tests]
+        alone = [usual.pop(name) for name in protocol.individual_tests]
+        pools = [Pool((self._header(name),), result) for name, result in usual.items()]
         partial = isinstance(protocol, Array) and 0 < len(given.pools) < len(pools)
         if len(given.pools) > len(pools) or len(given.result) > len(alone) or partial:
             raise InputError(
@@ -182,8 +178,7 @@ class BenchSheet:
             labels = [", ".join(text) for text in texts]
             order = np.argsort([re.sub(r"\d+", lambda m: m[0].zfill(20), text) for text in labels])
             pool[rows], labels = np.argsort(order)[which.ravel()], [labels[i] for i in order]
-        layer = dataclasses.replace(like, pool=pool, sizes=np.bincount(pool[pool >= 0]))
-        return SheetPools(layer, keys, labels, np.zeros(len(labels), np.bool_))
+        return SheetPools(Layer.of(like.name, like.stage, pool), keys, labels, len(labels))
 
     def _check(self, written: Sequence[SheetPools], block: Ints) -> None:
         protocol, sizes = self.protocol, np.bincount(block)[block]
@@ -214,24 +209,23 @@ class BenchSheet:
                 "restart in each of those, name both columns in `pools=`, as in pool,subpool.",
             )
 
-    @cached_property
-    def layers(self) -> list[Layer]:
-        alone = self.protocol.individual_layers(len(self.table))
-        return [*(pools.layer for pools in self.pools), *alone]
-
     def result_names(self, template: str) -> list[str]:
         """The columns that hold a test's results: one, or one per pathogen."""
         wide = self.pathogens if self.pathogens and not self.is_long else [""]
         return [self._header(template.replace(PLACEHOLDER, name)) for name in wide]
 
     def recorded(self) -> list[Recorded]:
-        found = []
-        for layer, template in zip(self.layers, self.layout.result_columns, strict=True):
-            cells = np.full((len(self.pathogens) or 1, len(self.table)), marks.BLANK)
+        """The results of every layer, in the order of testing."""
+        n, found = len(self.table), []
+        layers = [(pools.layer, pools.n_written) for pools in self.pools]
+        layers += [(layer, n) for layer in self.protocol.individual_layers(n)]
+        for (layer, n_written), template in zip(layers, self.layout.result_columns, strict=True):
+            unnamed = (layer.pool < 0) | (layer.pool >= n_written)
+            cells = np.full((len(self.pathogens) or 1, n), marks.BLANK)
             for index, name in enumerate(self.result_names(template)):
                 if name in self.rows or template in self._given.result_columns:
                     which = self.pathogen_of_row if self.is_long else index
-                    cells[which, self.specimen_of_row] = self._marks(name, layer)
+                    cells[which, self.specimen_of_row] = self._marks(name, layer, unnamed)
             positive, negative, awaited, failed = (
                 np.array([layer.holds(row == mark) for row in cells])
                 for mark in (marks.POSITIVE, marks.NEGATIVE, _AWAITED, marks.UNFINISHED)
@@ -241,7 +235,7 @@ class BenchSheet:
             found.append(Recorded(layer, results, awaited, failed, mistyped))
         return found
 
-    def _marks(self, name: str, layer: Layer) -> marks.Marks:
+    def _marks(self, name: str, layer: Layer, unnamed: Bools) -> marks.Marks:
         column = self.rows[name]
         if layer.alone and column.merged:
             raise column.error([], "has cells merged across specimens. Give each its own result.")
@@ -249,17 +243,12 @@ class BenchSheet:
         found[(found == marks.UNFINISHED) & marks.is_pending(column)] = _AWAITED
         dash_is_negative = self.layout.dash or marks.uses_plus(column)
         found[found == marks.UNDECIDED_DASH] = marks.NEGATIVE if dash_is_negative else marks.BLANK
-        unnamed = np.append(~np.asarray(self._added(layer)), False)[layer.pool] == 0
         column.refuse_rows(
             np.isin(found, [marks.NEGATIVE, marks.POSITIVE]) & unnamed[self.specimen_of_row],
             "is the result of a pool, but the row names no such pool. Write the pool on every one "
             "of its rows: unmerge any merged cells and fill down.",
         )
         return found
-
-    def _added(self, layer: Layer) -> Bools:
-        none = np.zeros(len(layer.sizes), np.bool_)
-        return next((pools.added for pools in self.pools if pools.layer is layer), none)
 
 
 def _snake(name: str) -> str:
@@ -268,26 +257,22 @@ def _snake(name: str) -> str:
 
 def _connected(layers: Sequence[Layer], n: int) -> Ints:
     """A number for each set of specimens that pools link together."""
-    specimens, partners = [np.arange(n)], [np.arange(n)]
+    own = np.arange(n)
+    partners = [own]
     for layer in layers:
-        pooled = np.flatnonzero(layer.pool >= 0)
-        member = np.empty(len(layer.sizes), np.int64)
-        member[layer.pool[pooled]] = pooled
-        specimens.append(pooled)
-        partners.append(member[layer.pool[pooled]])
-    links = np.concatenate(specimens), np.concatenate(partners)
+        first_member = pd.Series(own).groupby(layer.pool).transform("first")
+        partners.append(np.where(layer.pool < 0, own, first_member))
+    links = np.tile(own, len(partners)), np.concatenate(partners)
     graph = sparse.csr_array((np.ones(len(links[0])), links), (n, n))
     return np.asarray(connected_components(graph, directed=False)[1], np.int64)
 
 
 def _with_added(given: SheetPools, implied: Ints) -> SheetPools:
     """New pools are numbered on from the sheet's highest number."""
-    new, count = implied >= 0, len(given.labels)
-    distinct, which = np.unique(implied[new], return_inverse=True)
+    distinct, which = np.unique(implied[implied >= 0], return_inverse=True)
     pool = given.layer.pool.copy()
-    pool[new] = count + which
+    pool[implied >= 0] = given.n_written + which
     numbers = [int(found[0]) for text in given.labels if (found := re.search(r"\d+$", text))]
     labels = [str(max(numbers, default=0) + 1 + index) for index in range(len(distinct))]
-    layer = dataclasses.replace(given.layer, pool=pool, sizes=np.bincount(pool[pool >= 0]))
-    added = np.arange(count + len(distinct)) >= count
-    return SheetPools(layer, given.keys, [*given.labels, *labels], added)
+    layer = Layer.of(given.layer.name, given.layer.stage, pool)
+    return SheetPools(layer, given.keys, [*given.labels, *labels], given.n_written)

@@ -2,25 +2,30 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 
 from poolboost.arrays import Floats, Ints
 from poolboost.study.accuracy import Assay
-from poolboost.study.arrangement import Arrangement
 from poolboost.study.characteristics import Expectations, expectations
 from poolboost.study.grouping import SORTED_GROUPINGS, arrange
-from poolboost.study.information import has_closed_form, information
+from poolboost.study.information import (
+    SampledStudies,
+    has_closed_form,
+    information,
+    variance_inflation,
+)
 from poolboost.study.multiplex import Infections
 from poolboost.study.population import PREVALENCE, AssumedPopulation
 from poolboost.study.protocols import Protocol
-from poolboost.study.simulation import recorded_tests, run_protocol
 from poolboost.study.spending import SpendingLimit
-from poolboost.study.validation_studies import variance_inflation
 
 FEWEST_RESULTS = 5
 _FEWEST_STUDIES = 20
 _SINGULAR = 1e-12
+Figures: TypeAlias = dict[str, tuple[float, float]]
+"""Values by name, each with its Monte Carlo error, which is 0 if it is exact."""
 
 
 @dataclass(frozen=True)
@@ -43,30 +48,15 @@ class Scenario:
 
 @dataclass(frozen=True)
 class DesignFigures:
-    """One design's figures. Each comes as (value, Monte Carlo error), the error 0 if exact."""
-
     protocol: Protocol
     grouping: str
     people: int
     largest_pool: int
     method: str
-    characteristics: dict[str, tuple[float, float]]
-    variances: dict[str, tuple[float, float]]
+    characteristics: Figures
+    variances: Figures
     is_sparse: bool
     """Whether too few positives, or negative pools, are expected for large-sample theory."""
-
-
-@dataclass(frozen=True)
-class _SampledStudies:
-    """Equal studies, one after another in bench order. A specimen stands for ``weights`` people."""
-
-    people: AssumedPopulation
-    arrangement: Arrangement
-    weights: Floats
-    count: int
-
-    def totals(self, values: Floats) -> Floats:
-        return np.asarray((values * self.weights).reshape(self.count, -1).sum(axis=1))
 
 
 def evaluate_design(scenario: Scenario, design: tuple[Protocol, str]) -> DesignFigures | None:
@@ -81,28 +71,22 @@ def evaluate_design(scenario: Scenario, design: tuple[Protocol, str]) -> DesignF
     closed = has_closed_form(protocol, scenario.population)
     studies = _studies(scenario, assay, grouping, n_people, rng, closed)
     expected = expectations(studies.people.risk, studies.arrangement, assay)
-    matrices = information(
-        studies.people, studies.arrangement, studies.weights, assay, studies.count, rng
-    )
-    averaged = "exact" if studies.count == 1 else "averaged"
-    variances = _variances(matrices, scenario.population)
-    stages = range(1, protocol.n_stages + 1)
-    sizes = (protocol.largest_pool if stage <= protocol.pooled_stages else 1 for stage in stages)
-    if any(assay.model(*each).unknowns for each in zip(stages, np.c_[list(sizes)], strict=True)):
-        variances, closed = _widened(variances, scenario, assay, grouping, n_people, rng), False
-    return DesignFigures(
-        protocol,
-        grouping,
-        n_people,
-        min(protocol.largest_pool, int(studies.arrangement.filled.max())),
-        averaged if closed else "simulated",
-        {
-            name: _ratio(studies.totals(top), studies.totals(bottom))
-            for name, (top, bottom) in expected.ratios().items()
-        },
-        variances,
-        _rarer_results(studies, expected, protocol) < FEWEST_RESULTS,
-    )
+    variances = _variances(information(studies, rng), scenario.population)
+    method = "simulated" if not closed else "exact" if studies.count == 1 else "averaged"
+    stages = np.arange(1, protocol.n_stages + 1)
+    sizes = np.where(stages <= protocol.pooled_stages, protocol.largest_pool, 1)
+    if assay.model(stages, sizes).unknowns:
+        simulated = _studies(scenario, assay, grouping, n_people, rng, False)
+        variances, method = _widened(variances, scenario, simulated, n_people, rng), "simulated"
+    ratios = {
+        name: _ratio(studies.totals(top), studies.totals(bottom))
+        for name, (top, bottom) in expected.ratios().items()
+    }
+    largest = min(protocol.largest_pool, int(studies.arrangement.filled.max()))
+    sparse = _rarer_results(studies, expected) < FEWEST_RESULTS
+    if protocol.block_size == 1 or scenario.population.is_uniform:
+        grouping = "any"
+    return DesignFigures(protocol, grouping, n_people, largest, method, ratios, variances, sparse)
 
 
 def evaluate_multiplex(
@@ -155,7 +139,7 @@ def _studies(
     n_people: int,
     rng: np.random.Generator,
     closed_form: bool,
-) -> _SampledStudies:
+) -> SampledStudies:
     population, n_sample = scenario.population, len(scenario.population.score)
     protocol = assay.protocol
     unit = scenario.batch or protocol.block_size
@@ -175,7 +159,7 @@ def _studies(
     batches = study * size + place // (scenario.batch or size)
     by = (population.risk if protocol.needs_risks else scenario.sort_key)[rows]
     arrangement = arrange(len(rows), assay, rng, grouping=grouping, by=by, batch=batches)
-    return _SampledStudies(population.take(rows), arrangement, np.tile(weights, count), count)
+    return SampledStudies(population.take(rows), arrangement, assay, np.tile(weights, count), count)
 
 
 def _pools_are_fixed(scenario: Scenario, grouping: str) -> bool:
@@ -212,7 +196,7 @@ def _ratio(top: Floats, bottom: Floats) -> tuple[float, float]:
     return ratio, _standard_error(ratio + (top - ratio * bottom) / bottom.mean())
 
 
-def _variances(matrices: Floats, population: AssumedPopulation) -> dict[str, tuple[float, float]]:
+def _variances(matrices: Floats, population: AssumedPopulation) -> Figures:
     """By the delta method; so is each one's error, from the spread between the studies."""
     mean = matrices.mean(axis=0)
     scale = np.sqrt(np.maximum(np.diag(mean), np.finfo(float).tiny))
@@ -228,31 +212,25 @@ def _variances(matrices: Floats, population: AssumedPopulation) -> dict[str, tup
 
 
 def _widened(
-    variances: dict[str, tuple[float, float]],
+    variances: Figures,
     scenario: Scenario,
-    assay: Assay,
-    grouping: str,
+    studies: SampledStudies,
     n_people: int,
     rng: np.random.Generator,
-) -> dict[str, tuple[float, float]]:
+) -> Figures:
     """The variances where the assay's accuracy comes from validation counts."""
-    studies = _studies(scenario, assay, grouping, n_people, rng, False)
-    people, gradients = studies.people, scenario.population.gradients
-    status = rng.random(len(people.score)) < people.risk
-    outcomes, _ = run_protocol([status], studies.arrangement, [assay], rng)
-    tests = recorded_tests(outcomes, studies.arrangement, assay)
-    factors = variance_inflation(tests, people, gradients, n_people / len(status))
-    return {
-        name: (variance * factor, float(np.hypot(error * factor, variance * factor_error)))
-        if np.isfinite(variance)
-        else (variance, error)
-        for (name, (variance, error)), factor, factor_error in zip(
-            variances.items(), *factors, strict=True
-        )
-    }
+    tests, gradients = studies.simulated_tests(rng), scenario.population.gradients
+    factors, errors = variance_inflation(tests, studies.people, gradients, n_people / len(tests))
+    widened = {}
+    for name, factor, factor_error in zip(variances, factors, errors, strict=True):
+        variance, error = variances[name]
+        if np.isfinite(variance):
+            widened[name] = variance * factor, np.hypot(error * factor, variance * factor_error)
+    return variances | widened
 
 
-def _rarer_results(studies: _SampledStudies, expected: Expectations, protocol: Protocol) -> float:
+def _rarer_results(studies: SampledStudies, expected: Expectations) -> float:
+    protocol = studies.assay.protocol
     if protocol.tests_individuals:
         return float(studies.totals(expected.risk).mean())
     (pools,) = protocol.layers(studies.arrangement)

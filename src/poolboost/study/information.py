@@ -1,20 +1,44 @@
-"""The Fisher information that a design gives about a model's coefficients.
+"""The Fisher information that a design gives about a model's coefficients."""
 
-Each function takes specimens that form ``n_studies`` equal, consecutive studies and returns one
-matrix for each. A specimen's weight is the number of people it stands for, and is the same across
-its block.
-"""
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.stats import binom
 
 from poolboost.arrays import Floats
+from poolboost.data.pooled_tests import PooledTests
 from poolboost.inference.curvature import curvature_along
 from poolboost.study.accuracy import Assay
-from poolboost.study.arrangement import Arrangement, Layer
+from poolboost.study.arrangement import Arrangement
 from poolboost.study.population import AssumedPopulation
 from poolboost.study.protocols import Dorfman, Protocol
 from poolboost.study.simulation import recorded_tests, run_protocol
+
+_NUDGE = 1e-6
+_JACKKNIFE_GROUPS = 20
+
+
+@dataclass(frozen=True)
+class SampledStudies:
+    """``count`` equal studies, one after another in bench order.
+
+    A specimen's weight is the number of people it stands for, and is the same across its block.
+    """
+
+    people: AssumedPopulation
+    arrangement: Arrangement
+    assay: Assay
+    weights: Floats
+    count: int
+
+    def totals(self, values: Floats) -> Floats:
+        return np.asarray((values * self.weights).reshape(self.count, -1).sum(axis=1))
+
+    def simulated_tests(self, rng: np.random.Generator) -> PooledTests:
+        status = rng.random(len(self.people.score)) < self.people.risk
+        outcomes, _ = run_protocol([status], self.arrangement, [self.assay], rng)
+        return recorded_tests(outcomes, self.arrangement, self.assay)
 
 
 def has_closed_form(protocol: Protocol, population: AssumedPopulation) -> bool:
@@ -23,46 +47,37 @@ def has_closed_form(protocol: Protocol, population: AssumedPopulation) -> bool:
     return protocol.n_stages == 1 or (counts_suffice and population.is_uniform)
 
 
-def information(
-    people: AssumedPopulation,
-    arrangement: Arrangement,
-    weights: Floats,
-    assay: Assay,
-    n_studies: int,
-    rng: np.random.Generator,
-) -> Floats:
+def information(studies: SampledStudies, rng: np.random.Generator) -> Floats:
     """Each study's information, of shape (studies, terms, terms)."""
-    design = people.design[arrangement.rows]
+    people, arrangement, assay = studies.people, studies.arrangement, studies.assay
     if not has_closed_form(assay.protocol, people):
-        curvature = _simulated(people, arrangement, assay, rng)
+        curvature = _observed(people, studies.simulated_tests(rng))[arrangement.rows]
     elif assay.protocol.n_stages == 1:
-        curvature = _tested_once(people, arrangement, assay)
+        curvature = _tested_once(people.take(arrangement.rows), arrangement, assay)
     else:
         curvature = _dorfman(people, arrangement, assay)
-    shape = (n_studies, -1, design.shape[1])
-    weighted = (design * weights[:, None]).reshape(shape)
+    shape = (studies.count, -1, people.design.shape[1])
+    weighted = (people.design[arrangement.rows] * studies.weights[:, None]).reshape(shape)
     matrices = weighted.transpose(0, 2, 1) @ curvature.reshape(shape)
     return np.asarray(matrices + matrices.transpose(0, 2, 1)) / 2
 
 
-# The functions below return the information about the specimens' scores, times the design matrix.
+# The next three return the information about the specimens' scores, times the design matrix.
 
 
 def _tested_once(people: AssumedPopulation, arrangement: Arrangement, assay: Assay) -> Floats:
     """Each test is one Bernoulli trial. With a perfect assay this is Bilder's AsVar formula."""
-    n = len(arrangement.rows)
-    (layer,) = assay.protocol.layers(arrangement) or [Layer.of_singles("result", 1, n)]
-    score = people.score[arrangement.rows]
-    log_clear = people.link.log_complement(score)
-    hazard_slope = np.exp(people.link.log_hazard_slope(score))
+    (layer,) = assay.protocol.layers(arrangement) or assay.protocol.individual_layers(
+        len(people.score)
+    )
+    log_clear = people.link.log_complement(people.score)
+    hazard_slope = np.exp(people.link.log_hazard_slope(people.score))
     se, sp = assay.at(1, layer.sizes)
     log_pool_clear = layer.total(log_clear)
     clear, infected = np.exp(log_pool_clear), -np.expm1(log_pool_clear)
     variance = (se * infected + (1 - sp) * clear) * ((1 - se) * infected + sp * clear)
     weight = ((se + sp - 1) * clear) ** 2 / np.maximum(variance, np.finfo(float).tiny)
-    totals = np.column_stack(
-        [layer.total(hazard_slope * x) for x in people.design[arrangement.rows].T]
-    )
+    totals = np.column_stack([layer.total(hazard_slope * x) for x in people.design.T])
     return np.asarray((hazard_slope * weight[layer.pool])[:, None] * totals[layer.pool])
 
 
@@ -91,21 +106,51 @@ def _dorfman(people: AssumedPopulation, arrangement: Arrangement, assay: Assay) 
     return np.asarray((per_person[size_of_specimen] * risk_slope**2)[:, None] * people.design)
 
 
-def _simulated(
-    people: AssumedPopulation, arrangement: Arrangement, assay: Assay, rng: np.random.Generator
-) -> Floats:
+def _observed(people: AssumedPopulation, tests: PooledTests) -> Floats:
     """The observed information of one simulated run, at the true coefficients.
 
     It has the right mean, and varies far less than the squared score: most of it is the
     information in the statuses themselves, which does not depend on the results.
     """
-    status = rng.random(len(people.score)) < people.risk
-    outcomes, _ = run_protocol([status], arrangement, [assay], rng)
-    tests = recorded_tests(outcomes, arrangement, assay)
     tests.warn_if_approximate()
 
     def gradient(score: Floats) -> Floats:
         return tests.likelihood.evaluate(score, people.link).gradient
 
-    columns = [curvature_along(gradient, people.score, x) for x in people.design.T]
-    return np.column_stack(columns)[arrangement.rows]
+    return np.column_stack([curvature_along(gradient, people.score, x) for x in people.design.T])
+
+
+def variance_inflation(
+    tests: PooledTests, people: AssumedPopulation, gradients: Floats, scale: float
+) -> tuple[Floats, Floats]:
+    """Each estimate's variance with the accuracy estimated too, over that with it known.
+
+    ``tests`` are a simulated run on ``people``, and the study is ``scale`` times as large. The
+    information is the sum of squared scores, which is exactly singular where the tests alone
+    cannot tell accuracy from risk. Also returns the Monte Carlo errors.
+    """
+    truth = {unknown: unknown.validated_rate for unknown in tests.unknowns}
+    found = tests.likelihood.evaluate(people.score, people.link)
+    scores: list[Any] = [np.bincount(tests.subgroups, found.gradient * x) for x in people.design.T]
+    validated = [0.0] * len(scores)
+    for unknown, rate in truth.items():
+        assert unknown.counts is not None
+        nudged = tests.with_accuracy_model(
+            tests.accuracy.filled_in(truth | {unknown: rate - _NUDGE})
+        )
+        lower = nudged.likelihood.evaluate(people.score, people.link)
+        scores.append((found.by_subgroup - lower.by_subgroup) / _NUDGE)
+        validated.append(unknown.counts[1] / (rate * (1 - rate)))
+    by_pool, terms = np.column_stack(scores), people.design.shape[1]
+    parts = [by_pool[group::_JACKKNIFE_GROUPS] for group in range(_JACKKNIFE_GROUPS)]
+    squares = scale * np.array([part.T @ part for part in parts])
+
+    def inflation(information: Floats) -> Floats:
+        known = np.linalg.pinv(information[:terms, :terms], hermitian=True)
+        joint = np.linalg.pinv(information + np.diag(validated), hermitian=True)[:terms, :terms]
+        with_counts, without = (((gradients @ each) * gradients).sum(1) for each in (joint, known))
+        return np.asarray(with_counts / without)
+
+    total, share = squares.sum(axis=0), 1 - 1 / _JACKKNIFE_GROUPS
+    leaving_one_out = np.array([inflation((total - square) / share) for square in squares])
+    return inflation(total), leaving_one_out.std(axis=0) * np.sqrt(_JACKKNIFE_GROUPS - 1)

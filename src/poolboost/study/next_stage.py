@@ -1,23 +1,29 @@
 """`next_tests`: what a lab should test now, and whom it can report."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from poolboost.arguments import probabilities
+from poolboost.arrays import Bools, Floats
 from poolboost.data.alignment import aligned
+from poolboost.data.cells.kinds import typed
 from poolboost.errors import InputError
 from poolboost.feedback import warn
 from poolboost.reading.layout import Layout
 from poolboost.reading.layouts.pathogens import PLACEHOLDER
+from poolboost.study.arrangement import UNKNOWN, Arrangement, LayerResults
 from poolboost.study.bench_sheet import BenchSheet
-from poolboost.study.calls import CALLS, decide
+from poolboost.study.calls import CALLS, Decision, decide
 from poolboost.study.grouping import index_of
-from poolboost.study.notation import as_protocol
+from poolboost.study.multiplex import accuracy_for
+from poolboost.study.notation import as_protocol, assay_for
 from poolboost.study.protocols import Protocol
-from poolboost.study.sheet_chances import posterior_risks, prior_risks, tests_done
+from poolboost.study.risks import model_for_each, predicted_risks, stated_risks
 from poolboost.study.sheet_update import updated_sheet
+from poolboost.study.simulation import recorded_tests
 from poolboost.study.worklist import due_tests, plate_wells, specimen_ids
 from poolboost.text import counted, listed
 
@@ -173,10 +179,8 @@ def next_tests(
         raise InputError(f"The sheet has a row for each specimen. Leave out {listed(unused)}.")
     if risk is not None and model is not None:
         raise InputError("Give `risk=` or `model=`, not both.")
-    has_risk, stated = (
-        risk is not None or model is not None,
-        (layout.sensitivity, layout.specificity),
-    )
+    has_risk = risk is not None or model is not None
+    stated = layout.sensitivity, layout.specificity
     if has_risk and not all(stated):
         raise InputError("The chance of being positive needs `sensitivity=` and `specificity=`.")
     if not has_risk and (any(stated) or layout.dilution):
@@ -197,13 +201,13 @@ def next_tests(
         columns |= {"call": [one.call for one in reasons], "reason": list(map(str, reasons))}
         each.append(pd.DataFrame(columns))
         if has_risk:
-            prior = prior_risks(sheet, aligned(risk, index_of(source), "risk"), model, name)
+            prior = _prior(sheet, index, aligned(risk, index_of(source), "risk"), model)
             doubted = (each[-1]["call"] == "review").to_numpy()
-            each[-1]["posterior"] = posterior_risks(sheet, decision, index, prior, doubted)
+            each[-1]["posterior"] = _posterior(sheet, decision, index, prior, doubted)
     calls = pd.concat(each, ignore_index=True)
     counts = {
         "specimens": len(ids),
-        "done": sum(int(tests_done(sheet, one).any(axis=0).sum()) for one in decision.outcomes),
+        "done": sum(int(_tests_done(sheet, one).any(axis=0).sum()) for one in decision.outcomes),
         "awaited": sum(int(awaited.sum()) for awaited in decision.awaited),
         "to_run": len(tests),
     }
@@ -220,3 +224,59 @@ def next_tests(
 
 def _chance(share: float) -> str:
     return "under 0.1%" if share < 0.001 else "over 99.9%" if share > 0.999 else f"{share:.1%}"
+
+
+def _tests_done(sheet: BenchSheet, outcome: LayerResults) -> Bools:
+    """Negatives within a negative pool were as a rule copied from it, and are no tests."""
+    copied = outcome.cleared & (outcome.results == 0) & (sheet.layout.cleared != "tested")
+    return np.asarray((outcome.results != UNKNOWN) & ~copied)
+
+
+def _prior(sheet: BenchSheet, index: int, risk: Any, model: Any) -> Floats:
+    """Each specimen's risk of one pathogen before testing."""
+    table, pathogens = sheet.table, sheet.pathogens or [""]
+    if model is not None:
+        model = model_for_each(pathogens, model)[index]
+        columns = {name: typed(table, name, kind) for name, kind in model.covariate_kinds_.items()}
+        return predicted_risks(table, model, pd.DataFrame(columns, range(len(table))))
+    if isinstance(risk, str):
+        risk = risk.replace(PLACEHOLDER, pathogens[index])
+        if not sheet.is_long:
+            return stated_risks(table, risk)
+        own = np.asarray(sheet.pathogen_of_row == index)
+        risks = pd.Series(stated_risks(sheet.rows.take(own), risk), sheet.specimen_of_row[own])
+        return np.asarray(risks.reindex(range(len(table)), fill_value=risks.mean()))
+    n_rows = len(sheet.whole.row_numbers)
+    values = probabilities(risk if np.ndim(risk) else [risk] * n_rows, "The risk")
+    if len(values) != n_rows:
+        raise InputError(f"`risk=` must hold one value for each of the {n_rows:,} rows.")
+    return values[table.positions]
+
+
+def _posterior(
+    sheet: BenchSheet, decision: Decision, index: int, risk: Floats, doubted: Bools
+) -> Floats:
+    """With a perfect assay, contradictory results have no chance to give, and get none."""
+    layout, names = sheet.layout, sheet.pathogens
+    rates: tuple[Any, Any, Any] = (layout.sensitivity, layout.specificity, layout.dilution)
+    rates = accuracy_for(names[index], names, *rates) if names else rates
+    assay = assay_for(sheet.protocol, *rates)
+    in_order = Arrangement.of_sizes(np.arange(len(risk)), np.ones(len(risk), np.int64))
+
+    def given(usable: Bools) -> Floats:
+        outcomes = [
+            replace(
+                one,
+                due=_tests_done(sheet, one)[index] & one.layer.holds(usable),
+                results=one.results[[index]],
+            )
+            for one in decision.outcomes
+        ]
+        any_run = any(one.due.any() for one in outcomes)
+        found = recorded_tests(outcomes, in_order, assay).posterior(risk) if any_run else risk
+        return np.where(usable, found, np.nan)
+
+    try:
+        return given(np.ones(len(risk), np.bool_))
+    except InputError:
+        return given(np.bincount(sheet.block, doubted)[sheet.block] == 0)

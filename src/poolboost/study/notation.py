@@ -61,9 +61,7 @@ def as_protocol(protocol: Protocol | str) -> Protocol:
 def assay_for(
     protocol: Protocol | str, sensitivity: Rate, specificity: Rate, dilution: Any = None
 ) -> Assay:
-    """The accuracy of a protocol's tests, with any pool size that was left open now chosen."""
-    assay = Assay(as_protocol(protocol), sensitivity, specificity, dilution)
-    return Assay(assay.protocol.sized_for(assay), sensitivity, specificity, dilution)
+    return Assay(as_protocol(protocol), sensitivity, specificity, dilution)
 
 
 def _unreadable(text: object) -> InputError:

@@ -9,21 +9,19 @@ import numpy as np
 import pandas as pd
 
 from poolboost import parallel
-from poolboost.arguments import check_choice, whole_number
+from poolboost.arguments import check_choice, is_number, whole_number
 from poolboost.assay.grammar import Rate, largest_known_size
 from poolboost.errors import InputError
-from poolboost.study.candidates import FAMILIES, candidates, tubes
+from poolboost.study.candidates import FAMILIES, candidates
 from poolboost.study.evaluation import DesignFigures, Scenario, evaluate_design, evaluate_multiplex
 from poolboost.study.grouping import Grouping, Seed, generator, in_one_order, named_column, sort_key
 from poolboost.study.multiplex import Infections, accuracy_for
 from poolboost.study.notation import assay_for
-from poolboost.study.plan_tables import add_trade_off, plan_tables
 from poolboost.study.population import INTERCEPT, PREVALENCE, assumed_population
 from poolboost.study.protocols import Individual, Protocol
-from poolboost.study.recommendation import Criteria
-from poolboost.study.sample_size import Aim, sample_size, surveys_of
+from poolboost.study.recommendation import Recommendation, plan_tables
+from poolboost.study.sample_size import Aim, sample_size
 from poolboost.study.spending import Prices, SpendingLimit
-from poolboost.study.surveys import Survey
 from poolboost.text import counted
 
 COMPARING_GOALS = ("estimate", "diagnose")
@@ -186,7 +184,7 @@ def plan(
     >>> pb.plan(0.001, sensitivity=1, specificity=1, goal="detect", sizes=[50]).needed["pools"]
     60
     """
-    _refuse_unused(goal, locals())
+    _check_settings(goal, locals())
     risk, by = in_one_order(X, risk=risk, by=named_column(X, by))
     prices = Prices.given(specimen_cost, test_cost, site_cost, needed=budget is not None)
     seed = int(generator(random_state).integers(2**63))
@@ -199,7 +197,15 @@ def plan(
         rates = [accuracy_for(name, names, *rates[0]) for name in names]
     assays = [partial(assay_for, sensitivity=a, specificity=b, dilution=c) for a, b, c in rates]
     largest_known = min(largest_known_size(rate) for each in rates for rate in each[:2])
-    dilutes = largest_known < np.inf or dilution is not None
+
+    def finished(designs: pd.DataFrame, estimates: pd.DataFrame, **findings: Any) -> Plan:
+        best = designs.iloc[int(designs["rank"].argmin())]
+        if best["pool_size"] > 1 and largest_known == np.inf and dilution is None:
+            findings["notes"].append(
+                f"This assumes no further dilution in pools of {best['pool_size']}. If sensitivity "
+                "falls with pool size, give it by size or give `dilution=`."
+            )
+        return Plan(designs, estimates, best, goal=goal, **findings)
 
     if goal in SURVEY_GOALS:
         if infections is not None:
@@ -208,10 +214,12 @@ def plan(
             prevalences = [assumed_population(prevalence, X, model, risk).estimates[PREVALENCE]]
         levels = (0.95 if confidence is None else confidence, 0.8 if power is None else power)
         aim = Aim(goal, prevalences[0], margin, threshold, *levels)
-        options = [assays[0](protocol) for protocol in tubes(protocols, sizes, largest_known)]
-        return _survey_plan(
-            aim, surveys_of(aim, options, icc, pools_per_site, seed), prices, dilutes
+        tubes = candidates(protocols or "master", sizes, largest_known, survey=True)
+        by_size, findings = sample_size(
+            aim, [*map(assays[0], tubes)], icc, pools_per_site, seed, prices
         )
+        none = pd.DataFrame(columns=["protocol", "grouping", "estimate"])
+        return finished(by_size, none, limit=str(aim), targets=[PREVALENCE], **findings)
 
     populations = [assumed_population(one, X, model, risk) for one in prevalences]
     population, n_sample = populations[0], len(populations[0].score)
@@ -231,41 +239,35 @@ def plan(
     if infections is not None:
         evaluate = partial(evaluate_multiplex, infections, scenarios)
         values = {f"{PREVALENCE}_{n}": p for n, p in zip(names, prevalences, strict=True)}
-    criteria = Criteria(
-        goal, _targets(target, values), min_efficiency, min_sensitivity, people is not None
+    targets = [name for name in values if name != INTERCEPT] if target is None else [target]
+    if not set(targets) <= set(values):
+        raise InputError(f"The target {target!r} is not among {list(values)}.")
+    if protocols is None:
+        protocols = [
+            *FAMILIES,
+            *["informative"] * (goal == "diagnose" and not population.is_uniform),
+        ]
+    designs = _designs(
+        scenarios, candidates(protocols, sizes, largest_known, survey=False), groupings
     )
-    by_risk = ["informative"] * (goal == "diagnose" and not population.is_uniform)
-    protocols = candidates(protocols, sizes, largest_known, [*FAMILIES, *by_risk])
-    designs = _designs(scenarios, protocols, groupings)
     reference = _individual_testing(evaluate)
     others = parallel.run(evaluate, designs, n_jobs=n_jobs, label="Designs")
-    evaluated = [reference, *filter(None, others)]
-    table, estimates = plan_tables(evaluated, values, criteria.targets, population.is_uniform)
+    infected = sum(one.risk.mean() for one in populations)
+    table, estimates = plan_tables([reference, *filter(None, others)], values, targets, infected)
     if prices is not None:
         table.insert(4, "cost", prices.of(table["people"], table["tests"]))
-    table["rank"] = criteria.ranks(add_trade_off(table, [p.risk.mean() for p in populations]))
-    best = int(table["rank"].argmin())
-    reason, notes = criteria.reason(table, best), criteria.cautions(table, best)
+    advice = Recommendation(
+        table, goal, targets, min_efficiency, min_sensitivity, people is not None
+    )
+    table["rank"], notes = advice.ranks, advice.cautions()
     if None in others:
         notes.append(f"Designs left out, as {limit.text} would not fill one: {others.count(None)}.")
-    notes += _undiluted(evaluated[best].largest_pool, dilutes)
-    chosen = table.iloc[best]
-    return Plan(table, estimates, chosen, reason, limit.text, goal, criteria.targets, notes)
-
-
-def _survey_plan(aim: Aim, surveys: Sequence[Survey], prices: Prices | None, dilutes: bool) -> Plan:
-    found = sample_size(aim, surveys, prices)
-    table = found.by_size.assign(grouping="any", family="master")
-    table.insert(0, "protocol", [str(survey.assay.protocol) for survey in surveys])
-    chosen = table.iloc[int(table["rank"].argmin())]
-    notes = [*found.notes, *_undiluted(chosen["pool_size"], dilutes)]
-    none = pd.DataFrame(columns=["protocol", "grouping", "estimate"])
-    return Plan(
-        table, none, chosen, found.reason, str(aim), aim.goal, [PREVALENCE], notes, found.needed
+    return finished(
+        table, estimates, reason=advice.reason(), limit=limit.text, targets=targets, notes=notes
     )
 
 
-def _refuse_unused(goal: str, given: Mapping[str, Any]) -> None:
+def _check_settings(goal: str, given: Mapping[str, Any]) -> None:
     check_choice("`goal=`", goal, COMPARING_GOALS + SURVEY_GOALS)
     for name, goals in _GOALS_OF.items():
         if given[name] is not None and goal not in goals:
@@ -273,6 +275,9 @@ def _refuse_unused(goal: str, given: Mapping[str, Any]) -> None:
             raise InputError(f"`{name}=` does not apply to `goal={goal!r}`, only to {choices}.")
     if given["site_cost"] is not None and given["pools_per_site"] is None:
         raise InputError("`site_cost=` needs `icc=` and `pools_per_site=`.")
+    for name in ("min_efficiency", "min_sensitivity"):
+        if not is_number(given[name] or 0, 0, np.nextafter(1, 2)):
+            raise InputError(f"`{name}=` must be from 0 to 1, not {given[name]!r}.")
 
 
 def _amount(needed: Mapping[str, Any]) -> str:
@@ -282,22 +287,6 @@ def _amount(needed: Mapping[str, Any]) -> str:
     if "sites" in needed:
         text += f" from {counted(needed['sites'], 'site')}"
     return text + (f", costing {needed['cost']:,.10g}" if "cost" in needed else "")
-
-
-def _undiluted(size: int, dilutes: bool) -> list[str]:
-    note = (
-        f"This assumes no further dilution in pools of {size}. If sensitivity falls with pool "
-        "size, give it by size or give `dilution=`."
-    )
-    return [note] if size > 1 and not dilutes else []
-
-
-def _targets(target: str | None, values: Mapping[str, float]) -> list[str]:
-    if target is None:
-        return [name for name in values if name != INTERCEPT]
-    if target not in values:
-        raise InputError(f"The target {target!r} is not among {list(values)}.")
-    return [target]
 
 
 def _designs(

@@ -92,7 +92,8 @@ class Protocol:
     def individual_layers(self, n: int) -> list[Layer]:
         """The tests of ``n`` specimens alone, which follow the pools."""
         stages = enumerate(self.individual_tests, start=self.pooled_stages + 1)
-        return [Layer.of_singles(name, stage, n) for stage, name in stages]
+        singles = np.arange(n), np.ones(n, np.int64)
+        return [Layer(name, stage, *singles, alone=True) for stage, name in stages]
 
     def retested(self, positive: Sequence[Floats], block: Ints) -> Floats:
         """Who goes on, given the result of each specimen's pool in each layer of a stage."""

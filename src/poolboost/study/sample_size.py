@@ -109,9 +109,8 @@ class Aim:
     def _cut_off(self, survey: Survey, sites: int) -> tuple[int, float, float]:
         """The exact test at a known ICC: its count of positive pools, its power and its size."""
         order = 1 if self.side == "below" else -1
-        at_threshold = replace(survey, assumed=self._limit).total_counts(self._limit, sites)[
-            ::order
-        ]
+        at_threshold = replace(survey, assumed=self._limit).total_counts(self._limit, sites)
+        at_threshold = at_threshold[::order]
         kept = int(np.searchsorted(at_threshold.cumsum(), 1 - self.confidence))
         power = survey.total_counts(self.prevalence, sites)[::order][:kept].sum()
         count = kept - 1 if order == 1 else len(at_threshold) - kept
@@ -154,42 +153,22 @@ class Aim:
         return {"detection": achieved, "false_alarm": alarm}, text
 
 
-@dataclass(frozen=True)
-class SampleSize:
-    """The number needed, and each pool size that was compared, by the formula alone."""
+def sample_size(
+    aim: Aim,
+    assays: Sequence[Assay],
+    icc: Any,
+    pools_per_site: Any,
+    seed: int,
+    prices: Prices | None,
+) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """Choose among the assays' pool sizes, and find how large that survey must be.
 
-    needed: dict[str, Any]
-    by_size: pd.DataFrame
-    reason: str
-    notes: list[str]
-
-
-def surveys_of(
-    aim: Aim, assays: Sequence[Assay], icc: Any, pools_per_site: Any, seed: int
-) -> list[Survey]:
-    """A survey for each assay, whose protocol gives the pool size."""
-    if (icc is None) != (pools_per_site is None):
-        raise InputError("Give `icc=` and `pools_per_site=` together.")
-    if icc is not None:
-        if not is_number(icc, 0, 0.5):
-            raise InputError(f"`icc=` is {icc!r}. Give a correlation from 0 up to 0.5, as in 0.01.")
-        whole_number("`pools_per_site=`", pools_per_site, 1, MAX_POOLS_PER_SITE)
-        if icc and pools_per_site == 1 and aim.goal != "detect":
-            raise InputError(
-                "One pool per site cannot show how much sites differ. Give `pools_per_site=2` or "
-                "more."
-            )
-    if retested := [assay.protocol for assay in assays if assay.protocol.n_stages > 1]:
-        raise InputError(
-            f"This goal counts pools that are tested once, and {retested[0]} has retests. They "
-            f"only add information, so plan with `sizes={retested[0].largest_pool}` instead."
-        )
+    Returns each size's figures by the formula alone, and a plan's ``needed``, ``reason`` and
+    ``notes``.
+    """
+    _check_survey(aim, assays, icc, pools_per_site)
     assumed = aim.prevalence or aim.threshold or 0.0
-    return [Survey(assay, assumed, icc or 0.0, pools_per_site, seed) for assay in assays]
-
-
-def sample_size(aim: Aim, surveys: Sequence[Survey], prices: Prices | None) -> SampleSize:
-    """Choose among surveys that differ in their pool size, and find how large it must be."""
+    surveys = [Survey(assay, assumed, icc or 0.0, pools_per_site, seed) for assay in assays]
     with np.errstate(divide="ignore", over="ignore"):
         guesses = [min(aim.by_formula(survey), MAX_POOLS**2) for survey in surveys]
     rows = [_amounts(s, _rounded_up(n), prices) for s, n in zip(surveys, guesses, strict=True)]
@@ -246,7 +225,30 @@ def sample_size(aim: Aim, surveys: Sequence[Survey], prices: Prices | None) -> S
             notes[-1] += " To count the specimens too, give `specimen_cost=` and `test_cost=`."
     if saturated[best]:
         notes.append(f"{infected[best]:.0%} of pools would be positive. Smaller ones are safer.")
-    return SampleSize(needed, table, promise, notes)
+    table.insert(0, "protocol", [str(assay.protocol) for assay in assays])
+    table[["grouping", "family"]] = "any", "master"
+    return table, {"needed": needed, "reason": promise, "notes": notes}
+
+
+def _check_survey(aim: Aim, assays: Sequence[Assay], icc: Any, pools_per_site: Any) -> None:
+    if not assays:
+        raise InputError("List at least one pool size in `sizes=`.")
+    if (icc is None) != (pools_per_site is None):
+        raise InputError("Give `icc=` and `pools_per_site=` together.")
+    if icc is not None:
+        if not is_number(icc, 0, 0.5):
+            raise InputError(f"`icc=` is {icc!r}. Give a correlation from 0 up to 0.5, as in 0.01.")
+        whole_number("`pools_per_site=`", pools_per_site, 1, MAX_POOLS_PER_SITE)
+        if icc and pools_per_site == 1 and aim.goal != "detect":
+            raise InputError(
+                "One pool per site cannot show how much sites differ. Give `pools_per_site=2` or "
+                "more."
+            )
+    if retested := [assay.protocol for assay in assays if assay.protocol.n_stages > 1]:
+        raise InputError(
+            f"This goal counts pools that are tested once, and {retested[0]} has retests. They "
+            f"only add information, so plan with `sizes={retested[0].largest_pool}` instead."
+        )
 
 
 def _if_estimated(aim: Aim, survey: Survey, sites: int, needed: dict[str, Any]) -> list[str]:
@@ -277,7 +279,7 @@ def _rounded_up(units: float) -> int:
 
 
 def _amounts(survey: Survey, units: int, prices: Prices | None) -> dict[str, Any]:
-    pools = units * (survey.pools_per_site or 1)
+    pools = units * survey.pools
     amounts: dict[str, Any] = {"pool_size": survey.size, "pools": pools}
     amounts["specimens"] = pools * survey.size
     if survey.pools_per_site:
@@ -291,7 +293,7 @@ def _fewest(is_enough: Callable[[int], bool], guess: int, least: int, survey: Su
     """A number that is enough where one fewer is not, searching outwards from the guess."""
     low = high = max(guess, least)
     step = max(high // 8, 1)
-    most = min(MAX_POOLS // (survey.pools_per_site or 1), 100 * (guess + 100))
+    most = min(MAX_POOLS // survey.pools, 100 * (guess + 100))
     if high > most or not (is_enough(high) or is_enough(min(2 * high, most)) or is_enough(most)):
         return None
     while not is_enough(high):

@@ -24,22 +24,18 @@ def updated_sheet(
     copy, rows = _SheetCopy(sheet), sheet.rows.positions
     specimen, n = sheet.specimen_of_row, len(sheet.table)
     for pools, due in zip(sheet.pools, decision.outcomes, strict=False):
-        new = pools.layer.spread(pools.added & due.due, False)[specimen]
-        if new.any():
-            labels = np.array(pools.labels, object)[pools.layer.pool[specimen[new]]]
-            copy.fill(pools.keys[-1], rows[new], labels)
-        copy.fill(pools.keys[-1], rows[:0], [])
+        pool = pools.layer.pool[specimen]
+        new = pools.layer.spread(due.due, False)[specimen] & (pool >= pools.n_written)
+        copy.fill(pools.keys[-1], rows[new], np.array(pools.labels, object)[pool[new]])
     for template in sheet.layout.result_columns:
         for name in sheet.result_names(template):
             copy.fill(name, rows[:0], [])
-    copy.renew(
-        "next_test", rows, next_test[specimen], copy.text("next_test").str.fullmatch(_NEXT_TEST)
-    )
+    ordered_earlier = copy.text("next_test").str.fullmatch(_NEXT_TEST)
+    copy.renew("next_test", rows, next_test[specimen], ordered_earlier)
     for index, suffix in enumerate(sheet.result_names("_{}") if sheet.pathogens else [""]):
         suffix = "" if sheet.is_long else suffix
-        own = calls.iloc[
-            n * (index if sheet.pathogen_of_row is None else sheet.pathogen_of_row) + specimen
-        ]
+        pathogen = index if sheet.pathogen_of_row is None else sheet.pathogen_of_row
+        own = calls.iloc[n * pathogen + specimen]
         call, reason, chance = (f"{name}{suffix}" for name in ("call", "call_reason", "posterior"))
         implied = copy.text(reason).map(_CALL_FOR)
         copy.renew(call, rows, own["call"], implied == copy.text(call))
@@ -98,6 +94,5 @@ class _SheetCopy:
         self.fill(name, rows, values)
 
     def frame(self) -> pd.DataFrame:
-        return pd.concat(self._columns, axis="columns", ignore_index=True).set_axis(
-            self._names, axis="columns"
-        )
+        frame = pd.concat(self._columns, axis="columns", ignore_index=True)
+        return frame.set_axis(self._names, axis="columns")

@@ -3,18 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from poolboost.arguments import probabilities
 from poolboost.arrays import Bools, Floats
-from poolboost.assay.accuracy import AccuracyModel
 from poolboost.assay.grammar import Rate
-from poolboost.assay.rates import Rates
 from poolboost.data.alignment import aligned
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.study.accuracy import Assay
@@ -65,9 +61,8 @@ class Screening:
 
     @cached_property
     def tests(self) -> PooledTests:
-        return recorded_tests(self._outcomes, self._arrangement, self._assay).with_index(
-            self._index
-        )
+        tests = recorded_tests(self._outcomes, self._arrangement, self._assay)
+        return tests.with_index(self._index)
 
     def table(self) -> pd.DataFrame:
         """A row for each specimen, as a lab would keep it: its pools and all its results."""
@@ -157,17 +152,7 @@ def simulate(
     >>> tests.n_tests, int(tests.results.sum())
     (5, 2)
     """
-    return screen(
-        risk,
-        protocol,
-        sensitivity=sensitivity,
-        specificity=specificity,
-        dilution=dilution,
-        grouping=grouping,
-        by=by,
-        batch=batch,
-        random_state=random_state,
-    ).tests
+    return screen(**locals()).tests
 
 
 def screen(
@@ -236,37 +221,22 @@ def recorded_tests(
     outcomes: Sequence[LayerResults], arrangement: Arrangement, assay: Assay
 ) -> PooledTests:
     """The tests that were due, with their results for the first pathogen."""
-    pairs, per_test, models, count = [], [], [], 0
-    seen = np.zeros(len(arrangement.rows), np.bool_)
-    for stage, group in groupby(outcomes, lambda outcome: outcome.layer.stage):
-        together = list(group)
-        for one in together:
-            layer, tested = one.layer, one.layer.spread(one.due, False)
-            number = count + np.cumsum(one.due) - 1
-            pairs.append((number[layer.pool[tested]], arrangement.rows[tested]))
-            # A short block may skip stages, and its first test waits on no result.
-            stages = np.where(layer.holds(seen), stage, 1)
-            columns = (one.results[0] == 1, *assay.at(stage, layer.sizes), stages)
-            per_test.append([values[one.due] for values in columns])
-            models.append(assay.model(stage, layer.sizes[one.due]))
-            count += int(one.due.sum())
-        seen |= together[0].layer.pool >= 0
+    pairs, per_test, count = [], [], 0
+    first_stage = np.zeros(len(arrangement.rows), np.int64)
+    for one in reversed(outcomes):
+        first_stage[one.layer.pool >= 0] = one.layer.stage
+    for one in outcomes:
+        layer, tested = one.layer, one.layer.spread(one.due, False)
+        number = count + np.cumsum(one.due) - 1
+        pairs.append((number[layer.pool[tested]], arrangement.rows[tested]))
+        stage, prompted = np.full(len(one.due), layer.stage), layer.holds(first_stage < layer.stage)
+        columns = (one.results[0] == 1, layer.sizes, stage, prompted)
+        per_test.append([values[one.due] for values in columns])
+        count += int(one.due.sum())
     test, row = map(np.concatenate, zip(*pairs, strict=True))
-    results, se, sp, stages = map(np.concatenate, zip(*per_test, strict=True))
-    tests = PooledTests.from_pairs(test, row, results, se, sp, n_rows=len(seen), stages=stages)
-    if not any(model.unknowns for model in models):
-        return tests
-    sensitivity = _stacked([model.sensitivity for model in models])
-    specificity = _stacked([model.specificity for model in models])
-    return tests.with_accuracy_model(AccuracyModel(sensitivity, specificity, assay.dilution))
-
-
-def _stacked(layers: Sequence[Rates]) -> Rates:
-    """The rates of one layer's tests after another's, still tied to their validation counts."""
-    unknowns = tuple(dict.fromkeys(unknown for rates in layers for unknown in rates.unknowns))
-    stated, weights = np.concatenate([rates.stated for rates in layers]), []
-    for rates in layers:
-        weights.append(np.zeros((len(rates.stated), len(unknowns))))
-        if rates.weights is not None:
-            weights[-1][:, list(map(unknowns.index, rates.unknowns))] = rates.weights.toarray()
-    return Rates(stated, unknowns, sparse.csr_array(np.vstack(weights)) if unknowns else None)
+    results, sizes, stage, prompted = map(np.concatenate, zip(*per_test, strict=True))
+    # A short block may skip stages, and its first test waits on no result.
+    design = {"n_rows": len(first_stage), "stages": np.where(prompted, stage, 1)}
+    tests = PooledTests.from_pairs(test, row, results, *assay.at(stage, sizes), **design)
+    accuracy = assay.model(stage, sizes)
+    return tests.with_accuracy_model(accuracy) if accuracy.unknowns else tests
