@@ -1,9 +1,12 @@
-"""Groups that cannot measure their own clustering."""
+"""Clusters of unequal risk, and groups that cannot measure their own clustering."""
+
+import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from glm_help import pools, refusal
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 import poolboost as pb
 
@@ -65,3 +68,73 @@ def test_where_no_group_has_two_clusters_there_is_no_interval(cases):
     assert "single cluster" in message
     with pytest.raises(pb.InputError, match="single cluster"):
         pb.prevalence(pools([5] * 4, [0, 1, 0, 0], clusters=["a"] * 4))
+
+
+def unequal_traps(seed=0, slope=0.0, fall=0.0):
+    """Tubes of 40 from 60 traps, in two years. The busiest traps have the lowest risks."""
+    rng = np.random.default_rng(seed)
+    trap = np.arange(60).repeat(np.where(np.arange(60) < 20, 120, 40))
+    X = pd.DataFrame({"x": rng.normal(size=len(trap)), "year": np.arange(len(trap)) % 2})
+    effects = rng.uniform(-1.7, 1.7, 60) - 0.8 * (np.arange(60) < 20)
+    risk = special.expit(-4.6 + slope * X["x"] - fall * X["year"] + effects[trap])
+    infected = rng.binomial(40, risk)
+    return X, pools([40] * len(trap), infected > 0, clusters=trap), pd.Series(infected / 40)
+
+
+@pytest.mark.parametrize(
+    "estimate",
+    [
+        lambda X, tests: pb.mean_risk(pb.PoolGLM().fit(None, tests), None, tests),
+        lambda X, tests: pb.prevalence(tests.with_accuracy("9999/10000", 1), covariates=X).iloc[0],
+        lambda X, tests: pb.prevalence(tests, covariates=X).iloc[0],
+        lambda X, tests: pb.mean_risk(pb.PoolGLM(interval=None).fit(X, tests), X, tests),
+        lambda X, tests: pb.mean_risk(pb.PoolGLM(interval=None, ridge=50).fit(X, tests), X, tests),
+    ],
+    ids=["constant", "validated", "covariates", "regression", "shrunken"],
+)
+def test_tubes_from_unequal_traps_give_the_share_of_specimens_that_were_infected(estimate):
+    X, tests, infected = unequal_traps()
+    assert estimate(X, tests.with_clusters("none")).upper < infected.mean()
+    assert estimate(X, tests).estimate == pytest.approx(infected.mean(), rel=0.06)
+
+
+def test_traps_that_are_found_from_a_covariate_are_allowed_for_alike():
+    X, tests, infected = unequal_traps(slope=0.5)
+    X["height"] = np.random.default_rng(1).normal(size=60)[tests.groups]
+    with pytest.warns(pb.DataWarning, match="as clusters"):
+        found = pb.prevalence(tests.with_clusters(None), covariates=X)
+    assert found["estimate"][0] == pytest.approx(infected.mean(), rel=0.06)
+
+
+def test_groups_within_unequal_traps_are_each_corrected_and_compared_as_pairs():
+    X, tests, infected = unequal_traps(fall=0.5)
+    table = pb.prevalence(tests, X["year"], covariates=X[["x"]], versus=0)
+    expected = infected.groupby(X["year"]).mean()
+    assert list(table["estimate"]) == pytest.approx(list(expected), rel=0.1)
+    assert table["ratio_lower"][1] < np.exp(-0.5) < table["ratio_upper"][1] < 0.9
+
+
+@pytest.mark.parametrize("by", [None, "year"])
+def test_a_constant_risk_keeps_its_estimate_and_a_note_gives_the_corrected_one(by):
+    X, tests, infected = unequal_traps()
+    with pytest.warns(pb.DataWarning, match="an effect for each cluster") as notes:
+        found = pb.prevalence(tests, by and X[by])["estimate"]
+    assert found.equals(pb.prevalence(tests.with_clusters("none"), by and X[by])["estimate"])
+    stated = float(re.search(r"([\d.]+)% of all", str(notes[0].message))[1])
+    assert stated == pytest.approx(100 * infected.mean(), rel=0.06)
+
+
+def test_clusters_leave_the_estimate_where_retests_count_the_positives():
+    trap = np.arange(20).repeat(100)
+    risk = special.expit(-2.5 + np.random.default_rng(0).normal(size=20))[trap]
+    perfect = {"sensitivity": 1, "specificity": 1, "grouping": "arrival", "random_state": 0}
+    tests = pb.simulate(risk, "dorfman:5", **perfect).with_clusters(trap)
+    found = pb.prevalence(tests, covariates=np.arange(2000) % 2).iloc[0]
+    assert found["estimate"] == pytest.approx(tests.posterior(0.1).mean())
+    assert "cluster effects" not in found["method"]
+
+
+def test_clusters_whose_results_all_agree_keep_the_usual_estimate_with_a_warning():
+    tests = pools([10] * 80, np.arange(80) < 24, clusters=np.arange(80) // 4)
+    with pytest.warns(pb.DataWarning, match="may be too low"):
+        assert pb.prevalence(tests)["estimate"][0] == pytest.approx(1 - 0.7**0.1)

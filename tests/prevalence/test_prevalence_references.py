@@ -58,6 +58,37 @@ def test_where_all_pools_agree_the_limits_are_those_of_bingroup2(shared, name):
         assert limits(found) == pytest.approx(limits(peers[theirs]), abs=1e-7)
 
 
+def test_where_all_pools_are_positive_the_skew_corrected_limit_is_bingroup2s(shared):
+    sizes, results, case = reference(shared, "all_positive")
+    peer = next(row for row in case["perfect_assay"] if row["point"] == "firth")
+    found = one(pools(sizes, results), estimator="firth", interval="skew-score")
+    assert limits(found) == pytest.approx(limits(peer), abs=1e-7)
+
+
+def test_one_small_positive_pool_hardly_moves_the_skew_corrected_limit():
+    def lower(sizes):
+        return one(pools(sizes, [1] * len(sizes)), interval="skew-score")["lower"]
+
+    # A pool of 10 is likelier to be positive than one of 2, and so is weaker evidence.
+    assert lower([10] * 33) < lower([2] + [10] * 32) < 1.1 * lower([10] * 33)
+
+
+def test_firths_estimate_stops_at_what_a_single_positive_specimen_rules_out():
+    found = one(pools([1, 1000], [1, 1]), estimator="firth")
+    assert [found["estimate"], found["lower"]] == pytest.approx([0.025, 0.025])
+
+
+@pytest.mark.parametrize("interval", [None, "lr", "score", "skew-score", "wald"])
+def test_firths_estimates_and_their_contrasts_lie_within_their_intervals(interval):
+    rng, groups = np.random.default_rng(0), np.arange(12).repeat(3)
+    sizes, repeats = rng.choice([1, 2, 10, 50, 1000], 36), rng.choice([1, 3, 30], 36)
+    tests = pools(sizes, rng.random(36) < 0.85, 0.9, repeats=repeats)
+    table = pb.prevalence(tests, groups, estimator="firth", interval=interval, versus=0)[1:]
+    assert table["estimate"].between(table["lower"], table["upper"]).all()
+    for name in ("difference", "ratio"):
+        assert table[name].between(table[f"{name}_lower"], table[f"{name}_upper"]).all()
+
+
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.parametrize(("estimator", "interval"), [("firth", "skew-score"), ("mir", None)])
 def test_pooledinfrate_is_matched_wherever_it_gives_an_interval(shared, name, estimator, interval):

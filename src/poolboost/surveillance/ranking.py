@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from poolboost.data.disclosure.counts import enough, too_few
-from poolboost.data.disclosure.tables import OTHER
+from poolboost.data.disclosure.reports import OTHER
 from poolboost.surveillance.components import RECENT_WEEKS
 from poolboost.surveillance.programme import BLANK, Programme, are_tubes
 from poolboost.surveillance.smoothed import SmoothedRates

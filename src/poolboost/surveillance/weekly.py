@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from poolboost.arrays import Ints
-from poolboost.data.disclosure.tables import withheld
+from poolboost.data.disclosure.reports import withheld
 from poolboost.models.prevalence.groups import estimate_groups
 from poolboost.surveillance.programme import Programme
 from poolboost.surveillance.smoothed import SmoothedRates

@@ -18,8 +18,15 @@ from poolboost.inference.scaling import Redundant
 from poolboost.inference.solution import Solution, solve
 from poolboost.likelihood.links import LOGIT
 from poolboost.models.prevalence.averages import MeanRisks
+from poolboost.models.prevalence.clusters import with_cluster_effects
 from poolboost.models.prevalence.contrasts import NO_RISK
-from poolboost.models.prevalence.estimate import ContrastLimits, GroupEstimates, PrevalenceMethod
+from poolboost.models.prevalence.estimate import (
+    MEAN_RISK,
+    WITH_CLUSTER_EFFECTS,
+    ContrastLimits,
+    GroupEstimates,
+    PrevalenceMethod,
+)
 from poolboost.models.prevalence.groups import borrowing_clustering, fit_groups
 from poolboost.models.prevalence.joint import accuracy_of, group_columns
 from poolboost.text import counted
@@ -28,7 +35,6 @@ _KNOT_QUANTILES = np.array([0, 0.25, 0.5, 0.75, 1])
 # A needless curve adds much noise where the riskiest pools are all positive.
 _CURVE_LEVEL = 0.005
 _CERTAIN_LOG_ODDS = 9
-_NAME = "mean fitted risk"
 
 
 def mean_fitted_risks(solution: Solution, groups: Ints, method: PrevalenceMethod) -> GroupEstimates:
@@ -39,19 +45,22 @@ def mean_fitted_risks(solution: Solution, groups: Ints, method: PrevalenceMethod
             "positive, so those specimens are counted as positive, and the estimate may be too "
             "high. Smaller pools for them would say more."
         )
-    means, estimates, plain = MeanRisks(solution), [], None
+    name, doubt = MEAN_RISK, 0.0
+    if (shifted := with_cluster_effects(solution)) is not None:
+        (solution, doubt), name = shifted, name + WITH_CLUSTER_EFFECTS
+    means, estimates, plain = MeanRisks(solution, doubt=doubt), [], None
     rows = [np.flatnonzero(groups == group) for group in range(groups.max() + 1)]
     with progress("Profiling the groups", len(rows)) as advance:
         for group, own in enumerate(rows):
             if NO_RISK < means.at(solution.peak.parameters, own)[0] < 1 - NO_RISK:
-                estimates.append(means.estimate(own, _NAME, method.level))
+                estimates.append(means.estimate(own, name, method.level))
             else:
                 plain = plain or fit_groups(tests, groups, method)
                 estimates.append(plain.groups[group])
             advance()
 
     def contrast(group: int, reference: int) -> ContrastLimits | None:
-        fitted = estimates[group].estimator == estimates[reference].estimator == _NAME
+        fitted = estimates[group].estimator == estimates[reference].estimator == name
         return means.contrast(rows[group], rows[reference], method.level) if fitted else None
 
     accuracy = accuracy_of(Profiler(solution), solution, method)

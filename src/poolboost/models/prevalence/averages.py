@@ -25,7 +25,10 @@ class MeanRisks:
     So an interval allows for the chance mix of covariates, as well as for the fit's own error.
     """
 
-    def __init__(self, solution: Solution, limits: ProfileLimits | None = None) -> None:
+    def __init__(
+        self, solution: Solution, limits: ProfileLimits | None = None, doubt: float = 0.0
+    ) -> None:
+        self._doubt = doubt
         self._solution, self._objective = solution, solution.objective
         self._tests = tests = solution.objective.tests
         self._weights = (tests.sizes * tests.repeats).astype(np.float64)
@@ -61,7 +64,8 @@ class MeanRisks:
             critical = sandwich.critical_value(gradient, level)
             quantile = critical_value(level, sandwich.degrees_of_freedom(gradient))
         limits = np.exp(self.limits.interval(log_mean, critical, (-np.inf, 0)))
-        mix = quantile * self._mix_error(self._mix(rows), gradient) / (mean * (1 - mean) + _TINY)
+        error = math.hypot(self._mix_error(self._mix(rows), gradient), mean * self._doubt)
+        mix = quantile * error / (mean * (1 - mean) + _TINY)
         lower, upper = special.expit(_widened(special.logit(mean), special.logit(limits), mix))
         robust = sandwich is not None and not sandwich.rests_on_one_cluster(gradient)
         dependence = CLUSTER_ROBUST if robust else ""

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import cache
 
 import numpy as np
+from scipy import special
 from scipy.optimize import minimize_scalar
 
 from poolboost.arrays import Floats
@@ -137,6 +138,6 @@ def _difference_score(first: TestedOnce, second: TestedOnce, difference: float) 
     log_hazards = np.log(-np.log1p([-risk - difference, -risk]))
     pairs = list(zip((first, second), log_hazards, strict=True))
     scores, skewness = np.transpose([curve.standardised(at) for curve, at in pairs])
-    errors = np.array([curve.standard_error(at) for curve, at in pairs]) * [1, -1]
+    errors = special.softmax([curve.log_standard_error(at) for curve, at in pairs]) * [1, -1]
     weights = errors / np.linalg.norm(errors)
     return float(weights @ scores), float(weights**3 @ skewness)

@@ -4,6 +4,7 @@ Its argument is the log of the hazard, -log(1 - prevalence), which keeps its dig
 """
 
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -83,12 +84,19 @@ class AnyProtocol:
         return np.asarray(np.bincount(self.tests.groups, by_row), np.float64)
 
     def cluster_values(self, grid: Floats) -> Floats:
-        values = np.full((self.tests.n_groups, len(grid)), -np.inf)
-        for position, point in enumerate(grid):
-            # Belief propagation may not settle at a prevalence that the results belie.
-            with suppress(ConvergenceError):
-                values[:, position] = sum_by_group(self.tests, self._evaluated(point).by_subgroup)
-        return values
+        return cluster_log_likelihoods(self.tests, self._evaluated, grid)
+
+
+def cluster_log_likelihoods(
+    tests: PooledTests, evaluate: Callable[[float], "Evaluation"], grid: Floats
+) -> Floats:
+    """(clusters, points of the grid)."""
+    values = np.full((tests.n_groups, len(grid)), -np.inf)
+    for position, point in enumerate(grid):
+        # Belief propagation may not settle at a prevalence that the results belie.
+        with suppress(ConvergenceError):
+            values[:, position] = sum_by_group(tests, evaluate(point).by_subgroup)
+    return values
 
 
 @dataclass(frozen=True)
@@ -177,10 +185,10 @@ class TestedOnce:
         positive, negative, slope = self._logs(log_hazard)
         return np.asarray(np.log(self.pools) + 2 * slope - positive - negative)
 
-    def standard_error(self, log_hazard: float) -> float:
+    def log_standard_error(self, log_hazard: float) -> float:
         """That of the prevalence, from the expected information."""
         information = np.logaddexp.reduce(self.log_information(log_hazard))
-        return float(np.exp(log_hazard - np.exp(log_hazard) - information / 2))
+        return float(log_hazard - np.exp(log_hazard) - information / 2)
 
     def risk_slope(self, risk: float) -> float:
         """The log-likelihood's slope in the prevalence itself."""

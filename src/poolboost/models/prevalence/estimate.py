@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from poolboost.arguments import check_choice, check_level, flag
+from poolboost.arrays import Floats
 
 if TYPE_CHECKING:
     from poolboost.inference.accuracy import AccuracyEstimate
@@ -25,6 +27,8 @@ INTERVALS = {
     "mover": "MOVER interval",
 }
 CLUSTER_ROBUST = "cluster-robust"
+MEAN_RISK, WITH_CLUSTER_EFFECTS = "mean fitted risk", " with cluster effects"
+MAX_LOG_ODDS = 20.0
 
 Limits: TypeAlias = tuple[float, float]
 
@@ -96,6 +100,12 @@ class GroupEstimates:
     spreads: Sequence["Spread"] = ()
     sites: dict[str, pd.DataFrame] = field(default_factory=dict)
     contrast: Callable[[int, int], ContrastLimits | None] | None = None
+
+    @property
+    def log_odds(self) -> Floats:
+        """Each group's, kept finite. One without an estimate gets half its upper limit."""
+        risks = [one.upper / 2 if np.isnan(one.estimate) else one.estimate for one in self.groups]
+        return np.asarray(np.clip(special.logit(risks), -MAX_LOG_ODDS, MAX_LOG_ODDS))
 
 
 def exact_critical_value(log_chance_at_boundary: float, level: float) -> float:

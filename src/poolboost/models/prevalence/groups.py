@@ -10,7 +10,7 @@ from poolboost.arrays import Ints
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
 from poolboost.feedback import progress
-from poolboost.models.prevalence.borrowing import require_two_clusters, with_borrowed_clustering
+from poolboost.models.prevalence.clusters import require_two_clusters, with_borrowed_clustering
 from poolboost.models.prevalence.curves import AnyProtocol, RiskCurve, TestedOnce
 from poolboost.models.prevalence.estimate import Estimate, GroupEstimates, PrevalenceMethod
 from poolboost.models.prevalence.single import estimate_one

@@ -24,16 +24,20 @@ from poolboost.inference.solution import Solution, solve
 from poolboost.likelihood.links import LOGIT
 from poolboost.models.base import RiskModel
 from poolboost.models.prevalence.averages import MeanRisks
-from poolboost.models.prevalence.borrowing import require_two_clusters
+from poolboost.models.prevalence.clusters import require_two_clusters, with_cluster_effects
 from poolboost.models.prevalence.contrasts import NO_RISK
-from poolboost.models.prevalence.estimate import Estimate, PrevalenceMethod
+from poolboost.models.prevalence.estimate import (
+    MAX_LOG_ODDS,
+    WITH_CLUSTER_EFFECTS,
+    Estimate,
+    PrevalenceMethod,
+)
 from poolboost.models.prevalence.pool_mates import estimate_constant_risks
 from poolboost.parallel import one_blas_thread
 
 # How far a shrunken fit may be out, as standard deviations of the log-odds: in each band of risk,
 # and in all the numeric covariates' trends together.
 _BANDS, _BAND_SD, _TREND_SD = 6, 0.7, 0.7
-_MAX_LOG_ODDS = 20.0
 
 
 def mean_risk(model: RiskModel, X: Any, tests: PooledTests, level: float = 0.95) -> Estimate:
@@ -55,7 +59,8 @@ def mean_risk(model: RiskModel, X: Any, tests: PooledTests, level: float = 0.95)
         require_two_clusters(tests, groups)
         alike = _has_alike_pool_mates(model, tests, log_odds)
         # Alike pool-mates would pass for a better assay, unless each pool has an effect.
-        if tests.results_agree or not frame.shape[1] or (alike and not tests.accuracy_known):
+        constant = not frame.shape[1] and tests.clusters is None
+        if tests.results_agree or constant or (alike and not tests.accuracy_known):
             return estimate_constant_risks(tests, groups, method).groups[0]
         if tests.clusters is None and not tests.independent:
             tests = _with_sites(model, frame, tests)
@@ -65,9 +70,12 @@ def mean_risk(model: RiskModel, X: Any, tests: PooledTests, level: float = 0.95)
         if solution is None:
             numbers = frame[[c for c, kind in model.covariate_kinds_.items() if kind != "category"]]
             solution, name = _recalibrated(log_odds, numbers, tests), "mean recalibrated risk"
-        found = MeanRisks(solution).estimate(np.arange(tests.n_rows), name, level)
-        if found.estimate < NO_RISK:
-            # False positives explain every result, and covariates cannot matter.
+        doubt = 0.0
+        if (shifted := with_cluster_effects(solution)) is not None:
+            (solution, doubt), name = shifted, name + WITH_CLUSTER_EFFECTS
+        found = MeanRisks(solution, doubt=doubt).estimate(np.arange(tests.n_rows), name, level)
+        # Where false positives explain every result, covariates cannot matter.
+        if found.estimate < NO_RISK or not (frame.shape[1] or shifted):
             return estimate_constant_risks(tests, groups, method).groups[0]
     return found
 
@@ -104,7 +112,7 @@ def _recalibrated(log_odds: Floats, numbers: pd.DataFrame, tests: PooledTests) -
     A free slope on the log-odds would run away where the riskiest pools are all positive. The
     penalty holds those near the model's own values, and passes its doubt on to the interval.
     """
-    log_odds = np.clip(log_odds, -_MAX_LOG_ODDS, _MAX_LOG_ODDS)
+    log_odds = np.clip(log_odds, -MAX_LOG_ODDS, MAX_LOG_ODDS)
     weights = tests.sizes * tests.repeats
     trends = _standardised(numbers, weights)
     bands = _bands(log_odds, weights)

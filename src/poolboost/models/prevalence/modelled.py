@@ -17,7 +17,7 @@ from poolboost.inference.sites.fit import SiteFit, with_site_effects
 from poolboost.inference.sites.groupings import Grouping, holders
 from poolboost.inference.solution import Solution
 from poolboost.models.prevalence.adjusted import fit_regression, mean_fitted_risks
-from poolboost.models.prevalence.borrowing import require_two_clusters
+from poolboost.models.prevalence.clusters import require_two_clusters
 from poolboost.models.prevalence.estimate import Estimate, GroupEstimates, PrevalenceMethod
 from poolboost.models.prevalence.groups import fit_groups
 from poolboost.models.prevalence.labels import group_codes

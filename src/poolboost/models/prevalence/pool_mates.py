@@ -1,12 +1,9 @@
 """One risk for each group, checked for pools whose members are not independent."""
 
-import numpy as np
-
 from poolboost.arrays import Ints
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.feedback import collecting, warn
 from poolboost.inference.pool_independence import pool_independence, retested_pools
-from poolboost.likelihood.links import LOGIT
 from poolboost.models.prevalence.estimate import GroupEstimates, PrevalenceMethod
 from poolboost.models.prevalence.groups import fit_groups
 
@@ -32,6 +29,5 @@ def estimate_constant_risks(
 
 
 def _is_dependent(found: GroupEstimates, tests: PooledTests, groups: Ints) -> bool:
-    risks = [one.upper / 2 if np.isnan(one.estimate) else one.estimate for one in found.groups]
-    check = pool_independence(tests, LOGIT.score(np.array(risks))[groups])
+    check = pool_independence(tests, found.log_odds[groups])
     return check is not None and check.rejected

@@ -48,7 +48,9 @@ def estimate_one(curve: RiskCurve, method: PrevalenceMethod, *, clustered: bool)
         interval = "exact" if exact > critical else "lr"
         lower, upper = scan.limits(max(exact, critical))
         limits = prevalence_at(lower), prevalence_at(upper)
-    return Estimate(prevalence_at(point), *limits, ESTIMATORS[estimator], str(interval), dependence)
+    names = ESTIMATORS[estimator], str(interval), dependence
+    # Large pools that are all positive can pull Firth's root to a value that small ones rule out.
+    return Estimate(max(prevalence_at(point), limits[0]), *limits, *names)
 
 
 def _crossing(function: Callable[[Floats | float], Floats], path: Floats) -> float:
@@ -68,7 +70,11 @@ def _score(curve: TestedOnce, scan: Scan, critical: float, *, skew: bool) -> Lim
         return score - skewness * (critical**2 - 1) / 6 if skew else score
 
     grid, best = scan.grid, scan.best
-    lower = _crossing(lambda at: statistic(at) - critical, grid[best::-1])
+    start = best
+    if best == len(grid) - 1 and (accepted := statistic(grid) <= critical).any():
+        # Each size of pool has a stretch where it is surely positive, and the statistic runs wild.
+        start = int(accepted.argmax())
+    lower = _crossing(lambda at: statistic(at) - critical, grid[start::-1])
     upper = _crossing(lambda at: -statistic(at) - critical, grid[best:])
     if (lower == grid[best] and best > 0) or (upper == grid[best] and best < len(grid) - 1):
         return None
@@ -91,5 +97,6 @@ def _skew_score(curve: TestedOnce, scan: Scan, critical: float) -> tuple[str, Li
 
 
 def _wald(curve: TestedOnce, log_hazard: float, critical: float) -> Limits:
-    estimate, margin = prevalence_at(log_hazard), critical * curve.standard_error(log_hazard)
+    estimate = prevalence_at(log_hazard)
+    margin = critical * float(np.exp(curve.log_standard_error(log_hazard)))
     return max(estimate - margin, 0.0), min(estimate + margin, 1.0)

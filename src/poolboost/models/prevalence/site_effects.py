@@ -13,7 +13,7 @@ from poolboost.inference.sites.groupings import POOLS
 from poolboost.inference.solution import Solution, solve
 from poolboost.inference.targets import Smooth
 from poolboost.likelihood.links import LOGIT
-from poolboost.models.prevalence.borrowing import (
+from poolboost.models.prevalence.clusters import (
     BORROWED,
     concentration,
     mean_effect_variance,

@@ -13,6 +13,7 @@ from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
 from poolboost.feedback import warn
 from poolboost.inference.pool_independence import retested_pools
+from poolboost.models.prevalence.clusters import note_constant_risk_bias
 from poolboost.models.prevalence.estimate import GroupEstimates, PrevalenceMethod
 from poolboost.models.prevalence.labels import (
     group_codes,
@@ -163,9 +164,12 @@ def fit_prevalence(
             found = _modelled(tests, labels, covariates, sites, random, method)
         else:
             found = estimate_constant_risks(tests, groups, method)
+            constant = found
             if data is not None and may_be_sorted(tests):
                 others = data.iloc[rows].drop(columns=list(labels), errors="ignore")
                 found = allowing_for_sorting(found, tests, groups, others, method)
+            if found is constant and not found.spreads:
+                note_constant_risk_bias(found, tests, groups)
         columns = _counts(tests, groups) | _estimates(found, method, per)
         if versus is not None:
             columns |= comparisons(found, tests, groups, references, method, per)

@@ -131,6 +131,11 @@ def comparisons(
         ("ratio", ratios, 1, 0),
     ):
         lower, upper = np.transpose([getattr(one, name) for one in limits])
+        # The limits are the likelihood's, and Firth's estimates may lie beyond them.
+        lower, upper = (
+            np.where(values < lower, values, lower),
+            np.where(values > upper, values, upper),
+        )
         lower = np.where(np.isnan(lower) | (not method.one_sided), lower, least)
         columns |= {
             name: scale * values,
