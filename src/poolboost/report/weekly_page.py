@@ -9,8 +9,7 @@ from matplotlib.figure import Figure
 
 from poolboost.files import FilePath, write_atomically
 from poolboost.report import style, weekly_plots
-from poolboost.report.frame import Block, Section, TextTable, Tile, note
-from poolboost.report.frame import render_page
+from poolboost.report.frame import Block, Section, TextTable, Tile, note, render_page
 from poolboost.report.spreadsheets import workbook
 from poolboost.report.weekly_findings import findings
 from poolboost.report.weekly_view import (
