@@ -5,7 +5,7 @@ from scipy.optimize import minimize_scalar
 
 from poolboost.errors import InputError, Question
 from poolboost.reading.layout import Layout
-from poolboost.reading.reader import read_dataset
+from poolboost.reading.reader import read_datasets
 
 
 def load(source, covariates=(), *, pools=(), result=(), by=(), **options):
@@ -13,7 +13,8 @@ def load(source, covariates=(), *, pools=(), result=(), by=(), **options):
     pools = tuple(tuple(pool.split()) for pool in pools)
     options = {"sensitivity": 0.9, "specificity": 0.9} | options
     layout = Layout().with_settings(pools=pools, result=result, **options)
-    return read_dataset(source, layout, covariates, by=by)
+    (dataset,) = read_datasets(source, layout, covariates, by=by)
+    return dataset
 
 
 def design(tests):

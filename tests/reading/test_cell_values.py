@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from reading_help import load
 
 from poolboost.data import limits
-from poolboost.data.cells.kinds import column
 from poolboost.data.cells.values import Cells, fold_all
+from poolboost.data.covariates import named_column
 from poolboost.data.levels import label_key
 from poolboost.errors import InputError
 from poolboost.reading.reader import read_covariates
@@ -134,7 +134,7 @@ def test_parts_of_dates(read):
     assert read(cells, name="isoyear(x)").tolist() == [2020, 2020, 2020]
     assert read(cells, name="month(x)").tolist() == [12, 1, 1]
     frame = pd.DataFrame({"Date": pd.to_datetime(["2019-05-13"])}, index=[9])
-    assert column(frame, "week(date)").to_dict() == {9: 20}
+    assert named_column(frame, "week(date)").to_dict() == {9: 20}
 
 
 @pytest.mark.parametrize(

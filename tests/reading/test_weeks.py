@@ -6,7 +6,7 @@ import pytest
 from epiweeks import Week
 from reading_help import load, refused
 
-from poolboost.data.cells.weeks import ISO, MMWR
+from poolboost.data.cells.date_parts import ISO, MMWR
 
 DAYS = np.arange("1990-01-01", "2051-01-01", dtype="datetime64[D]")
 NEW_YEAR = "day,r / 2024-12-28,0 / 2024-12-29,0 / 2024-12-30,1 / ,0"

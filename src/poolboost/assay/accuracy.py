@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from poolboost.arrays import Floats, Ints
-from poolboost.assay.grammar import ByName, ByStage, Form
-from poolboost.assay.rates import Choices, Rates
-from poolboost.assay.unknowns import DILUTION, Unknown
+from poolboost.assay.grammar import DILUTION, ByName, ByStage, Form
+from poolboost.assay.rates import Choices, Rates, Unknown
 from poolboost.errors import InputError
 
 
@@ -81,6 +80,11 @@ class AccuracyModel:
             dilution = values.get(Unknown(DILUTION), dilution)
         rates = self.sensitivity.filled_in(values), self.specificity.filled_in(values)
         return AccuracyModel(*rates, dilution)
+
+    def guessed(self) -> "AccuracyModel":
+        """With a fair guess at whatever is to be estimated."""
+        wanted = [one for one in self.unknowns if one.counts is None]
+        return self.filled_in({one: 0.02 if one.quantity == DILUTION else 0.97 for one in wanted})
 
     def redrawn(self, rng: np.random.Generator) -> "AccuracyModel":
         """As after other validation studies of the same sizes.

@@ -9,10 +9,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from poolboost.assay.unknowns import Counts, rate_from
 from poolboost.errors import InputError
 from poolboost.text import as_text, fold, quoted, setting
 
+SENSITIVITY, SPECIFICITY, DILUTION = "sensitivity", "specificity", "dilution"
+Counts: TypeAlias = tuple[float, float]
+"""The correct results in a validation study, and all its results."""
 ESTIMATE = "estimate"
 ROLES = ("pool", "individual", "confirm")
 Rate: TypeAlias = float | str | Sequence[Any] | Mapping[Any, Any]
@@ -112,6 +114,12 @@ def parse_value(given: Any, quantity: str) -> Value:
     return Value(checked_rate(number, quantity))
 
 
+def rate_from(counts: Counts) -> float:
+    """The share correct. A study without errors does not show a perfect assay, so it gets half."""
+    correct, total = counts
+    return correct / total if correct < total else (total + 0.5) / (total + 1)
+
+
 def checked_rate(number: float, quantity: str, where: str = "") -> float:
     if not 0 < number <= 1:
         hint = f"For {number:g}%, write {number / 100:g}." if 1 < number <= 100 else "Correct it."
@@ -146,7 +154,7 @@ def column_named(given: Any, quantity: str) -> str | None:
     return form.name if isinstance(form, FromColumn) else None
 
 
-def largest_known_size(given: Any, quantity: str = "sensitivity") -> float:
+def largest_known_size(given: Any, quantity: str = SENSITIVITY) -> float:
     """The largest pool for which an accuracy was stated; infinite if size does not matter."""
     form = parse_rate(given, quantity)
     if isinstance(form, ByStage):
@@ -193,9 +201,8 @@ def _number(given: Any) -> float | None:
 
 
 def _is_value(text: str) -> bool:
-    return (
-        fold(text) == ESTIMATE or bool(_COUNTS.fullmatch(fold(text))) or _number(text) is not None
-    )
+    text = fold(text)
+    return bool(text == ESTIMATE or _COUNTS.fullmatch(text) or _NUMBER.fullmatch(text))
 
 
 def _pieces(text: str) -> list[str]:

@@ -1,7 +1,8 @@
 """From the form that the user gave to a rate for each test."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,10 +11,48 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from poolboost.arrays import Floats, Ints
-from poolboost.assay.grammar import ROLES, ByName, ByStage, Form, FromColumn, Value
-from poolboost.assay.unknowns import Unknown
+from poolboost.assay.grammar import (
+    ROLES,
+    ByName,
+    ByStage,
+    Counts,
+    Form,
+    FromColumn,
+    Value,
+    rate_from,
+)
 from poolboost.errors import InputError
 from poolboost.text import fold, listed, quoted, setting
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """One parameter of the assay. ``assay`` names the tests that it governs, unless that is all.
+
+    It is left to the retests, or else has the ``counts`` of a validation study as well.
+    """
+
+    quantity: str
+    assay: str | None = None
+    counts: Counts | None = field(default=None, compare=False)
+
+    @property
+    def name(self) -> str:
+        return self.quantity if self.assay is None else f"{self.quantity}[{self.assay}]"
+
+    def __str__(self) -> str:
+        return f"the {self.quantity}" + ("" if self.assay is None else f" of {quoted(self.assay)}")
+
+    @property
+    def validated_rate(self) -> float:
+        """What is known before any fit: the validation study's rate, or NaN."""
+        return math.nan if self.counts is None else rate_from(self.counts)
+
+
+def take(values: Any, chosen: Ints) -> Any:
+    """``values[chosen]``. One value shared by all takes no memory, and should not begin to."""
+    shared = getattr(values, "strides", None) == (0,) and len(values) > 0
+    return np.broadcast_to(values[0], len(chosen)) if shared else values[chosen]
 
 
 class Described(Protocol):
@@ -57,14 +96,11 @@ class Rates:
         """NaN where there is nothing to go on before a fit."""
         if self.weights is None:
             return self.stated
-        return np.asarray(
-            self.stated + self.weights @ [each.validated_rate for each in self.unknowns]
-        )
+        validated = [each.validated_rate for each in self.unknowns]
+        return np.asarray(self.stated + self.weights @ validated)
 
     def take(self, tests: Ints) -> "Rates":
-        # One value shared by all takes no memory, and should not begin to.
-        shared = self.stated.strides == (0,) and len(self.stated) > 0
-        stated = np.broadcast_to(self.stated[0], len(tests)) if shared else self.stated[tests]
+        stated = take(self.stated, tests)
         if self.weights is None:
             return Rates(stated)
         weights = self.weights[tests]
@@ -116,11 +152,8 @@ def rates_of(form: Form | Choices, tests: Described, count: int, quantity: str) 
     unknowns = sorted(parts, key=lambda unknown: unknown.name)
     cells = [(w, t, np.full(len(t), i)) for i, one in enumerate(unknowns) for t, w in parts[one]]
     weights, rows, columns = map(np.concatenate, zip(*cells, strict=True))
-    return Rates(
-        stated,
-        tuple(unknowns),
-        sparse.csr_array((weights, (rows, columns)), (count, len(unknowns))),
-    )
+    matrix = sparse.csr_array((weights, (rows, columns)), (count, len(unknowns)))
+    return Rates(stated, tuple(unknowns), matrix)
 
 
 def _terms(

@@ -1,14 +1,16 @@
 """Covariates of any kind as one matrix of numbers, the same way at fitting and at prediction."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from poolboost.arrays import Bools, Floats
 from poolboost.data import limits
-from poolboost.data.covariates import as_numbers, learn_covariates, select_covariates
+from poolboost.data.covariates import as_numbers, learn_covariates, select_columns
 from poolboost.data.disclosure.counts import MIN_ROWS, common_values, enough
 from poolboost.data.disclosure.rounding import shared_range
 from poolboost.data.frames import as_frame, has_names
@@ -105,41 +107,27 @@ class CovariateEncoder:
         With ``notes``, whatever training did not cover is counted in a `DataWarning`. Its
         words for dates depend on whether the model's effects fade beyond them.
         """
-        said: list[str] = []
         frame = as_frame(X)
-        plain = list(frame.columns) == list(self.kinds) and set(self.kinds.values()) == {"number"}
-        plain = plain and bool((frame.dtypes == np.float64).all())
         used = {each.name: "category" if each.ignored else each.kind for each in self.covariates}
-        table = select_covariates(X, used, by_name=self.by_name)
-        present = [name for name in frame.columns if name in used]
+        columns = select_columns(X, used, self.by_name)
+        present = [name for name in frame.columns.tolist() if name in used]
         expected = [name for name in used if name in present]
-        if moved := sum(a != b for a, b in zip(present, expected, strict=False)):
-            said.append(f"{moved} columns are in another order than in training: matched by name.")
-        plain = plain and not any(covariate.ignored for covariate in self.covariates)
-        shape = (len(frame), len(self.features))
-        matrix = frame.to_numpy() if plain else np.empty(shape, order="F")
-        position = 0
+        moved = sum(a != b for a, b in zip(present, expected, strict=False))
+        if notes and moved:
+            warn(f"{moved} columns are in another order than in training: matched by name.")
+        features = []
         for covariate in self.covariates:
             if covariate.ignored:
-                matrix[:, position : position + len(covariate.features)] = np.nan
-                position += len(covariate.features)
+                features += [np.full(len(frame), np.nan)] * len(covariate.features)
                 continue
-            values = table[covariate.name]
-            if covariate.kind == "category":
-                encoded = [_codes(covariate, values, said)]
-            else:
-                encoded = [as_numbers(values)]
-                _checked_extremes(values, encoded[0])
-            if covariate.kind == "date":
-                encoded.append(time_of_year(encoded[0]))
+            values = columns[covariate.name]
+            features += (encoded := _encoded(covariate, values, notes))
             if notes:
-                _note_novelties(covariate, values, encoded[0], said, dates_fade)
-            for feature in encoded if not plain else ():
-                matrix[:, position] = feature
-                position += 1
-        for text in said if notes else ():
-            warn(text)
-        return matrix
+                _note_novelties(covariate, values, encoded[0], dates_fade)
+        plain = list(frame.columns) == list(used) and set(used.values()) == {"number"}
+        if plain and (frame.dtypes == np.float64).all():
+            return frame.to_numpy()
+        return np.array(features).reshape(len(features), len(frame)).T
 
 
 def _describe(name: str, kind: str, values: "pd.Series") -> Covariate:
@@ -162,15 +150,10 @@ def _ignored(name: str, kind: str, reason: str) -> Covariate:
 
 
 def _describe_category(name: str, values: "pd.Series") -> Covariate:
-    codes, distinct = _factorize(values)
+    distinct, codes = values.cat.categories.tolist(), values.cat.codes.to_numpy(np.int64)
     every_count = np.bincount(codes + 1, minlength=len(distinct) + 1)[1:]
     counts = every_count[every_count > 0]
-    if len(counts) > limits.MAX_CATEGORY_LEVELS:
-        raise InputError(
-            f"Column {quoted(name)} has {len(counts):,} different values, and a category may have "
-            f"{limits.MAX_CATEGORY_LEVELS:,}. Leave it out if it is an identifier, or else "
-            "combine some of its values."
-        )
+    limits.check_levels(f"Column {quoted(name)}", name, len(counts))
     levels = tuple(as_text(distinct[code]) for code in np.flatnonzero(enough(every_count)))
     if not levels:
         reason = f"No value of {quoted(name)} is shared by {MIN_ROWS} rows, as with an identifier"
@@ -181,22 +164,23 @@ def _describe_category(name: str, values: "pd.Series") -> Covariate:
     return Covariate(name, "category", bool(enough(n_blank)), 0.0, 1.0, levels, has_other)
 
 
-def _factorize(values: "pd.Series") -> tuple[Any, list[Any]]:
-    array = values.array
-    levels = array if isinstance(array, pd.Categorical) else pd.Categorical(values)
-    return levels.codes.astype(np.int64), levels.categories.tolist()
+def _encoded(covariate: Covariate, values: "pd.Series", notes: bool) -> list[Floats]:
+    if covariate.kind == "category":
+        return [_codes(covariate, pd.Categorical(values.array), notes)]
+    numbers = as_numbers(values)
+    _checked_extremes(values, numbers)
+    return [numbers, time_of_year(numbers)] if covariate.kind == "date" else [numbers]
 
 
-def _codes(covariate: Covariate, values: "pd.Series", said: list[str]) -> Floats:
-    codes, distinct = _factorize(values)
-    keys = [label_key(value) for value in distinct]
+def _codes(covariate: Covariate, values: "pd.Categorical[Any]", notes: bool) -> Floats:
+    codes, distinct = values.codes, values.categories.tolist()
     table = np.array([*level_codes(covariate.levels, distinct), None], dtype=np.float64)
-    unknown = np.isnan(table) & np.array([*(key not in BLANKS for key in keys), False])
+    unknown = np.isnan(table) & [*(label_key(value) not in BLANKS for value in distinct), False]
     if covariate.has_other:
         table[unknown] = len(covariate.levels)
-    if unknown.any() and (counts := np.bincount(codes[unknown[codes]])).any():
+    if notes and unknown.any() and (counts := np.bincount(codes[unknown[codes]])).any():
         outcome = "share one level" if covariate.has_other else "count as blank"
-        said.append(
+        warn(
             f"{_rows_have(int(counts.sum()))} a value of {quoted(covariate.name)}"
             f"{common_values(distinct, counts)} that is rare or unseen: "
             f"training had it {_SELDOM}. Such values {outcome}."
@@ -225,11 +209,11 @@ def time_of_year(days: Floats) -> Floats:
 
 
 def _note_novelties(
-    covariate: Covariate, values: "pd.Series", encoded: Floats, said: list[str], dates_fade: bool
+    covariate: Covariate, values: "pd.Series", encoded: Floats, dates_fade: bool
 ) -> None:
     name = quoted(covariate.name)
-    if not covariate.has_blanks and (blank := int(values.isna().sum())):
-        said.append(
+    if not covariate.has_blanks and (blank := int(pd.isna(values.array).sum())):
+        warn(
             f"{_rows_have(blank)} a blank {name}, which training had {_SELDOM}. "
             "A blank counts as a typical value."
         )
@@ -240,7 +224,7 @@ def _note_novelties(
             if covariate.kind == "date":
                 span = " to ".join(str(np.datetime64(int(day), "D")) for day in (low, high))
                 held = _FADES if dates_fade else _HELD
-            said.append(
+            warn(
                 f"{_rows_have(outside)} a value of {name} outside the training range, about "
                 f"{span}. {held}"
             )
@@ -248,3 +232,46 @@ def _note_novelties(
 
 def _rows_have(count: int) -> str:
     return f"{counted(count, 'row')} {'has' if count == 1 else 'have'}"
+
+
+@dataclass(frozen=True, eq=False)
+class Indicators:
+    """One column for each number and each level, with the mean and a flag in place of a blank."""
+
+    features: Sequence[Feature]
+    means: list[Floats]
+    flagged: list[int]
+
+    @classmethod
+    def of(cls, features: Sequence[Feature], matrix: Floats) -> Self:
+        """Learn the means, and which features have blanks, from training rows."""
+        means = []
+        for feature, column in zip(features, matrix.T, strict=True):
+            total = _indicators(feature, column).sum(axis=0)
+            means.append(total / max(np.count_nonzero(~np.isnan(column)), 1))
+        return cls(features, means, np.flatnonzero(np.isnan(matrix).any(axis=0)).tolist())
+
+    @property
+    def owners(self) -> list[Feature | None]:
+        """The feature of each column, or None for the flag of a blank."""
+        own = [each for each, mean in zip(self.features, self.means, strict=True) for _ in mean]
+        return [*own, *[None] * len(self.flagged)]
+
+    def apply(self, matrix: Floats) -> sparse.csr_array:
+        blank = sparse.csc_array(np.isnan(matrix), dtype=np.float64)
+        columns = [
+            _indicators(feature, matrix[:, index])
+            + blank[:, [index]] @ sparse.csr_array(mean[None])
+            for index, (feature, mean) in enumerate(zip(self.features, self.means, strict=True))
+        ]
+        return sparse.hstack([*columns, blank[:, self.flagged]], format="csr")
+
+
+def _indicators(feature: Feature, column: Floats) -> sparse.csr_array:
+    """With zeros for a blank."""
+    rows = np.flatnonzero(~np.isnan(column))
+    if feature.kind == "category":
+        cells, width = (np.ones(len(rows)), (rows, column[rows].astype(np.int64))), feature.n_levels
+    else:
+        cells, width = (np.clip(column[rows], feature.low, feature.high), (rows, 0 * rows)), 1
+    return sparse.csr_array(cells, shape=(len(column), width))

@@ -1,6 +1,5 @@
-"""Whatever was passed as ``X``, as a pandas frame of typed columns."""
+"""Whatever was passed as ``X``, as a pandas frame whose rows match those of the tests."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,20 +7,16 @@ import pandas as pd
 from scipy import sparse
 
 from poolboost.arrays import Ints
-from poolboost.data.cells.options import TableOptions
 from poolboost.errors import InputError
 from poolboost.text import listed
-
-_KINDS = {"b": "boolean", "M": "date", "f": "number", "i": "number", "u": "number"}
 
 
 def has_names(X: Any) -> bool:
     """Whether the columns have names, and not just positions."""
     if isinstance(X, pd.Series):
         return isinstance(X.name, str)
-    if _is_records(X):
-        return True
-    return isinstance(X, dict) or any(isinstance(name, str) for name in getattr(X, "columns", ()))
+    columns = getattr(X, "columns", ())
+    return isinstance(X, dict) or _is_records(X) or any(isinstance(name, str) for name in columns)
 
 
 def _is_records(X: Any) -> bool:
@@ -73,65 +68,43 @@ def _from_array(X: Any) -> pd.DataFrame:
     return frame.infer_objects() if array.dtype == object else frame
 
 
+def aligned(values: Any, index: "pd.Index[Any] | None", name: str) -> Any:
+    """``values`` in the order of ``index``, if they are pandas objects or a dict of them.
+
+    An index of 0, 1, 2 and so on says nothing of the rows, which are then taken by position.
+    """
+    if isinstance(values, dict):
+        return {key: aligned(each, index, name) for key, each in values.items()}
+    if index is None or not isinstance(values, pd.Series | pd.DataFrame):
+        return values
+    own = values.index
+    if len(own) != len(index) or own.equals(index):
+        return values
+    reordered = own.is_unique and index.is_unique and bool(own.isin(index).all())
+    numbered = own.equals(pd.RangeIndex(len(own)))
+    if reordered != numbered:
+        return values.reindex(index) if reordered else values
+    raise InputError(
+        f"The index of {name} no longer matches the one that it was read with, so its rows cannot "
+        f"be matched with the tests. Keep that index or, if the rows are still in their first "
+        f"order, pass {name}.set_axis(tests.index)."
+    )
+
+
 def name_rows(index: "pd.Index[Any]", positions: Ints) -> str:
-    """``rows 4, 9 and 12 more``. An index called ``row`` holds a spreadsheet's own numbers."""
+    """``rows 4, 9, 11 and 12 more``. An index called ``row`` holds a spreadsheet's own numbers."""
     noun = "row" if len(positions) == 1 else "rows"
-    labels = listed(index[positions[:5]].tolist(), 5, len(positions))
+    labels = listed(index[positions[:3]].tolist(), total=len(positions))
     return f"{noun} {labels}" if index.name == "row" else f"the {noun} labelled {labels}"
 
 
-def named_column(frame: pd.DataFrame, name: str, beside: Sequence[str] = ()) -> "pd.Series":
-    """A column by its name, or else as a file's reader would find it ``beside`` the others."""
-    if list(frame.columns).count(name) == 1:
-        return frame[name]
-    from poolboost.data.cells.kinds import column
+def named_column(frame: pd.DataFrame, name: str, beside: Any = ()) -> "pd.Series":  # MOVED
+    from poolboost.data import covariates
 
-    return column(frame, name, beside)
+    return covariates.named_column(frame, name, beside)
 
 
-def kind_of(values: "pd.Series") -> tuple[str, "pd.Series"]:
-    """The kind of a column, and the column typed. Text is read as it would be from a file."""
-    if _declared_kind(values) is None:
-        values = _read(values, None)
-    kind = _declared_kind(values) or "category"
-    return kind, as_kind(values, kind)
+def kind_of(values: "pd.Series") -> tuple[str, None]:  # MOVED
+    from poolboost.data import covariates
 
-
-def as_kind(values: "pd.Series", kind: str) -> "pd.Series":
-    """The column as the kind that it had in training."""
-    declared = _declared_kind(values)
-    if kind == "category" or (declared, kind) == ("boolean", "number"):
-        return values
-    if declared != kind:
-        return _read(values, kind)
-    if kind == "date" and not isinstance(values.dtype, np.dtype):
-        return pd.Series(pd.DatetimeIndex(values).tz_localize(None), values.index, name=values.name)
-    return values
-
-
-def _declared_kind(values: "pd.Series") -> str | None:
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        return "category"
-    if values.dtype.kind in "mc":
-        raise InputError(
-            f"Column {values.name!r} has the type {values.dtype}. Convert it to plain numbers."
-        )
-    return _KINDS.get(values.dtype.kind)
-
-
-def _read(values: "pd.Series", kind: str | None) -> "pd.Series":
-    from poolboost.data.cells.kinds import typed
-    from poolboost.data.cells.table import pandas_table
-
-    if values.empty:
-        return values.astype("datetime64[s]") if kind == "date" else values.astype("float64")
-    # The reader skips rows that are blank throughout, and here every row counts.
-    frame = pd.DataFrame({str(values.name): values, f"{values.name} row": 0})
-    try:
-        read = typed(pandas_table(frame, TableOptions(), "X"), str(values.name), kind)
-    except InputError as error:
-        if "categorical" in error.settings:
-            remedy = 'In a frame, use .astype("category").'
-            raise InputError(f"{error} {remedy}", rows=error.rows, columns=error.columns) from None
-        raise
-    return read.set_axis(values.index)
+    return covariates.learn_covariates({"x": values})[0]["x"], None

@@ -3,6 +3,9 @@
 import re
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
+from poolboost.arrays import Ints
 from poolboost.text import as_text, fold
 
 DASH = "-"
@@ -35,6 +38,13 @@ def level_keys(values: Iterable[object]) -> list[str]:
     if all(key in _ANSWERS or key in BLANKS for key in keys):
         return [_ANSWERS.get(key, key) for key in keys]
     return keys
+
+
+def commonest(level: Ints, counts: Ints) -> Ints:
+    """For each level, which of its spellings has the largest count. A blank has the level -1."""
+    by_use = np.lexsort((-counts, level))
+    levels, first = np.unique(level[by_use], return_index=True)
+    return by_use[first[levels >= 0]]
 
 
 def level_codes(levels: Sequence[str], values: Sequence[object]) -> list[int | None]:

@@ -30,3 +30,14 @@ def check(name: str, size: int, limit: int, unit: str) -> None:
             f"{name} has more than {limit:,} {unit}, which is the limit. "
             "Export only the rows and columns that you need."
         )
+
+
+def check_levels(place: str, column: str, count: int) -> None:
+    """Refuse a category with too many levels. ``place`` names the column in the message."""
+    if count > MAX_CATEGORY_LEVELS:
+        raise InputError(
+            f"{place} has {count:,} different values, and a category may have "
+            f"{MAX_CATEGORY_LEVELS:,}. Leave it out if it is an identifier, or else combine some "
+            "of its values.",
+            columns=[column],
+        )

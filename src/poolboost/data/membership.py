@@ -1,43 +1,82 @@
-"""The members of tests as two flat arrays: where each test starts, and the rows of all of them."""
+"""Who is in each test, as two flat arrays, and what becomes of them when rows are chosen."""
 
-from collections.abc import Iterable
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
-from poolboost.arrays import Ints
-from poolboost.data.validation import whole_numbers
+from poolboost.arrays import Bools, Ints
 from poolboost.errors import InputError
 from poolboost.likelihood.graph import offsets, ranges
 
 
-class FlatMembers(tuple[Ints, Ints]):
-    """Members that are already flat."""
+@dataclass(frozen=True, eq=False)
+class Membership:
+    """Test ``t`` holds ``rows[starts[t]:starts[t + 1]]``."""
+
+    starts: Ints
+    rows: Ints
+
+    @property
+    def lengths(self) -> Ints:
+        return np.diff(self.starts)
+
+    @property
+    def first_rows(self) -> Ints:
+        """One member of each test, which stands for all in whatever they share."""
+        return self.rows[self.starts[:-1]]
+
+    @property
+    def tests(self) -> Ints:
+        """The test of each entry of ``rows``."""
+        return np.arange(len(self.starts) - 1).repeat(self.lengths)
+
+    def any_member(self, marked: Bools) -> Bools:
+        """The tests that hold one of the marked rows."""
+        return np.logical_or.reduceat(marked[self.rows], self.starts[:-1])
+
+    def of_tests(self, tests: Ints) -> "Membership":
+        lengths = self.lengths[tests]
+        return Membership(offsets(lengths), self.rows[ranges(self.starts[tests], lengths)])
+
+    def of_rows(self, rows: Ints, n_rows: int) -> tuple[Ints, "Membership"]:
+        """The tests of these rows, and their members as positions among them."""
+        position = np.full(n_rows, -1)
+        position[rows] = np.arange(len(rows))
+        if np.count_nonzero(position >= 0) != len(rows):
+            raise InputError("A row is selected twice. To draw with replacement, use resample().")
+        kept = self.any_member(position >= 0)
+        if (cut := kept & self.any_member(position < 0)).any():
+            raise InputError(
+                f"This selection of rows cuts test {np.argmax(cut)} in two. Keep subgroups whole: "
+                "in scikit-learn, pass cv=poolboost.SubgroupKFold()."
+            )
+        taken = self.of_tests(tests := np.flatnonzero(kept))
+        return tests, Membership(taken.starts, position[taken.rows])
+
+    def of_draws(self, groups: Ints, drawn: Ints) -> tuple[Ints, Ints, "Membership"]:
+        """The rows, tests and members of each drawn group in turn. No test may span two groups."""
+        count = groups.max(initial=-1) + 1
+        rows, row_counts, rank = _items_of_draws(groups, count, drawn)
+        tests, test_counts, _ = _items_of_draws(groups[self.first_rows], count, drawn)
+        taken = self.of_tests(tests)
+        first_row = offsets(row_counts)[:-1].repeat(test_counts).repeat(taken.lengths)
+        return rows, tests, Membership(taken.starts, first_row + rank[taken.rows])
+
+    def nesting_depths(self, tests: Ints) -> Ints:
+        """For each of these tests, how many of them hold all its rows and come no later than it.
+
+        A larger pool comes before those inside it, so an outermost pool's first test has depth 1.
+        """
+        if not len(tests):
+            return tests
+        holds = sparse.csr_array((np.ones(len(self.rows)), self.rows, self.starts))[tests]
+        shared, lengths = (holds @ holds.T).tocoo(), np.diff(holds.indptr)
+        before = (lengths[shared.col] > lengths[shared.row]) | (shared.col <= shared.row)
+        return np.bincount(shared.row[(shared.data == lengths[shared.row]) & before])
 
 
-def flatten(members: Iterable[Iterable[int]]) -> tuple[Ints, Ints]:
-    try:
-        lists = [list(test) for test in members]
-        rows = np.array([row for test in lists for row in test])
-    except (TypeError, ValueError):
-        rows = np.empty((0, 0))
-    if rows.ndim != 1:
-        raise InputError("members must hold a list of rows for each test, as in [[0, 1], [1]].")
-    lengths = np.array([len(test) for test in lists], dtype=np.int64)
-    return offsets(lengths), whole_numbers(rows, "members")
-
-
-def take(values: NDArray[Any] | None, chosen: Ints) -> NDArray[Any] | None:
-    if values is None:
-        return None
-    # One value shared by all takes no memory, and should not begin to.
-    shared = values.strides == (0,) and len(values) > 0
-    return np.broadcast_to(values[0], len(chosen)) if shared else values[chosen]
-
-
-def take_groups(group_of: Ints, n_groups: int, drawn: Ints) -> tuple[Ints, Ints, Ints]:
+def _items_of_draws(group_of: Ints, n_groups: int, drawn: Ints) -> tuple[Ints, Ints, Ints]:
     """The items of each drawn group in turn, their counts, and every item's rank in its group."""
     order = np.argsort(group_of, kind="stable")
     counts = np.bincount(group_of + 1, minlength=n_groups + 1)
@@ -45,16 +84,3 @@ def take_groups(group_of: Ints, n_groups: int, drawn: Ints) -> tuple[Ints, Ints,
     rank = np.empty_like(order)
     rank[order] = np.arange(len(order)) - starts[:-1].repeat(counts)
     return order[ranges(starts[drawn + 1], counts[drawn + 1])], counts[drawn + 1], rank
-
-
-def nesting_depths(starts: Ints, rows: Ints, tests: Ints) -> Ints:
-    """For each of these tests, how many of them hold all its rows and come no later than it.
-
-    A larger pool comes before those inside it, so an outermost pool's first test has depth 1.
-    """
-    if not len(tests):
-        return tests
-    holds = sparse.csr_array((np.ones(len(rows)), rows, starts))[tests]
-    shared, lengths = (holds @ holds.T).tocoo(), np.diff(holds.indptr)
-    before = (lengths[shared.col] > lengths[shared.row]) | (shared.col <= shared.row)
-    return np.bincount(shared.row[(shared.data == lengths[shared.row]) & before])

@@ -1,6 +1,5 @@
 """`PooledTests`: who was in each test, its result and its accuracy."""
 
-import copy
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, Self
@@ -11,24 +10,25 @@ from numpy.typing import ArrayLike, NDArray
 
 from poolboost.arrays import Bools, Floats, Ints
 from poolboost.assay.accuracy import AccuracyModel
-from poolboost.assay.unknowns import DILUTION, Unknown
+from poolboost.assay.rates import Unknown, take
 from poolboost.data import validation
-from poolboost.data.alignment import aligned
+from poolboost.data.frames import aligned
 from poolboost.data.limits import MAX_ROWS
-from poolboost.data.membership import FlatMembers, flatten, nesting_depths, take, take_groups
+from poolboost.data.membership import Membership
 from poolboost.data.stated_accuracy import RecordedTests, accuracy_model
 from poolboost.data.validation import Describe, first, one_each, whole_numbers
 from poolboost.errors import ApproximationWarning, InputError
 from poolboost.feedback import warn
 from poolboost.likelihood.core import Likelihood
 from poolboost.likelihood.engine_plan import EnginePlan
-from poolboost.likelihood.graph import Graph, offsets, ranges
+from poolboost.likelihood.graph import Graph, offsets
 from poolboost.likelihood.links import LOGIT
 from poolboost.text import counted
 
 _PER_TEST = ("results", "assays", "stages")
-_PER_ROW = ("sizes", "repeats", "clusters", "crossed_clusters")
-_STATE = ("starts", "rows", "n_rows", "independent", "index", "accuracy", *_PER_TEST, *_PER_ROW)
+_PER_ROW = ("sizes", "repeats", "clusters", "crossed_clusters", "index")
+_CACHED_FROM = {"accuracy": ("sensitivity", "specificity", "likelihood"), "clusters": ("groups",)}
+"""The cached properties that a change makes stale. The others rest on the design alone."""
 _MAX_REDRAWS = 100
 
 
@@ -74,8 +74,7 @@ class PooledTests:
     array([0.113, 0.113, 0.949, 0.113])
     """
 
-    starts: Ints
-    rows: Ints
+    membership: Membership
     n_rows: int
     results: Bools
     accuracy: AccuracyModel
@@ -92,7 +91,7 @@ class PooledTests:
 
     def __init__(
         self,
-        members: Iterable[Iterable[int]],
+        members: Iterable[Iterable[int]] | Membership,
         results: ArrayLike,
         sensitivity: Any,
         specificity: Any,
@@ -109,25 +108,18 @@ class PooledTests:
         describe = describe_test
         self.results = validation.results_of(results, describe)
         count = len(self.results)
-        self.starts, self.rows = members if isinstance(members, FlatMembers) else flatten(members)
-        if len(self.starts) - 1 != count:
-            raise InputError(
-                f"There are {len(self.starts) - 1:,} lists of members but {count:,} results. "
-                "Give one of each for every test."
-            )
-        self.n_rows = validation.row_count(n_rows, self.rows, sizes, clusters)
-        validation.check_members(self.starts, self.rows, self.n_rows, describe)
+        if not isinstance(members, Membership):
+            members = validation.members_of(members)
+        self.membership, self.crossed_clusters, self.index = members, None, None
+        self.n_rows = validation.row_count(n_rows, members.rows, sizes, clusters)
+        validation.check_members(members, count, self.n_rows, describe)
         self.sizes = validation.sizes_of(sizes, self.n_rows)
         self.assays = None if assays is None else one_each(assays, count, "assays", "test")
         self.stages = None
         if stages is not None:
             self.stages = one_each(whole_numbers(stages, "stages"), count, "stages", "test")
-        self.repeats = validation.repeats_of(repeats, self.n_rows, self.starts, self.rows)
-        self.clusters, self.crossed_clusters, self.index = None, None, None
-        self.independent = isinstance(clusters, str) and clusters == "none"
-        if clusters is not None and not self.independent:
-            self.clusters = one_each(clusters, self.n_rows, "clusters", "row")
-            validation.check_clusters(self.clusters, self.starts, self.rows, describe)
+        self.repeats = validation.repeats_of(repeats, self.n_rows, members)
+        self._state_clusters(clusters, describe)
         validation.check_limits(
             self.pool_sizes, self._graph.rows_per_subgroup, self.test_subgroups, describe
         )
@@ -155,20 +147,25 @@ class PooledTests:
             raise InputError(f"test must hold positions in results, from 0 to {count - 1}.")
         in_order = (tests[1:] >= tests[:-1]).all()
         rows = rows.copy() if in_order else rows[np.argsort(tests, kind="stable")]
-        flat = FlatMembers((offsets(np.bincount(tests, minlength=count)), rows))
-        return cls(flat, results, sensitivity, specificity, **options)
+        members = Membership(offsets(np.bincount(tests, minlength=count)), rows)
+        return cls(members, results, sensitivity, specificity, **options)
+
+    def _state_clusters(self, clusters: Any, describe: Describe) -> None:
+        self.clusters, self.independent = None, isinstance(clusters, str) and clusters == "none"
+        if clusters is not None and not self.independent:
+            self.clusters = validation.clusters_of(clusters, self.n_rows, self.membership, describe)
 
     def _state_accuracy(
         self, sensitivity: Any, specificity: Any, dilution: Any, describe: Describe
     ) -> None:
-        tests = RecordedTests(self.starts, self.rows, self.pool_sizes, self.assays, self.stages)
+        tests = RecordedTests(self.membership, self.pool_sizes, self.assays, self.stages)
         self.accuracy = accuracy_model(tests, sensitivity, specificity, dilution, describe)
         validation.check_informative(
             self.sensitivity, self.specificity, self.accuracy.dilution, describe
         )
         clears = ~self.results & (self.sensitivity == 1)
         proves = self.results & (self.specificity == 1)
-        validation.check_possible(self.starts, self.rows, self.n_rows, clears, proves, describe)
+        validation.check_possible(self.membership, clears, proves, describe)
 
     def with_accuracy(
         self,
@@ -179,22 +176,18 @@ class PooledTests:
         assays: ArrayLike | None = None,
     ) -> Self:
         """The same tests under another accuracy. Nothing of the old stays, dilution included."""
-        other = self._copy()
+        other = self._replaced(accuracy=None)
         if assays is not None:
             other.assays = one_each(assays, self.n_tests, "assays", "test")
         other._state_accuracy(sensitivity, specificity, dilution, _by_position)
         return other
 
     def with_accuracy_model(self, accuracy: AccuracyModel) -> Self:
-        other = self._copy("groups", "first_stage")
-        other.accuracy = accuracy
-        return other
+        return self._replaced(accuracy=accuracy)
 
     def with_provisional_accuracy(self) -> Self:
         """The same tests with a fair guess at whatever is to be estimated."""
-        wanted = (one for one in self.unknowns if one.counts is None)
-        guesses = {one: 0.02 if one.quantity == DILUTION else 0.97 for one in wanted}
-        return self.with_accuracy_model(self.accuracy.filled_in(guesses)) if guesses else self
+        return self if self.accuracy_known else self._replaced(accuracy=self.accuracy.guessed())
 
     def with_validation_redrawn(self, rng: np.random.Generator) -> Self:
         """The same tests after other validation studies, as a bootstrap resample needs."""
@@ -207,29 +200,20 @@ class PooledTests:
 
     def with_index(self, index: "pd.Index[Any] | None") -> Self:
         """The same tests with these labels for their rows."""
-        if index is self.index:
-            return self
-        other = self._copy("likelihood", "groups", "first_stage")
-        other.index = index
-        return other
+        return self if index is self.index else self._replaced(index=index)
 
     def with_clusters(self, clusters: ArrayLike | None, crossed: Ints | None = None) -> Self:
         """The same tests with a cluster for each row, with none, or stated to have ``"none"``."""
-        other = self._copy("likelihood", "first_stage")
-        other.clusters, other.crossed_clusters = None, crossed
-        other.independent = isinstance(clusters, str) and clusters == "none"
-        if clusters is not None and not other.independent:
-            other.clusters = one_each(clusters, self.n_rows, "clusters", "row")
-            validation.check_clusters(other.clusters, self.starts, self.rows, _by_position)
+        other = self._replaced(clusters=None, crossed_clusters=crossed)
+        other._state_clusters(clusters, _by_position)
         return other
 
-    def _copy(self, *also_cached: str) -> Self:
-        """A copy that shares the work that rests on the design alone."""
-        other = copy.copy(self)
-        other.__dict__.update(_graph=self._graph, _plan=self._plan)
-        other.__dict__.update(
-            {name: vars(self)[name] for name in also_cached if name in vars(self)}
-        )
+    def _replaced(self, **changes: Any) -> Self:
+        """A copy with these changes. It shares all the work that they leave valid."""
+        stale = {name for change in changes for name in _CACHED_FROM.get(change, ())}
+        other = object.__new__(type(self))
+        vars(other).update(_graph=self._graph, _plan=self._plan)
+        vars(other).update({k: v for k, v in vars(self).items() if k not in stale} | changes)
         return other
 
     def log_likelihood(self, risk: ArrayLike) -> float:
@@ -274,10 +258,8 @@ class PooledTests:
     @cached_property
     def sensitivity(self) -> Floats:
         """Each test's, after dilution. NaN where it is to be estimated."""
-        accuracy = self.accuracy
-        return (
-            accuracy.diluted(self.pool_sizes) if accuracy.dilution else accuracy.sensitivity.values
-        )
+        model = self.accuracy
+        return model.diluted(self.pool_sizes) if model.dilution else model.sensitivity.values
 
     @cached_property
     def specificity(self) -> Floats:
@@ -318,6 +300,14 @@ class PooledTests:
         return EnginePlan(self._graph, self.sizes, self.repeats)
 
     @property
+    def starts(self) -> Ints:
+        return self.membership.starts
+
+    @property
+    def rows(self) -> Ints:
+        return self.membership.rows
+
+    @property
     def n_tests(self) -> int:
         return len(self.results)
 
@@ -328,7 +318,7 @@ class PooledTests:
     @property
     def test_repeats(self) -> Ints:
         """The number of identical tests that each stands for."""
-        return self.repeats[self.rows[self.starts[:-1]]]
+        return self.repeats[self.membership.first_rows]
 
     @property
     def results_agree(self) -> bool:
@@ -344,7 +334,7 @@ class PooledTests:
     def pool_sizes(self) -> Ints:
         """The number of specimens in each test."""
         if self.sizes.max(initial=1) == 1:
-            return np.diff(self.starts)
+            return self.membership.lengths
         return np.add.reduceat(self.sizes[self.rows], self.starts[:-1])
 
     @property
@@ -358,7 +348,7 @@ class PooledTests:
 
     @property
     def test_subgroups(self) -> Ints:
-        return self.subgroups[self.rows[self.starts[:-1]]]
+        return self.subgroups[self.membership.first_rows]
 
     @property
     def tested(self) -> Bools:
@@ -375,7 +365,7 @@ class PooledTests:
 
     @property
     def test_groups(self) -> Ints:
-        return self.groups[self.rows[self.starts[:-1]]]
+        return self.groups[self.membership.first_rows]
 
     @property
     def n_groups(self) -> int:
@@ -393,7 +383,7 @@ class PooledTests:
             return np.asarray(self.stages == earliest[self.test_subgroups])
         distinct = np.unique(self._graph.test_node, return_index=True)[1]
         outermost = np.zeros(self.n_tests, np.bool_)
-        outermost[distinct] = nesting_depths(self.starts, self.rows, distinct) == 1
+        outermost[distinct] = self.membership.nesting_depths(distinct) == 1
         return outermost
 
     @property
@@ -410,39 +400,27 @@ class PooledTests:
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _STATE}
+        return {name: getattr(self, name) for name in PooledTests.__annotations__}
 
     def __getitem__(self, key: Any) -> Self:
         """The tests of some rows, which must make up whole subgroups."""
         rows = np.atleast_1d(np.arange(self.n_rows)[key])
-        position = np.full(self.n_rows, -1)
-        position[rows] = np.arange(len(rows))
-        if np.count_nonzero(position >= 0) != len(rows):
-            raise InputError("A row is selected twice. To draw with replacement, use resample().")
-        lengths = np.diff(self.starts)
-        inside = np.diff(offsets((position >= 0).astype(np.int64)[self.rows])[self.starts])
-        if (cut := (inside > 0) & (inside < lengths)).any():
-            raise InputError(
-                f"This selection of rows cuts test {first(cut)} in two. Keep subgroups whole: in "
-                "scikit-learn, pass cv=poolboost.SubgroupKFold()."
-            )
-        kept = inside > 0
-        return self._subset(np.flatnonzero(kept), rows, position[self.rows[kept.repeat(lengths)]])
+        return self._subset(rows, *self.membership.of_rows(rows, self.n_rows))
 
     def select_tests(self, mask: ArrayLike) -> Self:
         """The same rows with only the tests that ``mask`` marks."""
-        kept = one_each(mask, self.n_tests, "mask", "test").astype(np.bool_)
-        members = self.rows[kept.repeat(np.diff(self.starts))]
-        return self._subset(np.flatnonzero(kept), np.arange(self.n_rows), members)
+        tests = np.flatnonzero(one_each(mask, self.n_tests, "mask", "test"))
+        return self._subset(np.arange(self.n_rows), tests, self.membership.of_tests(tests))
 
     def resample(self, groups: ArrayLike) -> tuple[Ints, Self]:
         """Take these `groups`, with repeats. Return the rows taken, and their tests.
 
         The copies of a group form one cluster, so that no fold separates them.
         """
-        rows, taken = self._drawn(self.groups, self.n_groups, whole_numbers(groups, "groups"))
-        taken.clusters = self.groups[rows]
-        return rows, taken
+        rows, tests, members = self.membership.of_draws(
+            self.groups, whole_numbers(groups, "groups")
+        )
+        return rows, self._subset(rows, tests, members, index=None, clusters=self.groups[rows])
 
     def written_out(self) -> tuple[Ints, Self]:
         """A row for each pool that `repeats` counts. Return the rows taken, and their tests."""
@@ -453,28 +431,18 @@ class PooledTests:
             )
         units = np.where(self.tested, self.subgroups, self.n_subgroups + np.arange(self.n_rows))
         _, first_rows, units = np.unique(units, return_index=True, return_inverse=True)
-        count = len(first_rows)
-        rows, taken = self._drawn(units, count, np.arange(count).repeat(self.repeats[first_rows]))
-        taken.repeats = np.broadcast_to(np.int64(1), len(rows))
-        return rows, taken
+        drawn = np.arange(len(first_rows)).repeat(self.repeats[first_rows])
+        rows, tests, members = self.membership.of_draws(units, drawn)
+        once = np.broadcast_to(np.int64(1), len(rows))
+        return rows, self._subset(rows, tests, members, index=None, repeats=once)
 
-    def _drawn(self, units: Ints, n_units: int, drawn: Ints) -> tuple[Ints, Self]:
-        rows, row_counts, rank = take_groups(units, n_units, drawn)
-        tests, test_counts, _ = take_groups(units[self.rows[self.starts[:-1]]], n_units, drawn)
-        lengths = np.diff(self.starts)[tests]
-        first_row = offsets(row_counts)[:-1].repeat(test_counts).repeat(lengths)
-        members = first_row + rank[self.rows[ranges(self.starts[tests], lengths)]]
-        taken = self._subset(tests, rows, members)
-        taken.index = None
-        return rows, taken
-
-    def _subset(self, tests: Ints, rows: Ints, members: Ints) -> Self:
+    def _subset(self, rows: Ints, tests: Ints, members: Membership, **changes: Any) -> Self:
         other = object.__new__(type(self))
         for names, chosen in ((_PER_TEST, tests), (_PER_ROW, rows)):
             for name in names:
-                setattr(other, name, take(getattr(self, name), chosen))
-        other.starts, other.rows = offsets(np.diff(self.starts)[tests]), members
-        other.accuracy = self.accuracy.take(tests)
+                values = getattr(self, name)
+                setattr(other, name, None if values is None else take(values, chosen))
+        other.membership, other.accuracy = members, self.accuracy.take(tests)
         other.n_rows, other.independent = len(rows), self.independent
-        other.index = None if self.index is None else self.index[rows]
+        vars(other).update(changes)
         return other

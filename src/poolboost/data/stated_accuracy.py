@@ -10,20 +10,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from poolboost.arrays import Ints
+from poolboost.assay import grammar
 from poolboost.assay.accuracy import AccuracyModel, require_one_account_of_size
-from poolboost.assay.grammar import (
-    ROLES,
-    ByName,
-    Form,
-    checked_rate,
-    parse_dilution,
-    parse_rate,
-    parse_value,
-)
+from poolboost.assay.grammar import ROLES, SENSITIVITY, SPECIFICITY, ByName, Form
 from poolboost.assay.rates import Choices, Rates, rates_of
-from poolboost.assay.unknowns import SENSITIVITY, SPECIFICITY
 from poolboost.data.levels import label_key
-from poolboost.data.membership import nesting_depths
+from poolboost.data.membership import Membership
 from poolboost.data.validation import Describe, first, numbers, one_each
 from poolboost.errors import InputError
 from poolboost.text import counted, listed, quoted, setting
@@ -31,10 +23,9 @@ from poolboost.text import counted, listed, quoted, setting
 
 @dataclass(frozen=True)
 class RecordedTests:
-    """``starts`` and ``rows`` hold the members, as in `PooledTests`."""
+    """What a rate may depend on."""
 
-    starts: Ints
-    rows: Ints
+    members: Membership
     sizes: Ints
     labels: NDArray[Any] | None
     stated_stages: Ints | None
@@ -45,7 +36,7 @@ class RecordedTests:
         alone = np.flatnonzero(self.sizes == 1)
         if self.stated_stages is not None:
             alone = alone[np.argsort(self.stated_stages[alone], kind="stable")]
-        turns, rows = np.zeros(len(self.sizes), np.int64), pd.Series(self.rows[self.starts[alone]])
+        turns, rows = np.zeros(len(self.sizes), np.int64), pd.Series(self.members.first_rows[alone])
         turns[alone] = rows.groupby(rows).cumcount() + 1
         return turns
 
@@ -59,7 +50,7 @@ class RecordedTests:
         if self.stated_stages is not None:
             stages[pools] = np.unique(self.stated_stages[pools], return_inverse=True)[1] + 1
         else:
-            stages[pools] = nesting_depths(self.starts, self.rows, pools)
+            stages[pools] = self.members.nesting_depths(pools)
         stages[self._turns > 0] += stages[pools].max(initial=0)
         seen = int(stages.max(initial=0))
         # A file without positives never reaches its last stages.
@@ -75,7 +66,7 @@ class RecordedTests:
 def accuracy_model(
     tests: RecordedTests, sensitivity: Any, specificity: Any, dilution: Any, describe: Describe
 ) -> AccuracyModel:
-    loss, rates = parse_dilution(dilution), []
+    loss, rates = grammar.parse_dilution(dilution), []
     for quantity, given in ((SENSITIVITY, sensitivity), (SPECIFICITY, specificity)):
         form = _form_of(given, tests, quantity, describe)
         if not isinstance(form, Rates):
@@ -91,10 +82,9 @@ def _form_of(
     if isinstance(given, Choices | Rates):
         return given
     if np.iterable(given) and not isinstance(given, str | Mapping):
-        return _one_per_test(
-            one_each(given, len(tests.sizes), quantity, "test"), quantity, describe
-        )
-    form = parse_rate(given, quantity)
+        values = one_each(given, len(tests.sizes), quantity, "test")
+        return _one_per_test(values, quantity, describe)
+    form = grammar.parse_rate(given, quantity)
     if not isinstance(form, ByName) or tests.labels is None:
         return form
     codes, labels = pd.factorize(tests.labels.astype(str))
@@ -109,12 +99,11 @@ def _form_of(
 def _one_per_test(values: NDArray[Any], quantity: str, describe: Describe) -> Choices | Rates:
     if values.dtype.kind in "OU":
         codes, texts = pd.factorize(values.astype(str))
-        forms = [parse_value(text, quantity) for text in texts.tolist()]
-        named = [("" if each.number is None else str(each), each) for each in forms]
-        return Choices(named, codes)
+        forms = [grammar.parse_value(text, quantity) for text in texts.tolist()]
+        return Choices([("" if each.number is None else str(each), each) for each in forms], codes)
     rates = numbers(values, quantity)
     if (bad := ~((rates > 0) & (rates <= 1))).any():
-        checked_rate(rates[first(bad)], quantity, f"of {describe(first(bad))}")
+        grammar.checked_rate(rates[first(bad)], quantity, f"of {describe(first(bad))}")
     return Rates(rates)
 
 

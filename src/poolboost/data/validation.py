@@ -1,6 +1,6 @@
 """The checks behind `PooledTests`. Each error names the test or row, and the remedy."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 
 from poolboost.arrays import Bools, Floats, Ints
 from poolboost.data.limits import MAX_POOL_SIZE, MAX_ROWS, MAX_SUBGROUP_ROWS
+from poolboost.data.membership import Membership
 from poolboost.errors import InputError
+from poolboost.likelihood.graph import offsets
 
 Describe = Callable[[int], str]
 
@@ -53,8 +55,7 @@ def results_of(values: Any, describe: Describe) -> Bools:
     array = np.asarray(values)
     if array.ndim != 1:
         raise InputError("results must be a list with one result for each test.")
-    known = pd.Series(array).isin([0, 1]).to_numpy() if array.dtype.kind != "b" else None
-    if known is not None and not known.all():
+    if array.dtype.kind != "b" and not (known := pd.Series(array).isin([0, 1]).to_numpy()).all():
         at = first(~known)
         raise InputError(
             f"The result of {describe(at)} is {array.tolist()[at]!r}, which is neither positive "
@@ -88,21 +89,36 @@ def row_count(n_rows: int | None, rows: Ints, *per_row: Any) -> int:
     return int(n_rows)
 
 
-def check_members(starts: Ints, rows: Ints, n_rows: int, describe: Describe) -> None:
-    lengths = np.diff(starts)
+def members_of(lists: Iterable[Iterable[int]]) -> Membership:
+    try:
+        tests = [list(test) for test in lists]
+        rows = np.array([row for test in tests for row in test])
+    except (TypeError, ValueError):
+        rows = np.empty((0, 0))
+    if rows.ndim != 1:
+        raise InputError("members must hold a list of rows for each test, as in [[0, 1], [1]].")
+    lengths = np.array([len(test) for test in tests], dtype=np.int64)
+    return Membership(offsets(lengths), whole_numbers(rows, "members"))
+
+
+def check_members(members: Membership, n_tests: int, n_rows: int, describe: Describe) -> None:
+    rows, lengths = members.rows, members.lengths
+    if len(lengths) != n_tests:
+        raise InputError(
+            f"There are {len(lengths):,} lists of members but {n_tests:,} results. "
+            "Give one of each for every test."
+        )
     if (empty := lengths == 0).any():
         raise InputError(f"There is nobody in {describe(first(empty))}. Leave that test out.")
-    if len(rows) and (rows.min() < 0 or rows.max() >= n_rows):
-        at = first((rows < 0) | (rows >= n_rows))
-        test = int(np.searchsorted(starts, at, side="right")) - 1
+    if (bad := (rows < 0) | (rows >= n_rows)).any():
         raise InputError(
-            f"Row {rows[at]} is named in {describe(test)}, but positions run from 0 to "
-            f"{n_rows - 1}. Give row positions, not identifiers."
+            f"Row {rows[first(bad)]} is named in {describe(members.tests[first(bad)])}, but "
+            f"positions run from 0 to {n_rows - 1}. Give row positions, not identifiers."
         )
     rising = rows[1:] > rows[:-1]
-    rising[starts[1:-1] - 1] = True
+    rising[members.starts[1:-1] - 1] = True
     if not rising.all():
-        pairs = np.sort(np.repeat(np.arange(len(lengths)), lengths) * n_rows + rows)
+        pairs = np.sort(members.tests * n_rows + rows)
         if (twice := pairs[1:] == pairs[:-1]).any():
             test, row = divmod(int(pairs[first(twice)]), n_rows)
             raise InputError(f"Row {row} is named twice in {describe(test)}. Name it once.")
@@ -120,13 +136,13 @@ def sizes_of(values: Any, n_rows: int) -> Ints:
     return sizes
 
 
-def repeats_of(values: Any, n_rows: int, starts: Ints, rows: Ints) -> Ints:
+def repeats_of(values: Any, n_rows: int, members: Membership) -> Ints:
     if values is None:
         return np.broadcast_to(np.int64(1), n_rows)
     repeats = one_each(whole_numbers(values, "repeats"), n_rows, "repeats", "row")
     if (bad := repeats < 1).any():
         raise InputError(f"Row {first(bad)} stands for no pools. Leave it out.")
-    lengths = np.diff(starts)
+    rows, lengths = members.rows, members.lengths
     if (shared := (repeats[rows] > 1) & (lengths > 1).repeat(lengths)).any():
         raise InputError(
             f"Row {rows[first(shared)]} stands for several pools, so it cannot be in a test with "
@@ -152,8 +168,13 @@ def check_limits(
         )
 
 
-def check_clusters(clusters: NDArray[Any], starts: Ints, rows: Ints, describe: Describe) -> None:
+def clusters_of(values: Any, n_rows: int, members: Membership, describe: Describe) -> NDArray[Any]:
     """A subgroup spans clusters exactly when one of its tests does."""
+    clusters, starts, rows = (
+        one_each(values, n_rows, "clusters", "row"),
+        members.starts,
+        members.rows,
+    )
     codes = pd.factorize(clusters)[0][rows]
     lowest = np.minimum.reduceat(codes, starts[:-1])
     if (blank := lowest < 0).any():
@@ -167,26 +188,21 @@ def check_clusters(clusters: NDArray[Any], starts: Ints, rows: Ints, describe: D
             f"The members of {describe(test)} come from more than one cluster ({labels[0]!r} and "
             f"{labels[1]!r}). Rows tested together must share a cluster: choose a wider one."
         )
+    return clusters
 
 
-def check_possible(
-    starts: Ints, rows: Ints, n_rows: int, clears: Bools, proves: Bools, describe: Describe
-) -> None:
+def check_possible(members: Membership, clears: Bools, proves: Bools, describe: Describe) -> None:
     """Some tests clear all their members, and some prove that one of them is positive."""
     if not (clears.any() and proves.any()):
         return
-    test_of = np.repeat(np.arange(len(clears)), np.diff(starts))
-    cleared_by = np.full(n_rows, -1)
-    clearing = clears[test_of]
-    cleared_by[rows[clearing]] = test_of[clearing]
-    impossible = proves & (np.minimum.reduceat(cleared_by[rows], starts[:-1]) >= 0)
-    if impossible.any():
-        test = first(impossible)
-        more = int(impossible.sum()) - 1
+    cleared_by, clearing = np.full(members.rows.max() + 1, -1), clears[members.tests]
+    cleared_by[members.rows[clearing]] = members.tests[clearing]
+    if (impossible := proves & ~members.any_member(cleared_by < 0)).any():
+        test, more = first(impossible), impossible.sum() - 1
         raise InputError(
             f"The results are impossible under the stated accuracy: {describe(test)} is positive "
             "with specificity 1, yet each of its members is in a negative test with sensitivity "
-            f"1, such as {describe(int(cleared_by[rows[starts[test]]]))}."
+            f"1, such as {describe(cleared_by[members.first_rows[test]])}."
             + (f" The same holds for {more:,} more." if more else "")
             + " Correct the results, or state a sensitivity or specificity below 1."
         )

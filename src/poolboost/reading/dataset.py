@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 
 from poolboost.arrays import Bools, Floats, Ints
 from poolboost.data.cells.date_parts import describe_weeks
-from poolboost.data.cells.table import Column, Table
+from poolboost.data.cells.table import Column, Rows, Table
+from poolboost.data.cells.values import declared_kind
 from poolboost.data.disclosure.counts import common_values, enough
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.text import counted, listed
@@ -24,8 +25,6 @@ class Covariates:
     """Typed columns of the rows in use, indexed by the user's row numbers."""
 
     X: pd.DataFrame
-    columns: pd.DataFrame
-    """Further columns that were asked for."""
     notes: list[str]
     inputs: list[Path]
     table: Table
@@ -58,7 +57,7 @@ class Covariates:
         number = pd.DataFrame({"row": self.table.row_numbers})
         return pd.concat([number, _renamed(labels, ["row"])], axis="columns")
 
-    def name_rows(self, positions: Sequence[int] | Ints | Bools) -> str:
+    def name_rows(self, positions: Rows) -> str:
         """Rows of ``X`` as the user numbers them: ``rows 4, 9, 11 and 12 more``."""
         return self.table.name_rows(positions)
 
@@ -85,20 +84,18 @@ class Covariates:
         rows = counted(self.n_input_rows, "row")
         if self.n_rows_used < self.n_input_rows:
             rows += f", {self.n_rows_used:,} used"
-        facts = [("Data", f"{self.table.name.rstrip(',')}: {rows}"), *self._design_facts()]
-        facts += covariate_facts(self.X)
+        facts = [("Data", f"{self.table.name.rstrip(',')}: {rows}"), *covariate_facts(self.X)]
         if weeks := describe_weeks(name for name in self.table.asked if name not in self.table):
             facts.append(("Weeks", weeks))
         return [*facts, *(("Note", note) for note in self.notes)]
-
-    def _design_facts(self) -> list[tuple[str, str]]:
-        return []
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Dataset(Covariates):
     """Covariates with the tests of the same rows."""
 
+    columns: pd.DataFrame
+    """Further columns that were asked for."""
     tests: PooledTests
     test_counts: Sequence[tuple[str, int]]
     """The tests in order, as each result column and its number of tests."""
@@ -116,9 +113,10 @@ class Dataset(Covariates):
         merged[numbers.columns] = means.where(by_row.nunique() > 1, merged[numbers.columns])
         return merged
 
-    def _design_facts(self) -> list[tuple[str, str]]:
+    def summary(self) -> list[tuple[str, str]]:
+        data, *others = super().summary()
         pathogen = [] if self.pathogen is None else [("Pathogen", self.pathogen)]
-        return [*pathogen, *design_facts(self.tests, self.test_counts)]
+        return [data, *pathogen, *design_facts(self.tests, self.test_counts), *others]
 
 
 def design_facts(
@@ -143,16 +141,14 @@ def design_facts(
 
 def covariate_facts(X: pd.DataFrame) -> list[tuple[str, str]]:
     """The summary's line on the covariates, if there are any."""
-    described = [f"{name} ({describe_kind(values)})" for name, values in X.items()]
+    described = [f"{name} ({_describe_kind(values)})" for name, values in X.items()]
     return [("Covariates", ", ".join(described))] if described else []
 
 
-def describe_kind(values: "pd.Series") -> str:
+def _describe_kind(values: "pd.Series") -> str:
     """``number, 12 blank`` or ``category, 3 levels``."""
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        kind = f"category, {counted(len(values.cat.categories), 'level')}"
-    else:
-        kind = {"b": "boolean", "M": "date"}.get(values.dtype.kind, "number")
+    if (kind := declared_kind(values) or "number") == "category":
+        kind += f", {counted(len(values.cat.categories), 'level')}"
     n_blank = int(values.isna().sum())
     return f"{kind}, {n_blank:,} blank" if n_blank else kind
 

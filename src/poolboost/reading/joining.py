@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from poolboost.arrays import Bools, Ints
@@ -14,8 +13,9 @@ from poolboost.data.cells.kinds import find, has_column, header_names
 from poolboost.data.cells.options import Conditions, TableOptions, split_commas
 from poolboost.data.cells.table import Column, Table
 from poolboost.data.cells.values import Cells
+from poolboost.feedback import warn
 from poolboost.reading.formats.sources import open_table
-from poolboost.reading.layouts.recorded_tests import composite_codes, first_rows
+from poolboost.reading.layouts.recorded_tests import Codes
 from poolboost.reading.selection import conditions_on, rows_meeting
 from poolboost.text import counted, quoted
 
@@ -54,44 +54,44 @@ def open_second_tables(first: Table, options: TableOptions) -> list[SecondTable]
         pairs = [(name, name) if name in first else name.partition("=")[::2] for name in names]
         keys = [(here, there or here) for here, there in pairs]
         wanted = [there for _, there in keys] + [n for n in first.asked if not has_column(first, n)]
-        own = dataclasses.replace(options, sheet=None)
-        table = open_table(join.source, wanted, own, "The joined frame")
+        table = open_table(join.source, wanted, options, "The joined frame", sheet_keyword=None)
         opened.append(SecondTable(dataclasses.replace(table, asked=first.asked), keys))
     return opened
 
 
 def joined(
-    table: Table, seconds: Sequence[SecondTable], where: Conditions, notes: list[str]
+    table: Table, seconds: Sequence[SecondTable], where: Conditions
 ) -> tuple[Table, list[Match]]:
     """DATA with the columns that it lacks. Conditions choose among a key's several rows."""
     matches = []
     for second in seconds:
         matches.append(_match(table, second, where))
         table = _with_columns(table, second.table, matches[-1].rows)
-        notes += [*second.table.notes, *_notes(matches[-1])]
+        _note_leftovers(matches[-1])
     return table, matches
 
 
 def _match(table: Table, second: SecondTable, where: Conditions) -> Match:
     other = second.table
     pairs = [(find(table, here), find(other, there)) for here, there in second.keys]
-    codes, count, _ = composite_codes([_shared_codes(*pair) for pair in pairs])
-    here, there = codes[: len(table)], codes[len(table) :]
-    own = conditions_on(table, where)
-    theirs = conditions_on(other, where)
-    in_use, wanted = rows_meeting(table, own), rows_meeting(other, theirs)
+    codes = Codes.of(*(_shared_codes(*pair) for pair in pairs))
+    here, there = np.split(codes.of_row, [len(table)])
+    in_use, wanted = (rows_meeting(each, conditions_on(each, where)) for each in (table, other))
     # A key with no wanted row takes another, so that the conditions then leave its rows out.
     order = np.argsort(~wanted, kind="stable")
-    chosen = np.append(order, -1)[np.append(first_rows(there[order], count), len(order))]
+    chosen = np.append(order, -1)[np.append(Codes(there[order], codes.count).first_rows, -1)]
     needed = wanted & np.isin(there, here[in_use & (here >= 0)])
     named = [name for name in dict.fromkeys(header_names(table.asked)) if name in other]
     keys = {name for pair in second.keys for name in pair}
     rows = chosen[here]
-    for name in named:
-        if name not in keys:
-            _refuse_two_values(other[name], pairs[0][1], needed, chosen[there])
-            if name in table and name not in where:
-                _refuse_disagreement(table[name], other[name], np.where(in_use, rows, -1))
+    for name in (name for name in named if name not in keys):
+        _refuse_two_values(other[name], pairs[0][1], needed, chosen[there])
+        if name in table and name not in where:
+            mine, theirs = np.split(_shared_codes(table[name], other[name]), [len(table)])
+            table[name].refuse_rows(
+                in_use & (rows >= 0) & (theirs[rows] >= 0) & (mine != theirs[rows]),
+                f"differs from the column of that name in {other.name}. Rename one of the two.",
+            )
     return Match(
         *pairs[-1],
         columns=[name for name in named if name not in table],
@@ -121,14 +121,6 @@ def _refuse_two_values(column: Column, key: Column, needed: Bools, chosen: Ints)
         )
 
 
-def _refuse_disagreement(here: Column, there: Column, rows: Ints) -> None:
-    mine, theirs = np.split(_shared_codes(here, there), [len(here.table)])
-    here.refuse_rows(
-        (rows >= 0) & (theirs[rows] >= 0) & (mine != theirs[rows]),
-        f"differs from the column of that name in {there.table.name}. Rename one of the two.",
-    )
-
-
 def _with_columns(table: Table, other: Table, rows: Ints) -> Table:
     added = [i for i, header in enumerate(other.headers) if header and header not in table]
     width = len(table.headers)
@@ -146,14 +138,16 @@ def _with_columns(table: Table, other: Table, rows: Ints) -> Table:
     )
 
 
-def _notes(match: Match) -> list[str]:
+def _note_leftovers(match: Match) -> None:
     table, other = match.key.table, match.second_key.table
     keyless = match.key.key_codes() < 0
     keys = match.second_key.key_codes()
-    n_copies = pd.Series(keys[np.isin(keys, keys[match.rows[match.rows >= 0]])]).duplicated().sum()
+    used = keys[np.isin(keys, keys[match.rows[match.rows >= 0]])]
     counts = [
         (np.sum(match.unmatched | keyless), f"of {table.name} had no row in {other.name}"),
         (match.unused.sum(), f"of {other.name} had no row in {table.name}: not used"),
-        (n_copies, f"of {other.name} repeated a key; one row was used for each"),
+        (len(used) - len(set(used)), f"of {other.name} repeated a key; one row was used for each"),
     ]
-    return [f"{counted(count, 'row')} {what}." for count, what in counts if count]
+    for count, what in counts:
+        if count:
+            warn(f"{counted(count, 'row')} {what}.")

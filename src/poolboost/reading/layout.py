@@ -4,16 +4,9 @@ import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
-from poolboost.data.cells.options import (
-    TableOptions,
-    choice,
-    option,
-    pairs,
-    split_commas,
-    texts,
-)
+from poolboost.data.cells.options import TableOptions, choice, option, pairs, split_commas, texts
 from poolboost.errors import InputError
 from poolboost.text import as_text, fold, quoted
 
@@ -21,6 +14,9 @@ Source: TypeAlias = str | os.PathLike[str] | Any
 """A path, or a pandas or Polars frame."""
 Accuracy: TypeAlias = float | str | Sequence[str] | Mapping[Any, float | str]
 """As the user gave it; `poolboost.assay` has the grammar."""
+PLACEHOLDER = "{}"
+"""In a column's name, it stands for each pathogen in turn."""
+_NAMING_PATHOGENS = ("pools", "result", "size", "n_pools", "total", "assay")
 
 
 class Pool(NamedTuple):
@@ -47,6 +43,12 @@ def _cut_off(given: Any) -> float:
     if not 1 < cycles <= 100:
         raise InputError(f"`ct_below=` is {quoted(given)}. Give a number of cycles, such as 38.")
     return cycles
+
+
+def _filled(value: Any, pathogen: str) -> Any:
+    if isinstance(value, tuple):
+        return [_filled(each, pathogen) for each in value]
+    return value and value.replace(PLACEHOLDER, pathogen)
 
 
 def _as_given(value: Any) -> Any:
@@ -82,15 +84,43 @@ class Layout(TableOptions):
         return [*(pool.result for pool in self.pools), *self.result]
 
     @property
+    def rates(self) -> dict[str, Accuracy | None]:
+        return {"sensitivity": self.sensitivity, "specificity": self.specificity}
+
+    @property
     def named_columns(self) -> list[str | None]:
         from poolboost.assay.grammar import column_named  # It loads NumPy, which help must not.
 
         keys = [key for pool in self.pools for key in pool.keys]
-        stated = {"sensitivity": self.sensitivity, "specificity": self.specificity}
-        accuracy = [column_named(given, quantity) for quantity, given in stated.items()]
+        accuracy = [column_named(given, quantity) for quantity, given in self.rates.items()]
         size = None if (self.size or "").isdecimal() else self.size
         others = [size, self.n_pools, self.total, self.assay, *self.cluster, *self.pathogen]
         return [*super().named_columns, *keys, *self.result_columns, *accuracy, *others]
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether each pathogen has result columns of its own."""
+        return any(PLACEHOLDER in name for name in self.result_columns)
+
+    def wide_layouts(self) -> dict[str, Self]:
+        """A layout for each named pathogen, with its name in place of ``{}``."""
+        if not self.pathogen:
+            raise InputError(
+                "{} in a column's name stands for a pathogen. List them in `pathogen=`."
+            )
+        if shared := [name for name in self.result_columns if PLACEHOLDER not in name]:
+            raise InputError(
+                f"{quoted(shared[0])} would count as a result for every pathogen. Write {{}} where "
+                "the pathogen stands in each result column's name.",
+                columns=shared[:1],
+            )
+        if len(set(map(fold, self.pathogen))) < len(self.pathogen):
+            raise InputError("`pathogen=` names a pathogen twice. Name each once.")
+        named = {key: getattr(self, key) for key in _NAMING_PATHOGENS} | {"pathogen": ()}
+        return {
+            name: self.with_settings(**{key: _filled(each, name) for key, each in named.items()})
+            for name in self.pathogen
+        }
 
     def columns_of_tests(self, table: Any) -> list[str]:
         """The table's columns that hold keys, results and sizes."""

@@ -2,30 +2,27 @@
 
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from itertools import cycle
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from poolboost.arrays import Bools
-from poolboost.data.cells.kinds import find, has_column
-from poolboost.data.cells.options import TableOptions, texts
-from poolboost.data.cells.table import Column, Table
+from poolboost.data.cells.kinds import find
+from poolboost.data.cells.options import texts
+from poolboost.data.cells.table import Table
 from poolboost.errors import InputError
-from poolboost.feedback import warn
+from poolboost.feedback import collecting, warn
 from poolboost.reading.as_read import AsRead
 from poolboost.reading.checks.questions import ask_questions, check_accepted
 from poolboost.reading.dataset import Covariates, Dataset
 from poolboost.reading.formats.sources import open_table
-from poolboost.reading.joining import SecondTable, joined, open_second_tables
+from poolboost.reading.joining import open_second_tables
 from poolboost.reading.layout import Accuracy, Layout, Source
-from poolboost.reading.layouts import from_table, pathogens
+from poolboost.reading.layouts.from_table import Listing, open_tests
+from poolboost.reading.layouts.pathogens import each_pathogen
 from poolboost.reading.layouts.results import BLANK, UNFINISHED
-from poolboost.reading.selection import (
-    conditions_on,
-    selected_rows,
-)
 from poolboost.text import fold, quoted
 
 Names: TypeAlias = str | Iterable[str]
@@ -184,64 +181,39 @@ def read_datasets(
     """
     layout.validate()
     check_accepted(layout)
-    wide = pathogens.wide_layouts(layout) if pathogens.is_wide(layout) else []
-    names = [*covariates, *columns, *by, *(n for each in wide for n in each.layout.named_columns)]
-    listing = None if layout.tests is None else from_table.open_tests(layout)
-    whole, layout = _open_individuals(source, listing, layout, names)
-    seconds = open_second_tables(whole, layout)
-    tables = [whole, *(second.table for second in seconds), *([listing.table] if listing else [])]
+    wide = layout.wide_layouts().values() if layout.is_wide else ()
+    names = [*covariates, *columns, *by, *(name for each in wide for name in each.named_columns)]
+    with collecting() as of_files:
+        listings = [] if layout.tests is None else open_tests(layout)
+        data, layout = _open_specimens(source, listings, layout, names)
+        seconds = open_second_tables(data, layout)
+    tables = [data, *(each.table for each in seconds), *(each.table for each in listings[:1])]
     kinds = dict.fromkeys(by, "label") | dict.fromkeys([*columns, *covariates])
     datasets, untested = [], []
-    found = pathogens.each_pathogen(tables, layout, listing.n_diseases if listing else 1)
-    for position, each in enumerate(found):
-        read, own_rows = _selected(whole, seconds, listing, each.layout, kinds, position)
-        _refuse_results_as_covariates(read.whole, each.layout, covariates)
-        if len(found) > 1 and _awaits_results(read):
-            untested.append(f"{quoted(each.name)} has no results, and was left out.")
-            continue
-        ask_questions(read)
-        tests, frame = read.tests, _filled(read)
+    layouts = each_pathogen(tables, layout, len(listings))
+    for (pathogen, own), listing in zip(layouts.items(), cycle(listings or [None])):
+        with collecting() as notes:
+            read = AsRead(data, seconds, own, kinds, listing)
+            _refuse_results_as_covariates(read.whole, own, covariates)
+            if len(layouts) > 1 and _awaits_results(read):
+                untested.append(f"{quoted(pathogen)} has no results, and was left out.")
+                continue
+            ask_questions(read)
+            tests = read.tests
         dataset = Dataset(
-            X=frame[list(dict.fromkeys(covariates))],
-            columns=frame[list(dict.fromkeys([*columns, *by]))],
-            notes=read.notes,
-            inputs=[table.path for table in tables if table.path],
-            table=read.rows.table,
-            label_columns=_label_columns(read.whole, layout),
+            **_fields(read, tables, [*of_files, *notes]),
+            X=read.columns[list(dict.fromkeys(covariates))],
+            columns=read.columns[list(dict.fromkeys([*columns, *by]))],
             numbered=source is not None,
-            own_rows=own_rows,
             tests=tests,
             test_counts=[(batch.name, len(batch)) for batch in read.batches],
-            pathogen=each.name,
+            pathogen=pathogen,
         )
         datasets.append(dataset)
     if not datasets:
-        raise InputError(f"{whole.name} holds no test results for any pathogen.")
+        raise InputError(f"{data.name} holds no test results for any pathogen.")
     datasets[0].notes.extend(untested)
     return datasets
-
-
-def _awaits_results(read: AsRead) -> bool:
-    """Whether every result is blank or pending, which should not stop the other pathogens."""
-    marks = [column.marks for column in read.written]
-    return bool(marks) and not read.listing and np.isin(marks, (BLANK, UNFINISHED)).all().item()
-
-
-def read_dataset(
-    source: Source | None,
-    layout: Layout,
-    covariates: Sequence[str] = (),
-    columns: Sequence[str] = (),
-    by: Sequence[str] = (),
-) -> Dataset:
-    """`read_datasets` for work that takes one pathogen at a time."""
-    first, *others = read_datasets(source, layout, covariates, columns, by)
-    if others:
-        raise InputError(
-            "This takes one pathogen at a time. Leave out `pathogen=`, and choose one with "
-            "`where=` or by naming its result columns."
-        )
-    return first
 
 
 def read_covariates(
@@ -251,87 +223,47 @@ def read_covariates(
 
     The settings are the fields of `TableOptions`.
     """
-    layout = Layout().with_settings(**settings)
-    read, inputs = _opened(
-        source, layout, kinds if isinstance(kinds, Mapping) else dict.fromkeys(kinds)
-    )
-    ask_questions(read)
-    frame = _filled(read)
-    return Covariates(
-        X=frame,
-        columns=frame[[]],
-        notes=read.notes,
-        inputs=inputs,
-        table=read.table,
-        label_columns=_label_columns(read.whole, layout),
-    )
+    kinds = kinds if isinstance(kinds, Mapping) else dict.fromkeys(kinds)
+    with collecting() as notes:
+        read = _without_tests(source, Layout().with_settings(**settings), kinds)
+        ask_questions(read)
+    tables = [read.whole, *(match.second_key.table for match in read.matches)]
+    return Covariates(**_fields(read, tables, notes), X=read.columns)
 
 
 def open_rows(source: Source, layout: Layout, names: Sequence[str] = ()) -> tuple[Table, Bools]:
     """The table with any joined columns, and the rows that ``where`` keeps. Nothing is checked."""
-    read, _ = _opened(source, layout, dict.fromkeys(names))
+    read = _without_tests(source, layout, dict.fromkeys(names))
     return read.whole, read.selected
 
 
-def _opened(
-    source: Source, layout: Layout, kinds: Mapping[str, str | None]
-) -> tuple[AsRead, list[Path]]:
+def _without_tests(source: Source, layout: Layout, kinds: Mapping[str, str | None]) -> AsRead:
     check_accepted(layout)
-    whole = open_table(source, [*layout.named_columns, *kinds], layout)
-    seconds = open_second_tables(whole, layout)
-    paths = [table.path for table in (whole, *(second.table for second in seconds)) if table.path]
-    return _selected(whole, seconds, None, layout, kinds)[0], paths
+    data = open_table(source, [*layout.named_columns, *kinds], layout)
+    return AsRead(data, open_second_tables(data, layout), layout, kinds)
 
 
-def _selected(
-    whole: Table,
-    seconds: Sequence[SecondTable],
-    listing: from_table.Listing | None,
-    layout: Layout,
-    kinds: Mapping[str, str | None],
-    disease: int = 0,
-) -> tuple[AsRead, Bools | None]:
-    """One pathogen's part of the tables and, if DATA is long, the rows that are its own."""
-    notes = [*whole.notes, *(listing.table.notes if listing else ())]
-    is_long = any(name in layout.where and has_column(whole, name) for name in layout.pathogen)
-    whole, matches = joined(whole, seconds, layout.where, notes)
-    where = layout.where
-    if listing is not None:
-        theirs = conditions_on(listing.table, where).keys() - conditions_on(whole, where).keys()
-        where = {name: wanted for name, wanted in where.items() if name not in theirs}
-        listing = from_table.tests_of(listing, layout, disease, notes)
-    selected, own = selected_rows(whole, where, layout.pathogen, notes)
-    read = AsRead(
-        whole=whole,
-        where=where,
-        selected=selected,
-        layout=layout,
-        kinds=kinds,
-        matches=matches,
-        listing=listing,
-        notes=notes,
-    )
-    return read, own if is_long else None
-
-
-def _open_individuals(
-    source: Source | None,
-    listing: from_table.Listing | None,
-    layout: Layout,
-    names: Sequence[str | None],
+def _open_specimens(
+    source: Source | None, listings: Sequence[Listing], layout: Layout, names: Sequence[str | None]
 ) -> tuple[Table, Layout]:
-    """The table of individuals, and the layout with the id that a table of tests implies."""
+    """DATA, and the layout with the id that a table of tests implies."""
     with_id = dataclasses.replace(layout, id=layout.id or "id")
     if source is None:
-        if listing is None:
+        if not listings:
             raise InputError("Give a file or frame to read, or a table of tests.")
-        return from_table.individuals_of(listing, with_id), with_id
-    implied = listing is not None and listing.ids is not None and layout.id is None
+        return listings[0].everyone(with_id), with_id
+    implied = layout.id is None and any(not listing.is_matrix for listing in listings)
     layout = with_id if implied else layout
     table = open_table(source, [*layout.named_columns, *names], layout)
     if implied and "id" not in table:
         raise InputError(f"Say which column of {table.name} holds the tests' ids, with `id=`.")
     return table, layout
+
+
+def _awaits_results(read: AsRead) -> bool:
+    """Whether every result is blank or pending, which should not stop the other pathogens."""
+    marks = [column.marks for column in read.written]
+    return bool(marks) and not read.listing and np.isin(marks, (BLANK, UNFINISHED)).all().item()
 
 
 def _refuse_results_as_covariates(table: Table, layout: Layout, covariates: Sequence[str]) -> None:
@@ -355,15 +287,18 @@ def _refuse_results_as_covariates(table: Table, layout: Layout, covariates: Sequ
             )
 
 
-def _filled(read: AsRead) -> pd.DataFrame:
+def _fields(read: AsRead, tables: Sequence[Table], notes: Iterable[Warning]) -> dict[str, Any]:
+    """What is recorded of any table, after the last checks of its columns."""
     for name, kind in read.kinds.items():
         if kind is None and read.columns[name].isna().all():
             raise find(read.table, name).error([], "is blank in every row used. Leave it out.")
-    return read.columns
-
-
-def _label_columns(whole: Table, options: TableOptions) -> list[Column]:
-    for name in options.categorical:
-        find(whole, name)  # A misspelt name would leave the codes as numbers.
-    names = {fold(name): name for name in (options.id, *options.keep) if name is not None}
-    return [find(whole, name) for name in names.values()]
+    for name in read.layout.categorical:
+        find(read.whole, name)  # A misspelt name would leave the codes as numbers.
+    labels = {fold(name): name for name in (read.layout.id, *read.layout.keep) if name is not None}
+    return {
+        "table": read.rows.table,
+        "label_columns": [find(read.whole, name) for name in labels.values()],
+        "own_rows": read.own_rows,
+        "inputs": [table.path for table in tables if table.path],
+        "notes": list(map(str, notes)),
+    }

@@ -3,10 +3,8 @@
 import operator
 import re
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from poolboost.arrays import Bools
 from poolboost.data import limits
@@ -15,10 +13,11 @@ from poolboost.data.cells.kinds import find, has_column, typed
 from poolboost.data.cells.numbers import number_in, numbers
 from poolboost.data.cells.options import Conditions, Inequality
 from poolboost.data.cells.table import Column, Table
-from poolboost.data.cells.values import Cells, among
+from poolboost.data.cells.values import among
 from poolboost.data.disclosure.counts import enough
 from poolboost.data.levels import is_blank, label_key, level_keys
 from poolboost.errors import InputError
+from poolboost.feedback import warn
 from poolboost.text import counted, listed, quoted, suggestion
 
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -41,29 +40,33 @@ def conditions_met(table: Table, where: Conditions) -> list[Bools]:
     for name, wanted in where.items():
         column = find(table, name)
         column.refuse_failed_formulas()
-        stated = [_as_meant(column, each) for each in wanted]
-        values = [each for each in stated if isinstance(each, str)]
-        rows = [_compared(column, each) for each in stated if isinstance(each, Inequality)]
-        met.append(
-            np.logical_and.reduce([*rows, _holds(column, values)] if values or not rows else rows)
-        )
+        values, comparisons = _as_meant(column, wanted)
+        rows = [_compared(column, each) for each in comparisons]
+        met.append(np.all([*rows, _holds(column, values)] if values or not rows else rows, axis=0))
     return met
 
 
-def _as_meant(column: Column, wanted: str | Inequality) -> str | Inequality:
+def _as_meant(
+    column: Column, wanted: Sequence[str | Inequality]
+) -> tuple[list[str], list[Inequality]]:
     """A value such as ``>=65`` is a comparison, unless it is one of the column's own labels."""
-    parts = re.fullmatch(r"\s*([<>!]=|[<>=])(.+)", wanted) if isinstance(wanted, str) else None
-    if parts is None or _same_level(column, label_key(wanted)).any():
-        return wanted
-    return parts[2] if parts[1] == "=" else Inequality(parts[1], parts[2].strip())
+    values, comparisons = [], []
+    for each in wanted:
+        parts = re.fullmatch(r"\s*([<>!]=|[<>=])(.+)", each) if isinstance(each, str) else None
+        if parts and not _same_level(column, parts[0]).any():
+            each = parts[2] if parts[1] == "=" else Inequality(parts[1], parts[2].strip())
+        if isinstance(each, str):
+            values.append(each)
+        else:
+            comparisons.append(each)
+    return values, comparisons
 
 
 def _holds(column: Column, values: Sequence[str], *, required: bool = True) -> Bools:
     cells = column.cells
     wanted = np.zeros(cells.n_distinct, dtype=bool)
     for value in values:
-        key = label_key(value)
-        same = cells.blank if is_blank(key) else _same_level(column, key)
+        same = cells.blank if is_blank(label_key(value)) else _same_level(column, value)
         if required and not column.counts[same].any():
             raise InputError(
                 f"No row of {column.table.name} has {quoted(value)} in column "
@@ -72,16 +75,16 @@ def _holds(column: Column, values: Sequence[str], *, required: bool = True) -> B
                 columns=[column.name],
             )
         wanted |= same
-    dates.refuse_days_written_twice(column, wanted & dates.shares_its_day(column)[0])
+    dates.refuse_days_written_twice(column, wanted, by_time=False)
     return wanted[column.codes]
 
 
-def _same_level(column: Column, key: str) -> Bools:
+def _same_level(column: Column, value: str) -> Bools:
     """For each distinct cell, whether it is this value in any spelling."""
     keys = column.cells.keys
     if len(keys) > limits.MAX_CATEGORY_LEVELS:
-        return among(keys, [key])
-    *levels, wanted = level_keys([*keys.to_pylist(), key])
+        return among(keys, [label_key(value)])
+    *levels, wanted = level_keys([*keys.to_pylist(), value])
     return np.array([level == wanted for level in levels], dtype=bool)
 
 
@@ -90,16 +93,11 @@ def _compared(column: Column, condition: Inequality) -> Bools:
     if condition.operator == "!=":
         return ~_holds(column, [condition.value], required=False)
     compare, number = _ORDERINGS[condition.operator], number_in(condition.value)
-    as_date = dates.readings(Cells(pd.Series([condition.value])))
-    bound: Any
-    if as_date.is_date[0] and (
-        number is None or typed(column.table, column.name, "label").dtype.kind == "M"
-    ):
-        order = column.table.options.dates
-        days = {by[0] for name, by in as_date.by_order.items() if order in (None, name)}
-        days = {day for day in days if not np.isnat(day)}
+    is_date = len(dates.days_meant(condition.value, None))
+    if is_date and (number is None or typed(column.table, column.name, "label").dtype.kind == "M"):
+        days = dates.days_meant(condition.value, column.table.options.dates)
         if len(days) == 1 and len(re.findall(r"\d+|[^\W\d]+", condition.value)) != 2:
-            return np.asarray(compare(dates.dates(column), days.pop()))
+            return np.asarray(compare(dates.dates(column), days[0]))
         bound = "one day. Write it as 2013-08-01"
     elif number is not None and not re.fullmatch(r"[1-9]\d{0,2},\d{3}", condition.value):
         remedy = "To compare dates, write a whole date, as in 2013-08-01, or use year()."
@@ -113,9 +111,7 @@ def _compared(column: Column, condition: Inequality) -> Bools:
     )
 
 
-def selected_rows(
-    table: Table, where: Conditions, pathogen: Sequence[str], notes: list[str]
-) -> tuple[Bools, Bools]:
+def selected_rows(table: Table, where: Conditions, pathogen: Sequence[str]) -> tuple[Bools, Bools]:
     """The rows that meet every condition, and all those of their pathogen.
 
     The pathogen's rows that are left out are counted in a note.
@@ -133,19 +129,17 @@ def selected_rows(
         wanted = listed([_condition_text(columns[name], where[name]) for name in where], 10)
         note = f"Left out {counted(left_out.sum(), 'row')} of {table.name} without {wanted}"
         for column in columns.values():
-            if n_blank := (column.cells.blank[column.codes] & left_out).sum():
+            if n_blank := (column.blank & left_out).sum():
                 note += f", {n_blank:,} of them with nothing in {quoted(column.name)}"
-        notes.append(f"{note}.")
+        warn(f"{note}.")
     return selected, own
 
 
 def _condition_text(column: Column, wanted: Sequence[str | Inequality]) -> str:
     """For a note, which may not quote a value that few rows share."""
-    stated = [_as_meant(column, each) for each in wanted]
-    values = [each for each in stated if isinstance(each, str)]
-    comparisons = [each for each in stated if isinstance(each, Inequality)]
+    values, comparisons = _as_meant(column, wanted)
     quotes = [*values, *(each.value for each in comparisons if each.operator == "!=")]
-    if not all(enough(column.counts[_same_level(column, label_key(v))].sum()) for v in quotes):
+    if not all(enough(column.counts[_same_level(column, value)].sum()) for value in quotes):
         return f"a chosen value of {quoted(column.name)}"
     parts = [f"={' or '.join(values)}"] * bool(values) + list(map(str, comparisons))
     return " and ".join(column.name + part for part in parts)

@@ -1,17 +1,18 @@
 """Dates in their usual spellings, read to the day."""
 
-from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from poolboost.arrays import Bools
 from poolboost.data.cells.table import Column
 from poolboost.data.cells.values import LETTER, Cells, Texts, matches
-from poolboost.data.cells.weeks import Days
 from poolboost.errors import Answer
 
+Days = NDArray[np.datetime64]
 ORDERS = ("dmy", "mdy", "ymd")
 _ORDER_NAMES = {"dmy": "day, month, year", "mdy": "month, day, year", "ymd": "year, month, day"}
 DAY_COUNT = r"[2-6]\d{4}(?:[.,]\d+)?"
@@ -56,19 +57,8 @@ _FIRST_DAY, _LAST_DAY = np.datetime64("1800-01-01"), np.datetime64("2200-12-31")
 _FORESEEN = np.timedelta64(2 * 365, "D")
 
 
-@dataclass(frozen=True)
-class DateReadings:
-    """Each distinct value under each order of day, month and year; NaT where that is no date."""
-
-    by_order: dict[str, Days]
-
-    @property
-    def is_date(self) -> Bools:
-        return np.asarray(~np.isnat(np.stack(list(self.by_order.values()))).all(axis=0))
-
-
-def readings(cells: Cells) -> DateReadings:
-    """Read a column's distinct values under every order."""
+def readings(cells: Cells) -> Days:
+    """(orders, distinct values): each value's day under each order; NaT where it is no date."""
     # Without their times, a million time stamps are a few thousand days.
     days = pc.replace_substring_regex(cells.folded, f"{_TIME}{_ZONE}$", "").dictionary_encode()
     texts = days.dictionary
@@ -82,7 +72,18 @@ def readings(cells: Cells) -> DateReadings:
             table[:, places[fits]] = [_parsed(texts.filter(fits), each) for each in formats]
     table = table[:, days.indices.to_numpy()]
     table[:, cells.stated_blank] = np.datetime64("NaT")
-    return DateReadings(dict(zip(ORDERS, table, strict=True)))
+    return table
+
+
+def is_date(cells: Cells) -> Bools:
+    """The distinct values that are dates under some order."""
+    return np.asarray(~np.isnat(readings(cells)).all(axis=0))
+
+
+def days_meant(text: str, order: str | None) -> Days:
+    """The days that a setting's text may mean, under this order or under any."""
+    days = readings(Cells(pd.Series([text])))[[order in (None, each) for each in ORDERS], 0]
+    return np.unique(days[~np.isnat(days)])
 
 
 def _parsed(texts: Texts, form: str | None) -> Days:
@@ -102,10 +103,10 @@ def _is_far(days: Days) -> Bools:
 def dates(column: Column, remedy: str = "Write it as 2024-05-31 or clear the cell.") -> Days:
     """The day of each row, NaT for a blank. Anything else is an error."""
     cells = column.cells
-    if cells.values.dtype.kind == "M" and isinstance(cells.values.dtype, np.dtype):
+    if cells.kind == "date" and isinstance(cells.values.dtype, np.dtype):
         days: Days = column.in_view(cells.values.to_numpy().astype("datetime64[D]"))
-        if cells.more_blanks:
-            days[cells.blank[column.codes]] = np.datetime64("NaT")
+        if cells.stated_blanks:
+            days[column.blank] = np.datetime64("NaT")
         column.refuse_rows(
             _is_far(days),
             "is not a date from 1800 to 2200. If it stands for no date, name it in `blank=`.",
@@ -113,21 +114,17 @@ def dates(column: Column, remedy: str = "Write it as 2024-05-31 or clear the cel
         return days
     read = readings(cells)
     column.refuse(
-        matches(cells.folded, DAY_COUNT) & ~cells.blank,
+        matches(cells.folded, DAY_COUNT),
         "is not a date, but may be a spreadsheet's day count. Format the column as dates.",
     )
-    column.refuse(~read.is_date & ~cells.blank, f"is not a date. {remedy}")
-    days = read.by_order[_order(column, read)]
+    column.refuse(np.logical_and.reduce(np.isnat(read)), f"is not a date. {remedy}")
+    days = read[_order(column, read)]
     _refuse_half_converted(column, days)
     column.refuse(
-        (days > np.datetime64("today") + _FORESEEN) & ~_has_century(cells),
+        (days > np.datetime64("today") + _FORESEEN) & ~matches(cells.folded, r".*\d{4}.*"),
         "has a two-digit year that is either long past or far ahead. Write all four digits.",
     )
-    return days[column.codes]
-
-
-def _has_century(cells: Cells) -> Bools:
-    return matches(cells.folded, r".*\d{4}.*")
+    return np.asarray(days[column.codes])
 
 
 def _refuse_half_converted(column: Column, days: Days) -> None:
@@ -143,68 +140,47 @@ def _refuse_half_converted(column: Column, days: Days) -> None:
         )
 
 
-def _order(column: Column, read: DateReadings) -> str:
-    """The one order of day, month and year that suits the whole column."""
-    is_date = read.is_date
-    unread = {order: np.isnat(days) & is_date for order, days in read.by_order.items()}
+def _order(column: Column, read: Days) -> int:
+    """The one order of day, month and year that suits the whole column, as a row of ``read``."""
+    some = ~np.isnat(read).all(axis=0)
+    unread = np.isnat(read) & some
     if stated := column.table.options.dates:
-        column.refuse(unread[stated], f"is not a date in the order {stated}. Check `dates=`.")
-        return stated
-    fitting = [order for order in ORDERS if not unread[order].any()]
-    if not fitting:
-        nearest = min(ORDERS, key=lambda order: unread[order].sum())
-        column.refuse(
-            unread[nearest],
-            f"is not in the order of the other dates ({nearest}). Write them all alike.",
-        )
-        return nearest
-    if len(fitting) > 1 and "ymd" in fitting:
+        order = ORDERS.index(stated)
+        column.refuse(unread[order], f"is not a date in the order {stated}. Check `dates=`.")
+        return order
+    order, fitting = int(unread.sum(axis=1).argmin()), ~np.logical_or.reduce(unread, axis=1)
+    problem = f"is not in the order of the other dates ({ORDERS[order]}). Write them all alike."
+    column.refuse(unread[order], problem)
+    if fitting[-1] and fitting[:-1].any():
         # 14/05/19 is rarely year first, unless the other readings scatter the dates over years.
-        years = {o: len(np.unique(read.by_order[o].astype("datetime64[Y]"))) for o in fitting}
-        if years["ymd"] >= min(years[order] for order in fitting[:-1]):
-            fitting.pop()
-    first = read.by_order[fitting[0]]
-    differ = np.any([is_date & (read.by_order[order] != first) for order in fitting], axis=0)
-    if differ[column.codes].any():
+        years = [len(np.unique(days)) for days in read[fitting].astype("datetime64[Y]")]
+        fitting[-1] = years[-1] < min(years[:-1])
+    if (differ := (some & (read[fitting] != read[order]).any(axis=0))[column.codes]).any():
+        orders = compress(ORDERS, fitting)
         column.doubt(
-            differ[column.codes],
+            differ,
             "can be read with day and month in more than one order, and no other date settles it.",
-            [Answer(f"Dates are {_ORDER_NAMES[order]}", {"dates": order}) for order in fitting],
+            [Answer(f"Dates are {_ORDER_NAMES[each]}", {"dates": each}) for each in orders],
             "Take the first of these",
         ).ask("dates", column.table.options)
-    return fitting[0]
+    return order
 
 
-def shares_its_day(column: Column) -> tuple[Bools, Bools]:
-    """Values in a column of dates whose day another value names too: without a time, and with one.
+def refuse_days_written_twice(column: Column, among: Bools | bool, *, by_time: bool) -> None:
+    """Keys and selections compare text, which would tell two spellings of one day apart.
 
-    Keys and selections compare text, which would tell such values apart.
+    ``among`` are the distinct values that matter. Those with a time are refused only ``by_time``.
     """
     cells = column.cells
-    none = np.zeros(cells.n_distinct, dtype=bool)
-    if cells.numeric or not readings(Cells(cells.values.dropna().iloc[:20])).is_date.any():
-        return none, none
-    used = (column.counts > 0) & ~cells.blank
-    spelling = cells.keys.dictionary_encode().indices.to_numpy()
-    shared = none.copy()
-    for order, days in readings(cells).by_order.items():
+    if cells.numeric or not is_date(Cells(cells.values.dropna().iloc[:20])).any():
+        return
+    used, shared = column.used, np.zeros(cells.n_distinct, dtype=bool)
+    for order, days in zip(ORDERS, readings(cells), strict=True):
         if column.table.options.dates in (None, order) and not np.isnat(days[used]).any():
-            spellings = pd.Series(spelling[used]).groupby(days[used]).transform("nunique")
+            spellings = pd.Series(cells.spellings[used]).groupby(days[used]).transform("nunique")
             shared[used] |= spellings.to_numpy() > 1
-    timed = matches(cells.folded, f".*{_TIME}{_ZONE}")
-    return shared & ~timed, shared & timed
-
-
-def refuse_days_written_twice(column: Column, values: Bools) -> None:
     column.refuse(
-        values,
+        shared & among & (by_time | ~matches(cells.folded, f".*{_TIME}{_ZONE}")),
         "names a day that other rows write differently, or with another time. To go by the day, "
         f'name the column as "date({column.name})".',
     )
-
-
-def whole_weeks(column: Column) -> Bools:
-    """Rows that name a week, such as 2020-W01, and no day in it."""
-    if column.cells.values.dtype.kind == "M":
-        return np.zeros(len(column.table), dtype=bool)
-    return matches(column.cells.folded, r"\d{4}[- ]?w\d{1,2}")[column.codes]

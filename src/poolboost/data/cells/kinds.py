@@ -1,6 +1,5 @@
 """Typed columns: numbers, categories, booleans, dates, and parts of dates such as week(Date)."""
 
-import dataclasses
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -12,11 +11,11 @@ import pyarrow.compute as pc
 from poolboost.arrays import Bools
 from poolboost.data import limits
 from poolboost.data.cells import date_parts, dates, numbers
-from poolboost.data.cells.options import TableOptions, split_commas
-from poolboost.data.cells.table import Column, Table, pandas_table
+from poolboost.data.cells.options import split_commas
+from poolboost.data.cells.table import Column, Table
 from poolboost.data.cells.values import Cells, among, matches
-from poolboost.data.levels import DASH, label_key, level_keys
-from poolboost.text import fold, setting
+from poolboost.data.levels import DASH, commonest, label_key, level_keys
+from poolboost.text import fold, quoted, setting
 
 _TRUE = ("true", "yes", "y", "t", "1")
 _FALSE = ("false", "no", "n", "f", "0")
@@ -53,15 +52,6 @@ def key_columns(table: Table, names: Iterable[str]) -> list[Column]:
     return [find(table, part) for each in parts for part in each]
 
 
-def column(frame: pd.DataFrame, name: str, beside: Iterable[str] = ()) -> "pd.Series":
-    """A column of a typed frame by name, in any letter case, or derived as in ``week(Date)``.
-
-    ``beside`` are the other names in use: beside a week, the year is that week's year.
-    """
-    table = dataclasses.replace(pandas_table(frame, TableOptions(), "The frame"), asked=(*beside,))
-    return find(table, name).cells.values.set_axis(frame.index).rename(name)
-
-
 def typed(table: Table, name: str, kind: str | None = None) -> "pd.Series":
     """A column as the given kind, or as the kind that its cells show.
 
@@ -90,13 +80,9 @@ def typed(table: Table, name: str, kind: str | None = None) -> "pd.Series":
 
 def _kind(found: Column, *, strays_are_errors: bool, remedy: str) -> str:
     cells = found.cells
-    if cells.declared_category:
-        return "category"
-    if cells.numeric:
-        return "date" if _dates_as_numbers(found) else "number"
-    if kind := {"b": "boolean", "M": "date"}.get(cells.values.dtype.kind):
-        return kind
-    used = (found.counts > 0) & ~cells.blank
+    if cells.kind is not None:
+        return "date" if cells.numeric and _dates_as_numbers(found) else cells.kind
+    used = found.used
     if used.any() and among(cells.folded, ("true", "false"))[used].all():
         return "boolean"
 
@@ -115,11 +101,11 @@ def _kind(found: Column, *, strays_are_errors: bool, remedy: str) -> str:
         clash = padded & np.isin(read.point, read.point[used & ~padded])
         found.refuse(clash, f"also appears without its leading zeros, so may be a code. {remedy}")
         return "date" if read.is_number[used].all() and _dates_as_numbers(found) else "number"
-    if not _seasons(cells, used) and prevails(dates.readings(cells).is_date):
+    if not _seasons(cells, used) and prevails(dates.is_date(cells)):
         return "date"
     if strays_are_errors and prevails(matches(cells.folded, dates.LOOKALIKE)):
         found.refuse(
-            used & ~dates.readings(cells).is_date,
+            ~dates.is_date(cells),
             "is not a date that can be read. Write the day, month and year, as in 2024-05-31, or "
             f"add {setting('categorical', found.name)}.",
         )
@@ -139,13 +125,11 @@ def _dates_as_numbers(found: Column) -> bool:
         if day_counts.any() and (day_counts | cells.blank).all():
             return True
     if cells.numeric:
-        head = cells.values.iloc[:1000].to_numpy(np.float64, na_value=np.nan)
+        head = cells.floats[:1000]
         if ((head < 1e7) | (head >= 1e8)).any():
             return False
-    used = (found.counts > 0) & ~cells.blank
-    if not used.any() or not matches(cells.folded, r"(?:19|20)\d{6}")[used].all():
-        return False
-    return bool(dates.readings(cells).is_date[used].all())
+    compact = matches(cells.folded, r"(?:19|20)\d{6}")[found.used]
+    return bool(len(compact) and compact.all() and dates.is_date(cells)[found.used].all())
 
 
 def _seasons(cells: Cells, used: Bools) -> bool:
@@ -158,39 +142,30 @@ def _seasons(cells: Cells, used: Bools) -> bool:
 
 def _booleans(found: Column) -> "pd.Series":
     cells = found.cells
-    true = among(cells.keys, _TRUE) & ~cells.blank
-    found.refuse(
-        ~true & ~among(cells.keys, _FALSE) & ~cells.blank,
-        "is neither true nor false. Correct it or clear the cell.",
-    )
-    values, blank = true[found.codes], cells.blank[found.codes]
+    true, false = among(cells.keys, _TRUE), among(cells.keys, _FALSE)
+    found.refuse(~true & ~false, "is neither true nor false. Correct it or clear the cell.")
+    values, blank = true[found.codes], found.blank
     return pd.Series(pd.arrays.BooleanArray(values, blank) if blank.any() else values)
 
 
 def categories(found: Column, *, limited: bool = False) -> "pd.Categorical[str]":
     """Text labels, sorted, each in its commonest spelling."""
     found.refuse_stand_ins()
-    cells = found.cells
-    used = (found.counts > 0) & ~cells.blank
+    cells, used = found.cells, found.used
     if among(cells.folded, ["+"]).any() or (not used.any() and limited):
         used |= (found.counts > 0) & among(cells.folded, [DASH])  # Beside +, as in Rh, a level.
     keys = cells.keys.filter(used).dictionary_encode()
-    if limited and len(keys.dictionary) > limits.MAX_CATEGORY_LEVELS:
-        raise found.error(
-            [],
-            f"has {len(keys.dictionary):,} different values, and a category may have "
-            f"{limits.MAX_CATEGORY_LEVELS:,}. Leave it out if it is an identifier, or else "
-            "combine some of its values.",
-        )
+    if limited:
+        place = f"{found.table.name}: column {quoted(found.name)}"
+        limits.check_levels(place, found.name, len(keys.dictionary))
     level = keys.indices.to_numpy()
-    if not cells.declared_category and len(keys.dictionary) <= limits.MAX_CATEGORY_LEVELS:
+    if cells.kind != "category" and len(keys.dictionary) <= limits.MAX_CATEGORY_LEVELS:
         alike = pd.Series(level_keys(keys.dictionary.to_pylist()), dtype=object)
         level = pd.factorize(alike)[0][level]
-    by_use = np.lexsort((-found.counts[used], level))
-    commonest = np.flatnonzero(used)[by_use[np.unique(level[by_use], return_index=True)[1]]]
-    names = [_tidy(text) for text in cells.texts.take(commonest).to_pylist()]
+    spellings = cells.texts.filter(used).take(commonest(level, found.counts[used]))
+    names = [_tidy(text) for text in spellings.to_pylist()]
     order = list(range(len(names)))
-    if not cells.declared_category:
+    if cells.kind != "category":
         order.sort(key=lambda i: _sort_key(names[i]))
     codes = np.full(cells.n_distinct, -1)
     codes[used] = np.argsort(order)[level]
@@ -199,11 +174,9 @@ def categories(found: Column, *, limited: bool = False) -> "pd.Categorical[str]"
 
 def _tidy(text: str) -> str:
     key = label_key(text)
-    return (
-        key
-        if key.isdecimal() or key == DASH
-        else " ".join(unicodedata.normalize("NFC", text).split())
-    )
+    if key.isdecimal() or key == DASH:
+        return key
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def _sort_key(name: str) -> tuple[str, str]:

@@ -57,12 +57,12 @@ def numbers(column: Column, remedy: str = "Correct it or clear the cell.") -> Fl
     """A finite number for each row, NaN for a blank. Anything else is an error."""
     cells = column.cells
     if cells.numeric:
-        values: Floats = column.in_view(cells.values.to_numpy(np.float64, na_value=np.nan))
+        values: Floats = column.in_view(cells.floats)
     else:
         read = readings(cells.folded)
-        column.refuse(~read.is_number & ~cells.blank, f"is not a number. {remedy}")
+        column.refuse(~read.is_number, f"is not a number. {remedy}")
         if read.percent.any():
-            plain = ~read.percent & ~cells.blank & (np.fmin(read.point, read.comma) > 1)
+            plain = ~read.percent & (np.fmin(read.point, read.comma) > 1)
             column.refuse(plain, "has no % sign, unlike other cells. Write them all alike.")
         values = _settle(column, read)[column.codes]
     if cells.stated_blank.any():
@@ -75,30 +75,27 @@ def plain_numbers(column: Column) -> Floats:
     """For a check that must not fail: each row's number, or NaN where it has none."""
     cells = column.cells
     if cells.numeric:
-        return column.in_view(cells.values.to_numpy(np.float64, na_value=np.nan))
+        return column.in_view(cells.floats)
     read = readings(cells.folded)
     return np.where(cells.blank, np.nan, np.fmax(read.point, read.comma))[column.codes]
 
 
 def _settle(column: Column, read: NumberReadings) -> Floats:
     """Choose between the two readings of values such as 1,234."""
-    stored = column.cells.stored_as_number
     values = np.where(np.isnan(read.point), read.comma, read.point)
     differ = (read.point < read.comma) | (read.point > read.comma)
-    open_ = differ & ~stored & (column.counts > 0) & ~column.cells.blank
+    open_ = differ & ~column.cells.stored_as_number & column.used
     if not open_.any():
         return values
     mark = column.table.options.decimal or _infer_mark(column, read, open_)
     if mark is None:
-        column.doubt(
-            open_[column.codes],
-            "may have a decimal mark or a thousands separator.",
-            [
-                Answer("The decimal mark is a point", {"decimal": "."}),
-                Answer("The decimal mark is a comma", {"decimal": ","}),
-            ],
-            "Take the point",
-        ).ask("decimal", column.table.options)
+        marks = {"point": ".", "comma": ","}
+        answers = [
+            Answer(f"The decimal mark is a {name}", {"decimal": marks[name]}) for name in marks
+        ]
+        problem = "may have a decimal mark or a thousands separator."
+        doubt = column.doubt(open_[column.codes], problem, answers, "Take the point")
+        doubt.ask("decimal", column.table.options)
     return np.where(open_, read.comma, values) if mark == "," else values
 
 

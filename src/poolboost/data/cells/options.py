@@ -1,13 +1,13 @@
-"""What the user says about how to read a table's cells."""
+"""What the user says about how to read a table's cells, and doubts about what was said."""
 
 import csv
 import dataclasses
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
-from poolboost.errors import InputError
+from poolboost.errors import Answer, InputError, Question
 from poolboost.text import as_text, fold, listed, quoted, setting
 
 _CONDITIONS = (r"(?s)(.+?)(>=|<=|!=|=)(.*)", r"(?s)(.+?)([<>])(.+)")
@@ -66,9 +66,8 @@ def conditions(given: Any) -> Conditions:
 
 def _wanted(values: Any) -> tuple[str | Inequality, ...]:
     several = isinstance(values, Iterable) and not isinstance(values, str | Inequality)
-    return tuple(
-        v if isinstance(v, Inequality) else as_text(v) for v in (values if several else [values])
-    )
+    each = values if several else [values]
+    return tuple(value if isinstance(value, Inequality) else as_text(value) for value in each)
 
 
 def pairs(given: Any, keyword: str, example: str) -> list[tuple[Any, Any]]:
@@ -105,7 +104,7 @@ def choice(keyword: str, *choices: str) -> Any:
             raise InputError(f"{setting(keyword)} must be {allowed}, not {value!r}.")
         return value
 
-    return option(checked)
+    return field(default=None, metadata={"convert": checked, "choices": choices})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,12 +130,10 @@ class TableOptions:
         ``where`` add to what is there. So the settings of any `Answer` can be passed as they are.
         """
         fields, defaults = {each.name: each for each in dataclasses.fields(self)}, type(self)()
-        changes = {
-            name: getattr(defaults, name)
-            if value is None
-            else fields[name].metadata["convert"](value)
-            for name, value in settings.items()
-        }
+        changes = {name: getattr(defaults, name) for name in settings}
+        for name, value in settings.items():
+            if value is not None:
+                changes[name] = fields[name].metadata["convert"](value)
         for name in ("accept", "blank", "negative", "not_tested"):
             if changes.get(name):
                 changes[name] = (*getattr(self, name), *changes[name])
@@ -154,3 +151,23 @@ class TableOptions:
         """Everything that may be the name of a column."""
         keys = [key.partition("=")[0] for join in self.join for key in join.keys]
         return [self.id, *self.keep, *self.categorical, *self.where, *keys]
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """A sign that a file may not mean what the settings say, on its way to becoming a question.
+
+    It holds what was seen, the other readings, and what it means to accept the file as it is read.
+    """
+
+    cause: str
+    answers: Sequence[Answer]
+    as_read: str
+    rows: Sequence[Any] = ()
+    columns: Sequence[str] = ()
+
+    def ask(self, name: str, options: TableOptions) -> None:
+        """Stop with the question, unless the user has accepted it."""
+        if name not in options.accept:
+            answers = [*self.answers, Answer(self.as_read, {"accept": name})]
+            raise Question(name, self.cause, answers, rows=self.rows, columns=self.columns)

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from poolboost.arrays import Bools, Ints
-from poolboost.data.cells.doubts import Doubt
-from poolboost.data.cells.options import TableOptions
+from poolboost.data.cells.options import Doubt, TableOptions
 from poolboost.data.cells.values import LETTER, Cells, among, matches
+from poolboost.data.frames import name_rows
 from poolboost.data.levels import DITTOS
 from poolboost.errors import Answer, InputError
 from poolboost.text import counted, fold, listed, quoted, suggestion
@@ -27,6 +27,8 @@ FAILED_FORMULA = (
     r"|#(?:NV|N/[BDC]|N\.A\.|I/T|Н/Д|GETTING_DATA|SAKNAS|PUUTTUU|YOK|HIÁNYZIK|NIEDOSTĘPNY)"  # noqa: RUF001
 )
 """Spreadsheets' error values, in any language."""
+Rows: TypeAlias = Sequence[int] | Ints | Bools
+"""Rows in view, by their positions or as a mask."""
 _NAMED_ROWS = 1000
 _ROUNDED = (
     "is a long identifier that was rounded as a number, so different ones may now look alike. "
@@ -59,6 +61,21 @@ class Table:
     chosen: Ints | None = None
     """Positions of the rows in view; None for all."""
 
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        headers: Sequence[object],
+        series: Callable[[int], pd.Series],
+        row_numbers: NDArray[Any],
+        options: TableOptions,
+        **fields: Any,
+    ) -> Table:
+        """A table whose columns are fetched, by their positions, when first needed."""
+        texts = [str(header) for header in headers]
+        cells = cache(lambda index: Cells(series(index), options.blanks_of(texts[index])))
+        return cls(name, texts, cells, row_numbers, options, **fields)
+
     def __len__(self) -> int:
         return len(self.row_numbers if self.chosen is None else self.chosen)
 
@@ -73,10 +90,10 @@ class Table:
         """These rows of the view, which may repeat."""
         return dataclasses.replace(self, chosen=self.positions[rows])
 
-    def numbers_of(self, rows: Sequence[int] | Ints | Bools) -> NDArray[Any]:
-        """The user's numbers for rows in view, from their positions or a mask."""
+    def numbers_of(self, rows: Rows) -> NDArray[Any]:
+        """The user's numbers for these rows, each once."""
         positions = self.positions[np.asarray(rows) if len(rows) else slice(0)]
-        return self.row_numbers[pd.unique(positions)]
+        return pd.unique(self.row_numbers[positions])
 
     def __contains__(self, name: str) -> bool:
         return bool(self._candidates(name))
@@ -116,13 +133,11 @@ class Table:
         wanted = fold(name)
         return exact or [i for i, header in enumerate(self.headers) if fold(header) == wanted]
 
-    def name_rows(self, rows: Sequence[int] | Ints | Bools) -> str:
-        """``row 4``, or ``rows 4, 9, 11 and 12 more``, from positions in view or a mask."""
-        numbers = self.numbers_of(rows)
-        shown = listed(numbers[:3].tolist(), total=len(numbers))
-        return f"{'row' if len(numbers) == 1 else 'rows'} {shown}"
+    def name_rows(self, rows: Rows) -> str:
+        numbers = pd.Index(self.numbers_of(rows), name="row")
+        return name_rows(numbers, np.arange(len(numbers)))
 
-    def error(self, rows: Sequence[int] | Ints | Bools, problem: str) -> InputError:
+    def error(self, rows: Rows, problem: str) -> InputError:
         message = f"{self.name}, {self.name_rows(rows)}: {problem}"
         return InputError(message, rows=self.numbers_of(rows).tolist())
 
@@ -149,6 +164,16 @@ class Column:
         """The rows in view that hold each distinct value."""
         return np.roll(np.bincount(self.codes + 1, minlength=self.cells.n_distinct), -1)
 
+    @property
+    def used(self) -> Bools:
+        """The distinct values that some row in view holds, but for the blanks."""
+        return (self.counts > 0) & ~self.cells.blank
+
+    @property
+    def blank(self) -> Bools:
+        """For each row."""
+        return self.cells.blank[self.codes]
+
     def text(self, row: int) -> str:
         return str(self.cells.texts[int(self.codes[row])].as_py())
 
@@ -160,8 +185,7 @@ class Column:
         """A code for each row, shared by rows with the same identifier; -1 for a blank."""
         cells = self.cells
         if cells.values.dtype.kind == "f":
-            values = cells.values.to_numpy(np.float64, na_value=0)
-            self.refuse_rows(self.in_view(np.abs(values) >= 2**53), _ROUNDED)
+            self.refuse_rows(self.in_view(np.abs(cells.floats) >= 2**53), _ROUNDED)
         elif not (cells.numeric or cells.all_digits):
             self.refuse(matches(cells.texts, _EXPONENT), _ROUNDED)
             self.refuse_stand_ins()
@@ -185,20 +209,16 @@ class Column:
 
     def refuse_failed_formulas(self) -> None:
         if not self.cells.numeric:
-            self.refuse(
-                matches(self.cells.texts, FAILED_FORMULA) & ~self.cells.blank,
-                "is a formula that failed. Correct it or clear the cell.",
-            )
+            failed = matches(self.cells.texts, FAILED_FORMULA)
+            self.refuse(failed, "is a formula that failed. Correct it or clear the cell.")
 
     def refuse_stand_ins(self) -> None:
         """Texts that would pass for one label, though each cell stands for something else."""
         self.refuse_failed_formulas()
-        self.refuse(
-            among(self.cells.folded, DITTOS) & ~self.cells.blank,
-            "is a ditto mark. Write the value on every row.",
-        )
+        dittos = among(self.cells.folded, DITTOS)
+        self.refuse(dittos, "is a ditto mark. Write the value on every row.")
 
-    def error(self, rows: Sequence[int] | Ints | Bools, problem: str) -> InputError:
+    def error(self, rows: Rows, problem: str) -> InputError:
         """An error in these cells. With no rows, ``problem`` follows the column's name."""
         table = self.table
         if self.joined and len(rows) and (there := self.in_view(self.joined[1])[rows]).min() >= 0:
@@ -213,7 +233,8 @@ class Column:
         """An error that quotes the first bad cell. ``problem`` follows its text."""
         rows = np.flatnonzero(bad)
         shown = quoted(self.text(rows[0])) if self.text(rows[0]) else "an empty cell"
-        others = f" (and {counted(len(rows) - 1, 'more cell')})" if len(rows) > 1 else ""
+        n_others = len(self.table.numbers_of(rows)) - 1
+        others = f" (and {counted(n_others, 'more cell')})" if n_others else ""
         error = self.error(rows[:1], f"{shown}{others} {problem}")
         error.rows = self.error(rows[:_NAMED_ROWS], problem).rows
         return error
@@ -229,25 +250,13 @@ class Column:
         return Doubt(str(error), answers, as_read, error.rows, error.columns)
 
     def refuse(self, bad_values: Bools, problem: str) -> None:
-        """Raise for the first row in view that holds one of the bad distinct values."""
+        """Raise for the first row in view that holds a bad distinct value. No blank is bad."""
         if bad_values.any():
-            self.refuse_rows(bad_values[self.codes], problem)
+            self.refuse_rows((bad_values & ~self.cells.blank)[self.codes], problem)
 
 
-def frame_table(
-    name: str,
-    headers: Sequence[object],
-    series: Callable[[int], pd.Series],
-    row_numbers: NDArray[Any],
-    options: TableOptions,
-    path: Path | None = None,
-) -> Table:
-    """A table over columns that are typed already and fetched when first needed."""
-    cells = cache(lambda index: Cells(series(index)))
-    return Table(name, [str(header) for header in headers], cells, row_numbers, options, path)
-
-
-def pandas_table(frame: pd.DataFrame, options: TableOptions, name: str) -> Table:
+def pandas_table(frame: pd.DataFrame, options: TableOptions, name: str, **fields: Any) -> Table:
+    """A frame as a table, in which any named levels of its index are columns too."""
     index = frame.index
     levels = [level for level in index.names if level is not None and level not in frame.columns]
 
@@ -258,4 +267,4 @@ def pandas_table(frame: pd.DataFrame, options: TableOptions, name: str) -> Table
 
     plain = index.nlevels == 1 and index.is_unique
     numbers = index.to_numpy() if plain else np.arange(len(frame))
-    return frame_table(name, [*frame.columns, *levels], series, numbers, options)
+    return Table.of(name, [*frame.columns, *levels], series, numbers, options, **fields)

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from poolboost.arrays import Bools, Ints
+from poolboost.arrays import Bools, Floats, Ints
 from poolboost.data.levels import BLANKS, label_key
 from poolboost.text import as_text, fold
 
@@ -17,6 +17,14 @@ Texts: TypeAlias = pa.Array
 TEXT = pa.large_string()
 LETTER = r"[A-Za-z\x{a1}-\x{10ffff}]"
 """For patterns. Unicode's own class takes milliseconds to compile."""
+_KINDS = {"b": "boolean", "M": "date", "f": "number", "i": "number", "u": "number"}
+
+
+def declared_kind(values: "pd.Series") -> str | None:
+    """The kind that a column's type shows: number, boolean, date or category. Text has none."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return "category"
+    return _KINDS.get(values.dtype.kind)
 
 
 def western_text(data: bytes) -> str:
@@ -87,33 +95,23 @@ class Cells:
     """One whole column. ``codes`` gives each row's place among the distinct values.
 
     The last distinct value is always the empty text, so that the code -1 selects it.
-    ``stored_numbers`` marks the rows of a text column that a workbook held as true numbers.
+    ``stated_blanks`` are the values that the user says mean "missing".
     """
 
-    def __init__(self, values: "pd.Series", stored_numbers: Bools | None = None) -> None:
+    def __init__(self, values: "pd.Series", stated_blanks: Sequence[str] = ()) -> None:
         if isinstance(values.dtype, pd.ArrowDtype):
             values = arrow_series(pa.chunked_array(values.array.__arrow_array__()))
-        self.values = values
-        self._stored_numbers = stored_numbers
-        self.more_blanks: Sequence[str] = ()
-        """Values that the user says mean "missing"."""
-        self.declared_category = isinstance(values.dtype, pd.CategoricalDtype)
-        self.numeric = values.dtype.kind in "iuf"
+        self.values, self.stated_blanks, self.kind = values, stated_blanks, declared_kind(values)
+        self.numeric = self.kind == "number"
 
     def take(self, rows: Ints) -> "Cells":
         """These rows, with a blank for -1."""
         exact = self.values.convert_dtypes() if self.values.dtype.kind in "iub" else self.values
-        stored = None if self._stored_numbers is None else np.append(self._stored_numbers, False)
-        taken = Cells(
-            pd.Series(exact.array.take(rows, allow_fill=True)),
-            None if stored is None else stored[rows],
-        )
-        taken.more_blanks = self.more_blanks
-        return taken
+        return Cells(pd.Series(exact.array.take(rows, allow_fill=True)), self.stated_blanks)
 
     @cached_property
     def _factorized(self) -> tuple[Ints, "pd.Index"]:
-        if self.declared_category:
+        if self.kind == "category":
             return np.asarray(self.values.cat.codes, np.int64), self.values.cat.categories
         try:
             codes, distinct = pd.factorize(self.values)
@@ -124,6 +122,11 @@ class Cells:
     @property
     def codes(self) -> Ints:
         return self._factorized[0]
+
+    @property
+    def floats(self) -> Floats:
+        """Each row's value, in a column that is numeric."""
+        return self.values.to_numpy(np.float64, na_value=np.nan)
 
     @property
     def n_distinct(self) -> int:
@@ -176,20 +179,17 @@ class Cells:
 
     @cached_property
     def stated_blank(self) -> Bools:
-        if not self.more_blanks:
+        if not self.stated_blanks:
             return np.zeros(self.n_distinct, dtype=bool)
         padding = r"^(-?\d+)(?:[.,]0{1,2}|\.0{4,})$| 00:00(?::00)?$"
-        words = pa.array([label_key(word) for word in self.more_blanks], TEXT)
+        words = pa.array([label_key(word) for word in self.stated_blanks], TEXT)
         plain = (pc.replace_substring_regex(each, padding, r"\1") for each in (self.keys, words))
         return flags(pc.is_in(*(pc.replace_substring(each, ",", ".") for each in plain)))
 
     @cached_property
     def stored_as_number(self) -> Bools:
         """Distinct values that were numbers and not text, so that their point is a decimal one."""
-        stored = np.zeros(self.n_distinct, dtype=bool)
         distinct = self._factorized[1]
-        if self._stored_numbers is not None:
-            stored[self.codes[self._stored_numbers]] = True
-        elif distinct.inferred_type != "string":
-            stored[:-1] = [not isinstance(value, str) for value in distinct]
-        return stored
+        if distinct.inferred_type == "string":
+            return np.zeros(self.n_distinct, dtype=bool)
+        return np.array([*(not isinstance(value, str) for value in distinct), False])

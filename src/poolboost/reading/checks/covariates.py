@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from poolboost.arrays import Floats
-from poolboost.data.cells.doubts import Doubt
 from poolboost.data.cells.kinds import find
+from poolboost.data.cells.options import Doubt
 from poolboost.data.cells.values import among
 from poolboost.errors import Answer
 from poolboost.reading.as_read import AsRead

@@ -1,17 +1,19 @@
-"""Keys that may not name the pools or sites that they seem to."""
+"""Keys that may not name the pools, sites or joined rows that they seem to."""
 
 import numpy as np
 import pandas as pd
 
-from poolboost.arrays import Ints
-from poolboost.data.cells.doubts import Doubt
+from poolboost.arrays import Bools, Ints
 from poolboost.data.cells.kinds import has_column, key_columns
-from poolboost.data.cells.values import LETTER, matches
+from poolboost.data.cells.options import Doubt
+from poolboost.data.cells.values import LETTER, among, matches
 from poolboost.errors import Answer
 from poolboost.reading.as_read import AsRead, says
-from poolboost.reading.layouts.from_columns import ResultColumn, in_pool_and_in_test, result_columns
-from poolboost.reading.layouts.recorded_tests import first_rows, renumber, tally
-from poolboost.reading.layouts.results import BLANK, NEGATIVE, POSITIVE
+from poolboost.reading.layouts.from_columns import ResultColumn, in_pool_and_in_test
+from poolboost.reading.layouts.recorded_tests import Codes
+from poolboost.reading.layouts.results import BLANK, NEGATIVE, POSITIVE, UNDECIDED_DASH
+from poolboost.reading.layouts.sizes import size_column
+from poolboost.reading.selection import conditions_met
 from poolboost.text import fold, quoted
 
 _PLACEHOLDER = (
@@ -26,22 +28,26 @@ _AREA = (
 _SITE = r"site|trap|household|hh|house|cluster|plot|pen|station|class|herd|flock|clinic"
 _SHORT_LABEL = rf"(?:{LETTER}+[-_ ]?)?\d{{1,3}}|{LETTER}"
 _POOLS_EXAMINED = 300
+_OTHER_TESTS = "pathogen|virus|analyte|target|rep|replicate"
+_MISTYPED = Answer("The keys are mistyped or rows are missing: correct them. 007 is not 7", {})
 
 
 def placeholder_key(read: AsRead) -> Doubt | None:
     """A word or code in place of a key, which would make one pool of all who were tested alone."""
-    for each in (each for each in read.written if each.keys and each.count):
-        key, n_rows = each.keys[-1], tally(each.test, each.test >= 0, each.count)
+    for each in (each for each in read.written if each.keys and each.tests.count):
+        key, n_rows = each.keys[-1], each.tests.sizes
         if key.cells.all_digits and np.ptp(n_rows) <= n_rows.min():
             continue
-        answered = tally(each.test, each.marks != BLANK, each.count) > 0
-        spelling = key.cells.keys.take(key.codes[first_rows(each.test, each.count)])
+        answered = each.tests.any(each.marks != BLANK)
+        spelling = key.cells.keys.take(key.codes[each.tests.first_rows])
         worded, numbered = matches(spelling, _PLACEHOLDER), matches(spelling, r".*\d.*")
-        odd = matches(spelling, r"0+|-\d+|9{2,}") | (~numbered & (2 * numbered.sum() > each.count))
+        odd = matches(spelling, r"0+|-\d+|9{2,}") | (
+            ~numbered & (2 * numbered.sum() > each.tests.count)
+        )
         usual = n_rows[~odd & ~worded].max(initial=0)
         suspect = answered & (n_rows > 1) & (worded | (odd & (n_rows > 2 * usual) & (usual > 0)))
         if suspect.any():
-            rows = np.append(suspect, False)[each.test]
+            rows = each.tests.spread(suspect)
             word = key.text(int(np.argmax(rows)))
             blank = word if word.isalpha() else f"{key.name}={word}"
             return key.doubt(
@@ -57,12 +63,11 @@ def pool_numbers_restart(read: AsRead) -> Doubt | None:
     """Pools numbered afresh each day or plate, which would be merged into larger ones."""
     pools = [each for each in read.written if each.keys]
     for position, each in enumerate(pools):
-        rows = np.flatnonzero((each.test >= 0) & (each.test < _POOLS_EXAMINED))
-        test = each.test[rows]
-        runs = np.cumsum(np.diff(test, prepend=-1) != 0) - 1
-        if each.count < 2:
+        if each.tests.count < 2:
             continue
-        scattered = runs[-1] > test.max()
+        rows = np.flatnonzero(each.tests.grouped & (each.tests.of_row < _POOLS_EXAMINED))
+        test = each.tests.of_row[rows]
+        scattered = np.count_nonzero(np.diff(test)) > test.max()
         own = {fold(name) for name in read.layout.columns_of_tests(read.table)}
         columns = read.headed("" if scattered else f"{_BATCH}|{_AREA}|{_SITE}")
         columns.sort(key=lambda column: not says(column.name, _BATCH))
@@ -83,7 +88,7 @@ def pool_numbers_restart(read: AsRead) -> Doubt | None:
             "would be read as one.",
             [answer],
             "Rows with the same number were tested together",
-            rows=each.column.table.numbers_of(each.test == 0).tolist(),
+            rows=each.column.table.numbers_of(each.tests.of_row == 0).tolist(),
             columns=[column.name for column in [*each.keys, *filter(None, [batch])]],
         )
     return None
@@ -91,22 +96,24 @@ def pool_numbers_restart(read: AsRead) -> Doubt | None:
 
 def _restarts(each: ResultColumn, rows: Ints, batch: Ints) -> bool:
     """Whether batches cut the pools into parts that look like pools themselves."""
-    test, marks = each.test[rows], each.marks[rows]
-    part, parts = pd.factorize(test * (batch.max() + 2) + batch)
-    if len(parts) < 4 or not _numbered_afresh(test, batch):
+    test, marks = each.tests.of_row[rows], each.marks[rows]
+    parts = Codes.of(test, batch + 1)
+    if parts.count < 4 or not _numbered_afresh(test, batch):
         return False
-    n_rows = np.bincount(part)
-    regular = np.mean(n_rows == np.bincount(n_rows).argmax()) >= 0.8
-    in_blocks = np.count_nonzero(np.diff(part)) + 1 == len(parts) > test.max() + 1
-    positive, negative = (
-        tally(part, marks == mark, len(parts)) > 0 for mark in (POSITIVE, NEGATIVE)
-    )
-    if np.median(n_rows) < 2 or not (regular or in_blocks) or np.mean(positive != negative) < 0.8:
+    regular = np.mean(parts.sizes == np.bincount(parts.sizes).argmax()) >= 0.8
+    in_blocks = np.count_nonzero(np.diff(parts.of_row)) + 1 == parts.count > test.max() + 1
+    positive, negative = parts.any(marks == POSITIVE), parts.any(marks == NEGATIVE)
+    if (
+        np.median(parts.sizes) < 2
+        or not (regular or in_blocks)
+        or np.mean(positive != negative) < 0.8
+    ):
         return False
     # Separate pools would not all be positive together.
-    whole = test[first_rows(part, len(parts))]
-    n_positive, n_negative = (tally(whole, which, each.count) for which in (positive, negative))
-    return bool(((n_positive > 0) & (n_negative > 0)).any() or not (n_positive > 1).any())
+    pools = Codes.of(test[parts.first_rows])
+    return bool(
+        (pools.any(positive) & pools.any(negative)).any() or pools.tally(positive).max() < 2
+    )
 
 
 def _numbered_afresh(number: Ints, batch: Ints) -> bool:
@@ -132,7 +139,7 @@ def site_numbers_restart(read: AsRead) -> Doubt | None:
             known = (codes[0] >= 0) & (codes[1] >= 0)
             if says(area.name, "type|use|size|urban|rural|km2|ha") or not known.any():
                 continue
-            if _numbered_afresh(renumber(codes[0][known])[0], codes[1][known]):
+            if _numbered_afresh(codes[0][known], codes[1][known]):
                 key = [area.name, site.name]
                 remedy = f": name {quoted(area.name)} too, or give each site a name of its own"
                 return Doubt(
@@ -154,26 +161,109 @@ def merged_keys(read: AsRead) -> Doubt | None:
     if not read.layout.pools:
         return None
     # A selection may drop the very rows that give this away.
-    whole = read.selected.all()
-    columns = read.written if whole else result_columns(read.whole, read.layout)
-    selected = np.ones(len(columns[0].test), dtype=bool) if whole else read.selected
-    in_pool, in_test = in_pool_and_in_test(columns)
-    for each in (each for each in columns if each.keys):
-        single = np.append(tally(each.test, each.test >= 0, each.count) == 1, False)[each.test]
-        keyless = each.test < 0
-        heads = np.flatnonzero((single & selected)[:-1] & keyless[1:])
-        if not len(heads):
+    selected = True if read.selected.all() else read.selected
+    in_test = in_pool_and_in_test(read.whole_written)[1]
+    for each in (each for each in read.whole_written if each.keys):
+        single, keyed = each.tests.spread(each.tests.sizes == 1), each.tests.grouped
+        if not (heads := single & selected & np.append(~keyed[1:], False)).any():
             continue
-        empty = each.empty_key()[heads + 1]
-        if single[~keyless].all():
-            heads = heads if len(heads) > 1 else heads[empty]
-        else:
-            heads = heads[empty & ~in_pool[heads + 1] & ~in_test[heads + 1]]
-        if len(heads):
+        if not single[keyed].all():
+            heads &= each.before_empty_key() & ~np.roll(in_test, -1)
+        elif heads.sum() == 1:
+            heads &= each.before_empty_key()
+        if heads.any():
             return each.keys[-1].doubt(
-                np.isin(np.arange(len(single)), heads),
+                heads,
                 "is written on one row, and the next row has no key, as happens with merged cells.",
                 [Answer("The rows below are in that pool: fill its key down", {})],
                 "It is a pool of one",
+            )
+    return None
+
+
+def split_pools(read: AsRead) -> Doubt | None:
+    """A condition that leaves out members of a pool that it keeps.
+
+    Rows left out may share a key with rows kept and still not be members: they are the same
+    specimens under another target, or another day's pools. A header, ids or results show that.
+    """
+    table, layout, selected = read.whole, read.layout, read.selected
+    if not layout.pools or selected.all():
+        return None
+    lost = ~selected
+    if layout.id is not None:
+        ids = table[layout.id].key_codes()
+        lost &= ~np.isin(ids, ids[selected & (ids >= 0)])
+    if (size := size_column(table, layout)) is not None:
+        lost &= ~among(size.cells.keys, ["0"])[size.codes]
+    met = dict(zip(read.where, conditions_met(table, read.where), strict=True))
+    alike = np.ones(len(table), dtype=bool)
+    for name in [name for name in met if name in layout.pathogen or says(name, _OTHER_TESTS)]:
+        alike &= met.pop(name)
+    pools = [each for each in read.whole_written if each.keys]
+    # That one condition picks a virus says nothing of what another does to that virus's pools.
+    alone = len(met) - np.sum(list(met.values()), axis=0) == 1
+    for left_out in [*(~rows & alone for rows in met.values()), ~selected] if met else ():
+        if any(_are_other_tests(each, selected, left_out & alike) for each in pools):
+            continue
+        for each in pools:
+            kept = each.tests.spread(each.tests.any(selected))
+            if (cut := lost & alike & left_out & kept).any():
+                row = int(np.argmax(cut))
+                wider = [((*met, *pool.keys), pool.result) for pool in layout.pools]
+                return Doubt(
+                    f"{table.name}, {table.name_rows([row])}: `where=` would cut {each.name(row)} "
+                    "in two, leaving this row out.",
+                    [
+                        Answer("It is one pool: select on a column that its members share", {}),
+                        Answer("They are separate tests with the same key", {"pools": wider}),
+                    ],
+                    "The rows left out were not in the pool",
+                    rows=table.numbers_of(cut).tolist(),
+                    columns=list(met),
+                )
+    return None
+
+
+def _are_other_tests(column: ResultColumn, selected: Bools, left_out: Bools) -> bool:
+    """Whether the two sides' results differ in a way that a typing slip would not explain.
+
+    Either each side has a row for every specimen, or they differ as often as both are positive.
+    """
+    tests = column.tests
+    positive = (column.marks == POSITIVE) & (selected | left_out)
+    negative = np.isin(column.marks, (NEGATIVE, UNDECIDED_DASH)) & (selected | left_out)
+    answered = positive | negative
+    shared = tests.any(answered & selected) & tests.any(answered & left_out)
+    some, disagree = shared & tests.any(positive), tests.any(negative)
+    n_kept, n_left_out = tests.tally(selected), tests.tally(left_out)
+    mirrored = shared[n_kept > 0].all() and not (n_left_out[shared] % n_kept[shared]).any()
+    n_differ = np.sum(some & disagree)
+    return bool(n_differ and (mirrored or 2 * n_differ >= some.sum()))
+
+
+def unmatched_keys(read: AsRead) -> Doubt | None:
+    """A tube without its result or site, or a result without its tube.
+
+    A list of traps may hold unused ones, and a list of retests need not hold everybody.
+    """
+    layout = read.layout
+    results = set(map(fold, layout.result_columns))
+    retests = set(map(fold, layout.result)) if layout.pools or layout.tests is not None else set()
+    for match in read.matches:
+        supplied = set(map(fold, match.columns))
+        if match.unmatched.any() and not (supplied and supplied <= retests):
+            return match.key.doubt(
+                match.unmatched,
+                f"has no row in {match.second_key.table.name}.",
+                [_MISTYPED],
+                "There is none, so the joined cells are blank",
+            )
+        if match.unused.any() and supplied & results:
+            return match.second_key.doubt(
+                match.unused,
+                f"has no row in {match.key.table.name}, so its result would be lost.",
+                [_MISTYPED],
+                "These are controls or other work, to be left out",
             )
     return None

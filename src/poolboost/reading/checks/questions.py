@@ -2,16 +2,15 @@
 
 from collections.abc import Callable, Sequence
 
-from poolboost.data.cells.doubts import Doubt
-from poolboost.data.cells.options import TableOptions
+from poolboost.data.cells.options import Doubt, TableOptions
 from poolboost.errors import InputError
 from poolboost.reading.as_read import AsRead
-from poolboost.reading.checks import covariates, joins, keys, results, rows, selections
+from poolboost.reading.checks import covariates, keys, results, rows
 from poolboost.text import quoted, suggestion
 
 CHECKS: Sequence[Callable[[AsRead], Doubt | None]] = (
-    joins.unmatched_keys,
-    selections.split_pools,
+    keys.unmatched_keys,
+    keys.split_pools,
     rows.summary_rows,
     rows.totals_row,
     rows.pool_size,

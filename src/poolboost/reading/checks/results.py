@@ -6,10 +6,9 @@ import numpy as np
 from scipy import special
 
 from poolboost.assay.grammar import is_perfect
-from poolboost.data.cells.doubts import Doubt
+from poolboost.data.cells.options import Doubt
 from poolboost.errors import Answer, InputError
 from poolboost.reading.as_read import AsRead
-from poolboost.reading.layouts.from_columns import under_earlier, unsettled_rows
 from poolboost.reading.layouts.results import EMPTY_WORD, NEGATIVE, POSITIVE, uses_plus
 from poolboost.text import quoted
 
@@ -21,21 +20,17 @@ _USUAL_ERROR = 0.02
 
 def dashes(read: AsRead) -> Doubt | None:
     """A dash that may mean negative, or that no test was done."""
-    for each in read.settled:
+    for each in [*read.listed_results, *read.settled]:
         if not each.doubtful_dashes.any():
             continue
         negative = Answer("It is a negative test", {"dash": "negative"})
         if uses_plus(each.column):
-            untested = Answer("It was not retested", {"dash": "not-retested"})
+            answers = [Answer("It was not retested", {"dash": "not-retested"}), negative]
             cause = "follows a negative test, so it may mean negative or not retested."
-            return each.column.doubt(
-                each.doubtful_dashes, cause, [untested, negative], "Read it as negative"
-            )
-        untested = Answer("It was not tested", {"not_tested": "-"})
+            return each.column.doubt(each.doubtful_dashes, cause, answers, "Read it as negative")
+        answers = [negative, Answer("It was not tested", {"not_tested": "-"})]
         cause = "may mean negative, as the column has no other negative, or not tested."
-        return each.column.doubt(
-            each.doubtful_dashes, cause, [negative, untested], "Read it as blank"
-        )
+        return each.column.doubt(each.doubtful_dashes, cause, answers, "Read it as blank")
     return None
 
 
@@ -47,8 +42,7 @@ def copied_negatives(read: AsRead) -> Doubt | None:
     if layout.cleared or (perfect and is_perfect(layout.specificity, "specificity")):
         return None
     for each in columns:
-        pools = [outer for outer in each.earlier if outer.keys]
-        negative, positive = under_earlier(each, pools)
+        negative, positive = each.under_earlier(only_pools=True)
         cleared, said = negative & ~positive, each.by_row
         n_negative, n_positive = (np.sum(cleared & (said == mark)) for mark in (NEGATIVE, POSITIVE))
         if n_negative >= max(_FILLED_IN_FROM, cleared.sum() / 2, 1000 * n_positive):
@@ -73,9 +67,9 @@ def only_positives(read: AsRead) -> Doubt | None:
         positive, done = each.by_row == POSITIVE, each.by_row >= NEGATIVE
         if not done.any() or each.states_negatives(read.layout):
             continue
-        unsettled = unsettled_rows(each, read.settled)
+        unsettled = each.unexplained_blanks(read.settled)
         least = 1 if read.layout.ct_below else max(_ONLY_POSITIVES_FROM, int(positive.sum()))
-        followed_up = under_earlier(each, each.earlier)[1]
+        followed_up = each.under_earlier()[1]
         if not read.layout.ct_below and np.sum(positive & followed_up) < _ONLY_POSITIVES_FROM:
             unsettled &= ~followed_up
         if unsettled.sum() >= least:

@@ -3,16 +3,16 @@
 import numpy as np
 import pandas as pd
 
-from poolboost.arrays import Bools, Floats, Ints
-from poolboost.data.cells.doubts import Doubt
+from poolboost.arrays import Bools, Floats
 from poolboost.data.cells.kinds import header_names
 from poolboost.data.cells.numbers import plain_numbers
+from poolboost.data.cells.options import Doubt
 from poolboost.data.cells.table import Column
 from poolboost.data.cells.values import matches
 from poolboost.errors import Answer
 from poolboost.reading.as_read import AsRead, says
-from poolboost.reading.layouts.recorded_tests import first_rows, renumber, shared_value, tally
-from poolboost.reading.layouts.results import NEGATIVE, UNKNOWN, result_marks
+from poolboost.reading.layouts.recorded_tests import Codes
+from poolboost.reading.layouts.results import NEGATIVE, UNKNOWN, written_marks
 from poolboost.reading.layouts.sizes import size_column
 from poolboost.text import fold, listed, quoted
 
@@ -39,7 +39,7 @@ def summary_rows(read: AsRead) -> Doubt | None:
     result = read.table[layout.result[0]]
     if (positives := _counts(result)) is None:
         return None
-    unread = result_marks(result, layout, strict=False) == UNKNOWN
+    unread = written_marks(result, layout) == UNKNOWN
     is_count = unread.any() or says(result.name, _POSITIVE_COUNT)
     sizes = size_column(read.table, layout)
     for column in [*read.unnamed(_POOL_COUNT), *(read.unnamed(_ANY_COUNT) if is_count else ())]:
@@ -69,7 +69,7 @@ def summary_rows(read: AsRead) -> Doubt | None:
 def _counts(column: Column) -> Floats | None:
     """The column's numbers, if it holds nothing but counts and blanks."""
     values = plain_numbers(column)
-    filled = values[~column.cells.blank[column.codes]]
+    filled = values[~column.blank]
     return values if len(filled) and ((filled >= 0) & (filled == np.floor(filled))).all() else None
 
 
@@ -90,13 +90,12 @@ def totals_row(read: AsRead) -> Doubt | None:
 
 def pool_size(read: AsRead) -> Doubt | None:
     """A pool's size written beside each member would be counted once for each of them."""
-    if (sizes := read.rows.sizes) is None or read.rows.batches:
+    if (sizes := read.rows.sizes) is None or read.layout.n_pools:
         return None
-    groups = [(each.test, sizes) for each in read.written if each.keys]
-    groups += [(batch.test, sizes[batch.row]) for batch in (read.listed if read.listing else ())]
-    for test, size in groups:
-        size, test = size[test >= 0], test[test >= 0]
-        n_rows = np.bincount(test)[test]
+    groups = [(each.tests, sizes) for each in read.written if each.keys]
+    groups += [(batch.tests, sizes[batch.row]) for batch in (read.listed if read.listing else ())]
+    for tests, size in groups:
+        n_rows = tests.spread(tests.sizes, 0)
         if 2 * np.sum((size == n_rows) & (n_rows > 1)) > np.sum(n_rows > 1):
             column = size_column(read.table, read.layout)
             return Doubt(
@@ -115,17 +114,17 @@ def several_pathogens(read: AsRead) -> Doubt | None:
     if not read.layout.result_columns:
         return None
     result = read.table[read.layout.result_columns[0]]
-    negative = result_marks(result, read.layout, strict=False) == NEGATIVE
+    negative = written_marks(result, read.layout) == NEGATIVE
     if read.layout.n_pools:
         negative[:] = True
     for column in read.unnamed(f"{_PATHOGEN}|{_TARGET}"):
-        level, count = renumber(column.value_codes())
+        levels = Codes.of(column.value_codes())
         # A column that says which virus was found has one level, or none, for the negatives.
-        if not 1 < np.count_nonzero(tally(level, negative, count)) <= _MOST_LEVELS:
+        if not 1 < levels.any(negative).sum() <= _MOST_LEVELS:
             continue
         known = matches(column.cells.folded, _KNOWN_PATHOGENS) & (column.counts > 0)
-        words = result_marks(column, read.layout, strict=False) == UNKNOWN
-        named = says(column.name, _PATHOGEN) and words[level >= 0].all()
+        words = written_marks(column, read.layout) == UNKNOWN
+        named = says(column.name, _PATHOGEN) and words[levels.grouped].all()
         if known.sum() > 1 or (named and _counts(column) is None):
             names = _level_names(column)
             return Doubt(
@@ -139,8 +138,7 @@ def several_pathogens(read: AsRead) -> Doubt | None:
 
 
 def _level_names(column: Column) -> list[str]:
-    level, count = renumber(column.value_codes())
-    return [column.text(row) for row in np.sort(first_rows(level, count))]
+    return [column.text(row) for row in np.sort(Codes.of(column.value_codes()).first_rows)]
 
 
 def _by_level(read: AsRead, column: Column) -> list[Answer]:
@@ -172,11 +170,9 @@ def repeated_tubes(read: AsRead) -> Doubt | None:
             continue
         if not (names_tubes or column) or (column and tubes.cells is column.cells):
             continue
-        tube, count = renumber(tubes.value_codes())
-        repeated = np.append(np.bincount(tube + 1)[1:] > 1, False)[tube]
-        if count < 2 or 2 * repeated.sum() <= len(table):
-            continue
-        if shared_value(tube[repeated], sizes[repeated], count)[1].any():
+        tube = Codes.of(tubes.value_codes())
+        repeated = tube.spread(tube.sizes > 1)
+        if tube.count < 2 or 2 * repeated.sum() <= len(table) or tube.shared(sizes)[1].any():
             continue
         sizes_vary = len(pd.unique(sizes[repeated])) > 2
         role = next((each for each in roles if _tells_apart(each, tube, repeated)), None)
@@ -195,9 +191,8 @@ def repeated_tubes(read: AsRead) -> Doubt | None:
     return None
 
 
-def _tells_apart(column: Column, tube: Ints, repeated: Bools) -> bool:
+def _tells_apart(column: Column, tube: Codes, repeated: Bools) -> bool:
     """Whether the column has a few levels, of which each tube has each at most once."""
-    level, count = renumber(column.value_codes()[repeated])
-    if not 1 < count <= min(_MOST_LEVELS, 2 * np.bincount(tube[repeated]).max()) or level.min() < 0:
-        return False
-    return len(pd.unique(tube[repeated] * count + level)) == len(level)
+    levels = Codes.of(column.value_codes()[repeated])
+    few = 1 < levels.count <= min(_MOST_LEVELS, 2 * tube.sizes.max())
+    return few and Codes.of(tube.of_row[repeated], levels.of_row).count == len(levels.of_row)

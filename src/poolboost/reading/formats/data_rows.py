@@ -6,6 +6,8 @@ import pyarrow.compute as pc
 
 from poolboost.arrays import Bools, Ints
 from poolboost.data.cells.values import TEXT, Texts, among, flags, matches
+from poolboost.errors import InputError
+from poolboost.feedback import warn
 from poolboost.reading.formats.grid import CellGrid
 from poolboost.text import counted, listed
 
@@ -18,32 +20,31 @@ _UNIT = (
 )
 
 
-def data_rows(grid: CellGrid, header: int) -> tuple[Ints, list[str]]:
-    """The rows below the header that hold data, and a note for each other kind found there."""
-    rows = np.flatnonzero(grid.n_filled)
-    rows = rows[rows > header]
-    if header < 0 or not len(rows):
-        return rows, []
-    if grid.n_filled[header] == 1:
+def data_rows(grid: CellGrid, name: str) -> Ints:
+    """The rows below the header that hold data, with a note for each other kind found there."""
+    if not len(rows := np.flatnonzero(grid.n_filled)):
+        raise InputError(f"{name} is empty. Export it again.")
+    if not grid.has_header or not len(rows := rows[rows > grid.header]):
+        return rows
+    if grid.n_filled[grid.header] == 1:
         # With one column, an empty row between others is a blank value and keeps its place.
         rows = np.arange(rows[0], rows[-1] + 1)
-    notes = []
     for find, what in [
         (_footnotes, "text below the table"),
         (_repeated_headers, "the header again"),
         (_units, "units"),
         (_totals, "totals"),
     ]:
-        if len(rows) and (found := find(grid, header, rows)).any():
+        if len(rows) and (found := find(grid, rows)).any():
             numbers = listed((rows[found] + 1).tolist())
-            notes.append(f"Skipped {counted(found.sum(), 'row')} holding {what}: {numbers}.")
+            warn(f"Skipped {counted(found.sum(), 'row')} holding {what}: {numbers}.")
             rows = rows[~found]
-    return rows, notes
+    return rows
 
 
-def _footnotes(grid: CellGrid, header: int, rows: Ints) -> Bools:
+def _footnotes(grid: CellGrid, rows: Ints) -> Bools:
     """Lone cells at the end, set off by an empty row or by having no separators."""
-    lone = (grid.n_filled[rows] == 1) & (grid.n_filled[header] > 1)
+    lone = (grid.n_filled[rows] == 1) & (grid.n_filled[grid.header] > 1)
     trailing = np.logical_and.accumulate(lone[::-1])[::-1]
     if not trailing[-1] or trailing[0] or (lone & ~trailing).any():
         return np.zeros(len(rows), dtype=bool)  # In this table, any such rows are data.
@@ -52,21 +53,27 @@ def _footnotes(grid: CellGrid, header: int, rows: Ints) -> Bools:
     return np.asarray(np.logical_or.accumulate(set_off))
 
 
-def _repeated_headers(grid: CellGrid, header: int, rows: Ints) -> Bools:
+def _repeated_headers(grid: CellGrid, rows: Ints) -> Bools:
     """As left by joining several exports."""
-    same: Bools = (grid.n_filled[rows] == grid.n_filled[header]) & (grid.n_filled[header] > 1)
-    for column, name in reversed(list(enumerate(grid.row(header)))):
+    same: Bools = (grid.n_filled[rows] == grid.n_filled[grid.header]) & (
+        grid.n_filled[grid.header] > 1
+    )
+    for column, name in reversed(list(enumerate(grid.headers))):
         if not same.any():
             break
         same[same] = among(grid.texts(rows[same], column), [name, f'"{name}"'])
     return same
 
 
-def _units(grid: CellGrid, header: int, rows: Ints) -> Bools:
+def _units(grid: CellGrid, rows: Ints) -> Bools:
     """A first row of units or dashes, one of which is found nowhere else in a full column."""
     found = np.zeros(len(rows), dtype=bool)
     cells = grid.row(rows[0])
-    if len(rows) > 1 and grid.n_filled[header] > 1 and matches(pa.array(cells, TEXT), _UNIT).all():
+    if (
+        len(rows) > 1
+        and grid.n_filled[grid.header] > 1
+        and matches(pa.array(cells, TEXT), _UNIT).all()
+    ):
         found[0] = any(
             not among(grid.texts(rows[1:], column), [cell, "+", *[""] * (cell == "-")]).any()
             for column, cell in enumerate(cells)
@@ -75,12 +82,11 @@ def _units(grid: CellGrid, header: int, rows: Ints) -> Bools:
     return found
 
 
-def _totals(grid: CellGrid, header: int, rows: Ints) -> Bools:
+def _totals(grid: CellGrid, rows: Ints) -> Bools:
     """Rows that start with a word like Total, and add up, end the table or have rare gaps."""
-    width = int(grid.lengths[header])
     named, plain, totals = np.zeros((3, len(rows)), dtype=bool)
     unlabelled = np.ones(len(rows), dtype=bool)
-    for column in range(width):
+    for column in range(grid.width):
         if (first := unlabelled & grid.filled[column][rows]).any():
             labels = grid.texts(rows[first], column)
             worded = flags(pc.greater_equal(labels, "A")) | flags(pc.match_substring(labels, " "))
@@ -90,13 +96,12 @@ def _totals(grid: CellGrid, header: int, rows: Ints) -> Bools:
             break
     if named.all() or not named.any():
         return totals
-    for column in range(width):
+    for column in range(grid.width):
         filled = grid.filled[column][rows]
         if filled[~named].all():
             totals |= named & ~filled
-    if (named & ~totals).any() and any(
-        _adds_up(grid.texts(rows, column), named) for column in range(width)
-    ):
+    columns = (grid.texts(rows, column) for column in range(grid.width))
+    if (named & ~totals).any() and any(_adds_up(cells, named) for cells in columns):
         return named
     totals[-1] |= plain[-1] and not (plain & ~totals)[:-1].any()
     return totals

@@ -2,24 +2,23 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
-from pathlib import Path
 from statistics import mode
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
 from poolboost.data import limits
-from poolboost.data.cells.options import TableOptions
 from poolboost.data.cells.table import Table
 from poolboost.data.cells.values import TEXT, Texts, western_text
 from poolboost.errors import InputError
 from poolboost.formula_guard import unguarded
-from poolboost.reading.formats import row_lengths
+from poolboost.reading.formats import damaged_rows
 from poolboost.reading.formats.data_rows import data_rows
-from poolboost.reading.formats.grid import CellGrid, find_header
+from poolboost.reading.formats.grid import CellGrid
+from poolboost.reading.formats.source_file import SourceFile
 from poolboost.text import quoted
 
 _SEPARATORS = (",", ";", "\t", "|")
@@ -27,33 +26,35 @@ _HEAD_BYTES = 1 << 21
 _QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
 
 
-def read_delimited(data: bytes, path: Path, names: Sequence[str], options: TableOptions) -> Table:
-    """The table in a text file whose header holds the names."""
-    name, data = path.name, _as_utf8(data, path.name, options.encoding)
+def read(file: SourceFile) -> Table:
+    name, data = file.name, _as_utf8(file.data, file.name, file.options.encoding)
     n_lines = max(data.count(b"\n"), data.count(b"\r") if b"\r" in data else 0)
     limits.check(name, n_lines - limits.MAX_TITLE_ROWS - 1, limits.MAX_ROWS, "rows")
     head = b"".join(data[:_HEAD_BYTES].splitlines(keepends=True)[: limits.MAX_TITLE_ROWS + 1])
     head = head.decode(errors="ignore").encode()
     present = [mark for mark in _SEPARATORS if mark.encode() in head] or [","]
-    samples = {mark: _split(_tight(head, mark), mark, 1, name) for mark in present}
-    separator = max(samples, key=lambda mark: _merit(samples[mark], names))
+    samples = {mark: _split(_tight(head, mark), mark, 1, file) for mark in present}
+    separator = max(samples, key=lambda mark: _merit(samples[mark]))
     lengths = samples[separator].lengths.tolist()
     width = mode([length for length in lengths if length > 1] or [1])
     limits.check(name, n_lines * width, limits.MAX_CELLS, "cells")
     data = _tight(data, separator)
-    grid = _split(data, separator, width, name)
-    header = grid.header(names, name)
-    if b'"' in data and (broken := row_lengths.cells_with_breaks(grid)):
-        _refuse_open_quotes(data, separator, width, name)
-        row_lengths.check_swallowed_rows(grid, header, broken, separator, name, options)
+    grid = _split(data, separator, width, file)
+    if b'"' in data and (broken := damaged_rows.cells_with_breaks(grid)):
+        _refuse_open_quotes(data, separator, width, file)
+        damaged_rows.check_swallowed_rows(grid, broken, separator, file)
     if b"'" in data:
         grid.columns = [_unguarded(column) for column in grid.columns]
-    rows, notes = data_rows(grid, header)
-    if len(rows) and header >= 0:
-        row_lengths.refuse_long_rows(grid, header, rows, separator, name)
-        notes += row_lengths.check_short_rows(grid, header, rows, names, name, options)
-    fields = {"name": name, "path": path, "options": options, "separator": separator}
-    return grid.table(header, rows, notes=tuple(notes), **fields)
+    rows = data_rows(grid, name)
+    if len(rows) and grid.has_header:
+        damaged_rows.refuse_long_rows(grid, rows, separator, name)
+        damaged_rows.check_short_rows(grid, rows, file)
+
+    def series(column: int) -> "pd.Series":
+        return pd.Series(pd.arrays.ArrowExtensionArray(grid.texts(rows, column)))
+
+    fields = {"path": file.path, "separator": separator}
+    return Table.of(name, grid.headers, series, rows + 1, file.options, **fields)
 
 
 def _as_utf8(data: bytes, name: str, encoding: str | None) -> bytes:
@@ -89,15 +90,15 @@ def _tight(data: bytes, separator: str) -> bytes:
     return re.sub(_cell_start(separator) + rb" *+(%b)" % _QUOTED, rb"\1", data)
 
 
-def _split(data: bytes, separator: str, width: int, name: str) -> CellGrid:
+def _split(data: bytes, separator: str, width: int, file: SourceFile) -> CellGrid:
     """Every row of the text. Those of another length than ``width`` take a pass per length."""
     columns, others = _rows_of_width(data, separator, width)
     lengths = np.full(len(columns[0]) + sum(map(len, others.values())), width)
     if not others:
-        return CellGrid(columns, lengths)
+        return CellGrid(columns, lengths, file.names)
     widest = max(width, *others)
-    limits.check(name, widest, limits.MAX_COLUMNS, "columns")
-    limits.check(name, widest * len(lengths), limits.MAX_CELLS, "cells")
+    limits.check(file.name, widest, limits.MAX_COLUMNS, "columns")
+    limits.check(file.name, widest * len(lengths), limits.MAX_CELLS, "cells")
     parts = {width: columns}
     for length, texts in others.items():
         lengths[list(texts)] = length
@@ -109,7 +110,7 @@ def _split(data: bytes, separator: str, width: int, name: str) -> CellGrid:
         pieces = [part[column] if column < n else blanks[n] for n, part in parts.items()]
         return pa.concat_arrays(pieces).take(places)
 
-    return CellGrid(map(whole, range(widest)), lengths)
+    return CellGrid(map(whole, range(widest)), lengths, file.names)
 
 
 def _rows_of_width(
@@ -138,11 +139,10 @@ def _rows_of_width(
     return [column.combine_chunks() for column in table.columns], others
 
 
-def _merit(head: CellGrid, names: Sequence[str]) -> tuple[int, int]:
+def _merit(head: CellGrid) -> tuple[int, int]:
     """How many of the names a separator reveals, then how many columns."""
-    header, n_found = find_header(head.rows(0, len(head)), names)
     # With no name to go by, trust the first row: decimal commas split only the rows below it.
-    return n_found, head.lengths[header if n_found else np.argmax(head.n_filled > 0)]
+    return head.n_found, head.width if head.n_found else head.lengths[np.argmax(head.n_filled > 0)]
 
 
 def _unguarded(column: Texts) -> Texts:
@@ -153,16 +153,16 @@ def _unguarded(column: Texts) -> Texts:
     return pa.array(map(unguarded, encoded.dictionary.to_pylist()), TEXT).take(encoded.indices)
 
 
-def _refuse_open_quotes(data: bytes, separator: str, width: int, name: str) -> None:
+def _refuse_open_quotes(data: bytes, separator: str, width: int, file: SourceFile) -> None:
     """A stray quotation mark swallows the rows after it into one cell."""
     start = _cell_start(separator)
     closed = start + _QUOTED + rb" *+(?![^\r\n%b])" % re.escape(separator).encode()
     opened = re.finditer(closed + b"|" + start + b'(%b|")' % _QUOTED, data)
     for stray in (found for found in opened if found[1]):
         if stray[1] == b'"' or re.search(rb"[\r\n]", stray[1]):
-            row = len(_split(data[: stray.start()] + b"x", separator, width, name))
+            row = len(_split(data[: stray.start()] + b"x", separator, width, file))
             raise InputError(
-                f'{name}, row {row}: a quotation mark (") is not closed, so the rows after it '
+                f'{file.name}, row {row}: a quotation mark (") is not closed, so the rows after it '
                 "would be lost. Close it or remove it.",
                 rows=[row],
             )

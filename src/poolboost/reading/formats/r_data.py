@@ -1,8 +1,7 @@
 """R's rds and rda files. rdata parses them as data, and runs nothing."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,11 +10,10 @@ import rdata
 from dateutil.tz import tzlocal
 
 from poolboost.data import limits
-from poolboost.data.cells.options import TableOptions
-from poolboost.data.cells.table import Table, frame_table
+from poolboost.data.cells.table import Table
 from poolboost.errors import InputError
 from poolboost.reading.formats.grid import find_header
-from poolboost.reading.formats.unpacking import chosen_table, damage_reported
+from poolboost.reading.formats.source_file import SourceFile, damage_reported
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,48 +21,43 @@ class _RTable:
     columns: Mapping[str, Any]
 
 
-def read_r_data(data: bytes, path: Path, names: Sequence[str], options: TableOptions) -> Table:
+def read(file: SourceFile) -> Table:
     """The data frame or matrix in the file. Of several, the one that holds the named columns."""
-    tables = _tables(data, path, options.encoding)
-    title = chosen_table(
-        list(tables),
-        lambda title: find_header([list(tables[title])], names)[1],
-        path.name,
-        "data frame",
-        options,
-    )
+    tables = _tables(file)
+    merits = {title: find_header([list(tables[title])], file.names)[1] for title in tables}
+    title = file.chosen_title(list(tables), merits.__getitem__, "data frame")
     headers, columns = list(tables[title]), list(tables[title].values())
     n_rows = len(columns[0])
-    limits.check(path.name, len(headers), limits.MAX_COLUMNS, "columns")
+    limits.check(file.name, len(headers), limits.MAX_COLUMNS, "columns")
 
     def series(index: int) -> "pd.Series":
-        with damage_reported(path.name, "R data"):
+        with damage_reported(file.name, "R data"):
             values = columns[index]
             if getattr(values, "ndim", 0) != 1 or len(values) != n_rows:
-                raise InputError(f"{path.name}: column '{headers[index]}' is not a plain vector.")
+                raise InputError(f"{file.name}: column '{headers[index]}' is not a plain vector.")
             if np.ma.isMaskedArray(values):
                 return pd.Series(pd.array(values.data)).mask(np.ma.getmaskarray(values))
             return pd.Series(values)
 
-    return frame_table(path.name, headers, series, np.arange(n_rows) + 1, options, path)
+    return file.table(headers, series, n_rows)
 
 
-def sheet_titles(data: bytes, path: Path) -> list[str]:
+def sheet_titles(file: SourceFile) -> list[str]:
     """The names of the file's data frames."""
-    return list(_tables(data, path, None))
+    return list(_tables(file))
 
 
-def _tables(data: bytes, path: Path, encoding: str | None) -> dict[str, dict[str, Any]]:
-    is_workspace = data.startswith(b"RD")
-    with damage_reported(path.name, "R data"):
+def _tables(file: SourceFile) -> dict[str, dict[str, Any]]:
+    is_workspace = file.data.startswith(b"RD")
+    with damage_reported(file.name, "R data"):
         parsed = rdata.parser.parse_data(
-            data,
+            file.data,
             extension=".rda" if is_workspace else ".rds",
-            altrep_constructor_dict=_bounded_sequences(path.name),
+            altrep_constructor_dict=_bounded_sequences(file.name),
         )
-        encoding = encoding or parsed.extra.encoding or "utf-8"
+        encoding = file.options.encoding or parsed.extra.encoding or "utf-8"
         objects = rdata.conversion.convert(parsed, _Classes(), default_encoding=encoding)
-        named = objects if is_workspace or isinstance(objects, dict) else {path.stem: objects}
+        named = objects if is_workspace or isinstance(objects, dict) else {file.path.stem: objects}
         return {str(title): found for title, each in named.items() if (found := _columns(each))}
 
 

@@ -25,8 +25,9 @@ _BEYOND_COLUMN_Z = re.compile(rb' r="[A-Z][A-Z]')
 
 @dataclass
 class SheetMarkup:
-    """Places count from 0."""
+    """Places count from 0. Only for ods does calamine miss the merged cells and the errors."""
 
+    is_ods: bool = False
     uncalculated: dict[int, list[int]] = field(default_factory=dict)
     """For each column, the rows of any formulas that have no value."""
     merges: list[Merge] = field(default_factory=list)
@@ -101,17 +102,15 @@ def _xlsx_sheet(blocks: Iterator[bytes], name: str, stale: bool) -> SheetMarkup:
             state = "empty" if empty else "zero" if value == b"0" and stale else "calculated"
             formulas[letters][state].append(int(row) - 1)
     _check_extent(name, last_row, width)
-    return SheetMarkup(
-        {
-            _column_number(letters) - 1: rows["empty"]
-            + ([] if rows["calculated"] else rows["zero"])
-            for letters, rows in formulas.items()
-        }
-    )
+    markup = SheetMarkup()
+    for letters, rows in formulas.items():
+        zeros = [] if rows["calculated"] else rows["zero"]
+        markup.uncalculated[_column_number(letters) - 1] = rows["empty"] + zeros
+    return markup
 
 
 def _ods_markup(archive: zipfile.ZipFile, name: str) -> dict[str, SheetMarkup]:
-    found, markup, row, width = {}, SheetMarkup(), 0, 26
+    found, markup, row, width = {}, SheetMarkup(is_ods=True), 0, 26
     with archive.open("content.xml") as content:
         for _, element in ElementTree.iterparse(content):
             if element.tag.endswith("}table-row"):
@@ -122,7 +121,7 @@ def _ods_markup(archive: zipfile.ZipFile, name: str) -> dict[str, SheetMarkup]:
                 element.clear()
             elif element.tag.endswith("}table"):
                 found[_attributes(element).get("name", "")] = markup
-                markup, row, width = SheetMarkup(), 0, 26
+                markup, row, width = SheetMarkup(is_ods=True), 0, 26
     return found
 
 

@@ -1,49 +1,45 @@
 """Data sets of Stata, SAS and SPSS."""
 
 import io
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyreadstat
 
 from poolboost.data import limits
-from poolboost.data.cells.options import TableOptions
-from poolboost.data.cells.table import Table, frame_table
-from poolboost.reading.formats.unpacking import damage_reported
+from poolboost.data.cells.table import Table
+from poolboost.reading.formats.source_file import SourceFile, damage_reported
+
+_PROGRAMS = {
+    b"H": ("SAS", pyreadstat.read_xport),
+    b"\0": ("SAS", pyreadstat.read_sas7bdat),
+    b"$": ("SPSS", pyreadstat.read_sav),
+}
+"""By a file's first byte. Any other is Stata's."""
 
 
-def read_data_set(data: bytes, path: Path, _names: Sequence[str], options: TableOptions) -> Table:
-    """The file's table, with value labels in place of their codes and rows numbered from 1."""
-    program, reader = _program(data)
+def read(file: SourceFile) -> Table:
+    """The file's table, with value labels in place of their codes."""
+    program, reader = _PROGRAMS.get(file.data[:1], ("Stata", pyreadstat.read_dta))
 
-    def read(**settings: Any) -> Any:
-        with damage_reported(path.name, f"a data set of {program}"):
-            return reader(io.BytesIO(data), encoding=options.encoding, **settings)
+    def load(**settings: Any) -> Any:
+        with damage_reported(file.name, f"a data set of {program}"):
+            return reader(io.BytesIO(file.data), encoding=file.options.encoding, **settings)
 
-    _, about = read(metadataonly=True)
-    limits.check(path.name, about.number_columns, limits.MAX_COLUMNS, "columns")
+    _, about = load(metadataonly=True)
+    limits.check(file.name, about.number_columns, limits.MAX_COLUMNS, "columns")
     most = min(limits.MAX_ROWS, limits.MAX_WORKBOOK_CELLS // max(about.number_columns, 1))
-    limits.check(path.name, about.number_rows or 0, most, "rows of this width")
+    limits.check(file.name, about.number_rows or 0, most, "rows of this width")
     # A transport file does not state its length.
-    frame, about = read(**({} if about.number_rows else {"row_limit": most + 1}))
-    limits.check(path.name, len(frame), most, "rows of this width")
+    frame, about = load(**({} if about.number_rows else {"row_limit": most + 1}))
+    limits.check(file.name, len(frame), most, "rows of this width")
 
     def series(index: int) -> "pd.Series":
         labels = about.variable_value_labels.get(frame.columns[index])
         return _labelled(frame.iloc[:, index], labels) if labels else frame.iloc[:, index]
 
-    return frame_table(path.name, list(frame), series, np.arange(len(frame)) + 1, options, path)
-
-
-def _program(data: bytes) -> tuple[str, Any]:
-    if data.startswith(b"HEADER RECORD"):
-        return "SAS", pyreadstat.read_xport
-    if data.startswith(b"\0"):
-        return "SAS", pyreadstat.read_sas7bdat
-    return ("SPSS", pyreadstat.read_sav) if data[:1] == b"$" else ("Stata", pyreadstat.read_dta)
+    return file.table(list(frame), series, len(frame))
 
 
 def _labelled(codes: "pd.Series", labels: Mapping[Any, str]) -> "pd.Series":

@@ -13,29 +13,17 @@ from poolboost.arrays import Bools, Ints
 from poolboost.data import limits
 from poolboost.data.cells.kinds import categories
 from poolboost.data.cells.numbers import numbers, plain_numbers
-from poolboost.data.cells.table import Column, Table, frame_table
+from poolboost.data.cells.options import Conditions
+from poolboost.data.cells.table import Column, Table
 from poolboost.data.cells.values import Cells, Texts, matches
-from poolboost.errors import Answer, InputError, Question
+from poolboost.errors import InputError
+from poolboost.feedback import warn
 from poolboost.reading.formats.sources import open_table
 from poolboost.reading.layout import Layout
-from poolboost.reading.layouts.recorded_tests import (
-    Batch,
-    renumber,
-    shared_result,
-    shared_value,
-    tally,
-)
-from poolboost.reading.layouts.results import (
-    BLANK,
-    NEGATIVE,
-    POSITIVE,
-    UNDECIDED_DASH,
-    UNFINISHED,
-    result_marks,
-    unfinished_note,
-    uses_plus,
-)
-from poolboost.reading.selection import conditions_on, selected_rows
+from poolboost.reading.layouts import results
+from poolboost.reading.layouts.from_columns import ResultColumn
+from poolboost.reading.layouts.recorded_tests import Batch, Codes
+from poolboost.reading.selection import selected_rows
 from poolboost.text import counted, fold, quoted
 
 _TWO_DISEASES = ("result 0", "result 1", "size", "se 0", "se 1", "sp 0", "sp 1")
@@ -47,79 +35,108 @@ _MATRICES = {
 }
 """The columns that come before the members."""
 _MATRIX_HEADERS = ("z", "z1", "z2", "psz", "se", "se1", "se2", "sp", "sp1", "sp2", "assay")
+_TWICE = "{} names {} twice. Remove one, or give a repeated test a name of its own."
+_CUT = "`where=` would cut {} in two, leaving out {}. Select on a column that its members share."
+_EMPTY_ROW = "{} includes {}, whose size is 0. Correct the size or the test."
 
 
 @dataclass(frozen=True)
 class Listing:
-    """A table of tests, before its members are matched to individuals."""
+    """A row for each member of each test. The ids of a matrix count the rows of DATA from 1."""
 
-    table: Table
-    test: Ints
-    """For each row of the table."""
-    place: Ints
-    """For each membership, its row of the table."""
-    ids: Column | None = None
-    """The members of a long table."""
-    positions: Ints | None = None
-    """The members of a matrix, counting from 1."""
+    keys: Column
+    ids: Column
+    is_matrix: bool = False
 
     @property
-    def n_diseases(self) -> int:
-        return 2 if self.ids is None and _TWO_DISEASES[1] in self.table.headers else 1
+    def table(self) -> Table:
+        return self.keys.table
 
-    def name(self, place: int) -> str:
-        if self.ids is None:
-            return f"the test in {self.table.name_rows([place])} of {self.table.name}"
-        return f"pool {self.table['test'].text(place)} of {self.table.name}"
+    def take(self, rows: Bools) -> "Listing":
+        table = self.table.take(rows)
+        keys, ids = (dataclasses.replace(each, table=table) for each in (self.keys, self.ids))
+        return Listing(keys, ids, self.is_matrix)
+
+    def selected(self, where: Conditions, layout: Layout) -> "Listing":
+        """The tests that meet these conditions on the table's own columns."""
+        selected, of_pathogen = selected_rows(self.table, where, layout.pathogen)
+        alike, kept = self.take(of_pathogen), selected[of_pathogen]
+        test, person = alike.keys.key_codes(), alike.ids.key_codes()
+        member = test * (person.max() + 2) + person
+        alike.keys.refuse_rows(
+            ~kept & np.isin(test, test[kept]) & ~np.isin(member, member[kept]),
+            "is a test that `where=` would cut in two. Select on a column that its members share.",
+        )
+        return self.take(selected)
+
+    def everyone(self, layout: Layout) -> Table:
+        """With no DATA, the table of all whom the tests name, in the order of their ids."""
+        if self.is_matrix:
+            ids = pd.Series(np.arange(self.ids.cells.values.max()) + 1)
+        else:
+            ids = pd.Series(categories(self.ids).categories)
+        name = f"{self.table.name}, read without DATA,"
+        return Table(name, [str(layout.id)], [Cells(ids)].__getitem__, ids.to_numpy(), layout)
 
 
-def open_tests(layout: Layout) -> Listing:
-    """Open the table of tests."""
+class ListedResults(ResultColumn):
+    """The settled results of a listing."""
+
+    remedy = "Give every test a name of its own, or name the targets' column with `pathogen=`."
+
+    def __init__(self, listing: Listing, layout: Layout) -> None:
+        self.listing, keys, ids = listing, listing.keys, listing.ids
+        tests = Codes.of(keys.key_codes())
+        keys.refuse_rows(
+            ~tests.grouped, "names no test. Write the test on every row: fill it down."
+        )
+        ids.refuse_rows(ids.key_codes() < 0, "names nobody. Write one member's id on each row.")
+        column = listing.table["result"]
+        super().__init__(column, results.result_marks(column, layout), tests, [keys])
+        dashes = self.marks == results.UNDECIDED_DASH
+        self.settle(layout)
+        if layout.dash == "not-retested" and not layout.result_columns:
+            column.refuse_rows(
+                dashes & (self.marks == results.NEGATIVE),
+                "cannot mean not retested: a table of tests lists only tests that were done. "
+                "Delete the rows of any others, and leave out `dash=`.",
+            )
+        if n_blank := np.count_nonzero(self.outcome == results.BLANK):
+            warn(f"{counted(n_blank, 'test')} in {column.table.name} had no result: not tested.")
+
+    def name(self, row: int) -> str:
+        table = self.listing.table
+        if self.listing.is_matrix:
+            return f"the test in {table.name_rows([row])} of {table.name}"
+        return f"pool {self.listing.keys.text(row)} of {table.name}"
+
+    def batch_of(self, specimens: Table, selected: Bools, layout: Layout) -> Batch:
+        """The tests of the specimens in view. ``selected`` marks all rows that ``where`` keeps."""
+        source_row = _match_members(self.listing, specimens, layout)
+        in_view = np.full(len(selected), -1)
+        in_view[specimens.positions] = np.arange(len(specimens))
+        row, wanted = in_view[source_row], self.tests.any(selected[source_row])
+        done = self.tests.spread(wanted & (self.outcome >= results.NEGATIVE))
+        twice = pd.Index(self.tests.of_row * len(selected) + source_row).duplicated()
+        faults = {_TWICE: twice, _CUT: done & ~selected[source_row], _EMPTY_ROW: done & (row < 0)}
+        for problem, bad in faults.items():
+            if bad.any():
+                member = self.listing.ids.text(at := int(np.argmax(bad)))
+                who = f"member {member}" if self.listing.is_matrix else f"id {quoted(member)}"
+                raise self.listing.table.error([at], problem.format(self.name(at), who))
+        batch = self.batch(wanted, row)
+        return dataclasses.replace(batch, stages=_stages(batch))
+
+
+def open_tests(layout: Layout) -> list[Listing]:
+    """The table of tests, or a listing for each disease of a matrix."""
     names = ["test", "id", "result", "Z", "Z1", "psz", "V1", layout.id, *layout.where]
-    options = dataclasses.replace(layout, sheet=layout.tests_sheet)
-    try:
-        table = open_table(layout.tests, [*names, *layout.pathogen], options, "The frame of tests")
-    except Question as question:
-        if question.name != "sheet":
-            raise
-        answers = [
-            Answer(each.meaning, {"tests_sheet": each.settings["sheet"]})
-            if "sheet" in each.settings
-            else each
-            for each in question.answers
-        ]
-        raise Question(question.name, question.cause, answers) from None
+    names += layout.pathogen
+    table = open_table(layout.tests, names, layout, "The frame of tests", "tests_sheet")
     id_name = layout.id if layout.id is not None and "id" not in table else "id"
-    if "test" not in table and id_name not in table and (matrix := _as_matrix(table)):
-        return matrix
-    return Listing(table, np.arange(0), np.arange(0), ids=table[id_name])
-
-
-def tests_of(listing: Listing, layout: Layout, disease: int, notes: list[str]) -> Listing:
-    """One pathogen's tests: its columns of a matrix, or the rows that meet the conditions."""
-    table = listing.table
-    if listing.ids is None:
-        headers = [header.removesuffix(f" {disease}") for header in table.headers]
-        return dataclasses.replace(listing, table=dataclasses.replace(table, headers=headers))
-    if own := conditions_on(table, layout.where):
-        selected, same = selected_rows(table, own, layout.pathogen, notes)
-        alike = table.take(same)
-        _refuse_cut_tests(alike["test"], alike[listing.ids.name], selected[same])
-        table = table.take(selected)
-    keys, ids = table["test"], table[listing.ids.name]
-    test = renumber(keys.key_codes())[0]
-    keys.refuse_rows(test < 0, "names no test. Write the test on every row: fill it down.")
-    ids.refuse_rows(ids.key_codes() < 0, "names nobody. Write one member's id on each row.")
-    return Listing(table, test, np.arange(len(table)), ids=ids)
-
-
-def _refuse_cut_tests(keys: Column, ids: Column, selected: Bools) -> None:
-    test, person = keys.key_codes(), ids.key_codes()
-    member = test * (person.max() + 2) + person
-    keys.refuse_rows(
-        ~selected & np.isin(test, test[selected]) & ~np.isin(member, member[selected]),
-        "is a test that `where=` would cut in two. Select on a column that its members share.",
-    )
+    if "test" not in table and id_name not in table and (listings := _of_matrix(table)):
+        return listings
+    return [Listing(ids=table[id_name], keys=table["test"])]
 
 
 def _matrix_order(table: Table) -> list[int]:
@@ -133,10 +150,9 @@ def _matrix_order(table: Table) -> list[int]:
     return list(range(int(not headers[0] and any(headers)), len(headers)))
 
 
-def _as_matrix(table: Table) -> Listing | None:
+def _of_matrix(table: Table) -> list[Listing]:
     """Recognise the matrices of R packages by their column of pool sizes."""
-    order = _matrix_order(table)
-    columns = [table.column_at(index) for index in order]
+    columns = [table.column_at(index) for index in _matrix_order(table)]
     values = np.array([plain_numbers(column) for column in columns])
     agreement = {
         fields: (values[len(fields) :] > 0).sum(axis=0) == values[fields.index("size")]
@@ -145,7 +161,7 @@ def _as_matrix(table: Table) -> Listing | None:
     }
     fields = max(agreement, key=lambda candidate: agreement[candidate].sum(), default=())
     if not fields or agreement[fields].mean() < 0.5:
-        return None
+        return []
     sizes = values[fields.index("size")]
     columns[fields.index("size")].refuse_rows(
         ~agreement[fields] | (sizes < 1),
@@ -156,127 +172,44 @@ def _as_matrix(table: Table) -> Listing | None:
         bad = (listed > 0) & ((listed % 1 != 0) | (listed > limits.MAX_ROWS))
         column.refuse_rows(bad, "is not a row number. Members are counted from 1.")
     place, slot = np.nonzero(members.T > 0)
-    roles = dict(zip(order, fields, strict=False))
-    headers = [roles.get(index, "") for index in range(len(table.headers))]
-    named = dataclasses.replace(table, headers=headers)
-    positions = members[slot, place].astype(np.int64)
-    return Listing(named, np.arange(len(table)), place, positions=positions)
+    cells = [Cells(pd.Series(each.astype(np.int64))) for each in (place, members[slot, place])]
+    cells += [column.cells.take(place) for column in columns[: len(fields)]]
+    long = dataclasses.replace(table, cells=cells.__getitem__, row_numbers=table.row_numbers[place])
+    listings = []
+    for disease in range(2 if "result 1" in fields else 1):
+        headers = ["", "", *(field.removesuffix(f" {disease}") for field in fields)]
+        own = dataclasses.replace(long, headers=headers, uncalculated={}, merged=frozenset())
+        listings.append(Listing(own.column_at(0), own.column_at(1), is_matrix=True))
+    return listings
 
 
-def individuals_of(tests: Listing, layout: Layout) -> Table:
-    """With no DATA, the table of everyone whom the tests name, in the order of their ids."""
-    if tests.ids is not None:
-        ids = pd.Series(categories(tests.ids).categories)
-    else:
-        assert tests.positions is not None
-        ids = pd.Series(np.arange(tests.positions.max()) + 1)
-    name = f"{tests.table.name}, read without DATA,"
-    return frame_table(name, [layout.id or "id"], lambda _: ids, ids.to_numpy(), layout)
-
-
-def table_batch(
-    tests: Listing, people: Table, selected: Bools, layout: Layout, notes: list[str]
-) -> Batch:
-    """The tests of the individuals in view. ``selected`` marks all rows that ``where`` keeps."""
-    table, place = tests.table, tests.place
-    count = int(tests.test.max()) + 1
-    test = tests.test[place]
-    column = table["result"]
-    marks = result_marks(column, layout)
-    dash = marks == UNDECIDED_DASH
-    in_doubt = uses_plus(column) or not (marks == NEGATIVE).any()
-    if in_doubt and layout.dash == "not-retested" and not layout.result_columns:
-        column.refuse_rows(
-            dash,
-            "cannot mean not retested: a table of tests lists only tests that were done. Delete "
-            "the rows of any others, and leave out `dash=`.",
-        )
-    unclear = in_doubt and not (layout.dash or uses_plus(column))
-    if unclear and dash.any():
-        answers = [
-            Answer("It is a negative test", {"dash": "negative"}),
-            Answer("It was not tested", {"not_tested": "-"}),
-        ]
-        cause = "may mean negative or not tested."
-        column.doubt(dash, cause, answers, "Read it as blank").ask("dashes", layout)
-    marks[dash] = NEGATIVE if in_doubt and not unclear else BLANK
-    remedy = "Give every test a name of its own, or name the targets' column with `pathogen=`."
-    outcome = shared_result(column, marks, tests.test, count, tests.name, remedy)
-    notes += unfinished_note(column, marks, np.count_nonzero(outcome == UNFINISHED))
-    if n_blank := np.count_nonzero(outcome == BLANK):
-        notes.append(f"{counted(n_blank, 'test')} in {table.name} had no result: not tested.")
-
-    source_row = _match_members(tests, people, selected, layout, notes)
-    in_view = np.full(len(selected), -1)
-    in_view[people.positions] = np.arange(len(people))
-    row = in_view[source_row]
-    done = (outcome >= NEGATIVE) & (tally(test, selected[source_row], count) > 0)
-    for bad, problem in [
-        (pd.Series(test * len(selected) + source_row).duplicated().to_numpy(), _TWICE),
-        (done[test] & ~selected[source_row], _CUT),
-        (done[test] & (row < 0), _EMPTY_ROW),
-    ]:
-        if bad.any():
-            first = np.argmax(bad)
-            who = _member(tests, int(first))
-            raise table.error([place[first]], problem.format(tests.name(place[first]), who))
-
-    kept = done[test]
-    test, place = (np.cumsum(done) - 1)[test[kept]], place[kept]
-    batch = Batch(
-        name=column.name,
-        table=table,
-        test=test,
-        row=row[kept],
-        place=place,
-        results=outcome[done] == POSITIVE,
-        describe=lambda position: tests.name(place[np.argmax(test == position)]),
-    )
-    return dataclasses.replace(batch, stages=_stages(batch, notes))
-
-
-_TWICE = "{} names {} twice. Remove one, or give a repeated test a name of its own."
-_CUT = "`where=` would cut {} in two, leaving out {}. Select on a column that its members share."
-_EMPTY_ROW = "{} includes {}, whose size is 0. Correct the size or the test."
-
-
-def _member(tests: Listing, membership: int) -> str:
-    if tests.ids is not None:
-        return f"id {quoted(tests.ids.text(membership))}"
-    assert tests.positions is not None
-    return f"member {tests.positions[membership]}"
-
-
-def _match_members(
-    tests: Listing, people: Table, selected: Bools, layout: Layout, notes: list[str]
-) -> Ints:
-    """For each membership, its individual among all rows of DATA."""
-    everyone = dataclasses.replace(people, chosen=None)
-    if tests.ids is not None:
-        assert layout.id is not None
-        found = _look_up(tests.ids.cells, everyone[layout.id], people.positions)[tests.ids.codes]
-        tests.ids.refuse_rows(
+def _match_members(listing: Listing, specimens: Table, layout: Layout) -> Ints:
+    """For each row of the listing, its specimen among all rows of DATA."""
+    ids, everyone = listing.ids, dataclasses.replace(specimens, chosen=None)
+    found = np.full(len(listing.table), -1)
+    if layout.id is not None:
+        found = _look_up(ids.cells, everyone[layout.id], specimens.positions)[ids.codes]
+    if not listing.is_matrix:
+        ids.refuse_rows(
             found < 0,
-            f"is not in column {quoted(layout.id)} of {people.name.rstrip(',')}. Add that row or "
-            "correct the id. Ids are compared as text, so 007 is not 7.",
+            f"is not in column {quoted(layout.id)} of {specimens.name.rstrip(',')}. Add that row "
+            "or correct the id. Ids are compared as text, so 007 is not 7.",
         )
         return found
-    assert tests.positions is not None
+    rows: Ints = ids.cells.values.to_numpy() - 1
+    if (found >= 0).all():
+        if (found != rows).any():
+            warn(f"The matrix's members were read as {quoted(layout.id)}, not as rows.")
+        return found
     if layout.id is not None:
-        members = Cells(pd.Series(tests.positions))
-        found = _look_up(members, everyone[layout.id], people.positions)[members.codes]
-        if (found >= 0).all():
-            if (found != tests.positions - 1).any():
-                notes.append(f"The matrix's members were read as {quoted(layout.id)}, not as rows.")
-            return found
-        notes.append(f"The matrix's members were read as rows, not as {quoted(layout.id)}.")
-    if (beyond := tests.positions > len(selected)).any():
-        raise tests.table.error(
-            tests.place[beyond][:1],
-            f"member {tests.positions[beyond][0]} is beyond the {len(selected):,} rows of "
-            f"{people.name}. Check that the two files belong together.",
+        warn(f"The matrix's members were read as rows, not as {quoted(layout.id)}.")
+    if len(beyond := np.flatnonzero(rows >= len(everyone))):
+        raise listing.table.error(
+            beyond[:1],
+            f"member {ids.text(beyond[0])} is beyond the {len(everyone):,} rows of "
+            f"{specimens.name}. Check that the two files belong together.",
         )
-    return tests.positions - 1
+    return rows
 
 
 def _look_up(wanted: Cells, ids: Column, preferred: Ints) -> Ints:
@@ -299,7 +232,7 @@ def _look_up(wanted: Cells, ids: Column, preferred: Ints) -> Ints:
     return found
 
 
-def _stages(batch: Batch, notes: list[str]) -> Ints | None:
+def _stages(batch: Batch) -> Ints | None:
     if "stage" not in batch.table:
         return None
     column = batch.table["stage"]
@@ -308,13 +241,13 @@ def _stages(batch: Batch, notes: list[str]) -> Ints | None:
     if (numbered | cells.blank)[column.codes].all():
         digits = pc.if_else(numbered, pc.utf8_ltrim(cells.keys, "stage "), "-1")
         values = digits.cast(pa.int64()).to_numpy()[column.codes[batch.place]]
-        stages, differ = shared_value(batch.test, values, len(batch))
+        stages, differ = batch.tests.shared(values)
         if differ.any():
             raise InputError(
-                f"{batch.describe(int(np.argmax(differ)))} is in two stages. Give every test a "
+                f"{batch.describe(np.argmax(differ))} is in two stages. Give every test a "
                 "name of its own, across all stages."
             )
         if (stages >= 0).all():
             return stages
-    notes.append("Not every test has a numbered stage, so stages were taken from the pools.")
+    warn("Not every test has a numbered stage, so stages were taken from the pools.")
     return None

@@ -1,99 +1,86 @@
-"""What every layout yields, rows of specimens and batches of tests, and arithmetic on keys."""
+"""What every layout yields, a batch of tests, and the codes that group its rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from poolboost.arrays import Bools, Floats, Ints
-from poolboost.data.cells.table import Column, Table
-from poolboost.reading.layouts.results import BLANK, NEGATIVE, POSITIVE, UNFINISHED, Marks
-from poolboost.text import quoted
+from poolboost.arrays import Bools, Ints
+from poolboost.data.cells.table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class Codes:
+    """The group of each row, such as its pool, tube or level: from 0 to ``count``, or else -1."""
+
+    of_row: Ints
+    count: int
+
+    @classmethod
+    def of(cls, key: Ints, *more: Ints) -> "Codes":
+        """The groups of rows that agree in all parts of a key. A part of -1 is blank."""
+        for part in more:
+            pairs = pd.factorize(key * (part.max(initial=0) + 1) + part)[0]
+            key = np.where((key >= 0) & (part >= 0), pairs, -1)
+        used = np.bincount(key + 1)[1:] > 0
+        return cls(np.append(np.cumsum(used) - 1, -1)[key], int(used.sum()))
+
+    @cached_property
+    def grouped(self) -> Bools:
+        return self.of_row >= 0
+
+    @cached_property
+    def sizes(self) -> Ints:
+        return self.tally(self.grouped)
+
+    @property
+    def first_rows(self) -> Ints:
+        first = np.full(self.count + 1, len(self.of_row))
+        np.minimum.at(first, self.of_row, np.arange(len(self.of_row)))
+        return first[:-1]
+
+    def tally(self, rows: Bools) -> Ints:
+        """For each group, its number of marked rows."""
+        return np.bincount((self.of_row + 1) * rows, minlength=self.count + 1)[1:]
+
+    def any(self, rows: Bools) -> Bools:
+        return self.tally(rows) > 0
+
+    def spread(self, values: NDArray[Any], otherwise: Any = False) -> NDArray[Any]:
+        """Each group's value on all its rows, and ``otherwise`` on rows in no group."""
+        return np.append(values, values.dtype.type(otherwise))[self.of_row]
+
+    def shared(self, values: Ints) -> tuple[Ints, Bools]:
+        """For each group, the value of its rows and whether they disagree. Negative is blank."""
+        shared = np.full(self.count + 1, -1)
+        np.maximum.at(shared, self.of_row, values)
+        return shared[:-1], self.any((values >= 0) & (values != shared[self.of_row]))
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Tests, with one entry of ``test``, ``row`` and ``place`` for each member of each."""
+    """Tests, with one entry of ``tests``, ``row`` and ``place`` for each member of each."""
 
     name: str
     """Of the result column."""
     table: Table
     """Where the results are written."""
-    test: Ints
+    tests: Codes
     row: Ints
-    """In the table of individuals."""
+    """In the table of specimens."""
     place: Ints
     """In ``table``."""
     results: Bools
-    describe: Callable[[int], str]
+    name_at: Callable[[int], str]
+    """Names the test that is written at a place."""
     stages: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.results)
 
-
-@dataclass(frozen=True)
-class SpecimenRows:
-    """The rows in use, with the specimens and the identical pools that each stands for."""
-
-    table: Table
-    sizes: Floats | None = None
-    repeats: Ints | None = None
-    batches: Sequence[Batch] = ()
-    """The tests of a layout that makes its own rows."""
-
-
-def composite_codes(parts: Sequence[Ints]) -> tuple[Ints, int, Bools]:
-    """One code for the parts of a key, the number of codes, and the rows with only some parts."""
-    combined, some = parts[0], parts[0] >= 0
-    for codes in parts[1:]:
-        whole = (combined >= 0) & (codes >= 0)
-        pairs = pd.factorize(combined * (codes.max(initial=0) + 1) + codes)[0]
-        combined, some = np.where(whole, pairs, -1), some | (codes >= 0)
-    return *renumber(combined), some & (combined < 0)
-
-
-def renumber(codes: Ints) -> tuple[Ints, int]:
-    """Codes from 0 without gaps, and their number; -1 stays."""
-    used = np.bincount(codes + 1)[1:] > 0
-    return np.append(np.cumsum(used) - 1, -1)[codes], int(used.sum())
-
-
-def first_rows(codes: Ints, count: int) -> Ints:
-    """Where each code first occurs."""
-    first = np.full(count + 1, len(codes))
-    np.minimum.at(first, codes, np.arange(len(codes)))
-    return first[:-1]
-
-
-def tally(codes: Ints, where: Bools, count: int) -> Ints:
-    """For each code, its number of entries that are marked; -1 is no code."""
-    return np.bincount((codes + 1) * where, minlength=count + 1)[1:]
-
-
-def shared_result(
-    column: Column, marks: Marks, test: Ints, count: int, name: Callable[[int], str], remedy: str
-) -> Marks:
-    """Each test's one result, written on any of its rows. ``name`` names a test by a row of it."""
-    kinds = (POSITIVE, NEGATIVE, UNFINISHED)
-    has = [tally(test, marks == kind, count) > 0 for kind in kinds]
-    if (conflict := np.sum(has, axis=0) > 1).any():
-        rows = np.flatnonzero((test == np.argmax(conflict)) & (marks != BLANK))
-        one, other = rows[0], rows[marks[rows] != marks[rows[0]]][0]
-        more = f" (as do {conflict.sum() - 1:,} more)" if conflict.sum() > 1 else ""
-        raise column.error(
-            [one, other],
-            f"{name(one)} has two results, {quoted(column.text(one))} and "
-            f"{quoted(column.text(other))}{more}. {remedy}",
-        )
-    return np.select(has, kinds, BLANK).astype(np.int8)
-
-
-def shared_value(test: Ints, values: NDArray[Any], count: int) -> tuple[NDArray[Any], Bools]:
-    """For each test, the value of its members and whether they disagree. Negative is blank."""
-    shared = np.full(count, -1, dtype=values.dtype)
-    np.maximum.at(shared, test, values)
-    return shared, tally(test, (values >= 0) & (values != shared[test]), count) > 0
+    def describe(self, test: Any) -> str:
+        return self.name_at(self.place[np.argmax(self.tests.of_row == test)])

@@ -1,7 +1,6 @@
 """The words for test results."""
 
 from collections.abc import Sequence
-from typing import SupportsInt
 
 import numpy as np
 import pyarrow.compute as pc
@@ -11,11 +10,10 @@ from poolboost.arrays import Bools, Floats
 from poolboost.data.cells.numbers import readings
 from poolboost.data.cells.table import Column
 from poolboost.data.cells.values import among, flags, matches
-from poolboost.data.disclosure.counts import common_values
 from poolboost.data.levels import DASH, label_key
 from poolboost.errors import InputError
 from poolboost.reading.layout import Layout
-from poolboost.text import counted, listed, quoted
+from poolboost.text import listed, quoted
 
 Marks = NDArray[np.int8]
 """For each row, one of the following."""
@@ -40,10 +38,14 @@ _WORDS = {
 }
 
 
-def result_marks(column: Column, layout: Layout, *, strict: bool = True) -> Marks:
-    """What each row's cell says. A dash is left undecided unless the user has named it."""
-    if strict:
-        refuse_unknown_words([column], layout)
+def result_marks(column: Column, layout: Layout) -> Marks:
+    """What each row's cell says. A word that is no result is an error."""
+    refuse_unknown_words([column], layout)
+    return written_marks(column, layout)
+
+
+def written_marks(column: Column, layout: Layout) -> Marks:
+    """The same with no error. A dash is left undecided unless the user has named it."""
     return _meanings(column, layout)[column.codes]
 
 
@@ -122,8 +124,8 @@ def _refuse_clashing_codes(column: Column, marks: Marks, stated: dict[str, int])
         return
     keys = column.cells.keys
     codes, named = matches(keys, r"\d+") & (column.counts > 0), among(keys, list(stated))
-    column.refuse(
-        codes & ~named & (marks >= NEGATIVE) & np.isin(marks, marks[codes & named]),
+    column.refuse_rows(
+        (codes & ~named & (marks >= NEGATIVE) & np.isin(marks, marks[codes & named]))[column.codes],
         "would mean the same as another number that you named. Say what it means, with "
         "`positive=`, `negative=` or `not_tested=`.",
     )
@@ -131,11 +133,8 @@ def _refuse_clashing_codes(column: Column, marks: Marks, stated: dict[str, int])
 
 def _stated_words(layout: Layout) -> dict[str, int]:
     stated: dict[str, int] = {}
-    for mark, words in [
-        (POSITIVE, layout.positive),
-        (NEGATIVE, layout.negative),
-        (UNFINISHED, layout.not_tested),
-    ]:
+    given = {POSITIVE: layout.positive, NEGATIVE: layout.negative, UNFINISHED: layout.not_tested}
+    for mark, words in given.items():
         for word in words:
             if stated.setdefault(label_key(word), mark) != mark:
                 raise InputError(
@@ -148,13 +147,3 @@ def _stated_words(layout: Layout) -> dict[str, int]:
 def uses_plus(column: Column) -> bool:
     """Whether the whole column, rows left out included, has a + in it."""
     return bool(among(column.cells.folded, ["+"]).any())
-
-
-def unfinished_note(column: Column, marks: Marks, n_tests: SupportsInt) -> list[str]:
-    """How many tests had a word such as Pending in place of a result."""
-    if not int(n_tests):
-        return []
-    level = column.value_codes()[marks == UNFINISHED]
-    codes, counts = np.unique(level[level >= 0], return_counts=True)
-    words = common_values(column.cells.texts.take(codes).to_pylist(), counts)
-    return [f"{counted(n_tests, 'test')} in {quoted(column.name)} counted as not tested{words}."]

@@ -1,7 +1,6 @@
 """Rows of a text file with more or fewer cells than its header, or inside another row's cell."""
 
 import re
-from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -9,19 +8,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from poolboost.arrays import Bools, Ints
-from poolboost.data.cells.doubts import Doubt
-from poolboost.data.cells.options import TableOptions
+from poolboost.data.cells.options import Doubt
 from poolboost.data.cells.values import TEXT, Texts, flags, matches
 from poolboost.errors import Answer, InputError
+from poolboost.feedback import warn
 from poolboost.reading.formats.grid import CellGrid
+from poolboost.reading.formats.source_file import SourceFile
 from poolboost.text import counted, fold, listed
 
 _CELLS_TRIED = 100
+_LINE_BREAK = r"\r\n|\r|\n"
 
 
-def refuse_long_rows(grid: CellGrid, header: int, rows: Ints, separator: str, name: str) -> None:
+def refuse_long_rows(grid: CellGrid, rows: Ints, separator: str, name: str) -> None:
     """An unquoted separator inside a value moves every later cell into the wrong column."""
-    width, lengths = int(grid.lengths[header]), grid.lengths[rows]
+    width, lengths = grid.width, grid.lengths[rows]
     if lengths.max() <= width:
         return
     shifted = np.logical_or.reduce([filled[rows] for filled in grid.filled[width:]])
@@ -32,41 +33,39 @@ def refuse_long_rows(grid: CellGrid, header: int, rows: Ints, separator: str, na
         first = np.argmax(shifted)
         raise InputError(
             f"{name}, row {rows[first] + 1} has {lengths[first]} cells, but the header in row "
-            f"{header + 1} has {width}. Put quotes around any value that contains "
+            f"{grid.header + 1} has {width}. Put quotes around any value that contains "
             f"{separator!r}, and give every column a name.",
             rows=(rows[shifted] + 1).tolist(),
         )
 
 
-def check_short_rows(
-    grid: CellGrid, header: int, rows: Ints, names: Sequence[str], name: str, options: TableOptions
-) -> list[str]:
+def check_short_rows(grid: CellGrid, rows: Ints, file: SourceFile) -> None:
     """Many programs leave off a row's last, empty cells. Ask where a row shows damage instead."""
-    headers = grid.row(header)
+    headers = grid.headers
     width = max((i + 1 for i, cell in enumerate(headers) if cell), default=0)
     is_short = grid.lengths[rows] < width
     if not is_short.any():
-        return []
+        return
     short, full = rows[is_short], rows[~is_short]
     damaged = short[_shifted(grid, short, full)]
     if len(short) == 1:
-        wanted, lacking = set(map(fold, names)), range(grid.lengths[short[0]], width)
+        wanted, lacking = set(map(fold, file.names)), range(grid.lengths[short[0]], width)
         needed = any(fold(headers[i]) in wanted and grid.filled[i][full].all() for i in lacking)
         damaged = short if needed or is_short[-1] else damaged
     if len(damaged):
         row = int(damaged[0])
         sign = "The file may have been cut off" if row == rows[-1] else "A cell may have been lost"
         Doubt(
-            f"{name}, row {row + 1} has {counted(grid.lengths[row], 'cell')}, but the header has "
-            f"{width}. {sign}.",
+            f"{file.name}, row {row + 1} has {counted(grid.lengths[row], 'cell')}, but the "
+            f"header has {width}. {sign}.",
             [Answer("It is damaged: complete the row, with separators for any empty cells", {})],
             "Its last cells are empty",
             rows=(damaged + 1).tolist(),
-        ).ask("short-rows", options)
-    return [
+        ).ask("short-rows", file.options)
+    warn(
         f"{counted(len(short), 'row')} ({listed((short + 1).tolist())}) had fewer cells than the "
         "header; the last cells were taken to be blank."
-    ]
+    )
 
 
 def cells_with_breaks(grid: CellGrid) -> dict[int, Bools]:
@@ -76,35 +75,35 @@ def cells_with_breaks(grid: CellGrid) -> dict[int, Bools]:
 
 
 def check_swallowed_rows(
-    grid: CellGrid,
-    header: int,
-    broken: dict[int, Bools],
-    separator: str,
-    name: str,
-    options: TableOptions,
+    grid: CellGrid, broken: dict[int, Bools], separator: str, file: SourceFile
 ) -> None:
     """Two stray quotation marks, such as ditto marks, make one valid cell of the rows between."""
-    width = int(grid.lengths[max(header, 0)])
-    known = cache(lambda column: grid.columns[column].slice(header + 1).unique())
+    width = grid.width
+    known = cache(lambda column: grid.columns[column].slice(grid.header + grid.has_header).unique())
+
+    def holds_rows(cell: str, index: int) -> bool:
+        text = separator * index + cell + separator * (width - 1 - index)
+        lines = [line.split(separator) for line in re.split(_LINE_BREAK, text)]
+        if width == 1 or any(len(line) != width for line in lines):
+            return False
+        inside = [(i, lines[i < index][i].strip()) for i in range(width) if i != index]
+        fitting = sum(_alike(pa.array([text], TEXT), known(i))[0] for i, text in inside)
+        return bool(2 * fitting >= len(inside))
+
     for index, has_breaks in broken.items():
         cells = grid.columns[index].filter(has_breaks).unique()
         n_separators = pc.count_substring(cells, separator).to_numpy()
-        n_breaks = pc.count_substring_regex(cells, r"\r\n|\r|\n").to_numpy()
+        n_breaks = pc.count_substring_regex(cells, _LINE_BREAK).to_numpy()
         for cell in cells.filter(n_separators == n_breaks * (width - 1)).to_pylist()[:_CELLS_TRIED]:
-            text = separator * index + cell + separator * (width - 1 - index)
-            lines = [line.split(separator) for line in re.split(r"\r\n|\r|\n", text)]
-            if width > 1 and all(len(line) == width for line in lines):
-                inside = [(i, lines[i < index][i].strip()) for i in range(width) if i != index]
-                fitting = sum(_alike(pa.array([text], TEXT), known(i))[0] for i, text in inside)
-                if 2 * fitting >= len(inside):
-                    row = pc.index(grid.columns[index], cell).as_py() + 1
-                    Doubt(
-                        f'{name}, row {row}: a quotation mark (") is only closed on a later line, '
-                        "and what lies between looks like rows of the table.",
-                        [Answer("They are rows: remove the two quotation marks", {})],
-                        "It is one cell of several lines",
-                        rows=[row],
-                    ).ask("quotation-marks", options)
+            if holds_rows(cell, index):
+                row = pc.index(grid.columns[index], cell).as_py() + 1
+                Doubt(
+                    f'{file.name}, row {row}: a quotation mark (") is only closed on a later line, '
+                    "and what lies between looks like rows of the table.",
+                    [Answer("They are rows: remove the two quotation marks", {})],
+                    "It is one cell of several lines",
+                    rows=[row],
+                ).ask("quotation-marks", file.options)
 
 
 def _shifted(grid: CellGrid, short: Ints, full: Ints) -> Bools:
