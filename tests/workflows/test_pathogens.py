@@ -43,3 +43,14 @@ def test_a_pathogens_name_chooses_no_path():
     folders = [Path("out", name) for name in folder_names(["../x", "__/x", "Flu A/B", "flu a b"])]
     assert {folder.parent for folder in folders} == {Path("out")}
     assert len({folder.name.casefold() for folder in folders}) == 4
+
+
+def test_next_finds_the_model_of_a_pathogen_whose_folder_is_spelt_differently(command):
+    long = pd.read_csv("long.csv").replace({"SLEV": "Flu A/B"})
+    long.to_csv("long.csv", index=False)
+    command(f"glm {LONG} --pathogen virus --formula 1 --quick --out fit")
+    long[["tube", "virus"]].to_csv("today.csv", index=False)
+    line = "next today.csv --id tube --pathogen virus --protocol individual --se 1 --sp 1"
+    calls = pd.DataFrame(json.loads(command(f"{line} --model fit --json").stdout)["calls"])
+    risk = pd.read_csv("fit/Flu_A_B/predictions.csv")["risk"][0]
+    assert calls.query("pathogen == 'Flu A/B'")["posterior"].tolist() == pytest.approx([risk] * 60)

@@ -21,3 +21,25 @@ from poolboost.workflows.preview import preview
 )
 def test_the_likeliest_kind_of_row_comes_first(cases, name, kind, settings):
     assert next(iter(preview(cases / name, TableOptions()).suggestions.items())) == (kind, settings)
+
+
+@pytest.mark.parametrize(
+    ("lines", "kind", "settings"),
+    [
+        ("household_size,county,num_partners,pcr 7,3,2,0 4,5,3,1", "tube", {"result": "pcr"}),
+        ("test,id,result 1,a,0 1,b,0 2,a,1 2,c,1", "listing", {}),
+        ("test,id,result PCR,a,0 PCR,b,1", "tube", {"result": "result"}),
+        (
+            "pool,pool_result,pool_2,pool_2_result,result,confirm_1 1,1,1,,, 1,1,2,,,",
+            "person",
+            {
+                "pool": [["pool", "pool_result"], ["pool_2", "pool_2_result"]],
+                "result": ["result", "confirm_1"],
+            },
+        ),
+    ],
+)
+def test_no_guess_invents_pools_or_drops_tests(tmp_path, lines, kind, settings):
+    (tmp_path / "lab.csv").write_text(lines.replace(" ", "\n"))
+    found = preview(tmp_path / "lab.csv", TableOptions()).suggestions
+    assert next(iter(found.items())) == (kind, settings)

@@ -4,11 +4,11 @@ A setting that is not named here still appears, under "More settings", with its 
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 Labels: TypeAlias = Mapping[str, tuple[str, str]]
-"""A label and a hint for each setting."""
+"""A label and a hint for each setting. An empty hint stands for the option's help."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class JobCard:
     """``needs`` is a file with tests, a file of rows with or without tests, or no file.
 
     ``outputs`` are the settings that name what it writes, within the folder of results.
+    ``more_labels`` are for those under "More settings", which leaves out the ``unused``.
     """
 
     title: str
@@ -32,9 +33,12 @@ class JobCard:
     outputs: Mapping[str, str]
     labels: Labels
     required: tuple[str, ...] = ()
+    more_labels: Labels = field(default_factory=dict)
+    unused: tuple[str, ...] = ()
+    afterwards: str = ""
 
 
-UNTESTED = "untested"
+UNTESTED, LISTING = "untested", "listing"
 ROW_KINDS = {
     "tube": RowKind(
         "A tube",
@@ -58,12 +62,15 @@ ROW_KINDS = {
         "A summary of pools",
         "How many pools were tested, and how many were positive.",
         {
-            "n-pools": ("Pools tested", ""),
-            "result": ("Positive pools", ""),
-            "size": ("Specimens in each pool", ""),
+            "n-pools": ("Pools tested", " "),
+            "result": ("Positive pools", " "),
+            "size": ("Specimens in each pool", " "),
             "total": ("Or: specimens in all the row's pools", "Taken as equally shared."),
         },
         ("n-pools", "result"),
+    ),
+    LISTING: RowKind(
+        "A specimen in a test", "Any design: columns test, id and result, and ids repeat.", {}
     ),
     UNTESTED: RowKind(
         "A specimen not yet tested",
@@ -86,10 +93,10 @@ COMMON_READING: Labels = {
 _WORKBOOK = {"workbook": "tables.xlsx"}
 _FOLDER = {"out": "", **_WORKBOOK}
 _COVARIATES = ("What may affect risk", "Leave out anything recorded because of a result.")
-_TITLE = ("Title of the report", "")
+_TITLE = ("Title of the report", " ")
 _QUICK = ("Quick report", "Leaves out the slow checks, and the bands around each effect.")
 _ID = ROW_KINDS[UNTESTED].labels["id"]
-_KEEP = ("Columns to copy to the output", "")
+_KEEP = ("Columns to copy to the output", " ")
 _MODEL = ("Saved model", "The model.json of a risk model or regression.")
 _PROTOCOL = (
     "Protocol",
@@ -107,6 +114,8 @@ JOB_CARDS = {
             "versus": ("Compare each group with", "One group's name, as it is in the file."),
             "per": ("Positives per", "1 for a proportion, 100 for a percentage, or 1000."),
         },
+        more_labels={"covariates": ("What the pools were sorted by", " ")},
+        unused=("keep",),
     ),
     "fit": JobCard(
         "Risk model",
@@ -129,7 +138,7 @@ JOB_CARDS = {
         "tests",
         {"out": ""},
         {
-            "date": ("Date of collection", ""),
+            "date": ("Date of collection", " "),
             "species": ("Species", ""),
             "site": ("Trap or clinic", ""),
             "by": ("Area", "A report line for each area."),
@@ -139,6 +148,7 @@ JOB_CARDS = {
             "catch": ("Number caught", "A column of the table of collections."),
             "title": _TITLE,
         },
+        unused=("keep",),
     ),
     "predict": JobCard(
         "Predictions",
@@ -153,6 +163,8 @@ JOB_CARDS = {
         "rows",
         {"out": "pools.csv", "page": "pools.html", **_WORKBOOK},
         {"protocol": _PROTOCOL, "id": _ID, "keep": _KEEP},
+        afterwards="Type the results into pools.csv. Then load it in step 1, and choose “What to "
+        "test next”.",
     ),
     "next": JobCard(
         "What to test next",
@@ -161,13 +173,19 @@ JOB_CARDS = {
         {"out": "next.csv", "page": "next.html", **_WORKBOOK},
         {"protocol": _PROTOCOL, "id": _ID},
         ("id",),
+        unused=("keep",),
+        afterwards="If there are tests to run, type their results into next.csv and load that.",
     ),
     "decode": JobCard(
         "Who is positive",
         "Each specimen's chance of being positive, given every test.",
         "tests",
         {"out": "specimens.csv", **_WORKBOOK},
-        {"risk": ("Risk before testing", "Such as 0.01, or a column's name."), "id": _ID},
+        {
+            "risk": ("Risk before testing", "Such as 0.01, or a column's name."),
+            "model": ("Or: a saved model", _MODEL[1]),
+            "id": _ID,
+        },
     ),
     "plan": JobCard(
         "Plan a study",
@@ -175,7 +193,7 @@ JOB_CARDS = {
         "nothing",
         _FOLDER,
         {
-            "goal": ("Goal", ""),
+            "goal": ("Goal", " "),
             "prevalence": ("Expected prevalence", "As a proportion: 2% is 0.02."),
             **ACCURACY,
             "people": ("Number of specimens", "For the first two goals. The others work it out."),
@@ -183,9 +201,14 @@ JOB_CARDS = {
             "margin": ("Margin of error", "If that is the goal. Such as 0.005."),
             "threshold": ("Prevalence to rule out", "If that is the goal. Such as 0.01."),
         },
+        more_labels={
+            "tests": ("Number of tests", "In place of the number of specimens."),
+            "budget": ("Budget", "In place of the number of specimens. It needs the costs."),
+            "icc": ("Correlation within a site (ICC)", " "),
+        },
     ),
 }
-# Under "More settings". Without a hint here, the option's help is shown.
+# Under "More settings".
 OTHER_LABELS: Labels = {
     "data": ("File of specimens", "A sample of those to be tested, with their risk or covariates."),
     "id": _ID,
@@ -201,6 +224,7 @@ OTHER_LABELS: Labels = {
     "sp": ("Specificity", ""),
     "risk": ("Risk before testing", ""),
     "random": ("Site effects", ""),
+    "pool": ("The pool", ""),
     "level": ("Confidence level", " "),
     "blank": ("Values that mean missing", "Such as -999. Separate several with commas."),
     "positive": ("More words for positive", "Separate several with commas."),
@@ -234,6 +258,7 @@ CHOICE_LABELS = {
         "threshold": "Rule out a prevalence",
     },
     "estimator": {"mle": "Maximum likelihood", "firth": "Firth's", "mir": "Minimum infection rate"},
+    "interval": {"lr": "likelihood ratio (lr)", "skew-score": "score, corrected for skewness"},
     "dates": {"dmy": "Day, month, year", "mdy": "Month, day, year", "ymd": "Year, month, day"},
     "decimal": {".": "Point", ",": "Comma"},
 }

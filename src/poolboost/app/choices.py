@@ -6,7 +6,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from poolboost.app.catalogue import JOB_CARDS, LAYOUT, UNTESTED
+from poolboost.app.catalogue import JOB_CARDS, LAYOUT, LISTING, UNTESTED
 from poolboost.app.tasks import RESULTS
 from poolboost.errors import InputError
 from poolboost.workflows.settings import (
@@ -14,7 +14,6 @@ from poolboost.workflows.settings import (
     Setting,
     as_list,
     option_name,
-    parse_settings,
     settings_text,
 )
 
@@ -35,6 +34,20 @@ class TabChoices:
     other_kinds: dict[str, dict[str, Any]] = field(default_factory=dict)
     job: str | None = None
     by_job: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    @property
+    def has_tests(self) -> bool:
+        return "data" in self.files and self.kind != UNTESTED
+
+    def lacking_for(self, job: str) -> str:
+        """What the job needs and the tab does not have, if anything."""
+        needs = JOB_CARDS[job].needs
+        if needs != "nothing" and "data" not in self.files:
+            return "a file"
+        of_pools = self.kind == LISTING or self.reading.keys() & {"size", "n-pools"}
+        if job in ("next", "assign") and of_pools:
+            return "a row for each specimen"
+        return "a file with results" if needs == "tests" and not self.has_tests else ""
 
     def reading_settings(self, needs: str = "tests") -> dict[str, Setting]:
         """The settings that say how to read a file with tests, or any file."""
@@ -71,7 +84,8 @@ class TabChoices:
             if name in _ADDED_TO and tidied:
                 tidied = [*as_list(self.reading.get(name, [])), *as_list(tidied)]
             self.set(job, name, tidied)
-        self._infer_kind()
+        if self.kind != LISTING:
+            self._infer_kind()
 
     def settings(self, job: str) -> dict[str, Any]:
         """Everything that the job is run with."""
@@ -88,8 +102,11 @@ class TabChoices:
                 settings[name] = [[path, value]] if setting.form == "pair" else path
             elif value and not setting.is_path:
                 settings[name] = copy.deepcopy(value)
-        if job == "next" and not settings.keys() & {"risk", "model"}:  # Calls need no accuracy.
-            settings = {k: v for k, v in settings.items() if k not in ("se", "sp", "dilution")}
+        if self.kind == LISTING and "data" in settings and self.store(job, "tests") is self.reading:
+            settings["tests"] = settings.pop("data")
+        if job == "next":  # Calls need no clusters, and only chances need the accuracy.
+            accuracy = () if settings.keys() & {"risk", "model"} else ("se", "sp", "dilution")
+            settings = {k: v for k, v in settings.items() if k not in ("cluster", *accuracy)}
         outputs = card.outputs if card else {}
         return settings | {name: (RESULTS / file).as_posix() for name, file in outputs.items()}
 
@@ -109,12 +126,9 @@ class TabChoices:
     def as_file(self) -> str:
         job = self.job or "check"
         settings = self.settings(job)
-        shared = {k: v for k, v in settings.items() if self.store(job, k) is self.reading}
-        shared |= {"data": settings["data"]} if "data" in settings else {}
+        names = [k for k in settings if k == "data" or self.store(job, k) is self.reading]
+        shared = {name: settings[name] for name in names}
         return settings_text(shared, job, {k: v for k, v in settings.items() if k not in shared})
-
-    def load_file(self, content: bytes, file_name: str) -> None:
-        self.load(*parse_settings(content, file_name, self.jobs))
 
     def load(self, shared: Mapping[str, Any], sections: Mapping[str, Mapping[str, Any]]) -> None:
         """Take these settings in place of the present ones, or raise and change nothing."""
@@ -136,6 +150,8 @@ class TabChoices:
         if loaded.reading or chosen is None:
             self.reading = loaded.reading
             self._infer_kind()
+            if "data" not in shared and self.reading.pop("tests", False):
+                self.kind = LISTING
         self.by_job |= {job: own for job, own in loaded.by_job.items() if own or job == chosen}
         self.job = chosen or self.job
 

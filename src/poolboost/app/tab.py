@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from poolboost.app import tasks
-from poolboost.app.catalogue import EXAMPLES, JOB_CARDS, ROW_KINDS, UNTESTED
+from poolboost.app.catalogue import EXAMPLES, JOB_CARDS, ROW_KINDS
 from poolboost.app.choices import NEVER_CHOSEN, TabChoices
-from poolboost.app.fields import control_for, value_of
+from poolboost.app.fields import FormField
 from poolboost.app.workers import Run, Workers
 from poolboost.workflows.outcome import FilePreview
+from poolboost.workflows.settings import parse_settings
 
 STEPS = ("file", "rows", "check", "job", "result", "save")
 _LONGEST_NAME = 60
@@ -52,10 +53,6 @@ class Tab:
         return self.runs["file"].value if "file" in self.runs else None
 
     @property
-    def listed_columns(self) -> FilePreview | None:
-        return None if self.type_names else self.preview
-
-    @property
     def busy(self) -> bool:
         return bool(self._unsettled)
 
@@ -64,17 +61,26 @@ class Tab:
         """The job whose settings the present step shows."""
         return self.choices.job if self.step == "job" and self.choices.job else "check"
 
+    def field(self, name: str) -> FormField:
+        """One of the present step's settings."""
+        job, choices = self.form_job, self.choices
+        value, preview = (
+            choices.store(job, name).get(name),
+            None if self.type_names else self.preview,
+        )
+        return FormField(choices.jobs[job].settings[name], value, preview, choices.result_columns())
+
+    def is_suggested(self, field: FormField) -> bool:
+        guesses = self.preview.suggestions.get(self.choices.kind or "", {}) if self.preview else {}
+        return self.step == "rows" and guesses.get(field.setting.name, ...) == field.value
+
     def edit(self, values: Mapping[str, list[list[str]]]) -> None:
         """Take in the controls' values."""
-        job, choices = self.form_job, self.choices
         if "known-column" in values:
             self.known_column = values["known-column"][0][0].strip()
         for name, rows in values.items():
-            setting = choices.jobs[job].settings.get(name)
-            if setting and name not in NEVER_CHOSEN:
-                control = control_for(setting, self.listed_columns)
-                before = choices.store(job, name).get(name)
-                choices.set(job, name, value_of(setting, control, rows, before))
+            if name in self.choices.jobs[self.form_job].settings and name not in NEVER_CHOSEN:
+                self.choices.set(self.form_job, name, self.field(name).value_from(rows))
 
     def act(self, action: str, argument: str) -> None:
         choices = self.choices
@@ -107,7 +113,7 @@ class Tab:
     def go(self, step: str) -> None:
         self.step = step
         self.rows_seen |= step == "rows" and self.preview is not None
-        if step == "check" and "data" in self.choices.files and self.choices.kind != UNTESTED:
+        if step == "check" and self.choices.has_tests:
             self._start_job("check", "check", again=False)
 
     def scratch_file(self) -> Path:
@@ -139,7 +145,7 @@ class Tab:
             self.choices.set(self.form_job, role, True)
 
     def load_settings(self, content: bytes, file_name: str) -> None:
-        self.choices.load_file(content, file_name)
+        self.choices.load(*parse_settings(content, file_name, self.choices.jobs))
         self.is_example, self.rows_seen = False, bool(self.choices.reading)
         self.message = f"The choices in {file_name} are filled in."
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from poolboost.data.cells.kinds import typed
 from poolboost.data.cells.options import TableOptions
@@ -22,7 +23,11 @@ from poolboost.workflows.outcome import FilePreview
 _ROWS_SHOWN, _ROWS_STUDIED, _COLUMNS_SHOWN, _CELL_LENGTH = 6, 1000, 200, 80
 _CT = r"(?<![a-z])c[tq](?![a-z])"
 _RESULT = r"res|virus|status|pos|present|outcome|pcr|test|call|wnv|" + _CT
-_COUNT = r"size|count|mosq|^num|^n$|ntested|specimens|total"
+# A wrong size would pass unnoticed, so household_size, county and num_partners must not match.
+_COUNT = (
+    r"(^|pool|tube|group|sample)[\W_]*size|count$|mosq|ticks|flies|specimens"
+    r"|^(n|no|num|number|total)[\W_]*(of[\W_]*)?($|tested|pooled|individuals|(in|per)[\W_]*pool)"
+)
 _POOLS = r"^(n|no|num|number|total)?\W*_?(of)?\W*_?pools(\W*_?tested)?$"
 _POOL = r"pool|group|gnum"
 
@@ -89,18 +94,26 @@ def _suggestions(table: Table, kinds: dict[str, str]) -> dict[str, dict[str, Any
     size = first(_COUNT, "count", other_than=[n_pools, positives, first("pool.?n[ou]", "count")])
     key = first(_POOL, "count", "other", other_than=[size, n_pools, positives])
     own = first(_RESULT, "result", other_than=[pool_result])
+    # The sheets that poolboost writes name every stage's columns alike.
+    pools = [[name, f"{name}_result"] for name in kinds if f"{name}_result" in kinds]
+    alone = [name for name in kinds if re.fullmatch(r"result|confirm_\d+", name)]
+    pools = pools or ([[key, pool_result]] if key and pool_result else [])
     guesses: dict[str, dict[str, Any]] = {
         "tube": {"size": size, "result": result},
-        "person": {"pool": key and pool_result and [[key, pool_result]], "result": own},
+        "person": {"pool": pools, "result": alone if len(alone) > 1 else own},
         "summary": {
             "n-pools": n_pools,
             "size" if "size" in fold(size or "") else "total": size,
             "result": positives,
         },
     }
-    shared = key is not None and len(set(table[key].codes)) < len(table)
-    likeliest = "summary" if n_pools else "person" if shared and pool_result else "tube"
+    shared = pools and len(set(table[pools[0][0]].codes)) < len(table)
+    likeliest = "summary" if n_pools else "person" if shared else "tube"
+    if {"test", "id", "result"} <= set(map(fold, kinds)) and not pools:
+        results_by_test = pd.Series(table["result"].codes).groupby(table["test"].codes)
+        if results_by_test.nunique().max() == 1 < results_by_test.size().max():
+            likeliest = "listing"
     return {
-        kind: {name: value for name, value in guesses[kind].items() if value}
+        kind: {name: value for name, value in guesses.get(kind, {}).items() if value}
         for kind in dict.fromkeys([likeliest, *guesses])
     }
