@@ -315,3 +315,14 @@ def test_clusters_stand_in_for_sites():
     clustered, plain = (monitored(pools, reading=how).forecast for how in ({"cluster": "trap"}, {}))
     pd.testing.assert_frame_equal(clustered, monitored(pools, site="trap").forecast)
     assert clustered["estimate"].iloc[0] > 1.1 * plain["estimate"].iloc[0]
+
+
+def test_collections_without_the_zone_take_it_from_each_traps_pools():
+    pools = tubes([0.02], each=30, zone=["N", "N", "S"] * 10, trap=list("ABC") * 10)
+    rows = [("a", 300), ("B", 0), ("C", 600)]
+    found = monitored(pools, by="zone", **catches_of(*rows))
+    assert found.weeks["abundance"].tolist() == [150, 600, 300]
+    with pytest.raises(pb.InputError, match=r"no column 'zone'.* for 'D'"):
+        monitored(pools, by="zone", **catches_of(*rows, ("D", 0)))
+    with pytest.raises(pb.InputError, match=r"no column 'zone'.* for 'A'"):
+        monitored(pools.assign(zone=["S", *pools["zone"][1:]]), by="zone", **catches_of(*rows))

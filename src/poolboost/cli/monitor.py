@@ -5,8 +5,9 @@ from typing import Any
 
 import click
 
-from poolboost.cli.job import TABLE_FILE, choice_option, job_command, note_unused, typed_command
-from poolboost.cli.options import comma_list, layout_options
+from poolboost.cli.job import TABLE_FILE, folder_option, names_option, job_command, note_unused, typed_command
+from poolboost.cli.options import layout_options
+from poolboost.cli.prevalence import method_options
 from poolboost.workflows.outcome import Outcome
 
 EXAMPLES = """\b
@@ -21,22 +22,16 @@ Examples:
 @job_command("monitor", EXAMPLES, json="Print only JSON.")
 @layout_options
 @click.option("--date", metavar="COL", required=True, help="The day of collection.")
-@click.option("--by", metavar="COLS", multiple=True, callback=comma_list, help="The area.")
+@names_option("--by", help="The area.")
 @click.option("--species", metavar="COL", help="The species, each with its own rate.")
 @click.option("--site", metavar="COL", help="The trap or clinic, to rank.")
-@click.option(
-    "--coordinates",
-    metavar="COLS",
-    multiple=True,
-    callback=comma_list,
-    help="Latitude and longitude, in decimal degrees, for the map.",
-)
+@names_option("--coordinates", help="Latitude and longitude, in decimal degrees, for the map.")
 @click.option(
     "--collections",
     metavar="FILE",
     type=TABLE_FILE,
     help="Every trap-night, empty ones too, for the vector index. It names its date, site, "
-    "species and area as DATA does.",
+    "species and any area as DATA does.",
 )
 @click.option("--catch", metavar="COL", help="The number caught, in the collections.")
 @click.option("--nights", metavar="COL", help="The nights that the trap was set.  [default: 1]")
@@ -51,15 +46,7 @@ Examples:
     "--week", metavar="YEAR-WEEK", help="Use nothing after this MMWR week, as in 2024-33."
 )
 @click.option("--per", default=1000, show_default=True, metavar="N", help="Rates per N specimens.")
-@choice_option(
-    "--estimator", "mle", "firth", "mir", help="Or Firth's, or the minimum infection rate."
-)
-@click.option(
-    "--interval",
-    type=click.Choice(["lr", "score", "skew-score", "wald"], case_sensitive=False),
-    help="As in prevalence.  [default: lr, or skew-score for Firth's estimate]",
-)
-@click.option("--level", default=0.95, show_default=True, help="The confidence level.")
+@method_options("lr, or skew-score for Firth's estimate")
 @click.option("--title", metavar="TEXT", help="The report's heading.")
 @click.option(
     "--seed",
@@ -69,12 +56,7 @@ Examples:
     default=0,
     help="Seeds the draws behind the smoothed rates.",
 )
-@click.option(
-    "--out",
-    metavar="DIR",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="The folder for report.html, report.xlsx and the figures.",
-)
+@folder_option("The folder for report.html, report.xlsx and the figures.")
 def command(**settings: Any) -> Outcome:
     """Report each week's infection rate and vector index, rank the sites, and forecast."""
     from poolboost.workflows.monitor import weekly_report

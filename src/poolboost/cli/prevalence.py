@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
-from poolboost.cli.job import TABLE_FILE, choice_option, job_command, note_unused
-from poolboost.cli.options import comma_list, layout_options
+from poolboost.cli.job import TABLE_FILE, Command, names_option, together, choice_option, job_command, note_unused
+from poolboost.cli.options import layout_options
 from poolboost.workflows.outcome import Outcome
 
 EXAMPLES = """\b
@@ -21,16 +21,31 @@ Examples:
 """
 
 
+def method_options(default_interval: str) -> Command:
+    """``--estimator``, ``--interval`` and ``--level``."""
+    return together(
+        choice_option(
+            "--estimator",
+            "mle",
+            "firth",
+            "mir",
+            help="Firth's is less biased; mir is the minimum infection rate. Both need pools tested "
+            "once.",
+        ),
+        click.option(
+            "--interval",
+            type=click.Choice(["lr", "score", "skew-score", "wald"], case_sensitive=False),
+            help=f"All but lr need pools tested once. [default: {default_interval}]",
+        ),
+        click.option("--level", default=0.95, show_default=True, help="The confidence level."),
+    )
+
+
 @job_command("prevalence", EXAMPLES, json="Print only JSON.")
 @layout_options
-@click.option(
-    "--by", metavar="COLS", multiple=True, callback=comma_list, help="One line for each group."
-)
-@click.option(
+@names_option("--by", help="One line for each group.")
+@names_option(
     "--covariates",
-    metavar="COLS",
-    multiple=True,
-    callback=comma_list,
     help="What the pools were sorted by. Gives the mean of the specimens' fitted risks.",
 )
 @click.option(
@@ -45,20 +60,7 @@ Examples:
     metavar="GROUP",
     help="Add each group's difference from this group of --by, and their ratio.",
 )
-@choice_option(
-    "--estimator",
-    "mle",
-    "firth",
-    "mir",
-    help="Firth's is less biased; mir is the minimum infection rate. Both need pools tested once.",
-)
-@click.option(
-    "--interval",
-    type=click.Choice(["lr", "score", "skew-score", "wald"], case_sensitive=False),
-    help="All but lr need pools tested once. [default: lr, with an exact limit where all tests "
-    "agree]",
-)
-@click.option("--level", default=0.95, show_default=True, help="The confidence level.")
+@method_options("lr, with an exact limit where all tests agree")
 @click.option("--one-sided", is_flag=True, help="Give only an upper limit, at that level.")
 @click.option("--per", default=1, metavar="N", help="Give positives per N specimens, such as 1000.")
 @click.option("--out", type=TABLE_FILE, help="Write the table to this .csv or .xlsx file.")

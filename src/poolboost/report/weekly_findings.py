@@ -6,8 +6,8 @@ from typing import Any
 import pandas as pd
 
 from poolboost.report.weekly_view import WeeklyView, chance_of, figure_of, range_of, with_range
-from poolboost.surveillance.comparisons import LAST_YEAR, SEASON_SO_FAR, THIS_WEEK
-from poolboost.surveillance.components import RECENT_WEEKS
+from poolboost.surveillance.smoother import RECENT_WEEKS
+from poolboost.surveillance.tables import LAST_YEAR, SEASON_SO_FAR, THIS_WEEK
 from poolboost.text import counted, listed
 
 _NAMED = 3
@@ -43,7 +43,7 @@ def _this_week(view: WeeklyView) -> Iterator[str]:
             f"No pool was positive in week {week}, of {pools:,} tested ({specimens}). Those tests "
             f"alone leave room for a rate of up to {figure_of(row['upper'])} {view.full_unit}."
         )
-        season = view.course(view.season).dropna(subset="epiweek")["positive_pools"]
+        season = view.courses[view.season].dropna(subset="epiweek")["positive_pools"]
         if season.notna().all() and not season.sum():  # A withheld week may have had one.
             yield "No pool has been positive so far this season."
         return

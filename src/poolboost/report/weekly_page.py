@@ -20,8 +20,8 @@ from poolboost.report.weekly_view import (
     range_of,
     with_range,
 )
-from poolboost.surveillance.components import RECENT_WEEKS
 from poolboost.surveillance.monitoring import Surveillance
+from poolboost.surveillance.smoother import RECENT_WEEKS
 from poolboost.text import as_text, counted, listed
 
 PAGE, WORKBOOK = "report.html", "report.xlsx"
@@ -32,6 +32,10 @@ FIGURES: dict[str, Callable[[WeeklyView], Figure]] = {
     "forecasts.png": weekly_plots.track_record_plot,
 }
 WEEKLY_FILES = (PAGE, WORKBOOK, *FIGURES)
+NO_VECTOR_INDEX = (
+    "There is no vector index, because no table of collections was given. Empty traps and untested "
+    "specimens are in no pool, so the pools alone cannot show how many were caught."
+)
 _LISTED_SITES = 10
 _LISTED_ROWS = 30
 
@@ -140,10 +144,6 @@ def _vector_index(view: WeeklyView, svg: str) -> Iterator[Section]:
         yield note("Vector index", NO_VECTOR_INDEX)
 
 
-NO_VECTOR_INDEX = (
-    "There is no vector index, because no table of collections was given. Empty traps and untested "
-    "specimens are in no pool, so the pools alone cannot show how many were caught."
-)
 
 
 def _sites(view: WeeklyView, svg: str) -> Iterator[Section]:

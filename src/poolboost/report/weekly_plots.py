@@ -16,7 +16,7 @@ from poolboost.surveillance import calendar
 
 _WIDE = (8.4, 3.4)
 _EARLIER = "#c3cad1"
-_KM_A_DEGREE = 111.2
+_KM_PER_DEGREE = 111.2
 _NAMED_SITES = 5
 _HEAT = LinearSegmentedColormap.from_list("heat", ["#fff3c4", "#f0a030", "#c03a10", "#5c0a1a"])
 
@@ -26,26 +26,16 @@ def season_plot(view: WeeklyView) -> Figure:
     """This season's rate over those of earlier seasons, and next week's forecast."""
     figure, (axes,) = style.figure(*_WIDE)
     now = _over_seasons(axes, view, "smoothed", "smoothed")
-    result = view.result
-    forecast, place = result.overall_forecast.iloc[0], view.place + 1
+    forecast, place = view.result.overall_forecast.iloc[0], view.place + 1
     margins = [[forecast.estimate - forecast.lower], [forecast.upper - forecast.estimate]]
     look: dict[str, Any] = {"fmt": "D", "color": VERMILION, "markersize": 4.5, "linewidth": 1.2}
     axes.errorbar(place, forecast.estimate, np.clip(margins, 0, None), label="next week", **look)
     highest = axes.get_ylim()[1]
     # A week of a few small pools can be far off the scale, and is marked at its top.
     raw, top = now["estimate"], min(np.nanmax([highest, *1.05 * now["estimate"]]), 2 * highest)
-    axes.plot(
-        now.index,
-        raw.where(raw <= top),
-        "o",
-        color=INK,
-        markersize=3,
-        label="as tested",
-        clip_on=False,
-    )
-    axes.plot(
-        now.index, np.where(raw > top, top, np.nan), "^", color=INK, markersize=4, clip_on=False
-    )
+    look = {"color": INK, "clip_on": False}
+    axes.plot(raw.where(raw <= top), "o", markersize=3, label="as tested", **look)
+    axes.plot(now.index, np.where(raw > top, top, np.nan), "^", markersize=4, **look)
     axes.set(ylim=(0, top), ylabel=f"Positives {view.full_unit}")
     _weeks_axis(figure, axes, view)
     return figure
@@ -64,21 +54,16 @@ def vector_index_plot(view: WeeklyView) -> Figure:
 
 def _over_seasons(axes: Axes, view: WeeklyView, name: str, remark: str) -> pd.DataFrame:
     """Draw one column of every season, and return this season's weeks."""
-    now = view.course(view.season)
-    earlier = [
-        season
-        for season in view.seasons
-        if season < view.season and view.course(season)[name].notna().any()
-    ]
-    for season in earlier:
-        course, last = view.course(season), season == view.season - 1
-        label = "earlier seasons" if season == earlier[0] and not last else ""
+    *seasons, (_, now) = view.courses.items()
+    earlier = [(season, course[name]) for season, course in seasons if course[name].notna().any()]
+    for season, values in earlier:
+        last = season == view.season - 1
+        label = "earlier seasons" if season == earlier[0][0] else ""
         axes.plot(
-            course.index,
-            course[name],
+            values,
             color=GREY if last else _EARLIER,
             linewidth=1.3 if last else 1,
-            marker="." if course[name].count() < len(course) or len(course) == 1 else "",
+            marker="." if values.hasnans or len(values) == 1 else "",
             markersize=2.5,
             label=view.season_name(season) if last else label,
         )
@@ -89,7 +74,7 @@ def _over_seasons(axes: Axes, view: WeeklyView, name: str, remark: str) -> pd.Da
     label = " ".join(filter(None, [view.season_name(view.season), remark]))
     label += f", with {view.level} interval"
     axes.plot(
-        now.index, now[name], color=BLUE, linewidth=2.2, marker="o", markersize=2.2, label=label
+        now[name], color=BLUE, linewidth=2.2, marker="o", markersize=2.2, label=label
     )
     return now
 
@@ -109,7 +94,7 @@ def _legend(figure: Figure) -> None:
 
 
 def _week_tick(week: int) -> str:
-    day = pd.Timestamp(calendar.first_day(week).item())
+    day = calendar.start_date(week)
     return f"{calendar.year_and_week(week)[1]}\n{day.day} {day:%b}"
 
 
@@ -138,7 +123,7 @@ def site_map(view: WeeklyView) -> Figure:
     latitude, longitude = (sites[name].to_numpy() for name in view.columns.coordinates)
     # Measured from one site, so that a map across the date line stays whole.
     east = ((longitude - longitude[0] + 180) % 360 - 180) * np.cos(np.radians(np.median(latitude)))
-    east, north = _KM_A_DEGREE * east, _KM_A_DEGREE * (latitude - latitude[0])
+    east, north = _KM_PER_DEGREE * east, _KM_PER_DEGREE * (latitude - latitude[0])
 
     figure, (axes,) = style.figure(5.2, 4.6)
     sizes = 25 + 150 * np.sqrt(sites["specimens"] / sites["specimens"].max())

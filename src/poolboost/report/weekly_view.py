@@ -60,25 +60,20 @@ class WeeklyView:
         return rows.set_axis(calendar.week_of(rows["week_start"].to_numpy()))
 
     @cached_property
-    def seasons(self) -> list[int]:
-        return sorted(set(self._season_of_totals.tolist()))
-
-    @cached_property
-    def _season_of_totals(self) -> Any:
-        return calendar.season_and_place(self.totals.index, self.result.season_opening)[0]
-
-    def course(self, season: int) -> pd.DataFrame:
-        """A season's totals by weeks since its opening. A week without tests is blank."""
-        rows: pd.DataFrame = self.totals[self._season_of_totals == season]
-        rows = rows.set_axis(rows.index - self._opening_week(season))
-        return rows.reindex(range(rows.index.min(), rows.index.max() + 1)) if len(rows) else rows
+    def courses(self) -> dict[int, pd.DataFrame]:
+        """Each season's totals by weeks since its opening. A week without tests is blank."""
+        seasons = calendar.season_and_place(self.totals.index, self.result.season_opening)[0]
+        courses = {self.season: self.totals[:0]}
+        for season in set(seasons.tolist()):
+            weeks = self.totals.index[seasons == season]
+            rows = self.totals.reindex(range(weeks.min(), weeks.max() + 1))
+            courses[season] = rows.set_axis(rows.index - self._opening_week(season))
+        return dict(sorted(courses.items()))
 
     @cached_property
     def this_week(self) -> pd.DataFrame:
         weeks = self.result.weeks
-        return weeks[
-            weeks["week_start"] == pd.Timestamp(calendar.first_day(self.result.week_number).item())
-        ]
+        return weeks[weeks["week_start"] == calendar.start_date(self.result.week_number)]
 
     @cached_property
     def headline(self) -> Any:
@@ -89,7 +84,7 @@ class WeeklyView:
     @cached_property
     def unbounded(self) -> bool:
         """Whether every tube this season was positive, so that the rate has only a lower limit."""
-        weeks = self.course(self.season)
+        weeks = self.courses[self.season]
         everything = weeks["positive_pools"].sum() == weeks["pools"].sum()
         return self.result.of_tubes and self.headline is not None and bool(everything)
 
@@ -146,7 +141,7 @@ def chance_of(share: float) -> str:
 
 def days_of(week: int) -> str:
     """``11 to 17 August 2024``."""
-    first = pd.Timestamp(calendar.first_day(week).item())
+    first = calendar.start_date(week)
     last = first + pd.Timedelta(days=6)
     start = f"{first.day}" + f" {first:%B}" * (first.month != last.month)
     return f"{start}{f' {first.year}' * (first.year != last.year)} to {last.day} {last:%B %Y}"

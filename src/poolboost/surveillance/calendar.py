@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from poolboost.arrays import Floats, Ints
@@ -21,6 +22,10 @@ def week_of(days: ArrayLike) -> Ints:
 
 def first_day(weeks: ArrayLike) -> Days:
     return np.asarray(MMWR.a_first_day + 7 * np.asarray(weeks, np.int64))
+
+
+def start_date(week: int) -> pd.Timestamp:
+    return pd.Timestamp(first_day(week).item())
 
 
 def year_and_week(weeks: ArrayLike) -> tuple[Ints, Ints]:

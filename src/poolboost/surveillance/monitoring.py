@@ -1,28 +1,33 @@
 """`monitor`: everything that a weekly surveillance report says."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from poolboost.arguments import check_choice, check_level, positive_number, seed_of
+from poolboost.arguments import check_level, positive_number, seed_of
 from poolboost.data.cells.options import split_commas, texts
-from poolboost.data.disclosure.counts import enough
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
+from poolboost.models.prevalence.estimate import PrevalenceMethod
 from poolboost.parallel import one_blas_thread
 from poolboost.reading.dataset import design_facts
-from poolboost.surveillance import calendar
-from poolboost.surveillance.comparisons import comparisons
-from poolboost.surveillance.labelling import Labeller
-from poolboost.surveillance.programme import Programme, ProgrammeColumns, are_tubes
-from poolboost.surveillance.ranking import ranked_sites
-from poolboost.surveillance.smoothed import SmoothedRates, smooth
-from poolboost.surveillance.trapping import CollectionsSource, read_collections
-from poolboost.surveillance.vector_index import TOTAL, vector_indices
-from poolboost.surveillance.weekly import COUNTS, RATES, weekly_rates, without_small_counts
+from poolboost.surveillance import calendar, tables
+from poolboost.surveillance.programme import (
+    COUNTS,
+    RATES,
+    STRATA,
+    TOTAL,
+    Programme,
+    ProgrammeColumns,
+)
+from poolboost.surveillance.smoothed import smooth
+from poolboost.surveillance.trapping import read_collections
+from poolboost.surveillance.vector_index import with_vector_index
+from poolboost.text import as_text, fold, quoted
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -108,7 +113,8 @@ def monitor(
     coordinates : pair of str
         The columns of latitude and longitude, in decimal degrees.
     collections : path or DataFrame, optional
-        Every trap-night, empty ones too, with the same names for date, site, species and area.
+        Every trap-night, empty ones too, with the same names for date, site and species. Without
+        the area's columns, each site has the area of its pools.
     catch, nights : str, optional
         Its columns with the number caught, and with the nights that the trap was set.
     collections_where : dict, optional
@@ -129,105 +135,97 @@ def monitor(
        epiweek  specimens  estimate
     0       32        100      11.4
     """
-    check_choice("estimator", estimator, ("mle", "firth", "mir"))
     per, level = positive_number("per", per), check_level(level)
+    interval = interval or ("skew-score" if estimator == "firth" else None)
+    method = PrevalenceMethod(estimator, interval, level)
     pair = split_commas(coordinates) if isinstance(coordinates, str) else texts(coordinates or ())
     columns = ProgrammeColumns(date, texts(by or ()), species, site, pair)
-    catches = _catches(collections, catch, nights, collections_where, threshold, columns)
+    _check_collections(collections, catch, nights, collections_where, threshold)
     programme = Programme.of(X, tests, columns, week)
     programme.tests.warn_if_approximate()
-    labeller = Labeller(programme, per)
+    labels = {key: programme.labels(key) for key in columns.strata}
+    used = {fold(as_text(x)) for each in labels.values() for x in each.to_numpy().ravel()}
+    total, catches = "(total)" if "all" in used else "All", None
+    if collections is not None:
+        read = read_collections(collections, programme, str(catch), nights, collections_where)
+        catches, labels["area"] = read
+    labelled = partial(_labelled, labels=labels, total=total, per=per)
 
     with one_blas_thread():
         smoothed = smooth(programme, level, np.random.default_rng(seed_of(random_state)))
-        interval = interval or ("skew-score" if estimator == "firth" else None)
-        weeks = weekly_rates(programme, smoothed, estimator, interval)
+        weeks = tables.weekly_rates(programme, smoothed.strata, method)
         if catches is None:
             weeks = weeks.assign(abundance=np.nan, vector_index=np.nan)
         else:
-            weeks = _with_vector_index(weeks, labeller.coded(catches), columns, level, threshold)
+            weeks = with_vector_index(weeks, catches, columns, level, threshold)
         record, facts = smoothed.track_record, design_facts(programme.tests)
-        if not are_tubes(programme.tests):
-            weeks = without_small_counts(weeks)
+        if not programme.of_tubes:
+            weeks = tables.without_small_counts(weeks)
             totals = weeks["pools"].xs((TOTAL, TOTAL), level=("area", "species"))
             record = record[~record["week"].isin(totals.index[totals.isna()])]
             if totals.isna().any():  # The count of all results, less the weeks shown, is the rest.
                 facts = [fact for fact in facts if fact[0] != "Tests"]
         weeks = weeks.astype(dict.fromkeys(COUNTS, "Int64"))
-        forecast, overall = (_forecast(programme, smoothed, each) for each in (columns.by, ()))
+        sites = tables.ranked_sites(programme, smoothed.by_site, level)
+        forecast, overall = tables.forecasts(programme, smoothed.strata, level)
         return Surveillance(
-            weeks=labeller.labelled(weeks[[*weeks.columns.drop("method"), "method"]].reset_index()),
-            sites=labeller.scaled(ranked_sites(programme, smoothed)),
-            forecast=labeller.labelled(forecast),
-            overall_forecast=labeller.labelled(overall),
-            comparisons=labeller.labelled(
-                comparisons(programme, smoothed), ["rate", "earlier_rate"]
+            weeks=labelled(weeks[[*weeks.columns.drop("method"), "method"]].reset_index()),
+            sites=sites.assign(**per * sites[RATES]),
+            forecast=labelled(forecast),
+            overall_forecast=labelled(overall),
+            comparisons=labelled(
+                tables.comparisons(programme, smoothed.strata, level), ["rate", "earlier_rate"]
             ),
-            track_record=labeller.labelled(record),
+            track_record=labelled(record),
             programme_columns=columns,
             week_number=programme.week,
             season_opening=programme.opening,
-            total_label=labeller.total,
+            total_label=total,
             per=per,
             level=level,
             threshold=threshold,
-            of_tubes=are_tubes(programme.tests),
+            of_tubes=programme.of_tubes,
             exact=programme.tests.exact,
             facts=facts,
         )
 
 
-def _catches(
-    collections: Any,
-    catch: str | None,
-    nights: str | None,
-    where: Any,
-    threshold: float | None,
-    columns: ProgrammeColumns,
-) -> pd.DataFrame | None:
-    if collections is None:
-        given = {"catch": catch, "nights": nights, "collections_where": where or None}
-        for name, value in (given | {"threshold": threshold}).items():
-            if value is not None:
-                raise InputError(f"`{name}=` is for the vector index, which needs `collections=`.")
-        return None
-    if catch is None:
+def _check_collections(
+    collections: Any, catch: Any, nights: Any, where: Any, threshold: Any
+) -> None:
+    given = {"catch": catch, "nights": nights, "collections_where": where or None}
+    for name, value in (given | {"threshold": threshold}).items():
+        if collections is None and value is not None:
+            raise InputError(f"`{name}=` is for the vector index, which needs `collections=`.")
+    if collections is not None and catch is None:
         raise InputError("Say with `catch=` which column of the collections has the number caught.")
     if threshold is not None:
         positive_number("threshold", threshold)
-    if not isinstance(collections, CollectionsSource):
-        collections = CollectionsSource(collections)
-    return read_collections(collections, columns, catch, nights, where)
 
 
-def _with_vector_index(
-    weeks: pd.DataFrame,
-    catches: pd.DataFrame,
-    columns: ProgrammeColumns,
-    level: float,
-    threshold: float | None,
+def _labelled(
+    table: pd.DataFrame,
+    rates: Sequence[str] = (*RATES, *tables.SMOOTHED),
+    *,
+    labels: dict[str, pd.DataFrame],
+    total: str,
+    per: float,
 ) -> pd.DataFrame:
-    totals = [catches.assign(area=TOTAL)] + [catches] * bool(columns.by)
-    # Where every pool is positive the MLE is 1, as if one positive tube infected the whole catch.
-    bounded = weeks["smoothed"].clip(lower=weeks["lower"])
-    rates = weeks[RATES].assign(estimate=weeks["estimate"].mask(weeks["estimate"] >= 1, bounded))
-    if columns.species:
-        rates = rates.drop(TOTAL, level="species")
-    else:
-        rates = rates.rename({TOTAL: 0}, level="species")
-    indices = vector_indices(pd.concat(totals, ignore_index=True), rates, level, threshold)
-    if not columns.species:
-        indices = indices.drop(0, level="species")
-    return weeks.join(indices, how="outer").fillna(dict.fromkeys(COUNTS, 0))
-
-
-def _forecast(programme: Programme, smoothed: SmoothedRates, by: tuple[str, ...]) -> pd.DataFrame:
-    cells = smoothed.cells
-    coming = cells[cells["week"] > programme.week]
-    groups = np.full(len(cells), -1)
-    areas, groups[coming.index] = np.unique(coming["area"] * bool(by), return_inverse=True)
-    table = smoothed.summary(smoothed.draws(groups)).assign(week=programme.week + 1)
-    if not by:
-        return table
-    tested = programme.rows.groupby("area")["specimens"].sum().loc[areas]
-    return table.assign(area=areas)[are_tubes(programme.tests) | enough(tested)]
+    """With labels first, in place of the codes, and rows in their order. Totals come last."""
+    keys = [key for key in STRATA if key in table]
+    order = table[keys].replace({key: {TOTAL: 10**9} for key in labels})
+    table = table.loc[order.sort_values(keys, kind="stable").index].reset_index(drop=True)
+    parts = []
+    if "week" in table:
+        year, number = calendar.year_and_week(table["week"])
+        start = calendar.first_day(table["week"]).astype("datetime64[s]")
+        dates = {"week_start": start, "week_end": start + np.timedelta64(6, "D")}
+        parts.append(pd.DataFrame({"epiyear": year, "epiweek": number, **dates}))
+    for key in labels:
+        if key in table:
+            parts.append(labels[key].reindex(table[key], fill_value=total).reset_index(drop=True))
+    parts.append(table.drop(columns=keys).assign(**per * table.filter(rates)))
+    table = pd.concat(parts, axis="columns")
+    if len(clash := table.columns[table.columns.duplicated()]):
+        raise InputError(f"The report has its own column {quoted(clash[0])}. Rename yours.")
+    return table

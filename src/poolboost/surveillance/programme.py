@@ -1,6 +1,5 @@
 """A programme's tests up to some week, with the week, area, species and site of each row."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -17,11 +16,16 @@ from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.subgroups import with_subgroup_mates
 from poolboost.errors import InputError
 from poolboost.feedback import warn
+from poolboost.models.prevalence.labels import group_codes
 from poolboost.surveillance import calendar
 from poolboost.text import counted, quoted
 
 BLANK = "(blank)"
-KEYS = ["week", "area", "species", "site"]
+TOTAL = -1
+"""The code of all areas, or of all species."""
+STRATA = ["week", "area", "species"]
+COUNTS = ["pools", "specimens", "positive_pools"]
+RATES = ["estimate", "lower", "upper"]
 
 
 @dataclass(frozen=True)
@@ -41,9 +45,13 @@ class ProgrammeColumns:
             raise InputError("Name a column only once among `date=`, `by=` and `species=`.")
 
     @property
+    def strata(self) -> dict[str, list[str]]:
+        """The columns, if any, that name an area and a species."""
+        return {"area": list(self.by), "species": [self.species] if self.species else []}
+
+    @property
     def labels(self) -> list[str]:
-        names = [*self.by, self.species, self.site]
-        return list(dict.fromkeys(name for name in names if name is not None))
+        return list(dict.fromkeys(filter(None, [*self.by, self.species, self.site])))
 
     @property
     def kinds(self) -> dict[str, str]:
@@ -59,6 +67,8 @@ class Programme:
     table: pd.DataFrame
     tests: PooledTests
     week: int
+    of_tubes: bool
+    """Whether rows are tubes of specimens, such as mosquitoes, and not individual people."""
 
     @classmethod
     def of(cls, X: Any, tests: PooledTests, columns: ProgrammeColumns, week: Any) -> "Programme":
@@ -78,24 +88,24 @@ class Programme:
             warn(f"Left out {counted(waiting, 'row')} pooled with specimens of a later week.")
         if later.any():
             table, tests = table[~later], tests[~later]
-        table = table.copy()
+        table, of_tubes = table.copy(), bool(tests.sizes.max() > 1)
         for name in columns.labels:
             labels = labels_of(table[name])
-            table[name] = labels if are_tubes(tests) else with_rare_labels_merged(labels)
-        _check_coordinates(table, columns.coordinates)
-        return cls(columns, table, tests, last)
+            table[name] = labels if of_tubes else with_rare_labels_merged(labels)
+        remedy = "Give `coordinates=` in decimal degrees: the latitude, then the longitude."
+        for name, largest in zip(columns.coordinates, (90, 360), strict=False):
+            refuse_rows(table, name, table[name].abs() > largest, f"is past {largest}", remedy)
+        return cls(columns, table, tests, last, of_tubes)
 
     @cached_property
     def rows(self) -> pd.DataFrame:
         """A code for each row's week, area, species and site, and its number of specimens."""
-        columns = self.columns
-        site = self.site_columns
-        named = {"area": columns.by, "species": [columns.species] * bool(columns.species)}
-        codes = {key: self._codes(names) for key, names in (named | {"site": site}).items()}
-        if not site and self.tests.clusters is not None:  # Clusters then get the sites' effects.
+        named = self.columns.strata | {"site": list(self.site_columns)}
+        codes = {key: group_codes(self.table[names]) for key, names in named.items()}
+        if not self.site_columns and self.tests.clusters is not None:
             codes["site"] = pd.factorize(self.tests.clusters, sort=True)[0]
         specimens = self.tests.sizes * self.tests.repeats
-        weeks = weeks_of(self.table, columns.date)
+        weeks = weeks_of(self.table, self.columns.date)
         return pd.DataFrame({"week": weeks, **codes, "specimens": specimens})
 
     @cached_property
@@ -106,53 +116,36 @@ class Programme:
             return columns.coordinates
         with_area = tuple(dict.fromkeys([columns.site, *columns.by]))
         visits = self.table[[columns.date, *with_area]].drop_duplicates()
-        restart = are_tubes(self.tests) and visits.duplicated([columns.date, columns.site]).any()
+        restart = self.of_tubes and visits.duplicated([columns.date, columns.site]).any()
         return with_area if restart else (columns.site,)
 
-    def _codes(self, names: Sequence[Any]) -> Ints:
-        if not names:
-            return np.zeros(len(self.table), np.int64)
-        groups = self.table.groupby(list(names), observed=True, dropna=False)
-        return np.asarray(groups.ngroup(), np.int64)
-
-    def labels(self, key: str, names: Sequence[str]) -> pd.DataFrame:
-        """These columns at the first row with each code of ``key``."""
+    def labels(self, key: str) -> pd.DataFrame:
+        """A row for each code of ``"area"`` or ``"species"``."""
         first = np.unique(self.rows[key], return_index=True)[1]
-        return self.table[list(names)].iloc[first].reset_index(drop=True).astype(object)
+        labels = self.table[self.columns.strata[key]].iloc[first]
+        return labels.reset_index(drop=True).astype(object)
 
     @cached_property
-    def pools(self) -> pd.DataFrame:
-        """The row, test, count and result of each member of a pool that no result prompted."""
+    def _members(self) -> pd.DataFrame:
+        """By row, the tests that hold it and that no result prompted."""
         tests = self.tests
         test = np.arange(tests.n_tests).repeat(np.diff(tests.starts))
-        first = tests.first_stage[test]
-        row, test = tests.rows[first], test[first]
-        count = tests.repeats[row]
-        positive = count * tests.results[test]
-        return pd.DataFrame({"row": row, "test": test, "pools": count, "positive_pools": positive})
+        pools = tests.repeats[tests.rows]
+        members = {"test": test, "pools": pools, "positive_pools": pools * tests.results[test]}
+        return pd.DataFrame(members, tests.rows)[tests.first_stage[test]]
 
-    def counts(self, groups: Ints) -> pd.DataFrame:
-        """The pools, specimens and positive pools of each group of rows; -1 is no group."""
-        pools = self.pools.assign(group=groups[self.pools["row"]]).drop_duplicates(
-            ["group", "test"]
-        )
-        counts = pools.groupby("group")[["pools", "positive_pools"]].sum()
-        specimens = self.rows["specimens"].groupby(groups).sum()
-        counts = counts.reindex(specimens.index, fill_value=0)
-        counts.insert(1, "specimens", specimens)
-        return counts[counts.index >= 0]
+    def counts(self, rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+        """The `COUNTS` in each group of some `rows`. A pool counts for each group that it holds."""
+        specimens = rows.groupby(keys)["specimens"].sum()
+        pools = self._members.join(rows[keys], how="inner").drop_duplicates([*keys, "test"])
+        counts = pools.groupby(keys).sum().reindex(specimens.index, fill_value=0)
+        return counts.assign(specimens=specimens)[COUNTS]
 
     @cached_property
     def opening(self) -> int:
         """The MMWR week in which each season begins."""
-        counts = self.counts(self.rows["week"].to_numpy() - self.rows["week"].min())
-        weeks = np.unique(self.rows["week"])
-        return calendar.season_opening(weeks, counts["positive_pools"].to_numpy(np.float64))
-
-
-def are_tubes(tests: PooledTests) -> bool:
-    """Whether rows are tubes of specimens, such as mosquitoes, and not individual people."""
-    return bool(tests.sizes.max() > 1)
+        positives = self.counts(self.rows, ["week"])["positive_pools"]
+        return calendar.season_opening(positives.index.to_numpy(), positives.to_numpy(np.float64))
 
 
 def weeks_of(table: pd.DataFrame, date: str) -> Ints:
@@ -169,12 +162,6 @@ def labels_of(column: "pd.Series") -> "pd.Series":
         levels = levels.cat.set_categories([*levels.cat.categories.drop(BLANK, "ignore"), BLANK])
         levels = levels.fillna(BLANK)
     return levels
-
-
-def _check_coordinates(table: pd.DataFrame, names: Sequence[str]) -> None:
-    for name, largest in zip(names, (90, 360), strict=False):
-        remedy = "Give `coordinates=` in decimal degrees: the latitude, then the longitude."
-        refuse_rows(table, name, table[name].abs() > largest, f"is past {largest}", remedy)
 
 
 def refuse_rows(table: pd.DataFrame, name: str, bad: Any, problem: str, remedy: str) -> None:

@@ -1,6 +1,8 @@
 """A programme's smoothed rates, its forecast, and how earlier forecasts fared."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,40 +12,62 @@ from poolboost.arrays import Floats, Ints
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.feedback import progress
 from poolboost.inference.accuracy import filled_in
+from poolboost.models.prevalence.curves import CLOGLOG
 from poolboost.models.prevalence.estimate import PrevalenceMethod
 from poolboost.models.prevalence.groups import fit_groups
 from poolboost.surveillance.calendar import WEEKS_IN_YEAR
-from poolboost.surveillance.components import RECENT_WEEKS, components
-from poolboost.surveillance.programme import KEYS, Programme
-from poolboost.surveillance.smoother import LogHazards, Smoother
+from poolboost.surveillance.programme import RATES, STRATA, Programme
+from poolboost.surveillance.smoother import RECENT_WEEKS, Smoother
 
-DRAWS = 1000
-PAST_FORECASTS = 10
-_PAST_DRAWS = 400
+_DRAWS, _PAST_DRAWS = 1000, 400
+_PAST_FORECASTS = 10
 _FEWEST_WEEKS = 3
 _ONE_SD = 0.6827
-_ROWS_AT_ONCE = 20_000
+_ROWS_AT_ONCE = 4096
+_KEYS = [*STRATA, "site"]
+
+
+@dataclass(frozen=True, eq=False)
+class RateDraws:
+    """Draws from the posterior of the rate in each of some cells.
+
+    ``cells`` has their codes and specimens. ``of`` takes labels from its index, and gives (cells,
+    draws). It is a function because a large programme's finest cells would not fit in memory.
+    """
+
+    cells: pd.DataFrame
+    of: Callable[[Ints], Floats]
+
+    def mean_by(self, keys: list[str], cells: pd.DataFrame) -> "RateDraws":
+        """The mean over the specimens in each group of some ``cells``, which may have new codes."""
+        groups = cells.groupby(keys)
+        codes, specimens = groups.ngroup().to_numpy(), groups["specimens"].sum()
+        shares = cells["specimens"].to_numpy() / specimens.to_numpy()[codes]
+        weights = sparse.csc_array((shares, (codes, np.arange(len(cells)))))
+        labels = cells.index.to_numpy()
+        means: Any = sum(weights[:, part] @ self.of(labels[part]) for part in _parts(len(cells)))
+        return RateDraws(specimens.reset_index(), means.__getitem__)
+
+    def summary(self, keys: list[str], cells: pd.DataFrame, level: float) -> pd.DataFrame:
+        """The `RATES` of those groups, indexed by their keys."""
+        groups = self.mean_by(keys, cells)
+        draws = groups.of(np.arange(len(groups.cells)))
+        table = groups.cells.set_index(keys)[[]]
+        table[RATES] = np.column_stack([draws.mean(axis=1), *limits(draws, level)])
+        return table
 
 
 @dataclass(frozen=True, eq=False)
 class SmoothedRates:
-    """``cells`` has each week, area, species and site with its specimens, and then next week's.
+    """``strata`` ends with next week, whose specimens are those of each area's last few weeks."""
 
-    Next week's cells are those of each area's last few weeks, if it was tested in the last year.
-    """
-
-    cells: pd.DataFrame
-    posterior: LogHazards
+    by_site: RateDraws
+    strata: RateDraws
     track_record: pd.DataFrame
-    level: float
 
-    def draws(self, groups: Ints) -> Floats:
-        """(groups, draws): the mean risk of the specimens in each group of cells; -1 is none."""
-        return _mean_rates(self.posterior, self.cells, groups)
 
-    def summary(self, draws: Floats) -> pd.DataFrame:
-        lower, upper = limits(draws, self.level)
-        return pd.DataFrame({"estimate": draws.mean(axis=1), "lower": lower, "upper": upper})
+def _parts(count: int) -> list[slice]:
+    return [slice(start, start + _ROWS_AT_ONCE) for start in range(0, count, _ROWS_AT_ONCE)]
 
 
 def limits(draws: Floats, level: float) -> Floats:
@@ -52,36 +76,43 @@ def limits(draws: Floats, level: float) -> Floats:
 
 def smooth(programme: Programme, level: float, rng: np.random.Generator) -> SmoothedRates:
     rows, (tests, assay_sd) = programme.rows, _with_settled_accuracy(programme.tests)
-    grouped = rows.groupby(KEYS)
+    grouped = rows.groupby(_KEYS)
     cell, seen = np.asarray(grouped.ngroup(), np.int64), grouped["specimens"].sum().reset_index()
+    # An area that was not tested in the last year is not forecast.
     latest = seen.groupby("area")["week"].transform("max")
     lately = seen[(seen["week"] > latest - RECENT_WEEKS) & (latest > latest.max() - WEEKS_IN_YEAR)]
-    coming = lately.assign(week=programme.week + 1).groupby(KEYS)["specimens"].sum().reset_index()
+    coming = lately.assign(week=programme.week + 1).groupby(_KEYS)["specimens"].sum().reset_index()
     cells = pd.concat([seen, coming], ignore_index=True)
 
-    smoother = Smoother(tests, cell, list(components(cells, programme.week)))
+    smoother = Smoother(tests, cell, cells, programme.week)
     tested_in = rows["week"].groupby(tests.subgroups).max().to_numpy()
     weeks = np.unique(tested_in)
     # Only a week that follows a tested week was ever forecast.
-    past = weeks[_FEWEST_WEEKS:][np.diff(weeks)[_FEWEST_WEEKS - 1 :] == 1][-PAST_FORECASTS:]
+    past = weeks[_FEWEST_WEEKS:][np.diff(weeks)[_FEWEST_WEEKS - 1 :] == 1][-_PAST_FORECASTS:]
     record = []
     with progress("Smoothing the weekly rates", len(past) + 1) as advance:
         for week in past:
             smoother.fit(tested_in < week)
-            posterior = smoother.draws(_PAST_DRAWS, rng)
-            rate = _mean_rates(posterior, cells, np.where(cells["week"] == week, 0, -1))[0]
+            log_hazards = smoother.draws(_PAST_DRAWS, rng)
+            rate = _rates(cells, log_hazards).summary(["week"], cells[cells["week"] == week], level)
             pools = tests.first_stage & (tested_in[tests.test_subgroups] == week)
-            counts = _positive_pools(tests, posterior, cell, np.flatnonzero(pools), rng)
+            counts = _positive_pools(tests, log_hazards, cell, np.flatnonzero(pools), rng)
             fewest, most = limits(counts, level)
             found = tests.test_repeats[pools] @ tests.results[pools]
             counted = counts.mean(), int(np.floor(fewest)), int(np.ceil(most)), found
-            record.append((week, rate.mean(), *limits(rate, level), *counted))
+            record.append((week, *rate.iloc[0], *counted))
             advance()
         smoother.fit(tested_in <= programme.week)
         advance()
-    names = ["week", "estimate", "lower", "upper", "expected", "fewest", "most", "positive_pools"]
-    track_record = pd.DataFrame(record, columns=names)
-    return SmoothedRates(cells, smoother.draws(DRAWS, rng, assay_sd), track_record, level)
+    names = ["week", *RATES, "expected", "fewest", "most", "positive_pools"]
+    by_site = _rates(cells, smoother.draws(_DRAWS, rng, assay_sd))
+    return SmoothedRates(
+        by_site, by_site.mean_by(STRATA, cells), pd.DataFrame(record, columns=names)
+    )
+
+
+def _rates(cells: pd.DataFrame, log_hazards: Callable[[Ints], Floats]) -> RateDraws:
+    return RateDraws(cells, lambda labels: CLOGLOG.risk(log_hazards(labels)))
 
 
 def _with_settled_accuracy(tests: PooledTests) -> tuple[PooledTests, float]:
@@ -101,21 +132,18 @@ def _with_settled_accuracy(tests: PooledTests) -> tuple[PooledTests, float]:
     return tests, float(np.sqrt(max(widths[0] ** 2 - widths[1] ** 2, 0)) / 2)
 
 
-def _mean_rates(posterior: LogHazards, cells: pd.DataFrame, groups: Ints) -> Floats:
-    used = np.flatnonzero(groups >= 0)
-    entries = cells["specimens"].to_numpy(np.float64)[used], (groups[used], used)
-    return posterior.mean_rates(sparse.csr_array(entries, (groups.max() + 1, len(cells))))
-
-
 def _positive_pools(
-    tests: PooledTests, posterior: LogHazards, cell: Ints, pools: Ints, rng: np.random.Generator
+    tests: PooledTests,
+    log_hazards: Callable[[Ints], Floats],
+    cell: Ints,
+    pools: Ints,
+    rng: np.random.Generator,
 ) -> Floats:
     """For each draw, how many of these pools test positive, as a binomial with their moments."""
     members = sparse.csr_array((tests.sizes[tests.rows], cell[tests.rows], tests.starts))[pools]
     used = np.unique(members.indices)
-    hazard, (mean, squares) = np.exp(posterior.of(used)), np.zeros((2, _PAST_DRAWS))
-    for start in range(0, len(pools), _ROWS_AT_ONCE):
-        part = slice(start, start + _ROWS_AT_ONCE)
+    hazard, (mean, squares) = np.exp(log_hazards(used)), np.zeros((2, _PAST_DRAWS))
+    for part in _parts(len(pools)):
         se, sp = (each[pools[part], None] for each in (tests.sensitivity, tests.specificity))
         chance = se - (se + sp - 1) * np.exp(-(members[part][:, used] @ hazard))
         repeats = tests.test_repeats[pools[part]]

@@ -4,10 +4,12 @@ The weights of all components are held in units of their standard deviation, whi
 MacKay's rule: the weights' sum of squares over their effective number.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from poolboost.arrays import Bools, Floats, Ints
@@ -15,10 +17,13 @@ from poolboost.data.pooled_tests import PooledTests
 from poolboost.inference.curvature import RowInformation, SparseFactor
 from poolboost.inference.newton import climb
 from poolboost.inference.surface import Point, Surface, blocks_of
-from poolboost.likelihood.links import LINKS
-from poolboost.surveillance.components import Component
+from poolboost.models.prevalence.curves import CLOGLOG
+from poolboost.surveillance.calendar import WEEKS_IN_YEAR
 
-CLOGLOG = LINKS["cloglog"]
+RECENT_WEEKS = 4
+# Bumps this many of their standard deviations apart add up to a process of even variance.
+_SPACING = 1.25
+_REACH = 3
 # The prior on each variance counts as this many weights seen at its usual size.
 _PRIOR_WEIGHTS = 2.0
 _MOST_UPDATES = 30
@@ -28,43 +33,79 @@ _SETTLED = 0.025
 _PROBES = 48
 _LARGEST_MOVE = 2.0
 _LARGEST_SPREAD = 1.5
-_CELLS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
-class LogHazards:
-    """Draws from a posterior, as one value for each level of every component."""
+class Component:
+    """A part of the log hazard: a sum of bumps, or of levels, with normal weights.
 
-    placement: sparse.csr_array
-    by_level: Floats
+    ``basis`` has a row for each of ``codes``' values. ``usual_sd`` centres a weak prior.
+    """
 
-    def of(self, cells: Ints) -> Floats:
-        """(cells, draws)."""
-        return np.asarray(self.placement[cells] @ self.by_level)
+    name: str
+    codes: Ints
+    basis: sparse.csr_array
+    usual_sd: float
 
-    def mean_rates(self, weights: sparse.sparray) -> Floats:
-        """(groups, draws): the mean risk under each row of (groups, cells) weights."""
-        weights = sparse.csc_array(weights)
-        used = np.flatnonzero(np.diff(weights.indptr))
-        total = np.zeros((weights.shape[0], self.by_level.shape[1]))
-        for start in range(0, len(used), _CELLS_AT_ONCE):
-            cells = used[start : start + _CELLS_AT_ONCE]
-            total += weights[:, cells] @ CLOGLOG.risk(self.of(cells))
-        return np.asarray(total / weights.sum(axis=1)[:, None])
+
+def _components(cells: pd.DataFrame, last_week: int) -> Iterator[Component]:
+    """For cells with a code for their week, area, species and site. Widths are in weeks."""
+    week = cells["week"].to_numpy()
+    whole = np.zeros_like(week)
+    yield _levels("level", whole, 3.0)
+    yield _bumps("season", week, whole, 7.0, 1.0, yearly=True)
+    yield _bumps("season's detail", week, whole, 2.5, 0.5, yearly=True)
+    yield _bumps("year", week, whole, 20.0, 0.5)
+    yield _bumps("months", week, whole, 5.0, 0.4)
+    yield _bumps("weeks", week, whole, 2.0, 0.3)
+    yield _levels("week", week, 0.2)
+    for key, width in (("area", 3.0), ("species", 5.0)):
+        if (codes := cells[key].to_numpy()).any():
+            yield _levels(key, codes, 0.5)
+            yield _bumps(f"{key} over time", week, codes, width, 0.4)
+    if (area := cells["area"].to_numpy()).any():
+        yield _levels("area in one week", area * 10**6 + week, 0.3)
+    if (site := cells["site"].to_numpy()).any():
+        yield _levels("site", site, 0.5)
+        recent = _levels("site lately", np.where(week > last_week - RECENT_WEEKS, site, -1), 0.4)
+        earlier = int(week.min() <= last_week - RECENT_WEEKS)
+        yield replace(recent, basis=recent.basis[:, earlier:])
+
+
+def _levels(name: str, codes: Ints, usual_sd: float) -> Component:
+    levels, codes = np.unique(codes, return_inverse=True)
+    return Component(name, codes, sparse.eye_array(len(levels), format="csr"), usual_sd)
+
+
+def _bumps(
+    name: str, week: Ints, group: Ints, width: float, usual_sd: float, *, yearly: bool = False
+) -> Component:
+    """A smooth course over time for each group, which may repeat every year."""
+    _, first, codes = np.unique(group * 10**6 + week, return_index=True, return_inverse=True)
+    in_a_year = round(WEEKS_IN_YEAR / (_SPACING * width))
+    step = WEEKS_IN_YEAR / in_a_year
+    knots = np.round(week[first, None] / step) + np.arange(-_REACH, _REACH + 1)
+    heights: Floats = np.exp(-(((week[first, None] - knots * step) / width) ** 2) / 2)
+    knots = knots % in_a_year if yearly else knots
+    columns = np.unique(group[first, None] * 10**6 + knots, return_inverse=True)[1].ravel()
+    heights /= np.linalg.norm(heights, axis=1, keepdims=True)
+    rows = np.arange(len(first)).repeat(knots.shape[1])
+    return Component(name, codes, sparse.csr_array((heights.ravel(), (rows, columns))), usual_sd)
 
 
 class Smoother(Surface[Point]):
     """It keeps its weights and variances, so that each week's fit starts from the one before."""
 
-    def __init__(self, tests: PooledTests, cell: Ints, parts: list[Component]) -> None:
-        self._tests = tests
-        self._placement = sparse.hstack([indicators(part.codes) for part in parts], format="csr")
+    def __init__(self, tests: PooledTests, cell: Ints, cells: pd.DataFrame, last_week: int) -> None:
+        """``cell`` holds each row's position in ``cells``."""
+        self._tests, parts = tests, list(_components(cells, last_week))
+        self._placement = sparse.hstack([_indicators(part.codes) for part in parts], format="csr")
         self._basis = sparse.block_diag([part.basis for part in parts], format="csr")
         widths = {part.name: part.basis.shape[1] for part in parts}
         self.blocks, self.n_terms = blocks_of(**widths), tests.n_tests
         self._part = np.arange(len(parts)).repeat(list(widths.values()))
         self._usual = np.array([part.usual_sd for part in parts])
-        self.sds, self._weights = self._usual.copy(), np.zeros(self.size)
+        self._sds, self._weights = self._usual.copy(), np.zeros(self.size)
 
         # A unit is the rows of one cell in one subgroup, which always move together.
         key = tests.subgroups * self._placement.shape[0] + cell
@@ -84,17 +125,17 @@ class Smoother(Surface[Point]):
             step = self._factor.solve(point.gradient)
             self._weights = self._weights + min(1, self.reach(point, step)) * step
             gain = step @ point.gradient / 2
-            sds = self._better_sds() if gain < _NEAR_PEAK else self.sds
-            if gain < _AT_PEAK and np.abs(np.log(sds / self.sds)).max() < _SETTLED:
+            sds = self._better_sds() if gain < _NEAR_PEAK else self._sds
+            if gain < _AT_PEAK and np.abs(np.log(sds / self._sds)).max() < _SETTLED:
                 return
-            self._weights, self.sds = self._weights * (self.sds / sds)[self._part], sds
+            self._weights, self._sds = self._weights * (self._sds / sds)[self._part], sds
         peak = climb(self, self._weights)
         self._weights, self._factor = peak.parameters, SparseFactor(peak.information)
 
     def _better_sds(self) -> Floats:
         explained = 1 - (self._probes * self._factor.solve(self._probes)).mean(axis=1)
         effective = np.maximum(np.bincount(self._part, explained), 0)
-        squares = np.bincount(self._part, self._weights**2) * self.sds**2
+        squares = np.bincount(self._part, self._weights**2) * self._sds**2
         prior = _PRIOR_WEIGHTS * self._usual**2
         return np.asarray(np.sqrt((squares + prior) / (effective + _PRIOR_WEIGHTS)))
 
@@ -103,11 +144,13 @@ class Smoother(Surface[Point]):
         """Random signs, which give a trace without the inverse (Hutchinson's estimate)."""
         return np.random.default_rng(0).choice([-1.0, 1.0], (self.size, _PROBES))
 
-    def draws(self, count: int, rng: np.random.Generator, shared_sd: float = 0) -> LogHazards:
-        """Draws in opposite pairs about the posterior's mean, with any error shared by all cells.
+    def draws(
+        self, count: int, rng: np.random.Generator, shared_sd: float = 0
+    ) -> Callable[[Ints], Floats]:
+        """From some cells to their log hazards, (cells, draws), with any error shared by them all.
 
-        Where positives are few the mean lies below the mode. One Newton step on the gradient
-        averaged over each cell's uncertainty finds it.
+        Draws lie in opposite pairs about the posterior's mean. Where positives are few that is
+        below the mode: one Newton step on the gradient averaged over each cell's doubt finds it.
         """
         noise = self._scaled_basis @ self._factor.draws(
             rng.standard_normal((self.size, count // 2))
@@ -121,7 +164,7 @@ class Smoother(Surface[Point]):
         noise[0] += shared_sd * rng.standard_normal(count // 2)
         by_level = (self._scaled_basis @ mean)[:, None] + np.hstack([noise, -noise])
         by_level[0] += self._centre
-        return LogHazards(self._placement, by_level)
+        return lambda cells: np.asarray(self._placement[cells] @ by_level)
 
     def at(self, parameters: Floats) -> Point:
         found = self._tests.likelihood.evaluate(self._scores(parameters)[self._unit], CLOGLOG)
@@ -141,10 +184,10 @@ class Smoother(Surface[Point]):
 
     @property
     def _scaled_basis(self) -> sparse.csr_array:
-        return sparse.csr_array(self._basis * self.sds[self._part])
+        return sparse.csr_array(self._basis * self._sds[self._part])
 
     def _scores(self, weights: Floats) -> Floats:
-        by_level = self._basis @ (self.sds[self._part] * weights)
+        by_level = self._basis @ (self._sds[self._part] * weights)
         return np.asarray(self._centre + self._by_unit @ by_level)
 
     def _slopes(self, scores: Floats) -> Floats:
@@ -154,9 +197,9 @@ class Smoother(Surface[Point]):
         return np.where(self._known[self._unit_subgroup], np.bincount(self._unit, by_row), 0)
 
     def _along(self, by_unit: Floats) -> Floats:
-        return np.asarray(self.sds[self._part] * (by_unit @ self._by_unit @ self._basis))
+        return np.asarray(self._sds[self._part] * (by_unit @ self._by_unit @ self._basis))
 
 
-def indicators(codes: Ints) -> sparse.csr_array:
+def _indicators(codes: Ints) -> sparse.csr_array:
     """(rows, codes)."""
     return sparse.csr_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)))

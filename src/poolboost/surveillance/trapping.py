@@ -8,16 +8,24 @@ import numpy as np
 import pandas as pd
 
 from poolboost.arrays import Bools
+from poolboost.data.cells.kinds import has_column
 from poolboost.data.cells.options import TableOptions, conditions
 from poolboost.data.cells.table import Column, Table
-from poolboost.data.levels import label_key
+from poolboost.data.levels import label_key, level_codes
 from poolboost.errors import InputError
 from poolboost.feedback import warn
 from poolboost.reading.as_read import says
-from poolboost.reading.reader import read_covariates
+from poolboost.reading.layout import Layout
+from poolboost.reading.reader import open_rows, read_covariates
 from poolboost.reading.selection import conditions_met
-from poolboost.surveillance.programme import ProgrammeColumns, labels_of, refuse_rows, weeks_of
-from poolboost.text import counted, listed, quoted
+from poolboost.surveillance.programme import (
+    Programme,
+    ProgrammeColumns,
+    labels_of,
+    refuse_rows,
+    weeks_of,
+)
+from poolboost.text import as_text, counted, listed, quoted
 
 _MALE, _FEMALE = re.compile(r"m$|males?\b"), re.compile(r"f$|females?\b")
 _MOST_SEXES = 12
@@ -33,25 +41,62 @@ class CollectionsSource:
 
 
 def read_collections(
-    given: CollectionsSource, columns: ProgrammeColumns, catch: str, nights: str | None, only: Any
-) -> pd.DataFrame:
-    """The label columns, with ``week``, ``visit`` (a site on a date), ``nights`` and ``catch``.
+    given: Any, programme: Programme, catch: str, nights: str | None, only: Any
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The catches up to the programme's week, and the labels of the areas, which they may add to.
 
-    Labels are under the keys 0, 1 and so on, in the order of ``columns.labels``.
+    A row has the programme's codes, with ``visit`` (a site on a date), ``nights`` and ``catch``.
     """
+    columns = programme.columns
     if columns.site is None:
         raise InputError("A trap-night is one site on one date, so `collections=` needs `site=`.")
+    source = given if isinstance(given, CollectionsSource) else CollectionsSource(given)
+    table, caught, name = _chosen_rows(source, columns, catch, nights, only)
+    try:
+        labels = pd.DataFrame(
+            {
+                each: _spelt_as(table[each], programme.table[each])
+                for each in columns.labels
+                if each in table
+            }
+        )
+        catches = _checked(table, labels, caught, columns, catch, nights)
+    except InputError as error:
+        raise InputError(f"{name}: {error}", rows=error.rows, columns=error.columns) from None
+    catches = catches[catches["week"] <= programme.week]
+    if not catches["week"].isin(programme.rows["week"]).any():
+        raise InputError(
+            "The collections share no week with the pools. Check their dates, and `week=`."
+        )
+    labels = _with_areas(labels.loc[catches.index], programme)
+    area, areas = _area_codes(labels, programme)
+    species = _species_codes(labels, programme, catches["catch"] > 0)
+    site = labels.groupby(list(programme.site_columns)).ngroup()
+    return catches.assign(area=area, species=species, site=site), areas
+
+
+def _chosen_rows(
+    source: CollectionsSource, columns: ProgrammeColumns, catch: str, nights: str | None, only: Any
+) -> tuple[pd.DataFrame, Bools, str]:
+    """The rows of the traps that count, which of them have a catch that counts, and a name."""
+    shared = {
+        name: getattr(source.options, name) for name in ("encoding", "dates", "decimal", "blank")
+    }
     numbers = dict.fromkeys(filter(None, [catch, nights]), "number")
     kinds = dict.fromkeys(columns.labels, "label") | numbers | {columns.date: "date"}
-    shared = {
-        name: getattr(given.options, name) for name in ("encoding", "dates", "decimal", "blank")
-    }
-    read = read_covariates(given.table, kinds, **shared)
+    if optional := set(columns.by) - {columns.site}:
+        whole, _ = open_rows(source.table, Layout().with_settings(**shared), [catch, columns.date])
+        kinds = {
+            name: kind
+            for name, kind in kinds.items()
+            if name not in optional or has_column(whole, name)
+        }
+    read = read_covariates(source.table, kinds, **shared)
     for note in read.notes:
         warn(note)
 
     # What selects the pools selects the collections too, but a tube's count is not a trap's.
-    inherited = given.options.where.items()
+    inherited = source.options.where.items()
     where = {name: values for name, values in inherited if name in read.table and name != catch}
     where |= conditions(only or {})
     traps, caught = np.ones((2, len(read.X)), np.bool_)
@@ -69,12 +114,7 @@ def read_collections(
             f"Counted {counted((traps & caught).sum(), 'row')} of {read.table.name}, chosen by "
             f"{listed([quoted(name) for name in where])}."
         )
-    try:
-        return _checked(read.X[traps], caught[traps], columns, catch, nights)
-    except InputError as error:
-        raise InputError(
-            f"{read.table.name}: {error}", rows=error.rows, columns=error.columns
-        ) from None
+    return read.X[traps], caught[traps], read.table.name
 
 
 def _males(column: Column) -> Bools:
@@ -101,8 +141,18 @@ def _refuse_both_sexes(table: Table, counted_rows: Bools, settled: list[str]) ->
             )
 
 
+def _spelt_as(values: "pd.Series", pools: "pd.Series") -> "pd.Series":
+    """Labels in the pools' own spelling, where the pools have them."""
+    values, levels = labels_of(values), pools.cat.categories
+    own = values.cat.categories
+    codes = level_codes([as_text(level) for level in levels], own.tolist())
+    spelt = [x if code is None else levels[code] for x, code in zip(own, codes, strict=True)]
+    return pd.Series(np.array(spelt, object)[values.cat.codes], values.index, dtype=object)
+
+
 def _checked(
     table: pd.DataFrame,
+    labels: pd.DataFrame,
     counted_rows: Any,
     columns: ProgrammeColumns,
     catch: str,
@@ -116,15 +166,14 @@ def _checked(
     remedy = "Write the number caught: 0 for an empty trap. Delete the row if the trap failed."
     refuse_rows(table, catch, ~(caught >= 0), "is blank or negative", remedy)
 
-    labels = {key: labels_of(table[name]) for key, name in enumerate(columns.labels)}
-    found = pd.DataFrame(labels).assign(
-        week=weeks_of(table, columns.date), catch=caught, nights=1.0
-    )
-    days = table[columns.date].dt.normalize()
+    found = pd.DataFrame({"week": weeks_of(table, columns.date), "catch": caught, "nights": 1.0})
     # Each area may have its own trap 1, but the sexes come from one trap.
     places = [site, *(name for name in columns.by if not says(name, _OF_CATCH))]
-    keys: list[Any] = [*map(columns.labels.index, dict.fromkeys(places)), days]
-    found["visit"] = found.groupby(keys, observed=True).ngroup()
+    keys = [
+        table[columns.date].dt.normalize(),
+        *(labels[name] for name in places if name in labels),
+    ]
+    found["visit"] = found.groupby(keys).ngroup()
     if nights is not None:
         by_visit = table[nights].groupby(found["visit"])
         found["nights"] = by_visit.transform("max")
@@ -133,3 +182,73 @@ def _checked(
         differs = found["nights"] != by_visit.transform("min")
         refuse_rows(table, nights, differs, "differs for one site on one date", remedy)
     return found
+
+
+def _with_areas(labels: pd.DataFrame, programme: Programme) -> pd.DataFrame:
+    """Where the collections lack a column of the area, each site has that of its pools."""
+    site = str(programme.columns.site)
+    for name in [name for name in programme.columns.by if name not in labels]:
+        pairs = programme.table[[site, name]].astype(object).drop_duplicates()
+        labels[name] = labels[site].map(
+            pairs.drop_duplicates(site, keep=False).set_index(site)[name]
+        )
+        # To leave out a trap that caught nothing would inflate its area's abundance.
+        if len(unknown := labels[site][labels[name].isna()].unique()):
+            raise InputError(
+                f"The collections have no column {quoted(name)}, and the pools do not give one "
+                f"value of it for {listed([quoted(each) for each in unknown], 8)}. Add it to them.",
+                columns=[name],
+            )
+    return labels
+
+
+def _area_codes(labels: pd.DataFrame, programme: Programme) -> tuple[Any, pd.DataFrame]:
+    known = programme.labels("area")
+    if not known.shape[1]:
+        return 0, known
+    found = labels[known.columns]
+    areas = pd.concat([known, found]).drop_duplicates(ignore_index=True)
+    codes = pd.MultiIndex.from_frame(areas).get_indexer(pd.MultiIndex.from_frame(found))
+    _require_some(codes < len(known), known.columns[0])
+    if len(lacking := known.drop(codes, errors="ignore")):
+        names = [quoted(", ".join(map(as_text, row))) for row in lacking.to_numpy()]
+        warn(f"No vector index for {listed(names, 8)}, which the collections lack.")
+    return codes, areas
+
+
+def _species_codes(labels: pd.DataFrame, programme: Programme, caught: "pd.Series") -> Any:
+    """A species that no pool holds has the code -1."""
+    if (name := programme.columns.species) is None:
+        return 0
+    known = pd.Index(programme.labels("species")[name])
+    codes = known.get_indexer(pd.Index(labels[name]))
+    _require_some(codes >= 0, name)
+    others = [quoted(each) for each in labels[name][(codes < 0) & caught].unique()]
+    absent = programme.counts(programme.rows, ["species"]).drop(codes, errors="ignore")
+    if len(absent):
+        names = [quoted(each) for each in known[absent.index]]
+        problem = f"The pools have {listed(names, 8)}, which the collections lack"
+        # A species that is pooled but never caught is probably spelt in two ways.
+        if others and absent["positive_pools"].any():
+            raise InputError(
+                f"{problem}, so positive pools would be left out of the vector index. Only the "
+                f"collections have {listed(others, 8)}. Spell each species alike in both tables, "
+                "or leave it out with `where=`.",
+                columns=[name],
+            )
+        warn(f"{problem}. Those pools add nothing to the vector index.")
+    if others:
+        warn(
+            f"The abundance leaves out {counted(len(others), 'kind')} of catch that no pool holds: "
+            f"{listed(others, 8)}."
+        )
+    return codes
+
+
+def _require_some(shared: Bools, name: str) -> None:
+    if not shared.any():
+        raise InputError(
+            f"The collections and the pools have no value of {quoted(name)} in common. Spell them "
+            "alike in both tables.",
+            columns=[name],
+        )

@@ -6,16 +6,37 @@ from scipy import special
 
 from poolboost.arrays import Floats
 from poolboost.inference.clusters import critical_value
+from poolboost.surveillance.programme import COUNTS, RATES, TOTAL, ProgrammeColumns
 
-TOTAL = -1
-"""The code of all areas, or of all species."""
 _GROUP = ["week", "area"]
 # A few traps say little of their own spread, so the programme's counts as this many more.
 _BORROWED_TRAPS = 2
 _USUAL_SPREAD = 1.0
 
 
-def vector_indices(
+def with_vector_index(
+    weeks: pd.DataFrame,
+    catches: pd.DataFrame,
+    columns: ProgrammeColumns,
+    level: float,
+    threshold: float | None,
+) -> pd.DataFrame:
+    """The table of weeks, with further rows for what was caught and not tested."""
+    totals = [catches.assign(area=TOTAL)] + [catches] * bool(columns.by)
+    # Where every pool is positive the MLE is 1, as if one positive tube infected the whole catch.
+    bounded = weeks["smoothed"].clip(lower=weeks["lower"])
+    rates = weeks[RATES].assign(estimate=weeks["estimate"].mask(weeks["estimate"] >= 1, bounded))
+    if columns.species:
+        rates = rates.drop(TOTAL, level="species")
+    else:
+        rates = rates.rename({TOTAL: 0}, level="species")
+    indices = _vector_indices(pd.concat(totals, ignore_index=True), rates, level, threshold)
+    if not columns.species:
+        indices = indices.drop(0, level="species")
+    return weeks.join(indices, how="outer").fillna(dict.fromkeys(COUNTS, 0))
+
+
+def _vector_indices(
     catches: pd.DataFrame, rates: pd.DataFrame, level: float, threshold: float | None
 ) -> pd.DataFrame:
     """By week, area and species, totals included.

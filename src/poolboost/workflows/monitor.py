@@ -36,17 +36,11 @@ def weekly_report(
 ) -> Outcome:
     """``settings`` are the other keywords of `poolboost.monitor`."""
     labels = [name for name in (*by, species, site) if name is not None]
-    named: dict[str, Any] = {
-        "date": date,
-        "by": by,
-        "species": species,
-        "site": site,
-        "coordinates": coordinates,
-    }
+    settings |= {"date": date, "by": by, "species": species, "site": site}
     table = None if collections is None else CollectionsSource(collections, source.layout)
 
     def analyse(dataset: Dataset, out: Path | None) -> Outcome:
-        result = monitor(dataset.columns, dataset.tests, collections=table, **named, **settings)
+        result = monitor(dataset.columns, dataset.tests, coordinates=coordinates, collections=table, **settings)
         yield Tables(weekly_tables(result))
         tables = {name: getattr(result, name) for name in _JSON_TABLES}
         yield Json({"week": result.week, "per": result.per, **tables})
@@ -61,8 +55,7 @@ def weekly_report(
     datasets = source.load_each(columns=[date, *coordinates], by=labels)
     inputs = [collections] if collections else []
     for part in each_pathogen(datasets, analyse, out, WEEKLY_FILES, inputs=inputs):
-        several = isinstance(part, Json) and isinstance(part.value, list)
-        yield _one_record(part) if isinstance(part, Json) and several else part
+        yield _one_record(part) if isinstance(part, Json) and isinstance(part.value, list) else part
 
 
 def _shown(result: Surveillance) -> Outcome:

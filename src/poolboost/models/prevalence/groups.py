@@ -17,23 +17,6 @@ from poolboost.models.prevalence.single import estimate_one
 from poolboost.parallel import one_blas_thread
 
 
-def estimate_groups(
-    tests: PooledTests,
-    groups: Ints,
-    *,
-    estimator: str = "mle",
-    interval: str | None = None,
-    level: float = 0.95,
-) -> list[Estimate]:
-    """An estimate for each code in ``groups`` that has a tested row, in the order of the codes.
-
-    For pools tested once, a group takes a millisecond or two.
-    """
-    codes = np.unique(groups[tests.tested], return_inverse=True)[1]
-    used = tests if tests.tested.all() else tests[tests.tested]
-    return fit_groups(used, codes, PrevalenceMethod(estimator, interval, level)).groups
-
-
 def fit_groups(tests: PooledTests, groups: Ints, method: PrevalenceMethod) -> GroupEstimates:
     """Every row must be tested, and ``groups`` must count from 0 without gaps."""
     require_two_clusters(tests, groups)
