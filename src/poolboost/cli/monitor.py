@@ -1,11 +1,17 @@
 """``poolboost monitor``: the weekly surveillance report."""
 
-from pathlib import Path
 from typing import Any
 
 import click
 
-from poolboost.cli.job import TABLE_FILE, folder_option, names_option, job_command, note_unused, typed_command
+from poolboost.cli.job import (
+    TABLE_FILE,
+    folder_option,
+    job_command,
+    names_option,
+    note_unused,
+    typed_command,
+)
 from poolboost.cli.options import layout_options
 from poolboost.cli.prevalence import method_options
 from poolboost.workflows.outcome import Outcome

@@ -4,7 +4,15 @@ from typing import Any
 
 import click
 
-from poolboost.cli.job import TABLE_FILE, Command, names_option, together, choice_option, job_command, note_unused
+from poolboost.cli.job import (
+    TABLE_FILE,
+    Command,
+    choice_option,
+    job_command,
+    names_option,
+    note_unused,
+    together,
+)
 from poolboost.cli.options import layout_options
 from poolboost.workflows.outcome import Outcome
 
@@ -29,8 +37,8 @@ def method_options(default_interval: str) -> Command:
             "mle",
             "firth",
             "mir",
-            help="Firth's is less biased; mir is the minimum infection rate. Both need pools tested "
-            "once.",
+            help="Firth's is less biased; mir is the minimum infection rate. Both need pools "
+            "tested once.",
         ),
         click.option(
             "--interval",

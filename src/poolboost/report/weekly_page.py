@@ -144,8 +144,6 @@ def _vector_index(view: WeeklyView, svg: str) -> Iterator[Section]:
         yield note("Vector index", NO_VECTOR_INDEX)
 
 
-
-
 def _sites(view: WeeklyView, svg: str) -> Iterator[Section]:
     sites, noun = view.result.sites, view.site_noun
     if not len(sites):

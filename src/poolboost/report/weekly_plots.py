@@ -73,9 +73,7 @@ def _over_seasons(axes: Axes, view: WeeklyView, name: str, remark: str) -> pd.Da
     axes.vlines(now.index[alone], lower[alone], upper[alone], color=BLUE, alpha=0.25, linewidth=6)
     label = " ".join(filter(None, [view.season_name(view.season), remark]))
     label += f", with {view.level} interval"
-    axes.plot(
-        now[name], color=BLUE, linewidth=2.2, marker="o", markersize=2.2, label=label
-    )
+    axes.plot(now[name], color=BLUE, linewidth=2.2, marker="o", markersize=2.2, label=label)
     return now
 
 

@@ -7,7 +7,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from poolboost.arrays import Floats, Ints
-from poolboost.data.cells.weeks import MMWR, Days
+from poolboost.data.cells.date_parts import MMWR
+from poolboost.data.cells.dates import Days
 from poolboost.errors import InputError
 from poolboost.text import quoted
 

@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 
 from poolboost.arrays import Ints
-from poolboost.data.covariates import as_levels, select_covariates
+from poolboost.data.covariates import as_levels, paired, select_covariates
 from poolboost.data.disclosure.reports import with_rare_labels_merged
 from poolboost.data.frames import name_rows
-from poolboost.data.pairing import paired
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.subgroups import with_subgroup_mates
 from poolboost.errors import InputError

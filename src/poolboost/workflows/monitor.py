@@ -40,7 +40,9 @@ def weekly_report(
     table = None if collections is None else CollectionsSource(collections, source.layout)
 
     def analyse(dataset: Dataset, out: Path | None) -> Outcome:
-        result = monitor(dataset.columns, dataset.tests, coordinates=coordinates, collections=table, **settings)
+        result = monitor(
+            dataset.columns, dataset.tests, coordinates=coordinates, collections=table, **settings
+        )
         yield Tables(weekly_tables(result))
         tables = {name: getattr(result, name) for name in _JSON_TABLES}
         yield Json({"week": result.week, "per": result.per, **tables})

@@ -8,8 +8,7 @@ from scipy import special
 from scipy.interpolate import CubicSpline
 
 from poolboost.arrays import Floats, Ints
-from poolboost.data.encoding import CovariateEncoder
-from poolboost.data.indicators import Indicators
+from poolboost.data.encoding import CovariateEncoder, Indicators
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import ConvergenceError
 from poolboost.feedback import progress, warn

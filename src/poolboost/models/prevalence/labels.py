@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 
 from poolboost.arrays import Ints
-from poolboost.data.covariates import as_levels, learn_covariates
+from poolboost.data.covariates import as_levels, learn_covariates, paired
 from poolboost.data.frames import has_names
-from poolboost.data.pairing import paired
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
 

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from poolboost.arrays import Floats, Ints
-from poolboost.data.covariates import as_numbers, select_covariates
+from poolboost.data.covariates import as_numbers, paired, select_covariates
 from poolboost.data.frames import has_names
-from poolboost.data.pairing import paired
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.subgroups import with_subgroup_mates
 from poolboost.errors import InputError
