@@ -66,7 +66,7 @@ def covered(X, score, effects, tests):
         found[name] = abs(fit.coefficients[which] - truth) <= margin
     [spread] = fit.spreads(0.95)
     risks = special.expit(score[:, None] + SD * NODES) @ WEIGHTS / WEIGHTS.sum()
-    _, lower, upper = fit.mean_risk(matrix, tests.sizes)
+    _, lower, upper = fit.risk_interval(fit.mean_risk(), 0.95)
     own = np.bincount(X["site"], tests.sizes * special.expit(score + effects[X["site"]]))
     table = fit.site_table(0, 0.95)
     return found | {

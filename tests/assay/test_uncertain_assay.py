@@ -8,10 +8,8 @@ import pytest
 from scipy import optimize, special, stats
 
 import poolboost as pb
-from poolboost.inference.fitted_accuracy import fit_accuracy
 from poolboost.inference.objective import Objective
-from poolboost.inference.profile import Profiler
-from poolboost.inference.solution import solve
+from poolboost.inference.solution import fit_accuracy, solve
 from poolboost.likelihood.links import LOGIT
 
 Z = stats.norm.ppf(0.975)
@@ -20,7 +18,7 @@ LAYOUT = {"pools": [("pool", "pool_result")]}
 
 def prevalence(tests):
     fit = solve(np.ones((tests.n_rows, 1)), tests, LOGIT, intercept=True)
-    limits = Profiler(fit).coefficient(0, fit.critical_value(0, 0.95))
+    limits = fit.coefficient_limits(0, fit.critical_value(fit.contrasts[0], 0.95))
     return special.expit([fit.estimates[0], *limits])
 
 
@@ -115,7 +113,7 @@ def test_the_gradient_is_exact_for_every_kind_of_unknown(diluted):
 def test_accuracy_beside_given_scores_is_that_of_their_regression(diluted):
     score, tests = diluted[0], diluted[1].with_accuracy(0.95, "estimate", "estimate")
     expected = pb.PoolGLM(method="em").fit(score[:, None], tests).accuracy_
-    for one in fit_accuracy(tests, score, level=0.95):
+    for one in fit_accuracy(tests, score).accuracy(0.95):
         found = [one.estimate, one.lower, one.upper]
         assert found == pytest.approx(expected.loc[one.unknown.name].tolist(), abs=1e-6)
 

@@ -3,18 +3,20 @@
 import numpy as np
 import pytest
 from scipy.special import expit
+from scipy.stats import binom
 
 import poolboost as pb
-from poolboost.inference.profile import Profiler
+from poolboost.inference.profile_limits import Profiler
 from poolboost.inference.solution import solve
 from poolboost.likelihood.links import LOGIT
 
 
 def assert_same_limits(solution, chosen, monkeypatch):
-    general = Profiler(solution)
-    expected = [general.interval(solution.contrasts[which], 1.96) for which in chosen]
-    monkeypatch.delattr("poolboost.inference.limits.ProfileLimits._bracketed")
-    found = [Profiler(solution).coefficient(which, 1.96) for which in chosen]
+    with monkeypatch.context() as patch:
+        patch.setattr(Profiler, "_quick", lambda *_: None)
+        expected = [solution.profiler.interval(solution.contrasts[which], 1.96) for which in chosen]
+    monkeypatch.delattr(Profiler, "_bracketed")
+    found = [solution.coefficient_limits(which, 1.96) for which in chosen]
     assert expit(found) == pytest.approx(expit(expected), rel=1e-4, abs=1e-9)
 
 
@@ -44,3 +46,14 @@ def test_levels_whose_pools_all_agree(accuracy, monkeypatch):
     solution = solve(matrix, tests, LOGIT, intercept=True)
     assert solution.estimates[[14, 15]].tolist() == [-np.inf, np.inf]
     assert_same_limits(solution, [3, 14, 15, 16], monkeypatch)
+
+
+def test_no_upper_limit_where_the_reference_may_have_no_risk(monkeypatch):
+    """The reference's one positive tube may be false, and every odds ratio against it infinite."""
+    level, rows = np.arange(20).repeat(30), np.arange(600)
+    results = rows % 30 < np.array([1, 0, 0, *range(4, 21)])[level]
+    tests = pb.PooledTests.from_pairs(rows, rows, results, 0.95, 0.99, sizes=[20] * 600)
+    solution = solve(np.c_[np.ones(600), np.eye(20)[level, 1:]], tests, LOGIT, intercept=True)
+    assert 2 * (binom.logpmf(1, 30, 1 / 30) - binom.logpmf(1, 30, 0.01)) < 1.96**2
+    monkeypatch.delattr(Profiler, "_bracketed")
+    assert [solution.coefficient_limits(which, 1.96)[1] for which in (1, 2, 9)] == [np.inf] * 3

@@ -9,12 +9,11 @@ from scipy import optimize, sparse, special
 import poolboost as pb
 from poolboost.inference.clusters import design_effect, shift_design_effect
 from poolboost.inference.curvature import SparseFactor
-from poolboost.inference.limits import ProfileLimits
-from poolboost.inference.newton import climb
+from poolboost.inference.flatness import Flatness
+from poolboost.inference.newton import Point, Surface, blocks_of, climb
 from poolboost.inference.one_parameter import Scan, best_constant
-from poolboost.inference.profile import Profiler
+from poolboost.inference.profile_limits import Profiler
 from poolboost.inference.solution import solve
-from poolboost.inference.surface import Point, Surface, blocks_of
 from poolboost.likelihood.links import LINKS, LOGIT
 
 Z = 1.959963984540054
@@ -34,7 +33,7 @@ class Chain(Surface):
         return Point(x, value, self.counts - np.exp(x) - self.tie @ x)
 
     def information(self, point):
-        return sparse.diags_array(np.exp(point.parameters)) + self.tie
+        return SparseFactor(sparse.diags_array(np.exp(point.parameters)) + self.tie)
 
 
 class Spread(Surface):
@@ -77,7 +76,8 @@ def test_limits_respect_a_boundary(scale, start):
     values = np.random.default_rng(1).normal(size=40)
     surface = Spread(scale * (values - values.mean()) / values.std())
     peak = climb(surface, np.array([0.3, start]))
-    found = ProfileLimits(surface, [peak]).interval(surface.axis("sd"), Z, (0, np.inf))
+    profiler = Profiler(surface, [peak], Flatness(*np.empty((2, 2, 0))), one_peak=True)
+    found = profiler.interval(surface.axis("sd"), Z, (0, np.inf))
 
     def excess(sd):
         return surface.at(np.array([0, sd])).value - peak.value + Z**2 / 2
@@ -121,7 +121,7 @@ def test_limits_of_a_difference_match_a_search(positives):
 
     best = difference(solution.peak.parameters)[0]
     expected = [optimize.brentq(excess, best, end) for end in (-0.3, 0.3)]
-    assert Profiler(solution).interval(difference, Z, (-1, 1)) == pytest.approx(expected, rel=1e-5)
+    assert solution.profiler.interval(difference, Z, (-1, 1)) == pytest.approx(expected, rel=1e-5)
 
 
 @pytest.mark.parametrize("link", LINKS.values(), ids=LINKS)
@@ -167,11 +167,8 @@ def test_repeats_equal_the_rows_written_out(options):
     def summary(matrix, tests):
         fit = solve(matrix, tests, LOGIT, intercept=True, **options)
         errors = np.diag(fit.contrasts @ fit.covariance @ fit.contrasts.T) ** 0.5
-        profiler = Profiler(fit)
-        limits = (
-            *profiler.coefficient(1, fit.critical_value(1, 0.95)),
-            *astuple(profiler.assay_estimate(0, 0.95))[1:],
-        )
+        limits = fit.coefficient_limits(1, fit.critical_value(fit.contrasts[1], 0.95))
+        limits += astuple(fit.accuracy(0.95)[0])[1:]
         return [fit.log_likelihood, *fit.estimates[:2], *errors, *limits]
 
     assert summary(matrix, tests) == pytest.approx(summary(matrix[rows], written_out), rel=1e-5)

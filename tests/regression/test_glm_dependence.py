@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from glm_help import rebuilt, refusal, run_json, screened
+from glm_help import pools, rebuilt, refusal, run_json, screened
 from scipy import special
 
 import poolboost as pb
@@ -33,14 +33,19 @@ def test_independent_data_are_left_as_they_are():
     assert pb.PoolGLM().fit(X, tests).summary() == asserted.summary()
 
 
-def test_alike_pool_mates_do_not_pass_for_another_assay():
+@pytest.fixture(scope="module")
+def alike():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"x": rng.normal(size=6000)})
     risk = special.expit(-2.8 + 0.4 * X["x"] + 1.3 * rng.normal(size=1200).repeat(5)).to_numpy()
     options = {"sensitivity": 0.85, "specificity": 0.98, "grouping": "arrival", "random_state": 0}
     tests = rebuilt(pb.simulate(risk, "dorfman:5", **options), sensitivity="estimate")
+    return X, risk, tests, pb.PoolGLM().fit(X, tests)
+
+
+def test_alike_pool_mates_do_not_pass_for_another_assay(alike):
+    X, risk, tests, model = alike
     naive = pb.PoolGLM().fit(X, tests.with_clusters("none"))
-    model = pb.PoolGLM().fit(X, tests)
     assert naive.accuracy_.loc["sensitivity", "upper"] < 0.5
     assert model.accuracy_.loc["sensitivity", "lower"] < 0.85 < model.accuracy_["upper"].iloc[0]
     assert (
@@ -55,3 +60,23 @@ def test_households_do_not_pass_for_an_assay_that_misses_most_positives(shared):
     command = ["glm", shared / "data" / "kemri_sars_cov_2.csv", "--pool", "poolnumber", "pool_ct"]
     command += ["--result", "expand_ct", "--ct-below", "45", "--formula", "1", "--sp", "0.98"]
     assert "cannot tell which" in refusal(*command, "--se", "estimate")
+
+
+def test_refits_keep_the_effects_of_alike_pool_mates(alike):
+    X, _, tests, model = alike
+    refit = model.for_resample().fit(X, tests.with_clusters("none"))
+    assert refit.predict(X) == pytest.approx(model.predict(X), rel=1e-3)
+
+
+@pytest.mark.parametrize("stated", ["year", "trap"])
+def test_noise_at_villages_has_no_effect_whichever_sites_are_named(stated):
+    rng, row = np.random.default_rng(0), np.arange(2400)
+    X = pd.DataFrame({"village": row // 120, "trap": row // 20, "year": row % 6})
+    X["noise"] = rng.normal(size=20)[X["village"]]
+    effects = rng.normal(size=20)[X["village"]] + 0.3 * rng.normal(size=120)[X["trap"]]
+    tests = pools([10] * 2400, rng.random(2400) > (1 - special.expit(effects - 4)) ** 10)
+    found = pb.PoolGLM(formula="noise", random=stated, interval=None).fit(X, tests)
+    named = pb.PoolGLM(formula="noise", random=[stated, "village"], interval=None).fit(X, tests)
+    assert found.clusters_found_ == ["noise"]
+    assert found.conf_int().to_numpy() == pytest.approx(named.conf_int().to_numpy(), abs=1e-3)
+    assert found.exact_ == (stated == "trap")

@@ -11,7 +11,6 @@ from poolboost.inference.sites.averaging import mean_risk
 from poolboost.inference.sites.elimination import Elimination
 from poolboost.inference.sites.fit import fit_sites
 from poolboost.inference.sites.groupings import groupings_of, site_keys
-from poolboost.inference.sites.modes import SiteDesign
 from poolboost.inference.sites.objective import SiteObjective
 from poolboost.inference.solution import solve
 from poolboost.likelihood.links import LINKS, LOGIT
@@ -37,14 +36,14 @@ def test_the_gradient_is_that_of_the_value(random, method, link):
     X = X.assign(zone=row // 160, village=row // 80, week=row // 4 % 3, clinic=row % 7 // 2)
     tests = rebuilt(tests, sensitivity="estimate", specificity="49/50")
     plain = solve(matrix_of(X), tests, LINKS[link], intercept=True, offset=np.sin(row) / 4)
-    objective = SiteObjective(plain.objective, SiteDesign(groupings_of(X, random), tests))
+    objective = SiteObjective(plain.objective, groupings_of(X, random))
     start = objective.start
     # Three nodes, far from where they were placed, leave their movement much to answer for.
-    objective = objective.placed(start, objective.mode_at(start), 0)
+    objective = objective.placed(start, 0)
     at = start + np.linspace(0.3, 0.1, len(start))
     steps = 1e-4 * np.eye(len(at))
     slopes = [(objective.at(at + h).value - objective.at(at - h).value) / 2e-4 for h in steps]
-    assert objective.integrator.method == method
+    assert (objective.nesting is None) == (method == "laplace")
     np.testing.assert_allclose(objective.at(at).gradient, slopes, rtol=1e-5, atol=1e-5)
 
 
@@ -117,8 +116,8 @@ def test_the_limits_of_the_mean_risk_are_on_its_profile():
     X, tests, _ = tubes(15, 8)
     ones = np.ones((len(X), 1))
     fit = fit_sites(ones, tests, LOGIT, groupings_of(X, "site"))
-    _, *limits = fit.mean_risk(ones[:1])
-    critical = fit.critical_along(fit.contrasts[0], 0.95)
+    _, *limits = fit.risk_interval(fit.mean_risk(), 0.95)
+    critical = fit.critical_value(fit.contrasts[0], 0.95)
     assert 1.96 < critical < 2.2
     nodes, weights = special.roots_hermitenorm(60)
 

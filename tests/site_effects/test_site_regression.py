@@ -85,7 +85,7 @@ def test_a_level_without_positives_has_a_bound(survey):
     matrix, sites = separated.design_matrix(X)[:, :2], groupings_of(X, "site")
     held = fit_sites(matrix, tests, LOGIT, sites, offset=bound * X["never"].to_numpy())
     deviance = 2 * (separated.log_likelihood_ - held.log_likelihood)
-    assert deviance == pytest.approx(held.critical_value(0, 0.95) ** 2, abs=0.03)
+    assert deviance == pytest.approx(held.critical_value(held.contrasts[0], 0.95) ** 2, abs=0.03)
     found, expected = (each.random_effects_.drop(columns="icc") for each in (separated, without))
     np.testing.assert_allclose(found, expected, rtol=2e-3)
 

@@ -1,12 +1,18 @@
 """``poolboost glm``: regression, with intervals and tests."""
 
-from pathlib import Path
 from typing import Any
 
 import click
 
-from poolboost.cli.job import choice_option, job_command, note_unused, report_options
-from poolboost.cli.options import comma_list, layout_options
+from poolboost.cli.job import (
+    choice_option,
+    folder_option,
+    job_command,
+    names_option,
+    note_unused,
+    report_options,
+)
+from poolboost.cli.options import layout_options
 from poolboost.workflows.outcome import Outcome
 
 EXAMPLES = """\b
@@ -24,13 +30,7 @@ Examples:
 
 @job_command("glm", EXAMPLES, json="Print only JSON.")
 @layout_options
-@click.option(
-    "--covariates",
-    metavar="COLS",
-    multiple=True,
-    callback=comma_list,
-    help="The columns to use, each as one term.",
-)
+@names_option("--covariates", help="The columns to use, each as one term.")
 @click.option(
     "--formula",
     metavar="TEXT",
@@ -54,11 +54,8 @@ Examples:
 )
 @click.option("--test-terms", is_flag=True, help="Add a likelihood-ratio test of each term.")
 @click.option("--against", metavar="FORMULA", help="Test the model against one nested in it.")
-@click.option(
-    "--out",
-    type=click.Path(path_type=Path),
-    metavar="DIR",
-    help="Write model.json, coefficients.csv, predictions.csv and report.html to this folder.",
+@folder_option(
+    "Write model.json, coefficients.csv, predictions.csv and report.html to this folder."
 )
 @report_options
 def command(**settings: Any) -> Outcome:

@@ -5,20 +5,20 @@ A perfect assay, where estimates often fall, is then an ordinary stationary poin
 needs bounds. Validation counts are binomial terms in the likelihood.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from scipy import sparse, special
 
 from poolboost.arrays import Bools, Floats
 from poolboost.assay.accuracy import log_retained
-from poolboost.assay.rates import Rates
-from poolboost.assay.unknowns import DILUTION, SPECIFICITY, Unknown
+from poolboost.assay.grammar import DILUTION, SPECIFICITY
+from poolboost.assay.rates import Rates, Unknown
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
-from poolboost.inference.limits import ProfileLimits
 from poolboost.likelihood.core import Likelihood
 from poolboost.text import counted, setting
 
@@ -40,6 +40,15 @@ class AccuracyEstimate:
     upper: float = np.nan
 
 
+def accuracy_table(estimates: Sequence[AccuracyEstimate]) -> pd.DataFrame:
+    return pd.DataFrame(
+        [(one.estimate, one.lower, one.upper) for one in estimates],
+        pd.Index([one.unknown.name for one in estimates], name="quantity"),
+        ["estimate", "lower", "upper"],
+        dtype=np.float64,
+    )
+
+
 class AssayParameters:
     """Each test's chance of its result, as a function of one angle for each unknown."""
 
@@ -52,19 +61,13 @@ class AssayParameters:
         counts = np.reshape([one.counts or (0, 0) for one in self.unknowns], (-1, 2))
         self._correct, self._wrong = counts[:, 0], counts[:, 1] - counts[:, 0]
         self.validated: Bools = counts[:, 1] > 0
+        self._fits_dilution = bool(np.isnan(tests.accuracy.dilution))
         self._latest: tuple[bytes, Likelihood] | None = None
 
-    @property
-    def start(self) -> Floats:
-        return self.angles(_USUAL_ERROR)
-
-    def angles(self, error: float) -> Floats:
+    def angles(self, error: float = _USUAL_ERROR) -> Floats:
         """With this error rate wherever no validation study gives one."""
         errors = np.where(self.validated, [1 - one.validated_rate for one in self.unknowns], error)
         return np.asarray(np.arcsin(np.sqrt(np.minimum(errors / self._ceilings, 1))))
-
-    def folded(self, angles: Floats) -> Floats:
-        return np.asarray(np.arcsin(np.abs(np.sin(angles))))
 
     def reach(self, step: Floats) -> float:
         return _LONGEST_STEP / max(float(np.abs(step).max(initial=0)), 1e-12)
@@ -91,10 +94,6 @@ class AssayParameters:
     def _doublings(self) -> Floats:
         return np.asarray(np.log2(self._tests.pool_sizes))
 
-    @property
-    def _fits_dilution(self) -> bool:
-        return bool(np.isnan(self._tests.accuracy.dilution))
-
     def _error_rates(self, angles: Floats) -> tuple[Floats, Floats, Floats | float]:
         """Each test's chance of a miss and of a false positive, and what dilution leaves."""
         errors = self._errors(angles)
@@ -113,12 +112,9 @@ class AssayParameters:
     def likelihood(self, angles: Floats) -> Likelihood:
         if not self.size:
             return self._tests.likelihood
-        latest = self._latest
-        if latest is None or latest[0] != angles.tobytes():
-            latest = self._latest = (
-                angles.tobytes(),
-                self._tests.likelihood_of(*self.chances(angles)),
-            )
+        latest, key = self._latest, angles.tobytes()
+        if latest is None or latest[0] != key:
+            latest = self._latest = key, self._tests.likelihood_of(*self.chances(angles))
         return latest[1]
 
     def gradient(
@@ -149,15 +145,10 @@ class AssayParameters:
         slopes = self._wrong / errors - self._correct / (1 - errors)
         return -float(value), slopes * self._ceilings * np.sin(2 * angles)
 
-    def estimates(self, angles: Floats) -> list[AccuracyEstimate]:
-        return list(map(AccuracyEstimate, self.unknowns, self.values(angles).tolist()))
-
-    def estimate(self, which: int, limits: ProfileLimits, critical: float) -> AccuracyEstimate:
-        """One unknown with its profile limits. The surface's block is called ``assay``."""
-        axis = limits.surface.axis("assay", which)
-        angles = axis @ limits.peaks[0].parameters, *limits.interval(axis, critical, (0, np.pi / 2))
-        best, *ends = (float(self.values(np.full(self.size, angle))[which]) for angle in angles)
-        return AccuracyEstimate(self.unknowns[which], best, min(ends), max(ends))
+    def terms(self, angles: Floats, test_posterior: Floats) -> tuple[float, Floats]:
+        """What validation counts add to the log-likelihood, and the whole gradient in angles."""
+        value, gradient = self.validation(angles)
+        return value, gradient + self.gradient(angles, test_posterior)
 
 
 def _weights(rates: Rates) -> sparse.csr_array:
@@ -172,7 +163,7 @@ def governed_by(unknown: Unknown, tests: PooledTests) -> Bools:
     return np.asarray(_weights(rates) @ [float(each == unknown) for each in rates.unknowns] > 0)
 
 
-def cross_checked(unknown: Unknown, tests: PooledTests) -> int:
+def _cross_checked(unknown: Unknown, tests: PooledTests) -> int:
     """How many of its tests share a specimen with another test."""
     retested = np.bincount(tests.test_subgroups)[tests.test_subgroups] > 1
     return int(tests.test_repeats @ (retested & governed_by(unknown, tests)))
@@ -189,7 +180,7 @@ def refusal(unknown: Unknown, reason: str) -> InputError:
 def require_retests(tests: PooledTests) -> None:
     """Refuse an unknown that only the assumed shape of the risk curve could decide."""
     for unknown in tests.unknowns:
-        if unknown.counts is None and not cross_checked(unknown, tests):
+        if unknown.counts is None and not _cross_checked(unknown, tests):
             raise refusal(
                 unknown,
                 "no pool's members were tested again, and without retests a loss in large pools "
@@ -215,13 +206,17 @@ def accuracy_notes(tests: PooledTests, estimates: Iterable[AccuracyEstimate]) ->
                     f"These tests put {one.unknown} at {one.estimate:.3g}, far from the validation "
                     f"study's {counts[0]:.0f} of {counts[1]:.0f}. Check that the study applies."
                 )
-        count = cross_checked(one.unknown, tests)
+        count = _cross_checked(one.unknown, tests)
         if one.unknown.counts is None and count < _FEW_RETESTS:
             notes.append(
                 f"The estimate of {one.unknown} rests on only {counted(count, 'test')} of "
                 "specimens that were tested more than once."
             )
     return notes
+
+
+def with_estimates(tests: PooledTests, estimates: Iterable[AccuracyEstimate]) -> PooledTests:
+    return filled_in(tests, {one.unknown: one.estimate for one in estimates})
 
 
 def filled_in(tests: PooledTests, values: Mapping[Unknown, float]) -> PooledTests:

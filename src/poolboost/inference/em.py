@@ -3,9 +3,8 @@
 import numpy as np
 
 from poolboost.arrays import Floats
-from poolboost.inference.newton import climb
-from poolboost.inference.objective import Objective, RowPoint
-from poolboost.inference.surface import Point, Surface, blocks_of
+from poolboost.inference.newton import Point, Surface, blocks_of, climb
+from poolboost.inference.objective import Objective, RowPoint, complete_information
 
 _MAX_CYCLES = 200
 _SETTLED = 1e-10
@@ -39,13 +38,10 @@ def expectation_maximisation(objective: Objective, start: Floats) -> Floats:
 
 def em_step(objective: Objective, parameters: Floats) -> Floats:
     """Fill in each status by its posterior chance, and refit as if the statuses had been seen."""
-    point = objective.at(parameters, posteriors=True)
-    assert point.test_posterior is not None
-    statuses = objective.likelihood(parameters).posterior(
-        point.score, objective.link, as_fitted=True
-    )
-    angles = objective.angles(parameters)
-    if objective.assay.size:
+    point, angles = objective.at(parameters), objective.angles(parameters)
+    likelihood = objective.assay.likelihood(angles)
+    statuses = likelihood.posterior(point.score, objective.link, as_fitted=True)
+    if point.test_posterior is not None:
         angles = climb(_KnownPools(objective, point.test_posterior), angles, max_steps=3).parameters
     refit = climb(_CompleteData(objective, statuses), parameters[: objective.width], max_steps=3)
     return np.append(refit.parameters, angles)
@@ -60,12 +56,10 @@ class _KnownPools(Surface[Point]):
         self.blocks, self.n_terms = blocks_of(assay=objective.assay.size), objective.n_terms
 
     def at(self, parameters: Floats) -> Point:
-        value, gradient = self._assay.validation(parameters)
-        chances = np.maximum(self._assay.chances(parameters), 1e-300)
-        value += float(
-            self._repeats @ (np.array([1 - self._truth, self._truth]) * np.log(chances)).sum(axis=0)
-        )
-        return Point(parameters, value, gradient + self._assay.gradient(parameters, self._truth))
+        value, gradient = self._assay.terms(parameters, self._truth)
+        if_negative, if_positive = np.log(np.maximum(self._assay.chances(parameters), 1e-300))
+        each = (1 - self._truth) * if_negative + self._truth * if_positive
+        return Point(parameters, value + float(self._repeats @ each), gradient)
 
     def reach(self, point: Point, step: Floats) -> float:
         return self._assay.reach(step)
@@ -83,9 +77,7 @@ class _CompleteData(Surface[RowPoint]):
 
     def at(self, parameters: Floats) -> RowPoint:
         link, statuses = self._objective.link, self._statuses
-        score, shrinkage = self._objective.scores(parameters), self._penalty @ parameters
-        if self._objective.offset is not None:
-            score += self._objective.offset
+        score, shrinkage = self._objective.scores_at(parameters), self._penalty @ parameters
         log_risk = link.log_risk(score)
         each = statuses * log_risk + (1 - statuses) * link.log_complement(score)
         value = float(self._specimens @ each - parameters @ shrinkage / 2)
@@ -95,8 +87,9 @@ class _CompleteData(Surface[RowPoint]):
         return RowPoint(parameters, value, gradient, score, residual, None)
 
     def information(self, point: RowPoint) -> Floats:
-        columns, weights = self._objective.columns, self._objective.complete_weights(point.score)
-        return np.asarray((columns.T * weights) @ columns + self._penalty)
+        objective = self._objective
+        weights = complete_information(objective.tests, point.score, objective.link)
+        return np.asarray((objective.columns.T * weights) @ objective.columns + self._penalty)
 
     def reach(self, point: RowPoint, step: Floats) -> float:
         return self._objective.reach(point, step)

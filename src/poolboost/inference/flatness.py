@@ -6,7 +6,7 @@ import numpy as np
 
 from poolboost.arrays import Bools, Floats
 from poolboost.inference.newton import complement
-from poolboost.inference.objective import Fit, Objective
+from poolboost.inference.objective import Fit, Objective, complete_information
 
 # A climb runs until the rows on a tail have residuals near 1e-11.
 _INFLUENTIAL = 1e-8
@@ -18,7 +18,7 @@ _NO_PART = 1e-7
 
 @dataclass(frozen=True)
 class Flatness:
-    """Orthonormal directions in parameter space, one a column.
+    """Orthonormal directions in parameter space, as columns.
 
     Along ``tails`` only rows move that no longer matter, mostly because their risk has gone to 0
     or 1: that is separation. Along ``ridges`` risks trade against one another, or against an
@@ -56,7 +56,7 @@ def flatness_at(objective: Objective, peak: Fit) -> Flatness:
     rest = complement(tails)
     values, axes = np.linalg.eigh(rest.T @ information @ rest)
     axes = rest @ axes
-    weights = objective.complete_weights(peak.point.score)
+    weights = complete_information(objective.tests, peak.point.score, objective.link)
     complete = weights @ (columns @ axes[:width]) ** 2
     complete += objective.tests.test_repeats.sum() * (axes[width:] ** 2).sum(axis=0)
     return Flatness(tails, axes[:, values <= _RIDGE * complete])

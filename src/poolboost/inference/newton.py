@@ -1,14 +1,14 @@
-"""Climb to a local maximum, or to a limit at infinity, without ever lowering the surface."""
+"""Newton's method for any log-likelihood: to a local maximum, or to a limit at infinity."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, Generic
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from poolboost.arrays import Floats
-from poolboost.inference.curvature import SparseFactor
-from poolboost.inference.surface import P, Point, Surface
+from poolboost.inference.curvature import SparseFactor, information_of
 
 # Twice the gain that a further step promises. The parameters are then within 3e-6 standard
 # errors, and the last step squares that.
@@ -21,8 +21,61 @@ _SADDLE = -1e-7
 
 
 @dataclass(frozen=True)
+class Point:
+    """A log-likelihood at some parameters. Its value is -inf where they are impossible."""
+
+    parameters: Floats
+    value: float
+    gradient: Floats
+
+
+P = TypeVar("P", bound=Point)
+
+
+def blocks_of(**sizes: int) -> dict[str, slice]:
+    """Consecutive named blocks of parameters, as in ``blocks_of(coefficients=3, assay=1)``."""
+    ends = np.cumsum(list(sizes.values())).tolist()
+    return {name: slice(end - sizes[name], end) for name, end in zip(sizes, ends, strict=True)}
+
+
+class Surface(ABC, Generic[P]):
+    """A function to maximise, of unbounded parameters on about the scale of a score.
+
+    A parameter with a boundary enters through an even function, as a standard deviation does
+    through its square, so that the boundary is an ordinary stationary point.
+    """
+
+    blocks: dict[str, slice]
+    n_terms: int = 1000
+    """About how many terms the value sums, which sets its rounding error."""
+
+    @abstractmethod
+    def at(self, parameters: Floats) -> P: ...
+
+    def information(self, point: P) -> Any:
+        """Minus the Hessian: an array or, for many parameters, a factorisation with ``solve``."""
+        return information_of(lambda parameters: self.at(parameters).gradient, point.parameters)
+
+    def reach(self, point: P, step: Floats) -> float:
+        """The largest multiple of a step to allow, lest it leap onto a flat tail and stay."""
+        return 1 / max(float((np.abs(step) / (2 + np.abs(point.parameters))).max()), 1e-12)
+
+    def folded(self, parameters: Floats) -> Floats:
+        """The same model, with each parameter that has a boundary on its usual side."""
+        return parameters
+
+    @property
+    def size(self) -> int:
+        return max(int(block.stop) for block in self.blocks.values())
+
+    def axis(self, block: str, which: int = 0) -> Floats:
+        """The contrast that picks out one parameter of a block."""
+        return np.eye(1, self.size, self.blocks[block].start + which).ravel()
+
+
+@dataclass(frozen=True)
 class Peak(Generic[P]):
-    """Where a climb ended. The information is sparse if the surface's is."""
+    """Where a climb ended."""
 
     point: P
     information: Any
@@ -47,17 +100,18 @@ def climb(
     start: Floats,
     *,
     free: Floats | None = None,
-    curvature: Floats | None = None,
+    curvature: Any = None,
     known: Peak[P] | None = None,
     confirm: bool = True,
     max_steps: int = _MAX_STEPS,
+    tolerance: float = _SETTLED,
 ) -> Peak[P]:
-    """Newton's method, with cheap BFGS updates for as long as they predict each step's gain.
+    """Never step down. The curvature gets cheap BFGS updates for as long as they predict well.
 
     Only the span of the orthonormal columns of ``free`` is searched. ``curvature`` is a guess at
     the information. A climb that reaches the quadratic top of a ``known`` peak ends there.
     Without ``confirm``, the end is judged by the updated guess, which the peak then holds.
-    Sparse information is computed afresh at each step, and takes no ``free``.
+    A factorisation takes no ``free``, and is kept for as long as the steps shrink quickly.
     """
     point = surface.at(start)
     if point.value == -np.inf:
@@ -71,10 +125,13 @@ def climb(
         if curvature is None:
             curvature = surface.information(point)
         step, downhill = _newton_step(point, curvature, free)
-        promise = float(step @ point.gradient)
-        done = promise < _SETTLED or idle > _MAX_IDLE_STEPS
+        promise, before = float(step @ point.gradient), promise
+        if not (fresh or isinstance(curvature, np.ndarray)) and promise > before / 10:
+            curvature = None
+            continue
+        done = promise < tolerance or idle > _MAX_IDLE_STEPS
         moved = None if done else _line_search(surface, point, step, rounding)
-        if moved is None and not fresh and (confirm or promise >= _SETTLED):
+        if moved is None and not fresh and (confirm or promise >= tolerance):
             curvature = None
             continue
         if moved is None and downhill is not None:
@@ -86,7 +143,8 @@ def climb(
         if known is not None and _on_top_of(known, moved):
             return known
         idle = idle + 1 if moved.value - point.value <= rounding else 0
-        curvature = None if downhill is not None else _updated(curvature, point, moved)
+        if isinstance(curvature, np.ndarray):
+            curvature = None if downhill is not None else _updated(curvature, point, moved)
         point = moved
     return Peak(point, surface.information(point), promise < _NEARLY_SETTLED)
 
@@ -94,7 +152,9 @@ def climb(
 def _newton_step(point: Point, curvature: Any, free: Floats | None) -> tuple[Floats, Floats | None]:
     """The step, and the direction in which the surface curves upward most, if there is one."""
     if sparse.issparse(curvature):
-        return SparseFactor(curvature).solve(point.gradient), None
+        curvature = SparseFactor(curvature)
+    if not isinstance(curvature, np.ndarray):
+        return curvature.solve(point.gradient), None
     values, axes = np.linalg.eigh(curvature if free is None else free.T @ curvature @ free)
     if free is not None:
         axes = free @ axes
@@ -137,8 +197,6 @@ def _leave_saddle(surface: Surface[P], point: P, direction: Floats) -> P | None:
 
 def _updated(curvature: Floats, before: Point, after: Point) -> Floats | None:
     """The BFGS update, or None where the curvature was too far out to be worth correcting."""
-    if sparse.issparse(curvature):
-        return None
     step, change = after.parameters - before.parameters, before.gradient - after.gradient
     expected = curvature @ step
     bend, expected_bend = float(step @ change), float(step @ expected)

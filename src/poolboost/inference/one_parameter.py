@@ -8,7 +8,6 @@ from functools import cache
 from typing import TypeAlias
 
 import numpy as np
-from scipy.optimize import brentq
 
 from poolboost.arrays import Floats
 from poolboost.data.pooled_tests import PooledTests
@@ -22,6 +21,8 @@ _TIE = 1e-10
 def root_between(
     function: Callable[[float], float | Floats], one: float, other: float, tolerance: float = 1e-13
 ) -> float:
+    from scipy.optimize import brentq
+
     ends = {one: float(function(one)), other: float(function(other))}
     # Rounding can move a root that lies on a point of a grid to just outside its bracket.
     if np.sign(ends[one]) == np.sign(ends[other]):

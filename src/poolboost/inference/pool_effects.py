@@ -2,19 +2,13 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-import pandas as pd
-from scipy import special
-
-from poolboost.arrays import Floats
+from poolboost.assay.grammar import SENSITIVITY
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
-from poolboost.inference.accuracy import filled_in
+from poolboost.inference.accuracy import refusal, with_estimates
 from poolboost.inference.pool_independence import LEVEL, pool_independence
-from poolboost.inference.sites.confounding import require_credible_sensitivity
-from poolboost.inference.sites.fit import SiteFit, with_site_effects
-from poolboost.inference.sites.groupings import Grouping, holders, pool_grouping
-from poolboost.inference.sites.search import at_usual_accuracy
+from poolboost.inference.sites.fit import SiteFit, at_usual_accuracy, sd_p_value, with_site_effects
+from poolboost.inference.sites.groupings import POOLS, Grouping, is_within, unnamed_grouping
 from poolboost.inference.solution import Solution
 from poolboost.text import quoted
 
@@ -22,6 +16,7 @@ CLUSTERS = "(cluster)"
 _LEVEL_TO_REFIT = 0.2
 # An accuracy that depends this much on independence cannot rest on a test that failed to reject it.
 _LARGE_MOVE = 0.1
+_LEAST_CREDIBLE = 0.5
 
 
 def with_pool_effects(solution: Solution) -> tuple[SiteFit, float] | None:
@@ -29,64 +24,74 @@ def with_pool_effects(solution: Solution) -> tuple[SiteFit, float] | None:
 
     Rows that stand for several pools must be written out first.
     """
-    if solution.objective.tests.independent:
+    if solution.tests.independent:
         return None
-    found = _refitted(solution)
-    require_credible_sensitivity(solution if found is None else found[0])
+    plain = solution.plain if isinstance(solution, SiteFit) else solution
+    found = _refitted(solution, plain)
+    _require_credible_sensitivity(solution if found is None else found[0], plain)
     return found
 
 
-def _refitted(solution: Solution) -> tuple[SiteFit, float] | None:
-    objective, tests = solution.objective, solution.objective.tests
-    plain, groupings, score = solution, cluster_groupings(tests), solution.peak.point.score
+def _refitted(solution: Solution, plain: Solution) -> tuple[SiteFit, float] | None:
+    tests, groupings, score = plain.tests, cluster_groupings(plain.tests), solution.score
     if isinstance(solution, SiteFit):
-        plain, groupings = solution.plain, [*solution.groupings]
-        score = score + solution.row_effects
-    if any(holders(each.codes, tests.subgroups) is not None for each in groupings):
+        groupings, score = [*solution.groupings], score + solution.posterior.mode.shift
+    if any(is_within(each.codes, tests.subgroups) for each in groupings):
         return None
-    estimates = objective.assay.estimates(solution.peak.parameters[objective.blocks["assay"]])
-    known = filled_in(tests, {one.unknown: one.estimate for one in estimates})
-    if (check := pool_independence(known, score, objective.link)) is None:
+    check = pool_independence(with_estimates(tests, solution.accuracy()), score, plain.link)
+    if check is None or (tests.accuracy_known and not check.rejected):
         return None
+    # A fitted accuracy absorbs dependence, at times wholly, so a usual one is tried as well.
+    if check.p_value >= _LEVEL_TO_REFIT and _p_value_at_usual_accuracy(plain) >= _LEVEL_TO_REFIT:
+        return None
+    assert not tests.has_repeats
+    fit = with_site_effects(plain, [*groupings, unnamed_grouping(POOLS, tests.subgroups)])
     if check.rejected:
-        return with_site_effects(plain, [*groupings, pool_grouping(tests)]), check.p_value
-    if tests.accuracy_known or not _is_worth_a_refit(plain, check.p_value):
-        return None
-    fit = with_site_effects(plain, [*groupings, pool_grouping(tests)])
+        return fit, check.p_value
     if groupings and solution is plain:
         solution = with_site_effects(plain, groupings)
-    # An SD of zero is on the boundary, which halves the chi-square's tail.
-    p_value = float(special.chdtrc(1, max(2 * (fit.peak.value - solution.peak.value), 0))) / 2
-    moved = np.abs(_accuracy(fit) - _accuracy(solution)).max() > _LARGE_MOVE
+    p_value = sd_p_value(max(2 * (fit.peak.value - solution.peak.value), 0))
+    pairs = zip(fit.accuracy(), solution.accuracy(), strict=True)
+    moved = any(abs(one.estimate - other.estimate) > _LARGE_MOVE for one, other in pairs)
     return (fit, p_value) if p_value < LEVEL or moved else None
 
 
-def _is_worth_a_refit(plain: Solution, p_value: float) -> bool:
-    """A fitted accuracy absorbs dependence, at times wholly, so a usual one is tried as well."""
-    if p_value < _LEVEL_TO_REFIT:
-        return True
-    tests, link = plain.objective.tests.with_provisional_accuracy(), plain.objective.link
-    check = pool_independence(tests, at_usual_accuracy(plain).point.score, link)
-    return check is not None and check.p_value < _LEVEL_TO_REFIT
+def _p_value_at_usual_accuracy(plain: Solution) -> float:
+    tests, score = plain.tests.with_provisional_accuracy(), at_usual_accuracy(plain).point.score
+    check = pool_independence(tests, score, plain.link)
+    return 1.0 if check is None else check.p_value
 
 
-def _accuracy(solution: Solution) -> Floats:
-    objective = solution.objective
-    return objective.assay.values(solution.peak.parameters[objective.blocks["assay"]])
+def _require_credible_sensitivity(fit: Solution, plain: Solution) -> None:
+    """Refuse a fit in which most positives are missed, if alike members would explain it too.
+
+    A normal effect for each pool does not describe a few wholly infected households. The fit then
+    prefers to say that nearly everyone is positive, and that the assay finds one in three.
+    """
+    for found in fit.accuracy():
+        unstudied = found.unknown.quantity == SENSITIVITY and not found.unknown.counts
+        poor = unstudied and found.estimate < _LEAST_CREDIBLE
+        if poor and _p_value_at_usual_accuracy(plain) < LEVEL:
+            raise refusal(
+                found.unknown,
+                "positives share pools so often that either the assay finds only "
+                f"{found.estimate:.0%} of them or a pool's members are alike, and these retests "
+                "cannot tell which",
+            )
 
 
 def cluster_groupings(tests: PooledTests) -> list[Grouping]:
     """A model with effects has no robust errors, so its clusters get effects too."""
     if tests.clusters is None or tests.n_groups in (1, tests.n_subgroups):
         return []
-    return [Grouping(CLUSTERS, tests.groups, pd.DataFrame(index=range(tests.n_groups)))]
+    return [unnamed_grouping(CLUSTERS, tests.groups)]
 
 
 def require_clusters_within_sites(tests: PooledTests, groupings: Sequence[Grouping]) -> None:
     """Site effects take the place of robust errors, so they must cover the stated clusters."""
     if tests.clusters is None or not groupings:
         return
-    if all(holders(tests.groups, each.codes) is None for each in groupings):
+    if not any(is_within(tests.groups, each.codes) for each in groupings):
         raise InputError(
             f"The errors come from the effects of {quoted(groupings[0].name)}, which do not "
             "cover the clusters of `cluster=`. Leave that out, and add its column to `random=`: "

@@ -1,6 +1,7 @@
 """Orthonormal coordinates for a model matrix, so that no fit depends on units or centring."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg, sparse
@@ -43,6 +44,10 @@ class SparseForm:
 
     basis: sparse.csr_array
     rotation: Floats
+
+    @cached_property
+    def transposed(self) -> sparse.csr_array:
+        return self.basis.T.tocsr()
 
 
 def sparse_form(matrix: Floats, scaling: Scaling) -> SparseForm | None:

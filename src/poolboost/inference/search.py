@@ -12,7 +12,7 @@ import numpy as np
 from poolboost.arrays import Floats
 from poolboost.errors import ConvergenceError
 from poolboost.inference.newton import climb
-from poolboost.inference.objective import Fit, Objective
+from poolboost.inference.objective import Fit, Objective, complete_information
 
 TIE = 1e-7
 """Log-likelihoods closer than this are equal."""
@@ -24,7 +24,7 @@ def peaks_from(objective: Objective, first: Fit, own_axes: Floats) -> list[Fit]:
 
     Each row of ``own_axes`` holds the parameters whose score is one of the user's own columns.
     """
-    if is_concave(objective) or is_well_determined(objective, first):
+    if has_one_peak(objective, first):
         return [first]
     peaks = [first]
 
@@ -61,11 +61,13 @@ def is_concave(objective: Objective) -> bool:
     return bool(perfect and tests.n_subgroups == tests.n_rows and objective.size == objective.width)
 
 
-def is_well_determined(objective: Objective, peak: Fit) -> bool:
-    """Whether the tests fix every row's score, nearly as well as the true statuses would.
+def has_one_peak(objective: Objective, peak: Fit) -> bool:
+    """Whether the likelihood is concave, or close to that of the true statuses, which is.
 
-    The likelihood is then close to that of the statuses, which is concave.
+    It is close if the tests fix every row's score nearly as well as the statuses would.
     """
+    if is_concave(objective):
+        return True
     values, axes = np.linalg.eigh(peak.information)
     if not peak.converged or values[0] < 1e-3:
         return False
@@ -73,7 +75,8 @@ def is_well_determined(objective: Objective, peak: Fit) -> bool:
     spread = columns @ root[: objective.width]
     if np.einsum("ij,ij->i", spread, spread).max() > 0.5:
         return False
-    complete = (spread.T * objective.complete_weights(peak.point.score)) @ spread
+    weights = complete_information(objective.tests, peak.point.score, objective.link)
+    complete = (spread.T * weights) @ spread
     angle_variances = (root[objective.blocks["assay"]] ** 2).sum(axis=1)
     return bool(np.linalg.eigvalsh(complete)[-1] < 2.5 and (angle_variances < 0.01).all())
 
@@ -81,7 +84,7 @@ def is_well_determined(objective: Objective, peak: Fit) -> bool:
 def drawn_in(objective: Objective, peak: Fit) -> Floats | None:
     """Parameters like the peak's with no score far out on a tail; None if it has no such score."""
     link, score = objective.link, peak.point.score
-    usual = objective.at(objective.start).score
+    usual = objective.scores_at(objective.start)
     lowest, highest = link.score(np.array([link.risk(usual).min() / 30, 0.97]))
     if link.log_risk(score).min() > -14 and link.log_complement(score).min() > -14:
         return None
@@ -92,7 +95,7 @@ def drawn_in(objective: Objective, peak: Fit) -> Floats | None:
 def _other_accuracies(objective: Objective, first: Fit) -> list[Floats]:
     assay = objective.assay
     errors = () if assay.validated.all() else (0.005, 0.25)
-    return [objective.with_angles(first.parameters, assay.angles(error)) for error in errors]
+    return [np.append(first.parameters[: objective.width], assay.angles(each)) for each in errors]
 
 
 def _effort(objective: Objective) -> int:
@@ -141,14 +144,13 @@ def _sloping_starts(objective: Objective, first: Fit, directions: Floats) -> lis
             start = np.append(shift * level + steepness * direction, first.parameters[width:])
             with suppress(ConvergenceError):
                 trials.append(objective.at(start))
-    trials.sort(key=lambda trial: -trial.value)
+    starts = [trial.parameters for trial in sorted(trials, key=lambda trial: -trial.value)]
     # Starts that lean the way of the fit mostly lead back to it, so the others go first.
     leaning = first.parameters[:width] - (first.parameters[:width] @ level) * level
-    trials.sort(key=lambda trial: bool(trial.parameters[:width] @ leaning > 0))
+    against = [start for start in starts if start[:width] @ leaning <= 0]
+    along = [start for start in starts if start[:width] @ leaning > 0]
     effort = _effort(objective)
-    against = [trial for trial in trials if trial.parameters[:width] @ leaning <= 0]
-    chosen = against[: (effort + 1) // 2] + trials[len(against) :][: effort // 2]
-    return [trial.parameters for trial in chosen]
+    return against[: (effort + 1) // 2] + along[: effort // 2]
 
 
 def _step_starts(objective: Objective, best: Fit, directions: Floats) -> list[Floats]:

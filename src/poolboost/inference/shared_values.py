@@ -6,6 +6,7 @@ differ for any other reason, errors that take every pool as independent are far 
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -15,15 +16,17 @@ from scipy.sparse.csgraph import connected_components
 from poolboost.arrays import Floats, Ints
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.feedback import progress
-from poolboost.inference.groupings import (
+from poolboost.inference.covariate_groups import (
+    CodedCovariate,
     SharedValues,
     coded_covariates,
     groupings_in,
-    is_within,
     smooth_design,
 )
+from poolboost.inference.objective import complete_information, ridge_coefficients
 from poolboost.inference.one_parameter import best_constant
-from poolboost.inference.ridge import complete_information, ridge_coefficients
+from poolboost.inference.sites.fit import SiteFit
+from poolboost.inference.sites.groupings import Grouping, is_within, joint_codes, unnamed_grouping
 from poolboost.likelihood.links import LOGIT, Link
 from poolboost.text import listed, quoted
 
@@ -38,11 +41,15 @@ _INFLUENTIAL_UNITS = 10_000
 
 @dataclass(frozen=True)
 class FoundClusters:
-    """The tests with their clusters, the covariates that gave them, and a sentence for the user."""
+    """The tests with their clusters, the covariates that gave them, and a sentence for the user.
+
+    A model with site effects has no robust errors, so there the clusters come as ``groupings``.
+    """
 
     tests: PooledTests
     names: list[str]
     note: str
+    groupings: tuple[Grouping, ...] = ()
 
 
 def with_found_clusters(
@@ -73,58 +80,93 @@ def with_found_clusters(
         return _clustered(tests, named) if named else None
     used = (tests if len(rows) == tests.n_rows else tests[rows]).with_provisional_accuracy()
     start = np.full(len(rows), best_constant(used, link)) if score is None else score[rows]
-    start = np.clip(start, *link.score(np.array([1e-9, 1 - 1e-6])))
     found: list[SharedValues] = []
     with progress("Looking for clusters", len(candidates)) as advance:
         for candidate in candidates:
-            level = _LEVEL_FOR_SITES if candidate.sites else _LEVEL_FOR_STEPS
-            level /= sum(each.sites == candidate.sites for each in candidates)
             # Differences between traps must not count again as differences between their villages.
-            finer = [each.codes for each in found if is_within(each.codes, candidate.codes)]
-            if not any(is_within(candidate.codes, each.codes) for each in found) and _varies(
-                used,
-                candidate,
-                smooth_design(covariates, candidate),
-                start,
-                link,
-                level,
-                *finer[:1],
-            ):
-                found = [each for each in found if not is_within(each.codes, candidate.codes)]
-                found.append(candidate)
+            finer = [each for each in found if is_within(each.codes, candidate.codes)]
+            covered = any(is_within(candidate.codes, each.codes) for each in found)
+            units = finer[0].codes if finer else None
+            if not covered and _varies(used, covariates, candidate, candidates, start, link, units):
+                found = [
+                    *(each for each in found if not is_within(each.codes, candidate.codes)),
+                    candidate,
+                ]
             advance()
     return _clustered(tests, found) if found else None
 
 
+def further_sites(X: pd.DataFrame, fit: SiteFit) -> FoundClusters | None:
+    """The groups with shared values of ``X`` whose results vary more than the sites explain.
+
+    Those that look like places get effects. Steps, such as weeks, are only pointed out, since
+    their effects would take over part of the curve that the user asked for.
+    """
+    if fit.tests.independent or not X.shape[1]:
+        return None
+    tests, covariates = fit.tests.with_provisional_accuracy(), coded_covariates(X)
+    candidates = groupings_in(covariates, tests.repeats)
+    sites, found = [each.codes for each in fit.groupings], []
+    for candidate in candidates:
+        if any(_nearly_same(candidate.codes, each) for each in sites):
+            continue
+        # The effects of traps would hide the differences between their villages.
+        finer = [each for each in sites if is_within(each, candidate.codes)]
+        score = fit.plain.score if finer else fit.score + fit.posterior.mode.shift
+        units = min(finer, key=np.max, default=None)
+        if _varies(tests, covariates, candidate, candidates, score, fit.link, units):
+            found.append(candidate)
+            sites.append(candidate.codes)
+    if not found:
+        return None
+    places, notes = [each for each in found if each.sites], []
+    for some, remedy in (
+        (places, "Those groups therefore have effects too. `cluster='none'` turns this off."),
+        ([each for each in found if not each.sites], "To allow for that, add them to `random=`."),
+    ):
+        if some:
+            notes.append(
+                f"Results vary beyond the site effects between {_described(some)}. {remedy}"
+            )
+    groupings = (unnamed_grouping(f"({', '.join(each.names)})", each.codes) for each in places)
+    return FoundClusters(fit.tests, _names(places), " ".join(notes), tuple(groupings))
+
+
+def _nearly_same(one: Ints, other: Ints) -> bool:
+    return bool(min(one.max(), other.max()) > 0.7 * joint_codes(one, other).max())
+
+
 def _varies(
     tests: PooledTests,
+    covariates: list[CodedCovariate],
     grouping: SharedValues,
-    design: sparse.csr_array,
+    tried: list[SharedValues],
     start: Floats,
     link: Link,
-    level: float,
-    units: Ints | None = None,
+    units: Ints | None,
 ) -> bool:
-    groups = grouping.codes
+    """Whether one of the groupings that are ``tried`` is overdispersed."""
+    level = _LEVEL_FOR_SITES if grouping.sites else _LEVEL_FOR_STEPS
+    level /= sum(each.sites == grouping.sites for each in tried)
+    groups, design = grouping.codes, smooth_design(covariates, grouping)
+    start = np.clip(start, *link.score(np.array([1e-9, 1 - 1e-6])))
+    test = partial(_overdispersion, tests, groups, design, link=link, units=units)
     # Most data have a rounded age or a date, and a first look spares them the fit.
-    first_look = (
-        0 if grouping.sites else overdispersion(tests, groups, design, start, link, units)[1]
-    )
-    if first_look > _WORTH_REFITTING:
+    if not grouping.sites and test(start)[1] > _WORTH_REFITTING:
         return False
     precision = np.full(design.shape[1], _PRIOR_PRECISION)
     score = start + design @ ridge_coefficients(design, tests, precision, start, link, 1e-6)
-    ratio, p_value = overdispersion(tests, groups, design, score, link, units)
+    ratio, p_value = test(score)
     return p_value < level and ratio > _LEAST_DISPERSION
 
 
-def overdispersion(
+def _overdispersion(
     tests: PooledTests,
     groups: Ints,
     design: sparse.csr_array,
     score: Floats,
     link: Link,
-    units: Ints | None = None,
+    units: Ints | None,
 ) -> tuple[float, float]:
     """A score test for a variance between groups, beyond what ``design`` explains.
 
@@ -167,18 +209,24 @@ def _clustered(tests: PooledTests, found: list[SharedValues]) -> FoundClusters:
     if exact:
         codes[:, 1] = codes[:, 0]
     crossed = None if exact and len(found) == 1 else codes[:, 1:]
-    groups = " and between ".join(
+    note = (
+        f"Results vary more than chance allows between {_described(found)}. Errors and tests "
+        "therefore treat those groups as clusters. To name the clusters yourself use `cluster=`, "
+        "and to treat all pools as independent, `cluster='none'`."
+    )
+    return FoundClusters(tests.with_clusters(codes[:, 0], crossed), _names(found), note)
+
+
+def _names(found: list[SharedValues]) -> list[str]:
+    return list(dict.fromkeys(name for each in found for name in each.names))
+
+
+def _described(found: list[SharedValues]) -> str:
+    return " and between ".join(
         f"the {each.count:,} groups of rows that share a value of "
         + listed([quoted(name) for name in each.names], 5)
         for each in found
     )
-    note = (
-        f"Results vary more than chance allows between {groups}. Errors and tests therefore treat "
-        "those groups as clusters. To name the clusters yourself use `cluster=`, and to treat "
-        "all pools as independent, `cluster='none'`."
-    )
-    names = list(dict.fromkeys(name for each in found for name in each.names))
-    return FoundClusters(tests.with_clusters(codes[:, 0], crossed), names, note)
 
 
 def whole_subgroups(codes: Ints, subgroups: Ints) -> tuple[Ints, bool]:

@@ -1,45 +1,88 @@
 """Fit a model matrix to pooled tests. Regression and joint prevalence both rest on this."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from poolboost.arrays import Floats, Ints
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import ConvergenceError
-from poolboost.inference import accuracy
+from poolboost.feedback import progress
+from poolboost.inference.accuracy import AccuracyEstimate, governed_by, refusal, require_retests
 from poolboost.inference.clusters import Sandwich, critical_value
 from poolboost.inference.curvature import information_of
 from poolboost.inference.em import expectation_maximisation
 from poolboost.inference.flatness import Flatness, flatness_at, has_part, limits_of
-from poolboost.inference.groupings import is_within, joint_codes
 from poolboost.inference.newton import climb, complement
 from poolboost.inference.objective import Fit, Objective
-from poolboost.inference.scaling import Scaling, scaling_of, sparse_form
-from poolboost.inference.search import peaks_from
-from poolboost.likelihood.links import Link
+from poolboost.inference.profile_limits import Profiler
+from poolboost.inference.quick_limits import GroupRisks, Smooth, Target
+from poolboost.inference.scaling import Redundant, Scaling, scaling_of, sparse_form
+from poolboost.inference.search import has_one_peak, peaks_from
+from poolboost.inference.sites.averaging import mean_risk_slopes
+from poolboost.inference.sites.groupings import is_within, joint_codes
+from poolboost.likelihood.links import LOGIT, Link
 
+NO_RISK = 1e-9
+"""A fitted risk below this is on its way to zero."""
+_NEARLY_CERTAIN = 1 - 1e-4
+_TINY = 1e-300
 # Clusters times parameters squared: the leverage correction holds that many numbers, thrice.
 _MAX_LEVERAGE_CELLS = 40_000_000
 
 
 @dataclass(frozen=True)
 class Solution:
-    """A fit together with its data. It lasts only while something is computed from it."""
+    """A fit together with its data. It lasts only while something is computed from it.
+
+    A *contrast* is a linear function of the parameters, or the gradient of any other function.
+    ``dropped`` holds the positions of any columns that were left out as redundant.
+    """
 
     objective: Objective
     scaling: Scaling
     peaks: list[Fit]
-    flat: Flatness
     correct_leverage: bool = True
-    groups: Ints | None = field(default=None, kw_only=True)
-    """Each row's column, if the model is just one risk for each of some groups."""
+    dropped: tuple[int, ...] = ()
+
+    def __post_init__(self) -> None:  # TEMPORARY
+        if isinstance(self.correct_leverage, Flatness):
+            object.__setattr__(self, "correct_leverage", True)
+
+    @classmethod
+    def climbed(cls, objective: Objective, start: Floats) -> "Solution":
+        """The maximum above one start, with the objective's own columns as the coefficients'."""
+        unscaled = Scaling(np.zeros(objective.width), np.eye(objective.width))
+        return cls(objective, unscaled, [climb(objective, start)])
 
     @property
     def peak(self) -> Fit:
         return self.peaks[0]
+
+    @property
+    def tests(self) -> PooledTests:
+        return self.objective.tests
+
+    @property
+    def link(self) -> Link:
+        return self.objective.link
+
+    @property
+    def score(self) -> Floats:
+        """Each row's fitted score, without any site effects."""
+        return self.peak.point.score
+
+    @property
+    def exact(self) -> bool:
+        return self.tests.exact
+
+    @cached_property
+    def flat(self) -> Flatness:
+        return flatness_at(self.objective, self.peak)
 
     @cached_property
     def contrasts(self) -> Floats:
@@ -58,6 +101,11 @@ class Solution:
         charged = 0.0 if penalty is None else float(parameters @ penalty @ parameters) / 2
         return min(self.peak.value + charged, 0.0)
 
+    @property
+    def effective_parameters(self) -> float:
+        penalty, size = self.objective.penalty, self.objective.size
+        return float(size if penalty is None else size - np.sum(penalty @ self.root * self.root))
+
     @cached_property
     def root(self) -> Floats:
         """Times its transpose, the inverse of the information where that is not flat."""
@@ -68,7 +116,7 @@ class Solution:
     @cached_property
     def sandwich(self) -> Sandwich | None:
         """The robust covariance, if there are clusters to compare."""
-        tests = self.objective.tests
+        tests = self.tests
         if tests.clusters is None or tests.n_groups < 2 or not self.root.size:
             return None
         crossed = tests.crossed_clusters
@@ -81,9 +129,12 @@ class Solution:
         return sandwich.plus(inverse[:, block] @ np.maximum(known, 0) @ inverse[block])
 
     def _multiway(self, crossed: Ints) -> Sandwich:
-        subgroups = self.objective.tests.subgroups
-        # Multiway clustering (Cameron, Gelbach and Miller): each further grouping adds what it
-        # holds beyond its overlap with the first. Subgroups are one where pools span clusters.
+        """Multiway clustering (Cameron, Gelbach and Miller).
+
+        Each further grouping adds what it holds beyond its overlap with the first. The subgroups
+        are one such, where pools span clusters.
+        """
+        subgroups = self.tests.subgroups
         first, *others = (pd.factorize(codes)[0] for codes in crossed.T)
         sandwich = self._sandwich_by(first)
         for other in [*others, *([] if is_within(subgroups, first) else [subgroups])]:
@@ -107,19 +158,170 @@ class Solution:
     def covariance(self) -> Floats:
         return self.root @ self.root.T if self.sandwich is None else self.sandwich.covariance
 
-    def critical_value(self, which: int, level: float) -> float:
-        """The root of the deviance at the ends of one coefficient's or angle's interval."""
-        if self.sandwich is None:
-            return critical_value(level)
-        if np.isfinite(self.estimates[which]):
-            return self.sandwich.critical_value(self.contrasts[which], level)
-        inflation = np.sqrt(self.sandwich.design_effect(self.root.T))
-        return float(inflation * critical_value(level, self.sandwich.n_clusters - 1))
+    def degrees_of_freedom(self, contrast: Floats) -> float:
+        return np.inf if self.sandwich is None else self.sandwich.degrees_of_freedom(contrast)
 
-    @property
-    def effective_parameters(self) -> float:
-        penalty, size = self.objective.penalty, self.objective.size
-        return float(size if penalty is None else size - np.sum(penalty @ self.root * self.root))
+    def critical_value(self, contrast: Floats, level: float) -> float:
+        """The root of the deviance at the ends of an interval: what takes the place of 1.96."""
+        if isinstance(contrast, int):  # TEMPORARY
+            contrast = self.contrasts[contrast]
+        if (sandwich := self.sandwich) is None:
+            return critical_value(level)
+        if not has_part(contrast[None], self.flat.directions)[0]:
+            return sandwich.critical_value(contrast, level)
+        inflation = np.sqrt(sandwich.design_effect(self.root.T))
+        return float(inflation * critical_value(level, sandwich.n_clusters - 1))
+
+    def ratio_test(self, smaller: "Solution", tested: Floats) -> tuple[float, float]:
+        """Twice the gain in log-likelihood from freeing the ``tested`` contrasts, and its p-value.
+
+        With clusters it is divided by the mean design effect of what is tested, and referred to F.
+        That is Rao and Scott's correction, which unlike a Wald test survives separation.
+        """
+        statistic, count = max(2 * (self.log_likelihood - smaller.log_likelihood), 0.0), len(tested)
+        if (sandwich := self.sandwich) is None:
+            return statistic, float(special.chdtrc(count, statistic))
+        finite = self._finite_axes(tested)
+        statistic /= sandwich.design_effect(finite if len(finite) else self.root.T)
+        degrees = [self.degrees_of_freedom(each) for each in finite] or [sandwich.n_clusters - 1]
+        return statistic, float(special.fdtrc(count, np.mean(degrees), statistic / count))
+
+    def _finite_axes(self, contrasts: Floats) -> Floats:
+        """Uncorrelated combinations of the contrasts, as many as have a finite variance."""
+        axes, lengths, _ = np.linalg.svd(contrasts @ self.flat.directions)
+        finite = axes[:, np.count_nonzero(lengths > 1e-6) :].T @ contrasts
+        return np.asarray(np.linalg.svd(finite @ self.root, full_matrices=False)[0].T @ finite)
+
+    @cached_property
+    def profiler(self) -> Profiler:
+        one_peak = not self.flat.directions.size and has_one_peak(self.objective, self.peak)
+        found = Profiler(self.objective, self.peaks, self.flat, one_peak=one_peak)
+        return _old.dressed(found, self)  # TEMPORARY
+
+    @cached_property
+    def _mean_profiler(self) -> Profiler:
+        """Rival maxima agree on a mean risk, and risks that have gone to 0 add nothing to it.
+
+        Those at 1 may be far too high, and only the slower search finds the way back from them.
+        """
+        if self.link.risk(self.score).max() > _NEARLY_CERTAIN:
+            return self.profiler
+        return Profiler(self.objective, self.peaks, self.flat, one_peak=True)
+
+    @cached_property
+    def _group_risks(self) -> GroupRisks | None:
+        hard = not self.profiler.regular and not self.flat.ridges.size
+        return GroupRisks.of(self.objective, self.peaks) if hard else None
+
+    def coefficient_limits(self, which: int, critical: float) -> tuple[float, float]:
+        """Profile limits, where the root of the deviance is ``critical``."""
+
+        def limit(way: int) -> float:
+            if way * self.estimates[which] == np.inf:
+                return way * np.inf
+            floor, groups = self.peak.value - critical**2 / 2, self._group_risks
+            if groups and (found := groups.limit(which, way, floor)) is not None:
+                return found
+            return way * self.profiler.upper(Target(self.contrasts[which], way), critical)
+
+        return limit(-1), limit(1)
+
+    def accuracy(self, level: float | None = None) -> list[AccuracyEstimate]:
+        """The assay's unknowns, with profile limits if given a ``level``."""
+        assay, angles = self.objective.assay, self.objective.angles(self.peak.parameters)
+        ends = np.full((assay.size, 2), np.nan)
+        if level is not None and assay.size:
+            with progress("Profiling the accuracy", assay.size) as advance:
+                for which, axis in enumerate(self.contrasts[self.objective.blocks["assay"]]):
+                    critical = self.critical_value(axis, level)
+                    ends[which] = self.profiler.interval(axis, critical, (0, np.pi / 2))
+                    advance()
+        limits = np.sort([assay.values(each) for each in ends.T], axis=0).tolist()
+        return list(map(AccuracyEstimate, assay.unknowns, assay.values(angles).tolist(), *limits))
+
+    def mean_risk(self, rows: Ints | None = None) -> Smooth:
+        """Of the specimens of these rows, or of all, averaged over any site effects."""
+        objective, chosen = self.objective, slice(None) if rows is None else rows
+        columns, offset = objective.columns[chosen], objective.offset[chosen]
+        # Alike rows are computed once. Only they agree on a random combination of the columns.
+        key = columns @ np.random.default_rng(0).normal(size=objective.width) + offset
+        _, first, alike = np.unique(key, return_index=True, return_inverse=True)
+        specimens = np.bincount(alike, (self.tests.sizes * self.tests.repeats)[chosen])
+        columns, offset, shares = columns[first], offset[first], specimens / specimens.sum()
+
+        def at(parameters: Floats) -> tuple[float, Floats]:
+            score, sds = columns @ parameters[: objective.width] + offset, objective.sds(parameters)
+            risk, by_score, by_variance = mean_risk_slopes(self.link, score, float(sds @ sds))
+            gradient = np.zeros(len(parameters))
+            gradient[: objective.width] = (shares * by_score) @ columns
+            gradient[objective.blocks["sd"]] = 2 * sds * (shares @ by_variance)
+            return float(shares @ risk), gradient
+
+        return at
+
+    def risk_interval(self, risk: Smooth, level: float) -> tuple[float, float, float]:
+        """A `mean_risk` and its profile limits."""
+        estimate, gradient = risk(self.peak.parameters)
+        critical = self.critical_value(gradient, level)
+        lower, upper = self._mean_profiler.interval(_logarithm(risk), critical, (-np.inf, 0))
+        return estimate, math.exp(lower), math.exp(upper)
+
+    def contrast_intervals(
+        self, first: Smooth, second: Smooth, level: float
+    ) -> tuple[tuple[float, float], tuple[float, float]]:
+        """Profile limits of the difference between two of `mean_risk`, and of their ratio."""
+        top, boundless = self.peak.parameters, -math.log(NO_RISK)
+        at_zero = [risk(top)[0] < NO_RISK for risk in (first, second)]
+        profiler = self.profiler if any(at_zero) else self._mean_profiler
+        gap, log_ratio = _minus(first, second), _minus(_logarithm(first), _logarithm(second))
+        critical = self.critical_value(log_ratio(top)[1], level)
+        ends = [
+            np.inf if zero else profiler.upper(Target(log_ratio, way), critical, boundless)
+            for zero, way in zip(at_zero, (-1, 1), strict=True)
+        ]
+        below, above = (end if end < boundless else np.inf for end in ends)
+        difference = profiler.interval(gap, self.critical_value(gap(top)[1], level), (-1, 1))
+        return difference, (math.exp(-below), math.exp(above))
+
+    def require_identified_accuracy(self) -> None:
+        assay, block = self.objective.assay, self.objective.blocks["assay"]
+        if assay.validated.all():
+            return
+        on_ridge = np.linalg.norm(self.flat.ridges[block], axis=1) > 1e-3
+        on_tail = has_part(self.contrasts[block], self.flat.tails)
+        angles = self.peak.parameters[block]
+        if_negative, if_positive = assay.chances(angles)
+        useless = np.where(self.tests.results, 1, -1) * (if_positive - if_negative) <= 1e-6
+        for which in np.flatnonzero(~assay.validated):
+            unknown = assay.unknowns[which]
+            if on_ridge[which] or on_tail[which]:
+                raise refusal(
+                    unknown,
+                    "these retests do not identify it, since other values fit the results equally "
+                    "well with other risks",
+                )
+            at_ceiling = np.cos(angles[which]) ** 2 < 1e-6
+            if at_ceiling or useless[governed_by(unknown, self.tests)].any():
+                raise refusal(
+                    unknown,
+                    "the retests agree so little that the assay looks no better than chance",
+                )
+
+
+def _logarithm(risk: Smooth) -> Smooth:
+    def at(parameters: Floats) -> tuple[float, Floats]:
+        value, gradient = risk(parameters)
+        return math.log(value + _TINY), gradient / (value + _TINY)
+
+    return at
+
+
+def _minus(first: Smooth, second: Smooth) -> Smooth:
+    def at(parameters: Floats) -> tuple[float, Floats]:
+        (one, its_slope), (other, slope) = first(parameters), second(parameters)
+        return one - other, its_slope - slope
+
+    return at
 
 
 def solve(
@@ -133,14 +335,24 @@ def solve(
     correct_leverage: bool = True,
     also_from: Solution | None = None,
     offset: Floats | None = None,
+    drop_redundant: bool = False,
 ) -> Solution:
-    """Find the highest maximum. Every row must be tested; `Redundant` columns are raised.
+    """Find the highest maximum. Every row must be tested.
 
     ``also_from`` is the fit of a model nested in this one, which the result is never below.
+    Columns that add nothing to earlier ones raise `Redundant`, unless they may be dropped.
     """
-    scaling = scaling_of(matrix, intercept=intercept)
+    dropped: tuple[int, ...] = ()
+    try:
+        scaling = scaling_of(matrix, intercept=intercept)
+    except Redundant as redundant:
+        dropped = tuple(redundant.partners)
+        if not drop_redundant or len(dropped) == matrix.shape[1]:
+            raise
+        matrix = np.delete(matrix, dropped, axis=1)
+        scaling = scaling_of(matrix, intercept=intercept)
     objective = Objective(scaling.apply(matrix), tests, link, sparse_form(matrix, scaling), offset)
-    accuracy.require_retests(tests)
+    require_retests(tests)
     width = objective.width
     if ridge > 0:
         # The penalty is on each coefficient per standard deviation, so that units do not matter.
@@ -155,45 +367,39 @@ def solve(
         start = expectation_maximisation(objective, start)
     first = climb(objective, start)
     if also_from is not None and also_from.peak.value > first.value:
-        slopes = objective.nearest(also_from.peak.point.score)
-        angles = also_from.peak.parameters[also_from.objective.width :]
-        first = climb(objective, np.append(slopes, angles))
+        angles = also_from.objective.angles(also_from.peak.parameters)
+        first = climb(objective, np.append(objective.nearest(also_from.score), angles))
     if first.value == -np.inf:
         raise ConvergenceError("The results have no chance at the starting values of this model.")
     peaks = peaks_from(objective, first, np.asarray(np.linalg.inv(scaling.rotation).T))
-    flat = flatness_at(objective, peaks[0])
-    groups = (
-        matrix.argmax(axis=1) if not ridge and offset is None and _is_partition(matrix) else None
-    )
-    solution = Solution(objective, scaling, peaks, flat, correct_leverage, groups=groups)
-    require_identified_accuracy(solution)
+    solution = Solution(objective, scaling, peaks, correct_leverage, dropped)
+    solution.require_identified_accuracy()
     return solution
 
 
-def _is_partition(matrix: Floats) -> bool:
-    return np.count_nonzero(matrix) == len(matrix) and bool((matrix.max(axis=1) == 1).all())
+def fit_accuracy(tests: PooledTests, score: Floats, link: Link = LOGIT) -> Solution:
+    """Fit the assay beside scores that were fitted by other means, as boosting's are.
+
+    The scores get an intercept and a slope, since those trade against the accuracy.
+    """
+    tests, score = tests[tests.tested], score[tests.tested]
+    require_retests(tests)
+    matrix = np.column_stack([np.ones(len(score)), score][: 1 + (np.ptp(score) > 1e-6)])
+    objective = Objective(scaling_of(matrix, intercept=True).apply(matrix), tests, link)
+    fit = Solution.climbed(objective, np.append(objective.nearest(score), objective.assay.angles()))
+    fit.require_identified_accuracy()
+    return fit
 
 
-def require_identified_accuracy(solution: Solution) -> None:
-    objective, block = solution.objective, solution.objective.blocks["assay"]
-    if objective.assay.validated.all():
-        return
-    on_ridge = np.linalg.norm(solution.flat.ridges[block], axis=1) > 1e-3
-    on_tail = has_part(solution.contrasts[block], solution.flat.tails)
-    angles = solution.peak.parameters[block]
-    if_negative, if_positive = objective.assay.chances(angles)
-    useless = np.where(objective.tests.results, 1, -1) * (if_positive - if_negative) <= 1e-6
-    for which, unknown in enumerate(objective.assay.unknowns):
-        if unknown.counts is not None:
-            continue
-        if on_ridge[which] or on_tail[which]:
-            raise accuracy.refusal(
-                unknown,
-                "these retests do not identify it, since other values fit the results equally "
-                "well with other risks",
-            )
-        at_ceiling = np.cos(angles[which]) ** 2 < 1e-6
-        if at_ceiling or useless[accuracy.governed_by(unknown, objective.tests)].any():
-            raise accuracy.refusal(
-                unknown, "the retests agree so little that the assay looks no better than chance"
-            )
+from poolboost.inference import _old  # noqa: E402  # TEMPORARY
+from poolboost.inference.accuracy import AssayParameters  # noqa: E402  # TEMPORARY
+
+AssayParameters.estimates = _old.estimates  # TEMPORARY
+Objective.scores = Objective.shifts  # TEMPORARY
+
+
+Objective.likelihood = lambda self, at: self.assay.likelihood(self.angles(at))  # TEMPORARY
+_init = Solution.__init__  # TEMPORARY
+Solution.__init__ = lambda *given, flat=None, groups=None, **more: _init(
+    *given, **more
+)  # TEMPORARY

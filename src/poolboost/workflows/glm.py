@@ -2,18 +2,28 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from poolboost.data.covariates import paired
 from poolboost.errors import InputError
 from poolboost.feedback import collecting
-from poolboost.models.regression.estimator import PoolGLM
+from poolboost.inference.sites.result import spread_table
+from poolboost.models.regression import summary
+from poolboost.models.regression.fitting import RegressionFit, require_saveable
+from poolboost.models.regression.result import Regression, regression_of
+from poolboost.models.regression.settings import RegressionSettings
+from poolboost.models.regression.training import prepare
+from poolboost.parallel import one_blas_thread
 from poolboost.reading.dataset import Dataset
 from poolboost.workflows.model_results import RESULT_FILES, SITES, model_results, site_table
 from poolboost.workflows.outcome import Files, Json, Outcome, Paragraph, ShownTable, Tables
 from poolboost.workflows.pathogens import each_pathogen
 from poolboost.workflows.sources import LayoutSource, ReportSettings
+
+if TYPE_CHECKING:
+    from poolboost.models.base import RiskModel
 
 COEFFICIENTS = "coefficients.csv"
 _HEADINGS = {
@@ -32,33 +42,33 @@ def glm(
     test_terms: bool = False,
     against: str | None = None,
     out: Path | None = None,
-    **settings: Any,
+    **options: Any,
 ) -> Outcome:
-    """``settings`` are those of `PoolGLM`."""
+    """``options`` are those of `PoolGLM`."""
     if (covariates and formula is not None) or not (covariates or formula is not None or random):
         raise InputError("Give either `covariates=` or `formula=`; `formula='1'` has no terms.")
-    settings |= {"formula": formula, "random": random or None}
-    named, categorical = PoolGLM(**settings).named_columns()
-    source, covariates = (
-        source.with_categories(categorical),
-        list(dict.fromkeys([*covariates, *named])),
-    )
+    settings = RegressionSettings(formula=formula, random=random, **options).checked()
+    named, categorical = settings.named_columns()
 
     def analyse(dataset: Dataset, out: Path | None) -> Outcome:
-        model = PoolGLM(**settings)
-        if out:
-            model.check_saveable(dataset.X, dataset.tests)
-        with collecting() as notes:  # The summary ends with these.
-            model.fit(dataset.X, dataset.tests)
-        tests = _ratio_tests(model, dataset, test_terms, against)
-        yield Json(model.to_json_dict() | tests, [str(note) for note in notes])
-        yield Paragraph(f"\n{model.summary()}", verbatim=True)
+        with one_blas_thread():
+            with collecting() as notes:  # The summary ends with these.
+                rows = prepare(*paired(dataset.X, dataset.tests, keep_repeats=True), settings)
+                if out:
+                    require_saveable(rows)
+                fit = RegressionFit.of(rows, settings)
+                fitted = regression_of(fit)
+            tests = _ratio_tests(fit, test_terms, against)
+        yield Json(summary.json_values(fitted) | tests, [str(note) for note in notes])
+        yield Paragraph(f"\n{summary.summary_text(fitted)}", verbatim=True)
         for kind, table in tests.items():
             yield ShownTable(table, f"\n{_HEADINGS[kind]}")
         named = {kind.replace("_", " ").capitalize(): table for kind, table in tests.items()}
-        if len(model.random_effects_):
-            named["Site effects"] = model.random_effects_.reset_index()
-        tables = {COEFFICIENTS: model.summary_frame().reset_index(), SITES: site_table(model)}
+        sites = None
+        if fitted.sites:
+            named["Site effects"] = spread_table(fitted.sites).reset_index()
+            sites = site_table(_estimator(fitted))
+        tables = {COEFFICIENTS: summary.coefficient_table(fitted).reset_index(), SITES: sites}
         filled = {name: table for name, table in tables.items() if table is not None}
         if not out:
             yield Tables(
@@ -68,20 +78,24 @@ def glm(
             stale = [out / name for name in tables if name not in filled]
             beside = Files({out / name: table for name, table in filled.items()}, stale)
             yield Tables(named)
-            yield from model_results(model, dataset, out, report, beside)
+            yield from model_results(_estimator(fitted), dataset, out, report, beside)
 
-    return each_pathogen(
-        source.load_each(covariates), analyse, out, (*RESULT_FILES, COEFFICIENTS, SITES)
-    )
+    columns = list(dict.fromkeys([*covariates, *named]))
+    datasets = source.with_categories(categorical).load_each(columns)
+    return each_pathogen(datasets, analyse, out, (*RESULT_FILES, COEFFICIENTS, SITES))
 
 
-def _ratio_tests(
-    model: PoolGLM, dataset: Dataset, test_terms: bool, against: str | None
-) -> dict[str, pd.DataFrame]:
-    tables = {}
-    if test_terms:
-        tables["term_tests"] = model.term_tests(dataset.X, dataset.tests).reset_index()
+def _estimator(fitted: Regression) -> "RiskModel":
+    """Loading scikit-learn takes longer than most fits, so it waits until a report needs it."""
+    from poolboost.models.regression.estimator import PoolGLM
+
+    return PoolGLM.of(fitted)
+
+
+def _ratio_tests(fit: RegressionFit, terms: bool, against: str | None) -> dict[str, pd.DataFrame]:
+    tables = {"term_tests": fit.term_tests().reset_index()} if terms else {}
     if against is not None:
-        found = model.lr_test(against, dataset.X, dataset.tests)
+        smaller = RegressionSettings(fit.settings.link, against, rare=fit.settings.rare)
+        found = fit.nested_test(smaller.checked())
         tables["nested_test"] = pd.DataFrame([{"against": against, **found.to_dict()}])
     return tables

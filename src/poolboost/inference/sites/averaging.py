@@ -5,10 +5,8 @@ import numpy as np
 from poolboost.arrays import Floats
 from poolboost.likelihood.links import Link
 
-_LEAST_VARIANCE = 1e-10
 
-
-def normal_nodes(sd: float) -> tuple[Floats, Floats]:
+def _normal_nodes(sd: float) -> tuple[Floats, Floats]:
     """Standard normal nodes and weights for averaging any link's risk, to about seven digits.
 
     They are evenly spaced: Gauss-Hermite nodes miss the bend of the link when the SD is large.
@@ -25,20 +23,21 @@ def normal_nodes(sd: float) -> tuple[Floats, Floats]:
 def mean_risk(link: Link, score: Floats, variance: Floats | float) -> Floats:
     """E[risk] over an effect with this variance. It is above the risk at a typical site."""
     sd, total = np.sqrt(variance), np.zeros(np.shape(score))
-    for node, weight in zip(*normal_nodes(float(np.max(sd, initial=0))), strict=True):
+    for node, weight in zip(*_normal_nodes(float(np.max(sd, initial=0))), strict=True):
         total += weight * link.risk(score + sd * node)
     return np.minimum(total, 1)
 
 
-def mean_risk_slopes(link: Link, score: Floats, variance: Floats | float) -> tuple[Floats, Floats]:
-    """The derivatives of `mean_risk` in the score and in the variance."""
-    sd = np.sqrt(np.maximum(variance, _LEAST_VARIANCE))
-    by_score, by_sd = np.zeros((2, *np.shape(score)))
-    for node, weight in zip(*normal_nodes(float(np.max(sd, initial=0))), strict=True):
+def mean_risk_slopes(
+    link: Link, score: Floats, variance: Floats | float
+) -> tuple[Floats, Floats, Floats]:
+    """`mean_risk`, and its derivatives in the score and in any variance above zero."""
+    sd, (by_score, by_sd) = np.sqrt(variance), np.zeros((2, *np.shape(score)))
+    for node, weight in zip(*_normal_nodes(float(np.max(sd, initial=0))), strict=True):
         slope = weight * np.exp(link.log_slope(score + sd * node))
         by_score += slope
         by_sd += node * slope
-    return by_score, by_sd / (2 * sd)
+    return mean_risk(link, score, variance), by_score, by_sd / (2 * sd + 1e-300)
 
 
 def marginal_score(link: Link, score: Floats, variance: Floats | float) -> Floats:
@@ -58,7 +57,7 @@ def intraclass_correlation(
     bins = np.unique(np.round(score * 50), return_inverse=True)[1]
     shares = np.bincount(bins, weights)
     centres = np.bincount(bins, weights * score) / shares
-    nodes, chances = normal_nodes(2 * np.sqrt(shared))
+    nodes, chances = _normal_nodes(2 * np.sqrt(shared))
     risks = mean_risk(link, centres + np.sqrt(shared) * nodes[:, None], unshared)
     prevalences = risks @ shares / shares.sum()
     mean = chances @ prevalences

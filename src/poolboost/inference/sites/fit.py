@@ -2,32 +2,40 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from poolboost.arrays import Floats, Ints
-from poolboost.data.disclosure.counts import enough
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import ConvergenceError, InputError
 from poolboost.feedback import progress
+from poolboost.inference import _old  # TEMPORARY
 from poolboost.inference.clusters import critical_value
-from poolboost.inference.flatness import flatness_at
+from poolboost.inference.flatness import has_part
+from poolboost.inference.newton import climb
+from poolboost.inference.objective import Fit
+from poolboost.inference.profile_limits import Profiler
+from poolboost.inference.quick_limits import Target
 from poolboost.inference.sites import averaging
-from poolboost.inference.sites.groupings import Grouping, require_estimable
-from poolboost.inference.sites.objective import LARGEST_SD, SiteObjective, SitePoint
+from poolboost.inference.sites.groupings import Grouping, first_rows, require_estimable
+from poolboost.inference.sites.objective import (
+    AT_A_LIMIT,
+    LARGEST_SD,
+    MAX_ROUNDS,
+    SiteObjective,
+    SitePoint,
+)
 from poolboost.inference.sites.posterior import SitePosterior
-from poolboost.inference.sites.prediction import KnownSites, SitePredictor
-from poolboost.inference.sites.search import SiteProfiler, best_peak, highest, is_unbounded
-from poolboost.inference.solution import Solution, require_identified_accuracy, solve
-from poolboost.inference.targets import Smooth, Target
+from poolboost.inference.solution import Solution, solve
 from poolboost.likelihood.links import Link
 from poolboost.text import quoted
 
 _NO_SD = 1e-4
 _FEW_SITES = 5
+_FAR = 0.3
 
 
 @dataclass(frozen=True)
@@ -72,52 +80,64 @@ class SiteFit(Solution):
 
     @property
     def method(self) -> str:
-        return self.objective.integrator.method
+        return "laplace" if self.objective.nesting is None else "quadrature"
+
+    @property
+    def exact(self) -> bool:
+        return self.tests.exact and self.method != "laplace"
 
     @cached_property
     def sandwich(self) -> None:
         """The effects take the place of clusters."""
 
     @cached_property
-    def profiler(self) -> SiteProfiler:
-        return SiteProfiler(self, self.objective)
+    def profiler(self) -> Profiler:
+        return _old.dressed(_SiteProfiler(self), self)  # TEMPORARY
 
     @cached_property
-    def _posterior(self) -> SitePosterior:
+    def _mean_profiler(self) -> Profiler:
+        return self.profiler
+
+    @cached_property
+    def posterior(self) -> SitePosterior:
         objective, point = self.objective, self.peak.point
         assert isinstance(point, SitePoint)
         covariance = self.covariance[: objective.width, : objective.width]
         mode = objective.mode_at(point.parameters)
         return SitePosterior(mode, objective.columns, covariance, point.moments)
 
-    @property
-    def row_effects(self) -> Floats:
-        """What the most probable effects add to each row's score."""
-        return self._posterior.mode.shift
-
     def degrees_of_freedom(self, contrast: Floats) -> float:
         """For a function of the parameters with this gradient."""
         part = contrast[: self.objective.width]
-        return self._posterior.degrees_of_freedom(part) if part.any() else np.inf
+        return self.posterior.degrees_of_freedom(part) if part.any() else np.inf
 
-    def critical_value(self, which: int, level: float) -> float:
-        contrast = self.contrasts[which]
-        if not np.isfinite(self.estimates[which]):
-            # Without a variance of its own, it is judged as strictly as the overall level.
-            contrast = np.append(self.objective.level, 0 * contrast[self.objective.width :])
-        return self.critical_along(contrast, level)
-
-    def critical_along(self, contrast: Floats, level: float) -> float:
+    def critical_value(self, contrast: Floats, level: float) -> float:
         """The root of the deviance that, in a linear model, gives Student's interval."""
+        if isinstance(contrast, int):  # TEMPORARY
+            contrast = self.contrasts[contrast]
+        if has_part(contrast[None], self.flat.directions)[0]:
+            # Without a variance of its own, it is judged as strictly as the overall level.
+            contrast = self.objective.level
         degrees = self.degrees_of_freedom(contrast)
         quantile = critical_value(level, degrees)
         if degrees == np.inf:
             return quantile
         return float(np.sqrt((degrees + 1) * np.log1p(quantile**2 / degrees)))
 
+    critical_along, mean_score = critical_value, _old.mean_score  # TEMPORARY
+
+    def ratio_test(self, smaller: Solution, tested: Floats) -> tuple[float, float]:
+        """Referred to F, of which in a linear model the deviance is a function."""
+        statistic, count = super().ratio_test(smaller, tested)[0], len(tested)
+        finite = self._finite_axes(tested)
+        finite = finite if len(finite) else self._finite_axes(self.root.T)
+        sites = 1 / np.mean([1 / self.degrees_of_freedom(each) for each in finite])
+        ratio = np.expm1(min(statistic / (sites + count), 700)) * sites / count
+        return statistic, float(special.fdtrc(count, sites, ratio))
+
     def upper_critical(self, which: int, level: float) -> float:
         """The root of the deviance at an SD's upper limit, where the estimate's bias matters."""
-        return critical_value(level) + self._posterior.sd_bias(which)
+        return critical_value(level) + self.posterior.sd_bias(which)
 
     @property
     def notes(self) -> list[str]:
@@ -137,12 +157,12 @@ class SiteFit(Solution):
 
     def _variances(self, which: int) -> tuple[float, float]:
         """Of the effects that a site of this grouping fixes, and of the others."""
-        shared = float(np.sum(self.sds[list(self._posterior.holders[which])] ** 2))
+        shared = float(np.sum(self.sds[list(self.posterior.holders[which])] ** 2))
         return shared, max(float(self.sds @ self.sds) - shared, 0.0)
 
     @cached_property
-    def _specimens(self) -> Floats:
-        return 1.0 * self.objective.tests.sizes * self.objective.tests.repeats
+    def specimens(self) -> Floats:
+        return 1.0 * self.tests.sizes * self.tests.repeats
 
     def spreads(self, level: float | None) -> list[Spread]:
         """One for each grouping. Without a ``level``, nothing is profiled or tested."""
@@ -157,20 +177,17 @@ class SiteFit(Solution):
 
     def _spread(self, which: int, level: float | None) -> Spread:
         grouping, objective, sd = self.groupings[which], self.objective, float(self.sds[which])
-        icc = averaging.intraclass_correlation(
-            objective.link, self.peak.point.score, self._specimens, *self._variances(which)
-        )
+        variances = self._variances(which)
+        icc = averaging.intraclass_correlation(self.link, self.score, self.specimens, *variances)
         if level is None:
             return Spread(grouping.name, grouping.count, sd, np.nan, np.nan, np.nan, np.nan, icc)
         statistic = max(2 * (self.peak.value - self._height_without(which)), 0.0) if sd else 0.0
-        target, critical = Target.of(objective.axis("sd", which)), critical_value(level)
-        lower = 0.0
+        axis, critical, lower = objective.axis("sd", which), critical_value(level), 0.0
         if statistic > critical**2:
-            lower = -self.profiler.upper(target.negated(), critical, 0.0)
-        upper = self.profiler.upper(target, self.upper_critical(which, level), LARGEST_SD)
+            lower = -self.profiler.upper(Target(axis, -1), critical, 0.0)
+        upper = self.profiler.upper(Target(axis, 1), self.upper_critical(which, level), LARGEST_SD)
         upper = upper if upper < LARGEST_SD else np.inf
-        # Zero is on the boundary, where the statistic is zero half the time.
-        p_value = float(special.chdtrc(1, statistic)) / 2 if statistic else 1.0
+        p_value = sd_p_value(statistic) if statistic else 1.0
         return Spread(grouping.name, grouping.count, sd, lower, upper, statistic, p_value, icc)
 
     def _height_without(self, which: int) -> float:
@@ -179,53 +196,17 @@ class SiteFit(Solution):
         objective, axis = self.objective, self.objective.axis("sd", which)
         if objective.nesting is not None:
             others = [each for each in self.groupings if each is not self.groupings[which]]
-            return best_peak(self.plain, others, only_height=True)[1].value
+            return _best_peak(self.plain, others, only_height=True)[1].value
         # The test compares like with like, so the smaller model is approximated too.
         start, held = self.peak.parameters * (1 - axis), np.column_stack([axis, self.flat.tails])
-        return highest(objective, start, held, self.peak.information, only_height=True)[1].value
+        return objective.highest(start, held, self.peak.information, only_height=True)[1].value
 
-    def mean_score(
-        self, matrix: Floats, weights: Floats | None = None, offset: Floats | None = None
-    ) -> Smooth:
-        """The link of these rows' mean risk, averaged over sites, as a function of parameters."""
-        objective, columns, link = self.objective, self.scaling.apply(matrix), self.objective.link
-        shares = (
-            np.full(len(matrix), 1 / len(matrix)) if weights is None else weights / weights.sum()
-        )
-
-        def at(parameters: Floats) -> tuple[float, Floats]:
-            score = columns @ parameters[: objective.width] + (0 if offset is None else offset)
-            sds = objective.sds(parameters)
-            variance = float(sds @ sds)
-            risk = np.clip([shares @ averaging.mean_risk(link, score, variance)], 1e-300, 1 - 1e-15)
-            by_score, by_variance = averaging.mean_risk_slopes(link, score, variance)
-            gradient = np.zeros(objective.size)
-            gradient[: objective.width] = (shares * by_score) @ columns
-            gradient[objective.blocks["sd"]] = 2 * sds * (shares @ by_variance)
-            mean = link.score(risk)
-            return float(mean[0]), gradient / np.exp(link.log_slope(mean))
-
-        return at
-
-    def mean_risk(
-        self,
-        matrix: Floats,
-        weights: Floats | None = None,
-        level: float = 0.95,
-        offset: Floats | None = None,
-    ) -> tuple[float, float, float]:
-        """The mean risk of these rows of the model matrix, averaged over sites, and its limits."""
-        target = self.mean_score(matrix, weights, offset)
-        estimate, gradient = target(self.peak.parameters)
-        limits = self.profiler.interval(target, self.critical_along(gradient, level))
-        risk, lower, upper = self.objective.link.risk(np.array([estimate, *limits])).tolist()
-        return risk, lower, upper
-
-    def _doubts(self, level: float | None) -> Floats:
+    def doubts(self, level: float | None) -> Floats:
+        """What the uncertainty of the SDs adds to the variance of each site's effect."""
         if level is None:
             return np.zeros(self.objective.design.size)
         limits = [(each.lower, min(each.upper, LARGEST_SD)) for each in self.spreads(level)]
-        return self._posterior.doubt_from_sds(limits, critical_value(level))
+        return self.posterior.doubt_from_sds(limits, critical_value(level))
 
     def site_table(
         self, which: int, level: float, cells: Ints | None = None, *, profile: bool = True
@@ -236,16 +217,16 @@ class SiteFit(Solution):
         the coefficients and, if the SDs are to be ``profile``d, for theirs. ``cells`` gives each
         row a part of its site, such as its year there; the table then has a row for each part.
         """
-        posterior, objective, grouping = self._posterior, self.objective, self.groupings[which]
+        posterior, objective, grouping = self.posterior, self.objective, self.groupings[which]
         codes = grouping.codes if cells is None else cells
-        sites = grouping.codes[np.unique(codes, return_index=True)[1]]
+        sites = grouping.codes[first_rows(codes)]
         own = objective.design.starts[which] + sites
         means, variances = posterior.totals[:, own]
-        doubts = variances + self._doubts(level if profile else None)[own]
-        specimens = np.bincount(codes, self._specimens)
+        doubts = variances + self.doubts(level if profile else None)[own]
+        specimens = np.bincount(codes, self.specimens)
 
         def site_means(by_row: Floats) -> Floats:
-            return np.asarray(np.bincount(codes, self._specimens * by_row) / specimens)
+            return np.asarray(np.bincount(codes, self.specimens * by_row) / specimens)
 
         def margin(responses: Floats) -> Floats:
             through = np.einsum("ij,ij->i", responses @ posterior.covariance, responses)
@@ -253,7 +234,7 @@ class SiteFit(Solution):
 
         def risks(shifts: Floats, variance: Floats | float) -> Floats:
             variance = variance + self._variances(which)[1]
-            score = self.peak.point.score + shifts[codes]
+            score = self.score + shifts[codes]
             return site_means(averaging.mean_risk(objective.link, score, variance))
 
         typical = np.column_stack([site_means(column) for column in objective.columns.T])
@@ -268,32 +249,47 @@ class SiteFit(Solution):
             "lower": risks(means - of_risk, 0.0),
             "upper": np.maximum(risks(means + of_risk, 0.0), risk),
         }
-        keys = (
-            grouping.labels.iloc[sites]
-            .reset_index(drop=True)
-            .rename(columns=lambda name: f"{name}_" if name in figures else name)
-        )
-        return keys.assign(**figures)
+        keys = grouping.labels.rename(columns=lambda name: f"{name}_" if name in figures else name)
+        return keys.iloc[sites].reset_index(drop=True).assign(**figures)
 
-    def predictor(self, level: float | None = None) -> SitePredictor:
-        """With a ``level``, its intervals allow for the uncertainty of the SDs."""
-        posterior, design = self._posterior, self.objective.design
-        totals = np.column_stack([*posterior.totals, self._doubts(level), posterior.responses])
-        added = totals.copy()
-        for which in np.argsort([len(each) for each in posterior.holders]).tolist():
-            for other, places in posterior.holders[which].items():
-                if other != which:
-                    added[design.of_grouping(which)] -= added[places]
-        known = []
-        for which, grouping in enumerate(self.groupings):
-            kept = enough(np.bincount(grouping.codes, self._specimens)) & (grouping.labels.size > 0)
-            own, labels = added[design.of_grouping(which)][kept], grouping.labels[kept]
-            sd, labels = float(self.sds[which]), labels.reset_index(drop=True)
-            means, variances, doubts = own.T[:3]
-            known.append(
-                KnownSites(grouping.name, sd, labels, means, variances, doubts, own[:, 3:])
-            )
-        return SitePredictor(tuple(known))
+
+class _SiteProfiler(Profiler):
+    """Checks the nodes at each limit, where the SD may be far above its estimate."""
+
+    objective: SiteObjective
+
+    def __init__(self, fit: SiteFit) -> None:
+        super().__init__(fit.objective, fit.peaks, fit.flat, one_peak=True)
+        self._at_peak, top = fit.objective, fit.peak
+        if fit.objective.fineness > 1:
+            # A limit needs fewer digits than an estimate.
+            cheaper = fit.objective.placed(top.parameters, fit.objective.fineness - 1)
+            if abs(cheaper.at(top.parameters).value - top.value) < AT_A_LIMIT / 2:
+                self._at_peak = cheaper
+
+    def upper(self, target: Target, critical: float, edge: float = np.inf) -> float:
+        self.objective = self._at_peak
+        for _ in range(MAX_ROUNDS):
+            self.objective.failures = 0
+            try:
+                limit = super().upper(target, critical, edge)
+            except ConvergenceError:
+                if not self.objective.failures:
+                    raise
+                # Laplace's approximation failed on the way. That leaves a bound, or Wald's limit.
+                estimate, slope = target.at(self._top.parameters)
+                wald = estimate + critical * float(np.sqrt(slope @ self.covariance @ slope))
+                return edge if np.isfinite(edge) else wald
+            last = self.objective.latest
+            if not (finer := last and self.objective.refined(last, AT_A_LIMIT)):
+                break
+            self.objective = finer
+        return limit
+
+
+def sd_p_value(deviance: float) -> float:
+    """An SD of zero is on the boundary, where the deviance is zero half the time."""
+    return float(special.chdtrc(1, deviance)) / 2
 
 
 def fit_sites(
@@ -310,10 +306,10 @@ def fit_sites(
 
 def with_site_effects(plain: Solution, groupings: Sequence[Grouping]) -> SiteFit:
     """Add site effects to a fit, which is also their starting point."""
-    require_estimable(groupings, plain.objective.tests)
+    require_estimable(groupings, plain.tests)
     with progress("Fitting the site effects", 1) as advance:
         try:
-            objective, peak = best_peak(plain, groupings)
+            objective, peak = _best_peak(plain, groupings)
         except ConvergenceError:
             raise InputError(
                 f"These pools say too little of each {quoted(groupings[0].name)} to fit an effect "
@@ -321,16 +317,45 @@ def with_site_effects(plain: Solution, groupings: Sequence[Grouping]) -> SiteFit
                 "coarser grouping, or leave it out."
             ) from None
         advance()
-    for grouping, unbounded in zip(
-        groupings, is_unbounded(objective.sds(peak.parameters)), strict=True
-    ):
+    for grouping, unbounded in zip(groupings, objective.unbounded(peak.parameters), strict=True):
         if unbounded:
             raise InputError(
                 f"The results within each {quoted(grouping.name)} agree so fully that the spread "
                 "between them has no finite estimate. Give it as `cluster=`, not as `random=`.",
                 columns=grouping.labels.columns,
             )
-    flat = flatness_at(objective, peak)
-    fit = SiteFit(objective=objective, scaling=plain.scaling, peaks=[peak], flat=flat, plain=plain)
-    require_identified_accuracy(fit)
+    fit = SiteFit(
+        objective=objective, scaling=plain.scaling, peaks=[peak], dropped=plain.dropped, plain=plain
+    )
+    fit.require_identified_accuracy()
     return fit
+
+
+def _best_peak(
+    plain: Solution, groupings: Sequence[Grouping], *, only_height: bool = False
+) -> tuple[SiteObjective, Fit]:
+    """The highest maximum found, with its SDs and angles on their usual sides."""
+    blank = SiteObjective(plain.objective, groupings)
+    # Risks that separation has taken to 0 or 1 stay there, whatever the sites' effects.
+    tails = np.pad(plain.flat.tails, ((0, len(groupings)), (0, 0)))
+    climbed = partial(SiteObjective.highest, held=tails, only_height=only_height)
+    starts = [plain.peak.parameters]
+    if not plain.objective.assay.validated.all():
+        # Without the effects, a far poorer assay can explain why positives share pools.
+        other = at_usual_accuracy(plain).parameters
+        starts += [other] if np.abs(other - starts[0]).max() > _FAR else []
+    found = [climbed(blank, np.append(start, blank.sds(blank.start))) for start in starts]
+    objective, peak = max(found, key=lambda each: each[1].value)
+    if peak.value < plain.peak.value - 1e-4:
+        objective, peak = climbed(blank, np.pad(starts[0], (0, len(groupings))))
+    folded = objective.folded(peak.parameters)
+    if (signs := np.where(np.isclose(folded, peak.parameters), 1, -1)).min() < 0:
+        information = peak.information * np.outer(signs, signs)
+        objective, peak = climbed(objective, folded, guess=information)
+    return objective, peak
+
+
+def at_usual_accuracy(plain: Solution) -> Fit:
+    """The fit without effects, with a fairly good assay in place of the estimated one."""
+    objective = plain.objective
+    return climb(objective, objective.start, free=np.eye(objective.size, objective.width))

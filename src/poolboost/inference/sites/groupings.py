@@ -3,14 +3,15 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from poolboost.arrays import Ints
-from poolboost.data.covariates import as_levels
-from poolboost.data.frames import name_rows, named_column
+from poolboost.data.covariates import as_levels, named_column
+from poolboost.data.frames import name_rows
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
 from poolboost.text import as_text, quoted
@@ -32,16 +33,29 @@ class Grouping:
     def count(self) -> int:
         return len(self.labels)
 
-    def parents(self, other: "Grouping") -> Ints | None:
-        """The site of ``other`` that holds each of these sites; None if they do not nest."""
-        return holders(self.codes, other.codes)
-
 
 def holders(inner: Ints, outer: Ints) -> Ints | None:
     """The outer code of each inner one; None if some inner code has two."""
     held_by = np.zeros(inner.max() + 1, np.int64)
     held_by[inner] = outer
     return held_by if (held_by[inner] == outer).all() else None
+
+
+def is_within(inner: Ints, outer: Ints) -> bool:
+    """Whether each inner code has one outer code."""
+    return holders(inner, outer) is not None
+
+
+def joint_codes(one: Ints, other: Ints) -> Ints:
+    """A code from 0 for each pair that occurs, in the pairs' sorted order."""
+    return np.asarray(
+        pd.factorize(one * (int(other.max(initial=0)) + 1) + other, sort=True)[0], np.int64
+    )
+
+
+def first_rows(codes: Ints) -> Ints:
+    """Where each code first occurs."""
+    return np.unique(codes, return_index=True)[1]
 
 
 def site_keys(random: Any) -> dict[str, list[str]]:
@@ -88,24 +102,20 @@ def groupings_of(frame: pd.DataFrame, random: Any) -> list[Grouping]:
 def grouping_by(frame: pd.DataFrame, name: str, key: Sequence[str]) -> Grouping:
     """Sites in the order of their labels. A row with a blank in its key has the code -1."""
     levels = [as_levels(named_column(frame, column)).cat for column in key]
-    known = np.all([each.codes >= 0 for each in levels], axis=0)
-    joint = np.zeros(np.count_nonzero(known), np.int64)
-    for each in levels:
-        joint = joint * len(each.categories) + each.codes.to_numpy()[known]
-        _, first, joint = np.unique(joint, return_index=True, return_inverse=True)
-    codes = np.full(len(frame), -1)
-    codes[known] = joint
+    by_column = np.array([each.codes for each in levels], np.int64)
+    known, codes = (by_column >= 0).all(axis=0), np.full(len(frame), -1)
+    codes[known] = reduce(joint_codes, by_column[:, known], 0 * codes[known])
+    sites = by_column[:, known][:, first_rows(codes[known])]
     labels = {
-        column: [as_text(level) for level in each.categories[each.codes.to_numpy()[known][first]]]
-        for column, each in zip(key, levels, strict=True)
+        column: [as_text(level) for level in each.categories[own]]
+        for column, each, own in zip(key, levels, sites, strict=True)
     }
     return Grouping(name, codes, pd.DataFrame(labels, dtype=object))
 
 
-def pool_grouping(tests: PooledTests) -> Grouping:
-    """An effect for each pool. Rows that stand for several pools must be written out first."""
-    assert not tests.has_repeats
-    return Grouping(POOLS, tests.subgroups, pd.DataFrame(index=range(tests.n_subgroups)))
+def unnamed_grouping(name: str, codes: Ints) -> Grouping:
+    """Of pools or clusters, which have no labels, and which new rows never belong to."""
+    return Grouping(name, codes, pd.DataFrame(index=range(codes.max() + 1)))
 
 
 def require_estimable(groupings: Sequence[Grouping], tests: PooledTests) -> None:
@@ -123,8 +133,7 @@ def require_estimable(groupings: Sequence[Grouping], tests: PooledTests) -> None
                 "of `random=`.",
                 columns=columns,
             )
-        separate = np.bincount(grouping.codes, tests.repeats).max() > 1
-        if not separate:
+        if np.bincount(grouping.codes, tests.repeats).max() <= 1:
             raise InputError(
                 f"{name} has a single row for each of its values, so differences between them "
                 "cannot be told from chance. Give `random=` a column that several tubes or "
@@ -132,7 +141,7 @@ def require_estimable(groupings: Sequence[Grouping], tests: PooledTests) -> None
                 columns=columns,
             )
         for other in groupings[:position]:
-            if other.count == grouping.count and grouping.parents(other) is not None:
+            if other.count == grouping.count and is_within(grouping.codes, other.codes):
                 raise InputError(
                     f"{quoted(other.name)} and {name} divide the rows in the same way, so their "
                     "effects cannot be told apart. Keep one of them in `random=`.",

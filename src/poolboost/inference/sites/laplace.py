@@ -5,10 +5,15 @@ import numpy as np
 from poolboost.arrays import Floats
 from poolboost.errors import ConvergenceError
 from poolboost.inference.curvature import curvature_along
-from poolboost.inference.sites.integral import Integral, Integrator
-from poolboost.inference.sites.modes import GivenEffects, SiteMode, find_mode, slopes_of
+from poolboost.inference.sites.modes import (
+    EffectsDensity,
+    GivenEffects,
+    Integral,
+    SiteMode,
+    slopes_of,
+)
 
-_SETTLED = 1e-10
+_SETTLED = 1e-17
 # A positive pool may be due to any of its sites, so small sites can have rival modes. Where two
 # meet, the curvature vanishes and the approximation has a false peak. That shows as an effect whose
 # variance, given the tests, is this many times its variance without them.
@@ -17,14 +22,15 @@ _LOOSEST = 4.0
 _NUDGE = 1e-3
 
 
-class Laplace(Integrator):
+class Laplace:
     """Takes the effects as normal around their mode. Each search starts from the last mode."""
 
-    method = "laplace"
+    def __init__(self, mode: SiteMode) -> None:
+        self.mode = mode
 
     def integrate(self, given: GivenEffects, sds: Floats, coefficients: Floats) -> Integral:
         design = self.mode.design
-        mode = self.mode = find_mode(design, given, sds, self.mode, _SETTLED)
+        mode = self.mode = EffectsDensity(design, given, sds).mode(self.mode, _SETTLED)
         precision, scales, rows = mode.precision, mode.scales, len(given.score)
         inverse = precision.inverse_at(design.rows, design.columns)
         if inverse[design.diagonal].max() > _LOOSEST:
@@ -39,11 +45,11 @@ class Laplace(Integrator):
         )
         slopes = slopes_of(mode.found) + direct + through_mode
         by_site = (
-            mode.effects * design.to_sites(slopes[:rows])
+            mode.parameters * design.to_sites(slopes[:rows])
             + pushed * design.to_sites(mode.found.gradient)
             - np.bincount(design.rows, inverse * scales[design.columns] * mode.information)
         )
-        value = mode.height - precision.log_determinant / 2
+        value = mode.value - precision.log_determinant / 2
         return Integral(value, slopes, np.add.reduceat(by_site, design.starts[:-1]))
 
 

@@ -7,7 +7,7 @@ An SD of zero is then an ordinary point.
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 from scipy import sparse
@@ -16,12 +16,12 @@ from poolboost.arrays import Floats, Ints
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import ConvergenceError, InputError
 from poolboost.inference.curvature import curvature_along
+from poolboost.inference.newton import Point, Surface, blocks_of, climb
 from poolboost.inference.sites.elimination import Elimination
-from poolboost.inference.sites.groupings import Grouping
+from poolboost.inference.sites.groupings import Grouping, first_rows, joint_codes
 from poolboost.likelihood.core import Evaluation, Likelihood
 from poolboost.likelihood.links import Link
 
-_MAX_STEPS = 150
 _LONGEST_STEP = 3.0
 _MAX_PAIRS = 50_000_000
 
@@ -50,6 +50,22 @@ def slopes_of(found: Evaluation) -> Floats:
     return np.concatenate([found.gradient, found.test_posterior])
 
 
+@dataclass(frozen=True)
+class Integral:
+    """The log-likelihood with the effects integrated out, and its derivatives.
+
+    ``slopes`` are as `slopes_of` gives them. ``by_columns`` is a further part of the coefficients'
+    gradient. ``moments`` hold, where they are exact, the mean and variance of each site's shift
+    together with those of the sites that hold it.
+    """
+
+    value: float
+    slopes: Floats
+    by_sd: Floats
+    by_columns: Floats | float = 0.0
+    moments: Floats | None = None
+
+
 class SiteDesign:
     """The sites of all groupings numbered in one sequence, and the pairs of them that share tests.
 
@@ -64,10 +80,8 @@ class SiteDesign:
         self.grouping_of = np.arange(len(counts)).repeat(counts)
         self.sites: Ints = np.array([each.codes for each in groupings]) + self.starts[:-1, None]
         """(groupings, rows)."""
-        cell = tests.subgroups
-        for grouping in groupings:
-            joint = cell * grouping.count + grouping.codes
-            _, first, cell = np.unique(joint, return_index=True, return_inverse=True)
+        cell = reduce(joint_codes, (each.codes for each in groupings), tests.subgroups)
+        first = first_rows(cell)
         self.cell, self.cell_subgroup = cell, tests.subgroups[first]
         per_subgroup = np.bincount(self.cell_subgroup)
         self.ranks = int(per_subgroup.max())
@@ -121,35 +135,31 @@ class SiteDesign:
         places = sites.ravel(), rows.ravel()
         return np.asarray(sparse.coo_array((entries.ravel(), places)) @ columns)
 
-    def precision(self, information: Floats, scales: Floats) -> Elimination:
+    def precision(self, bends: Floats, scales: Floats) -> Elimination:
         """Of the standardised effects, given the tests. ``scales`` holds each site's SD."""
-        entries = information * scales[self.rows] * scales[self.columns]
-        entries[self.diagonal] += 1
-        return Elimination.of(self.size, self.rows, self.columns, entries)
 
-    def usable_precision(self, bends: Floats, scales: Floats) -> Elimination:
-        """With an imperfect assay the likelihood can curve upward; then a bound stands in."""
+        def factorised(bends: Floats) -> Elimination:
+            entries = self.information(bends) * scales[self.rows] * scales[self.columns]
+            entries[self.diagonal] += 1
+            return Elimination.of(self.size, self.rows, self.columns, entries)
+
         with suppress(np.linalg.LinAlgError):
-            return self.precision(self.information(bends), scales)
+            return factorised(bends)
+        # With an imperfect assay the likelihood can curve upward; then a bound stands in.
         own = np.arange(self.ranks)[:, None] == self.cell_rank[self.cell]
         bound = np.abs(bends).sum(axis=0) if self.ranks > 1 else bends[0]
-        by_cell = np.bincount(self.cell, bound)
-        return self.precision(self.information(own * bound * (by_cell > 0)[self.cell]), scales)
+        return factorised(own * bound * (np.bincount(self.cell, bound) > 0)[self.cell])
 
 
-@dataclass(frozen=True, eq=False)
-class SiteMode:
-    """``effects`` and ``scales`` have one value per site."""
+@dataclass(frozen=True)
+class SiteMode(Point):
+    """The parameters are the effects. ``scales`` has each site's SD, and ``shift`` each row's."""
 
     design: SiteDesign
     given: GivenEffects
     scales: Floats
-    effects: Floats
+    shift: Floats
     found: Evaluation
-
-    @cached_property
-    def shift(self) -> Floats:
-        return self.design.to_rows(self.scales * self.effects)
 
     @cached_property
     def bends(self) -> Floats:
@@ -161,41 +171,37 @@ class SiteMode:
 
     @cached_property
     def precision(self) -> Elimination:
-        return self.design.usable_precision(self.bends, self.scales)
-
-    @property
-    def height(self) -> float:
-        return self.found.log_likelihood - float(self.effects @ self.effects) / 2
+        return self.design.precision(self.bends, self.scales)
 
 
-def find_mode(
-    design: SiteDesign, given: GivenEffects, sds: Floats, near: SiteMode | None, tolerance: float
-) -> SiteMode:
-    """Newton's method, which keeps an earlier curvature for as long as its steps shrink quickly."""
-    scales = sds[design.grouping_of]
+class EffectsDensity(Surface[SiteMode]):
+    """The log of the effects' density given the tests, but for a constant."""
 
-    def trial(effects: Floats) -> SiteMode:
-        return SiteMode(design, given, scales, effects, given.at(design.to_rows(scales * effects)))
+    def __init__(self, design: SiteDesign, given: GivenEffects, sds: Floats) -> None:
+        self._design, self._given, self._scales = design, given, sds[design.grouping_of]
+        self.blocks, self.n_terms = blocks_of(effects=design.size), 100 * len(given.score)
 
-    start = np.zeros(design.size)
-    if near is not None:
-        start = (
-            near.effects * near.scales * scales / np.maximum(scales**2, near.scales**2 / 4 + 1e-30)
-        )
-    current, length = trial(start), np.inf
-    curved = current if near is None else near
-    for _ in range(_MAX_STEPS):
-        slope = scales * design.to_sites(current.found.gradient) - current.effects
-        step = curved.precision.solve(slope)
-        length, before = float(np.abs(step).max()), length
-        if not length > tolerance:
-            return current
-        if length > 0.3 * before and curved is not current:
-            curved, length = current, np.inf
-            continue
-        step *= _LONGEST_STEP / max(float(np.abs(scales * step).max()), _LONGEST_STEP)
-        rounding = 1e-13 * (len(given.score) + abs(current.height))
-        while not (moved := trial(current.effects + step)).height >= current.height - rounding:
-            step /= 3
-        current = moved
-    raise ConvergenceError("The site effects did not settle. Simplify the model.")
+    def at(self, parameters: Floats) -> SiteMode:
+        design, scales = self._design, self._scales
+        found = self._given.at(shift := design.to_rows(scales * parameters))
+        value = found.log_likelihood - float(parameters @ parameters) / 2
+        slope = scales * design.to_sites(found.gradient) - parameters
+        value = value if np.isfinite(value + slope.sum()) else -np.inf
+        return SiteMode(parameters, value, slope, design, self._given, scales, shift, found)
+
+    def information(self, point: SiteMode) -> Elimination:
+        return point.precision
+
+    def reach(self, point: SiteMode, step: Floats) -> float:
+        return _LONGEST_STEP / max(float(np.abs(self._scales * step).max()), 1e-12)
+
+    def mode(self, near: SiteMode | None, tolerance: float) -> SiteMode:
+        """From a ``near`` mode's shifts and curvature, if there is one."""
+        scales, start, guess = self._scales, np.zeros(self.size), None
+        if near is not None:
+            kept = near.scales * scales / np.maximum(scales**2, near.scales**2 / 4 + 1e-30)
+            start, guess = near.parameters * kept, near.precision
+        peak = climb(self, start, curvature=guess, confirm=False, tolerance=tolerance)
+        if not peak.converged:
+            raise ConvergenceError("The site effects did not settle. Simplify the model.")
+        return peak.point

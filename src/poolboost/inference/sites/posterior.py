@@ -8,6 +8,7 @@ import numpy as np
 
 from poolboost.arrays import Floats, Ints
 from poolboost.inference.sites.elimination import Elimination
+from poolboost.inference.sites.groupings import holders
 from poolboost.inference.sites.modes import SiteMode
 
 # What an effect's variance says of the information is lost to rounding at smaller SDs.
@@ -36,7 +37,7 @@ class SitePosterior:
             {
                 position: parents + design.starts[position]
                 for position, other in enumerate(design.groupings)
-                if (parents := grouping.parents(other)) is not None
+                if (parents := holders(grouping.codes, other.codes)) is not None
             }
             for grouping in design.groupings
         ]
@@ -46,8 +47,8 @@ class SitePosterior:
 
     def _normal_moments(self, scales: Floats) -> Floats:
         mode, design = self.mode, self.mode.design
-        precision = design.usable_precision(mode.bends, scales)
-        shifts = mode.scales * mode.effects
+        precision = design.precision(mode.bends, scales)
+        shifts = mode.scales * mode.parameters
         held_back = np.bincount(design.rows, mode.information * shifts[design.columns])
         means = scales * precision.solve(
             scales * (design.to_sites(mode.found.gradient) + held_back)
@@ -77,7 +78,7 @@ class SitePosterior:
     @cached_property
     def _safe(self) -> tuple[Floats, Elimination]:
         scales = np.maximum(np.abs(self.mode.scales), _LEAST_SD)
-        return scales, self.mode.design.usable_precision(self.mode.bends, scales)
+        return scales, self.mode.design.precision(self.mode.bends, scales)
 
     @cached_property
     def _coupling(self) -> Floats:

@@ -10,6 +10,7 @@ Arrays have an axis for the sites of a level, and then one for the nodes of each
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,7 @@ from scipy import special
 
 from poolboost.arrays import Floats, Ints
 from poolboost.inference.sites.groupings import holders
-from poolboost.inference.sites.integral import Integral, Integrator
-from poolboost.inference.sites.modes import GivenEffects, SiteDesign, SiteMode, slopes_of
+from poolboost.inference.sites.modes import GivenEffects, Integral, SiteDesign, SiteMode, slopes_of
 
 _NODE_COUNTS = (3, 7, 11, 17, 33, 71, 151)
 _MOST_HERMITE_NODES = 17
@@ -54,11 +54,8 @@ class Nesting:
         groupings = design.groupings
         order = sorted(range(len(groupings)), key=lambda which: groupings[which].count)
         codes = [0 * design.cell, *(groupings[which].codes for which in order)]
-        parents = [
-            found
-            for pair in zip(codes[1:], codes, strict=False)
-            if (found := holders(*pair)) is not None
-        ]
+        found = (holders(fine, coarse) for coarse, fine in pairwise(codes))
+        parents = [each for each in found if each is not None]
         if design.ranks > 1 or len(parents) < len(order) or len(order) > _DEEPEST:
             return None
         most = min(_MOST_NODES, _MOST_SITE_NODES // len(parents[-1]))
@@ -78,16 +75,13 @@ class _Level:
     log_weights: Any
 
 
-class Quadrature(Integrator):
+class Quadrature:
     """``fineness`` picks the number of nodes for each level from those of the ``nesting``."""
-
-    method = "quadrature"
 
     def __init__(
         self, mode: SiteMode, nesting: Nesting, fineness: int, columns: Floats, coefficients: Floats
     ) -> None:
-        super().__init__(mode)
-        design, self._nesting = mode.design, nesting
+        self.mode, design, self._nesting = mode, mode.design, nesting
         self._nodes, self._log_weights = _rule(nesting.node_counts[fineness])
         self._leaf = leaf = design.groupings[nesting.order[-1]].codes
         self._subgroup_leaf = np.empty(design.tests.n_subgroups, np.int64)

@@ -1,15 +1,72 @@
-"""What a model keeps of its site effects, and its predictions with them."""
+"""What a model keeps of its site effects, which includes no rows, and its predictions with them."""
 
 from dataclasses import astuple, dataclass, fields
 
 import numpy as np
 import pandas as pd
 
-from poolboost.arrays import Floats
-from poolboost.inference.sites.averaging import mean_risk, mean_risk_slopes
+from poolboost.arrays import Bools, Floats, Ints
+from poolboost.data.disclosure.counts import enough
+from poolboost.data.levels import level_codes
+from poolboost.errors import InputError
+from poolboost.feedback import warn
+from poolboost.inference import _old  # TEMPORARY
+from poolboost.inference.sites.averaging import marginal_score, mean_risk, mean_risk_slopes
 from poolboost.inference.sites.fit import SiteFit, Spread
-from poolboost.inference.sites.prediction import RowEffects, SitePredictor
+from poolboost.inference.sites.groupings import grouping_by
 from poolboost.likelihood.links import Link
+from poolboost.text import counted, quoted
+
+
+@dataclass(frozen=True, eq=False)
+class KnownSites:
+    """One grouping. Each array says what a site adds to the sites that hold it.
+
+    ``labels`` holds the sites' keys. ``variances`` are given the parameters, ``doubts`` add the
+    SDs' uncertainty, and ``responses`` are the means' derivatives in the coefficients. A variance
+    can be negative: a site's own tests also tell of its village.
+    """
+
+    name: str
+    sd: float
+    labels: pd.DataFrame
+    means: Floats
+    variances: Floats
+    doubts: Floats
+    responses: Floats
+
+    def find(self, frame: pd.DataFrame) -> Ints:
+        """Each row's position among these sites, or -1. A frame may lack the site's column."""
+        key = list(self.labels.columns)
+        try:
+            given = grouping_by(frame, self.name, key) if len(self.labels) else None
+        except InputError:
+            given = None
+        if given is None:
+            return np.full(len(frame), -1)
+        own, theirs = [], []
+        for column in key:
+            codes, levels = pd.factorize(self.labels[column])
+            own.append(codes.tolist())
+            theirs.append(level_codes(list(levels), list(given.labels[column])))
+        place = {site: position for position, site in enumerate(zip(*own, strict=True))}
+        found = [place.get(site, -1) for site in zip(*theirs, strict=True)]
+        return np.array([*found, -1])[given.codes]
+
+
+@dataclass(frozen=True)
+class RowEffects:
+    """Each row's site effects. ``averaged`` is the part of ``variance`` that is of new sites.
+
+    ``new`` has a column for each grouping. See `KnownSites` for the rest.
+    """
+
+    mean: Floats
+    variance: Floats
+    averaged: Floats
+    doubt: Floats
+    responses: Floats
+    new: Bools
 
 
 @dataclass(frozen=True)
@@ -23,7 +80,7 @@ class SiteResult:
     method: str
     spreads: tuple[Spread, ...]
     tables: dict[str, pd.DataFrame]
-    predictor: SitePredictor
+    groupings: tuple[KnownSites, ...]
     covariance: Floats
 
     @classmethod
@@ -36,7 +93,43 @@ class SiteResult:
         blocks, asked = fit.objective.blocks, level if profile else None
         kept = np.r_[blocks["coefficients"], blocks["sd"]]
         covariance = fit.covariance[np.ix_(kept, kept)]
-        return cls(fit.method, tuple(fit.spreads(asked)), tables, fit.predictor(asked), covariance)
+        return cls(
+            fit.method, tuple(fit.spreads(asked)), tables, _known_sites(fit, asked), covariance
+        )
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(name for each in self.groupings for name in each.labels.columns))
+
+    def effects(self, frame: pd.DataFrame, *, notes: bool = True) -> RowEffects:
+        """A known site has its own effect, and any other is averaged over."""
+        mean, variance, averaged, doubt = np.zeros((4, len(frame)))
+        responses = np.zeros((len(frame), self.groupings[0].responses.shape[1]))
+        places = np.array([sites.find(frame) for sites in self.groupings])
+        for sites, found in zip(self.groupings, places, strict=True):
+            known, at = found >= 0, found[found >= 0]
+            mean[known] += sites.means[at]
+            variance[known] += sites.variances[at]
+            doubt[known] += sites.doubts[at]
+            responses[known] += sites.responses[at]
+            averaged[~known] += sites.sd**2
+            if notes and len(sites.labels.columns) and not known.all():
+                warn(
+                    f"The model has no effect for the {quoted(sites.name)} of "
+                    f"{counted(len(known) - len(at), 'row')}: it is new, not given, or had too "
+                    "few specimens. Their risk is the average over sites."
+                )
+        variance = np.maximum(variance, 0) + averaged
+        return RowEffects(mean, variance, averaged, np.maximum(doubt, 0), responses, places.T < 0)
+
+    predictor, shift = property(lambda self: self), _old.shift  # TEMPORARY
+
+    def scores(
+        self, link: Link, score: Floats, frame: pd.DataFrame, *, notes: bool = True
+    ) -> Floats:
+        """From a typical site's scores, those of the rows' risks averaged over their effects."""
+        effects = self.effects(frame, notes=notes)
+        return marginal_score(link, score + effects.mean, effects.variance)
 
     def risk_limits(
         self, link: Link, columns: Floats, score: Floats, effects: RowEffects, critical: Floats
@@ -44,7 +137,7 @@ class SiteResult:
         """Wald limits: of a known site's own risk, and of the mean over sites for a new one."""
         centre = score + effects.mean
         # A larger SD raises the mean over sites as a higher score would.
-        by_score, by_variance = mean_risk_slopes(link, centre, effects.averaged)
+        _, by_score, by_variance = mean_risk_slopes(link, centre, effects.averaged)
         sds = effects.new * np.array([each.sd for each in self.spreads])
         by_sds = 2 * sds * (by_variance / (by_score + 1e-300))[:, None]
         gradient = np.hstack([columns + effects.responses, by_sds])
@@ -55,8 +148,23 @@ class SiteResult:
         return lower, upper
 
 
+def _known_sites(fit: SiteFit, level: float | None) -> tuple[KnownSites, ...]:
+    """Those with enough specimens. With a ``level``, they allow for the uncertainty of the SDs."""
+    posterior, design = fit.posterior, fit.objective.design
+    added = np.column_stack([*posterior.totals, fit.doubts(level), posterior.responses])
+    for which in np.argsort([len(each) for each in posterior.holders]).tolist():
+        for other, places in posterior.holders[which].items():
+            if other != which:
+                added[design.of_grouping(which)] -= added[places]
+    known = []
+    for which, grouping in enumerate(fit.groupings):
+        kept = enough(np.bincount(grouping.codes, fit.specimens)) & (grouping.labels.size > 0)
+        own, sd = added[design.of_grouping(which)][kept], float(fit.sds[which])
+        labels, (means, variances, doubts) = grouping.labels[kept].reset_index(drop=True), own.T[:3]
+        known.append(KnownSites(grouping.name, sd, labels, means, variances, doubts, own[:, 3:]))
+    return tuple(known)
+
+
 def spread_table(sites: SiteResult | None) -> pd.DataFrame:
-    columns = [field.name for field in fields(Spread)]
-    return pd.DataFrame(map(astuple, sites.spreads if sites else ()), columns=columns).set_index(
-        "name"
-    )
+    rows = map(astuple, sites.spreads if sites else ())
+    return pd.DataFrame(rows, columns=[field.name for field in fields(Spread)]).set_index("name")

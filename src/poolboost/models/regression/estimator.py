@@ -1,6 +1,5 @@
 """`PoolGLM`: regression of individual risk on covariates, from pooled tests."""
 
-from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -8,31 +7,26 @@ import pandas as pd
 
 from poolboost.arguments import check_level
 from poolboost.arrays import Floats
-from poolboost.data.pairing import paired
+from poolboost.data.covariates import paired
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
 from poolboost.feedback import quietly
-from poolboost.inference import accuracy
-from poolboost.inference.fitted_accuracy import accuracy_table
+from poolboost.inference.accuracy import accuracy_table, with_estimates
+from poolboost.inference.pool_effects import CLUSTERS
 from poolboost.inference.shared_values import FoundClusters, with_found_clusters
-from poolboost.inference.sites.groupings import site_columns
+from poolboost.inference.sites.groupings import POOLS
 from poolboost.inference.sites.result import spread_table
-from poolboost.likelihood.links import LINKS, Link
+from poolboost.likelihood.links import Link
 from poolboost.models.base import RiskModel
-from poolboost.models.regression import likelihood_ratio, summary
-from poolboost.models.regression.fitted import Regression
-from poolboost.models.regression.fitting import (
-    disclosure_before_fitting,
-    fit_regression,
-)
-from poolboost.models.regression.formula.parsing import parse
-from poolboost.models.regression.result import Result
+from poolboost.models.regression import summary
+from poolboost.models.regression.fitting import RegressionFit, require_saveable
+from poolboost.models.regression.result import Regression, regression_of
 from poolboost.models.regression.settings import RegressionSettings
 from poolboost.models.regression.training import TrainingRows, prepare
 from poolboost.parallel import one_blas_thread
 
 
-class PoolGLM(RiskModel):
+class PoolGLM(RegressionSettings, RiskModel):
     """A generalised linear model of one specimen's risk, fitted to tests under any protocol.
 
     Errors are cluster-robust if the tests have clusters, or if results vary too much between the
@@ -102,60 +96,28 @@ class PoolGLM(RiskModel):
     file_kind = "glm"
     weighs_repeats = True
 
-    def __init__(
-        self,
-        link: str = "logit",
-        formula: str | None = None,
-        method: str = "direct",
-        *,
-        random: str | Sequence[str] | None = None,
-        ridge: float = 0.0,
-        interval: str | None = "wald",
-        level: float = 0.95,
-        missing: str = "error",
-        rare: str = "keep",
-        sandwich: str = "corrected",
-        lenient: bool = False,
-    ) -> None:
-        self.link = link
-        self.formula = formula
-        self.method = method
-        self.random = random
-        self.ridge = ridge
-        self.interval = interval
-        self.level = level
-        self.missing = missing
-        self.rare = rare
-        self.sandwich = sandwich
-        self.lenient = lenient
+    @classmethod
+    def of(cls, fitted: Regression) -> Self:
+        """The estimator around a fit that a command made, or that a file holds."""
+        model = cls(**vars(fitted.settings))
+        model.fit_ = fitted
+        return model
 
     def _fit(self, frame: pd.DataFrame, tests: PooledTests, *, by_name: bool) -> None:
-        self.fit_ = fit_regression(frame, tests, self._settings(), by_name=by_name)
-
-    def _settings(self) -> RegressionSettings:
-        return RegressionSettings.checked(**self.get_params())
+        settings = self.checked()
+        rows = prepare(frame, tests, settings, by_name=by_name)
+        self.fit_ = regression_of(RegressionFit.of(rows, settings))
 
     def _rows(self, X: Any, tests: PooledTests) -> TrainingRows:
         frame, tests = paired(X, tests, keep_repeats=True)
-        return prepare(frame, tests, self._settings(), covariates=self._fitted_covariates())
-
-    def _fitted_covariates(self) -> list[str] | None:
-        return list(self.fit_.inputs.kinds) if self.__sklearn_is_fitted__() else None
-
-    def named_columns(self) -> tuple[list[str], list[str]]:
-        """The columns that the settings name, and those of them that hold categories."""
-        formula = parse("1" if self.formula is None else self.formula)
-        sites = [
-            name
-            for name in site_columns([*self._settings().random, *formula.random])
-            if name not in formula.columns
-        ]
-        return [*formula.columns, *sites], [*formula.categorical, *sites]
+        return prepare(frame, tests, self.checked(), covariates=self._fitted_covariates())
 
     def check_saveable(self, X: Any, tests: PooledTests) -> None:
         """Refuse now, before any fitting, what `save` would refuse afterwards."""
-        if reason := disclosure_before_fitting(self._rows(X, tests)):
-            raise InputError(reason)
+        require_saveable(self._rows(X, tests))
+
+    def _fitted_covariates(self) -> list[str] | None:
+        return list(self.fit_.inputs.kinds) if self.__sklearn_is_fitted__() else None
 
     def __sklearn_is_fitted__(self) -> bool:
         return "fit_" in vars(self)
@@ -164,10 +126,6 @@ class PoolGLM(RiskModel):
     def _fitted(self) -> Regression:
         self.require_fit()
         return self.fit_
-
-    @property
-    def _result(self) -> Result:
-        return self._fitted.result
 
     @property
     def _terms(self) -> "pd.Index[str]":
@@ -179,7 +137,7 @@ class PoolGLM(RiskModel):
 
     @property
     def link_(self) -> Link:
-        return LINKS[self._fitted.settings.link]
+        return self._fitted.link
 
     @property
     def ratio_name_(self) -> str | None:
@@ -199,64 +157,64 @@ class PoolGLM(RiskModel):
 
     @property
     def coefficients_(self) -> "pd.Series[float]":
-        return pd.Series(self._result.coefficients, self._terms, name="estimate", copy=True)
+        return pd.Series(self._fitted.coefficients, self._terms, name="estimate", copy=True)
 
     @property
     def std_errors_(self) -> "pd.Series[float]":
-        return pd.Series(self._result.std_errors, self._terms, name="std_error")
+        return pd.Series(self._fitted.std_errors, self._terms, name="std_error")
 
     @property
     def covariance_(self) -> pd.DataFrame:
-        return pd.DataFrame(self._result.coefficient_covariance, self._terms, self._terms)
+        return pd.DataFrame(self._fitted.coefficient_covariance, self._terms, self._terms)
 
     @property
     def separated_(self) -> list[str]:
-        return list(self._terms[~np.isfinite(self._result.coefficients)])
+        return list(self._terms[~np.isfinite(self._fitted.coefficients)])
 
     @property
     def accuracy_(self) -> pd.DataFrame:
-        return accuracy_table(self._result.accuracy)
+        return accuracy_table(self._fitted.accuracy)
 
     @property
     def site_columns_(self) -> list[str]:
-        return self._result.sites.predictor.columns if self._result.sites else []
+        return self._fitted.sites.columns if self._fitted.sites else []
 
     @property
     def random_effects_(self) -> pd.DataFrame:
-        return spread_table(self._result.sites)
+        return spread_table(self._fitted.sites)
 
     @property
     def site_effects_(self) -> dict[str, pd.DataFrame]:
-        tables = self._result.sites.tables if self._result.sites else {}
+        tables = self._fitted.sites.tables if self._fitted.sites else {}
         return {name: table.copy() for name, table in tables.items()}
 
     @property
     def clusters_found_(self) -> list[str]:
-        return list(self._result.clusters_found)
+        return list(self._fitted.clusters_found)
 
     @property
     def log_likelihood_(self) -> float:
-        return self._result.log_likelihood
+        return self._fitted.log_likelihood
 
     @property
     def aic_(self) -> float:
-        return self._result.aic
+        return self._fitted.aic
 
     @property
     def bic_(self) -> float:
-        return self._result.bic
+        return self._fitted.bic
 
     @property
     def converged_(self) -> bool:
-        return self._result.converged
+        return self._fitted.converged
 
     @property
     def exact_(self) -> bool:
-        return self._result.exact
+        return self._fitted.exact_likelihood
 
     @property
     def notes_(self) -> list[str]:
-        return list(self._result.notes)
+        return list(self._fitted.notes)
 
     @property
     def covariate_kinds_(self) -> dict[str, str]:
@@ -264,10 +222,10 @@ class PoolGLM(RiskModel):
 
     def design_matrix(self, X: Any) -> Floats:
         """The columns that the coefficients multiply. What training never saw is warned of."""
-        return self._fitted.matrix(X)
+        return self._fitted.inputs.matrix(X)
 
     def linear_predictor(self, X: Any) -> tuple[Floats, dict[str, float]] | None:
-        if self._result.sites:
+        if self._fitted.sites:
             return None
         return self.design_matrix(X), dict(zip(self._terms, self.coefficients_, strict=True))
 
@@ -280,12 +238,12 @@ class PoolGLM(RiskModel):
 
     def predict_interval(self, X: Any, level: float | None = None) -> pd.DataFrame:
         """Each row's ``risk`` with Wald limits, which are NaN where separation decides the risk."""
-        level = self._result.level if level is None else check_level(level)
+        level = self._fitted.level if level is None else check_level(level)
         index = X.index if isinstance(X, pd.DataFrame) else None
         return pd.DataFrame(self._fitted.risks(X, level), index)
 
     def found_clusters(self, X: pd.DataFrame, tests: PooledTests) -> FoundClusters | None:
-        if not self.clusters_found_:
+        if not self.clusters_found_ or self.site_columns_:
             return None
         with quietly():
             score = self.decision_function(X)
@@ -294,11 +252,7 @@ class PoolGLM(RiskModel):
 
     def with_fitted_accuracy(self, tests: PooledTests) -> PooledTests:
         """The tests with the model's estimates wherever their accuracy is to be estimated."""
-        if tests.accuracy_known:
-            return tests
-        return accuracy.filled_in(
-            tests, {one.unknown: one.estimate for one in self._result.accuracy}
-        )
+        return tests if tests.accuracy_known else with_estimates(tests, self._fitted.accuracy)
 
     def summary_frame(self) -> pd.DataFrame:
         """By term: estimate, error, test, interval and its kind, and odds or rate ratios."""
@@ -319,7 +273,7 @@ class PoolGLM(RiskModel):
     def term_tests(self, X: Any, tests: PooledTests) -> pd.DataFrame:
         """A likelihood-ratio test of each term, after all others but its own interactions."""
         with one_blas_thread():
-            return likelihood_ratio.term_tests(self._rows(X, tests), self._settings())
+            return RegressionFit.of(self._rows(X, tests), self.checked()).term_tests()
 
     def lr_test(self, smaller: "PoolGLM | str", X: Any, tests: PooledTests) -> "pd.Series[Any]":
         """The likelihood-ratio test against a model, or a formula, nested in this one.
@@ -331,14 +285,16 @@ class PoolGLM(RiskModel):
         if not isinstance(smaller, PoolGLM) or smaller.link != self.link or smaller.ridge:
             raise InputError("Give a formula, or a PoolGLM with the same link and no penalty.")
         with one_blas_thread():
-            rows, covariates = self._rows(X, tests), smaller._fitted_covariates()
-            return likelihood_ratio.nested_test(
-                rows, self._settings(), smaller._settings(), covariates
-            )
+            fit = RegressionFit.of(self._rows(X, tests), self.checked())
+            return fit.nested_test(smaller.checked(), smaller._fitted_covariates())
 
     def frozen(self) -> Self:
         """An unfitted copy for resamples and subsets of the covariates. It profiles nothing."""
         changes = {"lenient": True, "interval": None, "method": "direct", "sandwich": "plain"}
+        # A refit does not look for alike pool-mates, and without their effects is another model.
+        if self.__sklearn_is_fitted__() and POOLS in (effects := self.random_effects_.index):
+            found = [name for name in (CLUSTERS, POOLS) if name in effects]
+            changes["random"] = list(dict.fromkeys([*self.site_terms, *found]))
         return type(self)(**self.get_params() | changes)
 
     def retuned(self) -> Self:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from poolboost.arrays import Floats
+from poolboost.arrays import Bools, Floats
 from poolboost.inference.clusters import critical_value
 from poolboost.inference.flatness import has_part
 from poolboost.inference.search import TIE
@@ -15,8 +15,8 @@ _FEW_DEGREES_OF_FREEDOM = 4
 _FEW_CLUSTERS = 20
 
 
-def _named(names: list[str], chosen: object) -> str:
-    return listed([quoted(names[which]) for which in np.flatnonzero(np.asarray(chosen))], 12)
+def _named(names: list[str], chosen: Bools) -> str:
+    return listed([quoted(names[which]) for which in np.flatnonzero(chosen)], 12)
 
 
 def convergence_notes(solution: Solution, names: list[str]) -> list[str]:
@@ -42,22 +42,21 @@ def convergence_notes(solution: Solution, names: list[str]) -> list[str]:
     return notes
 
 
-def rival_gaps(solution: Solution, level: float) -> list[float]:
-    """How far below the highest maximum lie the others that the data do not reject."""
-    gaps = [solution.peak.value - peak.value for peak in solution.peaks[1:]]
-    tied_on_a_flat = TIE * 10 if solution.flat.directions.size else -np.inf
-    return [gap for gap in gaps if tied_on_a_flat < gap < critical_value(level) ** 2 / 2]
-
-
 def rival_notes(solution: Solution, level: float) -> list[str]:
+    """Of the highest other maximum, if the data do not reject it."""
+    gaps = (solution.peak.value - peak.value for peak in solution.peaks[1:])
+    tied_on_a_flat = TIE * 10 if solution.flat.directions.size else -np.inf
     return [
         f"The likelihood has another maximum or limit only {max(gap, 0):.2f} below this one, so "
         "standard errors understate the doubt. The intervals are profile ones that cover both."
-        for gap in rival_gaps(solution, level)[:1]
-    ]
+        for gap in gaps
+        if tied_on_a_flat < gap < critical_value(level) ** 2 / 2
+    ][:1]
 
 
-def site_notes(fit: SiteFit, settings: RegressionSettings) -> list[str]:
+def site_notes(fit: Solution, settings: RegressionSettings) -> list[str]:
+    if not isinstance(fit, SiteFit):
+        return []
     notes = fit.notes
     if settings.method == "em":
         notes.append("EM gave the starting values, and the site effects were fitted directly.")

@@ -1,28 +1,28 @@
 """What a fit leaves behind: estimates and their uncertainty, and nothing about any one row."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from poolboost.arrays import Floats
+from poolboost.data.frames import as_frame
 from poolboost.data.pooled_tests import PooledTests
-from poolboost.feedback import progress
+from poolboost.errors import ApproximationWarning, ConvergenceWarning
+from poolboost.feedback import progress, warn
 from poolboost.inference.accuracy import AccuracyEstimate, accuracy_notes
 from poolboost.inference.clusters import critical_value
-from poolboost.inference.profile import Profiler
+from poolboost.inference.flatness import has_part
 from poolboost.inference.scaling import Scaling
+from poolboost.inference.sites.averaging import mean_risk
 from poolboost.inference.sites.fit import SiteFit
 from poolboost.inference.sites.result import SiteResult
-from poolboost.inference.solution import Solution
-from poolboost.models.regression.notes import (
-    cluster_notes,
-    convergence_notes,
-    rival_gaps,
-    rival_notes,
-    site_notes,
-)
+from poolboost.likelihood.links import LINKS, Link
+from poolboost.models.regression import notes
+from poolboost.models.regression.fitting import RegressionFit
+from poolboost.models.regression.formula.design import Inputs
 from poolboost.models.regression.settings import RegressionSettings
-from poolboost.models.regression.training import TrainingRows
+from poolboost.models.regression.small_cells import disclosure_in
 
 
 @dataclass(frozen=True)
@@ -47,15 +47,18 @@ class Totals:
 
 
 @dataclass(frozen=True)
-class Result:
+class Regression:
     """``parameters``, ``covariance`` and ``flat`` are in the coordinates of ``scaling``.
 
     Raw years or latitudes would cost the variance of a prediction all its digits. Under separation
     ``parameters`` is a finite point at which the likelihood has reached its limit, while
     ``coefficients`` holds infinities, or NaN. ``profile_limits`` is (coefficients, 2), NaN where
     none were computed. ``degrees_of_freedom`` are infinite without clusters or sites.
+    ``disclosure`` says why the model may not be saved, if it may not.
     """
 
+    settings: RegressionSettings
+    inputs: Inputs
     scaling: Scaling
     parameters: Floats
     covariance: Floats
@@ -71,8 +74,18 @@ class Result:
     exact: bool
     counts: Totals
     notes: tuple[str, ...]
-    clusters_found: tuple[str, ...] = ()
-    sites: SiteResult | None = None
+    clusters_found: tuple[str, ...]
+    sites: SiteResult | None
+    disclosure: str | None = None
+
+    @property
+    def link(self) -> Link:
+        return LINKS[self.settings.link]
+
+    @property
+    def exact_likelihood(self) -> bool:
+        """``exact`` covers only the pools, and this the site effects too."""
+        return self.exact and not (self.sites and self.sites.method == "laplace")
 
     @property
     def coefficient_covariance(self) -> Floats:
@@ -92,41 +105,61 @@ class Result:
         penalty = float(np.log(self.counts.specimens)) * self.effective_parameters
         return penalty - 2 * self.log_likelihood
 
-    def wald_limits(self, level: float) -> Floats:
-        quantiles = [critical_value(level, count) for count in self.degrees_of_freedom]
-        return np.asarray(
-            self.coefficients[:, None] + np.outer(self.std_errors * quantiles, [-1, 1])
-        )
-
-    def scores(self, matrix: Floats) -> Floats:
+    def _typical_scores(self, matrix: Floats) -> Floats:
         scaling = self.scaling
         return np.asarray((matrix - scaling.centre) @ (scaling.rotation @ self.parameters))
 
+    def scores(self, X: Any) -> Floats:
+        """With site effects, the scores of the risks averaged over them."""
+        score = self._typical_scores(self.inputs.matrix(X))
+        return self.sites.scores(self.link, score, as_frame(X)) if self.sites else score
 
-def result_of(solution: Solution, rows: TrainingRows, settings: RegressionSettings) -> Result:
-    objective, sandwich = solution.objective, solution.sandwich
-    interval, level, names = settings.interval, settings.level, rows.design.names
-    site_fit = solution if isinstance(solution, SiteFit) else None
-    tests, width = objective.tests, objective.width
-    coefficients = solution.estimates[:width]
-    limits = np.full((width, 2), np.nan)
-    accuracy = objective.assay.estimates(objective.angles(solution.peak.parameters))
-    profiled = np.flatnonzero(~np.isfinite(coefficients) | (interval == "profile"))
-    if interval == "wald" and rival_gaps(solution, level):
-        profiled = np.arange(width)
-    if interval is not None and len(profiled) + len(accuracy):
-        profiler = site_fit.profiler if site_fit else Profiler(solution)
-        with progress("Profiling the likelihood", len(profiled) + len(accuracy)) as advance:
-            for which in map(int, profiled):
-                limits[which] = profiler.coefficient(which, solution.critical_value(which, level))
-                advance()
-            for which in range(len(accuracy)):
-                accuracy[which] = profiler.assay_estimate(which, level)
-                advance()
-    degrees = np.full(width, np.inf)
-    if (limited := site_fit or sandwich) is not None:
-        degrees[:] = [limited.degrees_of_freedom(each) for each in solution.contrasts[:width]]
-    return Result(
+    def risks(self, X: Any, level: float) -> dict[str, Floats]:
+        matrix, link, degrees = self.inputs.matrix(X), self.link, self.degrees_of_freedom
+        score, columns = self._typical_scores(matrix), self.scaling.apply(matrix)
+        if self.sites is None:
+            variances = np.einsum("ij,ij->i", columns @ self.covariance, columns)
+            margin = critical_value(level, np.median(degrees)) * np.sqrt(np.maximum(variances, 0))
+            risk, lower, upper = (link.risk(score + way * margin) for way in (0, -1, 1))
+        else:
+            effects, between = self.sites.effects(as_frame(X)), critical_value(level, degrees.min())
+            criticals = np.where(effects.new.any(axis=1), between, critical_value(level))
+            risk = mean_risk(link, score + effects.mean, effects.variance)
+            lower, upper = self.sites.risk_limits(link, columns, score, effects, criticals)
+        lower, upper = np.where(has_part(columns, self.flat), np.nan, [lower, upper])
+        return {"risk": risk, "lower": lower, "upper": upper}
+
+
+def regression_of(fit: RegressionFit) -> Regression:
+    """Find the intervals, tell the user what is amiss, and let go of the rows."""
+    rows, settings, solution = fit.rows, fit.settings, fit.solution
+    tests, level, names, width = rows.tests, settings.level, rows.design.names, rows.matrix.shape[1]
+    coefficients, rivals = solution.estimates[:width], notes.rival_notes(solution, level)
+    profile, limits = settings.interval is not None, np.full((width, 2), np.nan)
+    wanted = ~np.isfinite(coefficients) | (settings.interval == "profile") | bool(rivals)
+    profiled = np.flatnonzero(wanted & profile).tolist()
+    with progress("Profiling the likelihood" if profiled else None, len(profiled)) as advance:
+        for which in profiled:
+            critical = solution.critical_value(solution.contrasts[which], level)
+            limits[which] = solution.coefficient_limits(which, critical)
+            advance()
+    accuracy = tuple(solution.accuracy(level if profile else None))
+    degrees = np.array([solution.degrees_of_freedom(each) for each in solution.contrasts[:width]])
+    sites = (
+        SiteResult.of(solution, level, profile=profile) if isinstance(solution, SiteFit) else None
+    )
+
+    tests.warn_if_approximate()
+    for note in rows.notes:
+        warn(note)
+    if isinstance(solution, SiteFit) and solution.method == "laplace":
+        warn(solution.notes[-1], ApproximationWarning)
+    for note in (troubles := notes.convergence_notes(solution, names)):
+        warn(note, ConvergenceWarning)
+    columns = solution.objective.columns
+    return Regression(
+        settings=settings,
+        inputs=rows.inputs,
         scaling=solution.scaling,
         parameters=solution.peak.parameters[:width],
         covariance=solution.covariance[:width, :width],
@@ -135,7 +168,7 @@ def result_of(solution: Solution, rows: TrainingRows, settings: RegressionSettin
         degrees_of_freedom=degrees,
         profile_limits=limits,
         level=level,
-        accuracy=tuple(accuracy),
+        accuracy=accuracy,
         log_likelihood=solution.log_likelihood,
         effective_parameters=solution.effective_parameters,
         converged=solution.peak.converged and not solution.flat.directions.size,
@@ -143,12 +176,13 @@ def result_of(solution: Solution, rows: TrainingRows, settings: RegressionSettin
         counts=Totals.of(tests),
         notes=(
             *rows.notes,
-            *convergence_notes(solution, names),
-            *rival_notes(solution, level),
+            *troubles,
+            *rivals,
             *accuracy_notes(tests, accuracy),
-            *cluster_notes(solution, names, degrees),
-            *(site_notes(site_fit, settings) if site_fit else ()),
+            *notes.cluster_notes(solution, names, degrees),
+            *notes.site_notes(solution, settings),
         ),
         clusters_found=rows.clusters_found,
-        sites=SiteResult.of(site_fit, level, profile=interval is not None) if site_fit else None,
+        sites=sites,
+        disclosure=disclosure_in(rows.design, rows.values, tests, columns, solution.scaling),
     )

@@ -1,12 +1,13 @@
-"""A regression's settings, once checked."""
+"""A regression's settings."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, fields
 
 from poolboost.arguments import check_choice, check_level, is_number
 from poolboost.errors import InputError
 from poolboost.inference.sites.groupings import site_keys
 from poolboost.likelihood.links import LINKS
+from poolboost.models.regression.formula.parsing import Formula, parse
 
 _CHOICES: dict[str, tuple[str | None, ...]] = {
     "link": tuple(LINKS),
@@ -18,38 +19,46 @@ _CHOICES: dict[str, tuple[str | None, ...]] = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class RegressionSettings:
-    """The arguments of `PoolGLM`."""
+    """The arguments of `PoolGLM`, which describes them."""
 
-    link: str
-    method: str
-    interval: str | None
-    missing: str
-    rare: str
-    sandwich: str
-    formula: str | None
-    ridge: float
-    level: float
-    lenient: bool
-    random: tuple[str, ...] = ()
+    link: str = "logit"
+    formula: str | None = None
+    method: str = "direct"
+    _: KW_ONLY
+    random: str | Sequence[str] | None = None
+    ridge: float = 0.0
+    interval: str | None = "wald"
+    level: float = 0.95
+    missing: str = "error"
+    rare: str = "keep"
+    sandwich: str = "corrected"
+    lenient: bool = False
 
-    @classmethod
-    def checked(cls, **given: Any) -> "RegressionSettings":
+    @property
+    def site_terms(self) -> list[str]:
+        """``random`` as a list."""
+        if self.random is None:
+            return []
+        return [self.random] if isinstance(self.random, str) else list(self.random)
+
+    def checked(self) -> "RegressionSettings":
+        """A copy with plain values, or a refusal."""
         for name, choices in _CHOICES.items():
-            check_choice(name, given[name], choices)
-        if not is_number(given["ridge"], 0, 1e12):
-            raise InputError(
-                f"ridge is {given['ridge']!r}. Give 0 for none, or a number such as 1."
-            )
-        given["ridge"], given["level"] = float(given["ridge"]), check_level(given["level"])
-        if not isinstance(given["formula"], str | None):
-            raise InputError(
-                f"formula is {given['formula']!r}. Give text, such as 'age + C(site)'."
-            )
-        random: Any = given.get("random")
-        given["random"] = (
-            () if not site_keys(random) else (random,) if isinstance(random, str) else tuple(random)
-        )
-        given["lenient"] = bool(given["lenient"])
-        return cls(**given)
+            check_choice(name, getattr(self, name), choices)
+        if not is_number(self.ridge, 0, 1e12):
+            raise InputError(f"ridge is {self.ridge!r}. Give 0 for none, or a number such as 1.")
+        if not isinstance(self.formula, str | None):
+            raise InputError(f"formula is {self.formula!r}. Give text, such as 'age + C(site)'.")
+        copy = RegressionSettings(**{each.name: getattr(self, each.name) for each in fields(self)})
+        copy.ridge, copy.level = float(self.ridge), check_level(self.level)
+        copy.random = tuple(self.site_terms) if site_keys(self.random) else None
+        copy.lenient = bool(self.lenient)
+        return copy
+
+    def named_columns(self) -> tuple[list[str], list[str]]:
+        """The columns that the settings name, and those of them that hold categories."""
+        formula = Formula.additive([]) if self.formula is None else parse(self.formula)
+        formula = formula.with_sites(self.checked().site_terms)
+        return [*formula.columns, *formula.sites], [*formula.categorical, *formula.sites]

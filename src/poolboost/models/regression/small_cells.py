@@ -6,6 +6,7 @@ from poolboost.arrays import Floats, Ints
 from poolboost.data.disclosure import terms
 from poolboost.data.disclosure.counts import enough, too_few
 from poolboost.data.pooled_tests import PooledTests
+from poolboost.feedback import quietly
 from poolboost.inference.scaling import Scaling
 from poolboost.models.regression.formula.design import Design
 from poolboost.models.regression.formula.expressions import Labels, Values
@@ -72,7 +73,8 @@ def _parts(factor: Factor, values: Values, count: int) -> tuple[Ints, list[str]]
     """Each row's level and the levels' names, for a category or a number with two values."""
     if factor.curve is not None:
         return None
-    columns: Floats = factor.columns(values, count, [])
+    with quietly():
+        columns = factor.columns(values, count)
     if factor.levels:
         codes = np.where(columns.max(axis=1) == 1, columns.argmax(axis=1), -1)
         return codes, [f"{factor.name} = {level}" for level in factor.levels]

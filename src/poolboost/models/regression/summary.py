@@ -2,17 +2,18 @@
 
 import textwrap
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from poolboost.inference.fitted_accuracy import accuracy_table
+from poolboost.inference.accuracy import accuracy_table
+from poolboost.inference.clusters import critical_value
 from poolboost.inference.sites.fit import Spread
 from poolboost.inference.sites.result import spread_table
-from poolboost.models.regression.fitted import Regression
-from poolboost.models.regression.result import Result
+from poolboost.models.regression.result import Regression
 
 RATIOS = {"logit": "odds_ratio", "cloglog": "rate_ratio"}
 _METHODS = {
@@ -25,20 +26,20 @@ _WIDTH = 78
 
 
 def coefficient_table(fit: Regression) -> pd.DataFrame:
-    result = fit.result
-    errors, degrees = result.std_errors, result.degrees_of_freedom
+    errors, degrees = fit.std_errors, fit.degrees_of_freedom
     with np.errstate(divide="ignore", invalid="ignore"):
-        z = result.coefficients / errors
-    clustered = result.counts.clusters > 0 or result.sites is not None
-    tail = special.stdtr(degrees, -np.abs(z)) if clustered else special.ndtr(-np.abs(z))
-    profiled = ~np.isnan(result.profile_limits[:, 0])
-    limits = np.where(profiled[:, None], result.profile_limits, result.wald_limits(result.level))
+        z = fit.coefficients / errors
+    clustered = fit.counts.clusters > 0 or fit.sites is not None
+    margins = errors * [critical_value(fit.level, each) for each in degrees]
+    wald = fit.coefficients[:, None] + np.outer(margins, [-1, 1])
+    profiled = ~np.isnan(fit.profile_limits[:, 0])
+    limits = np.where(profiled[:, None], fit.profile_limits, wald)
     columns = {
-        "estimate": result.coefficients,
+        "estimate": fit.coefficients,
         "std_error": errors,
         "z": z,
         **({"df": np.where(np.isnan(z), np.nan, degrees)} if clustered else {}),
-        "p_value": 2 * tail,
+        "p_value": 2 * special.stdtr(degrees, -np.abs(z)),
         "lower": limits[:, 0],
         "upper": limits[:, 1],
         "interval": np.where(profiled, "profile", np.where(np.isnan(z), "none", "wald")),
@@ -50,21 +51,17 @@ def coefficient_table(fit: Regression) -> pd.DataFrame:
     return pd.DataFrame(columns, pd.Index(fit.inputs.design.names, name="term"))
 
 
-def exact(result: Result) -> bool:
-    return result.exact and not (result.sites and result.sites.method == "laplace")
-
-
 def json_values(fit: Regression) -> dict[str, Any]:
     """JSON has no infinity, so ``separated`` says which way each null coefficient goes."""
-    table, result, ratio = coefficient_table(fit), fit.result, RATIOS.get(fit.settings.link)
-    accuracy = accuracy_table(result.accuracy).to_dict("index")
-    dilution, spreads = accuracy.pop("dilution", None), spread_table(result.sites).to_dict("index")
-    unbounded = table["estimate"][~np.isfinite(result.coefficients)]
+    table, ratio = coefficient_table(fit), RATIOS.get(fit.settings.link)
+    accuracy = accuracy_table(fit.accuracy).to_dict("index")
+    dilution, spreads = accuracy.pop("dilution", None), spread_table(fit.sites).to_dict("index")
+    unbounded = table["estimate"][~np.isfinite(fit.coefficients)]
     return {
         "coefficients": table["estimate"].to_dict(),
         "std_errors": table["std_error"].to_dict(),
-        "log_likelihood": result.log_likelihood,
-        "converged": result.converged,
+        "log_likelihood": fit.log_likelihood,
+        "converged": fit.converged,
         "separated": {k: str(way).replace("nan", "undetermined") for k, way in unbounded.items()},
         "p_values": table["p_value"].to_dict(),
         "lower": table["lower"].to_dict(),
@@ -74,14 +71,14 @@ def json_values(fit: Regression) -> dict[str, Any]:
         **({"degrees_of_freedom": table["df"].to_dict()} if "df" in table else {}),
         "accuracy": accuracy,
         **({"dilution": dilution} if dilution else {}),
-        **({"clusters_found": list(result.clusters_found)} if result.clusters_found else {}),
-        **({"random_effects": spreads, "integration": result.sites.method} if result.sites else {}),
-        "aic": result.aic,
-        "bic": result.bic,
+        **({"clusters_found": list(fit.clusters_found)} if fit.clusters_found else {}),
+        **({"random_effects": spreads, "integration": fit.sites.method} if fit.sites else {}),
+        "aic": fit.aic,
+        "bic": fit.bic,
         "link": fit.settings.link,
-        "level": result.level,
-        "exact": exact(result),
-        "notes": list(result.notes),
+        "level": fit.level,
+        "exact": fit.exact_likelihood,
+        "notes": list(fit.notes),
     }
 
 
@@ -93,38 +90,35 @@ class Summary(str):
 
 
 def summary_text(fit: Regression) -> Summary:
-    result, settings, table = fit.result, fit.settings, coefficient_table(fit)
-    counts, sites, effects = result.counts, result.sites, fit.inputs.design.effects
+    settings, table = fit.settings, coefficient_table(fit)
+    counts, sites, effects = fit.counts, fit.sites, fit.inputs.design.effects
+    robust = counts.clusters and not sites
     left = [
         ("Link", settings.link),
         ("Method", _METHODS[settings.method]),
         *([("Ridge penalty", f"{settings.ridge:g}")] if settings.ridge else []),
-        (
-            "Covariance",
-            "cluster-robust" if counts.clusters and not sites else "observed information",
-        ),
-        ("Likelihood", "exact" if exact(result) else "approximate"),
+        ("Covariance", "cluster-robust" if robust else "observed information"),
+        ("Likelihood", "exact" if fit.exact_likelihood else "approximate"),
         *([("Site effects", _METHODS[sites.method])] if sites else []),
-        ("Converged", "yes" if result.converged else "no (see the notes)"),
+        ("Converged", "yes" if fit.converged else "no (see the notes)"),
     ]
     right = [
         ("No. specimens", f"{counts.specimens:,}"),
         ("No. tests (positive)", f"{counts.tests:,} ({counts.positive_tests:,})"),
         *([("No. clusters", f"{counts.clusters:,}")] if counts.clusters else []),
-        ("Log-likelihood", f"{result.log_likelihood:.4f}"),
-        ("AIC", f"{result.aic:.2f}"),
-        ("BIC", f"{result.bic:.2f}"),
+        ("Log-likelihood", f"{fit.log_likelihood:.4f}"),
+        ("AIC", f"{fit.aic:.2f}"),
+        ("BIC", f"{fit.bic:.2f}"),
     ]
-    sections = [_coefficient_rows(table, result.level)]
-    limits = _limit_headings(result.level)
-    for ratio in RATIOS.values():
-        if ratio in table and effects:
-            chosen = table.loc[effects, [ratio, f"{ratio}_lower", f"{ratio}_upper"]]
-            sections.append(_rows([ratio.replace("_", " "), *limits], chosen))
+    limits = [f"[{(1 - fit.level) / 2:.6g}", f"{(1 + fit.level) / 2:.6g}]"]
+    sections = [_coefficient_rows(table, limits)]
+    if (ratio := RATIOS.get(settings.link)) and effects:
+        chosen = table.loc[effects, [ratio, f"{ratio}_lower", f"{ratio}_upper"]]
+        sections.append(_rows([ratio.replace("_", " "), *limits], chosen))
     if sites:
         sections.append(_spread_rows(sites.spreads, limits))
-    if result.accuracy:
-        sections.append(_rows(["estimate", *limits], accuracy_table(result.accuracy)))
+    if fit.accuracy:
+        sections.append(_rows(["estimate", *limits], accuracy_table(fit.accuracy)))
 
     lead = max(len(row[0]) for section in sections for row in section)
     blocks = [_aligned(section, lead) for section in sections]
@@ -134,7 +128,7 @@ def summary_text(fit: Regression) -> Summary:
         lines += ["=" * width, heading, "-" * width, *body]
     lines.append("=" * width)
     profiled = table["interval"] == "profile"
-    remarks = list(result.notes)
+    remarks = list(fit.notes)
     if profiled.any():
         which = "The intervals" if profiled.all() else "Intervals marked *"
         remarks.insert(0, f"{which} are from the profile likelihood.")
@@ -142,10 +136,6 @@ def summary_text(fit: Regression) -> Summary:
         remarks.insert(0, "The coefficients are those of a site whose effect is zero.")
     lines += [textwrap.fill(remark, width, break_on_hyphens=False) for remark in remarks]
     return Summary("\n".join(lines))
-
-
-def _limit_headings(level: float) -> list[str]:
-    return [f"[{(1 - level) / 2:.6g}", f"{(1 + level) / 2:.6g}]"]
 
 
 def _number(value: float) -> str:
@@ -163,25 +153,18 @@ def _rows(headings: list[str], frame: pd.DataFrame) -> list[list[str]]:
     return [["", *headings], *body]
 
 
-def _coefficient_rows(table: pd.DataFrame, level: float) -> list[list[str]]:
+def _coefficient_rows(table: pd.DataFrame, limits: list[str]) -> list[list[str]]:
     test = ["t", "df", "P>|t|"] if "df" in table else ["z", "P>|z|"]
-    rows = [["", "coef", "std err", *test, *_limit_headings(level), ""]]
+    digits = {name: n for name, n in {"z": 3, "df": 1, "p_value": 3}.items() if name in table}
+    rows = [["", "coef", "std err", *test, *limits, ""]]
     some_wald = (table["interval"] != "profile").any()
-    for name, row in table.iterrows():
-        statistics = [f"{row['z']:.3f}", f"{row['p_value']:.3f}"]
-        if "df" in table:
-            statistics.insert(1, f"{row['df']:.1f}")
-        rows.append(
-            [
-                _label(name),
-                _number(row["estimate"]) or "none",
-                _number(row["std_error"]),
-                *([""] * len(test) if np.isnan(row["z"]) else statistics),
-                _number(row["lower"]),
-                _number(row["upper"]),
-                "*" if some_wald and row["interval"] == "profile" else "",
-            ]
+    for term, row in table.to_dict("index").items():
+        estimate, error, *ends = (
+            _number(row[n]) for n in ("estimate", "std_error", "lower", "upper")
         )
+        figures = ["" if np.isnan(row["z"]) else f"{row[name]:.{n}f}" for name, n in digits.items()]
+        mark = "*" if some_wald and row["interval"] == "profile" else ""
+        rows.append([_label(term), estimate or "none", error, *figures, *ends, mark])
     return rows
 
 
@@ -204,11 +187,8 @@ def _aligned(rows: list[list[str]], lead: int) -> list[str]:
 
 
 def _two_columns(left: list[tuple[str, str]], right: list[tuple[str, str]]) -> list[str]:
-    def cell(facts: list[tuple[str, str]], line: int, width: int) -> str:
-        if line >= len(facts):
-            return " " * width
-        label, text = facts[line]
-        return f"{label}: {text.rjust(width - len(label) - 2)}"
+    def cells(facts: list[tuple[str, str]], width: int) -> list[str]:
+        return [f"{label}: {text.rjust(width - len(label) - 2)}" for label, text in facts]
 
-    count = max(len(left), len(right))
-    return [f"{cell(left, line, 35)}   {cell(right, line, 40)}".rstrip() for line in range(count)]
+    lines = zip_longest(cells(left, 35), cells(right, 40), fillvalue="")
+    return [f"{one:35}   {other}".rstrip() for one, other in lines]

@@ -6,20 +6,26 @@ import numpy as np
 import pandas as pd
 
 from poolboost.arrays import Bools, Floats
-from poolboost.data.covariates import learn_covariates
+from poolboost.data.covariates import learn_covariates, named_column
 from poolboost.data.disclosure.rounding import rounded_range
-from poolboost.data.frames import name_rows, named_column
+from poolboost.data.frames import name_rows
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.subgroups import with_subgroup_mates
 from poolboost.errors import InputError
+from poolboost.feedback import quietly
+from poolboost.inference.flatness import has_part
+from poolboost.inference.pool_effects import CLUSTERS, cluster_groupings
 from poolboost.inference.scaling import Redundant
 from poolboost.inference.sites.groupings import (
+    POOLS,
     Grouping,
     groupings_of,
     require_estimable,
     site_columns,
+    unnamed_grouping,
 )
-from poolboost.models.regression.formula.design import Design, learn_design
+from poolboost.inference.solution import Solution
+from poolboost.models.regression.formula.design import Design, Inputs, learn_design, undefined
 from poolboost.models.regression.formula.expressions import (
     Labels,
     Values,
@@ -28,7 +34,6 @@ from poolboost.models.regression.formula.expressions import (
     values_of,
 )
 from poolboost.models.regression.formula.parsing import Formula, parse
-from poolboost.models.regression.inputs import Inputs, undefined
 from poolboost.models.regression.settings import RegressionSettings
 from poolboost.models.regression.small_cells import with_rare_levels_merged
 from poolboost.text import counted, fold, listed, quoted
@@ -52,22 +57,11 @@ class TrainingRows:
     def design(self) -> Design:
         return self.inputs.design
 
-    def written_out(self) -> "TrainingRows":
-        """With a row for each pool that the tests' repeats count."""
-        rows, tests = self.tests.written_out()
-        return replace(
-            self,
-            frame=self.frame.iloc[rows],
-            values={name: column[rows] for name, column in self.values.items()},
-            matrix=self.matrix[rows],
-            tests=tests,
-            covariates=self.covariates.iloc[rows],
-            groupings=tuple(replace(each, codes=each.codes[rows]) for each in self.groupings),
-        )
-
-    def without(self, positions: list[int]) -> "TrainingRows":
-        inputs = replace(self.inputs, design=self.design.without(positions))
-        return replace(self, inputs=inputs, matrix=np.delete(self.matrix, positions, axis=1))
+    def with_design(self, design: Design, *notes: str) -> "TrainingRows":
+        with quietly():
+            matrix = design.matrix(self.values, len(self.frame))
+        inputs = replace(self.inputs, design=design)
+        return replace(self, inputs=inputs, matrix=matrix, notes=[*self.notes, *notes])
 
 
 def prepare(
@@ -80,8 +74,7 @@ def prepare(
 ) -> TrainingRows:
     """Without a formula, each of the ``covariates`` is a term, or else each column."""
     formula = _formula(frame, settings, covariates)
-    sites = [name for name in site_columns(formula.random) if name not in formula.columns]
-    place = {name: position for position, name in enumerate(frame.columns)}
+    sites, place = formula.sites, {name: position for position, name in enumerate(frame.columns)}
     names = sorted([*formula.columns, *sites], key=lambda name: place.get(name, len(place)))
     kinds, columns = learn_covariates(frame, names, [*formula.categorical, *sites])
     values = values_of(columns, kinds)
@@ -95,17 +88,16 @@ def prepare(
     merge = settings.rare == "merge"
     learned_from = with_rare_levels_merged(values, tests, notes) if merge else values
     design = learn_design(formula, learned_from, tests.repeats, lenient=settings.lenient)
-    matrix = design.matrix(values, tests.n_rows, [])
+    with quietly():
+        matrix = design.matrix(values, tests.n_rows)
     _require_defined(matrix, design, frame)
     ranges = {
         name: rounded_range(float(column.min()), float(column.max()))
         for name, column in values.items()
         if not isinstance(column, Labels) and kinds[name] != "boolean"
     }
-    inputs, groupings = (
-        Inputs(kinds, ranges, by_name, design),
-        _groupings(columns, tests, formula, settings),
-    )
+    inputs = Inputs(kinds, ranges, by_name, design)
+    groupings = _groupings(columns, tests, formula, settings)
     return TrainingRows(inputs, frame, values, matrix, tests, notes, columns, groupings)
 
 
@@ -113,8 +105,13 @@ def _groupings(
     columns: pd.DataFrame, tests: PooledTests, formula: Formula, settings: RegressionSettings
 ) -> tuple[Grouping, ...]:
     """When lenient, without those that these rows cannot tell of."""
+    groupings = groupings_of(columns, formula.random)
+    if CLUSTERS in settings.site_terms:
+        groupings += cluster_groupings(tests)
+    if POOLS in settings.site_terms:
+        groupings.append(unnamed_grouping(POOLS, tests.subgroups))
     kept: list[Grouping] = []
-    for grouping in groupings_of(columns, formula.random):
+    for grouping in groupings:
         try:
             require_estimable([*kept, grouping], tests)
             kept.append(grouping)
@@ -128,16 +125,17 @@ def _formula(
     frame: pd.DataFrame, settings: RegressionSettings, covariates: list[str] | None
 ) -> Formula:
     """When lenient, without the terms whose columns the frame lacks."""
+    random = [term for term in settings.site_terms if term not in (CLUSTERS, POOLS)]
     if settings.formula is None:
-        sites = {fold(name) for name in site_columns(settings.random)}
+        sites = {fold(name) for name in site_columns(random)}
         names = list(frame.columns) if covariates is None else covariates
         formula = Formula.additive([name for name in names if fold(name) not in sites])
     else:
         formula = parse(settings.formula)
-    random = [*settings.random, *formula.random]
-    named = [*formula.columns, *site_columns(random)]
+    formula = formula.with_sites(random)
+    named = [*formula.columns, *formula.sites]
     absent = {name for name in named if settings.lenient and not _has(frame, name)}
-    random = [term for term in random if not absent.intersection(site_columns(term))]
+    random = [term for term in formula.random if not absent.intersection(site_columns(term))]
     terms = tuple(
         term
         for term in formula.terms
@@ -199,6 +197,43 @@ def _require_defined(matrix: Floats, design: Design, frame: pd.DataFrame) -> Non
             rows=frame.index[rows],
             columns=[name for factor in term for name in columns_in(design.factors[factor].tree)],
         )
+
+
+def with_usable_references(
+    rows: TrainingRows, solution: Solution, formula: str | None
+) -> TrainingRows | None:
+    """The same model against other reference levels, or None if that would gain no estimate.
+
+    Against a level with no positives every other level's coefficient is infinite, although those
+    levels can be compared with one another. A rare species that sorts first does this.
+    """
+    if not solution.flat.tails.size:
+        return None
+    design = rows.design
+    stated = {each.name for each in parse(formula).factors if each.options} if formula else set()
+    factors, notes = list(design.factors), []
+    for position, factor in enumerate(design.factors):
+        columns = [which for which, term in enumerate(design.terms) if term == (position,)]
+        if factor.name in stated or len(factor.levels) != len(columns) + 1:
+            continue
+        by_level = np.vstack([np.zeros(solution.objective.size), solution.contrasts[columns]])
+        comparable = [
+            np.count_nonzero(~has_part(by_level - level, solution.flat.tails)) for level in by_level
+        ]
+        if comparable[0] > 1 or max(comparable) == 1:
+            continue
+        chosen = int(np.lexsort(np.array([factor.shares, comparable]))[-1])
+        order = [chosen, *(level for level in range(len(by_level)) if level != chosen)]
+        factors[position] = replace(
+            factor,
+            levels=tuple(factor.levels[level] for level in order),
+            shares=tuple(factor.shares[level] for level in order),
+        )
+        notes.append(
+            f"The reference level of {quoted(factor.name)} is {quoted(factor.levels[chosen])}, "
+            f"because no level has a finite estimate against {quoted(factor.levels[0])}."
+        )
+    return rows.with_design(replace(design, factors=tuple(factors)), *notes) if notes else None
 
 
 def collinear(problem: Redundant, design: Design) -> InputError:

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from poolboost.assay.unknowns import Unknown
+from poolboost.assay.rates import Unknown
 from poolboost.inference.accuracy import AccuracyEstimate
 from poolboost.models.saving.records import Extended, Record, extended
 

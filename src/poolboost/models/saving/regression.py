@@ -7,19 +7,18 @@ import math
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from msgspec import Meta
+from msgspec import Meta, structs
 
 from poolboost.data.levels import label_key
+from poolboost.errors import InputError
 from poolboost.inference.scaling import Scaling
 from poolboost.models.regression.estimator import PoolGLM
-from poolboost.models.regression.fitted import Regression
 from poolboost.models.regression.formula.curves import MAX_DEGREE, Basis
-from poolboost.models.regression.formula.design import Design, TermBlock
+from poolboost.models.regression.formula.design import Design, Inputs, TermBlock
 from poolboost.models.regression.formula.expressions import columns_in, is_tree
 from poolboost.models.regression.formula.factors import Factor
 from poolboost.models.regression.formula.parsing import MAX_COEFFICIENTS
-from poolboost.models.regression.inputs import Inputs
-from poolboost.models.regression.result import Result, Totals
+from poolboost.models.regression.result import Regression, Totals
 from poolboost.models.regression.settings import RegressionSettings
 from poolboost.models.saving.assay import AccuracyRecord
 from poolboost.models.saving.records import (
@@ -33,6 +32,12 @@ from poolboost.models.saving.records import (
     require,
 )
 from poolboost.models.saving.sites import SiteResultRecord
+
+# The order of the settings is part of a model's id.
+_SETTINGS = (
+    *("link", "method", "interval", "missing", "rare", "sandwich"),
+    *("formula", "ridge", "level", "lenient"),
+)
 
 
 class _RangeRecord(Record):
@@ -122,37 +127,24 @@ class _ResultRecord(Record):
     sites: SiteResultRecord | None = None
 
     @classmethod
-    def of(cls, result: Result, names: list[str]) -> "_ResultRecord":
-        arrays = vars(result) | vars(result.scaling)
-        fields = {name: getattr(result, name) for name in _PLAIN}
-        fields |= {name: extended(arrays[name]) for name in _shapes(len(names))}
-        accuracy = [AccuracyRecord.of(each) for each in result.accuracy]
-        sites = SiteResultRecord.of(result.sites) if result.sites else None
-        return cls(terms=names, accuracy=accuracy, sites=sites, **fields)
+    def of(cls, result: Regression) -> "_ResultRecord":
+        names, fields = result.inputs.design.names, vars(result) | vars(result.scaling)
+        fields |= {name: extended(fields[name]) for name in _shapes(len(names))}
+        fields["terms"], fields["accuracy"] = names, list(map(AccuracyRecord.of, result.accuracy))
+        fields["sites"] = result.sites and SiteResultRecord.of(result.sites)
+        return cls(**{name: fields[name] for name in cls.__struct_fields__})
 
-    def restored(self, names: list[str]) -> Result:
-        require(names and self.terms == names, "terms")
+    def restored(self, settings: RegressionSettings, inputs: Inputs) -> Regression:
+        names, fields = inputs.design.names, structs.asdict(self)
+        require(names and fields.pop("terms") == names, "terms")
         require(self.counts.specimens > 0 and min(vars(self.counts).values()) >= 0, "counts")
-        fields = {name: getattr(self, name) for name in _PLAIN}
         for name, shape in _shapes(len(names), len(self.flat) // len(names)).items():
-            require(len(getattr(self, name)) == math.prod(shape), name)
-            fields[name] = np.reshape([float(each) for each in getattr(self, name)], shape)
-        scaling = Scaling(fields.pop("centre"), fields.pop("rotation"))
-        accuracy = tuple(each.restored() for each in self.accuracy)
-        sites = self.sites.restored(len(names)) if self.sites else None
-        return Result(scaling=scaling, accuracy=accuracy, sites=sites, **fields)
-
-
-_PLAIN = (
-    "level",
-    "log_likelihood",
-    "effective_parameters",
-    "converged",
-    "exact",
-    "counts",
-    "notes",
-    "clusters_found",
-)
+            require(len(fields[name]) == math.prod(shape), name)
+            fields[name] = np.reshape([float(each) for each in fields[name]], shape)
+        fields["scaling"] = Scaling(fields.pop("centre"), fields.pop("rotation"))
+        fields["accuracy"] = tuple(each.restored() for each in self.accuracy)
+        fields["sites"] = self.sites and self.sites.restored(len(names))
+        return Regression(settings, inputs, **fields)
 
 
 def _shapes(width: int, flat_directions: int = 0) -> dict[str, tuple[int, ...]]:
@@ -171,16 +163,15 @@ class _RegressionRecord(Record):
 
 
 def to_record(model: PoolGLM) -> Record:
-    fit = model.fit_
-    fit.require_saveable()
-    result = _ResultRecord.of(fit.result, fit.inputs.design.names)
-    settings = {name: value for name, value in vars(fit.settings).items() if value != ()}
-    return _RegressionRecord(result, settings, _InputsRecord.of(fit.inputs))
+    if (fit := model.fit_).disclosure:
+        raise InputError(fit.disclosure)
+    settings = {name: getattr(fit.settings, name) for name in _SETTINGS}
+    settings |= {"random": fit.settings.random} if fit.settings.random else {}
+    return _RegressionRecord(_ResultRecord.of(fit), settings, _InputsRecord.of(fit.inputs))
 
 
 def from_record(content: dict[str, Any]) -> PoolGLM:
     record = parse(content, _RegressionRecord)
-    settings, inputs = RegressionSettings.checked(**record.settings), record.inputs.restored()
-    model = PoolGLM(**record.settings)
-    model.fit_ = Regression(settings, inputs, record.result.restored(inputs.design.names))
-    return model
+    require(set(_SETTINGS) <= set(record.settings), "settings")
+    settings = RegressionSettings(**record.settings).checked()
+    return PoolGLM.of(record.result.restored(settings, record.inputs.restored()))

@@ -2,20 +2,31 @@
 
 import itertools
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from poolboost.arrays import Floats, Ints
+from poolboost.arrays import Bools, Floats, Ints
+from poolboost.data.covariates import select_covariates
+from poolboost.data.frames import has_names
 from poolboost.errors import InputError
-from poolboost.models.regression.formula.expressions import Values
+from poolboost.feedback import warn
+from poolboost.models.regression.formula.expressions import (
+    Labels,
+    Values,
+    blanks_in,
+    columns_in,
+    values_of,
+)
 from poolboost.models.regression.formula.factors import Factor, learn_factor
 from poolboost.models.regression.formula.parsing import MAX_COEFFICIENTS, Formula
-from poolboost.text import quoted
+from poolboost.text import counted, listed, quoted
 
 INTERCEPT = "Intercept"
 MAX_MATRIX_CELLS = 200_000_000
+_LARGEST = 1e100
 
 
 @dataclass(frozen=True)
@@ -79,12 +90,9 @@ class Design:
     def term_name(self, term: tuple[int, ...]) -> str:
         return ":".join(self.factors[position].name for position in term) or INTERCEPT
 
-    def without(self, positions: list[int]) -> "Design":
-        return replace(self, omitted=tuple(positions))
-
-    def matrix(self, values: Values, count: int, notes: list[str]) -> Floats:
+    def matrix(self, values: Values, count: int) -> Floats:
         """(rows, columns), not finite where a value is blank or a transform undefined."""
-        by_factor = [factor.columns(values, count, notes) for factor in self.factors]
+        by_factor = [factor.columns(values, count) for factor in self.factors]
         matrix = np.ones((count, self.full_width), order="F")
         position = 0
         for block in self.blocks:
@@ -98,6 +106,43 @@ class Design:
                         matrix[:, position] *= column
                 position += 1
         return np.delete(matrix, self.omitted, axis=1) if self.omitted else matrix
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What turns any table into a model matrix. The ``ranges`` are rounded outward."""
+
+    kinds: dict[str, str]
+    ranges: dict[str, tuple[float, float]]
+    by_name: bool
+    design: Design
+
+    def matrix(self, X: Any) -> Floats:
+        """The model matrix, with NaN throughout a row that has no prediction."""
+        # New rows may lack the columns that only name sites.
+        used = {name for factor in self.design.factors for name in columns_in(factor.tree)}
+        kinds = {name: kind for name, kind in self.kinds.items() if name in used}
+        columns = select_covariates(X, kinds if has_names(X) else self.kinds, by_name=self.by_name)
+        values = values_of(columns, kinds)
+        matrix = self.design.matrix(values, len(columns))
+        for name, (low, high) in self.ranges.items():
+            column = values[name]
+            assert not isinstance(column, Labels)
+            if outside := np.count_nonzero((column < low) | (column > high)):
+                warn(
+                    f"{quoted(name)} is outside the training range, about {low:.6g} to {high:.6g}, "
+                    f"in {counted(outside, 'row')}. The model is extrapolated there."
+                )
+        if (unusable := undefined(matrix).any(axis=1)).any():
+            matrix[unusable] = np.nan
+            blank = [quoted(name) for name, column in values.items() if blanks_in(column).any()]
+            cause = f"a blank in {listed(blank)}" if blank else "a term that is not defined there"
+            warn(f"No prediction for {counted(unusable.sum(), 'row')} with {cause}.")
+        return matrix
+
+
+def undefined(matrix: Floats) -> Bools:
+    return np.asarray(~(np.abs(matrix) < _LARGEST))
 
 
 def learn_design(formula: Formula, values: Values, repeats: Ints, *, lenient: bool) -> Design:

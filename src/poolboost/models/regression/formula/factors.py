@@ -8,6 +8,7 @@ from poolboost.arrays import Floats, Ints
 from poolboost.data.disclosure.counts import common_values
 from poolboost.data.levels import label_key, level_codes
 from poolboost.errors import InputError
+from poolboost.feedback import warn
 from poolboost.models.regression.formula import expressions
 from poolboost.models.regression.formula.curves import Basis, learn_basis
 from poolboost.models.regression.formula.expressions import Labels, Tree, Values
@@ -38,32 +39,27 @@ class Factor:
             return [f"{self.name}[{level}]" for level in self.levels]
         return [f"{self.name}[T.{level}]" for level in self.levels[1:]]
 
-    def columns(self, values: Values, count: int, notes: list[str]) -> Floats:
+    def columns(self, values: Values, count: int) -> Floats:
         """(rows, columns), with a column for every level of a category and NaN for a blank."""
         if not self.levels:
             x = expressions.numbers(self.tree, values, count)
             return x[:, None] if self.curve is None else self.curve.columns(x)
         labels = _labels(self.tree, values, count)
-        known = {label_key(level): code for code, level in enumerate(self.levels)}
-        unseen, blank = len(known), len(known) + 1
-        recoded = [
-            unseen if code is None else code for code in level_codes(self.levels, labels.levels)
-        ]
-        codes = np.array([*recoded, blank])[labels.codes]
-        rare = known.get(label_key(RARE))
-        if (codes == unseen).any() and rare is not None:
-            notes.append(
-                f"The value of {quoted(self.name)} counts as {quoted(RARE)} in "
-                f"{counted(int((codes == unseen).sum()), 'row')}."
-            )
-            codes[codes == unseen] = rare
-        elif (codes == unseen).any():
-            counts = np.bincount(labels.codes[codes == unseen])
-            notes.append(
-                f"Training did not see the value of {quoted(self.name)} in "
-                f"{counted(int(counts.sum()), 'row')}{common_values(labels.levels, counts)}. "
-                "Such a value gets the average effect of the levels that it saw."
-            )
+        unseen, blank = len(self.levels), len(self.levels) + 1
+        found = level_codes(self.levels, labels.levels)
+        codes = np.array([*(unseen if code is None else code for code in found), blank])
+        codes = codes[labels.codes]
+        if (new := codes == unseen).any():
+            rows, keys = counted(int(new.sum()), "row"), list(map(label_key, self.levels))
+            if label_key(RARE) not in keys:
+                named = common_values(labels.levels, np.bincount(labels.codes[new]))
+                warn(
+                    f"Training did not see the value of {quoted(self.name)} in {rows}{named}. "
+                    "Such a value gets the average effect of the levels that it saw."
+                )
+            else:
+                warn(f"The value of {quoted(self.name)} counts as {quoted(RARE)} in {rows}.")
+                codes[new] = keys.index(label_key(RARE))
         table = np.vstack([np.eye(unseen), self.shares, np.full(unseen, np.nan)])
         return np.asarray(table[codes])
 

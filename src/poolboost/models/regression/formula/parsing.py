@@ -1,10 +1,11 @@
 """Read a formula. formulaic expands its terms, and never sees the inside of a factor."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from poolboost.errors import InputError
+from poolboost.inference.sites.groupings import site_columns
 from poolboost.models.regression.formula.expressions import columns_in
 from poolboost.models.regression.formula.syntax import TOKEN, Request, read_factor
 from poolboost.text import quoted
@@ -33,6 +34,14 @@ class Formula:
     @property
     def columns(self) -> list[str]:
         return list(dict.fromkeys(name for each in self.factors for name in columns_in(each.tree)))
+
+    def with_sites(self, terms: list[str]) -> "Formula":
+        return replace(self, random=(*terms, *self.random))
+
+    @property
+    def sites(self) -> list[str]:
+        """The columns that only name sites."""
+        return [name for name in site_columns(self.random) if name not in self.columns]
 
     @property
     def categorical(self) -> list[str]:

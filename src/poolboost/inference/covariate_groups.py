@@ -11,6 +11,7 @@ from scipy import sparse
 
 from poolboost.arrays import Floats, Ints
 from poolboost.data.covariates import as_numbers, learn_covariates
+from poolboost.inference.sites.groupings import is_within, joint_codes
 
 _ROWS_PER_GROUP = 2.5
 _FEWEST_SITES = 5
@@ -82,18 +83,6 @@ def coded_covariates(X: pd.DataFrame) -> list[CodedCovariate]:
             column = column.cat.codes.where(column.notna())
         found.append(CodedCovariate(name, kind, as_numbers(column)))
     return found
-
-
-def joint_codes(one: Ints, other: Ints) -> Ints:
-    """A code from 0 for each pair that occurs."""
-    return np.asarray(pd.factorize(one * (int(other.max()) + 1) + other)[0], np.int64)
-
-
-def is_within(fine: Ints, coarse: Ints) -> bool:
-    """Whether each group of ``fine`` has one value of ``coarse``."""
-    seen = np.zeros(int(fine.max()) + 1, np.int64)
-    seen[fine] = coarse
-    return bool((seen[fine] == coarse).all())
 
 
 def groupings_in(covariates: list[CodedCovariate], repeats: Ints) -> list[SharedValues]:
