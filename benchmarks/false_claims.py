@@ -17,8 +17,7 @@ from scipy.special import expit
 import poolboost as pb
 from poolboost import parallel
 from poolboost.feedback import quietly
-from poolboost.inspection.comparison import CONSTANT
-from poolboost.inspection.fitted import fitted_data
+from poolboost.inspection.labels import CONSTANT
 from poolboost.report.analysis import Analysis
 
 MODELS = {"glm": pb.PoolGLM, "default": pb.PoolBoost}
@@ -65,9 +64,9 @@ def claims(case, kind, number, rng):
     tests = pb.PooledTests(np.arange(TUBES)[:, None], results, 1, 1, sizes=[SIZE] * TUBES)
     with quietly():
         model = MODELS[kind]().fit(X, tests)
-        analysis = Analysis(model, *fitted_data(model, X, tests))
+        analysis = Analysis(model, X, tests)
         clear = set(analysis.importance.query("clear").covariate)
-        ahead = "real" not in X and analysis.comparison.set_index("model").ahead[CONSTANT]
+        ahead = "real" not in X and analysis.comparison.ahead[CONSTANT]
     return bool(clear - {"real"}) or ahead, "real" in clear
 
 

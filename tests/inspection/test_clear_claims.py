@@ -7,9 +7,9 @@ from scipy import optimize
 from scipy.special import expit
 
 import poolboost as pb
-from poolboost.inspection.evidence import is_clear
+from poolboost.inspection.held_out import is_clear
 from poolboost.inspection.pool_sensitivity import pool_sensitivity
-from poolboost.inspection.stand_ins import stand_ins
+from poolboost.inspection.proxies import proxy_sets
 
 pytestmark = pytest.mark.filterwarnings("ignore::poolboost.errors.PoolboostWarning")
 TUBES = {"size": "count", "result": "virus", "sensitivity": 1, "specificity": 1}
@@ -48,7 +48,7 @@ def test_noise_that_traps_share_is_judged_on_held_out_traps(cases):
     assert pb.compare(model, X, independent, n_jobs=1).query("lead > 0").clear.any()
 
 
-def test_stand_ins_are_found_in_every_form():
+def test_proxies_are_found_in_every_form():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(2000, 6)), columns=["a", "b", "c", "bent", "lone", "weak"])
     trap, days = rng.integers(40, size=2000), rng.integers(1500, size=2000)
@@ -63,7 +63,7 @@ def test_stand_ins_are_found_in_every_form():
         name=pd.Categorical(np.arange(2000)),
         flat=1.0,
     )
-    assert {members for members in stand_ins(X).values() if len(members) > 1} == {
+    assert {members for members in proxy_sets(X).values() if len(members) > 1} == {
         ("a", "b", "c", "total"),
         ("bent", "square"),
         ("trap", "height"),
@@ -71,7 +71,7 @@ def test_stand_ins_are_found_in_every_form():
     }
 
 
-def test_stand_ins_share_the_importance_of_leaving_out_both():
+def test_proxies_share_the_importance_of_leaving_out_both():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(1500, 3)), columns=["dose", "copy", "noise"])
     X["copy"] = X.dose + 0.05 * X["copy"]

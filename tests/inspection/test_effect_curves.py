@@ -232,3 +232,10 @@ def test_a_difference_that_the_model_ignores_has_its_profile_likelihood_interval
 def test_bad_options_are_named(X, options, message):
     with pytest.raises(pb.InputError, match=message):
         pb.effect(MODEL, X, "a", **options)
+
+
+def test_the_last_day_of_a_leap_year_stays_in_any_other_year():
+    X = pd.DataFrame({"day": pd.to_datetime(["2020-12-31"] * 20)})
+    model = KnownModel(lambda d: d.day.dt.year, {"day": "date"})
+    curve = pb.effect(model, X, "day", part="year", values=[2019, 2020], scale="log_odds")
+    assert curve.log_odds.tolist() == [2019, 2020]

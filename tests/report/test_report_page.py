@@ -16,7 +16,7 @@ from sklearn.tree import DecisionTreeRegressor
 import poolboost as pb
 from poolboost.models.saving.model_file import model_id
 from poolboost.report import analysis, regression_sections
-from poolboost.report.check_sections import CheckOutcome
+from poolboost.report.check_sections import Check, checks, misfit
 from poolboost.report.frame import Block
 
 DOSE = "<img src=x onerror=document.title=1> $a^{$"
@@ -235,7 +235,7 @@ def test_the_pieces_of_a_curve_have_no_odds_ratio(lab, curve):
         specificity=0.98,
     )
     model = pb.PoolGLM(formula=f"{curve} + smoker").fit(X, tests)
-    section = regression_sections.ratios(analysis.Analysis(model, X, tests, quick=True), model)
+    section = regression_sections.ratios(model, analysis.Analysis(model, X, tests, quick=True))
     assert [row[0] for row in section.blocks[0].table.rows] == ["smoker: yes vs no"]
 
 
@@ -287,8 +287,34 @@ def test_clusters_that_were_found_are_named(text_of, cases):
     ("p", "words"), [(0.001, "Pools fail"), (0.011, "weak evidence"), (0.2, "nor rule it out")]
 )
 def test_no_p_value_is_worded_as_an_all_clear(p, words):
-    outcome = CheckOutcome.of("pools", p, "Pools fail", "a failure", Block())
-    assert words in outcome.block.sentences[0]
+    assert words in Check(p, "Pools fail", "a failure", Block()).verdict
+
+
+@pytest.mark.parametrize("trend", [True, False])
+def test_a_calibrations_two_tests_share_one_rate_of_false_alarms(trend):
+    rng, alarms = np.random.default_rng(0), 0
+    frame = pd.DataFrame(index=range(4))
+    for z, of_bins in zip(rng.normal(size=2000), rng.random((2000, 4)), strict=True):
+        frame["p_value"], frame.attrs["trend_z"] = of_bins, z if trend else np.nan
+        alarms += misfit(frame)[0] < 0.05
+    # Each test at 5% would give 195.
+    assert alarms == pytest.approx(100, abs=3 * np.sqrt(95))
+
+
+def test_fitted_noise_is_no_miscalibration_but_a_timid_model_is():
+    X = pd.DataFrame(np.random.default_rng(100).normal(size=(2000, 3))).add_prefix("v")
+
+    def calibrated(model, risk):
+        tests = pb.simulate(risk, "master:2", **PERFECT, random_state=0).with_clusters("none")
+        found = analysis.Analysis(model.fit(X, tests), X, tests, n_jobs=1)
+        trend = pb.calibration(model, X, tests, held_out=found.held_out).attrs["trend_z"]
+        return trend, checks(found).blocks[0].sentences[0]
+
+    trend, verdict = calibrated(pb.PoolGLM(), np.full(2000, 0.1))
+    assert trend < -2
+    assert "do not show a bias" in verdict
+    timid = pb.PoolBoost(pb.Linear(), max_rounds=1, learning_rate=0.3, cv=None)
+    assert "The model understates" in calibrated(timid, expit(X.v0 - 2))[1]
 
 
 def test_the_chlamydia_files_pools_are_less_sensitive(text_of, shared):

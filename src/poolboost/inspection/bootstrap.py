@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from poolboost import parallel
 from poolboost.arguments import whole_number
@@ -13,15 +12,12 @@ from poolboost.arrays import Floats
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
 from poolboost.feedback import quietly
-from poolboost.inspection.fitted import (
-    fitted_data,
-    require_groups,
-)
+from poolboost.inference.clusters import critical_value
+from poolboost.inspection.fitted import fitted_data, require_groups
 from poolboost.inspection.level_limits import LevelLimits
 from poolboost.models.base import RiskModel
 
-MIN_GROUPS = 10
-MIN_RESAMPLES = 10
+_MIN_GROUPS = _MIN_RESAMPLES = 10
 # A spread below this is rounding: no refit responded to the covariate at all.
 _NO_SPREAD = 1e-9
 # A resample that misses all of a rare level's positives sends a regression's log-odds to minus
@@ -65,8 +61,7 @@ class Bootstrap:
         # Resampling n groups understates their variance by (n - 1) / n.
         spread = draws.std(axis=0, ddof=1) * np.sqrt(self.n_groups / (self.n_groups - 1))
         freedom = 1 / (1 / (len(self.models) - 1) + 1 / (self.n_groups - 1))
-        quantile = special.stdtrit(freedom, (1 + self.level) / 2)
-        margin = np.where(spread > _NO_SPREAD, quantile * spread, np.nan)
+        margin = np.where(spread > _NO_SPREAD, critical_value(self.level, freedom) * spread, np.nan)
         return margin + bias.clip(min=0), margin - bias.clip(max=0)
 
 
@@ -108,26 +103,24 @@ def bootstrap(
     >>> pb.effect(model, X, "x", bands=bands).columns.tolist()
     ['covariate', 'value', 'risk', 'lower', 'upper']
     """
-    table, tests = fitted_data(model, X, tests)
-    whole_number("n_resamples", n_resamples, MIN_RESAMPLES)
+    table, tests, _ = fitted_data(model, X, tests)
+    whole_number("n_resamples", n_resamples, _MIN_RESAMPLES)
     if not 0 < level < 1:
         raise InputError(f"level is {level!r}. Give a number between 0 and 1, such as 0.95.")
-    require_groups(tests, MIN_GROUPS, "A bootstrap")
+    require_groups(tests, _MIN_GROUPS, "A bootstrap")
     if tests.results_agree:
         raise InputError("A bootstrap needs both positive and negative results; these all agree.")
 
     def refit(_: int, rng: np.random.Generator) -> RiskModel:
         rows, resampled = tests.resample(rng.integers(tests.n_groups, size=tests.n_groups))
-        resampled = resampled.with_validation_redrawn(rng)
-        return (model.retuned() if retune else model.for_resample()).fit(
-            table.iloc[rows], resampled
-        )
+        unfitted = model.retuned() if retune else model.for_resample()
+        return unfitted.fit(table.iloc[rows], resampled.with_validation_redrawn(rng))
 
     with quietly():
         models = parallel.run_seeded(
             refit, range(n_resamples), random_state, n_jobs=n_jobs, label="Bootstrap"
         )
         score = model.log_odds(table)
-    quantile = float(special.stdtrit(tests.n_groups - 1, (1 + level) / 2))
+    quantile = critical_value(level, tests.n_groups - 1)
     limits = LevelLimits(table, model.with_fitted_accuracy(tests), score, quantile)
     return Bootstrap(models, level, tests.n_groups, limits, n_jobs)

@@ -1,30 +1,39 @@
 """Does a model predict new results better than a constant risk, a linear model or its rivals?"""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.base import clone
 
 from poolboost.arrays import Floats
+from poolboost.data.encoding import CovariateEncoder
+from poolboost.data.indicators import Indicators
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.subgroups import with_subgroup_mates
 from poolboost.errors import InputError
 from poolboost.feedback import quietly
-from poolboost.inspection.baselines import predict_constant, predict_linear
-from poolboost.inspection.evidence import is_clear
-from poolboost.inspection.fitted import (
+from poolboost.inference.one_parameter import best_constant
+from poolboost.inference.ridge import ridge_coefficients
+from poolboost.inspection.fitted import covariate_table, fitted_data, paired_as_given, scored_rows
+from poolboost.inspection.held_out import (
+    HeldOut,
+    TrainingSplit,
     by_group,
-    covariate_table,
-    fitted_data,
-    paired_as_given,
-    scored_rows,
+    by_row,
+    fit_folds,
+    held_out_for,
+    is_clear,
     std_error_of_sum,
 )
-from poolboost.inspection.held_out import HeldOut, fit_folds, held_out_for
 from poolboost.inspection.labels import CONSTANT, FITTED, LINEAR
 from poolboost.models.base import RiskModel
+
+# The prior standard deviation of a level's offset, or of the slope per standard deviation.
+_WEAK_PRIOR = 2.5
 
 
 def compare(
@@ -69,14 +78,16 @@ def compare(
     ['constant', 'line']
     """
     if isinstance(model, Sequence | Mapping):
-        models = _named(model)
-        fits, scores = _cross_fitted(models, X, tests, held_out, n_jobs)
+        fits, scores = _cross_fitted(_named(model), X, tests, held_out, n_jobs)
     else:
         fits = held_out_for(model, X, tests, held_out, n_jobs)
         with quietly():
-            scores = {LINEAR: fits.of_baseline(predict_linear), FITTED: fits.log_odds}
+            scores = {
+                LINEAR: by_row(fits.folds, map(_predict_linear, fits.splits)),
+                FITTED: fits.log_odds,
+            }
     tests, first = fits.tests, by_group(fits.tests, fits.log_odds)
-    constant = by_group(tests, fits.of_baseline(predict_constant))
+    constant = by_group(tests, fits.constant)
     each = {CONSTANT: constant} | {name: by_group(tests, score) for name, score in scores.items()}
     return pd.DataFrame(
         {
@@ -124,10 +135,43 @@ def _cross_fitted(
             tests = found
     first, *others = fitted
     fits = held_out_for(first, frame, tests, held_out, n_jobs)
-    scores = [fits.log_odds] + [
-        fit_folds(
-            model, covariate_table(model, frame), fits.tests, fits.folds, n_jobs=n_jobs
-        ).log_odds
-        for model in others
-    ]
+    scores = [fits.log_odds]
+    for model in others:
+        table = covariate_table(model, frame)
+        scores.append(fit_folds(model, table, fits.tests, fits.folds, n_jobs=n_jobs).log_odds)
     return fits, dict(zip(models, scores, strict=True))
+
+
+def _predict_linear(split: TrainingSplit) -> Floats:
+    """A linear fit that, unlike maximum likelihood, exists for any covariates.
+
+    One positive in a level that had none in training would otherwise sink the linear model, and
+    flatter whatever it is compared with.
+    """
+    training, held_out = linear_design(split)
+    start = best_constant(split.tests)
+    offset = np.full(split.tests.n_rows, start)
+    return np.asarray(start + held_out @ ridge_fit(training, split.tests, offset, _WEAK_PRIOR))
+
+
+def linear_design(split: TrainingSplit) -> tuple[sparse.csr_array, sparse.csr_array]:
+    """An intercept, standardised numbers and indicators, for the training and held-out rows."""
+    encoder, count = CovariateEncoder.fit(split.table), len(split.table)
+    matrix = encoder.transform(pd.concat([split.table, split.held_out]), notes=False)
+    unbounded = [replace(each, low=-np.inf, high=np.inf) for each in encoder.features]
+    indicators = Indicators.of(unbounded, matrix[:count])
+    columns = indicators.apply(matrix).tocsc()
+    kinds = np.array([owner.kind if owner else "blank" for owner in indicators.owners])
+    numbers = columns[:, kinds == "number"].toarray()
+    seen = numbers[:count]
+    spread = np.where(np.ptp(seen, axis=0) > 0, seen.std(axis=0), np.inf)
+    standard = np.column_stack([np.ones(len(matrix)), (numbers - seen.mean(axis=0)) / spread])
+    flags = columns[:, np.isin(kinds, ["category", "blank"])]
+    design = sparse.hstack([sparse.csc_array(standard), flags], format="csr")
+    return design[:count], design[count:]
+
+
+def ridge_fit(design: sparse.csr_array, tests: PooledTests, offset: Floats, prior: float) -> Floats:
+    """Coefficients that add to ``offset``, all but the first with this prior SD."""
+    precision = np.r_[0, np.full(design.shape[1] - 1, prior**-2)]
+    return ridge_coefficients(design, tests, precision, offset)

@@ -55,7 +55,8 @@ def calibration(
         ``pools``; the positives ``observed`` and ``expected``; the ``lower`` and ``upper`` ends
         of the range that chance allows 95% of the time; and a ``p_value``.
         ``attrs["trend_z"]`` is positive where the excess of positives grows from the first bin
-        to the last, and is roughly standard normal if the model is right.
+        to the last. If the model is right, it is about standard normal by size, and nearer zero
+        by risk. A model that is no better than a constant has a falling trend by risk.
 
     Examples
     --------
@@ -122,11 +123,9 @@ def retest_agreement(model: RiskModel, X: Any, tests: PooledTests) -> pd.DataFra
     >>> pb.retest_agreement(pb.PoolGLM().fit(X, tests), X, tests).observed.tolist()
     [0]
     """
-    table, tests = fitted_data(model, X, tests)
-    score = model.log_odds(table)
+    table, tests, _ = fitted_data(model, X, tests)
     tests = model.with_fitted_accuracy(tests)
-    stages = _stages(tests)
-    groups = group_of_subgroups(tests)
+    score, stages, groups = model.log_odds(table), _stages(tests), group_of_subgroups(tests)
 
     def any_of(chosen: Bools) -> Bools:
         return np.bincount(tests.test_subgroups[chosen], minlength=tests.n_subgroups) > 0
@@ -155,16 +154,13 @@ def retest_agreement(model: RiskModel, X: Any, tests: PooledTests) -> pd.DataFra
 
 
 def _stages(tests: PooledTests) -> Ints:
-    """Each test's stage within its subgroup, from 1, found by peeling off the first stage."""
+    """Each test's stage within its subgroup, from 1. Unless stated, the first are peeled off."""
+    if tests.stages is not None:
+        return pd.Series(tests.stages).groupby(tests.test_subgroups).rank("dense").to_numpy(int)
     stages = np.full(tests.n_tests, _MOST_STAGES + 1)
     for stage in range(1, _MOST_STAGES + 1):
-        left = np.flatnonzero(stages > _MOST_STAGES)
-        if len(left) and tests.stages is None:
-            stages[left[tests.select_tests(stages > _MOST_STAGES).first_stage]] = stage
-        elif tests.stages is not None:
-            earliest = np.full(tests.n_subgroups, np.iinfo(np.int64).max)
-            np.minimum.at(earliest, tests.test_subgroups[left], tests.stages[left])
-            stages[tests.stages == earliest[tests.test_subgroups]] = stage
+        if (left := stages > _MOST_STAGES).any():
+            stages[np.flatnonzero(left)[tests.select_tests(left).first_stage]] = stage
     return stages
 
 
@@ -206,13 +202,8 @@ def _count(
     lower, upper = stats.binom.interval(0.95, effective, share)
     below = stats.binom.cdf(np.ceil(observed / unit), effective, share)
     above = stats.binom.sf(np.floor(observed / unit) - 1, effective, share)
-    values = (
-        observed,
-        expected,
-        round(lower * unit),
-        round(upper * unit),
-        min(2 * below, 2 * above, 1),
-    )
+    p_value = min(2 * below, 2 * above, 1)
+    values = observed, expected, round(lower * unit), round(upper * unit), p_value
     return dict(zip(_COUNTS, values, strict=True))
 
 
@@ -235,11 +226,11 @@ def _trend(happened: Bools, chance: Floats, groups: Ints, position: Floats, fold
     # A fold with many positives is predicted from folds with few, which would pass for a trend.
     means = np.bincount(folds, variance * position) / np.bincount(folds, variance).clip(min=1e-300)
     centred = position - means[folds]
-    by_group = np.bincount(groups, centred * (happened - chance))[np.unique(groups)]
-    spread = max((centred**2 * variance).sum(), n_groups * by_group.var(ddof=1))
+    scores = np.bincount(groups, centred * (happened - chance))[np.unique(groups)]
+    spread = max((centred**2 * variance).sum(), n_groups * scores.var(ddof=1))
     if spread <= 1e-18 * variance.sum():
         return np.nan
-    statistic = by_group.sum() / np.sqrt(spread)
+    statistic = scores.sum() / np.sqrt(spread)
     # With few clusters the statistic follows Student's t.
     tail = stats.t.logsf(abs(statistic), n_groups - 1)
     return float(np.copysign(min(-special.ndtri_exp(tail), abs(statistic)), statistic))

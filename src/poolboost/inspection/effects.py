@@ -1,6 +1,6 @@
 """Predicted risk as one covariate changes and the others stay as they are."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -10,11 +10,12 @@ from scipy import special
 
 from poolboost.arrays import Floats
 from poolboost.data.disclosure.reports import SHOWN_ROWS
+from poolboost.data.levels import level_codes
 from poolboost.errors import InputError
 from poolboost.feedback import quietly
-from poolboost.inspection.averaging import Population, scored_population, typed_like
+from poolboost.inspection.averaging import Variation, averager
 from poolboost.inspection.bootstrap import Bootstrap
-from poolboost.inspection.fitted import known_covariates, without_sites
+from poolboost.inspection.fitted import held_at, known_covariates, scored_population, without_sites
 from poolboost.inspection.grids import DatePart, grid, has_levels
 from poolboost.inspection.labels import SEPARATED
 from poolboost.models.base import RiskModel
@@ -89,23 +90,25 @@ def effect(
             f"{name} has too few rows to show: a level needs {SHOWN_ROWS}, a range twice that. "
             "State the values to use with `values=`."
         )
-    shown = pd.Series(points) if part else typed_like(table[name], points)
-    curves = []
-    for profile in [at or {}] if at is None or isinstance(at, Mapping) else at:
+    shown = pd.Series(points) if part else _typed_like(table[name], points)
+    profiles = [at or {}] if at is None or isinstance(at, Mapping) else at
+    if not profiles:
+        raise InputError("at is an empty list. Give at least one profile, or leave it out.")
+    variations = []
+    for profile in profiles:
         if name in known_covariates(table, list(profile)):
             raise InputError(f"{name} is the covariate that varies. Leave it out of `at=`.")
-        population = Population.of(table, weights, profile).varying(name, part)
-        curve = _estimate(model, population, shown, bands, scale=scale)
-        labels = {"covariate": name, **({"part": part} if part else {})}
-        if at is not None:
-            labels["profile"] = ", ".join(
-                f"{key} = {as_text(value)}" for key, value in profile.items()
-            )
-        columns = {scale if key == "estimate" else key: value for key, value in curve.items()}
-        curves.append(pd.DataFrame({**labels, "value": shown, **columns}))
-    if not curves:
-        raise InputError("at is an empty list. Give at least one profile, or leave it out.")
-    return pd.concat(curves, ignore_index=True)
+        rows = table
+        for held, value in profile.items():
+            rows = held_at(rows, held, _typed_like(table[held], [value]))
+        variations.append(Variation.of(model, rows, weights, name, shown, part))
+    found = _estimates(model, variations, bands, of_risk=scale == "risk")
+    labels: dict[str, Any] = {"covariate": name} | ({"part": part} if part else {})
+    if at is not None:
+        texts = [", ".join(f"{k} = {as_text(v)}" for k, v in each.items()) for each in profiles]
+        labels["profile"] = np.repeat(texts, len(shown)).tolist()
+    labels["value"] = pd.concat([shown] * len(profiles), ignore_index=True)
+    return pd.DataFrame(labels).join(found.rename(columns={"estimate": scale}))
 
 
 def contrasts(
@@ -150,73 +153,70 @@ def contrasts(
     names = known_covariates(table if covariates else without_sites(model, table), covariates)
     reference = reference or {}
     known_covariates(table, list(reference))
-    population = Population.of(table, weights, {})
-    rows = []
+    variations, compared = [], []
     for name in names:
         column = table[name]
-        if not has_levels(column):
-            if covariates is None:
-                continue
+        if covariates is not None and not has_levels(column):
             raise InputError(f"{name} is neither an indicator nor a category. Use effect().")
-        if len(levels := grid(column)) < 2:
-            continue
-        usual = column.mode().iloc[0] if column.dtype == "category" else levels[0]
-        base = typed_like(column, [reference.get(name, usual)]).iloc[0]
-        others = [level for level in levels if level != base]
-        found = _estimate(
-            model,
-            population.varying(name),
-            typed_like(column, [base, *others]),
-            bands,
-            scale="log_odds",
-            against_first=True,
-        )
-        rows += [
-            (name, level, base, *rest) for level, *rest in zip(others, *found.values(), strict=True)
-        ]
-    limits = ["lower", "upper"] if bands else []
-    frame = pd.DataFrame(rows, columns=["covariate", "value", "reference", "change", *limits])
+        if has_levels(column) and len(levels := grid(column)) > 1:
+            usual = column.mode().iloc[0] if column.dtype == "category" else levels[0]
+            base = _typed_like(column, [reference.get(name, usual)]).iloc[0]
+            others = [level for level in levels if level != base]
+            values = _typed_like(column, [base, *others])
+            variations.append(Variation.of(model, table, weights, name, values))
+            compared += [(name, level, base) for level in others]
+    found = pd.DataFrame(columns=["estimate", *["lower", "upper"] * bool(bands)], dtype=float)
+    if variations:
+        found = _estimates(model, variations, bands, against_first=True)
+    frame = pd.DataFrame(compared, columns=["covariate", "value", "reference"])
+    frame = frame.join(found.rename(columns={"estimate": "change"}))
     with np.errstate(over="ignore"):
-        return frame.assign(odds_ratio=np.exp(frame["change"].astype(float)))
+        return frame.assign(odds_ratio=np.exp(frame["change"]))
 
 
-def _estimate(
+def _typed_like(column: "pd.Series[Any]", values: Sequence[Any]) -> "pd.Series[Any]":
+    """Values that a user stated, in the type of their column. None is a blank."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        levels = column.cat.categories
+        codes = level_codes([as_text(level) for level in levels], values)
+        for value, code in zip(values, codes, strict=True):
+            if not pd.isna(value) and code is None:
+                raise InputError(f"{column.name} has no level {value!r}. Give one that is in X.")
+        values = [None if code is None else levels[code] for code in codes]
+    try:
+        return pd.Series(values, dtype=column.dtype)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{column.name} cannot take the values {list(values)!r}.") from error
+
+
+def _estimates(
     model: RiskModel,
-    population: Population,
-    values: "pd.Series[Any]",
+    variations: list[Variation],
     bands: Bootstrap | None,
     *,
-    scale: Scale,
+    of_risk: bool = False,
     against_first: bool = False,
-) -> dict[str, Floats]:
-    """An average and its limits, found on the log-odds scale so that risks stay within 0 to 1."""
+) -> pd.DataFrame:
+    """Averages and their limits, found on the log-odds scale so that risks stay within 0 to 1."""
+    if not isinstance(bands, Bootstrap | None):
+        raise InputError("bands must be the result of bootstrap(model, X, tests).")
 
-    def then(averages: Floats) -> Floats:
-        return averages[1:] - averages[0] if against_first else averages
+    def statistic(limit: int) -> Callable[[RiskModel], Floats]:
+        average = averager(variations, limit, of_risk=of_risk)
+        return lambda fit: np.concatenate(
+            [means[1:] - means[0] if against_first else means for means in average(fit)]
+        )
 
     with quietly():
-        average = population.thinned(model, _ROWS_FOR_ESTIMATE).averager(values, scale == "risk")
-        found = {"estimate": then(average(model))}
+        estimate = statistic(_ROWS_FOR_ESTIMATE)(model)
+        found = pd.DataFrame({"estimate": estimate})
         if bands is not None:
-            if not isinstance(bands, Bootstrap):
-                raise InputError("bands must be the result of bootstrap(model, X, tests).")
-            rough = population.thinned(model, _ROWS_FOR_BAND).averager(values, scale == "risk")
-            margins = bands.margins(lambda refit: then(rough(refit)), model)
-            down, up = np.where(np.abs(found["estimate"]) > SEPARATED, np.nan, margins)
-            low, high = _own_limits(bands, population, values, against_first)
-            found["lower"] = found["estimate"] + np.fmin(-down, np.minimum(low, 0))
-            found["upper"] = found["estimate"] + np.fmax(up, np.maximum(high, 0))
-    return {key: special.expit(value) if scale == "risk" else value for key, value in found.items()}
-
-
-def _own_limits(
-    bands: Bootstrap, population: Population, values: "pd.Series[Any]", against_first: bool
-) -> Floats:
-    """The shifts that each level's own tests allow, as two rows; NaN for a curve."""
-    limits, name = bands.level_limits, population.name
-    if not has_levels(limits.table[name]):
-        return np.full((2, len(values) - against_first), np.nan)
-    if against_first:
-        base, *others = values
-        return np.transpose([limits.of_contrast(name, value, base) for value in others])
-    return np.transpose([limits.of_level(name, value) for value in values])
+            margins = bands.margins(statistic(_ROWS_FOR_BAND), model)
+            down, up = np.where(np.abs(estimate) > SEPARATED, np.nan, margins)
+            limits = bands.level_limits
+            low, high = np.vstack(
+                [limits.of(v.name, v.values, against_first) for v in variations]
+            ).T
+            found["lower"] = estimate + np.fmin(-down, np.minimum(low, 0))
+            found["upper"] = estimate + np.fmax(up, np.maximum(high, 0))
+    return found.apply(special.expit) if of_risk else found

@@ -1,24 +1,32 @@
 """A fitted model's data, as every explanation takes them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from poolboost.arrays import Bools, Floats
+from poolboost.data.alignment import aligned
 from poolboost.data.covariates import as_levels, as_numbers, select_covariates
 from poolboost.data.frames import has_names
 from poolboost.data.pairing import paired
 from poolboost.data.pooled_tests import PooledTests
-from poolboost.data.subgroups import sum_by_group, with_subgroup_mates
+from poolboost.data.subgroups import with_subgroup_mates
+from poolboost.data.validation import numbers, one_each
 from poolboost.errors import InputError
 from poolboost.feedback import quietly
 from poolboost.inference.sites.groupings import grouping_by
 from poolboost.models.base import RiskModel
 from poolboost.models.ensemble.sites import with_sites_held_out
 
-_TYPES = {"boolean": "boolean", "date": "datetime64[s]"}
+_TYPED: dict[str, Callable[["pd.Series[Any]"], Any]] = {
+    "number": as_numbers,
+    "category": as_levels,
+    "boolean": lambda column: column.astype("boolean"),
+    "date": lambda column: column.astype("datetime64[s]"),
+}
 
 
 def covariate_table(model: RiskModel, X: Any) -> pd.DataFrame:
@@ -30,14 +38,8 @@ def covariate_table(model: RiskModel, X: Any) -> pd.DataFrame:
     table = select_covariates(X, kinds, by_name=by_name).reset_index(drop=True)
     if len(table) == 0:
         raise InputError("X has no rows. Give the data that the model was fitted on.")
-    columns = {name: _typed(table[name], kind) for name, kind in kinds.items()}
+    columns = {name: _TYPED[kind](table[name]) for name, kind in kinds.items()}
     return pd.DataFrame(columns, index=table.index)
-
-
-def _typed(column: "pd.Series[Any]", kind: str) -> Any:
-    if kind in _TYPES:
-        return column.astype(_TYPES[kind])  # type: ignore[call-overload]
-    return as_levels(column) if kind == "category" else as_numbers(column)
 
 
 def paired_as_given(X: Any, tests: PooledTests) -> tuple[pd.DataFrame, PooledTests]:
@@ -48,17 +50,13 @@ def paired_as_given(X: Any, tests: PooledTests) -> tuple[pd.DataFrame, PooledTes
     return frame, tests
 
 
-def fitted_data(model: RiskModel, X: Any, tests: PooledTests) -> tuple[pd.DataFrame, PooledTests]:
-    """The covariates and tests that the model can use, with the clusters that it would find."""
-    return clustered_data(model, X, tests)[:2]
-
-
-def clustered_data(
+def fitted_data(
     model: RiskModel, X: Any, tests: PooledTests
 ) -> tuple[pd.DataFrame, PooledTests, list[str]]:
-    """`fitted_data`, and the columns that gave any clusters that were not stated.
+    """The covariates and tests that the model can use, and the columns that gave any clusters.
 
-    The tests come back with clusters or marked independent, so that no refit looks again.
+    Those are clusters that the model found, or its sites. The tests come back with clusters or
+    marked independent, so that no refit looks again.
     """
     frame, tests = paired_as_given(X, tests)
     table = covariate_table(model, frame)
@@ -86,6 +84,32 @@ def scored_rows(model: RiskModel, table: pd.DataFrame) -> Bools:
         return ~np.isnan(model.log_odds(table))
 
 
+def scored_population(
+    model: RiskModel, X: Any, weights: ArrayLike | None
+) -> tuple[pd.DataFrame, Floats]:
+    """The rows of ``X`` that the model has a prediction for, and their weights."""
+    table = covariate_table(model, X)
+    weights = aligned(weights, X.index if isinstance(X, pd.DataFrame) else None, "weights")
+    given = numbers(1 if weights is None else weights, "weights")
+    scored = scored_rows(model, table)
+    each = one_each(given, len(table), "weights", "row")[scored]
+    if not ((each >= 0).all() and 0 < each.sum() < np.inf):
+        raise InputError("X needs a row that the model can predict, and weights of 0 or more.")
+    return table[scored], each
+
+
+def with_column(table: pd.DataFrame, name: str, values: Any) -> pd.DataFrame:
+    """The table with one column replaced. ``assign`` would refuse a column called ``self``."""
+    changed = table.copy(deep=False)
+    changed[name] = values
+    return changed
+
+
+def held_at(table: pd.DataFrame, name: str, value: "pd.Series[Any]") -> pd.DataFrame:
+    """The table with one column set to a single ``value``, which has that column's type."""
+    return with_column(table, name, value.array.repeat(len(table)))
+
+
 def without_sites(model: RiskModel, table: pd.DataFrame) -> pd.DataFrame:
     """The covariates proper: a column that names sites with random effects is not explained."""
     return table.drop(columns=model.site_columns_)
@@ -110,13 +134,3 @@ def require_groups(tests: PooledTests, count: int, work: str) -> None:
         raise InputError(
             f"{work} takes at least {count} {unit}; these tests have {tests.n_groups}."
         )
-
-
-def by_group(tests: PooledTests, score: Floats) -> Floats:
-    """The log-likelihood of each independent unit: a cluster, or else a set of linked pools."""
-    return sum_by_group(tests, tests.likelihood.evaluate(score).by_subgroup)
-
-
-def std_error_of_sum(values: Floats) -> float:
-    """The standard error of a sum of independent terms."""
-    return float(np.sqrt(len(values) * np.var(values, ddof=1)))

@@ -1,7 +1,8 @@
-"""Predictions for every row from a model that was neither fitted nor tuned on it."""
+"""Predictions for each row from a model that never saw it, and when a gain in them is clear."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,16 @@ from poolboost.arguments import whole_number
 from poolboost.arrays import Floats, Ints
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.splitting import assign_folds
+from poolboost.data.subgroups import sum_by_group
 from poolboost.errors import InputError
 from poolboost.feedback import quietly
-from poolboost.inspection.fitted import (
-    fitted_data,
-    require_groups,
-)
+from poolboost.inference.clusters import critical_value
+from poolboost.inference.one_parameter import best_constant
+from poolboost.inspection.fitted import fitted_data, require_groups
 from poolboost.likelihood.links import LOGIT
 from poolboost.models.base import RiskModel
+
+FALSE_CLAIMS = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +48,7 @@ def training_splits(table: pd.DataFrame, tests: PooledTests, folds: Ints) -> lis
     return splits
 
 
-def by_row(folds: Ints, by_fold: Iterable[Floats]) -> Floats:
+def by_row(folds: Ints, by_fold: Iterable[Floats | float]) -> Floats:
     """Each fold's held-out values in the order of the rows, with 0 for a row in no fold."""
     values = np.zeros(len(folds))
     for number, held_out in enumerate(by_fold):
@@ -78,9 +81,10 @@ class HeldOut:
         """Each row's held-out risk."""
         return LOGIT.risk(self.log_odds)
 
-    def of_baseline(self, predict: Callable[[TrainingSplit], Floats]) -> Floats:
-        """A simple model's held-out log-odds on the same folds."""
-        return by_row(self.folds, map(predict, self.splits))
+    @cached_property
+    def constant(self) -> Floats:
+        """The held-out log-odds of a constant risk, on the same folds."""
+        return by_row(self.folds, (best_constant(split.tests) for split in self.splits))
 
 
 def cross_fit(
@@ -118,7 +122,7 @@ def cross_fit(
     >>> pb.cross_fit(pb.PoolGLM().fit(X, tests), X, tests).risk.shape
     (1000,)
     """
-    table, tests = fitted_data(model, X, tests)
+    table, tests, _ = fitted_data(model, X, tests)
     require_groups(tests, whole_number("cv", cv, 2), f"Holding out {cv} folds")
     tests, folds = model.with_fitted_accuracy(tests), assign_folds(tests, cv, random_state)
     return fit_folds(model, table, tests, folds, retune=retune, n_jobs=n_jobs)
@@ -166,3 +170,29 @@ def held_out_for(
     ):
         raise InputError("held_out must come from cross_fit with this model and these tests.")
     return held_out
+
+
+def by_group(tests: PooledTests, score: Floats) -> Floats:
+    """The log-likelihood of each independent unit: a cluster, or else a set of linked pools."""
+    return sum_by_group(tests, tests.likelihood.evaluate(score).by_subgroup)
+
+
+def std_error_of_sum(values: Floats) -> float:
+    """The standard error of a sum of independent terms."""
+    return float(np.sqrt(len(values) * np.var(values, ddof=1)))
+
+
+def is_clear(gain: Floats, tests: PooledTests, among: int = 1) -> bool:
+    """Whether this gain in log-likelihood, by independent unit, is clear as one ``among`` several.
+
+    It must pass two bars. A held-out likelihood ratio has a mean of about 1 or less under the null
+    hypothesis, so it seldom exceeds ``among / FALSE_CLAIMS`` however few the positives. That
+    assumes independence, so the gain must also exceed its standard error over clusters by a
+    Student's t multiple. Only units with the rarer result tell much, so they set its freedom.
+    """
+    positive = len(np.unique(tests.test_groups[tests.results]))
+    informative = min(positive, len(np.unique(tests.test_groups[~tests.results])))
+    if informative < 2:
+        return False
+    quantile = critical_value(1 - FALSE_CLAIMS, informative - 1)
+    return bool(gain.sum() > max(np.log(among / FALSE_CLAIMS), quantile * std_error_of_sum(gain)))

@@ -12,28 +12,24 @@ from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.splitting import assign_folds
 from poolboost.errors import InputError
 from poolboost.feedback import quietly
-from poolboost.inspection.averaging import with_column
-from poolboost.inspection.baselines import linear_design, predict_constant, ridge_fit
-from poolboost.inspection.evidence import is_clear
-from poolboost.inspection.fitted import (
-    by_group,
-    fitted_data,
-    known_covariates,
-    std_error_of_sum,
-    without_sites,
-)
+from poolboost.inspection.comparison import linear_design, ridge_fit
+from poolboost.inspection.fitted import fitted_data, known_covariates, with_column, without_sites
 from poolboost.inspection.held_out import (
     HeldOut,
     TrainingSplit,
+    by_group,
     by_row,
     held_out_for,
+    is_clear,
+    std_error_of_sum,
     training_splits,
 )
-from poolboost.inspection.stand_ins import names_clusters, stand_ins
+from poolboost.inspection.proxies import names_clusters, proxy_sets
 from poolboost.models.base import RiskModel
 
 # Standard deviations, in log-odds, of the clusters' own effects. Held-out pools choose one.
 _CLUSTER_SPREADS = (0.25, 0.5, 1.0)
+_COLUMNS = ["covariate", "importance", "std_error", "clear", "judged_together", "known_clusters"]
 
 
 def importance(
@@ -81,7 +77,7 @@ def importance(
     >>> pb.importance(pb.PoolGLM().fit(X, tests), X, tests).covariate.tolist()
     ['dose', 'noise']
     """
-    table, tests = fitted_data(model, X, tests)
+    table, tests, _ = fitted_data(model, X, tests)
     names = known_covariates(without_sites(model, table) if in_sample else table, covariates)
     sites = () if in_sample else tuple(model.site_columns_)
     if tests.results_agree:
@@ -94,7 +90,7 @@ def importance(
             fitted = everything.predict(model.frozen(), list(table.columns))
         fits = HeldOut(tests, np.zeros(len(table), np.int64), [everything], [model], fitted)
     else:
-        related = stand_ins(without_sites(model, table))
+        related = proxy_sets(without_sites(model, table))
         sets = {name: related.get(name, sites) for name in names}
         fits = held_out_for(model, table, tests, held_out, n_jobs)
     tests = fits.tests
@@ -102,14 +98,12 @@ def importance(
     # Held-out sites are predicted without their own effects already.
     without = _refitted_without(fits, refitted, n_jobs) | {sites: fits.log_odds}
     full = by_group(tests, fits.log_odds)
-    null_loss = -by_group(tests, fits.of_baseline(predict_constant))
+    null_loss = -by_group(tests, fits.constant)
 
     judged = {}
     for members in dict.fromkeys(sets.values()):
-        known = members == sites or (
-            not in_sample and any(names_clusters(table[name], tests) for name in members)
-        )
-        if known:
+        of_clusters = any(names_clusters(table[name], tests) for name in members)
+        if known := (members == sites or (of_clusters and not in_sample)):
             columns = table[list(members)]
             if len(sites) > 1 and members == sites:
                 # The names of nested sites may begin again in each village.
@@ -123,17 +117,7 @@ def importance(
         error = np.nan if in_sample else std_error_of_sum(gain - drop * null_loss) / null_loss.sum()
         clear = not in_sample and is_clear(gain, tests, among=table.shape[1])
         judged[members] = drop, error, clear, members, known
-    frame = pd.DataFrame(
-        [(name, *judged[sets[name]]) for name in names],
-        columns=[
-            "covariate",
-            "importance",
-            "std_error",
-            "clear",
-            "judged_together",
-            "known_clusters",
-        ],
-    )
+    frame = pd.DataFrame([(name, *judged[sets[name]]) for name in names], columns=_COLUMNS)
     drops = frame["importance"].to_numpy(np.float64).clip(min=0)
     frame.insert(3, "scaled", 100 * drops / (drops.max(initial=0) or 1))
     return frame.sort_values("importance", ascending=False, kind="stable", ignore_index=True)

@@ -1,6 +1,6 @@
 """How strongly the model's score depends on each covariate, and on each pair acting together."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -9,36 +9,17 @@ import pandas as pd
 
 from poolboost.arrays import Floats
 from poolboost.feedback import quietly
-from poolboost.inspection.averaging import scored_population, with_column
-from poolboost.inspection.fitted import known_covariates, without_sites
+from poolboost.inspection.fitted import (
+    known_covariates,
+    scored_population,
+    with_column,
+    without_sites,
+)
 from poolboost.models.base import RiskModel
 
 _DRAWS = 4000
 _MOST_COVARIATES = 12
 _ROUNDING = 1e-9
-
-
-class _Shuffles:
-    """Scores of random rows in which some covariates are taken from other random rows."""
-
-    def __init__(self, model: RiskModel, table: pd.DataFrame, seed: int | None) -> None:
-        rng = np.random.default_rng(seed)
-        self._model = model
-        self._rows = table.iloc[rng.integers(len(table), size=_DRAWS)]
-        self._donated = {
-            name: table[name].array[rng.integers(len(table), size=_DRAWS)] for name in table.columns
-        }
-        self._unchanged = self._score(self._rows)
-
-    def change(self, *names: str) -> Floats:
-        rows = self._rows
-        for name in names:
-            rows = with_column(rows, name, self._donated[name])
-        return self._score(rows) - self._unchanged
-
-    def _score(self, rows: pd.DataFrame) -> Floats:
-        with quietly():
-            return np.asarray(self._model.decision_function(rows), np.float64)
 
 
 def reliance(model: RiskModel, X: Any, *, random_state: int | None = 0) -> "pd.Series[float]":
@@ -48,9 +29,8 @@ def reliance(model: RiskModel, X: Any, *, random_state: int | None = 0) -> "pd.S
     whether using it helps.
     """
     table, _ = scored_population(model, X, None)
-    shuffles = _Shuffles(model, table, random_state)
-    names = without_sites(model, table).columns
-    spread = [_root_mean_square(shuffles.change(name)) / np.sqrt(2) for name in names]
+    change, names = _shuffler(model, table, random_state), without_sites(model, table).columns
+    spread = [_root_mean_square(change(name)) / np.sqrt(2) for name in names]
     return pd.Series(spread, names, float).sort_values(ascending=False, kind="stable")
 
 
@@ -92,16 +72,33 @@ def interactions(
     if covariates is None:
         covariates = list(reliance(model, table, random_state=random_state).index)
         del covariates[_MOST_COVARIATES:]
-    shuffles = _Shuffles(model, table, random_state)
-    alone = {name: shuffles.change(name) for name in known_covariates(table, covariates)}
+    change = _shuffler(model, table, random_state)
+    alone = {name: change(name) for name in known_covariates(table, covariates)}
     # Whatever involves only one of the two cancels in this double difference, and what involves
     # both appears four times, uncorrelated.
     rows = [
-        (a, b, _root_mean_square(shuffles.change(a, b) - alone[a] - alone[b]) / 2)
+        (a, b, _root_mean_square(change(a, b) - alone[a] - alone[b]) / 2)
         for a, b in combinations(alone, 2)
     ]
     frame = pd.DataFrame(rows, columns=["first", "second", "strength"]).astype({"strength": float})
     return frame.sort_values("strength", ascending=False, kind="stable", ignore_index=True)
+
+
+def _shuffler(model: RiskModel, table: pd.DataFrame, seed: int | None) -> Callable[..., Floats]:
+    """Gives the change in random rows' scores when the named covariates come from other rows."""
+    rng = np.random.default_rng(seed)
+    rows = table.iloc[rng.integers(len(table), size=_DRAWS)]
+    donors = {name: rng.integers(len(table), size=_DRAWS) for name in table.columns}
+
+    def score(*names: str) -> Floats:
+        shuffled = rows
+        for name in names:
+            shuffled = with_column(shuffled, name, table[name].array[donors[name]])
+        with quietly():
+            return model.decision_function(shuffled)
+
+    unchanged = score()
+    return lambda *names: score(*names) - unchanged
 
 
 def _root_mean_square(values: Floats) -> float:

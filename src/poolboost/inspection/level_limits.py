@@ -16,6 +16,7 @@ from poolboost.arrays import Bools, Floats
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.inference.clusters import shift_design_effect
 from poolboost.inference.one_parameter import Scan
+from poolboost.inspection.grids import has_levels
 from poolboost.inspection.labels import SEPARATED
 from poolboost.likelihood.links import LOGIT
 
@@ -36,17 +37,25 @@ class LevelLimits:
     score: Floats
     quantile: float
 
-    def of_level(self, name: str, value: Any) -> Floats:
-        rows = self._rows(name, value)
+    def of(self, name: str, values: "pd.Series[Any]", against_first: bool) -> Floats:
+        """The lowest and highest shift of each level, or of its contrast; NaN for a curve."""
+        if not has_levels(self.table[name]):
+            return np.full((len(values) - against_first, 2), np.nan)
+        column = self.table[name]
+        levels = [(column.isna() if pd.isna(v) else column.isin([v])).to_numpy() for v in values]
+        if against_first:
+            return np.array([self._of_contrast(np.array([rows, levels[0]])) for rows in levels[1:]])
+        return np.array([self._of_level(rows) for rows in levels])
+
+    def _of_level(self, rows: Bools) -> Floats:
         lift = self._lift(rows)
         return lift + self._along(lambda shift: self.score + (lift + shift) * rows)
 
-    def of_contrast(self, name: str, value: Any, reference: Any) -> Floats:
+    def _of_contrast(self, levels: Bools) -> Floats:
         """The two levels move apart while their expected positives keep the same total.
 
         For two groups of people tested alone, that is exactly the profile likelihood.
         """
-        levels = np.array([self._rows(name, value), self._rows(name, reference)])
         lifts = np.array([self._lift(rows) for rows in levels])
         specimens = levels * (self.tests.sizes * self.tests.tested)
         counts = specimens.sum(axis=1)
@@ -70,10 +79,6 @@ class LevelLimits:
         if not rows.any() or abs(middle := float(np.median(self.score[rows]))) < SEPARATED:
             return 0.0
         return float(special.logit(LOGIT.risk(self.score).mean().clip(1e-6, 0.5))) - middle
-
-    def _rows(self, name: str, value: Any) -> Bools:
-        column = self.table[name]
-        return (column.isna() if pd.isna(value) else column.isin([value])).to_numpy(np.bool_)
 
     def _along(self, shifted: Callable[[float], Floats]) -> Floats:
         def slopes(shift: float) -> tuple[float, Floats]:

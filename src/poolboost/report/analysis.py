@@ -1,8 +1,7 @@
 """The computations behind a report, each done once and shared by its sections."""
 
+import re
 from collections.abc import Sequence
-from concurrent.futures import Future
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -15,76 +14,100 @@ from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import PoolboostError
 from poolboost.inspection.bootstrap import Bootstrap, bootstrap
 from poolboost.inspection.comparison import compare
-from poolboost.inspection.fitted import without_sites
+from poolboost.inspection.fitted import fitted_data, paired_as_given, without_sites
 from poolboost.inspection.held_out import HeldOut, cross_fit
 from poolboost.inspection.importance import importance
 from poolboost.inspection.interactions import reliance
-from poolboost.inspection.labels import LINEAR
-from poolboost.inspection.stand_ins import names_clusters, stand_ins
+from poolboost.inspection.proxies import names_clusters, proxy_sets
 from poolboost.models.base import RiskModel
-from poolboost.report.plot_process import Draw, draw_here
-from poolboost.report.units import cluster_noun, pool_noun
+from poolboost.models.prevalence.estimate import Estimate
+from poolboost.models.prevalence.mean_risk import mean_risk
+from poolboost.report.plot_process import Draw, Svg, draw_here
 from poolboost.report.wording import RateUnit
-from poolboost.text import counted
+from poolboost.text import fold
 
 RESAMPLES = 20
-MOST_COVARIATES = 10
-"""Refitting without each of more covariates would take too long, and fill too many pages."""
 FEW_POSITIVES = 30
+# Refitting without each of more covariates would take too long, and fill too many pages.
+_MOST_COVARIATES = 10
+_PLACES = "trap site clinic village household farm school ward herd flock hospital district zone"
 
 
-@dataclass(frozen=True, eq=False)
 class Analysis:
-    """A fitted model with the rows that were tested, and the columns that name their clusters."""
+    """A fitted model and its data. ``cluster`` names the columns that gave any stated clusters.
 
-    model: RiskModel
-    X: pd.DataFrame
-    tests: PooledTests
-    seed: int = 0
-    quick: bool = False
-    n_jobs: int | None = None
-    cluster_columns: Sequence[str] = ()
-    draw: Draw = draw_here
-    rates: RateUnit = RateUnit()  # noqa: RUF009
+    ``X`` and ``tests`` hold the rows that the model used, with any clusters that it found.
+    ``given`` holds all the tests, as they were stated.
+    """
+
+    def __init__(
+        self,
+        model: RiskModel,
+        X: Any,
+        tests: PooledTests,
+        *,
+        cluster: Sequence[str] = (),
+        seed: int = 0,
+        quick: bool = False,
+        n_jobs: int | None = None,
+        draw: Draw = draw_here,
+    ) -> None:
+        frame, tests = paired_as_given(X, tests)
+        self.model, self.given = model, tests[tests.tested]
+        self.X, self.tests, found = fitted_data(model, frame[tests.tested], self.given)
+        self.data = model, self.X, self.tests
+        self.cluster_columns = found or cluster
+        self.covariates = list(without_sites(model, self.X).columns)
+        self.seed, self.quick, self.n_jobs, self._draw = seed, quick, n_jobs, draw
+
+    def drawn(self, table: pd.DataFrame) -> Svg:
+        table = table.copy()
+        table.attrs["per"] = self.rates.per
+        return self._draw(table)
+
+    @cached_property
+    def prevalence(self) -> Estimate | str:
+        """The mean fitted risk, or the reason that there is none."""
+        tests = self.tests
+        # Unless the user called the specimens independent, pool-mates may be found alike.
+        if tests.independent and not self.given.independent:
+            tests = tests.with_clusters(None)
+        try:
+            return mean_risk(self.model, self.X, tests)
+        except PoolboostError as error:
+            return f"The prevalence could not be estimated. {error}"
+
+    @cached_property
+    def rates(self) -> RateUnit:
+        found = self.prevalence
+        return RateUnit() if isinstance(found, str) else RateUnit.suiting(found.estimate)
 
     @cached_property
     def pool(self) -> str:
-        return pool_noun(self.tests)
+        """What to call the specimens that tests link together."""
+        if self.tests.pool_sizes.max() == 1:
+            return "specimen"
+        first_tests = np.bincount(self.tests.test_subgroups[self.tests.first_stage])
+        return "pool" if first_tests.max() == 1 else "pool set"
 
-    @property
+    @cached_property
     def unit(self) -> str:
         """What is independent, in the reader's words."""
         if self.tests.clusters is None:
             return self.pool
-        return cluster_noun(
-            self.cluster_columns or [*self.cluster_labels, *self.model.site_columns_][:1]
-        )
+        labels = [*self.cluster_labels, *self.model.site_columns_]
+        noun = cluster_noun(self.cluster_columns or labels[:1])
+        same = [name for name in labels if self.X[name].nunique() == self.tests.n_groups]
+        return cluster_noun(same[:1]) if noun == "cluster" else noun
 
     @cached_property
     def cluster_labels(self) -> list[str]:
         """The covariates that name the clusters, or parts of them."""
         return [name for name in self.covariates if names_clusters(self.X[name], self.tests)]
 
-    @property
-    def sampling(self) -> str:
-        """``in 10,506 pools from 136 traps``."""
-        tests = self.tests
-        pools = "tested singly"
-        if self.pool != "specimen":
-            sizes = np.bincount(tests.subgroups, tests.sizes)
-            singly = f" and {(sizes == 1).sum():,} singly" * bool((sizes == 1).any())
-            pools = f"in {counted((sizes > 1).sum(), self.pool)}{singly}"
-        return pools + f" from {counted(tests.n_groups, self.unit)}" * (tests.clusters is not None)
-
-    @property
-    def covariates(self) -> list[str]:
-        """The model's columns, less those that only name its sites."""
-        return list(without_sites(self.model, self.X).columns)
-
-    def drawn(self, table: pd.DataFrame) -> str | Future[str]:
-        table = table.copy()
-        table.attrs["per"] = self.rates.per
-        return self.draw(table)
+    @cached_property
+    def positive_pools(self) -> int:
+        return len(np.unique(self.tests.test_subgroups[self.tests.results]))
 
     @cached_property
     def log_odds(self) -> Floats:
@@ -104,47 +127,35 @@ class Analysis:
         return reliance(self.model, self.X, random_state=self.seed)
 
     @cached_property
-    def stand_ins(self) -> dict[str, tuple[str, ...]]:
-        return stand_ins(self.X[self.covariates])
+    def proxies(self) -> dict[str, list[str]]:
+        """For each covariate, the others that could stand in for it."""
+        sets = proxy_sets(self.X[self.covariates])
+        return {name: [other for other in sets[name] if other != name] for name in sets}
 
     @cached_property
     def leading(self) -> list[str]:
         """The covariates that the report looks into."""
         count = len(self.reliance)
-        if count > MOST_COVARIATES:
-            count = int(np.clip((self.reliance > 0).sum(), 1, MOST_COVARIATES))
+        if count > _MOST_COVARIATES:
+            count = int(np.clip((self.reliance > 0).sum(), 1, _MOST_COVARIATES))
         return list(self.reliance.index[:count])
 
     @cached_property
     def held_out(self) -> HeldOut:
         # The folds that tuned the model would flatter it most, so these are dealt afresh.
-        options: dict[str, Any] = {"random_state": self.seed + 1, "n_jobs": self.n_jobs}
-        return cross_fit(self.model, self.X, self.tests, retune=False, **options)
+        return cross_fit(*self.data, retune=False, random_state=self.seed + 1, n_jobs=self.n_jobs)
 
     @cached_property
     def comparison(self) -> pd.DataFrame:
-        """With columns ``ahead`` and ``behind``: whether this model's lead is beyond chance."""
-        frame = compare(self.model, self.X, self.tests, held_out=self.held_out)
+        """By rival, with whether this model is ``ahead`` or ``behind`` by more than chance."""
+        frame = compare(*self.data, held_out=self.held_out).set_index("model")
         clear, lead = frame["clear"], frame["lead"]
         return frame.assign(ahead=clear & (lead > 0), behind=clear & (lead < 0))
 
-    @property
-    def no_better_than_linear(self) -> bool:
-        """False also where that was not measured."""
-        if self.confirmed is None:
-            return False
-        return not self.comparison.set_index("model")["ahead"][LINEAR]
-
     @cached_property
     def importance(self) -> pd.DataFrame:
-        return importance(
-            self.model,
-            self.X,
-            self.tests,
-            covariates=[*self.leading, *self.model.site_columns_],
-            held_out=self.held_out,
-            n_jobs=self.n_jobs,
-        )
+        names = [*self.leading, *self.model.site_columns_]
+        return importance(*self.data, covariates=names, held_out=self.held_out, n_jobs=self.n_jobs)
 
     @cached_property
     def confirmed(self) -> list[str] | None:
@@ -153,7 +164,7 @@ class Analysis:
             return None
         try:
             clear = self.importance.query("clear and not known_clusters")
-            return [name for name in clear["covariate"] if len(self.stand_ins[name]) == 1]
+            return [name for name in clear["covariate"] if not self.proxies[name]]
         except PoolboostError:
             return None
 
@@ -164,16 +175,14 @@ class Analysis:
             return "A quick report has no bands."
         try:
             return bootstrap(
-                self.model,
-                self.X,
-                self.tests,
-                n_resamples=RESAMPLES,
-                random_state=self.seed,
-                n_jobs=self.n_jobs,
+                *self.data, n_resamples=RESAMPLES, random_state=self.seed, n_jobs=self.n_jobs
             )
         except PoolboostError as error:
             return f"There are no bands. {error}"
 
-    @cached_property
-    def positive_pools(self) -> int:
-        return len(np.unique(self.tests.test_subgroups[self.tests.results]))
+
+def cluster_noun(columns: Sequence[str]) -> str:
+    """``trap`` for clusters in a column such as ``Trap.ID``, and otherwise ``cluster``."""
+    last = "".join(columns[-1:])
+    found = re.fullmatch(r"([a-z]+?)s?[\W_]*(id|no|number|name|code)?", fold(last))
+    return found[1] if found and found[1] in _PLACES.split() else "cluster"

@@ -1,8 +1,7 @@
 """The section that checks the results against the model and the stated accuracy."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ from poolboost.errors import PoolboostError
 from poolboost.inference.pool_independence import pool_independence
 from poolboost.inference.sites.groupings import POOLS
 from poolboost.inspection.diagnostics import calibration, retest_agreement
-from poolboost.inspection.labels import UNCONFIRMED
+from poolboost.inspection.labels import CONSTANT, UNCONFIRMED
 from poolboost.inspection.pool_sensitivity import pool_sensitivity
 from poolboost.likelihood.links import LOGIT
 from poolboost.report.analysis import FEW_POSITIVES, Analysis
@@ -24,77 +23,80 @@ CHECKS = "Do the results fit the assumptions?"
 # A page runs several checks, and one false alarm in twenty for each would be too many. What falls
 # between the two is reported as weak evidence, and never as a pass.
 _ALARM, _WEAK = 0.01, 0.05
+# A calibration is tested twice. Its trend gets this share of the false alarms, its bins the rest.
+_TREND_SHARE = 0.8
 
 
 @dataclass(frozen=True)
-class CheckOutcome:
-    """``concern`` says what is wrong if ``p`` is small, and ``subject`` names the check."""
+class Check:
+    """If ``p`` is small, ``concern`` says what is wrong and ``meaning`` what may be the cause.
 
-    subject: str
+    Otherwise the data do not show what is ``unfound``.
+    """
+
     p: float
     concern: str
+    unfound: str
     block: Block
+    meaning: str = ""
 
-    @classmethod
-    def of(
-        cls, subject: str, p: float, concern: str, unfound: str, block: Block, meaning: str = ""
-    ) -> "CheckOutcome":
-        """Open the block with a verdict, and close it with the ``meaning`` of any evidence."""
-        if p < _ALARM:
-            verdict = f"{concern} ({stated_p(p)})."
-        elif p < _WEAK:
-            verdict = f"There is weak evidence that {_lower_first(concern)} ({stated_p(p)})."
-        else:
-            verdict = f"These data do not show {unfound} ({stated_p(p)}), nor rule it out."
-        sentences = [verdict, *block.sentences, *[meaning] * bool(meaning and p < _WEAK)]
-        caution = f"{verdict} {meaning}".strip()
-        return cls(subject, p, caution, replace(block, sentences=sentences))
-
-
-def _lower_first(text: str) -> str:
-    return text[0].lower() + text[1:]
+    @property
+    def verdict(self) -> str:
+        p, concern = stated_p(self.p), self.concern
+        if self.p < _ALARM:
+            return f"{concern} ({p})."
+        if self.p < _WEAK:
+            return f"There is weak evidence that {concern[0].lower()}{concern[1:]} ({p})."
+        return f"These data do not show {self.unfound} ({p}), nor rule it out."
 
 
 def checks(analysis: Analysis) -> Section:
-    done: list[CheckOutcome] = []
-    failed = []
-    for subject, check in _CHECKS.items():
+    done, remarks = [], []
+    for subject, run in _CHECKS.items():
         try:
-            done += check(analysis, subject)
+            done += [(subject, check) for check in run(analysis)]
         except PoolboostError as error:
-            failed.append(f"The check of {subject} could not be run. {error}")
-    subjects = listed(list(dict.fromkeys(outcome.subject for outcome in done)), len(_CHECKS))
-    remarks = list(dict.fromkeys(failed))
+            remarks.append(f"The check of {subject} could not be run. {error}")
     if analysis.tests.first_stage.all():
         remarks.append("Nothing was retested, so the results cannot check the assay's accuracy.")
-    findings = [outcome.concern for outcome in done if _ALARM <= outcome.p < _WEAK]
-    if done and all(outcome.p >= _WEAK for outcome in done):
+    blocks = []
+    findings: list[str] = []
+    cautions: list[str] = []
+    for _, check in done:
+        meaning = [check.meaning] * bool(check.meaning and check.p < _WEAK)
+        sentences = [check.verdict, *check.block.sentences, *meaning]
+        blocks.append(replace(check.block, sentences=sentences))
+        if check.p < _WEAK:
+            (cautions if check.p < _ALARM else findings).append(" ".join([check.verdict, *meaning]))
+    subjects = listed(list(dict(done)), len(_CHECKS))
+    if done and not findings + cautions:
         power = "a small one" if analysis.positive_pools >= FEW_POSITIVES else "even a large one"
         findings.append(f"Checks of {subjects} found no mismatch, but could have missed {power}.")
     return Section(
         CHECKS,
-        [outcome.block for outcome in done] + [Block(remarks)] * bool(remarks),
+        blocks + [Block(remarks)] * bool(remarks),
         f"A check raises a concern at p < {_ALARM}, and gives weak evidence at p < {_WEAK}."
         * bool(done),
         findings,
-        [outcome.concern for outcome in done if outcome.p < _ALARM],
+        cautions,
         procedure=f"We checked {subjects}." * bool(done),
     )
 
 
-def _calibration(analysis: Analysis, by: Literal["risk", "size"]) -> pd.DataFrame:
-    data = analysis.model, analysis.X, analysis.tests
-    return calibration(*data, by=by, held_out=analysis.held_out)
-
-
-def _trend_p(frame: pd.DataFrame) -> float:
-    return float(np.nan_to_num(2 * special.ndtr(-abs(frame.attrs["trend_z"])), nan=1))
-
-
-def _worst_bin(frame: pd.DataFrame) -> tuple[int, float]:
-    """The bin furthest from expectation, and its p-value as one of so many."""
+def _worst_row(frame: pd.DataFrame) -> tuple[int, float]:
+    """The row furthest from expectation, and its p-value as one of so many."""
     worst = int(frame["p_value"].argmin())
     return worst, min(float(frame["p_value"].iloc[worst]) * len(frame), 1)
+
+
+def misfit(frame: pd.DataFrame) -> tuple[float, int | None]:
+    """One p-value for a calibration's trend and its bins, and any bin that is more to blame."""
+    worst, of_bins = _worst_row(frame)
+    if np.isnan(trend := frame.attrs["trend_z"]):
+        return of_bins, worst
+    of_trend = min(2 * float(special.ndtr(-abs(trend))) / _TREND_SHARE, 1)
+    of_bins /= 1 - _TREND_SHARE
+    return min(of_trend, of_bins), worst if of_bins < of_trend >= _ALARM else None
 
 
 def _counts(frame: pd.DataFrame, row: int) -> str:
@@ -102,39 +104,43 @@ def _counts(frame: pd.DataFrame, row: int) -> str:
     return f"{observed:,} positive against {fixed(expected, int(expected < 10))} expected"
 
 
-def _by_risk(analysis: Analysis, subject: str) -> list[CheckOutcome]:
+def _by_risk(analysis: Analysis) -> Iterator[Check]:
     if analysis.quick:
-        return []
-    frame = _calibration(analysis, "risk")
-    total, p, (worst, worst_p) = frame.sum(), _trend_p(frame), _worst_bin(frame)
+        return
+    frame = calibration(*analysis.data, by="risk", held_out=analysis.held_out)
+    if not (analysis.covariates and analysis.comparison["ahead"][CONSTANT]):
+        # A fold's noise is the opposite of that in the folds that predict it, so such a model has
+        # a falling trend whatever the data. The comparison already warns against its ranking.
+        frame.attrs["trend_z"] = np.nan
+    total, (p, worst) = frame.sum(), misfit(frame)
     how = "understates" if frame.attrs["trend_z"] > 0 else "overstates"
     concern = f"The model {how} the difference between high-risk and low-risk pools"
-    if worst_p < min(p, _WEAK):
-        risk, p = analysis.rates(frame["risk"].iloc[worst]), worst_p
-        concern = (
-            f"The model is wrong at a predicted risk near {risk}, with {_counts(frame, worst)}"
-        )
+    if worst is not None:
+        risk, counts = analysis.rates(frame["risk"].iloc[worst]), _counts(frame, worst)
+        concern = f"The model is wrong at a predicted risk near {risk}, with {counts}"
     sentence = (
         f"Of {counted(total['pools'], 'first-stage test')}, {total['observed']:,.0f} were "
         f"positive; models that never saw them expected {total['expected']:,.0f}."
     )
     block = Block([sentence], "Do the predicted risks come true?", analysis.drawn(frame))
-    return [CheckOutcome.of(subject, p, concern, "a bias from low to high risk", block)]
+    yield Check(p, concern, "a bias in the predicted risks", block)
 
 
-def _by_size(analysis: Analysis, subject: str) -> list[CheckOutcome]:
-    if analysis.quick or len(frame := _calibration(analysis, "size")) == 1:
-        return []
-    sizes, p, (worst, worst_p) = size_labels(frame), _trend_p(frame), _worst_bin(frame)
-    if worst_p < min(p, _WEAK) and p >= _ALARM:
-        p = worst_p
+def _by_size(analysis: Analysis) -> Iterator[Check]:
+    if analysis.quick:
+        return
+    frame = calibration(*analysis.data, by="size", held_out=analysis.held_out)
+    if len(frame) == 1:
+        return
+    sizes, (p, worst) = size_labels(frame), misfit(frame)
+    if worst is not None:
         concern = f"Pools of {sizes[worst]} do not fit the model, with {_counts(frame, worst)}"
         meaning = "They may differ in accuracy, as by dilution, or in who was pooled that way."
     elif frame.attrs["trend_z"] < 0:
         concern = "Large pools test positive less often than expected, and small pools more often"
         meaning = (
-            "Dilution is one possible cause, and would make the estimates too low. Or large pools "
-            "may come from times and places of lower risk."
+            "Dilution is one possible cause, and would make the estimates too low. So would "
+            "alike pool-mates. Or large pools may come from times and places of lower risk."
         )
     else:
         concern = "Large pools test positive more often than expected, and small pools less often"
@@ -147,13 +153,12 @@ def _by_size(analysis: Analysis, subject: str) -> list[CheckOutcome]:
         f"{_counts(frame, -1)}."
     )
     block = Block([ends], "Does pool size matter?", analysis.drawn(frame))
-    return [CheckOutcome.of(subject, p, concern, "a trend with pool size", block, meaning)]
+    yield Check(p, concern, "a trend with pool size", block, meaning)
 
 
-def _pool_sensitivity(analysis: Analysis, subject: str) -> list[CheckOutcome]:
+def _pool_sensitivity(analysis: Analysis) -> Iterator[Check]:
     known = analysis.model.with_fitted_accuracy(analysis.tests)
     found = pool_sensitivity(known, analysis.log_odds)
-    outcomes = []
     for each in found:
         of = f" ({each.assay})" * (each.assay in analysis.common_values)
         expected, than = each.single, "tests of single specimens"
@@ -175,15 +180,13 @@ def _pool_sensitivity(analysis: Analysis, subject: str) -> list[CheckOutcome]:
             f"{each.single:.2f} for single specimens (chi-square {fixed(each.statistic)})."
         )
         block = Block([sentence], "Are pools as sensitive as single tests?")
-        p, unfound = min(each.p_value * len(found), 1), "a loss of sensitivity in pools"
-        outcomes.append(CheckOutcome.of(subject, p, concern, unfound, block, meaning))
-    return outcomes
+        p = min(each.p_value * len(found), 1)
+        yield Check(p, concern, "a loss of sensitivity in pools", block, meaning)
 
 
-def _retests(analysis: Analysis, subject: str) -> list[CheckOutcome]:
-    frame = retest_agreement(analysis.model, analysis.X, analysis.tests)
-    if frame.empty:
-        return []
+def _retests(analysis: Analysis) -> Iterator[Check]:
+    if analysis.tests.first_stage.all() or (frame := retest_agreement(*analysis.data)).empty:
+        return
     sentences = []
     for row in frame.to_dict("records"):
         before, after = "positive", "only negative results"
@@ -196,7 +199,7 @@ def _retests(analysis: Analysis, subject: str) -> list[CheckOutcome]:
         )
     if not analysis.tests.accuracy_known:
         sentences.append("The accuracy was estimated from these results, so this check is weak.")
-    worst, p = _worst_bin(frame)
+    worst, p = _worst_row(frame)
     more = frame["observed"].iloc[worst] > frame["expected"].iloc[worst]
     concern = (
         f"Retests disagree with earlier tests {'more' if more else 'less'} often than the assay's "
@@ -204,13 +207,13 @@ def _retests(analysis: Analysis, subject: str) -> list[CheckOutcome]:
     )
     meaning = f"The sensitivity or specificity used may be too {'high' if more else 'low'}."
     block = Block(sentences, "Do the retests fit the assay's accuracy?", analysis.drawn(frame))
-    return [CheckOutcome.of(subject, p, concern, "a mismatch", block, meaning)]
+    yield Check(p, concern, "a mismatch", block, meaning)
 
 
-def _independence(analysis: Analysis, subject: str) -> list[CheckOutcome]:
+def _independence(analysis: Analysis) -> Iterator[Check]:
     known = analysis.model.with_fitted_accuracy(analysis.tests)
     if (found := pool_independence(known, analysis.log_odds, LOGIT)) is None:
-        return []
+        return
     concern = "Positives share pools more often than the model allows"
     meaning = (
         "Pool-mates may be alike in ways that the covariates miss, or a positive may contaminate "
@@ -227,12 +230,11 @@ def _independence(analysis: Analysis, subject: str) -> list[CheckOutcome]:
         "independent infections would give."
     )
     block = Block([sentence], "Are pool-mates infected independently?")
-    unfound = "that pool-mates are alike"
-    return [CheckOutcome.of(subject, found.p_value, concern, unfound, block, meaning)]
+    yield Check(found.p_value, concern, "that pool-mates are alike", block, meaning)
 
 
-# Each gives no outcome where it does not apply.
-_CHECKS: dict[str, Callable[[Analysis, str], list[CheckOutcome]]] = {
+# Each yields nothing where it does not apply.
+_CHECKS = {
     "calibration by risk": _by_risk,
     "calibration by pool size": _by_size,
     "the sensitivity of pools": _pool_sensitivity,

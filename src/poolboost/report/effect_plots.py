@@ -155,42 +155,29 @@ def _draw_against(
     draw_points(axes, rows, np.where(finite.iloc[:, 0].isna(), np.nan, centres), lower, upper, pen)
 
 
-def prevalence_groups(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.iloc[:, : list(frame.columns).index("specimens")]
-
-
-def prevalence_in_rows(frame: pd.DataFrame) -> bool:
-    """Whether each group gets a row, and not a place along an axis such as time."""
-    groups = prevalence_groups(frame)
-    return len(frame) <= _MOST_ROWS and not _is_one_scale(groups)
-
-
-def _is_one_scale(groups: pd.DataFrame) -> bool:
-    if groups.shape[1] != 1 or len(groups) <= 2:
-        return False
-    return groups.dtypes.iloc[0].kind in "fiM" and bool(groups.notna().all(axis=None))
-
-
 def draw_prevalence(axes: Axes, frame: pd.DataFrame, pen: Pen) -> None:
     per = frame["per"].iloc[0] if "per" in frame else 1
     estimate, lower, upper = (frame[name] / per for name in ("estimate", "lower", "upper"))
-    groups = prevalence_groups(frame)
+    groups = frame.iloc[:, : list(frame.columns).index("specimens")]
+    # Groups such as weeks lie along an axis, and others get a row each unless there are too many.
+    on_scale = groups.shape[1] == 1 and groups.dtypes.iloc[0].kind in "fiM"
+    on_scale = on_scale and len(groups) > 2 and bool(groups.notna().all(axis=None))
     labels = [", ".join(map(value_text, row)) or "All" for row in groups.to_numpy(object)]
     name, limits = plain(", ".join(groups.columns)), _risk_limits(estimate.max(), upper.max())
-    if prevalence_in_rows(frame):
+    if len(frame) <= _MOST_ROWS and not on_scale:
         draw_points(axes, label_rows(axes, labels), estimate, lower, upper, pen)
         rate_axis(axes.xaxis, "Prevalence", per)
         axes.set_ylabel(name)
         pen.limit(axes, "x", *limits)
         return
     places: Any = np.arange(len(frame)) + pen.shift
-    if _is_one_scale(groups):
+    if on_scale:
         values = groups.iloc[:, 0]
         places = values + pen.shift * values.drop_duplicates().sort_values().diff().min()
     axes.vlines(places, lower, upper, color=pen.colour, linewidth=1.1, alpha=0.6)
     (line,) = axes.plot(places, estimate, pen.marker, color=pen.colour, ms=3.5, clip_on=False)
     pen.finish(axes, line)
-    if _is_one_scale(groups):
+    if on_scale:
         _mark_curve_axis(axes, values, None)
     else:
         step = -(-len(labels) // 8)

@@ -1,25 +1,37 @@
-"""The section on how risk changes with each covariate."""
+"""The sections on how risk changes with each covariate, and with pairs of them."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from poolboost.data.disclosure.reports import SHOWN_ROWS
+from poolboost.data.disclosure.reports import SHOWN_ROWS, shown
 from poolboost.inspection.bootstrap import Bootstrap
 from poolboost.inspection.effects import contrasts, effect
 from poolboost.inspection.grids import DatePart, grid, has_levels, shows_levels
+from poolboost.inspection.interactions import interactions
+from poolboost.inspection.labels import LINEAR
+from poolboost.likelihood.links import LOGIT
 from poolboost.report.analysis import Analysis
-from poolboost.report.effect_wording import could_be_flat, describe_curve, describe_levels, readings
+from poolboost.report.effect_wording import (
+    MOST_LEVELS,
+    could_be_flat,
+    describe_curve,
+    describe_levels,
+    extremes,
+    readings,
+)
 from poolboost.report.frame import Block, Section, TextTable, note
-from poolboost.report.wording import fixed, number, span, value_text
+from poolboost.report.wording import fixed, number, percent, span, value_text
 from poolboost.text import listed
 
 EFFECTS = "How does risk change with each covariate?"
-_MOST_LEVELS = 12
+PAIRS = "Do covariates act together?"
 _MOST_CURVES = 6
 _MOST_READINGS = 7
 _INDICATORS = "Covariates with two values"
+# A part of the log-odds that varies by less than this changes the odds by about a tenth.
+_NOTABLE = 0.1
 
 
 def effects(analysis: Analysis, *, with_ratios: bool = True) -> Section:
@@ -42,7 +54,7 @@ def effects(analysis: Analysis, *, with_ratios: bool = True) -> Section:
     blocks: list[Block] = []
     headlines: dict[str, str] = {}
     for name in plotted:
-        for part in views(X[name]):
+        for part in _views(X[name]):
             blocks.append(_one_effect(analysis, name, part))
             headlines.setdefault(name, blocks[-1].sentences[0])
     if indicators:
@@ -63,7 +75,7 @@ def effects(analysis: Analysis, *, with_ratios: bool = True) -> Section:
         )
         if names
     ]
-    remarks += [text for name in unused[:8] for text in _stand_in_remark(analysis, name)]
+    remarks += [text for name in unused[:8] for text in _proxy_remark(analysis, name)]
     bands = analysis.bands if plotted or indicators else ""
     procedure = "Effects are shown as partial dependence"
     if isinstance(bands, Bootstrap):
@@ -85,12 +97,12 @@ def effects(analysis: Analysis, *, with_ratios: bool = True) -> Section:
     )
 
 
-def _stand_in_remark(analysis: Analysis, name: str) -> list[str]:
-    others = [other for other in analysis.stand_ins[name] if other != name]
+def _proxy_remark(analysis: Analysis, name: str) -> list[str]:
+    others = analysis.proxies[name]
     return [f"Any effect of {name} may be carried by {listed(others, 6)}."] * bool(others)
 
 
-def views(column: "pd.Series[Any]") -> list[DatePart | None]:
+def _views(column: "pd.Series[Any]") -> list[DatePart | None]:
     """Dates that span years are clearer as a season and a year than along the calendar."""
     if column.dtype.kind != "M" or (column.max() - column.min()).days < 500:
         return [None]
@@ -98,29 +110,29 @@ def views(column: "pd.Series[Any]") -> list[DatePart | None]:
     return [part for part in parts if len(grid(column, part)) > 1] or [None]
 
 
-def _options(analysis: Analysis) -> dict[str, Any]:
-    bands = analysis.bands if isinstance(analysis.bands, Bootstrap) else None
-    return {"weights": analysis.tests.sizes, "bands": bands}
+def _bands(analysis: Analysis) -> Bootstrap | None:
+    return analysis.bands if isinstance(analysis.bands, Bootstrap) else None
+
+
+def _effect(analysis: Analysis, name: str, **options: Any) -> pd.DataFrame:
+    return effect(analysis.model, analysis.X, name, weights=analysis.tests.sizes, **options)
 
 
 def _one_effect(analysis: Analysis, name: str, part: DatePart | None) -> Block:
-    model, X = analysis.model, analysis.X
-    values, remarks = grid(X[name], part), []
+    column = analysis.X[name]
+    values = grid(column, part)
     marks: list[float] = []
-    if has_levels(X[name]):
-        ranked = effect(model, X, name, weights=analysis.tests.sizes)
-        order = list(np.argsort(-ranked["risk"].to_numpy(), kind="stable"))
-        if len(values) > _MOST_LEVELS:
-            remarks.append(
-                f"Of {len(values):,} levels, the plot has the highest and the lowest. Among so "
-                "many, some stand out by chance."
-            )
-            del order[_MOST_LEVELS - 4 : -4]
-        values = [values[position] for position in order]
-    elif X[name].dtype.kind == "f":
+    remarks: list[str] = []
+    if has_levels(column) and len(values) > MOST_LEVELS:
+        kept, remarks = extremes(_effect(analysis, name), "levels")
+        values = [values[position] for position in kept.index]
+        remarks[0] += " Among so many, some stand out by chance."
+    elif column.dtype.kind == "f" and not has_levels(column):
         marks = _round_values([value for value in values if value is not None])
         values = sorted({*marks, *values} - {None}) + [None] * (None in values)
-    curve = effect(model, X, name, values=values, part=part, **_options(analysis))
+    curve = _effect(analysis, name, values=values, part=part, bands=_bands(analysis))
+    if has_levels(column):
+        curve = curve.sort_values("risk", ascending=False, kind="stable")
     if shows_levels(curve):
         sentences = [describe_levels(curve, name, part, analysis.rates)]
         if could_be_flat(curve):
@@ -129,20 +141,16 @@ def _one_effect(analysis: Analysis, name: str, part: DatePart | None) -> Block:
         sentences = describe_curve(curve, name, part, analysis.rates)
     if analysis.confirmed is not None and name not in analysis.confirmed:
         remarks.append(f"Held-out data do not confirm an effect of {name} by itself.")
-    remarks += _stand_in_remark(analysis, name)
+    remarks += _proxy_remark(analysis, name)
     heading = {"season": f"{name}: time of year", "year": f"{name}: year", None: name}[part]
-    table = readings(curve[curve["value"].isin(marks)], name, analysis.rates)
-    return Block(
-        sentences + remarks,
-        heading,
-        analysis.drawn(curve),
-        readings=table if len(marks) > 2 else None,
-    )
+    marked = curve[curve["value"].isin(marks)]
+    table = readings(marked, name, analysis.rates) if len(marks) > 2 else None
+    return Block(sentences + remarks, heading, analysis.drawn(curve), readings=table)
 
 
 def _round_values(values: list[float]) -> list[float]:
     """A few values to read off a curve. A count or a score keeps to those that occur."""
-    if len(values) <= _MOST_LEVELS:
+    if len(values) <= MOST_LEVELS:
         return values[:: -(-len(values) // _MOST_READINGS)]
     low, high = values[0], values[-1]
     least = (high - low) / _MOST_READINGS
@@ -156,22 +164,21 @@ def _indicators(
     analysis: Analysis, names: list[str], with_ratios: bool
 ) -> tuple[Block, dict[str, str]]:
     """The block, and a sentence on each covariate."""
-    model, X, rates = analysis.model, analysis.X, analysis.rates
-    options = _options(analysis)
+    rates, bands, sizes = analysis.rates, _bands(analysis), analysis.tests.sizes
     sentences, rows = {}, []
     if not with_ratios:
         for name in names:
-            risks = effect(model, X, name, **options)
+            risks = _effect(analysis, name, bands=bands)
             sentences[name] = describe_levels(risks, name, None, rates)
             table = readings(risks, "", rates)
             rows += [[f"{name}: {level}", *rest] for level, *rest in table.rows]
         return Block([], _INDICATORS, table=TextTable(table.header, rows)), sentences
 
-    frame = contrasts(model, X, covariates=names, **options)
+    frame = contrasts(analysis.model, analysis.X, covariates=names, weights=sizes, bands=bands)
     doubtful = []
     for row in frame.to_dict("records"):
         name, levels = row["covariate"], [row["value"], row["reference"]]
-        risk, base_risk = effect(model, X, name, values=levels, weights=options["weights"])["risk"]
+        risk, base_risk = _effect(analysis, name, values=levels)["risk"]
         value, base = map(value_text, levels)
         limits = [row.get("lower", np.nan), row.get("upper", np.nan)]
         sentences[name] = (
@@ -190,7 +197,78 @@ def _indicators(
     said = list(sentences.values())[:2]
     if doubtful:
         said.append(f"For {listed(doubtful, 10)}, the difference could be chance.")
-    said += [text for name in names for text in _stand_in_remark(analysis, name)]
+    said += [text for name in names for text in _proxy_remark(analysis, name)]
     said.append("An odds ratio above 1 means a higher risk at the first value named.")
     table = TextTable(header[:width], [row[:width] for row in rows])
     return Block(said, _INDICATORS, analysis.drawn(frame), table), sentences
+
+
+def pairs(analysis: Analysis) -> Section:
+    model, X = analysis.model, analysis.X
+    frame = interactions(model, X, covariates=analysis.leading, random_state=analysis.seed)
+    frame = frame[frame["strength"] > 0]
+    if frame.empty:
+        return note(
+            PAIRS, "Not in this model: each covariate adds its own effect, whatever the others are."
+        )
+    first, second, strength = frame.iloc[0]
+    size = f"changes the odds by about {percent(np.expm1(strength), 1)}"
+    if model.link_ is not LOGIT:
+        size = f"moves the {model.link_.name} score by about {number(strength, 1)}"
+    if strength < _NOTABLE:
+        return note(
+            PAIRS,
+            f"Hardly, in this model. The strongest pair, {first} with {second}, typically {size}, "
+            "so each effect can be read on its own.",
+        )
+    sentences = [
+        f"In this model, the effect of {first} depends on {second}.",
+        f"That is the strongest pair. Beyond their separate effects, it typically {size}.",
+    ]
+    if analysis.confirmed is not None and not analysis.comparison["ahead"][LINEAR]:
+        sentences.append(
+            "This may be chance, as the model is not clearly better than a linear one."
+        )
+    blocks = [
+        Block(sentences, svg=analysis.drawn(frame[frame["strength"] > strength / 20])),
+        *_strongest_pair(analysis, first, second),
+    ]
+    return Section(
+        PAIRS,
+        blocks,
+        "Strength is the standard deviation of the part of the model's score that needs both "
+        "covariates. It describes the model, and is not a test of significance.",
+    )
+
+
+def _strongest_pair(analysis: Analysis, first: str, second: str) -> list[Block]:
+    """The effect of one covariate at a few values of the other."""
+    X = analysis.X
+    # A date varies by preference, then a number.
+    rank = {name: (has_levels(X[name]), X[name].dtype.kind != "M") for name in (first, second)}
+    varying, held = sorted(rank, key=rank.__getitem__)
+    part = _views(X[varying])[0]
+
+    def commonest(name: str, count: int) -> list[Any]:
+        counts = X[name].value_counts()
+        return list(counts.index[shown(counts)][:count])
+
+    values = commonest(varying, 6) if has_levels(X[varying]) else grid(X[varying], part)
+    if has_levels(X[held]):
+        settings = commonest(held, 3)
+    else:
+        inner = [value for value in grid(X[held]) if value is not None]
+        settings = list(
+            dict.fromkeys(inner[len(inner) * sixth // 6] for sixth in (1, 3, 5) if inner)
+        )
+    if len(values) < 2 or len(settings) < 2:
+        return []
+    at = [{held: setting} for setting in settings]
+    curves = _effect(analysis, varying, at=at, values=values, part=part, scale="log_odds")
+    held_at = listed([value_text(setting) for setting in settings])
+    sentences = [
+        f"This is the effect of {varying} where {held} is {held_at}, on the log-odds scale.",
+        "If the two did not act together, the gaps between the colours would be the same "
+        "throughout.",
+    ]
+    return [Block(sentences, svg=analysis.drawn(curves))]

@@ -9,9 +9,21 @@ from poolboost.inspection.grids import DatePart
 from poolboost.report.frame import TextTable
 from poolboost.report.wording import RateUnit, day_of_year, value_text
 
+MOST_LEVELS, _LOWEST = 12, 4
 _SHORT_NAME = 16
 # A curve that varies by less than this, in log-odds, is called flat.
 _FLAT = 0.05
+
+
+def extremes(frame: pd.DataFrame, plural: str) -> tuple[pd.DataFrame, list[str]]:
+    """The rows to plot, from the highest risk down, and a sentence if they are not all."""
+    frame = frame.sort_values("risk", ascending=False, kind="stable")
+    if len(frame) <= MOST_LEVELS:
+        return frame, []
+    highest = MOST_LEVELS - _LOWEST
+    return pd.concat([frame.head(highest), frame.tail(_LOWEST)]), [
+        f"Of {len(frame):,} {plural}, the plot has the {highest} highest and the {_LOWEST} lowest."
+    ]
 
 
 def readings(points: pd.DataFrame, name: str, rates: RateUnit) -> TextTable:

@@ -5,13 +5,14 @@ All the text of its pieces is plain, and the template escapes it.
 
 import re
 from collections.abc import Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
 import jinja2
 from markupsafe import Markup
+
+from poolboost.report.plot_process import Svg
 
 # Control characters, direction overrides, and the halves of surrogate pairs.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -40,7 +41,7 @@ class Block:
 
     sentences: Sequence[str] = ()
     heading: str = ""
-    svg: str | Future[str] = ""
+    svg: Svg = ""
     table: TextTable | None = None
     readings: TextTable | None = None
     facts: Sequence[tuple[str, str]] = ()

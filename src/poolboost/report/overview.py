@@ -1,52 +1,61 @@
-"""The headline prevalence, the assumptions, and cautions about the data."""
+"""The headline figures, the assumptions, cautions about the data, and a paragraph of methods."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 
-from poolboost.data.pooled_tests import PooledTests
-from poolboost.errors import PoolboostError
-from poolboost.models.prevalence.mean_risk import mean_risk
+import numpy as np
+
+from poolboost import __version__
+from poolboost.reading.dataset import covariate_facts, design_facts
 from poolboost.report.analysis import FEW_POSITIVES, Analysis
-from poolboost.report.frame import Tile
-from poolboost.report.wording import RateUnit
+from poolboost.report.frame import Block, Section, Tile
+from poolboost.report.wording import percent
 from poolboost.text import counted, listed
 
 _FEW_CLUSTERS = 30
 
 
-@dataclass(frozen=True)
-class Headline:
-    """The overall prevalence in words, and the unit that suits it."""
-
-    rates: RateUnit
-    tile: Tile
-    sentence: str
-    method: str = ""
-
-
-def headline(analysis: Analysis, independent: bool) -> Headline:
-    """Unless the user called the specimens ``independent``, pool-mates may be found alike."""
-    tests = analysis.tests
-    if tests.independent and not independent:
-        tests = tests.with_clusters(None)
-    try:
-        found = mean_risk(analysis.model, analysis.X, tests)
-    except PoolboostError as error:
-        sentence = f"The prevalence could not be estimated. {error}"
-        return Headline(RateUnit(), Tile("Prevalence", "unknown"), sentence)
-    rates = RateUnit.suiting(found.estimate)
-    estimate = rates(found.estimate, 3)
-    limits = f"95% interval {rates.span(found.lower, found.upper, 3)}"
-    return Headline(
-        rates,
+def overview(
+    analysis: Analysis, facts: Sequence[tuple[str, str]] | None
+) -> tuple[list[Tile], Section]:
+    """The headline figures, and the section of ``facts`` that were read."""
+    found, rates, tests = analysis.prevalence, analysis.rates, analysis.tests
+    if isinstance(found, str):
+        estimate, limits, finding, method = "unknown", "", found, ""
+    else:
+        estimate = rates(found.estimate, 3)
+        limits = f"95% interval {rates.span(found.lower, found.upper, 3)}"
+        finding = (
+            f"An estimated {estimate}{' of' * (not rates.unit)} specimens are truly positive "
+            f"({limits})."
+        )
+        method = (
+            "Prevalence is the mean fitted risk over all specimens, allowing for pooling and the "
+            f"assay's errors ({found.method})."
+        )
+    count, positive = tests.n_tests, int(tests.results.sum())
+    tiles = [
         Tile("Prevalence", estimate, limits),
-        f"An estimated {estimate}{' of' * (not rates.unit)} specimens are truly positive "
-        f"({limits}).",
-        "Prevalence is the mean fitted risk over all specimens, allowing for pooling and the "
-        f"assay's errors ({found.method}).",
+        Tile("Specimens", f"{int(tests.sizes.sum()):,}", _sampling(analysis)),
+        Tile("Tests", f"{count:,}", f"{positive:,} positive ({percent(positive / count)})"),
+    ]
+    block = Block(facts=facts or design_facts(analysis.given) + covariate_facts(analysis.X))
+    assumed = f"{_assumptions(analysis)} {method}"
+    return tiles, Section(
+        "What was read and assumed", [block], assumed, [finding], procedure=method
     )
 
 
-def assumptions(analysis: Analysis) -> str:
+def _sampling(analysis: Analysis) -> str:
+    """``in 10,506 pools from 136 traps``."""
+    tests, pools = analysis.tests, "tested singly"
+    if analysis.pool != "specimen":
+        sizes = np.bincount(tests.subgroups, tests.sizes)
+        singly = f" and {(sizes == 1).sum():,} singly" * bool((sizes == 1).any())
+        pools = f"in {counted((sizes > 1).sum(), analysis.pool)}{singly}"
+    return pools + f" from {counted(tests.n_groups, analysis.unit)}" * (tests.clusters is not None)
+
+
+def _assumptions(analysis: Analysis) -> str:
     tests = analysis.tests
     stated = "as stated" if tests.accuracy_known else "as stated or estimated"
     if any(unknown.counts for unknown in tests.unknowns):
@@ -65,16 +74,16 @@ def assumptions(analysis: Analysis) -> str:
     )
 
 
-def data_cautions(analysis: Analysis, all_tests: PooledTests) -> list[str]:
+def data_cautions(analysis: Analysis) -> list[str]:
     tests, cautions = analysis.tests, []
-    found = all_tests.clusters is None and tests.clusters is not None
+    found = analysis.given.clusters is None and tests.clusters is not None
     if found and (analysis.model.clusters_found_ or not analysis.model.site_columns_):
         cautions.append(
             f"Results vary more than chance allows between the {tests.n_groups:,} groups that "
             f"share a value of {listed(analysis.cluster_columns, 5)}. Every interval, test and "
             "claim here treats those groups as clusters."
         )
-    if dropped := all_tests.n_rows - tests.n_rows:
+    if dropped := analysis.given.n_rows - tests.n_rows:
         cautions.append(
             f"The model and its prevalence leave out {counted(dropped, 'row')} that had a blank "
             "covariate, or shared a pool with one."
@@ -107,3 +116,36 @@ def data_cautions(analysis: Analysis, all_tests: PooledTests) -> list[str]:
             "may be chance. A full report has both."
         )
     return cautions
+
+
+def methods_paragraph(analysis: Analysis, model: str, sections: Sequence[Section]) -> str:
+    """It tells only of what was done. ``model`` ends the sentence "Risk was modelled by ..."."""
+    tests = analysis.tests
+    largest, specimens = tests.pool_sizes.max(), counted(tests.sizes.sum(), "specimen")
+    covariates = listed(analysis.covariates, 20) or "no covariates"
+    accuracy = dict(design_facts(tests))["Accuracy"].replace("to be estimated", "estimated")
+    sentences = [
+        f"We analysed {counted(tests.n_tests, 'test')} ({tests.results.sum():,} positive) of "
+        f"{specimens} {_sampling(analysis)}"
+        + f", with up to {largest:,} per test" * int(largest > 1)
+        + ".",
+        f"Each specimen's risk was modelled on {covariates} by {model}",
+        f"The likelihood was {'exact' if tests.exact else 'approximated by belief propagation'}, "
+        "with tests erring independently given the specimens' true statuses "
+        f"({accuracy}).",
+    ]
+    if validated := [(one.quantity, *one.counts) for one in tests.unknowns if one.counts]:
+        counts = [f"{quantity} {correct:g}/{total:g}" for quantity, correct, total in validated]
+        sentences.append(f"Intervals allow for the validation counts ({', '.join(counts)}).")
+    if dilution := tests.accuracy.dilution:
+        share = "an estimated share" if np.isnan(dilution) else percent(dilution)
+        sentences.append(f"Each doubling of a pool was taken to lose {share} of the positives.")
+    if tests.clusters is not None:
+        columns = listed(analysis.cluster_columns, 5)
+        sentences.append(
+            f"Intervals and tests allow for {counted(tests.n_groups, 'cluster')}"
+            + f", defined by {columns}" * bool(columns)
+            + "."
+        )
+    sentences += [section.procedure for section in sections if section.procedure]
+    return " ".join([*sentences, f"Analyses used poolboost {__version__}."])

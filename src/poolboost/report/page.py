@@ -1,8 +1,11 @@
-"""``report.html``: one page that needs no network and holds no individual's row."""
+"""``report.html``: one page that needs no network and holds no individual's row.
+
+No other part of the report asks a model's kind.
+"""
 
 import platform
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -13,20 +16,21 @@ from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError, PoolboostError
 from poolboost.feedback import quietly
 from poolboost.files import FilePath, check_outputs, write_atomically
-from poolboost.inspection.fitted import clustered_data, paired_as_given
 from poolboost.models.base import RiskModel
 from poolboost.models.saving.model_file import model_id
-from poolboost.reading.dataset import covariate_facts, design_facts
+from poolboost.report import regression_sections
 from poolboost.report.analysis import Analysis
-from poolboost.report.frame import Block, Section, Tile, note, render_page
-from poolboost.report.methods import methods_paragraph
-from poolboost.report.outlines import Outline, Step, outline
-from poolboost.report.overview import assumptions, data_cautions, headline
-from poolboost.report.plot_process import Draw, draw_here
-from poolboost.report.wording import percent
+from poolboost.report.check_sections import CHECKS, checks
+from poolboost.report.effect_sections import EFFECTS, PAIRS, effects, pairs
+from poolboost.report.frame import Block, Section, TextTable, note, render_page
+from poolboost.report.overview import data_cautions, methods_paragraph, overview
+from poolboost.report.performance_sections import COMPARISON, IMPORTANCE, comparison, importance
+from poolboost.report.site_sections import site_heading, sites
+from poolboost.report.wording import fixed
 from poolboost.text import counted
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "numba", "lightgbm", "scikit-learn")
+_ACCURACY, _TUNING = "The assay's accuracy", "How was the model tuned?"
 
 
 def save_report(
@@ -66,83 +70,92 @@ def save_report(
 
 
 def report_html(
-    model: RiskModel,
+    model: Any,
     X: Any,
     tests: PooledTests,
     *,
     title: str,
     facts: Sequence[tuple[str, str]] | None = None,
-    cluster: Sequence[str] = (),
     command: str = "",
-    seed: int = 0,
-    quick: bool = False,
-    n_jobs: int | None = None,
-    draw: Draw = draw_here,
+    **options: Any,
 ) -> str:
-    """The page. ``facts`` say what was read, and ``cluster`` which columns gave the clusters."""
-    frame, tests = paired_as_given(X, tests)
-    frame, tests = frame[tests.tested], tests[tests.tested]
+    """The page. ``facts`` say what was read, and the ``options`` are those of `Analysis`."""
     with quietly():
-        table, used, found = clustered_data(model, frame, tests)
-        analysis = Analysis(model, table, used, seed, quick, n_jobs, found or cluster, draw)
-        prevalence = headline(analysis, tests.independent)
-        analysis = replace(analysis, rates=prevalence.rates)
-        plan = outline(analysis)
-        name = _saved_name(model, plan)
-        opening, body = (_sections(steps, analysis) for steps in (plan.opening, plan.steps))
+        analysis = Analysis(model, X, tests, **options)
+        count, regression = len(analysis.covariates), model.file_kind == "glm"
+        linear, refits = regression and model.formula is None, count > 0 and not analysis.quick
+        try:
+            name = model_id(model)
+        except InputError:
+            if regression:
+                raise  # What its file would give away, its report would too.
+            name = ""  # A model with a scikit-learn learner has no file.
 
-    if facts is None:
-        facts = design_facts(tests) + covariate_facts(table)
-    read = Section(
-        "What was read and assumed",
-        [Block(facts=facts)],
-        f"{assumptions(analysis)} {prevalence.method}",
-        [prevalence.sentence],
-        procedure=prevalence.method,
-    )
-    sections = [*opening, read, *body]
-    methods = note("Methods, to paste", methods_paragraph(analysis, plan.procedure, sections))
+        def section(wanted: bool, heading: str, build: Callable[[Analysis], Section]) -> Section:
+            """One that these data cannot support says so, and the rest of the page stands."""
+            if not wanted or analysis.tests.results_agree:
+                return Section(heading, [])
+            try:
+                return build(analysis)
+            except PoolboostError as error:
+                return note(heading, f"This could not be worked out for these data. {error}")
+
+        tiles, read = overview(analysis, facts)
+        sections = [
+            section(regression, "Effects", partial(regression_sections.ratios, model)),
+            read,
+            section(regression, "Coefficients", partial(regression_sections.coefficients, model)),
+            section(refits, IMPORTANCE, importance),
+            section(count > 0, EFFECTS, partial(effects, with_ratios=not regression)),
+            section(count > 1 and not linear, PAIRS, pairs),
+            section(True, site_heading(analysis), sites),
+            section(refits, COMPARISON, partial(comparison, with_linear=not linear)),
+            section(len(model.accuracy_) > 0, _ACCURACY, _accuracy),
+            section(True, CHECKS, checks),
+            section(model.file_kind == "boost", _TUNING, partial(_tuning, model)),
+        ]
+    sections = [each for each in sections if each.blocks]
+    kind, procedure = _described(model, analysis)
+    methods = note("Methods, to paste", methods_paragraph(analysis, procedure, sections))
     return render_page(
         title,
         [*sections, _provenance(analysis, name, command), methods],
-        kind="Pooled testing report" + " (quick)" * quick,
-        description=f"{plan.name} of each specimen's risk on "
-        f"{counted(len(analysis.covariates), 'covariate')}." + f" Model {name}." * bool(name),
-        tiles=[prevalence.tile, *_count_tiles(analysis)],
-        cautions=data_cautions(analysis, tests),
+        kind="Pooled testing report" + " (quick)" * analysis.quick,
+        description=f"{kind} of each specimen's risk on {counted(count, 'covariate')}."
+        + f" Model {name}." * bool(name),
+        tiles=tiles,
+        cautions=data_cautions(analysis),
     )
 
 
-def _saved_name(model: RiskModel, plan: Outline) -> str:
-    """A model with a scikit-learn learner has no file, and so no name."""
-    try:
-        return model_id(model)
-    except InputError:
-        if plan.needs_file:
-            raise
-        return ""
+def _described(model: Any, analysis: Analysis) -> tuple[str, str]:
+    """The kind of model, and the end of the sentence "Risk was modelled by ..."."""
+    if model.file_kind == "glm":
+        procedure = regression_sections.procedure(model, analysis)
+        return f"Regression ({model.link_.name} link)", procedure
+    if model.file_kind == "gam":
+        return (
+            "Additive model",
+            "a penalised additive model of the log-odds, fitted to the likelihood of the tests.",
+        )
+    tuned = ", tuned by cross-validation" * (model.cv_results_ is not None)
+    procedure = f"gradient boosting of the log-odds on the likelihood of the tests{tuned}."
+    return "Gradient boosting", procedure
 
 
-def _sections(steps: list[Step], analysis: Analysis) -> list[Section]:
-    """A section that these data cannot support says so, and the rest of the page stands."""
-    sections = []
-    for wanted, heading, build in steps:
-        if wanted and not analysis.tests.results_agree:
-            try:
-                sections.append(build(analysis))
-            except PoolboostError as error:
-                reason = f"This could not be worked out for these data. {error}"
-                sections.append(note(heading, reason))
-    return [section for section in sections if section.blocks]
-
-
-def _count_tiles(analysis: Analysis) -> list[Tile]:
-    tests = analysis.tests
-    count, positive = tests.n_tests, int(tests.results.sum())
-    return [
-        Tile("Specimens", f"{int(tests.sizes.sum()):,}", analysis.sampling),
-        Tile("Tests", f"{count:,}", f"{positive:,} positive ({percent(positive / count)})"),
+def _accuracy(analysis: Analysis) -> Section:
+    rows = [
+        [str(name), *(fixed(value, 3) for value in values)]
+        for name, *values in analysis.model.accuracy_[["estimate", "lower", "upper"]].itertuples()
     ]
+    table = TextTable(["", "Estimate", "Lower limit", "Upper limit"], rows)
+    return Section(_ACCURACY, [Block(["These were fitted with the model."], table=table)])
+
+
+def _tuning(model: Any, analysis: Analysis) -> Section:
+    if not (sentences := model.tuning_summary()):
+        return note(_TUNING, "The model's settings were fixed, not tuned by cross-validation.")
+    return Section(_TUNING, [Block(sentences, svg=analysis.drawn(model.cv_results_))])
 
 
 def _provenance(analysis: Analysis, name: str, command: str) -> Section:

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from poolboost.inspection.labels import CONSTANT, FITTED, LINEAR
-from poolboost.inspection.stand_ins import is_constant_within_clusters
+from poolboost.inspection.proxies import is_constant_within_clusters
+from poolboost.likelihood.links import LOGIT
 from poolboost.report.analysis import Analysis
 from poolboost.report.frame import Block, Section, TextTable
 from poolboost.report.wording import fixed
@@ -19,11 +20,9 @@ _RIVALS = {CONSTANT: "a constant risk", LINEAR: "a simple linear model"}
 def comparison(analysis: Analysis, *, with_linear: bool = True) -> Section:
     """A model that is itself linear is set beside the linear model only if it loses to it."""
     scores = analysis.comparison
-    lead, error, ahead, behind = (
-        scores.set_index("model")[column] for column in ("lead", "std_error", "ahead", "behind")
-    )
+    lead, error, ahead, behind = (scores[name] for name in ("lead", "std_error", "ahead", "behind"))
     rivals = [CONSTANT, LINEAR] if with_linear or behind[LINEAR] else [CONSTANT]
-    scores = scores[scores["model"].isin([*rivals, FITTED])]
+    scores = scores.loc[[*rivals, FITTED]].reset_index()
 
     def verdict(name: str) -> str:
         how = "better" if ahead[name] else "worse" if behind[name] else "not clearly better"
@@ -49,17 +48,14 @@ def comparison(analysis: Analysis, *, with_linear: bool = True) -> Section:
         for name, log_likelihood, share in scores.iloc[:, :3].itertuples(index=False)
     ]
     table = TextTable(["", "Held-out log-likelihood", "Predictiveness"], rows)
-    sentences, folds = (
-        [finding, f"Its lead in log-likelihood is {leads}."],
-        analysis.held_out.splits,
-    )
+    sentences = [finding, f"Its lead in log-likelihood is {leads}."]
+    folds = len(analysis.held_out.models)
     return Section(
         COMPARISON,
         [Block(sentences, svg=analysis.drawn(scores), table=table)],
-        f"The {analysis.unit}s were split into {len(folds)} folds, and each was predicted by a "
-        "model fitted to the others alone, keeping any settings that were tuned on all the "
-        "data. A higher log-likelihood "
-        "means better predictions. Lines span two standard errors each way."
+        f"The {analysis.unit}s were split into {folds} folds, and each was predicted by a "
+        "model fitted to the others alone, keeping any settings that were tuned on all the data. A "
+        "higher log-likelihood means better predictions. Lines span two standard errors each way."
         + (
             " The linear model has a slope for each number or date and an offset for each level, "
             "lightly shrunk."
@@ -68,13 +64,13 @@ def comparison(analysis: Analysis, *, with_linear: bool = True) -> Section:
         [finding, *([_spread(analysis)] if ahead[CONSTANT] else [])],
         cautions,
         procedure=f"The model was compared with {listed([_RIVALS[name] for name in rivals])} by "
-        f"{len(folds)}-fold cross-validated log-likelihood, keeping {analysis.unit}s whole and "
+        f"{folds}-fold cross-validated log-likelihood, keeping {analysis.unit}s whole and "
         "its settings fixed.",
     )
 
 
 def _spread(analysis: Analysis) -> str:
-    risk = analysis.model.predict(analysis.X)
+    risk = LOGIT.risk(analysis.log_odds)
     order = np.argsort(risk)
     risk, sizes = risk[order], analysis.tests.sizes[order]
     specimens, positives = np.r_[0, np.cumsum(sizes)], np.r_[0, np.cumsum(risk * sizes)]

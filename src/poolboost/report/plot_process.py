@@ -14,8 +14,9 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeAlias
 
-Draw: TypeAlias = Callable[[Any], str | Future[str]]
-"""From a table that `plot` takes to its SVG."""
+Svg: TypeAlias = str | Future[str]
+Draw: TypeAlias = Callable[[Any], Svg]
+"""Draws any table that `plot` takes."""
 
 
 def draw_here(table: Any) -> str:

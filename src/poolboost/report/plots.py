@@ -1,7 +1,7 @@
 """One call that draws any table of results."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -10,10 +10,16 @@ from matplotlib.colors import is_color_like
 from matplotlib.figure import Figure
 
 from poolboost.errors import InputError
-from poolboost.inspection.grids import shows_levels
 from poolboost.inspection.labels import CONSTANT, LINEAR, UNCONFIRMED
 from poolboost.report import effect_plots
-from poolboost.report.series import Pen, draw_points, label_rows, round_ticks
+from poolboost.report.series import (
+    Pen,
+    draw_points,
+    label_rows,
+    legend_above,
+    round_ticks,
+    series_on,
+)
 from poolboost.report.style import (
     BLUE,
     DASHES,
@@ -91,11 +97,12 @@ def plot(
     if table.empty:
         raise InputError("This table has no rows to plot.")
     with drawing(for_user=True):
-        if ax is None:
-            _, (ax,) = figure(width, _height(draw, table, width))
-        draw(ax, table, Pen.next_on(ax, color, None if label is None else str(label)))
-    root: Any = ax.figure.figure
-    canvas: Figure = root
+        axes = ax or figure(width, 0.6 * width)[1][0]
+        draw(axes, table, Pen(len(series_on(axes)), color, None if label is None else str(label)))
+    canvas = cast(Figure, axes.get_figure(root=True))
+    if ax is None and axes.yaxis_inverted():
+        rows = len(axes.get_yticks()) * max(len(series_on(axes)), 1)
+        canvas.set_figheight(0.75 + 0.27 * rows + 0.4 * (axes.get_legend() is not None))
     return canvas
 
 
@@ -116,18 +123,6 @@ def _plot_plan(plan: Any) -> Figure:
 def drawn(table: pd.DataFrame) -> str:
     """A table that `plot` takes, as a plot for a page. Risks are per ``attrs["per"]`` specimens."""
     return svg_text(plot(table, width=_PLOT_INCHES))
-
-
-def _height(draw: Callable[..., None], table: pd.DataFrame, width: float) -> float:
-    if draw in (_draw_calibration, _draw_tuning):
-        return 0.62 * width
-    if draw is effect_plots.draw_effect and not shows_levels(table):
-        return 0.58 * width
-    if draw is effect_plots.draw_prevalence and not effect_plots.prevalence_in_rows(table):
-        return 0.58 * width
-    rows = min(len(table), _MOST_PAIRS) if draw is _draw_interactions else len(table)
-    tall_rows = draw is _draw_retests
-    return 0.75 + 0.25 * tall_rows + rows * (0.4 if tall_rows else 0.27)
 
 
 def _draw_importance(axes: Axes, frame: pd.DataFrame, _: Pen) -> None:
@@ -207,18 +202,7 @@ def _draw_retests(axes: Axes, frame: pd.DataFrame, pen: Pen) -> None:
 
 
 def _count_legend(axes: Axes, handles: list[Any]) -> None:
-    axes.legend(
-        handles,
-        ["observed", "expected", "95% range"],
-        loc="lower right",
-        bbox_to_anchor=(1, 1),
-        ncols=3,
-        frameon=False,
-        fontsize=FONT_SIZE - 1,
-        borderaxespad=0,
-        handlelength=1.2,
-        columnspacing=1,
-    )
+    legend_above(axes, handles, ["observed", "expected", "95% range"], ncols=3, handlelength=1.2)
 
 
 def _draw_tuning(axes: Axes, frame: pd.DataFrame, _: Pen) -> None:

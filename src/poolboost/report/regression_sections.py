@@ -1,31 +1,36 @@
 """The sections that only a regression has."""
 
+from __future__ import annotations
+
 import re
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from poolboost.data.disclosure.reports import SHOWN_ROWS, quoted_formula, shown
-from poolboost.models.regression.estimator import PoolGLM
 from poolboost.report.analysis import Analysis
 from poolboost.report.frame import Block, Section, TextTable
 from poolboost.report.wording import digits_to_part, fixed, number, p_value, span, value_text
 from poolboost.text import counted
+
+if TYPE_CHECKING:  # Other models' reports need not load it.
+    from poolboost.models.regression.estimator import PoolGLM
 
 _SCALES = {"logit": "log-odds", "probit": "probit", "cloglog": "complementary log-log"}
 _LEVEL = re.compile(r"(?P<factor>C\((?P<inner>[^,()]*).*?\)|[^:\[]*)\[T\.(?P<level>.*)\]")
 _MOST_PLOTTED, _MOST_FINDINGS = 24, 4
 
 
-def ratios(analysis: Analysis, model: PoolGLM) -> Section:
+def ratios(model: PoolGLM, analysis: Analysis) -> Section:
     """Each term's odds or rate ratio, where its coefficient means something by itself."""
     ratio = model.ratio_name_
     name = (ratio or "coefficient").replace("_", " ")
-    heading, frame = f"{name.capitalize()}s", _shown_terms(analysis, model)
+    heading, frame = f"{name.capitalize()}s", _shown_terms(model, analysis)
     frame = frame[frame.index.isin(model.effect_terms_)]
     if frame.empty:
         return Section(heading, [])
-    described = [_describe(term, analysis, model) for term in frame.index]
+    described = [_describe(term, model, analysis) for term in frame.index]
     frame = frame.set_axis([label for _, label in described])
     columns = (
         [ratio, f"{ratio}_lower", f"{ratio}_upper"] if ratio else ["estimate", "lower", "upper"]
@@ -65,7 +70,7 @@ def ratios(analysis: Analysis, model: PoolGLM) -> Section:
     return Section(heading, [block], findings=findings[:_MOST_FINDINGS])
 
 
-def _describe(term: str, analysis: Analysis, model: PoolGLM) -> tuple[str, str]:
+def _describe(term: str, model: PoolGLM, analysis: Analysis) -> tuple[str, str]:
     """The covariate, and ``site: south vs north`` for ``site[T.south]``."""
     if found := _LEVEL.fullmatch(term):
         name = (found["inner"] or found["factor"]).strip("` ")
@@ -81,15 +86,15 @@ def _describe(term: str, analysis: Analysis, model: PoolGLM) -> tuple[str, str]:
     return name, name + per if name in model.covariate_kinds_ else term
 
 
-def _shown_terms(analysis: Analysis, model: PoolGLM) -> pd.DataFrame:
+def _shown_terms(model: PoolGLM, analysis: Analysis) -> pd.DataFrame:
     """The term of a level with few rows would name that level and give away their results."""
     frame = model.summary_frame()
     present = np.count_nonzero(model.design_matrix(analysis.X), axis=0)
     return frame[shown(present) | (frame.index == "Intercept")]
 
 
-def coefficients(analysis: Analysis, model: PoolGLM) -> Section:
-    frame, link = _shown_terms(analysis, model), model.link_.name
+def coefficients(model: PoolGLM, analysis: Analysis) -> Section:
+    frame, link = _shown_terms(model, analysis), model.link_.name
     header = ["", "Estimate", "Std. error", f"{100 * model.level:g}% interval", "p"]
     columns = ["estimate", "std_error", "lower", "upper", "p_value"]
     rows = [
@@ -124,7 +129,7 @@ def coefficients(analysis: Analysis, model: PoolGLM) -> Section:
     return Section("Coefficients", [block], cautions=cautions)
 
 
-def procedure(analysis: Analysis, model: PoolGLM) -> str:
+def procedure(model: PoolGLM, analysis: Analysis) -> str:
     kinds = {"wald": "Wald", "profile": "profile-likelihood"}
     used = [kinds[kind] for kind in model.summary_frame()["interval"].unique() if kind in kinds]
     clustered = analysis.tests.clusters is not None and model.random_effects_.empty

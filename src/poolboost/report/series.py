@@ -2,7 +2,7 @@
 
 import textwrap
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib import ticker
@@ -25,10 +25,6 @@ class Pen:
     index: int = 0
     color: Any = None
     label: str | None = None
-
-    @classmethod
-    def next_on(cls, axes: Axes, color: Any = None, label: str | None = None) -> Self:
-        return cls(len(_series(axes)), color, label)
 
     @property
     def colour(self) -> Any:
@@ -62,28 +58,24 @@ class Pen:
         (axes.set_xlim if which == "x" else axes.set_ylim)(low, high)
 
 
-def _series(axes: Axes) -> list[Line2D]:
+def series_on(axes: Axes) -> list[Line2D]:
     return [line for line in axes.lines if line.get_gid() == _SERIES]
 
 
 def _legend(axes: Axes) -> None:
-    """Above the plot, where a long label hides no curve."""
-    lines = [line for line in _series(axes) if line.get_label()]
+    lines = [line for line in series_on(axes) if line.get_label()]
     labels = [str(line.get_label()) for line in lines]
     # Labels often differ only in their last words, so a long one keeps those.
     wrapped = (textwrap.wrap(label, _LEGEND_WIDTH) for label in labels)
     kept = (each if len(each) <= 3 else [f"{each[0]}…", *each[-2:]] for each in wrapped)
-    axes.legend(
-        lines,
-        ["\n".join(plain(line, _LEGEND_WIDTH + 1) for line in each) for each in kept],
-        loc="lower right",
-        bbox_to_anchor=(1, 1),
-        ncols=max(_LEGEND_WIDTH // (max(map(len, labels)) + 4), 1),
-        frameon=False,
-        fontsize=FONT_SIZE - 1,
-        borderaxespad=0,
-        columnspacing=1,
-    )
+    texts = ["\n".join(plain(line, _LEGEND_WIDTH + 1) for line in each) for each in kept]
+    legend_above(axes, lines, texts, ncols=max(_LEGEND_WIDTH // (max(map(len, labels)) + 4), 1))
+
+
+def legend_above(axes: Axes, handles: list[Any], labels: list[str], **options: Any) -> None:
+    """There, a long label hides no curve."""
+    look = {"frameon": False, "fontsize": FONT_SIZE - 1, "borderaxespad": 0, "columnspacing": 1}
+    axes.legend(handles, labels, loc="lower right", bbox_to_anchor=(1, 1), **look, **options)
 
 
 def label_rows(axes: Axes, labels: list[str], width: int = _ROW_WIDTH) -> Ints:
@@ -93,7 +85,7 @@ def label_rows(axes: Axes, labels: list[str], width: int = _ROW_WIDTH) -> Ints:
     """
     wrapped = (textwrap.wrap(shortened(label, width), _ROW_WIDTH) for label in labels)
     texts = ["\n".join(map(plain, lines)) for lines in wrapped]
-    rows = [label.get_text() for label in axes.get_yticklabels()] if _series(axes) else []
+    rows = [label.get_text() for label in axes.get_yticklabels()] if series_on(axes) else []
     places: list[int] = []
     for text in texts:
         free = (place for place, row in enumerate(rows) if row == text and place not in places)

@@ -1,7 +1,6 @@
 """The section on how traps, clinics or other sites differ."""
 
 from collections.abc import Iterator, Mapping
-from concurrent.futures import Future
 from typing import Any
 
 import numpy as np
@@ -10,16 +9,16 @@ import pandas as pd
 from poolboost.data.disclosure.reports import SHOWN_ROWS, shown
 from poolboost.inference.sites.fit import fit_sites
 from poolboost.inference.sites.groupings import grouping_by
-from poolboost.inspection.averaging import with_column
-from poolboost.inspection.evidence import FALSE_CLAIMS
+from poolboost.inspection.fitted import held_at
+from poolboost.inspection.held_out import FALSE_CLAIMS
 from poolboost.likelihood.links import LOGIT
-from poolboost.report.analysis import Analysis
+from poolboost.report.analysis import Analysis, cluster_noun
+from poolboost.report.effect_wording import extremes
 from poolboost.report.frame import Block, Section, TextTable
-from poolboost.report.units import cluster_noun
+from poolboost.report.plot_process import Svg
 from poolboost.report.wording import number, p_value, span, stated_p
 from poolboost.text import listed
 
-_HIGHEST, _LOWEST = 8, 4
 _FURTHEST = 20.0
 
 
@@ -65,8 +64,9 @@ def _named_clusters(analysis: Analysis) -> Iterator[Level]:
     X, model = analysis.X, analysis.model
     for name in analysis.cluster_labels:
         level, typical = X, int(np.argmax(X[name].isin(X[name].mode()[:1])))
-        for member in analysis.stand_ins[name]:
-            level = with_column(level, member, X[member].array[[typical]].repeat(len(X)))
+        others = analysis.proxies[name]
+        for member in (name, *others):
+            level = held_at(level, member, X[member].iloc[[typical]])
         labels = X[[name]].astype(object).fillna("(blank)")
         fit = fit_sites(
             np.ones((len(X), 1)),
@@ -75,7 +75,6 @@ def _named_clusters(analysis: Analysis) -> Iterator[Level]:
             [grouping_by(labels, name, [name])],
             model.log_odds(level).clip(-_FURTHEST, _FURTHEST),
         )
-        others = [member for member in analysis.stand_ins[name] if member != name]
         remark = f"This takes in any effect of {listed(others, 6)}." * bool(others)
         yield name, vars(fit.spreads(0.95)[0]), fit.site_table(0, 0.95), remark
 
@@ -93,17 +92,11 @@ def _one_level(
     if p < FALSE_CLAIMS:
         weak = "There is weak evidence that risk" if p > FALSE_CLAIMS / 5 else "Risk"
         sentences = [f"{weak} differs between {subject}{beyond} ({stated_p(p)})."]
-    table = table[shown(table["specimens"])].sort_values("risk", ascending=False, kind="stable")
-    svg: str | Future[str] = ""
+    table, cut = extremes(table[shown(table["specimens"])], subject)
+    svg: Svg = ""
     if len(table) > 1:
         low, high = table["risk"].iloc[[-1, 0]]
-        sentences.append(f"Their estimated risks run from {rates.bare(low)} to {rates(high)}.")
-        if len(table) > _HIGHEST + _LOWEST:
-            sentences.append(
-                f"Of {len(table):,} {subject}, the plot has the {_HIGHEST} highest and the "
-                f"{_LOWEST} lowest."
-            )
-            table = pd.concat([table.head(_HIGHEST), table.tail(_LOWEST)])
+        sentences += [f"Their estimated risks run from {rates.bare(low)} to {rates(high)}.", *cut]
         keys = table.iloc[:, : list(table.columns).index("specimens")]
         labels = [", ".join(map(str, key)) for key in keys.itertuples(index=False)]
         risks = table[["risk", "lower", "upper"]].assign(covariate=name, value=labels)

@@ -13,8 +13,8 @@ from poolboost.models.saving.model_file import model_id
 from poolboost.reading.dataset import Dataset
 from poolboost.report.plot_process import Draw
 from poolboost.text import fold, quoted, suggestion
-from poolboost.workflows.model_results import RESULT_FILES, SITES, model_results, site_table
-from poolboost.workflows.outcome import Facts, Files, Outcome, Paragraph
+from poolboost.workflows.model_results import RESULT_FILES, model_results
+from poolboost.workflows.outcome import Facts, Outcome, Paragraph
 from poolboost.workflows.pathogens import each_pathogen
 from poolboost.workflows.sources import LayoutSource, ReportSettings
 
@@ -55,15 +55,11 @@ def fit(
         lines = [("", line) for line in model.summary().splitlines()]
         yield Paragraph("", aside=True)
         yield Facts([("Model", model_id(model)), *lines])
-        if (sites := site_table(model)) is None:
-            yield Files({}, [out / SITES])
-        else:
-            yield Files({out / SITES: sites})
         yield from model_results(model, dataset, out, report, draw=draw)
 
     sites = site_columns(random)
     datasets = source.with_categories(sites).load_each(list(dict.fromkeys([*covariates, *sites])))
-    return each_pathogen(datasets, analyse, out, (*RESULT_FILES, SITES))
+    return each_pathogen(datasets, analyse, out, RESULT_FILES)
 
 
 def _check_enough_groups(dataset: Dataset) -> None:

@@ -1,4 +1,4 @@
-"""The three files of a fitted model, in an order that loses nothing."""
+"""The files of a fitted model, in an order that loses nothing."""
 
 from __future__ import annotations
 
@@ -21,9 +21,8 @@ from poolboost.workflows.sources import MODEL, ReportSettings
 if TYPE_CHECKING:  # The demo names these files before it loads scikit-learn.
     from poolboost.models.base import RiskModel
 
-PREDICTIONS, REPORT = "predictions.csv", "report.html"
-SITES = "sites.csv"
-RESULT_FILES = (MODEL, PREDICTIONS, REPORT)
+PREDICTIONS, SITES, REPORT = "predictions.csv", "sites.csv", "report.html"
+RESULT_FILES = (MODEL, PREDICTIONS, SITES, REPORT)
 
 
 def model_results(
@@ -38,12 +37,15 @@ def model_results(
 
     ``beside`` are more files of the same fit, which are written together with the model.
     """
-    saved = model_text(model)
-    beside = beside or Files({})
-    yield Files(
-        {out / MODEL: saved, out / PREDICTIONS: _predictions(model, dataset), **beside.contents},
-        [out / REPORT, *beside.remove],
-    )
+    saved, sites, beside = model_text(model), site_table(model), beside or Files({})
+    contents: dict[Path, str | pd.DataFrame] = {
+        out / MODEL: saved,
+        out / PREDICTIONS: _predictions(model, dataset),
+    }
+    if sites is not None:
+        contents[out / SITES] = sites
+    stale = [path for path in (out / SITES, out / REPORT) if path not in contents]
+    yield Files({**contents, **beside.contents}, stale)
     if not report.quick:
         text = "Checking the model for the report, which takes longer (`quick=True` skips this)."
         yield Paragraph(text, aside=True)

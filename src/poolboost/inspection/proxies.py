@@ -21,7 +21,7 @@ _BINS = 10
 _MOST_ROWS = 20_000
 
 
-def stand_ins(table: pd.DataFrame) -> dict[str, tuple[str, ...]]:
+def proxy_sets(table: pd.DataFrame) -> dict[str, tuple[str, ...]]:
     """For each covariate, the set that carries much the same information, itself included."""
     table = table.iloc[:: len(table) // _MOST_ROWS + 1]
     views = [(owner, view) for owner, name in enumerate(table) for view in _views(table[name])]
