@@ -308,11 +308,11 @@ def test_fitted_noise_is_no_miscalibration_but_a_timid_model_is():
         tests = pb.simulate(risk, "master:2", **PERFECT, random_state=0).with_clusters("none")
         found = analysis.Analysis(model.fit(X, tests), X, tests, n_jobs=1)
         trend = pb.calibration(model, X, tests, held_out=found.held_out).attrs["trend_z"]
-        return trend, checks(found).blocks[0].sentences[0]
+        return trend, str(checks(found))
 
-    trend, verdict = calibrated(pb.PoolGLM(), np.full(2000, 0.1))
+    trend, section = calibrated(pb.PoolGLM(), np.full(2000, 0.1))
     assert trend < -2
-    assert "do not show a bias" in verdict
+    assert "calibration by risk" not in section
     timid = pb.PoolBoost(pb.Linear(), max_rounds=1, learning_rate=0.3, cv=None)
     assert "The model understates" in calibrated(timid, expit(X.v0 - 2))[1]
 

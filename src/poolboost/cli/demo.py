@@ -3,9 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-import click
-
-from poolboost.cli.job import choice_option, job_command, job_named, report_options
+from poolboost.cli.job import choice_option, folder_option, job_command, job_named, report_options
 from poolboost.workflows.outcome import Outcome, Paragraph
 from poolboost.workflows.sources import ReportSettings
 
@@ -19,13 +17,10 @@ _FIRST_RUN = "The first run after installing also compiles the numerical code, o
 
 
 @job_command("demo", EXAMPLES)
-@click.option(
-    "--out",
-    metavar="DIR",
+@folder_option(
+    "The folder for the simulated lab file and the results.",
     default="poolboost-demo",
     show_default=True,
-    type=click.Path(file_okay=False, path_type=Path),
-    help="The folder for the simulated lab file and the results.",
 )
 @choice_option(
     "--example", "clinic", "mosquitoes", help="A risk model, or a weekly surveillance report."

@@ -1,13 +1,12 @@
 """``poolboost fit``: from a lab's file to a model, predictions and a report."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import click
 
-from poolboost.cli.job import job_command, report_options
-from poolboost.cli.options import comma_list, layout_options
+from poolboost.cli.job import folder_option, job_command, names_option, report_options
+from poolboost.cli.options import layout_options
 from poolboost.data.cells.options import split_commas
 from poolboost.report.plot_process import plot_process
 from poolboost.workflows.outcome import Outcome
@@ -34,21 +33,10 @@ def _directions(_c: click.Context, _p: click.Parameter, values: Sequence[str]) -
 
 
 @job_command("fit", EXAMPLES)
-@click.option(
-    "--covariates",
-    metavar="COLS",
-    required=True,
-    multiple=True,
-    callback=comma_list,
-    help="The columns that may predict risk, separated by commas.",
+@names_option(
+    "--covariates", required=True, help="The columns that may predict risk, separated by commas."
 )
-@click.option(
-    "--out",
-    metavar="DIR",
-    required=True,
-    type=click.Path(file_okay=False, path_type=Path),
-    help="The folder for model.json, predictions.csv and report.html.",
-)
+@folder_option("The folder for model.json, predictions.csv and report.html.", required=True)
 @layout_options
 @click.option(
     "--random",

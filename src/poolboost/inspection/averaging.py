@@ -68,7 +68,8 @@ class Variation:
         if len(chosen) > limit:
             cumulative = np.cumsum(weights[self._by_risk])
             steps = np.searchsorted(cumulative, (np.arange(limit) + 0.5) / limit * cumulative[-1])
-            chosen, weights = np.unique(self._by_risk[steps], return_counts=True)
+            chosen, counts = np.unique(self._by_risk[steps], return_counts=True)
+            weights = counts.astype(float)
         table = self.table.iloc[np.tile(chosen, len(self.values))]
         column: Any = self.values.array.repeat(len(chosen))
         if self.part is not None:

@@ -10,8 +10,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from poolboost.arrays import Floats
-from poolboost.data.encoding import CovariateEncoder
-from poolboost.data.indicators import Indicators
+from poolboost.data.encoding import CovariateEncoder, Indicators
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.subgroups import with_subgroup_mates
 from poolboost.errors import InputError

@@ -8,10 +8,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from poolboost.arrays import Bools, Floats
-from poolboost.data.alignment import aligned
-from poolboost.data.covariates import as_levels, as_numbers, select_covariates
-from poolboost.data.frames import has_names
-from poolboost.data.pairing import paired
+from poolboost.data.covariates import as_levels, as_numbers, paired, select_covariates
+from poolboost.data.frames import aligned, has_names
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.subgroups import with_subgroup_mates
 from poolboost.data.validation import numbers, one_each

@@ -105,13 +105,14 @@ def _counts(frame: pd.DataFrame, row: int) -> str:
 
 
 def _by_risk(analysis: Analysis) -> Iterator[Check]:
-    if analysis.quick:
+    """Only for a model that beats a constant. The comparison warns against any other's ranking.
+
+    A fold's noise is the opposite of that in the folds that predict it, so a model that has fitted
+    little else would fail, and the more surely the less it claims.
+    """
+    if analysis.quick or not (analysis.covariates and analysis.comparison["ahead"][CONSTANT]):
         return
     frame = calibration(*analysis.data, by="risk", held_out=analysis.held_out)
-    if not (analysis.covariates and analysis.comparison["ahead"][CONSTANT]):
-        # A fold's noise is the opposite of that in the folds that predict it, so such a model has
-        # a falling trend whatever the data. The comparison already warns against its ranking.
-        frame.attrs["trend_z"] = np.nan
     total, (p, worst) = frame.sum(), misfit(frame)
     how = "understates" if frame.attrs["trend_z"] > 0 else "overstates"
     concern = f"The model {how} the difference between high-risk and low-risk pools"
@@ -123,7 +124,7 @@ def _by_risk(analysis: Analysis) -> Iterator[Check]:
         f"positive; models that never saw them expected {total['expected']:,.0f}."
     )
     block = Block([sentence], "Do the predicted risks come true?", analysis.drawn(frame))
-    yield Check(p, concern, "a bias in the predicted risks", block)
+    yield Check(p, concern, "a bias from low to high risk", block)
 
 
 def _by_size(analysis: Analysis) -> Iterator[Check]:

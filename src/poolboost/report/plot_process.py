@@ -11,7 +11,6 @@ import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
 from typing import Any, TypeAlias
 
 Svg: TypeAlias = str | Future[str]
@@ -50,7 +49,7 @@ def plot_process(threads: int | None) -> Iterator[Draw]:
 
     queue = ThreadPoolExecutor(1)
     try:
-        yield partial(queue.submit, draw)
+        yield lambda table: queue.submit(draw, table)
     finally:
         queue.shutdown(cancel_futures=True)
         process.kill()
