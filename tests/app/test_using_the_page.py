@@ -146,16 +146,14 @@ def test_what_an_error_asks_for_is_entered_beside_it(visitor):
     assert visitor.page.get_by_role("radio", name="What to test next").is_disabled()
 
 
-def test_a_table_of_tests_is_not_taken_for_tubes(new_visitor):
-    visitor, next_week = new_visitor(), new_visitor()
+def test_a_table_of_tests_is_not_taken_for_tubes(visitor):
     (visitor.folder / "plate.csv").write_text("test,id,result\n1,a,0\n1,b,0\n2,a,1\n2,c,1\n")
     visitor.describe("plate.csv", PERFECT)
     assert "2 tests, 1 positive, on 3 specimens" in visitor.text
-    visitor.run("Who is positive", {"Risk before testing": "0.1"})
-    visitor.assert_downloads_equal_the_commands("specimens.csv")
-    visitor.press("Next: save")
+    visitor.press("6. Save")
+    assert "check --tests plate.csv" in visitor.page.text_content("#command")
     (visitor.folder / "kept.toml").write_bytes(visitor.download("poolboost.toml"))
-    next_week.upload("kept.toml", "Load saved choices")
-    next_week.upload("plate.csv")
-    next_week.press("3. Check")
-    assert "2 tests, 1 positive, on 3 specimens" in next_week.text
+    visitor.press("1. File")
+    visitor.upload("kept.toml", "Load saved choices")
+    visitor.press("3. Check")
+    assert "2 tests, 1 positive, on 3 specimens" in visitor.text

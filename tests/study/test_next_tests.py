@@ -4,7 +4,7 @@ import pytest
 
 import poolboost as pb
 from poolboost.feedback import collecting
-from poolboost.study.grouping import arrange, pool_numbers
+from poolboost.study.grouping import arrange
 from poolboost.study.notation import assay_for
 from poolboost.study.simulation import run_protocol
 
@@ -36,7 +36,7 @@ def replay(protocol, pathogens, n, seed):
             members = frozenset(arrangement.rows[one.layer.pool == pool].tolist())
             simulated[one.layer.name, members] = one.results[:, pool]
     pools = [one.layer for one in outcomes if not one.layer.alone]
-    sheet = pd.DataFrame({"id": range(n)} | {p.name: pool_numbers(p, arrangement) for p in pools})
+    sheet = pd.DataFrame({"id": range(n)} | {p.name: arrangement.pool_numbers(p) for p in pools})
     while len((day := pb.next_tests(sheet, protocol, id="id", pathogen=pathogens)).tests):
         sheet = day.sheet
         for test in day.tests.itertuples():
@@ -219,3 +219,11 @@ def test_a_pool_whose_rows_disagree_is_for_review_whatever_its_retests_say():
     sheet = pd.DataFrame({"id": list("abcd"), "pool": [1, 1, 2, 2]})
     sheet = sheet.assign(pool_result=["pos", "neg"] * 2, result=["neg", "neg", "neg", "pos"])
     assert pb.next_tests(sheet, "dorfman:2", id="id").calls["call"].tolist() == ["review"] * 4
+
+
+@pytest.mark.filterwarnings("ignore:Left out")
+def test_a_selection_of_rows_may_not_cut_a_pool():
+    sheet = pd.DataFrame({"day": [1, 1, 2, 2], "ward": list("abab"), "pool": 1, "pool_result": 1})
+    assert pb.next_tests(sheet, "dorfman:2", where="day=2").tests["members"].tolist() == [[2], [3]]
+    with pytest.raises(pb.InputError, match="row 0: `where=` leaves out part of a pool"):
+        pb.next_tests(sheet[:2].assign(result=[1, 0]), "dorfman:2", where="ward=b")

@@ -248,6 +248,13 @@ def test_simulate_keeps_what_the_pools_were_sorted_by(sorting, column):
     assert "mean fitted risk" in run(analysis).stdout
 
 
+def test_a_plans_regression_keeps_the_models_codes_as_categories():
+    terms = "--covariates site --categorical site"
+    run(f"glm people.csv --result infected {ASSAY} {terms} --quick --out f")
+    printed = run(f"plan people.csv --model f {ASSAY} --protocol master:3 --threads 1")
+    assert "--categorical site" in printed_commands(printed)["glm"]
+
+
 def test_simulate_replaces_no_file_of_the_labs():
     Path("lab").mkdir()
     Path("lab/specimens.csv").write_text("id\n1\n")

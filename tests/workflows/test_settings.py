@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 KEPT = 'data = "traps.csv"\nsize = "count"\nresult = "virus"\nse = 1\nsp = 1\n'
+PLAN = "plan --prevalence 0.1 --se 1 --sp 1 --people 80"
 
 
 def keep(text):
@@ -74,6 +75,9 @@ def test_bad_settings_are_explained(command, text, said):
         ("glm T --formula 1 --title Summer", "--title has no effect"),
         ("decode T --risk 0.1 --above 0.5 --json", "--above has no effect"),
         ("prevalence T --level 0.9 --level 0.8", "--level is given more than once"),
+        ("assign traps.csv --protocol master:4 --by day --grouping random", "--by has no effect"),
+        (f"{PLAN} --protocol master:4 --sizes 8", "--sizes has no effect"),
+        (f"{PLAN} --protocol master:4 --grouping alike", "--grouping has no effect"),
         ("check --settings weekly.toml", "also sets per, which check does not use"),
     ],
 )

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from poolboost.app import tasks
-from poolboost.app.catalogue import EXAMPLES, JOB_CARDS, ROW_KINDS
+from poolboost.app.catalogue import EXAMPLES, JOB_CARDS, ROW_KINDS, UNTESTED
 from poolboost.app.choices import NEVER_CHOSEN, TabChoices
 from poolboost.app.fields import FormField
 from poolboost.app.workers import Run, Workers
@@ -98,6 +98,8 @@ class Tab:
             self.type_names = not self.type_names
         elif action == "job" and argument in JOB_CARDS:
             choices.job, self.step = argument, "job"
+            if argument == "next" and (used := choices.store("assign", "protocol").get("protocol")):
+                choices.store("next", "protocol").setdefault("protocol", used)
         elif action == "run":
             self._run()
         elif action == "cancel" and self.step in self.runs:
@@ -138,6 +140,7 @@ class Tab:
             self.runs["result"].outdated = True
         if role == "data" and replaced:  # What was true of that file need not be true of this.
             self.choices.reading.pop("accept", None)
+            self.rows_seen &= self.choices.kind != UNTESTED  # The results may have come in.
         if role in ("data", *tasks.OTHER_TABLES):
             self._forget("file")
             self._look()

@@ -155,6 +155,10 @@ def command(**settings: Any) -> Outcome:
 
     if settings["goal"] not in ("estimate", "diagnose"):
         note_unused("a survey's pools are formed at random", "grouping", "simulated")
+    elif settings["prevalence"]:
+        note_unused("everyone has the same risk", "grouping")
+    if settings["protocols"] and all(":" in protocol for protocol in settings["protocols"]):
+        note_unused("each protocol states its own size", "sizes")
     if settings["goal"] != "estimate" or settings["tests"] or settings["budget"]:
         note_unused("it guides only --goal estimate for a fixed number of people", "min-efficiency")
     settings["protocols"] = settings["protocols"] or None

@@ -4,7 +4,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from poolboost.report.style import (
     FONT_SIZE,
@@ -20,6 +20,7 @@ from poolboost.study.planning import Plan
 
 _STYLES = {"any": "-", "alike": "-", "random": "--", "different": ":"}
 _MARKERS = "osD^vP"
+_STAR: dict[str, Any] = {"marker": "*", "ls": "", "color": INK, "ms": 11, "clip_on": False}
 
 
 @drawing(for_user=True)
@@ -33,17 +34,13 @@ def _survey(plan: Plan) -> Figure:
     measures = list(sizes.filter(["pools", "specimens", "cost"]))
     canvas, panels = figure(9.6, 3.9, columns=len(measures))
     for axes, measure in zip(panels, map(str, measures), strict=True):
-        line: dict[str, Any] = {
-            "color": PALETTE[0],
-            "markersize": 3,
-            "label": "large-sample formula",
-        }
-        axes.plot(sizes["pool_size"], sizes[measure], "o-", **line)
-        axes.plot(needed["pool_size"], needed[measure], "*", color=INK, ms=11, label="needed")
+        points = sizes["pool_size"], sizes[measure]
+        axes.plot(*points, "o-", color=PALETTE[0], markersize=3, label="large-sample formula")
+        axes.plot(needed["pool_size"], needed[measure], label="needed", **_STAR)
         axes.set(ylabel=measure.capitalize())
         _size_axis(axes, "Pool size")
         axes.set_ylim(0, 1.1 * max(min(sizes[measure].max(), 6 * needed[measure]), needed[measure]))
-        axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
+        axes.yaxis.set_major_formatter("{x:,.10g}")
     return _finished(canvas, panels[0], str(plan).partition("\n")[0])
 
 
@@ -73,7 +70,7 @@ def _comparison(plan: Plan) -> Figure:
 def _size_axis(axes: Axes, label: str) -> None:
     axes.set(xlabel=label, xscale="log")
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    axes.xaxis.set_major_formatter(lambda size, _: "" if size % 1 else f"{size:g}")
     axes.xaxis.set_minor_formatter(NullFormatter())
 
 
@@ -98,12 +95,4 @@ def _draw(axes: Axes, plan: Plan, measure: str) -> None:
         label = family if grouping == "any" or "informative" in family else f"{family}, {grouping}"
         axes.plot(x, y, _MARKERS[place] + _STYLES[grouping], markersize=3, label=label, **style)
     chosen = plan.recommended
-    axes.plot(
-        chosen["pool_size"],
-        chosen[measure],
-        "*",
-        color=INK,
-        ms=11,
-        label="recommended",
-        clip_on=False,
-    )
+    axes.plot(chosen["pool_size"], chosen[measure], label="recommended", **_STAR)

@@ -7,9 +7,8 @@ import numpy as np
 
 from poolboost.arrays import Floats, Ints
 from poolboost.assay.accuracy import AccuracyModel, require_one_account_of_size
-from poolboost.assay.grammar import parse_dilution, parse_rate
+from poolboost.assay.grammar import SENSITIVITY, SPECIFICITY, parse_dilution, parse_rate
 from poolboost.assay.rates import rates_of
-from poolboost.assay.unknowns import SENSITIVITY, SPECIFICITY
 from poolboost.data.validation import check_informative
 from poolboost.errors import InputError
 from poolboost.study.protocols import Protocol

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from poolboost.arrays import Bools, Floats, Ints
 
@@ -45,6 +46,11 @@ class Arrangement:
         result = np.empty_like(values)
         result[self.rows] = values
         return result
+
+    def pool_numbers(self, layer: "Layer") -> Any:
+        """Each row's pool in a layer, counted from 1; blank for a row in none."""
+        pool = self.by_row(layer.pool)
+        return pd.arrays.IntegerArray(pool + 1, pool < 0)
 
 
 @dataclass(frozen=True)

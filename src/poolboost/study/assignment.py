@@ -17,7 +17,6 @@ from poolboost.study.grouping import (
     in_one_order,
     index_of,
     named_column,
-    pool_numbers,
 )
 from poolboost.study.notation import assay_for
 from poolboost.study.protocols import Array, Protocol
@@ -100,5 +99,5 @@ def assign(
         places = zip(ARRAY_PLACES, (arrangement.block, row, column), strict=True)
         columns = {name: arrangement.by_row(place + 1) for name, place in places}
     for layer in protocol.layers(arrangement):
-        columns[layer.name] = pool_numbers(layer, arrangement)
+        columns[layer.name] = arrangement.pool_numbers(layer)
     return pd.DataFrame(columns, index=index_of(specimens))

@@ -14,10 +14,9 @@ from poolboost.arrays import Bools, Ints
 from poolboost.data.cells.kinds import categories, key_columns
 from poolboost.data.cells.values import matches
 from poolboost.errors import InputError
-from poolboost.feedback import warn
-from poolboost.reading.layout import Layout, Pool
+from poolboost.reading.layout import PLACEHOLDER, Layout, Pool
 from poolboost.reading.layouts import results as marks
-from poolboost.reading.layouts.pathogens import PLACEHOLDER, is_wide, wide_layouts
+from poolboost.reading.layouts.recorded_tests import Codes
 from poolboost.reading.reader import open_rows
 from poolboost.reading.selection import refuse_repeated_ids
 from poolboost.study.arrangement import UNKNOWN, Arrangement, Layer
@@ -50,17 +49,14 @@ class BenchSheet:
         usual = [] if layout.pools else [layer.name for layer in protocol.pool_layers]
         self.whole, selected = open_rows(source, layout, usual)
         self.rows = self.whole.take(selected)
-        for note in self.whole.notes:
-            warn(note)
         self.is_long = (
-            len(layout.pathogen) == 1 and not is_wide(layout) and layout.pathogen[0] in self.whole
+            len(layout.pathogen) == 1 and not layout.is_wide and layout.pathogen[0] in self.whole
         )
         self.layout = self._with_usual_columns()
         self.pathogens, self.pathogen_of_row = self._pathogens()
         self._refuse_unread_results()
         self.specimen_of_row = self._specimens()
-        first_rows = np.unique(self.specimen_of_row, return_index=True)[1]
-        self.table = self.rows.take(np.isin(np.arange(len(self.rows)), first_rows))
+        self.table = self.rows.take(~pd.Index(self.specimen_of_row).duplicated())
         """A row for each specimen."""
         self.pools, self.block = self._pools()
 
@@ -92,7 +88,7 @@ class BenchSheet:
         """Results under another name, or of another protocol, would be ordered again."""
         names = [name for each in self.layout.result_columns for name in self.result_names(each)]
         absent = [name for name in names if name not in self.whole]
-        of_pathogen = "(_.+)?" if is_wide(self.layout) else ""
+        of_pathogen = "(_.+)?" if self.layout.is_wide else ""
         for index, header in enumerate(self.whole.headers):
             name = _snake(header)
             if name in map(_snake, names) or re.match("(typed_)?(call|next_test)", name):
@@ -115,8 +111,8 @@ class BenchSheet:
 
     def _pathogens(self) -> tuple[list[str], Ints | None]:
         if not self.is_long:
-            wide = self.layout.pathogen or is_wide(self.layout)
-            return [str(target.name) for target in wide_layouts(self.layout)] if wide else [], None
+            wide = self.layout.pathogen or self.layout.is_wide
+            return list(self.layout.wide_layouts()) if wide else [], None
         column = self.rows[self.layout.pathogen[0]]
         levels = categories(column)
         column.refuse_rows(np.asarray(levels.codes < 0), "names no pathogen. Fill it in.")
@@ -169,16 +165,35 @@ class BenchSheet:
         if named or like.stage == 1 or keys[0] in self.table:
             columns = key_columns(self.table, keys)
             keys = tuple(column.name for column in columns)
-            codes = np.array([column.key_codes() for column in columns])
-            rows = np.flatnonzero(codes[-1] >= 0)
-            for column, blank in zip(columns, codes < 0, strict=True):
-                column.refuse_rows(blank & (codes[-1] >= 0), "leaves half a pool key. Fill it in.")
-            _, first, which = np.unique(codes[:, rows].T, True, True, axis=0)
-            texts = zip(*(column.texts()[rows[first]] for column in columns), strict=True)
+            codes = [column.key_codes() for column in columns]
+            for column, part in zip(columns, codes, strict=True):
+                column.refuse_rows(
+                    (part < 0) & (codes[-1] >= 0), "leaves half a pool key. Fill it in."
+                )
+            pools = Codes.of(*codes)
+            self._refuse_cut_pools(keys)
+            texts = zip(*(column.texts()[pools.first_rows] for column in columns), strict=True)
             labels = [", ".join(text) for text in texts]
             order = np.argsort([re.sub(r"\d+", lambda m: m[0].zfill(20), text) for text in labels])
-            pool[rows], labels = np.argsort(order)[which.ravel()], [labels[i] for i in order]
+            pool, labels = pools.spread(np.argsort(order), -1), [labels[i] for i in order]
         return SheetPools(Layer.of(like.name, like.stage, pool), keys, labels, len(labels))
+
+    def _refuse_cut_pools(self, keys: tuple[str, ...]) -> None:
+        """A label that more rows share than a pool can hold was used again, as on another day."""
+        whole, used = self.whole, np.isin(self.whole.positions, self.rows.positions)
+        if used.all():
+            return
+        pools, others = Codes.of(*(key.value_codes() for key in key_columns(whole, keys))), ~used
+        if self.layout.id is not None:  # A specimen's rows for other pathogens are no loss.
+            ids = whole[self.layout.id].value_codes()
+            others &= ~np.isin(ids, ids[used])
+        fits = pools.tally(used | others) <= self.protocol.largest_pool
+        if (cut := pools.spread(fits & pools.any(used)) & others).any():
+            raise whole.error(
+                cut,
+                "`where=` leaves out part of a pool, whose result depends on all its specimens. "
+                "Keep pools whole. If pool numbers restart, name both columns in `pools=`.",
+            )
 
     def _check(self, written: Sequence[SheetPools], block: Ints) -> None:
         protocol, sizes = self.protocol, np.bincount(block)[block]

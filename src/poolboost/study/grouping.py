@@ -7,11 +7,11 @@ import pandas as pd
 
 from poolboost.arguments import probabilities, whole_number
 from poolboost.arrays import Floats, Ints
-from poolboost.data.alignment import aligned
+from poolboost.data.frames import aligned
 from poolboost.data.limits import MAX_ROWS
 from poolboost.errors import InputError
 from poolboost.study.accuracy import Assay
-from poolboost.study.arrangement import Arrangement, Layer
+from poolboost.study.arrangement import Arrangement
 
 Grouping: TypeAlias = Literal["random", "alike", "different", "arrival"]
 GROUPINGS: tuple[Grouping, ...] = ("random", "alike", "different", "arrival")
@@ -58,12 +58,6 @@ def arrange(
         # Every block gets its first specimen before any gets a second, as when dealing cards.
         blocks.rows[np.lexsort((blocks.position, batches))] = rows.copy()
     return blocks
-
-
-def pool_numbers(layer: Layer, arrangement: Arrangement) -> Any:
-    """Each row's pool in a layer, counted from 1; blank for a row in none."""
-    pool = arrangement.by_row(layer.pool)
-    return pd.arrays.IntegerArray(pool + 1, pool < 0)
 
 
 def generator(random_state: Seed) -> np.random.Generator:

@@ -8,12 +8,11 @@ import pandas as pd
 
 from poolboost.arguments import probabilities
 from poolboost.arrays import Bools, Floats
-from poolboost.data.alignment import aligned
 from poolboost.data.cells.kinds import typed
+from poolboost.data.frames import aligned
 from poolboost.errors import InputError
 from poolboost.feedback import warn
-from poolboost.reading.layout import Layout
-from poolboost.reading.layouts.pathogens import PLACEHOLDER
+from poolboost.reading.layout import PLACEHOLDER, Layout
 from poolboost.study.arrangement import UNKNOWN, Arrangement, LayerResults
 from poolboost.study.bench_sheet import BenchSheet
 from poolboost.study.calls import CALLS, Decision, decide

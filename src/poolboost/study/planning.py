@@ -12,11 +12,10 @@ from poolboost import parallel
 from poolboost.arguments import check_choice, is_number, whole_number
 from poolboost.assay.grammar import Rate, largest_known_size
 from poolboost.errors import InputError
-from poolboost.study.candidates import FAMILIES, candidates
 from poolboost.study.evaluation import DesignFigures, Scenario, evaluate_design, evaluate_multiplex
 from poolboost.study.grouping import Grouping, Seed, generator, in_one_order, named_column, sort_key
 from poolboost.study.multiplex import Infections, accuracy_for
-from poolboost.study.notation import assay_for
+from poolboost.study.notation import FAMILIES, assay_for, candidates
 from poolboost.study.population import INTERCEPT, PREVALENCE, assumed_population
 from poolboost.study.protocols import Individual, Protocol
 from poolboost.study.recommendation import Recommendation, plan_tables

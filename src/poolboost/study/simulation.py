@@ -11,19 +11,11 @@ import pandas as pd
 from poolboost.arguments import probabilities
 from poolboost.arrays import Bools, Floats
 from poolboost.assay.grammar import Rate
-from poolboost.data.alignment import aligned
+from poolboost.data.frames import aligned
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.study.accuracy import Assay
 from poolboost.study.arrangement import Arrangement, Layer, LayerResults
-from poolboost.study.grouping import (
-    Grouping,
-    Seed,
-    arrange,
-    generator,
-    in_one_order,
-    index_of,
-    pool_numbers,
-)
+from poolboost.study.grouping import Grouping, Seed, arrange, generator, in_one_order, index_of
 from poolboost.study.notation import assay_for
 from poolboost.study.protocols import Protocol
 
@@ -75,7 +67,7 @@ class Screening:
             )
             results = pd.arrays.IntegerArray(positive.astype(np.int64), ~run)
             if not layer.alone:
-                columns[layer.name] = pool_numbers(layer, self._arrangement)
+                columns[layer.name] = self._arrangement.pool_numbers(layer)
                 columns[layer.name][~run] = pd.NA
             columns[layer.result_column] = results
         return pd.DataFrame(columns, index=self._index)
@@ -97,18 +89,7 @@ class Screening:
         )
 
 
-def simulate(
-    risk: Any,
-    protocol: Protocol | str,
-    *,
-    sensitivity: Rate,
-    specificity: Rate,
-    dilution: Any = None,
-    grouping: Grouping | None = None,
-    by: Any = None,
-    batch: Any = None,
-    random_state: Seed = None,
-) -> PooledTests:
+def simulate(risk: Any, protocol: Protocol | str, **settings: Any) -> PooledTests:
     """Draw statuses, pool the specimens and run a protocol with an imperfect assay.
 
     Parameters
@@ -152,7 +133,7 @@ def simulate(
     >>> tests.n_tests, int(tests.results.sum())
     (5, 2)
     """
-    return screen(**locals()).tests
+    return screen(risk, protocol, **settings).tests
 
 
 def screen(

@@ -51,10 +51,6 @@ class Survey:
     def unit(self) -> str:
         return "site" if self.pools_per_site else "pool"
 
-    @property
-    def site_sd(self) -> float:
-        return sd_of_sites(self.assumed, self.icc)
-
     @cached_property
     def _accuracy(self) -> tuple[float, float]:
         (se,), (sp,) = self.assay.at(1, np.array([self.size]))
@@ -67,7 +63,7 @@ class Survey:
 
     def _infected(self, prevalence: float) -> Floats:
         """The chance that a pool holds a positive specimen, at each site effect."""
-        return _infected(_site_risks(prevalence, self.site_sd), self.size)
+        return _infected(_site_risks(prevalence, _site_sd(self.assumed, self.icc)), self.size)
 
     def _positive(self, prevalence: float) -> Floats:
         se, sp = self._accuracy
@@ -167,9 +163,8 @@ class Survey:
             assert unknown.counts is not None
             correct, total = unknown.counts
             # On this scale a share's standard error is the same everywhere.
-            angles = np.arcsin(np.sqrt(correct / total)) + np.linspace(-2.5, 2.5, 7) / np.sqrt(
-                4 * total
-            )
+            errors = np.linspace(-2.5, 2.5, 7) / np.sqrt(4 * total)
+            angles = np.arcsin(np.sqrt(correct / total)) + errors
             rates = np.sin(angles[(angles > 0) & (angles < np.pi / 2 + 1e-9)]) ** 2
             grids.append(list(zip(rates, binom.logpmf(correct, total, rates), strict=True)))
         found = []
@@ -232,7 +227,7 @@ def _likelihood_grid(survey: Survey, sites: int) -> tuple[Floats, list[tuple[Flo
 
 
 @lru_cache(maxsize=8)
-def sd_of_sites(prevalence: float, icc: float) -> float:
+def _site_sd(prevalence: float, icc: float) -> float:
     """The SD of the sites' log-odds at which their variance in prevalence is ``icc`` p (1 - p)."""
 
     def excess(sd: float) -> float:
@@ -257,9 +252,8 @@ def _site_risks(mean: float | Floats, sd: float) -> Floats:
 @lru_cache(maxsize=64)
 def _mean_log_odds(sd: float) -> Floats:
     scores = _INTERCEPTS[:, None] + sd * _EFFECTS
-    return np.asarray(
-        np.log(expit(scores) @ _EFFECT_WEIGHTS) - np.log(expit(-scores) @ _EFFECT_WEIGHTS)
-    )
+    positive, negative = (expit(sign * scores) @ _EFFECT_WEIGHTS for sign in (1, -1))
+    return np.asarray(np.log(positive) - np.log(negative))
 
 
 def _infected(risk: Floats, size: int) -> Floats:

@@ -20,7 +20,7 @@ def decode(
     """``risk`` is a number or a column. Rows with a posterior below ``above`` are not listed."""
     exactly_one(risk=risk, model=model)
     models, model_files = load_models(model)
-    kinds = {}
+    kinds: dict[str, str] = {}
     for each in models.values() if isinstance(models, dict) else [models] * bool(model):
         kinds |= each.covariate_kinds_
     source = source.with_categories([name for name in kinds if kinds[name] == "category"])

@@ -105,6 +105,10 @@ def _commands(
     has_coefficients = set(result.estimates["estimate"]) - {"prevalence", "risk_slope"}
     if specimens and by_risk and not has_coefficients and np.ptp(specimens.risks):
         covariates = [LOG_ODDS]
+    if specimens:
+        sheet["categorical"] = [
+            name for name in specimens.X.select_dtypes("category") if name in covariates
+        ]
     yield suggested_command("prevalence", "bench.csv", **sheet, covariates=covariates)
     if specimens and has_coefficients:
         fitted = specimens.model.get_params() if assumed["model"] else {}

@@ -36,23 +36,22 @@ def preview(
     path: Path, options: TableOptions, named: Sequence[str] = (), rows: Sequence[Any] = ()
 ) -> FilePreview:
     """The first rows, or else those numbered ``rows``. ``named`` columns help find the header."""
-    table = open_table(path, named, options)
+    with quietly():
+        table = open_table(path, named, options)
     wanted = np.flatnonzero(np.isin(table.row_numbers, rows)) if len(rows) else table.positions
-    shown, studied = table.at(wanted[: 2 * _ROWS_SHOWN if len(rows) else _ROWS_SHOWN]), table
-    if len(table) > _ROWS_STUDIED:
-        studied = table.at(np.arange(_ROWS_STUDIED))
+    shown = table.at(wanted[: 2 * _ROWS_SHOWN if len(rows) else _ROWS_SHOWN])
+    studied = table.at(np.arange(min(len(table), _ROWS_STUDIED)))
     places = [place for place, name in enumerate(table.headers) if name.strip()]
     names = [table.headers[place].strip() for place in places]
     cells = [_cells(shown, place) for place in places[:_COLUMNS_SHOWN]]
+    numbers = table.row_numbers[shown.positions].tolist()
     with quietly():
         kinds = {name: _kind(studied, name) for name in names[:_COLUMNS_SHOWN]}
     return FilePreview(
         columns=names,
         date_columns=[name for name, kind in kinds.items() if kind == "date"],
         n_rows=len(table),
-        rows=dict(
-            zip(table.row_numbers[shown.positions].tolist(), zip(*cells, strict=True), strict=False)
-        ),
+        rows=dict(zip(numbers, zip(*cells, strict=True), strict=False)),
         suggestions=_suggestions(studied, kinds),
     )
 

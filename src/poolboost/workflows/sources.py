@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from poolboost.data.cells.options import TableOptions
 from poolboost.errors import InputError
 from poolboost.reading.layout import Layout
 from poolboost.text import listed
@@ -37,10 +36,6 @@ class LayoutSource:
         from poolboost.reading.reader import read_datasets
 
         return read_datasets(self.data, self.layout, covariates, columns, by)
-
-
-def TableSource(options: TableOptions) -> TableOptions:
-    return options
 
 
 def model_files(path: Path) -> dict[str | None, Path]:

@@ -46,7 +46,7 @@ class SpecimenList:
         keep_all: bool = False,
     ) -> None:
         models, model_files = load_models(model)
-        self.model = model_for_each([None], models)[0] if model else dict(coefficients) or None
+        self.model: Any = model_for_each([None], models)[0] if model else coefficients or None
         kinds: dict[str, Any] = {name: "number" for name in coefficients if name != INTERCEPT}
         kinds |= self.model.covariate_kinds_ if model else {}
         self.covariates = list(kinds)
