@@ -7,7 +7,7 @@ import openpyxl
 import pandas as pd
 import polars as pl
 import pytest
-from reading_help import design, load, notes, refused
+from reading_help import design, load, notes, question_about, refused
 
 import poolboost as pb
 from poolboost.data import limits
@@ -246,3 +246,12 @@ def test_limits_of_packed_files(save, tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_PARQUET_BYTES", 10)
     refused("when unpacked", source=path, **POOLS)
     refused("when unpacked", source=tmp_path / "lab.parquet", **POOLS)
+
+
+def test_a_joined_workbook_keeps_its_merged_cells_and_has_no_sheet_setting(save, tmp_path):
+    vials, rows = save("vial / a / b"), [["vial", "r"], ["a", 1], ["b", None]]
+    join = workbook(tmp_path / "pcr.xlsx", ["B2:B3"], Data=rows), "vial"
+    refused("pcr.xlsx", "merged across rows", source=vials, join=join, result="r")
+    join = workbook(tmp_path / "pcr.xlsx", May=rows, June=rows), "vial"
+    answers = question_about(vials, join=join, result="r").answers
+    assert [answer.settings for answer in answers] == [{}, {"accept": "sheet"}]

@@ -213,3 +213,9 @@ def test_no_question_on_the_field_data(shared, name):
     numbers = [column for column in frame.select_dtypes("number") if column not in str(FIELD[name])]
     for covariates in ([], numbers):
         assert len(load(path, covariates, **FIELD[name]).X) == len(frame)
+
+
+def test_a_blank_of_zero_holds_for_results_only_where_their_column_is_named(save):
+    path = save("r,age / pos,0 / neg,30 / 0,40")
+    assert design(load(path, result="r", blank="r=0")) == "0+ 1-"
+    assert design(load(path, ["age"], result="r", blank=0)) == "0+ 1- 2-"

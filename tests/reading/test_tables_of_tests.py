@@ -3,7 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from reading_help import design, load, notes, refused
+from reading_help import design, load, notes, question_about, refused
+
+from poolboost.study.simulation import screen
 
 PEOPLE = "id,sex / 007,F / 7,F / s9,M / late,M"
 OWN_ACCURACY = {"sensitivity": None, "specificity": None}
@@ -111,3 +113,39 @@ def test_the_r_packages_matrices_equal_the_long_tables(shared, folder, matrix, a
     wide = load(folder / "individuals.csv", tests=folder / matrix, **accuracy)
     for name in ["starts", "rows", "results", "sensitivity", "specificity"]:
         np.testing.assert_array_equal(getattr(wide.tests, name), getattr(long.tests, name))
+
+
+def screening(protocol):
+    """A table of the pools alone, and the specimens with their retests."""
+    done = screen(np.full(320, 0.06), protocol, sensitivity=0.8, specificity=0.95, random_state=1)
+    tests = done.tests_table()
+    pools = tests[tests.groupby("test")["id"].transform("size") > 1][["test", "id", "result"]]
+    return done.table()[["result"]].assign(id=np.arange(320) + tests["id"].min()), pools
+
+
+@pytest.mark.parametrize("protocol", ["dorfman:4", "hierarchy:8,4,1", "array:4x4"])
+def test_negatives_copied_from_listed_pools_are_not_tests(protocol):
+    people, pools = screening(protocol)
+    options, filled = {"tests": pools, "result": "result"}, people.fillna({"result": 0})
+    assert question_about(filled, **options).name == "copied-negatives"
+    assert design(load(filled, cleared="inferred", **options)) == design(load(people, **options))
+
+
+def test_only_the_blanks_in_positive_listed_pools_are_negative_retests():
+    people, pools = screening("dorfman:4")
+    options = {"tests": pools, "result": "result"}
+    marked = people.assign(result=people["result"].where(people["result"] == 1))
+    answer = question_about(marked, **options).answers[0]
+    assert design(load(marked, **options, **answer.settings)) == design(load(people, **options))
+
+
+def test_a_blank_ct_in_a_table_of_tests_is_asked_about(save):
+    options = {"tests": save("test,id,result / 1,a,31 / 1,b,31 / 2,c, / 2,d,"), "ct_below": 38}
+    answer = question_about(None, **options).answers[0]
+    assert design(load(None, **options, **answer.settings)) == "01+ 23-"
+
+
+def test_where_is_never_ignored_for_a_matrix(save):
+    tests = save("Z,psz,Assay,Mem1,Mem2 / 1,2,1,1,2 / 0,1,2,1,-9", "z.csv")
+    refused("no column 'assay'", source=save(PEOPLE), tests=tests, where="assay=1")
+    refused("Leave out `tests_sheet=`", source=save(PEOPLE), tests=tests, tests_sheet="Z")

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
@@ -120,8 +120,7 @@ class Rates:
         return Rates(self.stated, tuple(self.unknowns[i] for i in kept), self.weights[:, kept])
 
 
-@dataclass(frozen=True)
-class _Term:
+class _Term(NamedTuple):
     tests: Ints
     weights: Floats
     value: Value

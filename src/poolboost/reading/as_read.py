@@ -16,16 +16,11 @@ from poolboost.errors import InputError
 from poolboost.feedback import warn
 from poolboost.reading.joining import SecondTable, joined
 from poolboost.reading.layout import Layout
+from poolboost.reading.layouts import sizes
 from poolboost.reading.layouts.accuracy import accuracies
 from poolboost.reading.layouts.from_columns import ResultColumn, result_columns, settled
 from poolboost.reading.layouts.from_table import ListedResults, Listing
 from poolboost.reading.layouts.recorded_tests import Batch
-from poolboost.reading.layouts.sizes import (
-    SpecimenRows,
-    counted_pools,
-    size_column,
-    without_empty_rows,
-)
 from poolboost.reading.selection import conditions_on, refuse_repeated_ids, selected_rows
 from poolboost.text import counted, fold, listed, quoted
 
@@ -80,14 +75,14 @@ class AsRead:
         return frame.set_axis(pd.Index(table.row_numbers[table.positions], name="row"))
 
     @cached_property
-    def rows(self) -> SpecimenRows:
-        rows_of = without_empty_rows if self.layout.n_pools is None else counted_pools
+    def rows(self) -> sizes.SpecimenRows:
+        rows_of = sizes.without_empty_rows if self.layout.n_pools is None else sizes.counted_pools
         return rows_of(self.table, self.layout)
 
     @cached_property
     def written(self) -> list[ResultColumn]:
         """The result columns cell by cell, before any word is refused or pool is settled."""
-        return [] if self.layout.n_pools else result_columns(self.rows.table, self.layout)
+        return [] if self.rows.batch is not None else result_columns(self.rows.table, self.layout)
 
     @cached_property
     def whole_written(self) -> list[ResultColumn]:
@@ -121,7 +116,7 @@ class AsRead:
     @cached_property
     def tests(self) -> PooledTests:
         """The batches joined, with the checks and notes that need them together."""
-        batches, table, sizes = self.batches, self.rows.table, self.rows.sizes
+        batches, table, size = self.batches, self.rows.table, self.rows.sizes
         starts = np.cumsum([0, *map(len, batches)])
         if not starts[-1]:
             raise InputError(
@@ -134,9 +129,9 @@ class AsRead:
         rows = np.concatenate([batch.row for batch in batches])
         tested = np.zeros(len(table), dtype=bool)
         tested[rows] = True
-        if sizes is not None and (column := size_column(table, self.layout)) is not None:
+        if size is not None and (column := sizes.size_column(table, self.layout)) is not None:
             problem = "gives no size to a row that was tested. Fill it in."
-            column.refuse_rows(tested & np.isnan(sizes), problem)
+            column.refuse_rows(tested & np.isnan(size), problem)
 
         def describe(test: int) -> str:
             batch = int(np.searchsorted(starts, test, side="right")) - 1
@@ -150,7 +145,7 @@ class AsRead:
             **accuracies(batches, table, self.layout),
             dilution=self.layout.dilution,
             n_rows=len(table),
-            sizes=None if sizes is None else np.nan_to_num(sizes, nan=1).astype(np.int64),
+            sizes=None if size is None else np.nan_to_num(size, nan=1).astype(np.int64),
             repeats=self.rows.repeats,
             clusters=_clusters(table, tested, self.layout.cluster),
             stages=np.concatenate(stages) if len(stages) == len(batches) else None,

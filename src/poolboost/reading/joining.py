@@ -134,6 +134,7 @@ def _with_columns(table: Table, other: Table, rows: Ints) -> Table:
         table,
         headers=[*table.headers, *(other.headers[i] for i in added)],
         cells=cache(cells),
+        merged=table.merged | {width + i for i, there in enumerate(added) if there in other.merged},
         joined={**table.joined, **{width + i: (other, rows) for i in range(len(added))}},
     )
 

@@ -27,7 +27,7 @@ FAILED_FORMULA = (
     r"|#(?:NV|N/[BDC]|N\.A\.|I/T|Н/Д|GETTING_DATA|SAKNAS|PUUTTUU|YOK|HIÁNYZIK|NIEDOSTĘPNY)"  # noqa: RUF001
 )
 """Spreadsheets' error values, in any language."""
-Rows: TypeAlias = Sequence[int] | Ints | Bools
+Rows: TypeAlias = list[Any] | Ints | Bools
 """Rows in view, by their positions or as a mask."""
 _NAMED_ROWS = 1000
 _ROUNDED = (
@@ -92,8 +92,7 @@ class Table:
 
     def numbers_of(self, rows: Rows) -> NDArray[Any]:
         """The user's numbers for these rows, each once."""
-        positions = self.positions[np.asarray(rows) if len(rows) else slice(0)]
-        return pd.unique(self.row_numbers[positions])
+        return pd.unique(self.row_numbers[self.positions[rows]])
 
     def __contains__(self, name: str) -> bool:
         return bool(self._candidates(name))
@@ -221,7 +220,7 @@ class Column:
     def error(self, rows: Rows, problem: str) -> InputError:
         """An error in these cells. With no rows, ``problem`` follows the column's name."""
         table = self.table
-        if self.joined and len(rows) and (there := self.in_view(self.joined[1])[rows]).min() >= 0:
+        if self.joined and (there := self.in_view(self.joined[1])[rows]).min(initial=0) >= 0:
             table, rows = self.joined[0], there
         place = f"{table.name}: column {quoted(self.name)}"
         if len(rows):

@@ -133,8 +133,7 @@ class Cells:
         return len(self._factorized[1]) + 1
 
     @cached_property
-    def texts(self) -> Texts:
-        """Each distinct value as written, without the spaces around it."""
+    def _written(self) -> Texts:
         distinct = self._factorized[1]
         if distinct.dtype.kind in "iu" or distinct.inferred_type == "string":
             texts = pa.array(distinct).cast(TEXT)
@@ -144,7 +143,12 @@ class Cells:
         else:
             texts = pa.array([as_text(value) for value in distinct.array], TEXT)
         chunks = texts.chunks if isinstance(texts, pa.ChunkedArray) else [texts]
-        return pc.utf8_trim_whitespace(pa.concat_arrays([*chunks, pa.array([""], TEXT)]))
+        return pa.concat_arrays([*chunks, pa.array([""], TEXT)])
+
+    @cached_property
+    def texts(self) -> Texts:
+        """Each distinct value as written, without the spaces around it."""
+        return pc.utf8_trim_whitespace(self._written)
 
     @cached_property
     def all_digits(self) -> bool:
@@ -158,7 +162,7 @@ class Cells:
     @cached_property
     def spellings(self) -> Ints:
         """For each distinct value, the first one with the same key."""
-        if self.numeric:
+        if self.numeric or (self.keys.equals(self._written) and not self.stored_as_number.any()):
             return np.arange(self.n_distinct)
         return np.asarray(pc.index_in(self.keys, self.keys).to_numpy(), np.int64)
 

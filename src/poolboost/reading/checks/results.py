@@ -63,11 +63,11 @@ def only_positives(read: AsRead) -> Doubt | None:
 
     So would an instrument that leaves the Ct blank where nothing was amplified.
     """
-    for each in read.settled if not read.listed else ():
+    for each in [*read.listed_results, *read.settled]:
         positive, done = each.by_row == POSITIVE, each.by_row >= NEGATIVE
         if not done.any() or each.states_negatives(read.layout):
             continue
-        unsettled = each.unexplained_blanks(read.settled)
+        unsettled = each.unexplained_blanks(read.settled if each in read.settled else [])
         least = 1 if read.layout.ct_below else max(_ONLY_POSITIVES_FROM, int(positive.sum()))
         followed_up = each.under_earlier()[1]
         if not read.layout.ct_below and np.sum(positive & followed_up) < _ONLY_POSITIVES_FROM:

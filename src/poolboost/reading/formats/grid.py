@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from poolboost.arrays import Bools, Ints
 from poolboost.data import limits
-from poolboost.data.cells.values import TEXT, Texts, flags, matches
+from poolboost.data.cells.values import TEXT, Texts, matches
 from poolboost.text import fold
 
 
@@ -43,7 +43,7 @@ class CellGrid:
 
     @cached_property
     def filled(self) -> list[Bools]:
-        return [flags(pc.not_equal(column, "")) for column in self.columns]
+        return [pc.binary_length(column).to_numpy() > 0 for column in self.columns]
 
     @cached_property
     def n_filled(self) -> Ints:

@@ -3,9 +3,9 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import permutations
 
 import numpy as np
+from scipy import sparse
 
 from poolboost.arrays import Bools, Ints
 from poolboost.data.cells.dates import refuse_days_written_twice
@@ -22,7 +22,7 @@ from poolboost.reading.layouts.results import BLANK, NEGATIVE, POSITIVE, UNFINIS
 from poolboost.text import counted, quoted, setting
 
 
-@dataclass
+@dataclass(eq=False)
 class ResultColumn:
     """One stage or axis of testing. Without keys, each row is a test of its own."""
 
@@ -33,6 +33,8 @@ class ResultColumn:
     keys: Sequence[Column] = ()
     earlier: Sequence["ResultColumn"] = ()
     """The columns that it may follow up."""
+    listed: Sequence[Batch] = ()
+    """The tests in a table of their own, which results of one row may follow up too."""
     outcome: Marks = field(init=False)
     """For each test. This and the following are set by `settle`."""
     doubtful_dashes: Bools = field(init=False)
@@ -79,6 +81,10 @@ class ResultColumn:
                 within = self.tests.spread(~self.tests.shared(outer.tests.of_row + 1)[1])
             negative |= within & (said == NEGATIVE)
             positive |= within & (said == POSITIVE)
+        for batch in () if self.keys else self.listed:
+            counts = batch.tests.sizes >= (2 if only_pools else 1)
+            negative[batch.members_of(counts & ~batch.results)] = True
+            positive[batch.members_of(counts & batch.results)] = True
         return negative, positive
 
     def unexplained_blanks(self, columns: Sequence["ResultColumn"]) -> Bools:
@@ -86,11 +92,19 @@ class ResultColumn:
         blanks: Bools = self.tests.grouped & (self.by_row == BLANK)
         for other in columns:
             blanks &= other.by_row != NEGATIVE if other.keys else other.by_row == BLANK
+        for batch in self.listed:
+            blanks[batch.members_of(~batch.results | (batch.tests.sizes == 1))] = False
         return blanks
 
-    def settle(self, layout: Layout, listed: Sequence[Batch] = ()) -> None:
-        """Give each test one outcome. It may follow up the tests ``listed`` in another table."""
-        self._decide_dashes(layout, listed)
+    def fill_blanks(self, layout: Layout, columns: Sequence["ResultColumn"]) -> None:
+        """Make the unexplained blanks negative, if the user says that they are."""
+        if results.EMPTY_WORD in map(label_key, layout.negative):
+            blanks = self.unexplained_blanks(columns)
+            self.marks[blanks] = self.outcome[self.tests.of_row[blanks]] = NEGATIVE
+
+    def settle(self, layout: Layout) -> None:
+        """Give each test one outcome."""
+        self._decide_dashes(layout)
         column, marks = self.column, self.marks
         if self.keys:
             self.outcome = self._outcome_of_pools()
@@ -101,11 +115,10 @@ class ResultColumn:
             spellings = column.value_codes()[marks == UNFINISHED]
             codes, counts = np.unique(spellings[spellings >= 0], return_counts=True)
             words = common_values(column.cells.texts.take(codes).to_pylist(), counts)
-            warn(
-                f"{counted(n_tests, 'test')} in {quoted(column.name)} counted as not tested{words}."
-            )
+            tests = counted(n_tests, "test")
+            warn(f"{tests} in {quoted(column.name)} counted as not tested{words}.")
 
-    def _decide_dashes(self, layout: Layout, listed: Sequence[Batch]) -> None:
+    def _decide_dashes(self, layout: Layout) -> None:
         has_plus, dash = results.uses_plus(self.column), self.marks == results.UNDECIDED_DASH
         self.marks = marks = np.where(dash, np.int8(BLANK), self.marks)
         self.doubtful_dashes = np.zeros(len(marks), dtype=bool)
@@ -113,9 +126,6 @@ class ResultColumn:
             return
         dash &= self.tests.grouped
         under_negative, under_positive = self.under_earlier()
-        for batch in () if self.keys else listed:
-            positive = batch.tests.spread(batch.results)
-            under_negative[batch.row[~positive]] = under_positive[batch.row[positive]] = True
         if layout.dash is not None:
             marks[dash if layout.dash == "negative" else dash & ~under_negative] = NEGATIVE
         elif has_plus:
@@ -125,7 +135,7 @@ class ResultColumn:
             marks[dash] = NEGATIVE
         else:
             answered = self.tests.spread(self.tests.any(marks != BLANK))
-            expected = under_positive | (not (self.earlier or listed))
+            expected = under_positive | (not (self.earlier or self.listed))
             self.doubtful_dashes = dash & ~under_negative & ~answered & expected
 
     def _outcome_of_pools(self) -> Marks:
@@ -136,6 +146,7 @@ class ResultColumn:
             f"is a pool result, but the row's key ({self.key_names}) is blank or incomplete. Write "
             "the whole key on every row of a pool: unmerge any merged cells and fill down.",
         )
+        # Shifted, because `shared` takes every negative number for a blank.
         shared, conflict = self.tests.shared(np.where(marks == BLANK, -1, marks - UNFINISHED))
         if conflict.any():
             rows = np.flatnonzero((self.tests.of_row == np.argmax(conflict)) & (marks != BLANK))
@@ -187,20 +198,19 @@ def settled(
 ) -> list[ResultColumn]:
     """Copies of the columns with each test's outcome, which are settled largest pools first."""
     results.refuse_unknown_words([each.column for each in written], layout)
-    if layout.cleared is not None and not layout.pools:
+    if layout.cleared is not None and not (layout.pools or (written and listed)):
         warn("`cleared=` has no effect without `pools=`.")
-    columns = [dataclasses.replace(each) for each in written]
+    columns = [dataclasses.replace(each, listed=listed) for each in written]
     pools = [each for each in columns if each.keys]
     pools.sort(key=lambda each: -each.tests.grouped.sum() / max(each.tests.count, 1))
     in_order = [*pools, *columns[len(pools) :]]
     for position, each in enumerate(in_order):
         each.earlier = in_order[:position]
-        each.settle(layout, listed)
-        if layout.cleared == "inferred" and (outer := pools[:position]):
-            _drop_inferred(each, outer)
-    for each in in_order if results.EMPTY_WORD in map(label_key, layout.negative) else ():
-        blanks = each.unexplained_blanks(columns)
-        each.marks[blanks] = each.outcome[each.tests.of_row[blanks]] = NEGATIVE
+        each.settle(layout)
+        if layout.cleared == "inferred":
+            _drop_inferred(each)
+    for each in in_order:
+        each.fill_blanks(layout, columns)
     in_pool, in_test = in_pool_and_in_test(columns)
     for each in pools:
         _refuse_half_keys(each, in_test)
@@ -234,22 +244,34 @@ def _refuse_shared_cells(column: Column, marks: Marks) -> None:
         )
 
 
-def _drop_inferred(each: ResultColumn, pools: Sequence[ResultColumn]) -> None:
-    """Negative results that were only copied from one of these negative pools are no tests."""
+def _drop_inferred(each: ResultColumn) -> None:
+    """Negative results that were only copied from a negative pool are no tests."""
     inferred = each.under_earlier(only_pools=True)[0] & (each.by_row == NEGATIVE)
-    for other in each.earlier[len(pools) :]:
+    if not inferred.any():
+        return
+    for other in (other for other in each.earlier if not other.keys):
         inferred &= other.by_row != POSITIVE
-    for line, other in permutations(pools, 2):
-        # An array's positive line that crosses only negative ones is retested whole.
-        crosses = other.tests.spread(other.tests.shared(line.tests.of_row)[1])
-        alone = ~line.tests.any(~(crosses & (other.by_row == NEGATIVE)))
-        inferred &= ~line.tests.spread(alone & (line.outcome == POSITIVE))
+    pools = [*(other.batch() for other in each.earlier if other.keys), *each.listed]
+    inferred[_on_lone_lines(pools, len(inferred))] = False
     if (tests := each.tests.any(inferred)).any():
         each.outcome = np.where(tests, np.int8(BLANK), each.outcome)
         warn(
             f"{counted(tests.sum(), 'negative result')} in {quoted(each.column.name)} counted as "
             "inferred from a negative pool, not as tests."
         )
+
+
+def _on_lone_lines(batches: Sequence[Batch], n_rows: int) -> Ints:
+    """Rows in an array's positive line that crosses only negative ones, which are all retested."""
+    cells = [(np.ones(len(one.row)), (one.tests.of_row, one.row)) for one in batches]
+    shapes = [(len(one), n_rows) for one in batches]
+    holds = sparse.vstack(list(map(sparse.csr_array, cells, shapes)), format="csr")
+    positive = np.concatenate([one.results for one in batches])
+    lines, others = holds[positive], holds[~positive]
+    crosses = lines @ others.T
+    crosses.data = crosses.data < np.diff(others.indptr)[crosses.indices]  # Not wholly inside.
+    denied = lines.multiply(crosses @ others) > 0
+    return np.asarray(lines[denied.sum(axis=1) == np.diff(lines.indptr)].indices)
 
 
 def _refuse_half_keys(each: ResultColumn, in_test: Bools) -> None:

@@ -101,6 +101,7 @@ class ListedResults(ResultColumn):
                 "cannot mean not retested: a table of tests lists only tests that were done. "
                 "Delete the rows of any others, and leave out `dash=`.",
             )
+        self.fill_blanks(layout, [])
         if n_blank := np.count_nonzero(self.outcome == results.BLANK):
             warn(f"{counted(n_blank, 'test')} in {column.table.name} had no result: not tested.")
 

@@ -54,9 +54,9 @@ class Codes:
         """Each group's value on all its rows, and ``otherwise`` on rows in no group."""
         return np.append(values, values.dtype.type(otherwise))[self.of_row]
 
-    def shared(self, values: Ints) -> tuple[Ints, Bools]:
+    def shared(self, values: NDArray[Any]) -> tuple[NDArray[Any], Bools]:
         """For each group, the value of its rows and whether they disagree. Negative is blank."""
-        shared = np.full(self.count + 1, -1)
+        shared = np.full(self.count + 1, -1, values.dtype)
         np.maximum.at(shared, self.of_row, values)
         return shared[:-1], self.any((values >= 0) & (values != shared[self.of_row]))
 
@@ -81,6 +81,10 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self.results)
+
+    def members_of(self, tests: Bools) -> Ints:
+        """The rows that are in any of the marked tests."""
+        return self.row[tests[self.tests.of_row]]
 
     def describe(self, test: Any) -> str:
         return self.name_at(self.place[np.argmax(self.tests.of_row == test)])

@@ -26,6 +26,10 @@ _NO_AMPLIFICATION = (
     r"undetermined|undet|no ?c[tqp]|no amp(?:lification)?|not amplified|no signal|no value"
 )
 _MOST_CYCLES, _WORDS_LISTED = 100, 30
+_FOR_NUMBERS = "For Ct values, give `ct_below=`; for counts of pools, `n_pools=`."
+_FOR_WORDS = (
+    "Correct the cells, or say what each means with `positive=`, `negative=` or `not_tested=`."
+)
 
 # P, ND and NR are missing on purpose: they also stand for pending, not done and no result.
 _WORDS = {
@@ -61,6 +65,9 @@ def _meanings(column: Column, layout: Layout) -> Marks:
     for mark, pattern in _WORDS.items():
         marks[matches(cells.folded, rf"(?:{pattern})\.?")] = mark
     marks[among(cells.folded, [DASH])] = UNDECIDED_DASH
+    # A blank of 0 for all columns is meant for the covariates, and one for this column is not.
+    own = [label_key(word) for word in cells.stated_blanks if word not in layout.blank]
+    marks[among(cells.keys, own)] = BLANK
     for word, mark in _stated_words(layout).items():
         marks[among(cells.keys, [word])] = mark
     return marks
@@ -92,13 +99,15 @@ def is_pending(column: Column) -> Bools:
 def refuse_unknown_words(columns: Sequence[Column], layout: Layout) -> None:
     """List every word of these columns that is no result, so that one more run is enough."""
     words: dict[str, str] = {}
-    faulty = []
+    faulty, remedy = [], _FOR_WORDS
     for column in columns:
         marks = _meanings(column, layout)
         _refuse_clashing_codes(column, marks, _stated_words(layout))
         if (unknown := (marks == UNKNOWN) & (column.counts > 0)).any():
             column.refuse_failed_formulas()
             faulty.append((column, unknown[column.codes]))
+            if layout.ct_below is None and (cycles := unknown & (_cycles(column)[0] > 1)).any():
+                remedy, unknown = f"{_FOR_NUMBERS} {_FOR_WORDS}", unknown & ~cycles
             for text in column.cells.texts.filter(unknown).to_pylist():
                 words.setdefault(label_key(text), text)
     if not faulty:
@@ -107,13 +116,8 @@ def refuse_unknown_words(columns: Sequence[Column], layout: Layout) -> None:
     first = column.text(int(np.argmax(rows)))
     others = [quoted(text) for key, text in words.items() if key != label_key(first)]
     more = f", nor {'is' if len(others) == 1 else 'are'} {listed(others, _WORDS_LISTED)}"
-    remedy = "say what each means with `positive=`, `negative=` or `not_tested=`."
-    if layout.ct_below is None and (_cycles(column)[0][column.codes[rows]] > 1).any():
-        remedy += " For Ct values, give `ct_below=`; for counts of pools, `n_pools=`."
-    error = column.error_at_first(
-        rows,
-        f"is neither positive nor negative{more * bool(others)}. Correct the cells, or {remedy}",
-    )
+    problem = f"is neither positive nor negative{more * bool(others)}. {remedy}"
+    error = column.error_at_first(rows, problem)
     error.columns = [column.name for column, _ in faulty]
     raise error
 
