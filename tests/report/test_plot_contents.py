@@ -230,3 +230,15 @@ def test_an_overlaid_curve_keeps_the_first_in_view():
     assert len({line.get_color() for line in axes.lines}) == 2
     with pytest.raises(pb.InputError, match="are for"):
         pb.plot(pd.DataFrame({"first": ["a"], "second": "b", "strength": 1.0}), label="x")
+
+
+def test_an_interval_that_runs_off_the_plot_has_an_arrowhead_while_it_does():
+    def arrows():
+        return [line.get_xydata()[0].tolist() for line in axes.lines if line.get_marker() == ">"]
+
+    limits = {"lower": [0, 0], "upper": [0.03, 0.4]}
+    table = pd.DataFrame({"kind": ["a", "b"], "specimens": 9, "estimate": [0.02, 0], **limits})
+    (axes,) = pb.plot(table).axes
+    assert arrows() == [[axes.get_xlim()[1], 1]]
+    pb.plot(table.assign(estimate=0.3), ax=axes)
+    assert arrows() == []

@@ -41,10 +41,10 @@ class Variation:
         part: DatePart | None = None,
     ) -> Self:
         """Merge the rows that differ only in what will vary."""
+        used = (weights > 0) & (part is None or table[name].notna().to_numpy())
+        table, weights = table[used], weights[used]
         kept: Any = 0
         if part is not None:
-            dated = table[name].notna().to_numpy()
-            table, weights = table[dated], weights[dated]
             kept = table[name].dt.year if part == "season" else table[name].dt.day_of_year
         keys = pd.util.hash_pandas_object(with_column(table, name, kept), index=False).to_numpy()
         _, first, same = np.unique(keys, return_index=True, return_inverse=True)

@@ -15,8 +15,8 @@ from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.subgroups import with_subgroup_mates
 from poolboost.errors import InputError
 from poolboost.feedback import quietly
+from poolboost.inference.objective import ridge_coefficients
 from poolboost.inference.one_parameter import best_constant
-from poolboost.inference.ridge import ridge_coefficients
 from poolboost.inspection.fitted import covariate_table, fitted_data, paired_as_given, scored_rows
 from poolboost.inspection.held_out import (
     HeldOut,

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from poolboost.arrays import Bools, Floats
 from poolboost.assay.grammar import ESTIMATE
@@ -69,29 +68,22 @@ def _compared(
     # A misstated specificity would pass for a difference. Holding its estimate is conservative.
     if one_specificity := np.ptp(tests.specificity[both]) == 0:
         specificity[both] = ESTIMATE
-    try:
-        null, fitted = _fit(tests, matrix, sensitivity, specificity, np.full(tests.n_tests, "all"))
-        sensitivity[both] = ESTIMATE
-        if one_specificity:
-            specificity[both] = min(fitted["specificity[all]"], 1 - 1e-12)
-        labels = np.where(pools, "pools", "single")
-        apart, fitted = _fit(tests, matrix, sensitivity, specificity, labels)
-    except InputError:
-        raise InputError("These retests are too few to tell.") from None
-    statistic = max(2 * (apart.log_likelihood - null.log_likelihood), 0.0)
-    p_value = special.chdtrc(1, statistic)
-    if (sandwich := apart.sandwich) is not None:
-        statistic /= sandwich.design_effect(apart.contrasts[apart.objective.width :])
-        p_value = special.fdtrc(1, sandwich.n_clusters - 1, statistic)
+
+    def fit(assays: Any) -> tuple[Solution, dict[str, float]]:
+        relabelled = tests.with_accuracy(sensitivity, specificity, assays=assays)
+        try:
+            solution = solve(matrix, relabelled, LOGIT, intercept=True)
+        except InputError:
+            raise InputError("These retests are too few to tell.") from None
+        return solution, {one.unknown.name: one.estimate for one in solution.accuracy()}
+
+    null, fitted = fit(np.full(tests.n_tests, "all"))
+    sensitivity[both] = ESTIMATE
+    if one_specificity:
+        specificity[both] = min(fitted["specificity[all]"], 1 - 1e-12)
+    apart, fitted = fit(np.where(pools, "pools", "single"))
+    axes = dict(zip(fitted, apart.contrasts[apart.objective.blocks["assay"]], strict=True))
+    tested = axes["sensitivity[pools]"] - alike * axes["sensitivity[single]"]
     estimates = fitted["sensitivity[pools]"], fitted["sensitivity[single]"]
-    return PoolSensitivity(assay, *estimates, None if alike else stated, statistic, float(p_value))
-
-
-def _fit(
-    tests: PooledTests, matrix: Floats, sensitivity: Any, specificity: Any, assays: Any
-) -> tuple[Solution, dict[str, float]]:
-    """The fit under another account of the accuracy, and its estimates by name."""
-    relabelled = tests.with_accuracy(sensitivity, specificity, assays=assays)
-    fit = solve(matrix, relabelled, LOGIT, intercept=True)
-    values = fit.objective.assay.values(fit.peak.parameters[matrix.shape[1] :]).tolist()
-    return fit, {one.name: value for one, value in zip(relabelled.unknowns, values, strict=True)}
+    test = apart.ratio_test(null, tested[None])
+    return PoolSensitivity(assay, *estimates, None if alike else stated, *test)

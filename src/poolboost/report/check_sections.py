@@ -52,7 +52,8 @@ class Check:
 
 def checks(analysis: Analysis) -> Section:
     done, remarks = [], []
-    for subject, run in _CHECKS.items():
+    tested_twice = analysis.tests.n_tests > analysis.tests.n_subgroups
+    for subject, run in (_CALIBRATIONS | (_OF_RETESTS if tested_twice else {})).items():
         try:
             done += [(subject, check) for check in run(analysis)]
         except PoolboostError as error:
@@ -68,7 +69,7 @@ def checks(analysis: Analysis) -> Section:
         blocks.append(replace(check.block, sentences=sentences))
         if check.p < _WEAK:
             (cautions if check.p < _ALARM else findings).append(" ".join([check.verdict, *meaning]))
-    subjects = listed(list(dict(done)), len(_CHECKS))
+    subjects = listed(list(dict(done)), len(done))
     if done and not findings + cautions:
         power = "a small one" if analysis.positive_pools >= FEW_POSITIVES else "even a large one"
         findings.append(f"Checks of {subjects} found no mismatch, but could have missed {power}.")
@@ -186,7 +187,7 @@ def _pool_sensitivity(analysis: Analysis) -> Iterator[Check]:
 
 
 def _retests(analysis: Analysis) -> Iterator[Check]:
-    if analysis.tests.first_stage.all() or (frame := retest_agreement(*analysis.data)).empty:
+    if (frame := retest_agreement(*analysis.data)).empty:
         return
     sentences = []
     for row in frame.to_dict("records"):
@@ -235,9 +236,8 @@ def _independence(analysis: Analysis) -> Iterator[Check]:
 
 
 # Each yields nothing where it does not apply.
-_CHECKS = {
-    "calibration by risk": _by_risk,
-    "calibration by pool size": _by_size,
+_CALIBRATIONS = {"calibration by risk": _by_risk, "calibration by pool size": _by_size}
+_OF_RETESTS = {
     "the sensitivity of pools": _pool_sensitivity,
     "agreement of retests": _retests,
     "independence within pools": _independence,

@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from poolboost.errors import InputError
 from poolboost.inspection.grids import shows_levels
 from poolboost.inspection.labels import SEPARATED
-from poolboost.report.series import Pen, draw_points, label_rows, rate_axis, round_ticks
+from poolboost.report.series import INTERVALS, Pen, draw_points, label_rows, rate_axis, round_ticks
 from poolboost.report.style import GREY, plain, shortened
 from poolboost.report.wording import value_text
 
@@ -174,7 +174,7 @@ def draw_prevalence(axes: Axes, frame: pd.DataFrame, pen: Pen) -> None:
     if on_scale:
         values = groups.iloc[:, 0]
         places = values + pen.shift * values.drop_duplicates().sort_values().diff().min()
-    axes.vlines(places, lower, upper, color=pen.colour, linewidth=1.1, alpha=0.6)
+    axes.vlines(places, lower, upper, color=pen.colour, linewidth=1.1, alpha=0.6, gid=INTERVALS)
     (line,) = axes.plot(places, estimate, pen.marker, color=pen.colour, ms=3.5, clip_on=False)
     pen.finish(axes, line)
     if on_scale:

@@ -32,6 +32,7 @@ _MOST_READINGS = 7
 _INDICATORS = "Covariates with two values"
 # A part of the log-odds that varies by less than this changes the odds by about a tenth.
 _NOTABLE = 0.1
+_ROWS_FOR_PAIR = 1000
 
 
 def effects(analysis: Analysis, *, with_ratios: bool = True) -> Section:
@@ -264,7 +265,12 @@ def _strongest_pair(analysis: Analysis, first: str, second: str) -> list[Block]:
     if len(values) < 2 or len(settings) < 2:
         return []
     at = [{held: setting} for setting in settings]
-    curves = _effect(analysis, varying, at=at, values=values, part=part, scale="log_odds")
+    # The gaps between curves need few rows, since all the curves have the same ones.
+    sample = np.random.default_rng(analysis.seed).permutation(len(X)) < _ROWS_FOR_PAIR
+    model, sizes = analysis.model, analysis.tests.sizes * sample
+    curves = effect(
+        model, X, varying, scale="log_odds", at=at, values=values, part=part, weights=sizes
+    )
     held_at = listed([value_text(setting) for setting in settings])
     sentences = [
         f"This is the effect of {varying} where {held} is {held_at}, on the log-odds scale.",

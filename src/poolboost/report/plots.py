@@ -17,6 +17,7 @@ from poolboost.report.series import (
     draw_points,
     label_rows,
     legend_above,
+    mark_cut_intervals,
     round_ticks,
     series_on,
 )
@@ -99,6 +100,7 @@ def plot(
     with drawing(for_user=True):
         axes = ax or figure(width, 0.6 * width)[1][0]
         draw(axes, table, Pen(len(series_on(axes)), color, None if label is None else str(label)))
+        mark_cut_intervals(axes)
     canvas = cast(Figure, axes.get_figure(root=True))
     if ax is None and axes.yaxis_inverted():
         rows = len(axes.get_yticks()) * max(len(series_on(axes)), 1)

@@ -2,7 +2,7 @@
 
 import textwrap
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 from matplotlib import ticker
@@ -13,9 +13,10 @@ from poolboost.arrays import Ints
 from poolboost.report.style import DASHES, FONT_SIZE, INK, PALETTE, percent_axis, plain, shortened
 
 _MARKERS = "osD^vP"
+_ARROWHEADS = {(-1, 0): "<", (1, 0): ">", (0, -1): "v", (0, 1): "^"}
 _LEGEND_WIDTH = 42
 _ROW_WIDTH = 30
-_SERIES = "poolboost-series"
+_SERIES, INTERVALS, _ARROW = "poolboost-series", "poolboost-intervals", "poolboost-arrow"
 
 
 @dataclass(frozen=True)
@@ -102,10 +103,23 @@ def draw_points(axes: Axes, rows: Ints, centres: Any, lower: Any, upper: Any, pe
     """A point on each row, with its interval if it has one."""
     places = rows + pen.shift
     if lower is not None:
-        axes.hlines(places, lower, upper, color=pen.colour, linewidth=1.6)
+        axes.hlines(places, lower, upper, color=pen.colour, linewidth=1.6, gid=INTERVALS)
     (line,) = axes.plot(centres, places, pen.marker, color=pen.colour, markersize=5, clip_on=False)
     pen.finish(axes, line)
     return line
+
+
+def mark_cut_intervals(axes: Axes) -> None:
+    """An arrowhead where an interval runs off the plot, or it would seem to end there."""
+    for arrow in [line for line in axes.lines if line.get_gid() == _ARROW]:
+        arrow.remove()  # A later series may have widened the plot.
+    limits = np.sort([axes.get_xlim(), axes.get_ylim()]).T
+    for lines in cast(Any, [each for each in axes.collections if each.get_gid() == INTERVALS]):
+        for end in (end for segment in lines.get_segments() for end in segment):
+            edge = end.clip(*limits)
+            if marker := _ARROWHEADS.get(tuple(np.sign(end - edge))):
+                look = {"color": lines.get_color()[0], "ms": 4, "clip_on": False, "gid": _ARROW}
+                axes.plot(*edge, marker, **look)
 
 
 def round_ticks(axis: Any, count: int = 5, *, whole: bool = False) -> None:

@@ -17,8 +17,8 @@ from poolboost.models.regression.settings import RegressionSettings
 from poolboost.models.regression.training import prepare
 from poolboost.parallel import one_blas_thread
 from poolboost.reading.dataset import Dataset
-from poolboost.workflows.model_results import RESULT_FILES, SITES, model_results, site_table
-from poolboost.workflows.outcome import Files, Json, Outcome, Paragraph, ShownTable, Tables
+from poolboost.workflows.model_results import RESULT_FILES, model_results, site_table
+from poolboost.workflows.outcome import Json, Outcome, Paragraph, ShownTable, Tables
 from poolboost.workflows.pathogens import each_pathogen
 from poolboost.workflows.sources import LayoutSource, ReportSettings
 
@@ -64,25 +64,20 @@ def glm(
         for kind, table in tests.items():
             yield ShownTable(table, f"\n{_HEADINGS[kind]}")
         named = {kind.replace("_", " ").capitalize(): table for kind, table in tests.items()}
-        sites = None
         if fitted.sites:
             named["Site effects"] = spread_table(fitted.sites).reset_index()
-            sites = site_table(_estimator(fitted))
-        tables = {COEFFICIENTS: summary.coefficient_table(fitted).reset_index(), SITES: sites}
-        filled = {name: table for name, table in tables.items() if table is not None}
-        if not out:
-            yield Tables(
-                {Path(name).stem.capitalize(): each for name, each in filled.items()} | named
-            )
-        else:
-            stale = [out / name for name in tables if name not in filled]
-            beside = Files({out / name: table for name, table in filled.items()}, stale)
+        coefficients = summary.coefficient_table(fitted).reset_index()
+        if out:
             yield Tables(named)
+            beside = {COEFFICIENTS: coefficients}
             yield from model_results(_estimator(fitted), dataset, out, report, beside)
+        else:
+            sites = {"Sites": site_table(fitted.sites.tables)} if fitted.sites else {}
+            yield Tables({"Coefficients": coefficients} | sites | named)
 
     columns = list(dict.fromkeys([*covariates, *named]))
     datasets = source.with_categories(categorical).load_each(columns)
-    return each_pathogen(datasets, analyse, out, (*RESULT_FILES, COEFFICIENTS, SITES))
+    return each_pathogen(datasets, analyse, out, (*RESULT_FILES, COEFFICIENTS))
 
 
 def _estimator(fitted: Regression) -> "RiskModel":

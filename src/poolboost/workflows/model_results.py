@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -30,22 +31,19 @@ def model_results(
     dataset: Dataset,
     out: Path,
     report: ReportSettings,
-    beside: Files | None = None,
+    tables: Mapping[str, pd.DataFrame] | None = None,
     draw: Draw = draw_here,
 ) -> Outcome:
     """The model and its predictions at once, dropping any older report; then the new report.
 
-    ``beside`` are more files of the same fit, which are written together with the model.
+    ``tables`` are more results of the same fit, by file name.
     """
-    saved, sites, beside = model_text(model), site_table(model), beside or Files({})
-    contents: dict[Path, str | pd.DataFrame] = {
-        out / MODEL: saved,
-        out / PREDICTIONS: _predictions(model, dataset),
-    }
-    if sites is not None:
-        contents[out / SITES] = sites
-    stale = [path for path in (out / SITES, out / REPORT) if path not in contents]
-    yield Files({**contents, **beside.contents}, stale)
+    saved = model_text(model)
+    files: dict[str, str | pd.DataFrame] = {MODEL: saved, PREDICTIONS: _predictions(model, dataset)}
+    if sites := model.site_effects_:
+        files[SITES] = site_table(sites)
+    stale = [out / name for name in RESULT_FILES if name not in files]
+    yield Files({out / name: each for name, each in {**files, **(tables or {})}.items()}, stale)
     if not report.quick:
         text = "Checking the model for the report, which takes longer (`quick=True` skips this)."
         yield Paragraph(text, aside=True)
@@ -92,10 +90,8 @@ def _predictions(model: RiskModel, dataset: Dataset) -> pd.DataFrame:
     )
 
 
-def site_table(model: RiskModel) -> pd.DataFrame | None:
+def site_table(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     """The sites of every grouping, each from its highest risk down."""
-    if not (tables := model.site_effects_):
-        return None
     ranked = {name: each.sort_values("risk", ascending=False) for name, each in tables.items()}
     table = pd.concat(ranked, names=["grouping"]).droplevel(1)
     figures = list(next(iter(tables.values())).loc[:, "specimens":])
