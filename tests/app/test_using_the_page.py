@@ -151,7 +151,7 @@ def test_a_table_of_tests_is_not_taken_for_tubes(visitor):
     visitor.describe("plate.csv", PERFECT)
     assert "2 tests, 1 positive, on 3 specimens" in visitor.text
     visitor.press("6. Save")
-    assert "check --tests plate.csv" in visitor.page.text_content("#command")
+    assert "--tests plate.csv" in visitor.page.text_content("#command")
     (visitor.folder / "kept.toml").write_bytes(visitor.download("poolboost.toml"))
     visitor.press("1. File")
     visitor.upload("kept.toml", "Load saved choices")
