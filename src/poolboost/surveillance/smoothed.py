@@ -11,10 +11,10 @@ from scipy import sparse
 from poolboost.arrays import Floats, Ints
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.feedback import progress
-from poolboost.inference.accuracy import filled_in
+from poolboost.inference.accuracy import with_estimates
 from poolboost.models.prevalence.curves import CLOGLOG
 from poolboost.models.prevalence.estimate import PrevalenceMethod
-from poolboost.models.prevalence.groups import fit_groups
+from poolboost.models.prevalence.constant import fit_groups
 from poolboost.surveillance.calendar import WEEKS_IN_YEAR
 from poolboost.surveillance.programme import RATES, STRATA, Programme
 from poolboost.surveillance.smoother import RECENT_WEEKS, Smoother
@@ -123,7 +123,7 @@ def _with_settled_accuracy(tests: PooledTests) -> tuple[PooledTests, float]:
     tests, everything = tests.with_clusters("none"), np.zeros(tests.n_rows, np.int64)
     method = PrevalenceMethod(confidence=_ONE_SD)
     free = fit_groups(tests, everything, method)
-    tests = filled_in(tests, {each.unknown: each.estimate for each in free.accuracy})
+    tests = with_estimates(tests, free.accuracy)
     tests = tests.with_accuracy(tests.sensitivity, tests.specificity)
     (wide,), (narrow,) = free.groups, fit_groups(tests, everything, method).groups
     if not (wide.lower > 0 and narrow.lower > 0):

@@ -15,8 +15,7 @@ from scipy import sparse
 from poolboost.arrays import Bools, Floats, Ints
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.inference.curvature import RowInformation, SparseFactor
-from poolboost.inference.newton import climb
-from poolboost.inference.surface import Point, Surface, blocks_of
+from poolboost.inference.newton import Point, Surface, blocks_of, climb
 from poolboost.models.prevalence.curves import CLOGLOG
 from poolboost.surveillance.calendar import WEEKS_IN_YEAR
 

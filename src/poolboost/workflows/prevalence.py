@@ -11,6 +11,8 @@ import pandas as pd
 from poolboost.data.cells.kinds import typed
 from poolboost.errors import InputError
 from poolboost.feedback import quietly
+from poolboost.inference.accuracy import accuracy_table
+from poolboost.inference.sites.groupings import site_columns
 from poolboost.models.prevalence.estimate import GroupEstimates, PrevalenceMethod
 from poolboost.models.prevalence.sorting import may_be_sorted
 from poolboost.models.prevalence.table import fit_prevalence
@@ -36,11 +38,7 @@ def estimate_prevalence(
     **settings: Any,
 ) -> Outcome:
     """``settings`` are the other keywords of `poolboost.prevalence`."""
-    method, sites = PrevalenceMethod(confidence=level, **settings), []
-    if random:
-        from poolboost.inference.sites.groupings import site_columns
-
-        sites = site_columns(random)
+    method = PrevalenceMethod(confidence=level, **settings)
 
     def analyse(dataset: Dataset, out: Path | None) -> Outcome:
         data = dataset.columns
@@ -64,9 +62,8 @@ def estimate_prevalence(
             shared, by_site=any(one.interval == "posterior" for one in fit.found.groups)
         )
 
-    return each_pathogen(
-        source.load_each(covariates, by=[*dict.fromkeys([*by, *sites])]), analyse, out
-    )
+    datasets = source.load_each(covariates, by=[*dict.fromkeys([*by, *site_columns(random)])])
+    return each_pathogen(datasets, analyse, out)
 
 
 def _other_columns(dataset: Dataset, named: Sequence[str | None]) -> pd.DataFrame:
@@ -81,15 +78,13 @@ def _other_columns(dataset: Dataset, named: Sequence[str | None]) -> pd.DataFram
 
 def _shared_tables(found: GroupEstimates, per: int) -> dict[str, pd.DataFrame]:
     """What was fitted for all the groups together."""
-    accuracy = [(one.unknown.name, one.estimate, one.lower, one.upper) for one in found.accuracy]
     spreads = pd.DataFrame([asdict(each) for each in found.spreads])
     tables = {
-        "Accuracy": pd.DataFrame(accuracy, columns=["accuracy", "estimate", "lower", "upper"]),
+        "Accuracy": accuracy_table(found.accuracy).reset_index(names="accuracy"),
         "Effects": spreads.rename(columns={"name": "effect", "sites": "count"}),
     }
     for name, sites in found.sites.items():
-        risks = {column: per * sites[column] for column in ("risk", "lower", "upper")}
-        tables[f"Risk by {name}"] = sites.assign(**risks)
+        tables[f"Risk by {name}"] = sites.assign(**per * sites[["risk", "lower", "upper"]])
     return {name: table for name, table in tables.items() if len(table)}
 
 

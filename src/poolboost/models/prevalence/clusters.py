@@ -9,7 +9,6 @@ Clusters are taken to differ by a normal effect, whose SD has a weak prior. That
 """
 
 import copy
-from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -19,22 +18,14 @@ from poolboost.arrays import Floats, Ints
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
 from poolboost.feedback import warn
-from poolboost.inference.accuracy import filled_in
+from poolboost.inference.accuracy import with_estimates
 from poolboost.inference.clusters import critical_value
-from poolboost.inference.flatness import flatness_at
-from poolboost.inference.newton import climb
 from poolboost.inference.objective import Objective
 from poolboost.inference.one_parameter import root_between
-from poolboost.inference.scaling import Scaling
+from poolboost.inference.sites.groupings import is_within
 from poolboost.inference.solution import Solution
 from poolboost.likelihood.links import LOGIT
-from poolboost.models.prevalence.curves import (
-    CLOGLOG,
-    HIGHEST,
-    RiskCurve,
-    cluster_log_likelihoods,
-    prevalence_at,
-)
+from poolboost.models.prevalence.curves import CLOGLOG, HIGHEST, cluster_log_likelihoods, curves_of, families_of, prevalence_at
 from poolboost.models.prevalence.estimate import Estimate, GroupEstimates
 
 BORROWED = "clustering borrowed from other groups"
@@ -49,97 +40,8 @@ _LEVEL = 0.1
 _NEGLIGIBLE_BIAS = 0.1
 
 
-def note_constant_risk_bias(found: GroupEstimates, tests: PooledTests, groups: Ints) -> None:
-    """Say what `with_cluster_effects` gives, where it differs from these constant risks."""
-    if tests.clusters is None or tests.results_agree:
-        return
-    tests = filled_in(tests, {one.unknown: one.estimate for one in found.accuracy})
-    objective = Objective(np.ones((tests.n_rows, 1)), tests, LOGIT, offset=found.log_odds[groups])
-    peak = climb(objective, np.zeros(objective.size))
-    usual = Solution(
-        objective, Scaling(np.zeros(1), np.eye(1)), [peak], flatness_at(objective, peak)
-    )
-    if (shifted := with_cluster_effects(usual)) is None:
-        return
-    before, after = (
-        np.average(LOGIT.risk(each.peak.point.score), weights=tests.sizes * tests.repeats)
-        for each in (usual, shifted[0])
-    )
-    warn(
-        "The clusters differ in risk, and a pool's members share their cluster's, so a constant "
-        f"risk is biased. With an effect for each cluster, {after:.3%} of all the specimens are "
-        f"positive, not {before:.3%}. To fit such effects, use `random=` in place of `cluster=`."
-    )
-
-
-def with_cluster_effects(solution: Solution) -> tuple[Solution, float] | None:
-    """The fit with each cluster's effect as an offset, and the relative standard error that doubt
-    about their SD adds to its mean risk. None if that mean hardly changes.
-
-    Refitted, the risks add up to the number of positives that the tests imply. So the effects
-    only decide how many a positive pool holds, and every specimen still counts alike.
-    """
-    objective, tests, sandwich = solution.objective, solution.objective.tests, solution.sandwich
-    if sandwich is None or tests.pool_sizes.max() == 1 or tests.n_groups == tests.n_subgroups:
-        return None
-    link, score, specimens = objective.link, solution.peak.point.score, tests.sizes * tests.repeats
-    gradient = np.zeros(objective.size)
-    gradient[: objective.width] = objective.along(specimens * np.exp(link.log_slope(score)))
-    degrees = sandwich.degrees_of_freedom(gradient)
-    if not special.chdtrc(degrees, degrees * sandwich.design_effect(gradient)) < _LEVEL:
-        return None
-    if np.isin(
-        np.bincount(tests.test_groups, tests.results) / np.bincount(tests.test_groups), (0, 1)
-    ).all():
-        warn(
-            "Every cluster's tests are all positive or all negative, so nothing shows how high the "
-            "risk is in the positive ones, and the estimate may be too low. Use smaller pools."
-        )
-        return None
-    shifted, (effects, doubt) = copy.copy(objective), _cluster_effects(solution)
-    shifted.offset = effects[tests.groups]
-    if objective.offset is not None:
-        shifted.offset += objective.offset
-    peak = climb(shifted, solution.peak.parameters)
-    bias = specimens @ (link.risk(peak.point.score) - link.risk(score))
-    if not abs(bias) > _NEGLIGIBLE_BIAS * np.sqrt(gradient @ sandwich.covariance @ gradient):
-        return None
-    flat = flatness_at(shifted, peak)
-    return replace(solution, objective=shifted, peaks=[peak], flat=flat, groups=None), doubt
-
-
-def _cluster_effects(solution: Solution) -> tuple[Floats, float]:
-    """The shift in each cluster's scores that gives it its posterior mean risk, and that doubt."""
-    objective, tests, score = (
-        solution.objective,
-        solution.objective.tests,
-        solution.peak.point.score,
-    )
-    link, specimens = objective.link, tests.sizes * tests.repeats
-    likelihood = objective.likelihood(solution.peak.parameters)
-    values = cluster_log_likelihoods(
-        tests, lambda by: likelihood.evaluate(score + by, link), _SHIFTS
-    )
-    likelihoods = np.exp(values - values.max(axis=1, keepdims=True))
-    fitted = np.bincount(tests.groups, specimens * link.risk(score))
-    typical = link.score(np.clip(fitted / np.bincount(tests.groups, specimens), 1e-12, 1 - 1e-12))
-    weighted = likelihoods * link.risk(np.add.outer(typical, _SHIFTS))
-    log_evidence, risks = [], []
-    for deviation in _DEVIATIONS:
-        kernel = _normal_kernel(_SHIFTS, deviation)
-        marginal = likelihoods @ kernel + 1e-300
-        by_centre = np.log(marginal).sum(axis=0)
-        log_evidence.append(special.logsumexp(by_centre))
-        risks.append(weighted @ kernel / marginal @ special.softmax(by_centre))
-    posterior = special.softmax(_LOG_PRIOR + log_evidence)
-    totals = np.log(risks @ np.bincount(tests.groups, specimens))
-    doubt = float(np.sqrt(posterior @ (totals - posterior @ totals) ** 2))
-    return link.score(posterior @ risks) - typical, doubt
-
-
-def _normal_kernel(grid: Floats, deviation: float) -> Floats:
-    """(effects, centres): a normal distribution on the grid, centred on each of its points."""
-    return special.softmax(-(((grid[:, None] - grid) / deviation) ** 2) / 2, axis=0)
+def is_cluster_robust(fit: Solution, contrast: Floats) -> bool:
+    return fit.sandwich is not None and not fit.sandwich.rests_on_one_cluster(contrast)
 
 
 def require_two_clusters(tests: PooledTests, groups: Ints) -> None:
@@ -159,37 +61,102 @@ def concentration(tests: PooledTests, groups: Ints, clusters: Ints) -> Floats:
     return np.asarray(counts.power(2).sum(axis=1) / counts.sum(axis=1) ** 2)
 
 
-def with_borrowed_clustering(
-    estimates: list[Estimate],
-    curves: Iterable[RiskCurve],
-    tests: PooledTests,
-    groups: Ints,
-    level: float,
-) -> list[Estimate]:
-    """Widen each interval that does not yet allow for the clusters, by what ``curves`` show."""
-    if tests.clusters is None or all(one.dependence for one in estimates):
-        return estimates
-    posterior, informed = _deviation_posterior(curves, int(tests.sizes @ tests.repeats))
-    label = BORROWED if informed else "clustering assumed"
-    return [
-        one
-        if one.dependence
-        else replace(
-            widened(one, mean_effect_variance(_DEVIATIONS, share), posterior, level),
-            dependence=label,
+def with_cluster_effects(fit: Solution) -> tuple[Solution, float] | None:
+    """The fit with each cluster's effect as an offset, or None if its mean risk hardly changes.
+
+    Refitted, the risks add up to the number of positives that the tests imply. So the effects only
+    decide how many a positive pool holds, and every specimen still counts alike. Beside the fit is
+    the relative standard error that doubt about the clusters' SD adds to its mean risk.
+    """
+    tests, sandwich = fit.tests, fit.sandwich
+    if sandwich is None or tests.pool_sizes.max() == 1 or tests.n_groups == tests.n_subgroups:
+        return None
+    usual, gradient = fit.mean_risk()(fit.peak.parameters)
+    degrees = sandwich.degrees_of_freedom(gradient)
+    if not special.chdtrc(degrees, degrees * sandwich.design_effect(gradient)) < _LEVEL:
+        return None
+    if is_within(tests.test_groups, 1 * tests.results):
+        warn(
+            "Every cluster's tests are all positive or all negative, so nothing shows how high the "
+            "risk is in the positive ones, and the estimate may be too low. Use smaller pools."
         )
-        for one, share in zip(estimates, concentration(tests, groups, tests.groups), strict=True)
-    ]
+        return None
+    objective, (effects, doubt) = copy.copy(fit.objective), _cluster_effects(fit)
+    objective.offset = objective.offset + effects[tests.groups]
+    refit = Solution.climbed(objective, fit.peak.parameters)
+    bias = usual - refit.mean_risk()(refit.peak.parameters)[0]
+    error = np.sqrt(gradient @ fit.covariance @ gradient)
+    return (refit, doubt) if abs(bias) > _NEGLIGIBLE_BIAS * error else None
 
 
-def _deviation_posterior(curves: Iterable[RiskCurve], specimens: int) -> tuple[Floats, bool]:
+def _cluster_effects(fit: Solution) -> tuple[Floats, float]:
+    """The shift in each cluster's scores that gives it its posterior mean risk, and that doubt."""
+    tests, link, score = with_estimates(fit.tests, fit.accuracy()), fit.link, fit.score
+    values = cluster_log_likelihoods(
+        tests, lambda shift: tests.likelihood.evaluate(score + shift, link), _SHIFTS
+    )
+    likelihoods = np.exp(values - values.max(axis=1, keepdims=True))
+    specimens = np.bincount(tests.groups, tests.sizes * tests.repeats)
+    fitted = np.bincount(tests.groups, tests.sizes * tests.repeats * link.risk(score)) / specimens
+    typical = link.score(np.clip(fitted, 1e-12, 1 - 1e-12))
+    weighted = likelihoods * link.risk(np.add.outer(typical, _SHIFTS))
+    log_evidence, risks = [], []
+    for deviation in _DEVIATIONS:
+        kernel = _normal_kernel(_SHIFTS, deviation)
+        marginal = likelihoods @ kernel + 1e-300
+        by_centre = np.log(marginal).sum(axis=0)
+        log_evidence.append(special.logsumexp(by_centre))
+        risks.append(weighted @ kernel / marginal @ special.softmax(by_centre))
+    posterior = special.softmax(_LOG_PRIOR + log_evidence)
+    totals = np.log(risks @ specimens)
+    doubt = float(np.sqrt(posterior @ (totals - posterior @ totals) ** 2))
+    return link.score(posterior @ risks) - typical, doubt
+
+
+def _normal_kernel(grid: Floats, deviation: float) -> Floats:
+    """(effects, centres): a normal distribution on the grid, centred on each of its points."""
+    return special.softmax(-(((grid[:, None] - grid) / deviation) ** 2) / 2, axis=0)
+
+
+def note_constant_risk_bias(found: GroupEstimates, tests: PooledTests, groups: Ints) -> None:
+    """Say what `with_cluster_effects` gives, where it differs from these constant risks."""
+    if tests.clusters is None or tests.results_agree:
+        return
+    tests = with_estimates(tests, found.accuracy)
+    objective = Objective(np.ones((tests.n_rows, 1)), tests, LOGIT, offset=found.log_odds[groups])
+    usual = Solution.climbed(objective, np.append(0, objective.assay.angles()))
+    if shifted := with_cluster_effects(usual):
+        before, after = (fit.mean_risk()(fit.peak.parameters)[0] for fit in (usual, shifted[0]))
+        warn(
+            "The clusters differ in risk, and a pool's members share their cluster's, so a "
+            f"constant risk is biased. With an effect for each cluster, {after:.3%} of all the "
+            f"specimens are positive, not {before:.3%}. To fit such effects, use `random=` in "
+            "place of `cluster=`."
+        )
+
+
+def with_borrowed_clustering(
+    found: GroupEstimates, tests: PooledTests, groups: Ints, level: float
+) -> GroupEstimates:
+    """Widen each interval that does not yet allow for the clusters, if there are any."""
+    if tests.clusters is None or all(one.dependence for one in found.groups):
+        return found
+    posterior, informed = _deviation_posterior(tests, families_of(tests, groups)[groups])
+    label, estimates = BORROWED if informed else "clustering assumed", []
+    for one, share in zip(found.groups, concentration(tests, groups, tests.groups), strict=True):
+        variances = mean_effect_variance(_DEVIATIONS, share)
+        estimates.append(one if one.dependence else widened(one, variances, posterior, level, label))
+    return replace(found, groups=estimates)
+
+
+def _deviation_posterior(tests: PooledTests, groups: Ints) -> tuple[Floats, bool]:
     """The chance of each of `_DEVIATIONS`, and whether any group informed it.
 
     Each group's own level is integrated out: to fit it would halve the variance between pairs.
     """
-    grid = np.arange(np.log(0.01 / specimens), HIGHEST, _SPACING)
+    grid = np.arange(np.log(0.01 / (tests.sizes @ tests.repeats)), HIGHEST, _SPACING)
     informative = []
-    for curve in curves:
+    for curve in curves_of(tests.with_provisional_accuracy(), groups):
         values = curve.cluster_values(grid)
         total = values.sum(axis=0)
         if len(values) > 1 and total.max() > max(total[0], total[-1]) + 1e-6:
@@ -210,7 +177,7 @@ def mean_effect_variance(deviations: Floats, concentrations: Floats) -> Floats:
     return np.log1p(concentrations * np.expm1(deviations**2))
 
 
-def widened(found: Estimate, variances: Floats, posterior: Floats, level: float) -> Estimate:
+def widened(found: Estimate, variances: Floats, posterior: Floats, level: float, label: str) -> Estimate:
     """Add a variance between clusters to that within them. ``posterior`` weighs its values."""
     tail = (1 - level) / 2
     lower, centre, upper = CLOGLOG.score(np.array([found.lower, found.estimate, found.upper]))
@@ -230,6 +197,5 @@ def widened(found: Estimate, variances: Floats, posterior: Floats, level: float)
 
         return float(start + way * max(root_between(excess, -10, 100, 1e-9), abs(limit - start)))
 
-    return replace(
-        found, lower=prevalence_at(moved(lower, -1)), upper=prevalence_at(moved(upper, 1))
-    )
+    lower, upper = prevalence_at(moved(lower, -1)), prevalence_at(moved(upper, 1))
+    return replace(found, lower=lower, upper=upper, dependence=label)

@@ -1,4 +1,4 @@
-"""Intervals for the difference and the ratio of two prevalences."""
+"""Intervals for the difference and the ratio of two prevalences that were estimated apart."""
 
 import math
 import operator
@@ -14,47 +14,31 @@ from poolboost.inference.clusters import critical_value
 from poolboost.inference.limits import ProfileLimits
 from poolboost.inference.one_parameter import Scan, root_between
 from poolboost.inference.targets import Smooth, Target
-from poolboost.models.prevalence.curves import TestedOnce, prevalence_at
-from poolboost.models.prevalence.estimate import INTERVALS, ContrastLimits, Estimate, Limits
+from poolboost.models.prevalence.curves import RiskCurve, TestedOnce, prevalence_at
+from poolboost.models.prevalence.estimate import INTERVALS, ContrastLimits, Estimate, Limits, PrevalenceMethod
 
-NO_RISK = 1e-9
-"""A fitted risk below this is on its way to zero."""
+SCORE_INTERVALS = ("score", "skew-score")
 _EDGE = 1e-12
-_BOUNDLESS = -math.log(NO_RISK)
 _SPLITS = np.linspace(0, np.pi / 2, 9)
 
 
-def profile_contrast(
-    limits: ProfileLimits, first: Smooth, second: Smooth, critical: Callable[[Floats], float]
-) -> ContrastLimits:
-    """``first`` and ``second`` give the prevalences, and ``critical`` takes a gradient."""
-
-    def difference(parameters: Floats) -> tuple[float, Floats]:
-        (one, its_slope), (other, slope) = first(parameters), second(parameters)
-        return one - other, its_slope - slope
-
-    def log_ratio(parameters: Floats) -> tuple[float, Floats]:
-        (one, its_slope), (other, slope) = first(parameters), second(parameters)
-        one, other = one + 1e-300, other + 1e-300
-        return math.log(one) - math.log(other), its_slope / one - slope / other
-
-    best = limits.peaks[0].parameters
-    rising, cut = Target(log_ratio), critical(log_ratio(best)[1])
-    risks = first(best)[0], second(best)[0]
-    ends = [
-        np.inf if risk < NO_RISK else limits.upper(target, cut, _BOUNDLESS)
-        for risk, target in zip(risks, (rising.negated(), rising), strict=True)
-    ]
-    lower, upper = (end if end < _BOUNDLESS else np.inf for end in ends)
-    return ContrastLimits(
-        limits.interval(difference, critical(difference(best)[1]), (-1, 1)),
-        (float(np.exp(-lower)), float(np.exp(upper))),
-        INTERVALS["profile"],
-    )
+def independent_contrast(first: RiskCurve, second: RiskCurve, method: PrevalenceMethod) -> ContrastLimits | None:
+    """For groups that share nothing. None where a score interval is wanted and there is none."""
+    found = _profile_contrast(first.scan(), second.scan(), method.level)
+    if method.interval not in SCORE_INTERVALS:
+        return found
+    assert isinstance(first, TestedOnce)
+    assert isinstance(second, TestedOnce)
+    agreed = [curve.positives.any() for curve in (first, second) if curve.results_agree]
+    if any(agreed) or len(agreed) == 2:
+        return None
+    difference = _score_difference(first, second, method.level, skew=method.interval != "score")
+    name = f"{INTERVALS[method.interval]} (difference), profile (ratio)"
+    return ContrastLimits(difference, found.ratio, name)
 
 
-def independent_contrast(first: Scan, second: Scan, level: float) -> ContrastLimits:
-    """The profile limits for groups that share nothing, which hold at 0 and 1 too.
+def _profile_contrast(first: Scan, second: Scan, level: float) -> ContrastLimits:
+    """The profile limits, which hold at 0 and 1 too.
 
     Their deviances add, so a limit pairs each group's own limit at the best split of the whole.
     """
@@ -82,7 +66,6 @@ def independent_contrast(first: Scan, second: Scan, level: float) -> ContrastLim
     return ContrastLimits(
         (limit(operator.sub, 0), limit(operator.sub, 1)),
         (math.tan(lower), math.tan(upper) if upper < math.pi / 2 else np.inf),
-        INTERVALS["profile"],
     )
 
 
@@ -107,7 +90,7 @@ def mover_contrast(first: Estimate, second: Estimate) -> ContrastLimits:
     )
 
 
-def score_difference(first: TestedOnce, second: TestedOnce, level: float, *, skew: bool) -> Limits:
+def _score_difference(first: TestedOnce, second: TestedOnce, level: float, *, skew: bool) -> Limits:
     """Biggerstaff's score interval, which PooledInfRate gives, with its correction for skewness."""
     critical = critical_value(level)
     one, other = (prevalence_at(curve.scan().estimate) for curve in (first, second))

@@ -4,19 +4,21 @@ Its argument is the log of the hazard, -log(1 - prevalence), which keeps its dig
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
+from scipy import sparse
 
 from poolboost.arrays import Floats, Ints
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.subgroups import sum_by_group
 from poolboost.errors import ConvergenceError
 from poolboost.inference.one_parameter import Scan
+from poolboost.inference.sites.groupings import is_within
 from poolboost.likelihood.links import LINKS
 
 if TYPE_CHECKING:
@@ -33,24 +35,6 @@ def prevalence_at(log_hazard: float) -> float:
     return 0.0 if log_hazard <= LOWEST else -math.expm1(-math.exp(min(log_hazard, HIGHEST)))
 
 
-class RiskCurve(Protocol):
-    @property
-    def specimens(self) -> int: ...
-
-    @property
-    def results_agree(self) -> bool: ...
-
-    def at(self, log_hazard: float) -> tuple[float, float]:
-        """The log-likelihood and its slope."""
-
-    def scan(self) -> Scan: ...
-
-    def cluster_slopes(self, log_hazard: float) -> Floats: ...
-
-    def cluster_values(self, grid: Floats) -> Floats:
-        """Each cluster's log-likelihood: (clusters, points)."""
-
-
 def _grid(specimens: int) -> Floats:
     start = np.log(0.01 / specimens)
     rare = [LOWEST, start - 16, start - 8, start - 4, start - 2]
@@ -59,11 +43,9 @@ def _grid(specimens: int) -> Floats:
 
 @dataclass(frozen=True)
 class AnyProtocol:
-    tests: PooledTests
+    """Tests under any protocol, through the general likelihood."""
 
-    @property
-    def specimens(self) -> int:
-        return int(self.tests.sizes @ self.tests.repeats)
+    tests: PooledTests
 
     @property
     def results_agree(self) -> bool:
@@ -73,11 +55,12 @@ class AnyProtocol:
         return self.tests.likelihood.evaluate(np.full(self.tests.n_rows, log_hazard), CLOGLOG)
 
     def at(self, log_hazard: float) -> tuple[float, float]:
+        """The log-likelihood and its slope."""
         found = self._evaluated(log_hazard)
         return found.log_likelihood, float(found.gradient.sum())
 
     def scan(self) -> Scan:
-        return Scan.of(self.at, _grid(self.specimens))
+        return Scan.of(self.at, _grid(int(self.tests.sizes @ self.tests.repeats)))
 
     def cluster_slopes(self, log_hazard: float) -> Floats:
         by_row = self._evaluated(log_hazard).gradient
@@ -90,7 +73,7 @@ class AnyProtocol:
 def cluster_log_likelihoods(
     tests: PooledTests, evaluate: Callable[[float], "Evaluation"], grid: Floats
 ) -> Floats:
-    """(clusters, points of the grid)."""
+    """Each cluster's log-likelihood: (clusters, points of the grid)."""
     values = np.full((tests.n_groups, len(grid)), -np.inf)
     for position, point in enumerate(grid):
         # Belief propagation may not settle at a prevalence that the results belie.
@@ -217,3 +200,31 @@ class TestedOnce:
         shares = np.exp(information - np.logaddexp.reduce(information, axis=-1, keepdims=True))
         slope = self._by_kind(log_hazard)[1].sum(axis=-1)
         return np.asarray(slope * np.exp(-log_hazard) - shares @ (self.sizes - 1) / 2)
+
+
+RiskCurve: TypeAlias = AnyProtocol | TestedOnce
+
+
+def curves_of(tests: PooledTests, groups: Ints) -> Iterator[RiskCurve]:
+    """The likelihood of each group, in order. No pool may span two."""
+    if tests.n_tests == tests.n_subgroups:
+        return iter(TestedOnce.by_group(tests, groups))
+    return (AnyProtocol(part) for part, _ in split(tests, np.arange(len(groups)), groups))
+
+
+def split(tests: PooledTests, rows: Ints, codes: Ints) -> Iterator[tuple[PooledTests, Ints]]:
+    """The tests and rows of each code. Halving keeps the work near linear with many codes."""
+    if codes.min() == codes.max():
+        yield tests, rows
+        return
+    lower = codes <= (codes.min() + codes.max()) // 2
+    for half in (lower, ~lower):
+        yield from split(tests[half], rows[half], codes[half])
+
+
+def families_of(tests: PooledTests, groups: Ints) -> Ints:
+    """For each group, the set of groups that pools link it to, even if no one test holds both."""
+    if is_within(tests.subgroups, groups):
+        return np.arange(groups.max() + 1)
+    meets = sparse.csr_array((np.ones(len(groups)), (tests.subgroups, groups)))
+    return np.asarray(sparse.csgraph.connected_components(meets.T @ meets)[1], np.int64)

@@ -27,7 +27,7 @@ INTERVALS = {
     "mover": "MOVER interval",
 }
 CLUSTER_ROBUST = "cluster-robust"
-MEAN_RISK, WITH_CLUSTER_EFFECTS = "mean fitted risk", " with cluster effects"
+MEAN_RISK = "mean fitted risk"
 MAX_LOG_ODDS = 20.0
 
 Limits: TypeAlias = tuple[float, float]
@@ -84,7 +84,7 @@ class ContrastLimits:
 
     difference: Limits
     ratio: Limits
-    method: str
+    method: str = INTERVALS["profile"]
 
 
 @dataclass(frozen=True)
@@ -106,11 +106,3 @@ class GroupEstimates:
         """Each group's, kept finite. One without an estimate gets half its upper limit."""
         risks = [one.upper / 2 if np.isnan(one.estimate) else one.estimate for one in self.groups]
         return np.asarray(np.clip(special.logit(risks), -MAX_LOG_ODDS, MAX_LOG_ODDS))
-
-
-def exact_critical_value(log_chance_at_boundary: float, level: float) -> float:
-    """The root of the deviance at which results that all agree have the chance (1 - level) / 2.
-
-    It is small, or zero, where an imperfect assay makes such agreement unlikely at any prevalence.
-    """
-    return float(np.sqrt(2 * max(log_chance_at_boundary - np.log((1 - level) / 2), 0)))

@@ -1,5 +1,6 @@
 """The arguments of `prevalence` that hold a value for each row."""
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from poolboost.data.covariates import as_levels, learn_covariates, paired
 from poolboost.data.frames import has_names
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
+from poolboost.inference.sites.groupings import first_rows, joint_codes
 
 
 def row_values(values: Any, tests: PooledTests, name: str, unnamed: str = "") -> pd.DataFrame:
@@ -65,14 +67,9 @@ def site_values(
 
 def group_codes(labels: pd.DataFrame) -> Ints:
     """Each row's group, in the sorted order of the labels, with blanks last."""
-    groups = np.zeros(len(labels), np.int64)
-    for _, column in labels.items():
-        levels = as_levels(column).cat
-        slots = len(levels.categories) + 1
-        groups = np.unique(
-            groups * slots + levels.codes.to_numpy(np.int64) % slots, return_inverse=True
-        )[1]
-    return groups
+    levels = [as_levels(column).cat for _, column in labels.items()]
+    codes = [each.codes.to_numpy(np.int64) % (len(each.categories) + 1) for each in levels]
+    return reduce(joint_codes, codes, np.zeros(len(labels), np.int64))
 
 
 def group_labels(labels: pd.DataFrame, groups: Ints) -> pd.DataFrame:
@@ -81,4 +78,4 @@ def group_labels(labels: pd.DataFrame, groups: Ints) -> pd.DataFrame:
     for position, (_, column) in enumerate(labels.items()):
         if column.dtype.kind == "O":
             merged.isetitem(position, as_levels(column).astype(column.dtype).array)
-    return merged.iloc[np.unique(groups, return_index=True)[1]].reset_index(drop=True)
+    return merged.iloc[first_rows(groups)].reset_index(drop=True)

@@ -13,25 +13,17 @@ from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.subgroups import with_subgroup_mates
 from poolboost.errors import InputError
 from poolboost.feedback import quietly
-from poolboost.inference.flatness import flatness_at
-from poolboost.inference.newton import climb
 from poolboost.inference.objective import Objective
 from poolboost.inference.pool_independence import pool_independence
-from poolboost.inference.scaling import Redundant, Scaling
+from poolboost.inference.scaling import Redundant
 from poolboost.inference.sites.groupings import POOLS, grouping_by, site_keys
-from poolboost.inference.solution import Solution, solve
+from poolboost.inference.solution import NO_RISK, Solution, solve
 from poolboost.likelihood.links import LOGIT
 from poolboost.models.base import RiskModel
-from poolboost.models.prevalence.averages import MeanRisks
-from poolboost.models.prevalence.clusters import require_two_clusters, with_cluster_effects
-from poolboost.models.prevalence.contrasts import NO_RISK
-from poolboost.models.prevalence.estimate import (
-    MAX_LOG_ODDS,
-    WITH_CLUSTER_EFFECTS,
-    Estimate,
-    PrevalenceMethod,
-)
-from poolboost.models.prevalence.pool_mates import estimate_constant_risks
+from poolboost.models.prevalence.averages import mean_risks
+from poolboost.models.prevalence.clusters import require_two_clusters
+from poolboost.models.prevalence.estimate import MAX_LOG_ODDS, MEAN_RISK, Estimate, PrevalenceMethod
+from poolboost.models.prevalence.modelled import estimate_constant_risks
 from poolboost.parallel import one_blas_thread
 
 # How far a shrunken fit may be out, as standard deviations of the log-odds: in each band of risk,
@@ -65,16 +57,13 @@ def mean_risk(model: RiskModel, X: Any, tests: PooledTests, level: float = 0.95)
             tests = _with_sites(model, frame, tests)
         if tests.clusters is None and alike and not tests.has_repeats:
             tests = tests.with_clusters(tests.subgroups)
-        solution, name = _as_fitted(model, frame, tests), "mean fitted risk"
-        if solution is None:
+        fit, name = _as_fitted(model, frame, tests), MEAN_RISK
+        if fit is None:
             numbers = frame[[c for c, kind in model.covariate_kinds_.items() if kind != "category"]]
-            solution, name = _recalibrated(log_odds, numbers, tests), "mean recalibrated risk"
-        doubt = 0.0
-        if (shifted := with_cluster_effects(solution)) is not None:
-            (solution, doubt), name = shifted, name + WITH_CLUSTER_EFFECTS
-        found = MeanRisks(solution, doubt=doubt).estimate(np.arange(tests.n_rows), name, level)
-        # Where false positives explain every result, covariates cannot matter.
-        if found.estimate < NO_RISK or not (frame.shape[1] or shifted):
+            fit, name = _recalibrated(log_odds, numbers, tests), "mean recalibrated risk"
+        [found] = mean_risks(fit, groups, name, level, {}).groups
+        # False positives may explain every result. Without covariates, only cluster effects matter.
+        if found.estimate < NO_RISK or (not frame.shape[1] and found.estimator == name):
             return estimate_constant_risks(tests, groups, method).groups[0]
     return found
 
@@ -122,10 +111,7 @@ def _recalibrated(log_odds: Floats, numbers: pd.DataFrame, tests: PooledTests) -
         len(trends) * _TREND_SD**-2 for _ in trends
     ]
     objective.penalty = np.diag(precision)
-    start = np.append(np.zeros(objective.width), objective.start[objective.width :])
-    peak = climb(objective, start)
-    unscaled = Scaling(np.zeros(objective.width), np.eye(objective.width))
-    return Solution(objective, unscaled, [peak], flatness_at(objective, peak))
+    return Solution.climbed(objective, np.append(np.zeros(objective.width), objective.assay.angles()))
 
 
 def _bands(log_odds: Floats, weights: Ints) -> list[Floats]:

@@ -3,68 +3,76 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
+import numpy as np
 import pandas as pd
+import scipy
 
-from poolboost.arrays import Ints
+from poolboost.arrays import Floats, Ints
+from poolboost.data.encoding import CovariateEncoder, Indicators
 from poolboost.data.pooled_tests import PooledTests
-from poolboost.errors import InputError
-from poolboost.feedback import warn
+from poolboost.errors import ConvergenceError, InputError
+from poolboost.feedback import collecting, quietly, warn
 from poolboost.inference.pool_effects import require_clusters_within_sites, with_pool_effects
-from poolboost.inference.pool_independence import LEVEL, retested_pools
+from poolboost.inference.pool_independence import LEVEL, pool_independence, retested_pools
 from poolboost.inference.shared_values import with_found_clusters
 from poolboost.inference.sites.fit import SiteFit, with_site_effects
-from poolboost.inference.sites.groupings import Grouping, holders
-from poolboost.inference.solution import Solution
-from poolboost.models.prevalence.adjusted import fit_regression, mean_fitted_risks
-from poolboost.models.prevalence.clusters import require_two_clusters
-from poolboost.models.prevalence.estimate import Estimate, GroupEstimates, PrevalenceMethod
-from poolboost.models.prevalence.groups import fit_groups
+from poolboost.inference.sites.groupings import POOLS, Grouping, is_within
+from poolboost.inference.solution import NO_RISK, Solution, solve
+from poolboost.likelihood.links import LOGIT
+from poolboost.models.prevalence.averages import mean_risks
+from poolboost.models.prevalence.clusters import BORROWED, concentration, mean_effect_variance, require_two_clusters, widened, with_borrowed_clustering
+from poolboost.models.prevalence.constant import accuracy_of, fit_groups, group_columns
+from poolboost.models.prevalence.estimate import MEAN_RISK, Estimate, GroupEstimates, PrevalenceMethod
 from poolboost.models.prevalence.labels import group_codes
-from poolboost.models.prevalence.site_effects import (
-    averaged_over_sites,
-    of_known_sites,
-    without_tails,
-)
+from poolboost.text import counted
 
+_KNOT_QUANTILES = np.array([0, 0.25, 0.5, 0.75, 1])
+# A needless curve adds much noise where the riskiest pools are all positive.
+_CURVE_LEVEL = 0.005
+_CERTAIN_LOG_ODDS, _HELD_LOG_ODDS = 9, 30.0
+_SATURATED = 1 - 1e-4
 # As a share of the interval's width, which is about four standard errors.
 _WITHIN_ERROR = 0.25
 
 
-def estimate_with_covariates(
-    tests: PooledTests, groups: Ints, covariates: pd.DataFrame, method: PrevalenceMethod
-) -> GroupEstimates:
-    """Each group has its own intercept, and shares the covariates' effects with the others."""
-    require_two_clusters(tests, groups)
-    if tests.results_agree:
+def estimate_constant_risks(tests: PooledTests, groups: Ints, method: PrevalenceMethod) -> GroupEstimates:
+    """A constant risk in each group, with an effect for each pool if retests call for one."""
+    if not _may_need_pool_effects(tests):
         return fit_groups(tests, groups, method)
-    if (shared := with_found_clusters(covariates, tests)) is not None:
-        warn(shared.note)
-        tests = shared.tests
-    matrix, solution = fit_regression(tests, groups, covariates)
-    if retested_pools(tests) and (tests.clusters is None or not tests.accuracy_known):
-        matrix, finite = without_tails(matrix, solution, groups)
-        if (fit := _pool_effects(finite)) is not None:
-            return averaged_over_sites(fit, matrix, groups, "mean fitted risk", method)
-    return mean_fitted_risks(solution, groups, method)
+    with collecting() as notes:
+        found = fit_groups(tests, groups, method)
+    check = pool_independence(tests, found.log_odds[groups]) if tests.accuracy_known else None
+    suspect = not tests.accuracy_known or (check is not None and check.rejected)
+    if suspect and (refitted := _with_pool_effects(found, tests, groups, method)):
+        return refitted
+    for note in notes:
+        warn(str(note), type(note))
+    return found
 
 
-def estimate_with_pool_effects(
+def _may_need_pool_effects(tests: PooledTests) -> bool:
+    # Clusters hold whole pools, so their intervals already allow for it, but an accuracy does not.
+    covered = tests.clusters is not None and tests.accuracy_known
+    return not (tests.independent or covered) and retested_pools(tests) > 0
+
+
+def _with_pool_effects(
     plain: GroupEstimates, tests: PooledTests, groups: Ints, method: PrevalenceMethod
 ) -> GroupEstimates | None:
     """In place of ``plain``, which takes a pool's members as independent. None if they may be."""
     try:
-        matrix, solution = without_tails(*fit_regression(tests, groups, pd.DataFrame()), groups)
-        if (fit := _pool_effects(solution)) is None:
-            return None
+        fit = _pool_effects(_without_tails(*_regression(tests, groups, pd.DataFrame()), groups))
     except InputError:
         # Too many groups for one model, or pools whose members all agree.
         if not tests.accuracy_known:
             raise
         warn("Members of a pool are not independent, so each pool is treated as a cluster.")
         return fit_groups(tests.with_clusters(tests.subgroups), groups, method)
-    name = "MLE" if len(fit.groupings) == 1 else "mean over sites"
-    found = averaged_over_sites(fit, matrix, groups, name, method)
+    if fit is None:
+        return None
+    found = _over_sites(fit, groups, "MLE" if len(fit.groupings) == 1 else "mean over sites", method)
     if not tests.accuracy_known:
         return found
     kept = list(map(_with_usual_estimate, found.groups, plain.groups))
@@ -100,6 +108,79 @@ def _pool_effects(solution: Solution) -> SiteFit | None:
     return fit
 
 
+def estimate_with_covariates(
+    tests: PooledTests, groups: Ints, covariates: pd.DataFrame, method: PrevalenceMethod
+) -> GroupEstimates:
+    """Each group has its own intercept, and shares the covariates' effects with the others."""
+    require_two_clusters(tests, groups)
+    if tests.results_agree:
+        return fit_groups(tests, groups, method)
+    if (shared := with_found_clusters(covariates, tests)) is not None:
+        warn(shared.note)
+        tests = shared.tests
+    matrix, fit = _regression(tests, groups, covariates)
+    if _may_need_pool_effects(tests) and (pools := _pool_effects(_without_tails(matrix, fit, groups))):
+        return _over_sites(pools, groups, MEAN_RISK, method)
+    if saturated := _saturated(fit):
+        warn(
+            f"The pools of {counted(saturated, 'specimen')} at the highest risk are nearly all "
+            "positive, so those specimens are counted as positive, and the estimate may be too "
+            "high. Smaller pools for them would say more."
+        )
+    specimens = tests.sizes * tests.repeats
+    means = np.bincount(groups, specimens * LOGIT.risk(fit.score)) / np.bincount(groups, specimens)
+    extreme = np.flatnonzero((means <= NO_RISK) | (means >= 1 - NO_RISK)).tolist()
+    usual = fit_groups(tests, groups, method).groups if extreme else []
+    found = mean_risks(fit, groups, MEAN_RISK, method.level, {each: usual[each] for each in extreme})
+    found = replace(found, accuracy=accuracy_of(fit, method))
+    return with_borrowed_clustering(found, tests, groups, method.level)
+
+
+def _regression(tests: PooledTests, groups: Ints, covariates: pd.DataFrame) -> tuple[Floats, Solution]:
+    """A model matrix and its fit: linear in each number, unless the tests call for a spline."""
+    fitted = partial(solve, tests=tests, link=LOGIT, intercept=False, drop_redundant=True)
+    matrix = group_columns(groups)
+    if not covariates.shape[1]:
+        return matrix, fitted(matrix)
+    encoder = CovariateEncoder.fit(covariates)
+    encoded = encoder.transform(covariates, notes=False)
+    indicators = Indicators.of(encoder.features, encoded)
+    columns = indicators.apply(encoded).toarray()
+    fit = fitted(matrix := np.hstack([matrix, columns]))
+    for feature, column in zip(indicators.owners, columns.T, strict=False):
+        knots = np.unique(np.quantile(column, _KNOT_QUANTILES))
+        if feature is None or feature.kind == "category" or len(knots) < 3:
+            continue
+        spline = scipy.interpolate.CubicSpline(knots, np.eye(len(knots))[:, 1:-1], bc_type="natural")
+        with suppress(ConvergenceError):
+            curved = fitted(wider := np.hstack([matrix, spline(column)]))
+            added = curved.objective.width - fit.objective.width
+            gain = 2 * (curved.log_likelihood - fit.log_likelihood)
+            # A few pools that are all positive cannot stop a curve running off to certainty.
+            runs_off = _saturated(curved) > _saturated(fit)
+            if added and gain > scipy.special.chdtri(added, _CURVE_LEVEL) and not runs_off:
+                matrix, fit = wider, curved
+    return matrix, fit
+
+
+def _saturated(fit: Solution) -> int:
+    """How many specimens the fit takes to be positive for certain."""
+    return int(fit.tests.sizes @ (fit.tests.repeats * (fit.score > _CERTAIN_LOG_ODDS)))
+
+
+def _without_tails(matrix: Floats, fit: Solution, groups: Ints) -> Solution:
+    """The same fit, with risks that have gone to 0, and groups that have gone to 1, held there.
+
+    They say nothing of the sites, and their infinite coefficients make every profile slow.
+    """
+    risk = LOGIT.risk(fit.score)
+    held = (risk < NO_RISK) | (np.bincount(groups, risk < _SATURATED) == 0)[groups]
+    if not fit.flat.tails.size or not held.any() or held.all():
+        return fit
+    free, offset = matrix * ~held[:, None], _HELD_LOG_ODDS * np.sign(fit.score) * held
+    return solve(free, fit.tests, LOGIT, intercept=False, offset=offset, also_from=fit, drop_redundant=True)
+
+
 def estimate_with_sites(
     tests: PooledTests,
     labels: pd.DataFrame,
@@ -107,23 +188,28 @@ def estimate_with_sites(
     groupings: Sequence[Grouping],
     method: PrevalenceMethod,
 ) -> GroupEstimates:
-    """Groups that each lie in one site get its effect; any others are averaged over sites."""
+    """Groups that each lie in one site get its shrunken risk; others are averaged over sites."""
     require_clusters_within_sites(tests, groupings)
     groups = group_codes(labels)
     if tests.results_agree:
         return _without_variation(tests, groups, groupings, method)
-    holding = [each for each in groupings if holders(groups, each.codes) is not None]
-    known = max(holding, key=lambda each: each.count, default=None)
-    if known is not None:
-        varies = [holders(known.codes, group_codes(labels[[name]])) is None for name in labels]
+    holding = [each for each in groupings if is_within(groups, each.codes)]
+    if known := max(holding, key=lambda each: each.count, default=None):
+        varies = [not is_within(known.codes, group_codes(labels[[name]])) for name in labels]
         labels = labels.loc[:, varies]
     strata = group_codes(labels)
-    matrix, plain = without_tails(*fit_regression(tests, strata, covariates), strata)
+    plain = _without_tails(*_regression(tests, strata, covariates), strata)
     fit = with_site_effects(plain, groupings)
     fit = _pool_effects(fit) or fit
     if known is None:
-        return averaged_over_sites(fit, matrix, groups, "mean over sites", method)
-    return of_known_sites(fit, groupings.index(known), groups, method)
+        return _over_sites(fit, groups, "mean over sites", method)
+    sites = fit.site_table(groupings.index(known), method.level, cells=groups)
+    boundary = _at_a_boundary(fit, groups, method)
+    estimates = [
+        boundary.get(group) or Estimate(risk, lower, upper, "shrunken estimate", "posterior")
+        for group, (risk, lower, upper) in enumerate(sites[["risk", "lower", "upper"]].to_numpy())
+    ]
+    return _with_sites_described(GroupEstimates(estimates, contrast=lambda *_: None), fit, method)
 
 
 def _without_variation(
@@ -136,3 +222,42 @@ def _without_variation(
         with suppress(InputError):
             return fit_groups(tests.with_clusters(grouping.codes), groups, method)
     return fit_groups(tests.with_clusters(None), groups, method)
+
+
+def _over_sites(fit: SiteFit, groups: Ints, name: str, method: PrevalenceMethod) -> GroupEstimates:
+    """Each group's prevalence in the population of sites, every site counting alike."""
+    found = mean_risks(fit, groups, name, method.level, _at_a_boundary(fit, groups, method))
+    return _with_sites_described(found, fit, method)
+
+
+def _at_a_boundary(fit: SiteFit, groups: Ints, method: PrevalenceMethod) -> dict[int, Estimate]:
+    """For groups at 0 or 1, the usual limit widened by the spread that the other groups show."""
+    risk = LOGIT.risk(fit.score)
+    free = (np.bincount(groups, risk > NO_RISK) > 0) & (np.bincount(groups, risk < _SATURATED) > 0)
+    if free.all():
+        return {}
+    with quietly():
+        usual = fit_groups(fit.tests.with_clusters(None), groups, method).groups
+    shares = np.array([concentration(fit.tests, groups, each.codes) for each in fit.groupings])
+    variances = mean_effect_variance(fit.sds[:, None], shares).sum(axis=0) + 1e-12
+    return {
+        group: widened(usual[group], variances[[group]], np.ones(1), method.level, BORROWED)
+        for group in np.flatnonzero(~free).tolist()
+    }
+
+
+def _with_sites_described(found: GroupEstimates, fit: SiteFit, method: PrevalenceMethod) -> GroupEstimates:
+    pools = "an effect for each pool" if any(each.name == POOLS for each in fit.groupings) else ""
+    estimates = [
+        replace(one, dependence=one.dependence or pools, exact_likelihood=fit.exact)
+        for one in found.groups
+    ]
+    level, accuracy = method.confidence, accuracy_of(fit, method)
+    for note in fit.notes:
+        warn(note)
+    sites = {
+        grouping.name: fit.site_table(which, level)
+        for which, grouping in enumerate(fit.groupings)
+        if grouping.labels.shape[1]
+    }
+    return GroupEstimates(estimates, accuracy, fit.spreads(level), sites, found.contrast)

@@ -13,6 +13,7 @@ from poolboost.data.pooled_tests import PooledTests
 from poolboost.feedback import collecting, warn
 from poolboost.inference.pool_independence import retested_pools
 from poolboost.models.prevalence.estimate import GroupEstimates, PrevalenceMethod
+from poolboost.models.prevalence.modelled import estimate_with_covariates
 from poolboost.text import listed, quoted, setting
 
 _LEAST_CORRELATION, _LEVEL = 0.2, 1e-6
@@ -38,8 +39,6 @@ def allowing_for_sorting(
     names = [name for name, column in data.items() if _is_alike(column, tests.subgroups)]
     if not names:
         return plain
-    from poolboost.models.prevalence.modelled import estimate_with_covariates
-
     usual = PrevalenceMethod(confidence=method.confidence, one_sided=method.one_sided)
     with collecting() as notes:
         adjusted = estimate_with_covariates(tests, groups, data[names], usual)
@@ -55,9 +54,9 @@ def allowing_for_sorting(
         warn(f"{cause}, so this method understates prevalence. The default one allows for that.")
         return plain
     warn(
-        f"{cause}, and one risk for all would understate prevalence. The estimate is therefore the "
-        f"mean of the risks fitted to those columns. Choose others with {setting('covariates')}, "
-        f"or turn this off with {setting('cluster', 'none')}."
+        f"{cause}, and a constant risk would understate prevalence. The estimate is therefore the "
+        "mean of the risks fitted to those columns. Choose others with `covariates=`, or turn "
+        "this off with `cluster='none'`."
     )
     for note in notes:
         warn(str(note), type(note))

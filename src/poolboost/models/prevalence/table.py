@@ -22,7 +22,9 @@ from poolboost.models.prevalence.labels import (
     row_values,
     site_values,
 )
-from poolboost.models.prevalence.pool_mates import estimate_constant_risks
+from poolboost.models.prevalence.modelled import estimate_constant_risks, estimate_with_covariates, estimate_with_sites
+from poolboost.models.prevalence.versus import comparisons, references_of
+from poolboost.inference.sites.groupings import groupings_of
 from poolboost.models.prevalence.sorting import allowing_for_sorting, may_be_sorted
 from poolboost.parallel import one_blas_thread
 from poolboost.text import counted, setting
@@ -112,17 +114,14 @@ class PrevalenceTables:
 
     @property
     def table(self) -> pd.DataFrame:
+        def with_limits(name: str, value: float, limits: Any) -> dict[str, float]:
+            return {name: value, f"{name}_lower": limits.lower, f"{name}_upper": limits.upper}
+
         shared: dict[str, float] = {}
         for one in self.found.accuracy:
-            name = one.unknown.name
-            shared |= {name: one.estimate, f"{name}_lower": one.lower, f"{name}_upper": one.upper}
+            shared |= with_limits(one.unknown.name, one.estimate, one)
         for spread in self.found.spreads:
-            name = f"sd[{spread.name}]"
-            shared |= {
-                name: spread.sd,
-                f"{name}_lower": spread.lower,
-                f"{name}_upper": spread.upper,
-            }
+            shared |= with_limits(f"sd[{spread.name}]", spread.sd, spread)
             shared |= {f"p_value[{spread.name}]": spread.p_value, f"icc[{spread.name}]": spread.icc}
         return _WholeTable(_beside(self.groups, shared))
 
@@ -154,24 +153,31 @@ def fit_prevalence(
     labels, covariates, sites = (frame.iloc[rows] for frame in (labels, covariates, sites))
     groups = group_codes(labels)
     names = group_labels(labels, groups)
-    if versus is not None:
-        from poolboost.models.prevalence.versus import comparisons, references_of
-
-        references = references_of(names, versus)
+    references = None if versus is None else references_of(names, versus)
+    if (random or covariates.shape[1]) and not method.is_likelihood:
+        other = "estimator" if method.estimator != "mle" else "interval"
+        raise InputError(
+            f"{setting('random' if random else 'covariates')} fits a regression, and "
+            f"{setting(other, getattr(method, other))} is for a constant risk in each group. Leave "
+            "out one of them."
+        )
     tests.warn_if_approximate()
     with one_blas_thread():
-        if random or covariates.shape[1]:
-            found = _modelled(tests, labels, covariates, sites, random, method)
+        if random:
+            groupings = groupings_of(sites, random)
+            found = estimate_with_sites(tests, labels, covariates, groupings, method)
+        elif covariates.shape[1]:
+            found = estimate_with_covariates(tests, groups, covariates, method)
         else:
             found = estimate_constant_risks(tests, groups, method)
-            constant = found
             if data is not None and may_be_sorted(tests):
                 others = data.iloc[rows].drop(columns=list(labels), errors="ignore")
                 found = allowing_for_sorting(found, tests, groups, others, method)
-            if found is constant and not found.spreads:
+            # Only constant risks come without a model that compares the groups.
+            if found.contrast is None:
                 note_constant_risk_bias(found, tests, groups)
         columns = _counts(tests, groups) | _estimates(found, method, per)
-        if versus is not None:
+        if references is not None:
             columns |= comparisons(found, tests, groups, references, method, per)
     if method.estimator == "mir" and min(tests.sensitivity.min(), tests.specificity.min()) < 1:
         warn("The minimum infection rate is not corrected for sensitivity or specificity.")
@@ -186,30 +192,6 @@ def fit_prevalence(
 def _beside(labels: pd.DataFrame, columns: dict[str, Any]) -> pd.DataFrame:
     labels = labels.rename(columns=lambda name: f"by_{name}" if name in columns else name)
     return pd.concat([labels, pd.DataFrame(columns, labels.index)], axis="columns")
-
-
-def _modelled(
-    tests: PooledTests,
-    labels: pd.DataFrame,
-    covariates: pd.DataFrame,
-    sites: pd.DataFrame,
-    random: Any,
-    method: PrevalenceMethod,
-) -> GroupEstimates:
-    # Imported here, so that plain estimates start quickly.
-    from poolboost.inference.sites.groupings import groupings_of
-    from poolboost.models.prevalence.modelled import estimate_with_covariates, estimate_with_sites
-
-    if not method.is_likelihood:
-        other = "estimator" if method.estimator != "mle" else "interval"
-        raise InputError(
-            f"{setting('random' if random else 'covariates')} fits a regression, and "
-            f"{setting(other, getattr(method, other))} is for one risk in each group. Leave out "
-            "one of them."
-        )
-    if random:
-        return estimate_with_sites(tests, labels, covariates, groupings_of(sites, random), method)
-    return estimate_with_covariates(tests, group_codes(labels), covariates, method)
 
 
 def _counts(tests: PooledTests, groups: Ints) -> dict[str, Any]:

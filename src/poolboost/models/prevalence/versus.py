@@ -1,6 +1,6 @@
 """Each group's prevalence against that of a reference group."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -13,28 +13,15 @@ from poolboost.data.levels import label_key, level_codes
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
 from poolboost.feedback import progress
-from poolboost.inference.profile import Profiler
 from poolboost.inference.solution import Solution, solve
 from poolboost.likelihood.links import LOGIT
-from poolboost.models.prevalence.averages import MeanRisks
-from poolboost.models.prevalence.contrasts import (
-    independent_contrast,
-    mover_contrast,
-    score_difference,
-)
-from poolboost.models.prevalence.curves import RiskCurve, TestedOnce
-from poolboost.models.prevalence.estimate import (
-    CLUSTER_ROBUST,
-    INTERVALS,
-    ContrastLimits,
-    GroupEstimates,
-    PrevalenceMethod,
-)
-from poolboost.models.prevalence.groups import curves_of, families_of
-from poolboost.models.prevalence.joint import group_columns
+from poolboost.models.prevalence.averages import mean_contrast
+from poolboost.models.prevalence.constant import group_columns
+from poolboost.models.prevalence.contrasts import SCORE_INTERVALS, independent_contrast, mover_contrast
+from poolboost.models.prevalence.curves import curves_of, families_of
+from poolboost.models.prevalence.estimate import CLUSTER_ROBUST, ContrastLimits, GroupEstimates, PrevalenceMethod
+from poolboost.models.prevalence.labels import group_codes
 from poolboost.text import as_text, listed, quoted, suggestion
-
-_UNKNOWN = ContrastLimits((np.nan, np.nan), (np.nan, np.nan), "")
 
 
 def references_of(labels: pd.DataFrame, versus: Any) -> Ints:
@@ -49,12 +36,7 @@ def references_of(labels: pd.DataFrame, versus: Any) -> Ints:
         is_reference &= matches
     if not is_reference.any():
         raise InputError(f"No group has all of {listed([quoted(v) for v in wanted.values()], 9)}.")
-    others = [name for name in labels if name not in wanted]
-    strata: Ints = np.zeros(len(labels), np.int64)
-    if others:
-        strata = (
-            labels.groupby(others, dropna=False, observed=True).ngroup().to_numpy().astype(np.int64)
-        )
+    strata = group_codes(labels.drop(columns=list(wanted)))
     references = np.full(len(labels), -1)
     references[strata[is_reference]] = np.flatnonzero(is_reference)
     return references[strata]
@@ -64,12 +46,8 @@ def _named(labels: pd.DataFrame, versus: Any) -> dict[str, Any]:
     """From a label, ``COLUMN=label``, a label for each column, or a dict."""
     names = {label_key(name): name for name in labels.columns}
     if not isinstance(versus, Mapping | list | tuple):
-        if (
-            len(
-                holding := [name for name in labels.columns if _matches(labels[name], versus).any()]
-            )
-            > 1
-        ):
+        holding = [name for name in labels.columns if _matches(labels[name], versus).any()]
+        if len(holding) > 1:
             raise InputError(
                 f"{quoted(versus)} is in the columns {listed(holding)}. Say which, as in "
                 f"`versus='{holding[0]}={as_text(versus)}'`."
@@ -109,16 +87,15 @@ def comparisons(
     per: float,
 ) -> dict[str, Any]:
     """The columns of differences and ratios. A reference has no limits against itself."""
-    contrast, limits = found.contrast or _ConstantRisks(found, tests, groups, method), []
+    contrast, limits = found.contrast or _constant_risk_contrast(found, tests, groups, method), []
     with progress("Comparing the groups", len(references)) as advance:
         for group, reference in enumerate(references.tolist()):
+            pair = found.groups[group], found.groups[reference]
+            measured = tests.clusters is None or all(CLUSTER_ROBUST in one.dependence for one in pair)
             if reference in (group, -1):
-                limits.append(replace(_UNKNOWN, method="reference" if reference >= 0 else ""))
+                name = "reference" if reference == group else ""
+                limits.append(ContrastLimits((np.nan, np.nan), (np.nan, np.nan), name))
             else:
-                pair = found.groups[group], found.groups[reference]
-                measured = tests.clusters is None or all(
-                    CLUSTER_ROBUST in one.dependence for one in pair
-                )
                 limits.append((measured and contrast(group, reference)) or mover_contrast(*pair))
             advance()
     own = np.array([one.estimate for one in found.groups])
@@ -145,64 +122,35 @@ def comparisons(
     return columns | {"versus_method": [one.method for one in limits]}
 
 
-class _ConstantRisks:
-    """Compares two groups from their own pools, and those of the groups that they depend on."""
+def _constant_risk_contrast(
+    found: GroupEstimates, tests: PooledTests, groups: Ints, method: PrevalenceMethod
+) -> Callable[[int, int], ContrastLimits | None]:
+    """Compares two groups from their own pools, and those of the groups that they depend on.
 
-    def __init__(
-        self, found: GroupEstimates, tests: PooledTests, groups: Ints, method: PrevalenceMethod
-    ) -> None:
-        self._estimates, self._tests, self._groups, self._method = (
-            found.groups,
-            tests,
-            groups,
-            method,
-        )
-        self._by_pools = families_of(tests, groups)
-        self._families = self._by_pools * (not tests.unknowns)
-        self._fitted = lru_cache(maxsize=2)(self._fit)
+    It gives None where only the groups' own limits can be combined.
+    """
+    families = families_of(tests, groups) * (not tests.unknowns)
 
-    def __call__(self, group: int, reference: int) -> ContrastLimits | None:
-        """None where only the groups' own limits can be combined."""
-        method, pair = self._method, [group, reference]
-        by_score = method.interval in ("score", "skew-score")
+    @lru_cache(maxsize=2)
+    def fitted(chosen: frozenset[int]) -> tuple[Ints, Solution]:
+        rows = np.isin(families[groups], list(chosen))
+        matrix = group_columns(np.unique(groups[rows], return_inverse=True)[1])
+        return groups[rows], solve(matrix, tests[rows], LOGIT, intercept=False)
+
+    def contrast(*pair: int) -> ContrastLimits | None:
         if method.estimator == "mir" or method.interval == "wald":
             return None
-        families = frozenset(self._families[pair].tolist())
-        shared = np.count_nonzero(np.isin(self._families, list(families))) > len(families)
-        if not shared and self._tests.clusters is None:
-            return self._independent(*(self._curve(each) for each in pair))
+        chosen = frozenset(families[list(pair)].tolist())
+        shared = np.count_nonzero(np.isin(families, list(chosen))) > len(chosen)
+        if not shared and tests.clusters is None:
+            rows = (np.flatnonzero(groups == each) for each in pair)
+            first, second = (next(curves_of(tests[own], groups[own])) for own in rows)
+            return independent_contrast(first, second, method)
         # No slope leads back from a risk of 1, so a profile could stop short there.
-        if by_score or not all(self._estimates[each].estimate < 1 for each in pair):
+        if method.interval in SCORE_INTERVALS or not all(found.groups[each].estimate < 1 for each in pair):
             return None
-        own, solution = self._fitted(families)
-        # The general search is slow, and is needed only where a risk may have to leave zero.
-        tied = np.isin(self._by_pools, self._by_pools[pair])
-        at_zero = any(self._estimates[each].estimate == 0 for each in np.flatnonzero(tied))
-        means = MeanRisks(solution, Profiler(solution) if at_zero else None)
-        return means.contrast(
-            np.flatnonzero(own == group), np.flatnonzero(own == reference), method.level
-        )
+        own, fit = fitted(chosen)
+        one, other = (np.flatnonzero(own == each) for each in pair)
+        return mean_contrast(fit, one, other, method.level)
 
-    def _curve(self, group: int) -> RiskCurve:
-        rows = self._groups == group
-        return next(curves_of(self._tests[rows], self._groups[rows]))
-
-    def _independent(self, first: RiskCurve, second: RiskCurve) -> ContrastLimits | None:
-        interval, level = self._method.interval, self._method.level
-        found = independent_contrast(first.scan(), second.scan(), level)
-        if interval not in ("score", "skew-score"):
-            return found
-        assert isinstance(first, TestedOnce)
-        assert isinstance(second, TestedOnce)
-        agreed = [curve.positives.any() for curve in (first, second) if curve.results_agree]
-        if any(agreed) or len(agreed) == 2:
-            return None
-        difference = score_difference(first, second, level, skew=interval == "skew-score")
-        name = f"{INTERVALS[interval]} (difference), profile (ratio)"
-        return ContrastLimits(difference, found.ratio, name)
-
-    def _fit(self, families: frozenset[int]) -> tuple[Ints, Solution]:
-        rows = np.isin(self._families[self._groups], list(families))
-        matrix = group_columns(np.unique(self._groups[rows], return_inverse=True)[1])
-        tests = self._tests if rows.all() else self._tests[rows]
-        return self._groups[rows], solve(matrix, tests, LOGIT, intercept=False)
+    return contrast
