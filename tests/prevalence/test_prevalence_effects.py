@@ -179,3 +179,14 @@ def test_pools_may_span_clinics(cases):
     assert (row["estimate"], row["sd[clinic]"]) == pytest.approx((5 / 60, 0), abs=1e-6)
     assert "Risk by clinic" in run(*command).stdout
     assert "--estimator firth" in refusal(*command, "--estimator", "firth")
+
+
+def test_villages_that_a_covariate_reveals_get_effects_beside_the_named_sites():
+    rng, site = np.random.default_rng(0), np.arange(80).repeat(12)
+    X = pd.DataFrame({"village": site // 4, "site": site, "height": rng.normal(size=20)[site // 4]})
+    risk = special.expit(-3.5 + rng.normal(size=20)[site // 4] + 0.3 * rng.normal(size=80)[site])
+    tests = pools([15] * 960, rng.random(960) < 1 - (1 - risk) ** 15)
+    with pytest.warns(pb.DataWarning, match="beyond the site effects"):
+        found = pb.prevalence(tests, covariates="height", random="site", data=X)
+    named = pb.prevalence(tests, covariates="height", random="village/site", data=X)
+    np.testing.assert_allclose(found[NUMBERS], named[NUMBERS], rtol=1e-3)

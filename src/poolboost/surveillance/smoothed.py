@@ -12,9 +12,9 @@ from poolboost.arrays import Floats, Ints
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.feedback import progress
 from poolboost.inference.accuracy import with_estimates
+from poolboost.models.prevalence.constant import fit_groups
 from poolboost.models.prevalence.curves import CLOGLOG
 from poolboost.models.prevalence.estimate import PrevalenceMethod
-from poolboost.models.prevalence.constant import fit_groups
 from poolboost.surveillance.calendar import WEEKS_IN_YEAR
 from poolboost.surveillance.programme import RATES, STRATA, Programme
 from poolboost.surveillance.smoother import RECENT_WEEKS, Smoother

@@ -120,7 +120,7 @@ class Smoother(Surface[Point]):
         self._centre = np.log((counted @ tests.results + 0.5) / (counted @ tests.pool_sizes + 1))
         for _ in range(_MOST_UPDATES):
             point = self.at(self._weights)
-            self._factor = SparseFactor(self.information(point))
+            self._factor = self.information(point)
             step = self._factor.solve(point.gradient)
             self._weights = self._weights + min(1, self.reach(point, step)) * step
             gain = step @ point.gradient / 2
@@ -129,7 +129,7 @@ class Smoother(Surface[Point]):
                 return
             self._weights, self._sds = self._weights * (self._sds / sds)[self._part], sds
         peak = climb(self, self._weights)
-        self._weights, self._factor = peak.parameters, SparseFactor(peak.information)
+        self._weights, self._factor = peak.parameters, peak.information
 
     def _better_sds(self) -> Floats:
         explained = 1 - (self._probes * self._factor.solve(self._probes)).mean(axis=1)
@@ -170,12 +170,12 @@ class Smoother(Surface[Point]):
         value = found.by_subgroup[self._known].sum() - parameters @ parameters / 2
         return Point(parameters, value, self._along(self._summed(found.gradient)) - parameters)
 
-    def information(self, point: Point) -> sparse.csc_array:
+    def information(self, point: Point) -> SparseFactor:
         by_unit = self._curvature.at(self._slopes, self._scores(point.parameters))
         by_level = self._by_unit.T @ (by_unit @ self._by_unit)
         basis = self._scaled_basis
         information = basis.T @ (by_level @ basis)
-        return sparse.csc_array((information + information.T) / 2 + sparse.eye_array(self.size))
+        return SparseFactor((information + information.T) / 2 + sparse.eye_array(self.size))
 
     def reach(self, point: Point, step: Floats) -> float:
         moves = self._placement @ (self._scaled_basis @ step)

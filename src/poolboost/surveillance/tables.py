@@ -9,8 +9,8 @@ import pandas as pd
 
 from poolboost.data.disclosure.counts import enough, too_few
 from poolboost.data.disclosure.reports import OTHER, withheld
-from poolboost.models.prevalence.estimate import PrevalenceMethod
 from poolboost.models.prevalence.constant import fit_groups
+from poolboost.models.prevalence.estimate import PrevalenceMethod
 from poolboost.models.prevalence.labels import group_codes
 from poolboost.surveillance import calendar
 from poolboost.surveillance.programme import BLANK, COUNTS, RATES, STRATA, TOTAL, Programme

@@ -15,7 +15,12 @@ from poolboost.feedback import progress
 from poolboost.inference.clusters import critical_value
 from poolboost.inference.solution import NO_RISK, Solution
 from poolboost.models.prevalence.clusters import is_cluster_robust, with_cluster_effects
-from poolboost.models.prevalence.estimate import CLUSTER_ROBUST, ContrastLimits, Estimate, GroupEstimates
+from poolboost.models.prevalence.estimate import (
+    CLUSTER_ROBUST,
+    ContrastLimits,
+    Estimate,
+    GroupEstimates,
+)
 
 
 def mean_risks(

@@ -25,7 +25,14 @@ from poolboost.inference.one_parameter import root_between
 from poolboost.inference.sites.groupings import is_within
 from poolboost.inference.solution import Solution
 from poolboost.likelihood.links import LOGIT
-from poolboost.models.prevalence.curves import CLOGLOG, HIGHEST, cluster_log_likelihoods, curves_of, families_of, prevalence_at
+from poolboost.models.prevalence.curves import (
+    CLOGLOG,
+    HIGHEST,
+    cluster_log_likelihoods,
+    curves_of,
+    families_of,
+    prevalence_at,
+)
 from poolboost.models.prevalence.estimate import Estimate, GroupEstimates
 
 BORROWED = "clustering borrowed from other groups"
@@ -145,7 +152,9 @@ def with_borrowed_clustering(
     label, estimates = BORROWED if informed else "clustering assumed", []
     for one, share in zip(found.groups, concentration(tests, groups, tests.groups), strict=True):
         variances = mean_effect_variance(_DEVIATIONS, share)
-        estimates.append(one if one.dependence else widened(one, variances, posterior, level, label))
+        estimates.append(
+            one if one.dependence else widened(one, variances, posterior, level, label)
+        )
     return replace(found, groups=estimates)
 
 
@@ -177,7 +186,9 @@ def mean_effect_variance(deviations: Floats, concentrations: Floats) -> Floats:
     return np.log1p(concentrations * np.expm1(deviations**2))
 
 
-def widened(found: Estimate, variances: Floats, posterior: Floats, level: float, label: str) -> Estimate:
+def widened(
+    found: Estimate, variances: Floats, posterior: Floats, level: float, label: str
+) -> Estimate:
     """Add a variance between clusters to that within them. ``posterior`` weighs its values."""
     tail = (1 - level) / 2
     lower, centre, upper = CLOGLOG.score(np.array([found.lower, found.estimate, found.upper]))

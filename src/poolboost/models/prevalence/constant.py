@@ -18,9 +18,27 @@ from poolboost.inference.clusters import critical_value, scalar_sandwich
 from poolboost.inference.one_parameter import Scan, root_between
 from poolboost.inference.solution import Solution, solve
 from poolboost.likelihood.links import LOGIT
-from poolboost.models.prevalence.clusters import is_cluster_robust, require_two_clusters, with_borrowed_clustering
-from poolboost.models.prevalence.curves import RiskCurve, TestedOnce, curves_of, families_of, prevalence_at, split
-from poolboost.models.prevalence.estimate import CLUSTER_ROBUST, ESTIMATORS, Estimate, GroupEstimates, Limits, PrevalenceMethod
+from poolboost.models.prevalence.clusters import (
+    is_cluster_robust,
+    require_two_clusters,
+    with_borrowed_clustering,
+)
+from poolboost.models.prevalence.curves import (
+    RiskCurve,
+    TestedOnce,
+    curves_of,
+    families_of,
+    prevalence_at,
+    split,
+)
+from poolboost.models.prevalence.estimate import (
+    CLUSTER_ROBUST,
+    ESTIMATORS,
+    Estimate,
+    GroupEstimates,
+    Limits,
+    PrevalenceMethod,
+)
 
 _MAX_GROUPS, _MAX_CELLS = 1_000, 200_000_000
 

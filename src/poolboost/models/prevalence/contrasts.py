@@ -6,23 +6,27 @@ from collections.abc import Callable
 from functools import cache
 
 import numpy as np
-from scipy import special
-from scipy.optimize import minimize_scalar
+import scipy
 
-from poolboost.arrays import Floats
 from poolboost.inference.clusters import critical_value
-from poolboost.inference.limits import ProfileLimits
 from poolboost.inference.one_parameter import Scan, root_between
-from poolboost.inference.targets import Smooth, Target
 from poolboost.models.prevalence.curves import RiskCurve, TestedOnce, prevalence_at
-from poolboost.models.prevalence.estimate import INTERVALS, ContrastLimits, Estimate, Limits, PrevalenceMethod
+from poolboost.models.prevalence.estimate import (
+    INTERVALS,
+    ContrastLimits,
+    Estimate,
+    Limits,
+    PrevalenceMethod,
+)
 
 SCORE_INTERVALS = ("score", "skew-score")
 _EDGE = 1e-12
 _SPLITS = np.linspace(0, np.pi / 2, 9)
 
 
-def independent_contrast(first: RiskCurve, second: RiskCurve, method: PrevalenceMethod) -> ContrastLimits | None:
+def independent_contrast(
+    first: RiskCurve, second: RiskCurve, method: PrevalenceMethod
+) -> ContrastLimits | None:
     """For groups that share nothing. None where a score interval is wanted and there is none."""
     found = _profile_contrast(first.scan(), second.scan(), method.level)
     if method.interval not in SCORE_INTERVALS:
@@ -58,7 +62,7 @@ def _profile_contrast(first: Scan, second: Scan, level: float) -> ContrastLimits
 
         best = int(np.argmin([loss(angle) for angle in _SPLITS]))
         bounds = _SPLITS[max(best - 1, 0)], _SPLITS[min(best + 1, len(_SPLITS) - 1)]
-        refined = minimize_scalar(loss, bounds=bounds, options={"xatol": 1e-4}).fun
+        refined = scipy.optimize.minimize_scalar(loss, bounds=bounds, options={"xatol": 1e-4}).fun
         return (1 - 2 * side) * min(loss(_SPLITS[best]), float(refined))
 
     # The angle whose tangent is the ratio stays finite where the second prevalence is zero.
@@ -121,6 +125,6 @@ def _difference_score(first: TestedOnce, second: TestedOnce, difference: float) 
     log_hazards = np.log(-np.log1p([-risk - difference, -risk]))
     pairs = list(zip((first, second), log_hazards, strict=True))
     scores, skewness = np.transpose([curve.standardised(at) for curve, at in pairs])
-    errors = special.softmax([curve.log_standard_error(at) for curve, at in pairs]) * [1, -1]
+    errors = scipy.special.softmax([curve.log_standard_error(at) for curve, at in pairs]) * [1, -1]
     weights = errors / np.linalg.norm(errors)
     return float(weights @ scores), float(weights**3 @ skewness)

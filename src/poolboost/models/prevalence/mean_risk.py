@@ -111,7 +111,9 @@ def _recalibrated(log_odds: Floats, numbers: pd.DataFrame, tests: PooledTests) -
         len(trends) * _TREND_SD**-2 for _ in trends
     ]
     objective.penalty = np.diag(precision)
-    return Solution.climbed(objective, np.append(np.zeros(objective.width), objective.assay.angles()))
+    return Solution.climbed(
+        objective, np.append(np.zeros(objective.width), objective.assay.angles())
+    )
 
 
 def _bands(log_odds: Floats, weights: Ints) -> list[Floats]:

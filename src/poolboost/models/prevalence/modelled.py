@@ -16,15 +16,27 @@ from poolboost.errors import ConvergenceError, InputError
 from poolboost.feedback import collecting, quietly, warn
 from poolboost.inference.pool_effects import require_clusters_within_sites, with_pool_effects
 from poolboost.inference.pool_independence import LEVEL, pool_independence, retested_pools
-from poolboost.inference.shared_values import with_found_clusters
+from poolboost.inference.shared_values import further_sites, with_found_clusters
 from poolboost.inference.sites.fit import SiteFit, with_site_effects
 from poolboost.inference.sites.groupings import POOLS, Grouping, is_within
 from poolboost.inference.solution import NO_RISK, Solution, solve
 from poolboost.likelihood.links import LOGIT
 from poolboost.models.prevalence.averages import mean_risks
-from poolboost.models.prevalence.clusters import BORROWED, concentration, mean_effect_variance, require_two_clusters, widened, with_borrowed_clustering
+from poolboost.models.prevalence.clusters import (
+    BORROWED,
+    concentration,
+    mean_effect_variance,
+    require_two_clusters,
+    widened,
+    with_borrowed_clustering,
+)
 from poolboost.models.prevalence.constant import accuracy_of, fit_groups, group_columns
-from poolboost.models.prevalence.estimate import MEAN_RISK, Estimate, GroupEstimates, PrevalenceMethod
+from poolboost.models.prevalence.estimate import (
+    MEAN_RISK,
+    Estimate,
+    GroupEstimates,
+    PrevalenceMethod,
+)
 from poolboost.models.prevalence.labels import group_codes
 from poolboost.text import counted
 
@@ -37,7 +49,9 @@ _SATURATED = 1 - 1e-4
 _WITHIN_ERROR = 0.25
 
 
-def estimate_constant_risks(tests: PooledTests, groups: Ints, method: PrevalenceMethod) -> GroupEstimates:
+def estimate_constant_risks(
+    tests: PooledTests, groups: Ints, method: PrevalenceMethod
+) -> GroupEstimates:
     """A constant risk in each group, with an effect for each pool if retests call for one."""
     if not _may_need_pool_effects(tests):
         return fit_groups(tests, groups, method)
@@ -72,7 +86,9 @@ def _with_pool_effects(
         return fit_groups(tests.with_clusters(tests.subgroups), groups, method)
     if fit is None:
         return None
-    found = _over_sites(fit, groups, "MLE" if len(fit.groupings) == 1 else "mean over sites", method)
+    found = _over_sites(
+        fit, groups, "MLE" if len(fit.groupings) == 1 else "mean over sites", method
+    )
     if not tests.accuracy_known:
         return found
     kept = list(map(_with_usual_estimate, found.groups, plain.groups))
@@ -119,7 +135,9 @@ def estimate_with_covariates(
         warn(shared.note)
         tests = shared.tests
     matrix, fit = _regression(tests, groups, covariates)
-    if _may_need_pool_effects(tests) and (pools := _pool_effects(_without_tails(matrix, fit, groups))):
+    if _may_need_pool_effects(tests) and (
+        pools := _pool_effects(_without_tails(matrix, fit, groups))
+    ):
         return _over_sites(pools, groups, MEAN_RISK, method)
     if saturated := _saturated(fit):
         warn(
@@ -131,12 +149,16 @@ def estimate_with_covariates(
     means = np.bincount(groups, specimens * LOGIT.risk(fit.score)) / np.bincount(groups, specimens)
     extreme = np.flatnonzero((means <= NO_RISK) | (means >= 1 - NO_RISK)).tolist()
     usual = fit_groups(tests, groups, method).groups if extreme else []
-    found = mean_risks(fit, groups, MEAN_RISK, method.level, {each: usual[each] for each in extreme})
+    found = mean_risks(
+        fit, groups, MEAN_RISK, method.level, {each: usual[each] for each in extreme}
+    )
     found = replace(found, accuracy=accuracy_of(fit, method))
     return with_borrowed_clustering(found, tests, groups, method.level)
 
 
-def _regression(tests: PooledTests, groups: Ints, covariates: pd.DataFrame) -> tuple[Floats, Solution]:
+def _regression(
+    tests: PooledTests, groups: Ints, covariates: pd.DataFrame
+) -> tuple[Floats, Solution]:
     """A model matrix and its fit: linear in each number, unless the tests call for a spline."""
     fitted = partial(solve, tests=tests, link=LOGIT, intercept=False, drop_redundant=True)
     matrix = group_columns(groups)
@@ -151,7 +173,9 @@ def _regression(tests: PooledTests, groups: Ints, covariates: pd.DataFrame) -> t
         knots = np.unique(np.quantile(column, _KNOT_QUANTILES))
         if feature is None or feature.kind == "category" or len(knots) < 3:
             continue
-        spline = scipy.interpolate.CubicSpline(knots, np.eye(len(knots))[:, 1:-1], bc_type="natural")
+        spline = scipy.interpolate.CubicSpline(
+            knots, np.eye(len(knots))[:, 1:-1], bc_type="natural"
+        )
         with suppress(ConvergenceError):
             curved = fitted(wider := np.hstack([matrix, spline(column)]))
             added = curved.objective.width - fit.objective.width
@@ -178,7 +202,9 @@ def _without_tails(matrix: Floats, fit: Solution, groups: Ints) -> Solution:
     if not fit.flat.tails.size or not held.any() or held.all():
         return fit
     free, offset = matrix * ~held[:, None], _HELD_LOG_ODDS * np.sign(fit.score) * held
-    return solve(free, fit.tests, LOGIT, intercept=False, offset=offset, also_from=fit, drop_redundant=True)
+    return solve(
+        free, fit.tests, LOGIT, intercept=False, offset=offset, also_from=fit, drop_redundant=True
+    )
 
 
 def estimate_with_sites(
@@ -200,6 +226,9 @@ def estimate_with_sites(
     strata = group_codes(labels)
     plain = _without_tails(*_regression(tests, strata, covariates), strata)
     fit = with_site_effects(plain, groupings)
+    if further := further_sites(covariates, fit):
+        warn(further.note)
+        fit = with_site_effects(plain, [*groupings, *further.groupings])
     fit = _pool_effects(fit) or fit
     if known is None:
         return _over_sites(fit, groups, "mean over sites", method)
@@ -246,7 +275,9 @@ def _at_a_boundary(fit: SiteFit, groups: Ints, method: PrevalenceMethod) -> dict
     }
 
 
-def _with_sites_described(found: GroupEstimates, fit: SiteFit, method: PrevalenceMethod) -> GroupEstimates:
+def _with_sites_described(
+    found: GroupEstimates, fit: SiteFit, method: PrevalenceMethod
+) -> GroupEstimates:
     pools = "an effect for each pool" if any(each.name == POOLS for each in fit.groupings) else ""
     estimates = [
         replace(one, dependence=one.dependence or pools, exact_likelihood=fit.exact)

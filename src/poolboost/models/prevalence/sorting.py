@@ -14,7 +14,7 @@ from poolboost.feedback import collecting, warn
 from poolboost.inference.pool_independence import retested_pools
 from poolboost.models.prevalence.estimate import GroupEstimates, PrevalenceMethod
 from poolboost.models.prevalence.modelled import estimate_with_covariates
-from poolboost.text import listed, quoted, setting
+from poolboost.text import listed, quoted
 
 _LEAST_CORRELATION, _LEVEL = 0.2, 1e-6
 _MOST_LEVELS = 50

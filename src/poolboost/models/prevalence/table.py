@@ -13,6 +13,7 @@ from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
 from poolboost.feedback import warn
 from poolboost.inference.pool_independence import retested_pools
+from poolboost.inference.sites.groupings import groupings_of
 from poolboost.models.prevalence.clusters import note_constant_risk_bias
 from poolboost.models.prevalence.estimate import GroupEstimates, PrevalenceMethod
 from poolboost.models.prevalence.labels import (
@@ -22,10 +23,13 @@ from poolboost.models.prevalence.labels import (
     row_values,
     site_values,
 )
-from poolboost.models.prevalence.modelled import estimate_constant_risks, estimate_with_covariates, estimate_with_sites
-from poolboost.models.prevalence.versus import comparisons, references_of
-from poolboost.inference.sites.groupings import groupings_of
+from poolboost.models.prevalence.modelled import (
+    estimate_constant_risks,
+    estimate_with_covariates,
+    estimate_with_sites,
+)
 from poolboost.models.prevalence.sorting import allowing_for_sorting, may_be_sorted
+from poolboost.models.prevalence.versus import comparisons, references_of
 from poolboost.parallel import one_blas_thread
 from poolboost.text import counted, setting
 

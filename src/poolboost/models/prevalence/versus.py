@@ -1,7 +1,6 @@
 """Each group's prevalence against that of a reference group."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -17,9 +16,18 @@ from poolboost.inference.solution import Solution, solve
 from poolboost.likelihood.links import LOGIT
 from poolboost.models.prevalence.averages import mean_contrast
 from poolboost.models.prevalence.constant import group_columns
-from poolboost.models.prevalence.contrasts import SCORE_INTERVALS, independent_contrast, mover_contrast
+from poolboost.models.prevalence.contrasts import (
+    SCORE_INTERVALS,
+    independent_contrast,
+    mover_contrast,
+)
 from poolboost.models.prevalence.curves import curves_of, families_of
-from poolboost.models.prevalence.estimate import CLUSTER_ROBUST, ContrastLimits, GroupEstimates, PrevalenceMethod
+from poolboost.models.prevalence.estimate import (
+    CLUSTER_ROBUST,
+    ContrastLimits,
+    GroupEstimates,
+    PrevalenceMethod,
+)
 from poolboost.models.prevalence.labels import group_codes
 from poolboost.text import as_text, listed, quoted, suggestion
 
@@ -91,7 +99,9 @@ def comparisons(
     with progress("Comparing the groups", len(references)) as advance:
         for group, reference in enumerate(references.tolist()):
             pair = found.groups[group], found.groups[reference]
-            measured = tests.clusters is None or all(CLUSTER_ROBUST in one.dependence for one in pair)
+            measured = tests.clusters is None or all(
+                CLUSTER_ROBUST in one.dependence for one in pair
+            )
             if reference in (group, -1):
                 name = "reference" if reference == group else ""
                 limits.append(ContrastLimits((np.nan, np.nan), (np.nan, np.nan), name))
@@ -147,7 +157,9 @@ def _constant_risk_contrast(
             first, second = (next(curves_of(tests[own], groups[own])) for own in rows)
             return independent_contrast(first, second, method)
         # No slope leads back from a risk of 1, so a profile could stop short there.
-        if method.interval in SCORE_INTERVALS or not all(found.groups[each].estimate < 1 for each in pair):
+        if method.interval in SCORE_INTERVALS or not all(
+            found.groups[each].estimate < 1 for each in pair
+        ):
             return None
         own, fit = fitted(chosen)
         one, other = (np.flatnonzero(own == each) for each in pair)
