@@ -60,14 +60,15 @@ def test_newton_takes_sparse_information():
     assert np.abs(peak.point.gradient).max() < 1e-8
 
 
-def test_a_sparse_factor_gives_the_determinant_and_damps_a_saddle():
+def test_a_sparse_factor_gives_the_inverse_and_damps_a_saddle():
     matrix = np.array([[2.0, 1, 0], [1, 3, 1], [0, 1, 4]])
     factor = SparseFactor(sparse.csr_array(matrix))
-    assert (factor.damping, factor.log_determinant) == (0, pytest.approx(np.log(18)))
+    assert factor.solve(matrix) == pytest.approx(np.eye(3))
     assert factor.draws(np.eye(3)) @ factor.draws(np.eye(3)).T == pytest.approx(
         np.linalg.inv(matrix)
     )
-    assert SparseFactor(sparse.csr_array(matrix - 3 * np.eye(3))).damping > 3**0.5
+    damped = SparseFactor(sparse.csr_array(matrix - 3 * np.eye(3))).solve(np.eye(3))
+    assert np.linalg.eigvalsh(damped).min() > 0
 
 
 @pytest.mark.parametrize("scale", [0.8, 1.1, 2.0])

@@ -80,3 +80,6 @@ def test_noise_at_villages_has_no_effect_whichever_sites_are_named(stated):
     assert found.clusters_found_ == ["noise"]
     assert found.conf_int().to_numpy() == pytest.approx(named.conf_int().to_numpy(), abs=1e-3)
     assert found.exact_ == (stated == "trap")
+    unseen = X.assign(trap=-1, village=-1)
+    for rows in (unseen, X) if stated == "trap" else (unseen,):
+        assert found.predict(rows) == pytest.approx(named.predict(rows), rel=1e-3)

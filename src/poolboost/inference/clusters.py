@@ -111,36 +111,24 @@ class Sandwich:
         return float(quantile * np.sqrt(self.design_effect(contrast)))
 
 
-def score_variance(
-    scores: Floats, *, nuisance: Floats | None = None, repeats: Ints | None = None
-) -> float:
-    """The variance of a total, from its independent terms, which have mean zero.
-
-    With the terms of a ``nuisance`` score, it is what is left once that parameter is fitted. A
-    term that sums ``repeats`` identical ones counts as those.
-    """
-    each = scores if repeats is None else scores / repeats
-    own = float(each @ scores)
-    if nuisance is None:
-        return own
-    of_nuisance = float(nuisance @ (nuisance if repeats is None else nuisance / repeats))
-    return max(own - float(each @ nuisance) ** 2 / (of_nuisance + 1e-300), 1e-9 * own)
-
-
 def design_effect(
-    scores: Floats,
-    clusters: Ints,
-    *,
-    nuisance: Floats | None = None,
-    repeats: Ints | None = None,
+    scores: Floats, clusters: Ints, *, nuisance: Floats | None = None, repeats: Ints | int = 1
 ) -> float:
     """The factor, at least 1, by which clusters raise the variance of the total of ``scores``.
 
-    Without clusters its terms would be independent: give one per subgroup, or one per test.
+    It serves a score test, as a `Sandwich` does a fit. Without clusters the terms would be
+    independent with mean zero: give one per subgroup, or one per test. A term that sums ``repeats``
+    identical ones counts as those. A parameter whose score is ``nuisance`` is taken as fitted.
     """
-    shared = None if nuisance is None else np.bincount(clusters, nuisance).astype(np.float64)
-    clustered = score_variance(np.bincount(clusters, scores).astype(np.float64), nuisance=shared)
-    independent = score_variance(scores, nuisance=nuisance, repeats=repeats)
+
+    def variance(terms: Floats, copies: Ints | int) -> float:
+        products = terms / copies @ terms.T
+        explained = 0 if nuisance is None else products[0, 1] ** 2 / (products[1, 1] + 1e-300)
+        return float(max(products[0, 0] - explained, 1e-9 * products[0, 0]))
+
+    terms = np.array([scores] if nuisance is None else [scores, nuisance])
+    independent = variance(terms, repeats)
+    clustered = variance(np.array([np.bincount(clusters, each) for each in terms]), 1)
     return max(clustered / independent, 1.0) if independent > 0 else 1.0
 
 

@@ -54,7 +54,7 @@ class RowInformation:
 class SparseFactor:
     """A sparse information matrix, factorised.
 
-    One that is not positive definite has ``damping`` added to its diagonal until it is.
+    One that is not positive definite has enough added to its diagonal until it is.
     """
 
     def __init__(self, information: sparse.sparray) -> None:
@@ -63,8 +63,8 @@ class SparseFactor:
         identity = sparse.eye_array(information.shape[0])
         scale = max(float(abs(information).sum(axis=1).max()), 1e-12)
         # The last of these makes any finite matrix diagonally dominant.
-        for self.damping in scale * np.append(0, 2 * 4.0 ** np.arange(-14, 1)):
-            damped = sparse.csc_array(information + self.damping * identity)
+        for damping in scale * np.append(0, 2 * 4.0 ** np.arange(-14, 1)):
+            damped = sparse.csc_array(information + damping * identity)
             try:
                 # With pivots on the diagonal, their signs are those of the eigenvalues.
                 self._factor = splu(damped, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
@@ -83,7 +83,3 @@ class SparseFactor:
         factor = self._factor
         roots = np.sqrt(factor.U.diagonal())[:, None]
         return self.solve((factor.L @ (roots * normals))[factor.perm_r])
-
-    @property
-    def log_determinant(self) -> float:
-        return float(np.log(self._factor.U.diagonal()).sum())

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -210,14 +211,16 @@ class Profiler:
             first, *others = self._starts(held, inside, outside)
         free = complement(held.target.at(first)[1][:, None])
         guess = nearest.information if held.target.linear and not every_start else None
-        best = climb(held, first, free=free, curvature=guess, confirm=every_start)
+        surface = held.surface
+        best = climb(surface, first, free=free, curvature=guess, confirm=every_start)
         if every_start and others and not (best.converged and is_concave(self.objective)):
             for start in others:
                 with suppress(ConvergenceError):
-                    other = climb(held, start, free=free, known=best)
+                    other = climb(surface, start, free=free, known=best)
                     best = other if other.value > best.value else best
-        point = replace(best.point.unrestricted, value=best.value)
-        return self._trial(held.position, Fit(point, best.information, best.converged))
+        if isinstance(best.point, _HeldPoint):
+            best = replace(best, point=replace(best.point.unrestricted, value=best.value))
+        return self._trial(held.position, best)
 
     def _starts(self, held: "_Held", inside: _Trial, outside: _Trial | None) -> list[Floats]:
         """Where to climb from if some risks may have gone to 0 or 1, the most promising first."""
@@ -233,7 +236,7 @@ class Profiler:
         if of_coefficients and inside.position * position > 0 and position != inside.position:
             stretched[: objective.width] *= position / value
             starts.append(stretched)
-        return sorted(starts, key=lambda start: -held.at(start).value)
+        return sorted(starts, key=lambda start: -held.surface.at(start).value)
 
 
 def _next_position(
@@ -262,6 +265,11 @@ class _Held(Surface[_HeldPoint]):
         self._way = way / np.abs(way).max()
         self.blocks, self.n_terms = objective.blocks, objective.n_terms
 
+    @property
+    def surface(self) -> Surface[Any]:
+        """What to climb, across the target's slope. A contrast then stays in position by itself."""
+        return self._objective if self.target.linear else self
+
     def restored(self, parameters: Floats) -> Floats:
         """The parameters so moved, or as they were if no move would do."""
         way, (value, slope) = self._way, self.target.at(parameters)
@@ -282,7 +290,7 @@ class _Held(Surface[_HeldPoint]):
         point = self._objective.at(self.restored(parameters))
         value, slope = self.target.at(point.parameters)
         rise = float(self._way @ slope)
-        if not (self.target.linear or abs(value - self.position) < 1e-9 * rise):
+        if not abs(value - self.position) < 1e-9 * rise:
             return _HeldPoint(point.parameters, -np.inf, point.gradient, point)
         gradient = point.gradient - slope * (self._way @ point.gradient) / rise
         return _HeldPoint(point.parameters, point.value, gradient, point)
@@ -290,8 +298,6 @@ class _Held(Surface[_HeldPoint]):
     def information(self, point: _HeldPoint) -> Floats:
         """That of the Lagrangian, along the directions that keep the target in position."""
         information = self._objective.information(point.unrestricted)
-        if self.target.linear:
-            return information
         slope = self.target.at(point.parameters)[1]
         rise = self._way @ slope
         bend = information_of(lambda parameters: self.target.at(parameters)[1], point.parameters)

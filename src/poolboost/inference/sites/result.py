@@ -152,14 +152,21 @@ def _known_sites(fit: SiteFit, level: float | None) -> tuple[KnownSites, ...]:
     """Those with enough specimens. With a ``level``, they allow for the uncertainty of the SDs."""
     posterior, design = fit.posterior, fit.objective.design
     added = np.column_stack([*posterior.totals, fit.doubts(level), posterior.responses])
-    for which in np.argsort([len(each) for each in posterior.holders]).tolist():
+    order, sds = np.argsort([len(each) for each in posterior.holders]).tolist(), fit.sds
+    for which in order:
         for other, places in posterior.holders[which].items():
             if other != which:
                 added[design.of_grouping(which)] -= added[places]
+    # New rows cannot name a village that the fit found by itself, so its sites carry its effect.
+    named = [which for which in order if fit.groupings[which].labels.size]
+    for other in set(order) - set(named):
+        for which in [each for each in named if other in posterior.holders[each]][:1]:
+            added[design.of_grouping(which)] += added[posterior.holders[which][other]]
+            sds[which], sds[other] = np.hypot(sds[which], sds[other]), 0
     known = []
     for which, grouping in enumerate(fit.groupings):
         kept = enough(np.bincount(grouping.codes, fit.specimens)) & (grouping.labels.size > 0)
-        own, sd = added[design.of_grouping(which)][kept], float(fit.sds[which])
+        own, sd = added[design.of_grouping(which)][kept], float(sds[which])
         labels, (means, variances, doubts) = grouping.labels[kept].reset_index(drop=True), own.T[:3]
         known.append(KnownSites(grouping.name, sd, labels, means, variances, doubts, own[:, 3:]))
     return tuple(known)

@@ -10,7 +10,6 @@ from poolboost.arrays import Floats
 from poolboost.data.covariates import paired
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
-from poolboost.feedback import quietly
 from poolboost.inference.accuracy import accuracy_table, with_estimates
 from poolboost.inference.pool_effects import CLUSTERS
 from poolboost.inference.shared_values import FoundClusters, with_found_clusters
@@ -243,12 +242,9 @@ class PoolGLM(RegressionSettings, RiskModel):
         return pd.DataFrame(self._fitted.risks(X, level), index)
 
     def found_clusters(self, X: pd.DataFrame, tests: PooledTests) -> FoundClusters | None:
-        if not self.clusters_found_ or self.site_columns_:
-            return None
-        with quietly():
-            score = self.decision_function(X)
-        score[np.isnan(score)] = np.nanmean(score)
-        return with_found_clusters(X, tests, score, self.link_)
+        """The fit has looked already. Beside site effects, what it found has effects too."""
+        found = self.clusters_found_ and not self.site_columns_
+        return with_found_clusters(X, tests, known=self.clusters_found_) if found else None
 
     def with_fitted_accuracy(self, tests: PooledTests) -> PooledTests:
         """The tests with the model's estimates wherever their accuracy is to be estimated."""

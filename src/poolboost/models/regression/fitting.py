@@ -1,5 +1,6 @@
 """Fit a regression, allowing for dependence that the user did not state, and test its terms."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -48,10 +49,8 @@ class RegressionFit:
         by_pool = not (tests.accuracy_known or tests.independent) and retested_pools(tests) > 0
         if tests.has_repeats and (by_pool or POOLS in settings.site_terms):
             copies, tests = tests.written_out()
-            frame, inputs = rows.frame.iloc[copies], rows.inputs
-            out = prepare(
-                frame, tests, settings, by_name=inputs.by_name, covariates=[*inputs.kinds]
-            )
+            frame, names = rows.frame.iloc[copies], list(rows.inputs.kinds)
+            out = prepare(frame, tests, settings, by_name=rows.inputs.by_name, covariates=names)
             rows = replace(out, notes=rows.notes)
         if settings.lenient:
             return _fitted(rows, settings)
@@ -76,7 +75,12 @@ class RegressionFit:
             clusters_found=tuple(found.names),
             notes=[*rows.notes, found.note],
         )
-        return _fitted(rows, self.settings) if found.names else replace(self, rows=rows)
+        if not found.names:
+            return replace(self, rows=rows)
+        # Where the pools say too little to add effects, the model stays as it was asked for.
+        with suppress(InputError):
+            return _fitted(rows, self.settings)
+        return self
 
     def _with_pool_effects(self) -> "RegressionFit":
         if (found := with_pool_effects(self.solution)) is None:
@@ -202,4 +206,5 @@ def _ratio_test(large: Solution, small: Solution) -> tuple[float, int, float, st
     tested = complement(within).T @ np.eye(large.objective.width, large.objective.size)
     statistic, p_value = large.ratio_test(small, tested)
     method = "cluster-adjusted likelihood ratio" if large.sandwich else "likelihood ratio"
-    return statistic, degrees, p_value, method + ", with site effects" * isinstance(large, SiteFit)
+    method += ", with site effects" if isinstance(large, SiteFit) else ""
+    return statistic, degrees, p_value, method

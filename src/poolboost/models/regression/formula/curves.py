@@ -8,9 +8,7 @@ import numpy as np
 from poolboost.arrays import Floats, Ints
 from poolboost.data.disclosure.rounding import rounded_range
 from poolboost.data.disclosure.terms import shared_rank
-from poolboost.errors import InputError
-from poolboost.models.regression.formula.syntax import Request
-from poolboost.text import quoted
+from poolboost.models.regression.formula.syntax import Request, refusal
 
 MAX_DEGREE = 10
 MAX_DF = 100
@@ -41,7 +39,9 @@ class Basis:
             norms = self.constants[self.degree :]
             return len(norms) == self.degree + 1 and bool((norms > 0).all())
         enough = len(self.constants) >= 2 and self.width >= 1
-        return enough and bool((np.diff(self.constants) > 0).all())
+        return enough and bool(
+            np.isfinite(self.constants).all() and (np.diff(self.constants) > 0).all()
+        )
 
     def columns(self, x: Floats) -> Floats:
         """(rows, width), with NaN where ``x`` is not finite."""
@@ -87,26 +87,21 @@ def learn_basis(request: Request, x: Floats, repeats: Ints) -> Basis:
     elif request.options.get("raw"):
         curve = Basis("powers", degree, np.empty(0))
     else:
-        curve = Basis(
-            kind, degree, _recurrence(x, repeats, degree if len(np.unique(x)) > degree else 0)
-        )
+        possible = degree if len(np.unique(x)) > degree else 0
+        curve = Basis(kind, degree, _recurrence(x, repeats, possible))
     if not curve.valid:
-        raise _refusal(
-            request,
+        raise refusal(
+            request.name,
             "needs more distinct values than the data have, or has a knot that is repeated or "
             "not within its bounds. Lower df or the degree, or state other knots",
         )
     return curve
 
 
-def _refusal(request: Request, problem: str) -> InputError:
-    return InputError(f"In the formula, {quoted(request.name)} {problem}.")
-
-
 def _whole(request: Request, name: str, default: int, least: int, most: int) -> int:
     value = request.options.get(name, default)
     if type(value) is not int or not least <= value <= most:
-        raise _refusal(request, f"needs a whole number from {least} to {most} for {name}")
+        raise refusal(request.name, f"needs a whole number from {least} to {most} for {name}")
     return value
 
 
@@ -114,10 +109,10 @@ def _knots(request: Request, x: Floats, repeats: Ints, degree: int) -> Floats:
     options, kind, order = request.options, request.expansion, np.argsort(x)
     x, repeats = x[order], repeats[order]
     if "df" in options and "knots" in options:
-        raise _refusal(request, "has both df and knots. Give one")
+        raise refusal(request.name, "has both df and knots. Give one")
     if kind == "cc" and not {"lower_bound", "upper_bound"} <= set(options):
-        raise _refusal(
-            request,
+        raise refusal(
+            request.name,
             "needs the ends of its cycle, as in lower_bound=0, upper_bound=52. The data's own "
             "range would join the first week sampled to the last",
         )
@@ -127,7 +122,7 @@ def _knots(request: Request, x: Floats, repeats: Ints, degree: int) -> Floats:
         upper = float(options.get("upper_bound", upper))
         stated = np.sort(np.array(options.get("knots", []), dtype=np.float64).reshape(-1))
     except (TypeError, ValueError, OverflowError):
-        raise _refusal(request, "needs numbers for its knots and bounds") from None
+        raise refusal(request.name, "needs numbers for its knots and bounds") from None
     if "knots" not in options:
         without_knots = {"bs": degree, "cr": 1, "cc": 0}[str(kind)]
         default = degree if kind == "bs" else 3
@@ -136,18 +131,12 @@ def _knots(request: Request, x: Floats, repeats: Ints, degree: int) -> Floats:
         inside &= x <= (upper if "upper_bound" in options else np.inf)
         within, repeats = x[inside], repeats[inside]
         shares = np.linspace(0, 1, count + 2)[1:-1]
-        stated = (
-            _at_ranks(within, repeats, shares * (repeats.sum() - 1))
-            if inside.any()
-            else shares * 0 + lower
-        )
+        if inside.any():
+            stated = _at_ranks(within, repeats, shares * (repeats.sum() - 1))
         # Where many rows share a value, their quantiles coincide.
-        if (np.diff([lower, *stated, upper]) <= 0).any():
+        if not inside.any() or (np.diff([lower, *stated, upper]) <= 0).any():
             stated = np.quantile(np.unique(np.clip([lower, *within, upper], lower, upper)), shares)
-    knots = np.array([lower, *stated, upper])
-    if not (np.isfinite(knots).all() and (np.diff(knots) > 0).all()):
-        return np.empty(0)
-    return knots
+    return np.array([lower, *stated, upper])
 
 
 def _at_ranks(ordered: Floats, repeats: Ints, ranks: Floats) -> Floats:

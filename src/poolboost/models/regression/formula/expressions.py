@@ -4,7 +4,7 @@ A tree is ``["column", name]``, ``["number", value]``, ``["text", value]``, or t
 operation followed by its arguments.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -45,9 +45,11 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "not": np.logical_not,
 }
 _OPERATIONS = FUNCTIONS | _OPERATORS
+_ARITIES = {name: getattr(each, "nin", 3) for name, each in _OPERATIONS.items()}
+_LEAVES = ("column", "text", "number")
 STANDARDISERS = ("center", "scale")
 """Replaced by plain arithmetic once the training rows are known."""
-MAX_DEPTH = 40
+MAX_DEPTH = 80
 _DAYS_PER_YEAR = 365.2425
 
 
@@ -88,29 +90,23 @@ def blanks_in(column: Floats | Labels) -> Bools:
     return column.codes < 0 if isinstance(column, Labels) else np.isnan(column)
 
 
-def arity(operation: str) -> int:
-    if operation == "ifelse":
-        return 3
-    return 1 if operation in STANDARDISERS else int(_OPERATIONS[operation].nin)  # type: ignore[attr-defined]
-
-
 def depth_of(tree: Tree) -> int:
     return 1 + max((depth_of(part) for part in tree[1:] if isinstance(part, list)), default=0)
 
 
-def is_tree(tree: Any, depth: int = 0) -> bool:
-    """Whether something read from a file is a tree that `numbers` can walk."""
-    if not isinstance(tree, list) or len(tree) < 2 or depth > 3 * MAX_DEPTH:
+def is_tree(tree: Any, unary: Collection[str] = (), depth: int = 0) -> bool:
+    """Whether something is a tree that `numbers` can walk, but for any further ``unary`` heads."""
+    if not isinstance(tree, list) or len(tree) < 2 or depth > 1.5 * MAX_DEPTH:
         return False
     head, *rest = tree
-    if head in ("column", "text", "number"):
+    if head in _LEAVES:
         return len(rest) == 1 and type(rest[0]) is (float if head == "number" else str)
-    known = isinstance(head, str) and head in _OPERATIONS and len(rest) == arity(head)
-    return known and all(is_tree(part, depth + 1) for part in rest)
+    known = isinstance(head, str) and len(rest) == _ARITIES.get(head, head in unary)
+    return known and all(is_tree(part, unary, depth + 1) for part in rest)
 
 
 def columns_in(tree: Tree) -> list[str]:
-    if tree[0] in ("column", "text", "number"):
+    if tree[0] in _LEAVES:
         return [tree[1]] if tree[0] == "column" else []
     return [name for part in tree[1:] for name in columns_in(part)]
 
@@ -129,9 +125,8 @@ def numbers(tree: Tree, values: Values, count: int) -> Floats:
                 f"alone, or compare it with a level, as in I({rest[0]} == 'yes')."
             )
         return column
-    if (compared := _compared_category(tree, values)) is not None:
-        column, level = values[compared[0]], as_text(compared[1])
-        assert isinstance(column, Labels)
+    if compared := _compared_category(tree, values):
+        _, column, level = compared
         matches = [(code == 0) == (head == "==") for code in level_codes([level], column.levels)]
         return np.asarray(np.array([*matches, np.nan])[column.codes])
     arguments = [numbers(part, values, count) for part in rest]
@@ -140,28 +135,27 @@ def numbers(tree: Tree, values: Values, count: int) -> Floats:
     return np.where(np.isnan(arguments).any(axis=0), np.nan, result)
 
 
-def _compared_category(tree: Tree, values: Values) -> tuple[str, str] | None:
-    """The column and the level, if the tree compares a category with a constant."""
+def _compared_category(tree: Tree, values: Values) -> tuple[str, Labels, str] | None:
+    """The name, the values and the level, if the tree compares a category with a constant."""
     if tree[0] in ("==", "!="):
         for column, level in (tree[1:], tree[:0:-1]):
-            is_category = column[0] == "column" and isinstance(values[column[1]], Labels)
-            if is_category and level[0] in ("text", "number"):
-                return column[1], as_text(level[1])
+            labels = values[column[1]] if column[0] == "column" else None
+            if isinstance(labels, Labels) and level[0] in ("text", "number"):
+                return column[1], labels, as_text(level[1])
     return None
 
 
 def settled(tree: Tree, values: Values, repeats: Ints, *, check_levels: bool) -> Tree:
     """The tree with the training rows' means and standard deviations written into it."""
     head, *rest = tree
-    if head in ("column", "text", "number"):
+    if head in _LEAVES:
         return tree
-    if check_levels and (compared := _compared_category(tree, values)) is not None:
-        column = values[compared[0]]
-        assert isinstance(column, Labels)
-        if 0 not in level_codes([as_text(compared[1])], column.levels):
+    if check_levels and (compared := _compared_category(tree, values)):
+        name, column, level = compared
+        if 0 not in level_codes([level], column.levels):
             raise InputError(
-                f"The formula compares {quoted(compared[0])} with {quoted(compared[1])}, which is "
-                f"none of its values. {suggestion(compared[1], column.levels, 'values')}"
+                f"The formula compares {quoted(name)} with {quoted(level)}, which is none of its "
+                f"values. {suggestion(level, column.levels, 'values')}"
             )
     parts = [settled(part, values, repeats, check_levels=check_levels) for part in rest]
     if head not in STANDARDISERS:

@@ -69,7 +69,7 @@ def parse(text: str) -> Formula:
 def _parse(text: str) -> Formula:
     import formulaic
 
-    outline, factors, random = _outline(text)
+    outline, factors, sites = _outline(text)
     if _most_terms(outline) > 100 * MAX_COEFFICIENTS:
         raise InputError(
             f"The formula {quoted(text)} has too many interactions; a model may have "
@@ -81,6 +81,8 @@ def _parse(text: str) -> Formula:
         reason = str(error).split("\n")[0].split(". ")[0].rstrip(".")
         for stand_in, factor in factors.items():
             reason = reason.replace(stand_in, factor.name)
+        for stand_in, site in sites.items():
+            reason = reason.replace(stand_in, f"(1|{site})")
         raise InputError(
             f"Cannot read the formula {quoted(text)}: {reason}. Join terms with +, and put a name "
             "that holds spaces or signs in backticks, as in `age group`."
@@ -91,8 +93,12 @@ def _parse(text: str) -> Formula:
             "outcome, so give only the right-hand side, as in 'age + site'. For an effect of each "
             "trap or site, add (1|site)."
         )
-    terms = [term.factors for term in parsed if str(term) != "1"]
-    if not len(parsed):
+    of_sites = [str(term) for term in parsed if any(each.expr in sites for each in term.factors)]
+    if of_sites != list(sites):
+        raise InputError("Join a site effect to the other terms with +, as in age + (1|site).")
+    kept = [term for term in parsed if str(term) not in sites]
+    terms = [term.factors for term in kept if str(term) != "1"]
+    if not kept:
         raise InputError(f"The formula {quoted(text)} leaves nothing to estimate. Add a term.")
     if literals := [f.expr for term in terms for f in term if f.eval_method.value != "lookup"]:
         raise InputError(
@@ -103,18 +109,19 @@ def _parse(text: str) -> Formula:
         tuple(factors.get(each.expr, Request(each.expr, ["column", each.expr])) for each in term)
         for term in terms
     )
-    return Formula(len(terms) < len(parsed), requests, random)
+    return Formula(len(terms) < len(kept), requests, tuple(sites.values()))
 
 
-def _outline(text: str) -> tuple[str, dict[str, Request], tuple[str, ...]]:
-    """The formula with a plain name for each call and no site effects; those calls; those effects.
+def _outline(text: str) -> tuple[str, dict[str, Request], dict[str, str]]:
+    """The formula with a plain name for each call and site effect, and what those stand for.
 
     formulaic would rewrite a call by Python's precedence, dropping the brackets of ``(a - b)^2``.
     """
     tokens = list(TOKEN.finditer(text))
-    pieces, random, copied, position = [], [], 0, 0
+    pieces, copied, position = [], 0, 0
     stand_ins: dict[str, str] = {}
     factors: dict[str, Request] = {}
+    sites: dict[str, str] = {}
     while position < len(tokens):
         token, before = tokens[position], tokens[position - 1] if position else None
         is_call = before is not None and before.lastgroup == "name" and token[0] == "("
@@ -124,10 +131,8 @@ def _outline(text: str) -> tuple[str, dict[str, Request], tuple[str, ...]]:
             factor = read_factor(text[start:end] if is_call else text[start + 1 : end - 1])
             stand_in = stand_ins.setdefault(factor.name, f"_factor_{len(stand_ins)}_")
             factors[stand_in] = factor
-            pieces.append(f"{text[copied:start]} {stand_in} ")
         elif token[0] == "(" and (effect := _SITE_EFFECT.fullmatch(text[start:end])):
-            pieces.append(_without_site_effect(text[copied:start], text[end:], first=not copied))
-            random.append(effect[1].strip())
+            sites[stand_in := f"_sites_{len(sites)}_"] = effect[1].strip()
         else:
             if token[0] in ("|", "||") and text.count("(", 0, start) > text.count(")", 0, start):
                 raise InputError(
@@ -136,17 +141,9 @@ def _outline(text: str) -> tuple[str, dict[str, Request], tuple[str, ...]]:
                 )
             position += 1
             continue
+        pieces.append(f"{text[copied:start]} {stand_in} ")
         copied, position = end, last + 1
-    return "".join([*pieces, text[copied:]]), factors, tuple(random)
-
-
-def _without_site_effect(before: str, after: str, *, first: bool) -> str:
-    """What leads up to a site effect, without the plus that joins it."""
-    kept = before.rstrip()
-    opens = first and kept.strip() in ("", "~")
-    if not (opens or kept.endswith("+")) or after.lstrip()[:1] not in ("", "+", "-"):
-        raise InputError("Join a site effect to the other terms with +, as in age + (1|site).")
-    return "1" if opens else kept.removesuffix("+")
+    return "".join([*pieces, text[copied:]]), factors, sites
 
 
 def _closing(tokens: list[re.Match[str]], opening: int, text: str) -> int:

@@ -16,9 +16,9 @@ from poolboost.models.regression.formula.expressions import (
     MAX_DEPTH,
     STANDARDISERS,
     Tree,
-    arity,
     columns_in,
     depth_of,
+    is_tree,
 )
 from poolboost.text import listed, quoted
 
@@ -76,37 +76,55 @@ class Request:
     options: dict[str, Any] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class _Node:
-    """``kind`` is a token's kind, ``call``, ``operation`` or ``list``."""
-
-    kind: str
-    value: Any
-    parts: tuple["_Node", ...] = ()
-    keywords: dict[str, "_Node"] = field(default_factory=dict)
-
-
 def read_factor(text: str) -> Request:
     """The factor, named by its text with even spacing."""
-    parser = _Parser(text)
-    node = parser.whole()
-    return _Translator("".join(parser.spelling)).request(node)
+    parser, options = _Parser(text), {}
+    try:
+        written = parser.whole()
+        name, expansion = (
+            "".join(parser.spelling),
+            written[0] if written[0] in _EXPANSIONS else None,
+        )
+        if expansion:
+            options = _options(name, *written)
+            written = next(part for part in written[1:] if part[0] != "=")
+        too_deep = depth_of(tree := _translated(written)) > MAX_DEPTH
+    except RecursionError:
+        too_deep = True
+    if too_deep:
+        raise refusal(text, "is nested too deeply. Compute it as a column of its own")
+    if not is_tree(tree, STANDARDISERS):
+        known = ", ".join([*FUNCTIONS, *STANDARDISERS, *date_parts.PARTS, "I"])
+        raise refusal(
+            name,
+            f"is not allowed. A formula is not run as code: it may use arithmetic, comparisons, "
+            f"{known}, and around a whole factor {listed(list(_EXPANSIONS), 9)}",
+        )
+    if not columns_in(tree):
+        raise refusal(name, "names no column. Put a name that is a number in backticks")
+    return Request(name, tree, expansion, options)
 
 
-def _refusal(text: str, problem: str) -> InputError:
-    return InputError(f"In the formula, {quoted(text)} {problem}.")
+def refusal(factor: str, problem: str) -> InputError:
+    return InputError(f"In the formula, {quoted(factor)} {problem}.")
 
 
 class _Parser:
+    """Gives a tree as it was written, in which any call may be a head.
+
+    A bare word is ``["name", word]``, a list ``["c", ...]``, and an option ``["=", name, value]``.
+    """
+
     def __init__(self, text: str) -> None:
         self._text = text
         self._tokens = [(str(each.lastgroup), each[0]) for each in TOKEN.finditer(text)][::-1]
         self.spelling: list[str] = []
 
-    def whole(self) -> _Node:
-        node = self._expression(0, 0)
-        self._expect("")
-        return node
+    def whole(self) -> Tree:
+        tree = self._expression()
+        if self._tokens:
+            raise self._unexpected()
+        return tree
 
     def _peek(self, ahead: int = 1) -> str:
         return self._tokens[-ahead][1] if len(self._tokens) >= ahead else ""
@@ -116,164 +134,119 @@ class _Parser:
         self.spelling.append(spelling.format(token))
         return token
 
-    def _expect(self, token: str) -> None:
-        if self._peek() != token:
-            raise self._unexpected()
-        if token:
-            self._take()
-
     def _unexpected(self) -> InputError:
         cause = f"{quoted(self._peek())} cannot stand there" if self._tokens else "it ends too soon"
-        return _refusal(self._text, f"is not allowed: {cause}")
+        return refusal(self._text, f"is not allowed: {cause}")
 
-    def _expression(self, loosest: int, depth: int) -> _Node:
-        left, compared = self._operand(depth + 1), False
+    def _expression(self, loosest: int = 0) -> Tree:
+        left, compared = self._operand(), False
         while (found := _BINARY.get(self._peek())) and found[0] >= loosest:
             rank, operation = found
             if compared and rank == _COMPARISON:
-                raise _refusal(self._text, "chains comparisons. Join them, as in 1 < x & x < 5")
+                raise refusal(self._text, "chains comparisons. Join them, as in 1 < x & x < 5")
             self._take(" {} ")
-            right = self._expression(rank + (rank != _POWER), depth + 1)
-            left, compared = _Node("operation", operation, (left, right)), rank == _COMPARISON
-            depth += 1
+            left = [operation, left, self._expression(rank + (rank != _POWER))]
+            compared = rank == _COMPARISON
         return left
 
-    def _operand(self, depth: int) -> _Node:
-        if depth > 2 * MAX_DEPTH:
-            raise _refusal(self._text, "is nested too deeply. Compute it as a column of its own")
+    def _operand(self) -> Tree:
         kind, token = self._tokens[-1] if self._tokens else ("sign", "")
         if token in _PREFIX:
             self._take("{} " if token == "not" else "{}")
-            return _signed(token, self._expression(_PREFIX[token], depth))
+            return _signed(token, self._expression(_PREFIX[token]))
         if token in ("(", "["):
-            self._take()
-            parts, keywords = self._arguments(")" if token == "(" else "]", depth)
-            grouping = token == "(" and len(parts) == 1 and not keywords
-            return parts[0] if grouping else _Node("list", None, parts, keywords)
-        if kind == "sign":
+            parts = self._arguments()
+            return parts[0] if token == "(" and len(parts) == 1 else ["c", *parts]
+        if kind == "sign" or (kind == "number" and float(token.removesuffix("L")) >= 1e100):
             raise self._unexpected()
         self._take()
         if kind == "name" and self._peek() == "(":
-            self._take()
             name = token.removeprefix("np.").removeprefix("numpy.")
-            return _Node("call", _SYNONYMS.get(name, name), *self._arguments(")", depth))
-        node = _literal(kind, token)
-        if node.kind in ("text", "number") and token not in _TRUTHS:
-            self.spelling[-1] = repr(node.value)
-        return node
+            return [_SYNONYMS.get(name, name), *self._arguments()]
+        literal = _literal(kind, token)
+        if kind in ("text", "number"):
+            self.spelling[-1] = repr(literal[1])
+        return literal
 
-    def _arguments(self, end: str, depth: int) -> tuple[tuple[_Node, ...], dict[str, _Node]]:
-        parts, keywords = [], {}
+    def _arguments(self) -> list[Tree]:
+        parts, end = [], ")" if self._take() == "(" else "]"
         while self._peek() != end:
             if self._peek(2) == "=":
                 name, _ = self._take(), self._take()
-                keywords[{"ref": "reference"}.get(name, name)] = self._expression(0, depth)
+                parts.append(["=", "reference" if name == "ref" else name, self._expression()])
             else:
-                parts.append(self._expression(0, depth))
-            if self._peek() != ",":
-                break
-            self._take("{} ")
-        self._expect(end)
-        return tuple(parts), keywords
+                parts.append(self._expression())
+            if self._peek() == ",":
+                self._take("{} ")
+            elif self._peek() != end:
+                raise self._unexpected()
+        self._take()
+        return parts
 
 
-def _literal(kind: str, token: str) -> _Node:
+def _literal(kind: str, token: str) -> Tree:
     if kind == "number":
         digits = token.removesuffix("L")
-        whole = digits.isdecimal() and len(digits) < 100
-        return _Node(kind, int(digits) if whole else float(digits))
+        return [kind, int(digits) if digits.isdecimal() and len(digits) < 100 else float(digits)]
     if kind == "text":
-        return _Node(kind, re.sub(r"\\(['\"\\])", r"\1", token[1:-1]))
+        return [kind, re.sub(r"\\(['\"\\])", r"\1", token[1:-1])]
     if kind == "column":
-        return _Node(kind, token[1:-1])
-    return _Node("number", _TRUTHS[token]) if token in _TRUTHS else _Node(kind, token)
+        return [kind, token[1:-1]]
+    return ["number", _TRUTHS[token]] if token in _TRUTHS else [kind, token]
 
 
-def _signed(prefix: str, operand: _Node) -> _Node:
-    if prefix == "+":
-        return operand
-    if prefix != "-":
-        return _Node("operation", "not", (operand,))
-    if operand.kind == "number":
-        return _Node("number", -operand.value)
-    return _Node("operation", "-", (_Node("number", 0), operand))
+def _signed(prefix: str, operand: Tree) -> Tree:
+    match prefix, operand:
+        case "+", _:
+            return operand
+        case "-", ["number", int() | float() as number]:
+            return ["number", -number]
+    return ["-", ["number", 0], operand] if prefix == "-" else ["not", operand]
 
 
-class _Translator:
-    """Turns the few kinds of syntax that a factor may use into a tree."""
-
-    def __init__(self, text: str) -> None:
-        self._text = text
-
-    def request(self, node: _Node) -> Request:
-        if node.kind == "call" and node.value in _EXPANSIONS:
-            options = self._options(node)
-            request = Request(self._text, self._tree(node.parts[0]), node.value, options)
-        else:
-            request = Request(self._text, self._tree(node))
-        if not columns_in(request.tree):
-            raise _refusal(self._text, "names no column. Put a name that is a number in backticks")
-        if depth_of(request.tree) > 2 * MAX_DEPTH:
-            raise _refusal(self._text, "is nested too deeply. Compute it as a column of its own")
-        return request
-
-    def _options(self, call: _Node) -> dict[str, Any]:
-        allowed = _EXPANSIONS[call.value]
-        given = dict(zip(allowed, call.parts[1:], strict=False)) | call.keywords
-        if not 0 < len(call.parts) <= len(allowed) + 1 or set(given) - set(allowed):
-            raise _refusal(self._text, f"takes one column and the options {listed(allowed, 9)}")
-        return {name: self._constant(node) for name, node in given.items()}
-
-    def _constant(self, node: _Node) -> Any:
-        match node:
-            case _Node("call", "contr.treatment", parts, keywords):
-                given = [*parts, *keywords.values()]
-                return self._constant(given[0]) if given else None
-            case _Node("list", _, parts) | _Node("call", "c", parts) if not node.keywords:
-                return [self._constant(part) for part in parts]
-            case _Node("number" | "text", value):
+def _options(factor: str, expansion: str, *parts: Tree) -> dict[str, Any]:
+    def constant(tree: Tree) -> Any:
+        match tree:
+            case ["contr.treatment"]:
+                return None
+            case ["contr.treatment", ["=", _, level], *_] | ["contr.treatment", level, *_]:
+                return constant(level)
+            case ["c", *items]:
+                return [constant(item) for item in items]
+            case ["number" | "text", int() | float() | str() as value]:
                 return value
-        raise _refusal(
-            self._text, "has an option that is not a number, quoted text or a list of those"
-        )
+        raise refusal(factor, "has an option that is not a number, quoted text or a list of those")
 
-    def _tree(self, node: _Node, *, angle: bool = False) -> Tree:
-        """A bare ``pi`` is the number only in an ``angle``, since elsewhere it may be a column."""
-        match node:
-            case _Node("name", name) if name == "np.pi" or (name == "pi" and angle):
-                return ["number", math.pi]
-            case _Node("name" | "column", name):
-                return ["column", name]
-            case _Node("text", text):
-                return ["text", text]
-            case _Node("number", number) if abs(number) < 1e100:
-                return ["number", float(number)]
-            case _Node("operation", "%in%", (left, right)):
-                listing = right.kind == "list" or (right.kind, right.value) == ("call", "c")
-                if choices := right.parts if listing else (right,):
-                    return _any_of([["==", self._tree(left), self._tree(c)] for c in choices])
-            case _Node("operation", operation, parts):
-                return [operation, *(self._tree(part, angle=angle) for part in parts)]
-            case _Node("call", _, _, keywords) if keywords:
-                pass
-            case _Node("call", "I", (inner,)):
-                return self._tree(inner, angle=angle)
-            case _Node("call", "Q", (_Node("text", name),)):
-                return ["column", name]
-            case _Node("call", part, (_Node("name" | "column", name),)) if (
-                part.lower() in date_parts.PARTS
-            ):
-                return ["column", f"{part}({name})"]
-            case _Node("call", name, parts) if name in (*FUNCTIONS, *STANDARDISERS):
-                if len(parts) == arity(name):
-                    angle = angle or name in ("sin", "cos")
-                    return [name, *(self._tree(part, angle=angle) for part in parts)]
-        known = ", ".join([*FUNCTIONS, *STANDARDISERS, *date_parts.PARTS, "I"])
-        raise _refusal(
-            self._text,
-            f"is not allowed. A formula is not run as code: it may use arithmetic, comparisons, "
-            f"{known}, and around a whole factor {listed(list(_EXPANSIONS), 9)}",
-        )
+    allowed, unnamed = _EXPANSIONS[expansion], [part for part in parts if part[0] != "="]
+    given = dict(zip(allowed, unnamed[1:], strict=False))
+    given |= {part[1]: part[2] for part in parts if part[0] == "="}
+    if not 0 < len(unnamed) <= len(allowed) + 1 or set(given) - set(allowed):
+        raise refusal(factor, f"takes one column and the options {listed(allowed, 9)}")
+    return {name: constant(tree) for name, tree in given.items()}
+
+
+def _translated(tree: Any, *, angle: bool = False) -> Any:
+    """In the operations of `numbers`. Whatever has no translation is left for `is_tree` to refuse.
+
+    A bare ``pi`` is the number only in an ``angle``, since elsewhere it may be a column.
+    """
+    match tree:
+        case ["name", name] if name == "np.pi" or (name == "pi" and angle):
+            return ["number", math.pi]
+        case ["name", name] | ["Q", ["text", name]]:
+            return ["column", name]
+        case ["number", int(number)]:
+            return ["number", float(number)]
+        case ["%in%", left, right] if choices := right[1:] if right[0] == "c" else [right]:
+            return _translated(_any_of([["==", left, choice] for choice in choices]))
+        case ["I", inner]:
+            return _translated(inner, angle=angle)
+        case [part, ["name" | "column", str(name)]] if part.lower() in date_parts.PARTS:
+            return ["column", f"{part}({name})"]
+        case [head, *parts]:
+            angle = angle or head in ("sin", "cos")
+            return [head, *(_translated(part, angle=angle) for part in parts)]
+    return tree
 
 
 def _any_of(trees: list[Tree]) -> Tree:
