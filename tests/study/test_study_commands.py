@@ -157,7 +157,6 @@ SIMULATE = f"simulate --protocol dorfman:4 {ASSAY} --out out"
         (f"{SIMULATE} --prevalence 0.1", "take --people"),
         (f"{SIMULATE} --prevalence 5 --people 10", "5% is 0.05"),
         (f"{SIMULATE} --prevalence 0.1 --people 99999999999", "from 1 to"),
-        (f"{SIMULATE} --prevalence 0.1 --people 8 --where site=1", "not DATA or its options"),
         (f"{SIMULATE} --risk age", "Name the DATA"),
         (f"{SIMULATE} people.csv --risk age", "rows 2, 3"),
         (f"{SIMULATE} people.csv --risk gap", "blank in row 2"),

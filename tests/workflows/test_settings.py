@@ -78,6 +78,7 @@ def test_bad_settings_are_explained(command, text, said):
         ("assign traps.csv --protocol master:4 --by day --grouping random", "--by has no effect"),
         (f"{PLAN} --protocol master:4 --sizes 8", "--sizes has no effect"),
         (f"{PLAN} --protocol master:4 --grouping alike", "--grouping has no effect"),
+        (f"{PLAN} --protocol master:4 --where zone=north", "--where has no effect"),
         ("check --settings weekly.toml", "also sets per, which check does not use"),
     ],
 )

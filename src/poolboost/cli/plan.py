@@ -153,6 +153,7 @@ def command(**settings: Any) -> Outcome:
     """
     from poolboost.workflows.plan import plan
 
+    shared.note_unused_options(settings)
     if settings["goal"] not in ("estimate", "diagnose"):
         note_unused("a survey's pools are formed at random", "grouping", "simulated")
     elif settings["prevalence"]:

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from poolboost.cli import study_options as shared
-from poolboost.cli.job import TABLE_FILE, folder_option, job_command, names_option, note_unused
+from poolboost.cli.job import TABLE_FILE, folder_option, job_command, names_option
 from poolboost.cli.options import table_options
 from poolboost.workflows.outcome import Outcome
 
@@ -42,6 +42,5 @@ def command(**settings: Any) -> Outcome:
     """
     from poolboost.workflows.simulate import simulate
 
-    if settings["grouping"] in ("random", "arrival"):
-        note_unused("these pools are not sorted", "by")
+    shared.note_unused_options(settings)
     return simulate(**settings)

@@ -1,16 +1,25 @@
 """Options that ``simulate``, ``plan``, ``assign``, ``next`` and ``decode`` share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import click
 
-from poolboost.cli.job import TABLE_FILE, Command, together
+from poolboost.cli.job import TABLE_FILE, Command, note_unused, together
+from poolboost.data.cells.options import TableOptions
 
 PROTOCOLS = (
     "master:10, dorfman:5, hierarchy:9,3,1, halving:8, array:8x12, array:10x10+master, informative "
     "or informative:12+stages:3. Add +confirm:1 to retest positives."
 )
+
+
+def note_unused_options(settings: Mapping[str, Any]) -> None:
+    """Tell the user of the shared options that the others leave without effect."""
+    if settings["data"] is None:
+        note_unused("no file is read", *vars(TableOptions()))
+    if settings.get("grouping") in ("random", "arrival"):
+        note_unused("these pools are not sorted", "by")
 
 
 def number(text: str) -> float:

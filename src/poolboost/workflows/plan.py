@@ -44,8 +44,8 @@ def plan(
         yield specimens.summary()
         sample = {"X": specimens.X, "model": specimens.model, "by": specimens.column(by)}
         sample["risk"] = specimens.risks if assumed["risk"] else None
-    elif data is not None or by is not None or source != TableOptions():
-        raise InputError("With `prevalence=` everyone is alike: omit DATA, its options and `by=`.")
+    elif data is not None or by is not None:
+        raise InputError("With `prevalence=` everyone is alike: omit DATA and `by=`.")
     paths = [out / name for name in FILES] if out else []
     yield Reserve(paths, specimens.inputs if specimens else [])
 
@@ -106,15 +106,13 @@ def _commands(
     if specimens and by_risk and not has_coefficients and np.ptp(specimens.risks):
         covariates = [LOG_ODDS]
     if specimens:
-        sheet["categorical"] = [
-            name for name in specimens.X.select_dtypes("category") if name in covariates
-        ]
+        categories = specimens.X.select_dtypes("category")
+        sheet["categorical"] = [name for name in categories if name in covariates]
     yield suggested_command("prevalence", "bench.csv", **sheet, covariates=covariates)
     if specimens and has_coefficients:
         fitted = specimens.model.get_params() if assumed["model"] else {}
-        terms = (
-            {"formula": fitted["formula"]} if fitted.get("formula") else {"covariates": covariates}
-        )
+        formula = fitted.get("formula")
+        terms = {"formula": formula, "covariates": [] if formula else covariates}
         link = None if fitted.get("link") == "logit" else fitted.get("link")
         yield suggested_command("glm", "bench.csv", **sheet, **terms, link=link)
 

@@ -50,9 +50,9 @@ def simulate(
     chosen, rng = as_protocol(protocol), np.random.default_rng(seed)
     paths, specimens = [out / name for name in FILES], None
     if prevalence is not None or example is not None:
-        if data is not None or people is None or covariates or source != TableOptions():
+        if data is not None or people is None or covariates:
             raise InputError(
-                "`prevalence=` and `example=` take `people=`, not DATA or its options."
+                "`prevalence=` and `example=` take `people=`, not DATA or its columns."
             )
         X, risks = _invented(people, prevalence, rng)
         named, labels = X, pd.DataFrame({"id": np.arange(1, len(risks) + 1)})
