@@ -149,7 +149,7 @@ def test_an_assay_that_is_almost_known_gives_the_limits_of_a_known_one():
     results, groups = np.r_[np.arange(20) < 6, np.arange(20) < 2, np.zeros(20)], np.arange(60) // 20
     known, counted = (
         pb.prevalence(pools([10] * 60, results, se), groups, versus=1)[DIFFERENCE + RATIO]
-        for se in (0.9, "9000000/10000000")
+        for se in (0.9, "90000/100000")
     )
     np.testing.assert_allclose(counted, known, rtol=1e-3, atol=1e-9)
 
