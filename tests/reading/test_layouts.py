@@ -153,8 +153,8 @@ def test_kemri_as_it_stands(shared, cut_off, expected):
 def test_every_unknown_word_is_listed_at_once(save):
     path = save("pool,pr,r / 1,weak,Confirmed / 2,lost,faint / 3,WEAK,")
     refused("'weak'", "'lost' and 'faint'", source=path, pools=["pool pr"], result="r")
-    cause = "(and 2 more cells) is neither positive nor negative, nor is 'lost'. For Ct values"
-    refused(cause, source=save("r / 31.2 / 28.9 / lost"), result="r")
+    cause = "(and 6 more cells) is neither positive nor negative, nor is 'lost'. For Ct values"
+    refused(cause, source=save("r / 31.2 / 28.9 / 30 / 25 / 33 / 19 / lost"), result="r")
 
 
 VIALS = "vial,n,trap / V1,50,A / V2,42,A / V3,30,B"

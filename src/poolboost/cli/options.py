@@ -127,7 +127,3 @@ def table_options(command: Command) -> Command:
         return command(source=options, **arguments)
 
     return _with_options(with_source, _TABLE_OPTIONS)
-
-
-def comma_list(_context: Any, _option: Any, value: Any) -> tuple[str, ...]:  # MOVED
-    return split_commas(value)

@@ -64,10 +64,9 @@ def learn_covariates(
     kinds, columns = {}, {}
     names = list(frame.columns if names is None else names)
     for name in names:
-        column = _as_kind(
-            named_column(frame, name, names), "category" if name in categorical else None
-        )
-        kinds[name] = "category" if name in categorical else declared_kind(column) or "category"
+        stated = "category" if name in categorical else None
+        column = _as_kind(named_column(frame, name, names), stated)
+        kinds[name] = stated or declared_kind(column) or "category"
         columns[name] = (as_levels(column) if kinds[name] == "category" else column).array
     return kinds, pd.DataFrame(columns, frame.index, copy=False)
 

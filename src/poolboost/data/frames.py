@@ -98,12 +98,6 @@ def name_rows(index: "pd.Index[Any]", positions: Ints) -> str:
     return f"{noun} {labels}" if index.name == "row" else f"the {noun} labelled {labels}"
 
 
-def named_column(frame: pd.DataFrame, name: str, beside: Any = ()) -> "pd.Series":  # MOVED
-    from poolboost.data import covariates
-
-    return covariates.named_column(frame, name, beside)
-
-
 def kind_of(values: "pd.Series") -> tuple[str, None]:  # MOVED
     from poolboost.data import covariates
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from poolboost.arrays import Bools, Ints
+from poolboost.arrays import Ints
 from poolboost.errors import InputError
 from poolboost.likelihood.graph import offsets, ranges
 
@@ -31,28 +31,25 @@ class Membership:
         """The test of each entry of ``rows``."""
         return np.arange(len(self.starts) - 1).repeat(self.lengths)
 
-    def any_member(self, marked: Bools) -> Bools:
-        """The tests that hold one of the marked rows."""
-        return np.logical_or.reduceat(marked[self.rows], self.starts[:-1])
-
     def of_tests(self, tests: Ints) -> "Membership":
         lengths = self.lengths[tests]
         return Membership(offsets(lengths), self.rows[ranges(self.starts[tests], lengths)])
 
     def of_rows(self, rows: Ints, n_rows: int) -> tuple[Ints, "Membership"]:
         """The tests of these rows, and their members as positions among them."""
-        position = np.full(n_rows, -1)
+        position, lengths = np.full(n_rows, -1), self.lengths
         position[rows] = np.arange(len(rows))
         if np.count_nonzero(position >= 0) != len(rows):
             raise InputError("A row is selected twice. To draw with replacement, use resample().")
-        kept = self.any_member(position >= 0)
-        if (cut := kept & self.any_member(position < 0)).any():
+        inside = np.diff(offsets((position >= 0).astype(np.int64)[self.rows])[self.starts])
+        if (cut := (inside > 0) & (inside < lengths)).any():
             raise InputError(
                 f"This selection of rows cuts test {np.argmax(cut)} in two. Keep subgroups whole: "
                 "in scikit-learn, pass cv=poolboost.SubgroupKFold()."
             )
-        taken = self.of_tests(tests := np.flatnonzero(kept))
-        return tests, Membership(taken.starts, position[taken.rows])
+        kept = inside > 0
+        members = position[self.rows[kept.repeat(lengths)]]
+        return np.flatnonzero(kept), Membership(offsets(lengths[kept]), members)
 
     def of_draws(self, groups: Ints, drawn: Ints) -> tuple[Ints, Ints, "Membership"]:
         """The rows, tests and members of each drawn group in turn. No test may span two groups."""

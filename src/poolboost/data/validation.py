@@ -197,7 +197,8 @@ def check_possible(members: Membership, clears: Bools, proves: Bools, describe: 
         return
     cleared_by, clearing = np.full(members.rows.max() + 1, -1), clears[members.tests]
     cleared_by[members.rows[clearing]] = members.tests[clearing]
-    if (impossible := proves & ~members.any_member(cleared_by < 0)).any():
+    all_cleared = np.minimum.reduceat(cleared_by[members.rows], members.starts[:-1]) >= 0
+    if (impossible := proves & all_cleared).any():
         test, more = first(impossible), impossible.sum() - 1
         raise InputError(
             f"The results are impossible under the stated accuracy: {describe(test)} is positive "

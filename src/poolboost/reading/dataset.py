@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from poolboost.arrays import Bools, Floats, Ints
 from poolboost.data.cells.date_parts import describe_weeks
-from poolboost.data.cells.table import Column, Rows, Table
+from poolboost.data.cells.table import Column, Table
 from poolboost.data.cells.values import declared_kind
 from poolboost.data.disclosure.counts import common_values, enough
 from poolboost.data.pooled_tests import PooledTests
@@ -56,10 +56,6 @@ class Covariates:
             return labels
         number = pd.DataFrame({"row": self.table.row_numbers})
         return pd.concat([number, _renamed(labels, ["row"])], axis="columns")
-
-    def name_rows(self, positions: Rows) -> str:
-        """Rows of ``X`` as the user numbers them: ``rows 4, 9, 11 and 12 more``."""
-        return self.table.name_rows(positions)
 
     def per_input_row(self, **values: ArrayLike) -> pd.DataFrame:
         """The labels beside values for the rows in use, which are blank for rows left out."""

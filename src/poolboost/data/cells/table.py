@@ -55,7 +55,6 @@ class Table:
     """Columns with formulas that have no value, each with the number of such a row."""
     joined: Mapping[int, tuple[Table, Ints]] = dataclasses.field(default_factory=dict)
     """Columns from a second table: that table, and each row's position in it or -1."""
-    notes: tuple[str, ...] = ()
     asked: tuple[str, ...] = ()
     """Every column that this reading names. A week among them decides what its year means."""
     chosen: Ints | None = None

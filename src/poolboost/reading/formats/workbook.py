@@ -43,11 +43,14 @@ def read(file: SourceFile) -> Table:
 
     def series(column: int) -> "pd.Series":
         """Numbers stay numbers, so that their point is known to be a decimal one."""
-        stored = (rows[row][column] for row in kept.tolist())
-        pairs = zip(stored, grid.texts(kept, column).to_pylist(), strict=True)
-        return pd.Series(
-            [cell if type(cell) is float else text for cell, text in pairs], dtype=object
-        )
+        stored = [rows[row][column] for row in kept.tolist()]
+        numbers = np.array([cell if type(cell) is float else np.nan for cell in stored])
+        is_text, texts = np.isnan(numbers), grid.texts(kept, column)
+        if is_text.all():
+            return pd.Series(pd.arrays.ArrowExtensionArray(texts))
+        if not grid.filled[column][kept][is_text].any():
+            return pd.Series(numbers)
+        return pd.Series(np.where(is_text, texts.to_numpy(zero_copy_only=False), numbers))
 
     fields = {
         "path": file.path,

@@ -70,16 +70,3 @@ def _long_layouts(tables: Sequence[Table], layout: Layout) -> dict[str, Layout]:
         )
     others = {key: wanted for key, wanted in layout.where.items() if fold(key) != fold(name)}
     return {each: replace(layout, where={**others, name: (each,)}) for each in levels.categories}
-
-
-PLACEHOLDER = "{}"  # MOVED
-
-
-def is_wide(layout: Layout) -> bool:  # MOVED
-    return layout.is_wide
-
-
-def wide_layouts(layout: Layout) -> list:  # MOVED
-    from types import SimpleNamespace
-
-    return [SimpleNamespace(name=name) for name in layout.wide_layouts()]

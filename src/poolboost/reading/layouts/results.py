@@ -26,6 +26,8 @@ _NO_AMPLIFICATION = (
     r"undetermined|undet|no ?c[tqp]|no amp(?:lification)?|not amplified|no signal|no value"
 )
 _MOST_CYCLES, _WORDS_LISTED = 100, 30
+_MOST_CODES = 5
+"""More numbers than this in a column are measurements, which are not worth listing."""
 _FOR_NUMBERS = "For Ct values, give `ct_below=`; for counts of pools, `n_pools=`."
 _FOR_WORDS = (
     "Correct the cells, or say what each means with `positive=`, `negative=` or `not_tested=`."
@@ -107,7 +109,8 @@ def refuse_unknown_words(columns: Sequence[Column], layout: Layout) -> None:
             column.refuse_failed_formulas()
             faulty.append((column, unknown[column.codes]))
             if layout.ct_below is None and (cycles := unknown & (_cycles(column)[0] > 1)).any():
-                remedy, unknown = f"{_FOR_NUMBERS} {_FOR_WORDS}", unknown & ~cycles
+                remedy = f"{_FOR_NUMBERS} {_FOR_WORDS}"
+                unknown &= ~cycles | (cycles.sum() <= _MOST_CODES)
             for text in column.cells.texts.filter(unknown).to_pylist():
                 words.setdefault(label_key(text), text)
     if not faulty:

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from poolboost.data.frames import aligned  # noqa: F401
