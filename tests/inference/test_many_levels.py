@@ -57,3 +57,12 @@ def test_no_upper_limit_where_the_reference_may_have_no_risk(monkeypatch):
     assert 2 * (binom.logpmf(1, 30, 1 / 30) - binom.logpmf(1, 30, 0.01)) < 1.96**2
     monkeypatch.delattr(Profiler, "_bracketed")
     assert [solution.coefficient_limits(which, 1.96)[1] for which in (1, 2, 9)] == [np.inf] * 3
+
+
+def test_a_level_that_overshoots_to_no_risk_does_not_shorten_a_limit():
+    groups = np.random.default_rng(1).integers(30, size=1500)
+    assay = {"sensitivity": 0.95, "specificity": 0.98}
+    tests = pb.simulate(np.full(1500, 0.03), "master:3", random_state=1, **assay)
+    solution = solve(np.eye(30)[groups], tests, LOGIT, intercept=False)
+    by_scores = solution.profiler.interval(solution.contrasts[11], 1.96)
+    assert by_scores == pytest.approx(solution.coefficient_limits(11, 1.96), abs=1e-5)

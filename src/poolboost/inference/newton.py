@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 import numpy as np
-from scipy import sparse
 
 from poolboost.arrays import Floats
-from poolboost.inference.curvature import SparseFactor, information_of
+from poolboost.inference.curvature import information_of
 
 # Twice the gain that a further step promises. The parameters are then within 3e-6 standard
 # errors, and the last step squares that.
@@ -151,8 +150,6 @@ def climb(
 
 def _newton_step(point: Point, curvature: Any, free: Floats | None) -> tuple[Floats, Floats | None]:
     """The step, and the direction in which the surface curves upward most, if there is one."""
-    if sparse.issparse(curvature):
-        curvature = SparseFactor(curvature)
     if not isinstance(curvature, np.ndarray):
         return curvature.solve(point.gradient), None
     values, axes = np.linalg.eigh(curvature if free is None else free.T @ curvature @ free)

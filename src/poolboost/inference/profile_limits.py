@@ -21,7 +21,7 @@ from poolboost.inference.newton import Point, Surface, climb, complement
 from poolboost.inference.objective import Fit, Objective, RowPoint
 from poolboost.inference.one_parameter import root_between
 from poolboost.inference.quick_limits import Smooth, Target, floored_inverse, quick_limit
-from poolboost.inference.search import TIE, drawn_in, is_concave
+from poolboost.inference.search import TIE, drawn_in, is_concave, on_a_tail
 
 _PRECISION = 1e-7
 _MAX_DOUBLINGS = 16
@@ -98,11 +98,10 @@ class Profiler:
         if (found := quick_limit(objective, target, start, spread, floor)) is None:
             return None
         limit, end = found
-        if tails.size and limit < np.inf and self._gains_by_return(end, tails, way):
+        if not self.regular and limit < np.inf and self._may_return(end, tails, way):
             return None
-        reached, folded = (
-            target.at(at)[0] for at in (end.parameters, objective.folded(end.parameters))
-        )
+        reached = target.at(end.parameters)[0]
+        folded = target.at(objective.folded(end.parameters))[0]
         return limit if abs(folded - reached) < 1e-9 else None
 
     def _back_along(self, way: Floats, floor: float) -> RowPoint:
@@ -115,11 +114,14 @@ class Profiler:
         furthest = np.abs(top.score[np.abs(objective.shifts(way)) > 0.5]).max() + 3
         return objective.at(top.parameters + root_between(excess, 0, furthest, 0.1) * way)
 
-    def _gains_by_return(self, end: RowPoint, held: Floats, way: Floats) -> bool:
-        """Whether rows that were ``held`` at a risk of 0 or 1 would now fit better off it."""
+    def _may_return(self, end: RowPoint, held: Floats, way: Floats) -> bool:
+        """Whether rows on a tail might fit better off it, though no slope leads them back."""
+        top, link = self._top.point, self.objective.link
+        if not self._one_peak and (on_a_tail(link, end.score) > on_a_tail(link, top.score)).any():
+            return True
         levels = self._tail_levels * (np.abs(self.objective.shifts(way)) < 1e-6)
-        before, after = (np.bincount(levels, at.residual)[1:] for at in (self._top.point, end))
-        return bool((before * after < 0).any() or np.abs(end.gradient @ held).max() > _OFF_THE_TAIL)
+        before, after = (np.bincount(levels, at.residual)[1:] for at in (top, end))
+        return bool((before * after < 0).any() or (abs(end.gradient @ held) > _OFF_THE_TAIL).any())
 
     @cached_property
     def _tail_levels(self) -> Ints:

@@ -9,10 +9,11 @@ from contextlib import suppress
 
 import numpy as np
 
-from poolboost.arrays import Floats
+from poolboost.arrays import Bools, Floats
 from poolboost.errors import ConvergenceError
 from poolboost.inference.newton import climb
 from poolboost.inference.objective import Fit, Objective, complete_information
+from poolboost.likelihood.links import Link
 
 TIE = 1e-7
 """Log-likelihoods closer than this are equal."""
@@ -81,12 +82,17 @@ def has_one_peak(objective: Objective, peak: Fit) -> bool:
     return bool(np.linalg.eigvalsh(complete)[-1] < 2.5 and (angle_variances < 0.01).all())
 
 
+def on_a_tail(link: Link, score: Floats) -> Bools:
+    """Which risks are within about a millionth of 0 or 1."""
+    return np.asarray(np.minimum(link.log_risk(score), link.log_complement(score)) <= -14)
+
+
 def drawn_in(objective: Objective, peak: Fit) -> Floats | None:
     """Parameters like the peak's with no score far out on a tail; None if it has no such score."""
     link, score = objective.link, peak.point.score
     usual = objective.scores_at(objective.start)
     lowest, highest = link.score(np.array([link.risk(usual).min() / 30, 0.97]))
-    if link.log_risk(score).min() > -14 and link.log_complement(score).min() > -14:
+    if not on_a_tail(link, score).any():
         return None
     moderate = objective.nearest(np.clip(score, lowest, highest))
     return np.append(moderate, objective.start[objective.width :])

@@ -54,14 +54,14 @@ def rival_notes(solution: Solution, level: float) -> list[str]:
     ][:1]
 
 
-def site_notes(fit: Solution, settings: RegressionSettings) -> list[str]:
-    if not isinstance(fit, SiteFit):
-        return []
-    notes = fit.notes
-    if settings.method == "em":
+def setting_notes(fit: Solution, settings: RegressionSettings) -> list[str]:
+    """Of the settings that could not do what they usually do."""
+    notes, with_sites = [], isinstance(fit, SiteFit)
+    if settings.method == "em" and with_sites:
         notes.append("EM gave the starting values, and the site effects were fitted directly.")
-    if settings.sandwich == "plain" and not settings.lenient:
-        notes.append("The errors come from the site effects, so `sandwich=` does not apply.")
+    if settings.sandwich == "plain" and fit.sandwich is None and not settings.lenient:
+        cause = "The errors come from the site effects" if with_sites else "There are no clusters"
+        notes.append(f"{cause}, so `sandwich=` does not apply.")
     return notes
 
 

@@ -145,15 +145,14 @@ def regression_of(fit: RegressionFit) -> Regression:
             advance()
     accuracy = tuple(solution.accuracy(level if profile else None))
     degrees = np.array([solution.degrees_of_freedom(each) for each in solution.contrasts[:width]])
-    sites = (
-        SiteResult.of(solution, level, profile=profile) if isinstance(solution, SiteFit) else None
-    )
+    site_fit = solution if isinstance(solution, SiteFit) else None
+    sites = SiteResult.of(site_fit, level, profile=profile) if site_fit else None
 
     tests.warn_if_approximate()
     for note in rows.notes:
         warn(note)
-    if isinstance(solution, SiteFit) and solution.method == "laplace":
-        warn(solution.notes[-1], ApproximationWarning)
+    if site_fit and site_fit.method == "laplace":
+        warn(site_fit.notes[-1], ApproximationWarning)
     for note in (troubles := notes.convergence_notes(solution, names)):
         warn(note, ConvergenceWarning)
     columns = solution.objective.columns
@@ -180,7 +179,8 @@ def regression_of(fit: RegressionFit) -> Regression:
             *rivals,
             *accuracy_notes(tests, accuracy),
             *notes.cluster_notes(solution, names, degrees),
-            *notes.site_notes(solution, settings),
+            *(site_fit.notes if site_fit else ()),
+            *notes.setting_notes(solution, settings),
         ),
         clusters_found=rows.clusters_found,
         sites=sites,
