@@ -1,9 +1,11 @@
 """The EM algorithm on the unseen statuses (Xie), with an exact E-step for any protocol."""
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from poolboost.arrays import Floats
-from poolboost.inference.newton import Point, Surface, blocks_of, climb
+from poolboost.inference.curvature import information_of
+from poolboost.inference.newton import Surface, climb
 from poolboost.inference.objective import Objective, RowPoint, complete_information
 
 _MAX_CYCLES = 200
@@ -38,58 +40,44 @@ def expectation_maximisation(objective: Objective, start: Floats) -> Floats:
 
 def em_step(objective: Objective, parameters: Floats) -> Floats:
     """Fill in each status by its posterior chance, and refit as if the statuses had been seen."""
-    point, angles = objective.at(parameters), objective.angles(parameters)
-    likelihood = objective.assay.likelihood(angles)
-    statuses = likelihood.posterior(point.score, objective.link, as_fitted=True)
-    if point.test_posterior is not None:
-        angles = climb(_KnownPools(objective, point.test_posterior), angles, max_steps=3).parameters
-    refit = climb(_CompleteData(objective, statuses), parameters[: objective.width], max_steps=3)
-    return np.append(refit.parameters, angles)
-
-
-class _KnownPools(Surface[Point]):
-    """The assay's log-likelihood, were each pool truly positive in the given share of cases."""
-
-    def __init__(self, objective: Objective, truth: Floats) -> None:
-        self._assay, self._truth = objective.assay, truth
-        self._repeats = objective.tests.test_repeats
-        self.blocks, self.n_terms = blocks_of(assay=objective.assay.size), objective.n_terms
-
-    def at(self, parameters: Floats) -> Point:
-        value, gradient = self._assay.terms(parameters, self._truth)
-        if_negative, if_positive = np.log(np.maximum(self._assay.chances(parameters), 1e-300))
-        each = (1 - self._truth) * if_negative + self._truth * if_positive
-        return Point(parameters, value + float(self._repeats @ each), gradient)
-
-    def reach(self, point: Point, step: Floats) -> float:
-        return self._assay.reach(step)
+    return climb(_CompleteData(objective, parameters), parameters, max_steps=3).parameters
 
 
 class _CompleteData(Surface[RowPoint]):
-    """A binomial regression on fractional outcomes, which is concave, for Fisher scoring."""
+    """The log-likelihood, were each specimen and pool positive in the share that ``given`` implies.
 
-    def __init__(self, objective: Objective, statuses: Floats) -> None:
-        self._objective, self._statuses, width = objective, statuses, objective.width
-        self.blocks, self.n_terms = blocks_of(coefficients=width), objective.n_terms
-        self._specimens = objective.tests.sizes * objective.tests.repeats
-        penalty = objective.penalty
-        self._penalty = np.zeros((width, width)) if penalty is None else penalty[:width, :width]
+    For the coefficients it is a binomial regression, which is concave, and suits Fisher scoring.
+    """
+
+    def __init__(self, objective: Objective, given: Floats) -> None:
+        self._objective, self.blocks, self.n_terms = objective, objective.blocks, objective.n_terms
+        point, likelihood = objective.at(given), objective.assay.likelihood(objective.angles(given))
+        self._statuses = likelihood.posterior(point.score, objective.link, as_fitted=True)
+        self._pools = point.test_posterior
 
     def at(self, parameters: Floats) -> RowPoint:
-        link, statuses = self._objective.link, self._statuses
-        score, shrinkage = self._objective.scores_at(parameters), self._penalty @ parameters
-        log_risk = link.log_risk(score)
-        each = statuses * log_risk + (1 - statuses) * link.log_complement(score)
-        value = float(self._specimens @ each - parameters @ shrinkage / 2)
+        objective, statuses, pools = self._objective, self._statuses, self._pools
+        link, tests, score = objective.link, objective.tests, objective.scores_at(parameters)
+        specimens, log_risk = tests.sizes * tests.repeats, link.log_risk(score)
+        value = specimens @ (statuses * log_risk + (1 - statuses) * link.log_complement(score))
         slope = np.exp(link.log_hazard_slope(score) - log_risk)
-        residual = self._specimens * (statuses - link.risk(score)) * slope
-        gradient = residual @ self._objective.columns - shrinkage
-        return RowPoint(parameters, value, gradient, score, residual, None)
+        residual = specimens * (statuses - link.risk(score)) * slope
+        if pools is not None:
+            chances = objective.assay.chances(objective.angles(parameters))
+            if_negative, if_positive = np.log(np.maximum(chances, 1e-300))
+            value += tests.test_repeats @ ((1 - pools) * if_negative + pools * if_positive)
+        value, gradient = objective.total(parameters, float(value), residual, pools)
+        return RowPoint(parameters, value, gradient, score, residual, pools)
 
     def information(self, point: RowPoint) -> Floats:
-        objective = self._objective
+        objective, pools = self._objective, self._pools
         weights = complete_information(objective.tests, point.score, objective.link)
-        return np.asarray((objective.columns.T * weights) @ objective.columns + self._penalty)
+        information = (objective.columns.T * weights) @ objective.columns
+        if pools is not None:
+            angles = objective.angles(point.parameters)
+            of_assay = information_of(lambda at: objective.assay.terms(at, pools)[1], angles)
+            information = block_diag(information, of_assay)
+        return np.asarray(information + (0 if objective.penalty is None else objective.penalty))
 
     def reach(self, point: RowPoint, step: Floats) -> float:
         return self._objective.reach(point, step)
