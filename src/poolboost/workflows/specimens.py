@@ -48,7 +48,7 @@ class SpecimenList:
         models, model_files = load_models(model)
         self.model: Any = model_for_each([None], models)[0] if model else coefficients or None
         kinds: dict[str, Any] = {name: "number" for name in coefficients if name != INTERCEPT}
-        kinds |= self.model.covariate_kinds_ if model else {}
+        kinds |= models.covariate_kinds_ if model else {}
         self.covariates = list(kinds)
         for name, kind in [(risk_column(risk), "number"), *columns]:
             if name is not None:
