@@ -214,7 +214,7 @@ def test_an_interaction_is_named(text_of):
 
 @pytest.mark.filterwarnings("ignore::poolboost.errors.ApproximationWarning")
 def test_an_approximate_likelihood_and_too_few_pools_are_admitted(text_of):
-    X = pd.DataFrame({"x": np.random.default_rng(0).normal(size=1250)})
+    X = pd.DataFrame({"x": np.random.default_rng(0).normal(size=625)})
     accuracy = {"sensitivity": 0.95, "specificity": 0.98}
     tests = pb.simulate(expit(-4 + X.x), pb.Array(25, 25), **accuracy, random_state=0)
     assert not tests.exact

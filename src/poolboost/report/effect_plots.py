@@ -1,7 +1,6 @@
 """Plots of effects, odds ratios and prevalence."""
 
 import calendar
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +17,7 @@ from poolboost.report.style import GREY, plain, shortened
 from poolboost.report.wording import value_text
 
 _MONTH_STARTS = pd.date_range("2001", periods=12, freq="MS").day_of_year
-_PIECE_OF_CURVE = r"\)\[\d+\]"
+_PIECE_OF_CURVE = r"\)\[\d+\](?:$|:)"
 _MOST_ROWS = 40
 _LEAST_REACH = 0.22
 
@@ -108,42 +107,33 @@ def draw_contrasts(axes: Axes, frame: pd.DataFrame, pen: Pen) -> None:
         f"{shortened(name, 20)}: " + " vs ".join(shortened(value_text(v), 14) for v in levels)
         for name, *levels in frame[["covariate", "value", "reference"]].itertuples(index=False)
     ]
-    _draw_ratios(axes, labels, frame.filter(["change", "lower", "upper"]), "Odds ratio", pen)
-
-
-def forest_rows(frame: pd.DataFrame) -> pd.DataFrame:
-    """The terms of a regression's table whose size means something by itself."""
-    frame = frame.set_index("term") if "term" in frame else frame
-    terms = frame.index.astype(str)
-    return frame[(terms != "Intercept") & ~terms.str.contains(_PIECE_OF_CURVE)]
+    _draw_changes(axes, labels, frame.filter(["change", "lower", "upper"]), "odds_ratio", pen)
 
 
 def draw_forest(axes: Axes, frame: pd.DataFrame, pen: Pen) -> None:
-    labels, values = list(map(str, frame.index)), frame[["estimate", "lower", "upper"]]
-    if ratios := [name for name in frame.columns if name.endswith("_ratio")]:
-        _draw_ratios(axes, labels, values, ratios[0].replace("_", " ").capitalize(), pen)
-        return
-    _draw_against(axes, labels, values, np.asarray, pen)
-    axes.set_xlabel("Coefficient")
+    """The terms of a regression's table whose size means something by itself."""
+    frame = frame.set_index("term") if "term" in frame else frame
+    terms = frame.index.astype(str)
+    frame = frame[(terms != "Intercept") & ~terms.str.contains(_PIECE_OF_CURVE)]
+    if frame.empty:
+        raise InputError("This table has no rows to plot.")
+    ratio = next((name for name in frame.columns if name.endswith("_ratio")), None)
+    labels = list(map(str, frame.index))
+    _draw_changes(axes, labels, frame[["estimate", "lower", "upper"]], ratio, pen)
 
 
-def _draw_ratios(axes: Axes, labels: list[str], logs: pd.DataFrame, name: str, pen: Pen) -> None:
-    axes.set_xscale("log")
-    _draw_against(axes, labels, logs, np.exp, pen)
-    low, high = axes.get_xlim()
-    steps = (1.0, 2.0, 5.0) if high / low < 100 else (1.0,)
-    axes.xaxis.set_major_locator(ticker.LogLocator(subs=steps, numticks=6))
-    if high / low < 8:
-        round_ticks(axes.xaxis)
-    axes.xaxis.set_minor_locator(ticker.NullLocator())
-    axes.xaxis.set_major_formatter(ticker.FuncFormatter(lambda ratio, _: f"{ratio:g}"))
-    axes.set_xlabel(f"{name} (log scale)")
-
-
-def _draw_against(
-    axes: Axes, labels: list[str], values: pd.DataFrame, shown: Callable[[Any], Any], pen: Pen
+def _draw_changes(
+    axes: Axes, labels: list[str], values: pd.DataFrame, ratio: str | None, pen: Pen
 ) -> None:
-    """Estimates, then any limits, beside the line of no effect. An infinite one has no point."""
+    """Estimates, then any limits, beside the line of no effect. An infinite one has no point.
+
+    With the name of a ``ratio``, they are its logarithms.
+    """
+    shown: Any = np.exp if ratio else np.asarray
+    axes.set_xscale("log" if ratio else "linear")
+    axes.set_xlabel(
+        f"{ratio.replace('_', ' ').capitalize()} (log scale)" if ratio else "Coefficient"
+    )
     finite = values.where(values.abs() < SEPARATED)
     low, high = min(-_LEAST_REACH, finite.min().min()), max(_LEAST_REACH, finite.max().max())
     margin = 0.05 * (high - low)
@@ -153,6 +143,14 @@ def _draw_against(
     centres, *limits = shown(values.clip(-SEPARATED, SEPARATED).to_numpy(np.float64)).T
     lower, upper = limits or (None, None)
     draw_points(axes, rows, np.where(finite.iloc[:, 0].isna(), np.nan, centres), lower, upper, pen)
+    if ratio:
+        low, high = axes.get_xlim()
+        steps = (1.0, 2.0, 5.0) if high / low < 100 else (1.0,)
+        axes.xaxis.set_major_locator(ticker.LogLocator(subs=steps, numticks=6))
+        if high / low < 8:
+            round_ticks(axes.xaxis)
+        axes.minorticks_off()
+        axes.xaxis.set_major_formatter("{x:g}")
 
 
 def draw_prevalence(axes: Axes, frame: pd.DataFrame, pen: Pen) -> None:

@@ -266,8 +266,8 @@ def _strongest_pair(analysis: Analysis, first: str, second: str) -> list[Block]:
         return []
     at = [{held: setting} for setting in settings]
     # The gaps between curves need few rows, since all the curves have the same ones.
-    sample = np.random.default_rng(analysis.seed).permutation(len(X)) < _ROWS_FOR_PAIR
-    model, sizes = analysis.model, analysis.tests.sizes * sample
+    sample = X[varying].dropna().sample(frac=1, random_state=analysis.seed).head(_ROWS_FOR_PAIR)
+    model, sizes = analysis.model, analysis.tests.sizes * X.index.isin(sample.index)
     curves = effect(
         model, X, varying, scale="log_odds", at=at, values=values, part=part, weights=sizes
     )

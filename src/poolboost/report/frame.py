@@ -3,19 +3,23 @@
 All the text of its pieces is plain, and the template escapes it.
 """
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Literal
 
 import jinja2
 from markupsafe import Markup
 
+from poolboost.printing import inert
 from poolboost.report.plot_process import Svg
 
-# Control characters, direction overrides, and the halves of surrogate pairs.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("poolboost.report", "."),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    finalize=lambda value: value if isinstance(value, Markup) else inert(str(value)),
+    trim_blocks=True,
+)
 
 
 @dataclass(frozen=True)
@@ -90,7 +94,7 @@ def render_page(
     cautions: Sequence[str] = (),
 ) -> str:
     """The page's HTML. It opens with these findings and cautions, then those of its sections."""
-    return _template().render(
+    return _TEMPLATES.get_template("page.html.jinja").render(
         title=title,
         kind=kind,
         description=description,
@@ -99,19 +103,3 @@ def render_page(
         cautions=[*cautions, *(text for section in sections for text in section.cautions)],
         sections=sections,
     )
-
-
-@cache
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        finalize=_printable,
-        trim_blocks=True,
-    )
-    return environment.get_template("page.html.jinja")
-
-
-def _printable(value: object) -> object:
-    return value if isinstance(value, Markup) else _UNPRINTABLE.sub("\ufffd", str(value))

@@ -45,6 +45,8 @@ def plot_process(threads: int | None) -> Iterator[Draw]:
             process.stdin.flush()
             return str(pickle.load(process.stdout))
         except (OSError, EOFError, pickle.UnpicklingError):
+            process.kill()  # Or a late answer could pass for the next plot.
+            process.wait()
             return draw_here(table)  # If the table was the cause, this shows the error.
 
     queue = ThreadPoolExecutor(1)

@@ -93,8 +93,6 @@ def plot(
         raise InputError(f"color is {color!r}. Give a matplotlib colour, such as 'red'.")
     if draw is None:
         return _plot_plan(table)
-    if draw is effect_plots.draw_forest:
-        table = effect_plots.forest_rows(table)
     if table.empty:
         raise InputError("This table has no rows to plot.")
     with drawing(for_user=True):

@@ -17,14 +17,8 @@ from matplotlib.font_manager import findfont, get_font
 from matplotlib.ticker import Formatter, FuncFormatter
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
-BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY = PALETTE = (
-    "#0072b2",
-    "#d55e00",
-    "#009e73",
-    "#cc79a7",
-    "#e69f00",
-    "#56b4e9",
-)
+PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+BLUE, VERMILION, *_, SKY = PALETTE
 # Series also differ by dash, for pages printed in black and white.
 DASHES = ("-", "--", "-.", ":")
 INK, GREY, PALE = "#1c2733", "#66717d", "#e3e7eb"
