@@ -16,7 +16,6 @@ from scipy import special
 
 import poolboost as pb
 from poolboost.feedback import quietly
-from poolboost.models.prevalence.mean_risk import mean_risk
 from poolboost.study.examples import clinic
 
 SEED = 2
@@ -45,16 +44,16 @@ def tubes(sizes, risk, rng, clusters=None):
     return pb.PooledTests(members, results, 1, 1, sizes=sizes, clusters=clusters)
 
 
-def mosquitoes(deviation, rng):
-    """Tubes of 1 to 50 from traps that differ by this much. ``x`` varies within traps."""
+def mosquitoes(deviation, rng, *, slope=0.8, named=True):
+    """Tubes of 1 to 50 from traps that differ by this much. ``x`` varies within traps.
+
+    Traps that are not ``named`` as clusters have a covariate that does not matter.
+    """
     x, trap = rng.normal(size=TUBES), np.arange(TUBES) % TRAPS
-    risk = special.expit(-5 + 0.8 * x + deviation * rng.normal(size=TRAPS)[trap])
-    tests = tubes(rng.integers(1, 51, TUBES), risk, rng, trap if deviation else None)
-    return (
-        pd.DataFrame({"x": x}),
-        tests,
-        special.expit(-5 + np.hypot(0.8, deviation) * NORMAL).mean(),
-    )
+    risk = special.expit(-5 + slope * x + deviation * rng.normal(size=TRAPS)[trap])
+    tests = tubes(rng.integers(1, 51, TUBES), risk, rng, trap if deviation and named else None)
+    X = pd.DataFrame({"x": x} if named else {"x": x, "height": rng.normal(size=TRAPS)[trap]})
+    return X, tests, special.expit(-5 + np.hypot(slope, deviation) * NORMAL).mean()
 
 
 def holds(found, truth):
@@ -64,11 +63,11 @@ def holds(found, truth):
 def fitted_risks(draw, boosted, pools_are_alike, rng):
     X, tests, truth = draw(rng)
     if boosted:
-        found = {"boosted": mean_risk(pb.PoolBoost(n_jobs=1).fit(X, tests), X, tests)}
+        found = {"boosted": pb.mean_risk(pb.PoolBoost(n_jobs=1).fit(X, tests), X, tests)}
     else:
         found = {
             "constant risk": pb.prevalence(tests).iloc[0],
-            "regression": mean_risk(pb.PoolGLM(interval=None).fit(X, tests), X, tests),
+            "regression": pb.mean_risk(pb.PoolGLM(interval=None).fit(X, tests), X, tests),
         }
         if pools_are_alike:
             found["covariates="] = pb.prevalence(tests, covariates=X).iloc[0]
@@ -135,6 +134,9 @@ DESIGNS = {
     "clinic, Dorfman pools of 5": partial(people, clinic, "dorfman:5", "random"),
     "tubes": partial(mosquitoes, 0),
     "tubes from 40 traps": partial(mosquitoes, 0.7),
+    "tubes from 40 traps, not named": partial(mosquitoes, 0.7, named=False),
+    "tubes from 40 traps, no covariate matters": partial(mosquitoes, 0.7, slope=0),
+    "tubes from 40 traps with SD 1.2, no covariate matters": partial(mosquitoes, 1.2, slope=0),
 }
 TABLES = {
     "regression": {

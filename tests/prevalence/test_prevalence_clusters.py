@@ -9,6 +9,7 @@ from glm_help import pools, refusal
 from scipy import optimize, special, stats
 
 import poolboost as pb
+from poolboost.feedback import quietly
 
 TUBES, SIZE = 20, 25
 
@@ -23,6 +24,7 @@ def traps(deviation, donors=40):
     return pools([SIZE] * len(results), results, clusters=trap), area
 
 
+@pytest.mark.filterwarnings("ignore:The clusters differ in risk")
 def test_a_group_in_one_cluster_is_as_uncertain_as_the_other_groups_clusters_are_varied():
     tests, area = traps(1.0)
     lone, negative = (row for _, row in pb.prevalence(tests, area).tail(2).iterrows())
@@ -104,6 +106,17 @@ def test_traps_that_are_found_from_a_covariate_are_allowed_for_alike():
     with pytest.warns(pb.DataWarning, match="as clusters"):
         found = pb.prevalence(tests.with_clusters(None), covariates=X)
     assert found["estimate"][0] == pytest.approx(infected.mean(), rel=0.06)
+
+
+@pytest.mark.parametrize("model", [pb.PoolGLM(interval=None), pb.PoolBoost(pb.Linear(), cv=None)])
+def test_the_mean_risk_uses_the_clusters_that_its_model_finds(model):
+    X, tests, infected = unequal_traps(slope=0.5)
+    X["height"] = np.random.default_rng(1).normal(size=60)[tests.groups]
+    with quietly():
+        model.fit(X, tests.with_clusters(None))
+    found, stated = (pb.mean_risk(model, X, each) for each in (tests.with_clusters(None), tests))
+    assert found.estimate == pytest.approx(infected.mean(), rel=0.06)
+    assert [found.lower, found.upper] == pytest.approx([stated.lower, stated.upper])
 
 
 def test_groups_within_unequal_traps_are_each_corrected_and_compared_as_pairs():

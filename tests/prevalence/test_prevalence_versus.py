@@ -84,6 +84,7 @@ def test_groups_within_the_same_clusters_are_compared_as_pairs():
     assert list(row[DIFFERENCE[1:]]) == pytest.approx(list(paired), abs=0.005)
 
 
+@pytest.mark.filterwarnings("ignore:The clusters differ in risk")
 def test_a_clustered_group_without_positives_keeps_its_borrowed_width():
     results = np.r_[np.arange(200) % 50 < np.repeat([2, 20, 5, 12], 50), np.zeros(200)]
     tests = pools([10] * 400, results, clusters=np.arange(8).repeat(50))

@@ -23,7 +23,7 @@ from poolboost.inference.clusters import critical_value
 from poolboost.inference.objective import Objective
 from poolboost.inference.one_parameter import root_between
 from poolboost.inference.sites.groupings import is_within
-from poolboost.inference.solution import Solution
+from poolboost.inference.solution import NO_RISK, Solution
 from poolboost.likelihood.links import LOGIT
 from poolboost.models.prevalence.curves import (
     CLOGLOG,
@@ -105,7 +105,7 @@ def _cluster_effects(fit: Solution) -> tuple[Floats, float]:
     likelihoods = np.exp(values - values.max(axis=1, keepdims=True))
     specimens = np.bincount(tests.groups, tests.sizes * tests.repeats)
     fitted = np.bincount(tests.groups, tests.sizes * tests.repeats * link.risk(score)) / specimens
-    typical = link.score(np.clip(fitted, 1e-12, 1 - 1e-12))
+    typical = link.score(np.clip(fitted, NO_RISK, 1 - NO_RISK))
     weighted = likelihoods * link.risk(np.add.outer(typical, _SHIFTS))
     log_evidence, risks = [], []
     for deviation in _DEVIATIONS:
@@ -117,7 +117,7 @@ def _cluster_effects(fit: Solution) -> tuple[Floats, float]:
     posterior = special.softmax(_LOG_PRIOR + log_evidence)
     totals = np.log(risks @ specimens)
     doubt = float(np.sqrt(posterior @ (totals - posterior @ totals) ** 2))
-    return link.score(posterior @ risks) - typical, doubt
+    return link.score(np.minimum(posterior @ risks, 1 - NO_RISK)) - typical, doubt
 
 
 def _normal_kernel(grid: Floats, deviation: float) -> Floats:

@@ -36,6 +36,7 @@ def mean_risk(model: RiskModel, X: Any, tests: PooledTests, level: float = 0.95)
 
     For a regression it is the mean fitted risk. Any other model shrinks its risks together, which
     understates prevalence where pools are alike, so its risks are first recalibrated on the tests.
+    Clusters, whether stated or found by the model, get effects if their risks differ.
     """
     method = PrevalenceMethod(confidence=level)
     frame, tests = paired(X, tests, keep_repeats=True)
@@ -54,7 +55,7 @@ def mean_risk(model: RiskModel, X: Any, tests: PooledTests, level: float = 0.95)
         if tests.results_agree or constant or (alike and not tests.accuracy_known):
             return estimate_constant_risks(tests, groups, method).groups[0]
         if tests.clusters is None and not tests.independent:
-            tests = _with_sites(model, frame, tests)
+            tests = _with_models_clusters(model, frame, tests)
         if tests.clusters is None and alike and not tests.has_repeats:
             tests = tests.with_clusters(tests.subgroups)
         fit, name = _as_fitted(model, frame, tests), MEAN_RISK
@@ -75,8 +76,10 @@ def _has_alike_pool_mates(model: RiskModel, tests: PooledTests, log_odds: Floats
     return POOLS in model.random_effects_.index or (check is not None and check.rejected)
 
 
-def _with_sites(model: RiskModel, frame: pd.DataFrame, tests: PooledTests) -> PooledTests:
-    """With the model's largest sites as clusters, if it has any that hold whole pools."""
+def _with_models_clusters(model: RiskModel, frame: pd.DataFrame, tests: PooledTests) -> PooledTests:
+    """With the clusters that the model finds, or else its largest sites that hold whole pools."""
+    if found := model.found_clusters(frame, tests):
+        return found.tests
     keys = site_keys(list(model.random_effects_.index)).items()
     sites = [grouping_by(frame, name, key) for name, key in keys if set(key) <= set(frame.columns)]
     for grouping in sorted(sites, key=lambda each: each.count):
