@@ -138,3 +138,14 @@ def test_mismatched_arguments_are_refused(study):
         pb.importance(pb.PoolBoost(), X, tests)
     with pytest.raises(pb.InputError, match="all agree"):
         pb.importance(model, X, alone(0 * status))
+
+
+@pytest.mark.filterwarnings("ignore::poolboost.errors.PoolboostWarning")
+def test_nested_sites_whose_names_begin_again_in_each_village_are_held_out_singly():
+    site, rng = np.arange(9).repeat(20), np.random.default_rng(0)
+    X = pd.DataFrame({"village": site // 3, "site": site % 3}).astype("category")
+    tests = alone(rng.random(180) < expit(rng.normal(size=9))[site])
+    model = pb.PoolGLM(random="village/site").fit(X, tests)
+    folds = pb.cross_fit(model, X, tests, cv=4, n_jobs=1).folds
+    assert pd.Series(folds).groupby(site).nunique().tolist() == [1] * 9
+    assert set(folds) == {0, 1, 2, 3}

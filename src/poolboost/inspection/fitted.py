@@ -67,10 +67,11 @@ def fitted_data(
         tests, names = found.tests, found.names
     elif sites := model.site_columns_:
         labels = table[sites][tests.tested].astype(object).fillna("(blank)")
-        groupings = [grouping_by(labels, name, [name]) for name in sites]
+        keys = [[name for name in each if name in sites] for each in model.site_effects_.values()]
+        groupings = [grouping_by(labels, "", key) for key in keys if key]
         if (by_site := with_sites_held_out(tests, groupings)) is not None:
             tests = by_site
-            names = [each.name for each in groupings if each.count == by_site.n_groups][:1] or sites
+            names = next((list(g.labels) for g in groupings if g.count == tests.n_groups), sites)
     return table, tests if tests.clusters is not None else tests.with_clusters("none"), names
 
 
