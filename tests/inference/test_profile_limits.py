@@ -173,3 +173,18 @@ def test_repeats_equal_the_rows_written_out(options):
         return [fit.log_likelihood, *fit.estimates[:2], *errors, *limits]
 
     assert summary(matrix, tests) == pytest.approx(summary(matrix[rows], written_out), rel=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_mean_risk_has_limits_however_few_the_clusters(seed):
+    """Two clusters leave one degree of freedom, so the limits lie very near 0 and 1."""
+    rng, rows = np.random.default_rng(seed), np.arange(8)
+    results = np.array([1, 1, 0, 1, 0, 0, 0, 0])
+    tests = pb.PooledTests.from_pairs(rows, rows, results, 1, 1, sizes=[25] * 8, clusters=rows // 4)
+    matrix = np.column_stack([np.ones(8), rng.normal(size=8)][: 1 + (seed > 0)])
+    fit = solve(matrix, tests, LOGIT, intercept=True)
+    estimate, lower, upper = fit.risk_interval(fit.mean_risk(), 0.95)
+    assert 0 <= lower < estimate / 1000 < 10 * estimate < upper <= 1
+    if not seed:
+        limits = fit.coefficient_limits(0, fit.critical_value(fit.contrasts[0], 0.95))
+        assert [lower, upper] == pytest.approx(special.expit(limits), abs=1e-7)

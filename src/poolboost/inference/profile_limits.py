@@ -69,7 +69,8 @@ class Profiler:
 
     def upper(self, target: Target, critical: float, edge: float = np.inf) -> float:
         """The largest value of the target, up to ``edge``, that is not rejected."""
-        found = self._quick(target, critical) if self._may_be_quick(target, critical) else None
+        quick = self._may_be_quick(target, critical)
+        found = self._quick(target, critical, edge) if quick else None
         return self._bracketed(target, critical, edge) if found is None else min(found, edge)
 
     def _may_be_quick(self, target: Target, critical: float) -> bool:
@@ -82,7 +83,7 @@ class Profiler:
         rivals = any(10 * TIE < gap < critical**2 / 2 for gap in gaps)
         return not rivals and self._tail_levels.max() == self._flat.tails.shape[1]
 
-    def _quick(self, target: Target, critical: float) -> float | None:
+    def _quick(self, target: Target, critical: float, edge: float) -> float | None:
         """With only the target's own tail drawn in. None if that fails, or crosses a boundary."""
         objective, top, tails = self.objective, self._top, self._flat.tails
         if not np.allclose(objective.folded(top.parameters), top.parameters, rtol=0, atol=1e-6):
@@ -95,7 +96,7 @@ class Profiler:
             start = self._back_along(way, floor)
             # On a tail the likelihood falls exponentially, so its curvature is its fall.
             spread = spread + np.outer(way, way) * 2 / critical**2
-        if (found := quick_limit(objective, target, start, spread, floor)) is None:
+        if (found := quick_limit(objective, target, start, spread, floor, edge)) is None:
             return None
         limit, end = found
         if not self.regular and limit < np.inf and self._may_return(end, tails, way):
@@ -163,6 +164,8 @@ class Profiler:
         unit = float(np.sqrt(slope @ lean))
         if not unit > 0:
             return inside.position
+        if target.lever is not None and target.way * slope @ target.lever > 0:
+            lean = target.way * target.lever
         step = unit * critical
         outside: _Trial | None = None
         doublings, every_start = 0, False

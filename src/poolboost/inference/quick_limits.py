@@ -27,10 +27,14 @@ _LEAST, _MOST = 1e-12, 1 - 1e-9
 
 @dataclass(frozen=True)
 class Target:
-    """A contrast or a smooth function, times ``way``, so that each limit is an upper one."""
+    """A contrast or a smooth function, times ``way``, so that each limit is an upper one.
+
+    ``lever`` is a direction along which the quantity takes every value, if one is known.
+    """
 
     quantity: Floats | Smooth
     way: int
+    lever: Floats | None = None
 
     @property
     def linear(self) -> bool:
@@ -54,16 +58,18 @@ def quick_limit(
     start: P,
     spread: Floats,
     floor: float,
+    edge: float = np.inf,
     box: tuple[Floats, Floats] | None = None,
 ) -> tuple[float, P] | None:
     """The largest target at which the surface reaches ``floor``, and the fit there.
 
-    ``spread`` is about the inverse of the information, and nothing moves in its null space. A
-    ``box`` bounds the parameters; the target must then be one of them. None if the steps do not
-    settle.
+    It is infinite if the surface is still that high past ``edge``. ``spread`` is about the inverse
+    of the information, and nothing moves in its null space. A ``box`` bounds the parameters; the
+    target must then be one of them. None if the steps do not settle.
     """
     point, (value, slope) = start, target.at(start.parameters)
-    boundless = value + _BOUNDLESS * np.sqrt(abs(slope @ spread @ slope))
+    if box is None:
+        edge = min(edge, value + _BOUNDLESS * np.sqrt(abs(slope @ spread @ slope)))
     corrections: _Corrections = []
     free = np.ones(len(slope), np.bool_)
     for _ in range(_MAX_STEPS):
@@ -71,11 +77,11 @@ def quick_limit(
         if box is not None:
             free = (slope != 0) | ~_pressed(at, gradient, box)
             on_edge = bool(_pressed(at, slope, box).any())
-        if point.value >= floor and (on_edge or (box is None and value > boundless)):
+        if point.value >= floor and (on_edge or value > edge):
             return np.inf, point
         to_top, outward = _solved(spread, corrections, np.column_stack([gradient, slope]), free).T
         room = 2 * (point.value - floor) + gradient @ to_top
-        if not slope @ outward > 0:
+        if not slope @ outward > 1e-200:
             return None
         multiplier = np.sqrt(max(room, 0) / (slope @ outward))
         if on_edge:
@@ -179,7 +185,7 @@ class GroupRisks(Surface[Point]):
         """Of a group's score, or None if it was not found."""
         target = Target(self.axis("coefficients", which), way)
         found = [
-            quick_limit(self, target, top, self._spread, floor, self._box)
+            quick_limit(self, target, top, self._spread, floor, box=self._box)
             for top in self._tops
             if top.value > floor
         ]

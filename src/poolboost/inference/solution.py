@@ -261,10 +261,22 @@ class Solution:
 
     def risk_interval(self, risk: Smooth, level: float) -> tuple[float, float, float]:
         """A `mean_risk` and its profile limits."""
+
+        def log_odds(parameters: Floats) -> tuple[float, Floats]:
+            mean, gradient = risk(parameters)
+            mean = min(mean + _TINY, 1 - 1e-15)
+            return float(special.logit(mean)), gradient / (mean * (1 - mean))
+
         estimate, gradient = risk(self.peak.parameters)
-        critical = self.critical_value(gradient, level)
-        lower, upper = self._mean_profiler.interval(_logarithm(risk), critical, (-np.inf, 0))
-        return estimate, math.exp(lower), math.exp(upper)
+        critical, centre = self.critical_value(gradient, level), log_odds(self.peak.parameters)[0]
+        all_scores = np.pad(self.objective.level, (0, self.objective.size - self.objective.width))
+
+        def limit(way: int) -> float:
+            edge = max(way * centre, 0) - math.log(NO_RISK)
+            end = self._mean_profiler.upper(Target(log_odds, way, all_scores), critical, edge)
+            return float(special.expit(way * (end if end < edge else np.inf)))
+
+        return estimate, limit(-1), limit(1)
 
     def contrast_intervals(
         self, first: Smooth, second: Smooth, level: float
