@@ -133,9 +133,9 @@ DESIGNS = {
     "clinic, random master pools of 10": partial(people, clinic, "master:10", "random"),
     "clinic, Dorfman pools of 5": partial(people, clinic, "dorfman:5", "random"),
     "tubes": partial(mosquitoes, 0),
-    "tubes from 40 traps": partial(mosquitoes, 0.7),
+    "tubes from 40 traps, clustered": partial(mosquitoes, 0.7),
     "tubes from 40 traps, not named": partial(mosquitoes, 0.7, named=False),
-    "tubes from 40 traps, no covariate matters": partial(mosquitoes, 0.7, slope=0),
+    "tubes from 40 traps with SD 0.7, no covariate matters": partial(mosquitoes, 0.7, slope=0),
     "tubes from 40 traps with SD 1.2, no covariate matters": partial(mosquitoes, 1.2, slope=0),
 }
 TABLES = {

@@ -106,9 +106,8 @@ def smooth(programme: Programme, level: float, rng: np.random.Generator) -> Smoo
         advance()
     names = ["week", *RATES, "expected", "fewest", "most", "positive_pools"]
     by_site = _rates(cells, smoother.draws(_DRAWS, rng, assay_sd))
-    return SmoothedRates(
-        by_site, by_site.mean_by(STRATA, cells), pd.DataFrame(record, columns=names)
-    )
+    track_record = pd.DataFrame(record, columns=names)
+    return SmoothedRates(by_site, by_site.mean_by(STRATA, cells), track_record)
 
 
 def _rates(cells: pd.DataFrame, log_hazards: Callable[[Ints], Floats]) -> RateDraws:
@@ -116,8 +115,7 @@ def _rates(cells: pd.DataFrame, log_hazards: Callable[[Ints], Floats]) -> RateDr
 
 
 def _with_settled_accuracy(tests: PooledTests) -> tuple[PooledTests, float]:
-    """The tests at their best accuracy, and the standard deviation that its uncertainty adds to
-    the log of the overall rate."""
+    """The tests at their best accuracy, and the SD that doubt about it adds to the log rate."""
     if not tests.unknowns:
         return tests, 0.0
     tests, everything = tests.with_clusters("none"), np.zeros(tests.n_rows, np.int64)

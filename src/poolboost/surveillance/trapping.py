@@ -52,14 +52,9 @@ def read_collections(
         raise InputError("A trap-night is one site on one date, so `collections=` needs `site=`.")
     source = given if isinstance(given, CollectionsSource) else CollectionsSource(given)
     table, caught, name = _chosen_rows(source, columns, catch, nights, only)
+    named = [each for each in columns.labels if each in table]
+    labels = pd.DataFrame({each: _spelt_as(table[each], programme.table[each]) for each in named})
     try:
-        labels = pd.DataFrame(
-            {
-                each: _spelt_as(table[each], programme.table[each])
-                for each in columns.labels
-                if each in table
-            }
-        )
         catches = _checked(table, labels, caught, columns, catch, nights)
     except InputError as error:
         raise InputError(f"{name}: {error}", rows=error.rows, columns=error.columns) from None
@@ -83,14 +78,12 @@ def _chosen_rows(
         name: getattr(source.options, name) for name in ("encoding", "dates", "decimal", "blank")
     }
     numbers = dict.fromkeys(filter(None, [catch, nights]), "number")
-    kinds = dict.fromkeys(columns.labels, "label") | numbers | {columns.date: "date"}
-    if optional := set(columns.by) - {columns.site}:
+    labels = columns.labels
+    if columns.by:
         whole, _ = open_rows(source.table, Layout().with_settings(**shared), [catch, columns.date])
-        kinds = {
-            name: kind
-            for name, kind in kinds.items()
-            if name not in optional or has_column(whole, name)
-        }
+        lacking = {name for name in columns.by if not has_column(whole, name)} - {columns.site}
+        labels = [name for name in labels if name not in lacking]
+    kinds = dict.fromkeys(labels, "label") | numbers | {columns.date: "date"}
     read = read_covariates(source.table, kinds, **shared)
     for note in read.notes:
         warn(note)
@@ -169,11 +162,8 @@ def _checked(
     found = pd.DataFrame({"week": weeks_of(table, columns.date), "catch": caught, "nights": 1.0})
     # Each area may have its own trap 1, but the sexes come from one trap.
     places = [site, *(name for name in columns.by if not says(name, _OF_CATCH))]
-    keys = [
-        table[columns.date].dt.normalize(),
-        *(labels[name] for name in places if name in labels),
-    ]
-    found["visit"] = found.groupby(keys).ngroup()
+    keys = [labels[name] for name in places if name in labels]
+    found["visit"] = found.groupby([*keys, table[columns.date].dt.normalize()]).ngroup()
     if nights is not None:
         by_visit = table[nights].groupby(found["visit"])
         found["nights"] = by_visit.transform("max")
@@ -189,9 +179,8 @@ def _with_areas(labels: pd.DataFrame, programme: Programme) -> pd.DataFrame:
     site = str(programme.columns.site)
     for name in [name for name in programme.columns.by if name not in labels]:
         pairs = programme.table[[site, name]].astype(object).drop_duplicates()
-        labels[name] = labels[site].map(
-            pairs.drop_duplicates(site, keep=False).set_index(site)[name]
-        )
+        areas = pairs.drop_duplicates(site, keep=False).set_index(site)[name]
+        labels[name] = labels[site].map(areas)
         # To leave out a trap that caught nothing would inflate its area's abundance.
         if len(unknown := labels[site][labels[name].isna()].unique()):
             raise InputError(
