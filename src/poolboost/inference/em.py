@@ -59,14 +59,15 @@ class _CompleteData(Surface[RowPoint]):
         objective, statuses, pools = self._objective, self._statuses, self._pools
         link, tests, score = objective.link, objective.tests, objective.scores_at(parameters)
         specimens, log_risk = tests.sizes * tests.repeats, link.log_risk(score)
-        value = specimens @ (statuses * log_risk + (1 - statuses) * link.log_complement(score))
+        each = statuses * log_risk + (1 - statuses) * link.log_complement(score)
+        value = float(specimens @ each)
         slope = np.exp(link.log_hazard_slope(score) - log_risk)
         residual = specimens * (statuses - link.risk(score)) * slope
         if pools is not None:
             chances = objective.assay.chances(objective.angles(parameters))
             if_negative, if_positive = np.log(np.maximum(chances, 1e-300))
-            value += tests.test_repeats @ ((1 - pools) * if_negative + pools * if_positive)
-        value, gradient = objective.total(parameters, float(value), residual, pools)
+            value += float(tests.test_repeats @ ((1 - pools) * if_negative + pools * if_positive))
+        value, gradient = objective.total(parameters, value, residual, pools)
         return RowPoint(parameters, value, gradient, score, residual, pools)
 
     def information(self, point: RowPoint) -> Floats:

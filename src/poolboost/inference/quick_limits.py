@@ -153,7 +153,7 @@ class GroupRisks(Surface[Point]):
         likelihood = assay.likelihood(angles)
         found = likelihood.evaluate(score[self._groups], link, test_posterior=assay.size > 0)
         value, by_score = found.log_likelihood, np.bincount(self._groups, found.gradient)
-        gradient: Floats = by_score * np.exp(-link.log_slope(score))
+        gradient: Floats = np.exp(-link.log_slope(score)) * by_score
         if found.test_posterior is not None:
             validated, by_angle = assay.terms(angles, found.test_posterior)
             value, gradient = value + validated, np.append(gradient, by_angle / (2 * angles))

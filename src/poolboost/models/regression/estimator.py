@@ -286,12 +286,13 @@ class PoolGLM(RegressionSettings, RiskModel):
 
     def frozen(self) -> Self:
         """An unfitted copy for resamples and subsets of the covariates. It profiles nothing."""
-        changes = {"lenient": True, "interval": None, "method": "direct", "sandwich": "plain"}
+        copy = type(self)(**self.get_params())
+        copy.lenient, copy.interval, copy.method, copy.sandwich = True, None, "direct", "plain"
         # A refit does not look for alike pool-mates, and without their effects is another model.
         if self.__sklearn_is_fitted__() and POOLS in (effects := self.random_effects_.index):
             found = [name for name in (CLUSTERS, POOLS) if name in effects]
-            changes["random"] = list(dict.fromkeys([*self.site_terms, *found]))
-        return type(self)(**self.get_params() | changes)
+            copy.random = list(dict.fromkeys([*self.site_terms, *found]))
+        return copy
 
     def retuned(self) -> Self:
         return self.frozen()
