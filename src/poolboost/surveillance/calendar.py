@@ -26,7 +26,7 @@ def first_day(weeks: ArrayLike) -> Days:
 
 
 def start_date(week: int) -> pd.Timestamp:
-    return pd.Timestamp(first_day(week).item())
+    return pd.DatetimeIndex(first_day([week]))[0]
 
 
 def year_and_week(weeks: ArrayLike) -> tuple[Ints, Ints]:

@@ -224,7 +224,7 @@ def _labelled(
     for key in labels:
         if key in table:
             parts.append(labels[key].reindex(table[key], fill_value=total).reset_index(drop=True))
-    parts.append(table.drop(columns=keys).assign(**per * table.filter(rates)))
+    parts.append(table.drop(columns=keys).assign(**per * table.filter(list(rates))))
     table = pd.concat(parts, axis="columns")
     if len(clash := table.columns[table.columns.duplicated()]):
         raise InputError(f"The report has its own column {quoted(clash[0])}. Rename yours.")

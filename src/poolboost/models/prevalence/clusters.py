@@ -122,7 +122,7 @@ def _cluster_effects(fit: Solution) -> tuple[Floats, float]:
 
 def _normal_kernel(grid: Floats, deviation: float) -> Floats:
     """(effects, centres): a normal distribution on the grid, centred on each of its points."""
-    return special.softmax(-(((grid[:, None] - grid) / deviation) ** 2) / 2, axis=0)
+    return np.asarray(special.softmax(-(((grid[:, None] - grid) / deviation) ** 2) / 2, axis=0))
 
 
 def note_constant_risk_bias(found: GroupEstimates, tests: PooledTests, groups: Ints) -> None:
@@ -163,7 +163,7 @@ def _deviation_posterior(tests: PooledTests, groups: Ints) -> tuple[Floats, bool
 
     Each group's own level is integrated out: to fit it would halve the variance between pairs.
     """
-    grid = np.arange(np.log(0.01 / (tests.sizes @ tests.repeats)), HIGHEST, _SPACING)
+    grid = np.arange(np.log(0.01 / int(tests.sizes @ tests.repeats)), HIGHEST, _SPACING)
     informative = []
     for curve in curves_of(tests.with_provisional_accuracy(), groups):
         values = curve.cluster_values(grid)

@@ -1,6 +1,5 @@
 """The arguments of `prevalence` that hold a value for each row."""
 
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -67,9 +66,11 @@ def site_values(
 
 def group_codes(labels: pd.DataFrame) -> Ints:
     """Each row's group, in the sorted order of the labels, with blanks last."""
-    levels = [as_levels(column).cat for _, column in labels.items()]
-    codes = [each.codes.to_numpy(np.int64) % (len(each.categories) + 1) for each in levels]
-    return reduce(joint_codes, codes, np.zeros(len(labels), np.int64))
+    groups: Ints = np.zeros(len(labels), np.int64)
+    for _, column in labels.items():
+        levels = as_levels(column).cat
+        groups = joint_codes(groups, levels.codes.to_numpy(np.int64) % (len(levels.categories) + 1))
+    return groups
 
 
 def group_labels(labels: pd.DataFrame, groups: Ints) -> pd.DataFrame:
