@@ -69,7 +69,8 @@ def group_codes(labels: pd.DataFrame) -> Ints:
     groups: Ints = np.zeros(len(labels), np.int64)
     for _, column in labels.items():
         levels = as_levels(column).cat
-        groups = joint_codes(groups, levels.codes.to_numpy(np.int64) % (len(levels.categories) + 1))
+        codes = np.asarray(levels.codes, np.int64)
+        groups = joint_codes(groups, np.where(codes < 0, len(levels.categories), codes))
     return groups
 
 
