@@ -77,7 +77,8 @@ def _assumptions(analysis: Analysis) -> str:
 def data_cautions(analysis: Analysis) -> list[str]:
     tests, cautions = analysis.tests, []
     found = analysis.given.clusters is None and tests.clusters is not None
-    if found and (analysis.model.clusters_found_ or not analysis.model.site_columns_):
+    unasked = set(analysis.cluster_columns) <= set(analysis.model.clusters_found_)
+    if found and (unasked or not analysis.model.site_columns_):
         cautions.append(
             f"Results vary more than chance allows between the {tests.n_groups:,} groups that "
             f"share a value of {listed(analysis.cluster_columns, 5)}. Every interval, test and "
