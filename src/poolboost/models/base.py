@@ -11,8 +11,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metadata_routing import UNUSED
 
 from poolboost.arrays import Floats
+from poolboost.data.covariates import paired
 from poolboost.data.frames import has_names, name_rows
-from poolboost.data.pairing import paired
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.subgroups import with_subgroup_mates
 from poolboost.errors import InputError

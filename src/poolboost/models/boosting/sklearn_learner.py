@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from poolboost.arrays import Floats
-from poolboost.data.indicators import Indicators
+from poolboost.data.encoding import Indicators
 from poolboost.errors import InputError
 from poolboost.models.ensemble.data import RowSubset
 from poolboost.models.ensemble.terms import EnsembleTerm
