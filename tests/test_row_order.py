@@ -34,6 +34,44 @@ def test_a_sorted_frame_gives_the_same_model(model, data):
     assert score == pytest.approx(tests.log_likelihood(expected) / 560)
 
 
+@each_model
+def test_predictions_from_a_sorted_frame_are_matched_with_the_tests(model, data):
+    X, tests = data
+    tests, by_age = tests.with_accuracy(0.9, 0.9), X.sort_values("age")
+    risk = model.fit(X, tests).predict(by_age)
+    in_order = np.array(model.predict(X))
+    assert isinstance(risk, np.ndarray)
+    assert type(risk.mean()) is np.float64
+    assert tests.log_likelihood(risk) == pytest.approx(tests.log_likelihood(in_order))
+    assert tests.log_likelihood(risk / 2) == pytest.approx(tests.log_likelihood(in_order / 2))
+    assert tests.log_likelihood(risk[by_age.index.argsort()]) == tests.log_likelihood(in_order)
+    odds = in_order / (1 - in_order) * np.r_[np.where(tests.results, 9, 1 / 9), np.ones(40)]
+    expected = pd.Series(odds / (1 + odds), X.index)[by_age.index]
+    assert_allclose(tests.posterior(risk), expected)
+    assert_allclose(tests.posterior(pd.Series(risk, by_age.index)), expected)
+    assert pb.prevalence(tests, risk > 0.2).equals(pb.prevalence(tests, in_order > 0.2))
+    with pytest.raises(pb.InputError, match="index of X no longer matches"):
+        tests[200:500].posterior(model.predict(X[100:400]))
+
+
+def test_predictions_from_a_sorted_frame_are_matched_with_the_specimens(data):
+    X, tests = data
+    model, accuracy = pb.PoolGLM().fit(X, tests), {"sensitivity": 0.9, "specificity": 0.9}
+    risk, in_order = model.predict(X.sort_values("age")), np.array(model.predict(X))
+    pools = pb.assign(X, "informative", risk=risk)
+    assert pools.equals(pb.assign(X, "informative", risk=in_order))
+    sheet = X.assign(pool=np.arange(len(X)) // 4)
+    found, expected = (
+        pb.next_tests(sheet, "dorfman:4", risk=each, **accuracy).calls for each in (risk, in_order)
+    )
+    assert found.equals(expected)
+    found, expected = (
+        pb.operating_characteristics(each, "dorfman:4", by=by, **accuracy)
+        for each, by in ((risk, X.age[::-1]), (in_order, X.age))
+    )
+    assert found["tests_per_person"] == pytest.approx(expected["tests_per_person"])
+
+
 def test_sorted_risks_and_labels_are_aligned(data):
     X, tests = data
     risk, old = 1 / X.age, X.age > 30

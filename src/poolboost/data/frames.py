@@ -6,9 +6,40 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from poolboost.arrays import Ints
+from poolboost.arrays import Floats, Ints
 from poolboost.errors import InputError
 from poolboost.text import listed
+
+
+class RowValues(np.ndarray[Any, np.dtype[np.float64]]):
+    """An array that remembers which rows of a frame it is for, so that `aligned` can match them.
+
+    Elementwise arithmetic keeps the labels. Whatever may move rows, such as indexing, drops them.
+    """
+
+    row_labels: "pd.Index[Any] | None" = None
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        plain = np.asarray(array)
+        return labelled_like(plain, self) if plain.shape == self.shape else plain[()]
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
+
+
+def row_labels(values: Any) -> "pd.Index[Any] | None":
+    if isinstance(values, pd.Series | pd.DataFrame):
+        return values.index
+    return values.row_labels if isinstance(values, RowValues) else None
+
+
+def labelled_like(values: Floats, rows: Any) -> Floats:
+    """The values, remembering the labels of ``rows`` if those have any."""
+    if (labels := row_labels(rows)) is None:
+        return values
+    labelled = values.view(RowValues)
+    labelled.row_labels = labels
+    return labelled
 
 
 def has_names(X: Any) -> bool:
@@ -69,21 +100,21 @@ def _from_array(X: Any) -> pd.DataFrame:
 
 
 def aligned(values: Any, index: "pd.Index[Any] | None", name: str) -> Any:
-    """``values`` in the order of ``index``, if they are pandas objects or a dict of them.
+    """``values`` in the order of ``index``, if they have `row_labels`, or are a dict of such.
 
     An index of 0, 1, 2 and so on says nothing of the rows, which are then taken by position.
     """
     if isinstance(values, dict):
         return {key: aligned(each, index, name) for key, each in values.items()}
-    if index is None or not isinstance(values, pd.Series | pd.DataFrame):
-        return values
-    own = values.index
-    if len(own) != len(index) or own.equals(index):
+    own = row_labels(values)
+    if index is None or own is None or len(own) != len(index) or own.equals(index):
         return values
     reordered = own.is_unique and index.is_unique and bool(own.isin(index).all())
     numbered = own.equals(pd.RangeIndex(len(own)))
     if reordered != numbered:
-        return values.reindex(index) if reordered else values
+        return values.take(own.get_indexer(index)) if reordered else values
+    if isinstance(values, RowValues):
+        name = "X"
     raise InputError(
         f"The index of {name} no longer matches the one that it was read with, so its rows cannot "
         f"be matched with the tests. Keep that index or, if the rows are still in their first "

@@ -12,7 +12,7 @@ from poolboost.arrays import Bools, Floats, Ints
 from poolboost.assay.accuracy import AccuracyModel
 from poolboost.assay.rates import Unknown, take
 from poolboost.data import validation
-from poolboost.data.frames import aligned
+from poolboost.data.frames import aligned, labelled_like, row_labels
 from poolboost.data.limits import MAX_ROWS
 from poolboost.data.membership import Membership
 from poolboost.data.stated_accuracy import RecordedTests, accuracy_model
@@ -222,7 +222,10 @@ class PooledTests:
         return self.likelihood.evaluate(self._score(risk)).log_likelihood
 
     def posterior(self, risk: ArrayLike) -> Floats:
-        """Each row's chance of being positive, given every test. It is that of one specimen."""
+        """Each row's chance of being positive, given every test. It is that of one specimen.
+
+        The rows are in the order of ``risk``, which may have been predicted from a sorted frame.
+        """
         self.warn_if_approximate()
         posterior = self.likelihood.posterior(self._score(risk))
         if (impossible := np.isnan(posterior)).any():
@@ -230,7 +233,12 @@ class PooledTests:
                 f"The results that involve the row at position {first(impossible)} are impossible "
                 "at these risks. Use risks above 0 and below 1, or an accuracy below 1."
             )
-        return posterior
+        labels = row_labels(risk)
+        if labels is None or len(labels) != self.n_rows:
+            return posterior
+        positions = aligned(pd.Series(np.arange(self.n_rows), labels), self.index, "risk")
+        posterior[positions] = posterior.copy()
+        return labelled_like(posterior, risk)
 
     def _score(self, risk: ArrayLike) -> Floats:
         risk = aligned(risk, self.index, "risk")

@@ -12,7 +12,7 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from poolboost.arrays import Floats
 from poolboost.data.covariates import paired
-from poolboost.data.frames import has_names, name_rows
+from poolboost.data.frames import has_names, labelled_like, name_rows
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.subgroups import with_subgroup_mates
 from poolboost.errors import InputError
@@ -117,9 +117,12 @@ class RiskModel(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
         """Each row's score, on the scale of the link; NaN where the model has no prediction."""
 
     def predict(self, X: Any) -> Floats:
-        """The risk that one specimen of each row is positive."""
+        """The risk that one specimen of each row is positive, in the order of ``X``.
+
+        The array remembers a frame's index, by which the tests and other columns are matched to it.
+        """
         score = self.decision_function(X)
-        return self.link_.risk(score)
+        return labelled_like(self.link_.risk(score), X)
 
     def log_odds(self, X: Any) -> Floats:
         """Each row's log-odds, whatever the link."""

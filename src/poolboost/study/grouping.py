@@ -7,7 +7,7 @@ import pandas as pd
 
 from poolboost.arguments import probabilities, whole_number
 from poolboost.arrays import Floats, Ints
-from poolboost.data.frames import aligned
+from poolboost.data.frames import aligned, row_labels
 from poolboost.data.limits import MAX_ROWS
 from poolboost.errors import InputError
 from poolboost.study.accuracy import Assay
@@ -74,7 +74,7 @@ def index_of(values: Any) -> "pd.Index[Any] | None":
 
 def in_one_order(specimens: Any, **others: Any) -> list[Any]:
     """The others in the order of the specimens, or else of the first that has an index."""
-    indexes = [index_of(values) for values in (specimens, *others.values())]
+    indexes = [row_labels(values) for values in (specimens, *others.values())]
     index = next((index for index in indexes if index is not None), None)
     return [aligned(values, index, name) for name, values in others.items()]
 
