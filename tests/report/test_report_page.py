@@ -345,3 +345,16 @@ def test_with_site_effects_covariates_are_judged_on_held_out_sites(text_of):
     assert (X.assign(fold=held_out.folds).groupby("clinic").fold.nunique() == 1).all()
     found = pb.importance(model, X, tests, held_out=held_out, n_jobs=1)
     assert found.set_index("covariate").known_clusters.to_dict() == {"x": False, "clinic": True}
+
+
+def test_the_clearest_odds_ratios_lead_the_findings():
+    positives = np.array([40, 42, 38, 44, 36, 62, 100])
+    results = (np.arange(400) < positives[:, None]).ravel()
+    X = pd.DataFrame({"zone": np.repeat(list("abcdefg"), 400)})
+    tests = pb.PooledTests(np.arange(len(X))[:, None], results, 1, 1)
+    model = pb.PoolGLM().fit(X, tests)
+    section = regression_sections.ratios(model, analysis.Analysis(model, X, tests, quick=True))
+    clear, doubtful, rest = section.findings
+    assert re.fullmatch(r"The odds ratio for zone: g vs a is 3(\.0+)? \(95%.*\)\.", clear)
+    assert re.search("zone: f vs a .* among 6 odds ratios may be chance", doubtful)
+    assert rest == "No clear effect shows in the 4 other odds ratios."

@@ -43,17 +43,12 @@ def ratios(model: PoolGLM, analysis: Analysis) -> Section:
     interactions = [
         term for term in model.coefficients_.index if ":" in re.sub(r"\[.*?\]|`.*?`", "", term)
     ]
-    quotable = [
-        (covariate, row)
-        for (covariate, _), row, estimate in zip(described, rows, frame["estimate"], strict=True)
-        if np.isfinite(estimate) and row[2] and not any(covariate in term for term in interactions)
+    texts = [f"The {name} for {row[0]} is {row[1]} ({interval} {row[2]})" for row in rows]
+    quotable = np.isfinite(frame["estimate"].to_numpy()) & [
+        bool(row[2]) and not any(covariate in term for term in interactions)
+        for (covariate, _), row in zip(described, rows, strict=True)
     ]
-    # Choosing by p-value would put chance findings first.
-    quotable.sort(key=lambda pair: pair[0] not in (analysis.confirmed or []))
-    findings = [
-        f"The {name} for {label} is {estimate} ({interval} {limits})."
-        for _, (label, estimate, limits, _) in quotable
-    ]
+    findings = _findings(frame.assign(text=texts)[quotable], name, model.level)
     sentences = [
         f"Each {name} holds the other terms fixed. One above {1 if ratio else 0} means a higher "
         "risk at the first level named, or at higher values of a number."
@@ -67,7 +62,25 @@ def ratios(model: PoolGLM, analysis: Analysis) -> Section:
         sentences.append(f"The plot has the first {_MOST_PLOTTED} of {len(frame):,} terms.")
     table = TextTable(["", name.capitalize(), interval, "p"], rows)
     block = Block(sentences, svg=analysis.drawn(frame.head(_MOST_PLOTTED)), table=table)
-    return Section(heading, [block], findings=findings[:_MOST_FINDINGS])
+    return Section(heading, [block], findings=findings)
+
+
+def _findings(terms: pd.DataFrame, name: str, level: float) -> list[str]:
+    """Every term if there are few. Otherwise the clearest, and a count of the rest."""
+    if len(terms) <= _MOST_FINDINGS:
+        return [f"{text}." for text in terms["text"]]
+    clear = terms[(terms["lower"] > 0) | (terms["upper"] < 0)].sort_values("p_value")
+    # The best of many may be chance, so those that fail Bonferroni's test say so.
+    doubt = f", which among {len(terms):,} {name}s may be chance"
+    findings = [
+        f"{text}{doubt * (p * len(terms) > 1 - level)}."
+        for text, p in clear[["text", "p_value"]].head(_MOST_FINDINGS).to_numpy()
+    ]
+    if len(clear) > len(findings):
+        more = counted(len(clear) - len(findings), f"more {name}")
+        return [*findings, f"The table has {more} with p under {1 - level:.2g}."]
+    others = counted(len(terms) - len(findings), "other " * bool(findings) + name)
+    return findings + [f"No clear effect shows in the {others}."] * (len(terms) > len(findings))
 
 
 def _describe(term: str, model: PoolGLM, analysis: Analysis) -> tuple[str, str]:
