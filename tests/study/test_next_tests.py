@@ -227,3 +227,21 @@ def test_a_selection_of_rows_may_not_cut_a_pool():
     assert pb.next_tests(sheet, "dorfman:2", where="day=2").tests["members"].tolist() == [[2], [3]]
     with pytest.raises(pb.InputError, match="row 0: `where=` leaves out part of a pool"):
         pb.next_tests(sheet[:2].assign(result=[1, 0]), "dorfman:2", where="ward=b")
+
+
+@pytest.mark.filterwarnings("ignore:Left out")
+@pytest.mark.parametrize("order", [["day", "pool"], ["day", "ward"]])
+def test_a_cut_pool_is_noticed_where_pool_numbers_are_reused(order):
+    sheet = pd.DataFrame({"day": [1] * 4 + [2] * 4, "pool": [1, 1, 2, 2] * 2, "pool_result": 1})
+    sheet = sheet.assign(ward=list("abababab")).sort_values(order, kind="stable")
+    assert len(pb.next_tests(sheet, "dorfman:2", where="day=2").tests) == 4
+    for where in [["day=2", "ward=a"], ["ward=a"]][: 1 + ("pool" in order)]:
+        with pytest.raises(pb.InputError, match="leaves out part of a pool"):
+            pb.next_tests(sheet, "dorfman:2", where=where)
+
+
+@pytest.mark.filterwarnings("ignore:Left out")
+def test_a_cut_pool_is_noticed_with_a_row_for_each_pathogen():
+    sheet = pd.DataFrame({"id": list("aabb"), "target": ["CT", "NG"] * 2, "pool": 1})
+    with pytest.raises(pb.InputError, match="leaves out part of a pool"):
+        pb.next_tests(sheet, "dorfman:2", id="id", pathogen="target", where="id=a")

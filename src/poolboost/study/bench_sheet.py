@@ -18,7 +18,7 @@ from poolboost.reading.layout import PLACEHOLDER, Layout, Pool
 from poolboost.reading.layouts import results as marks
 from poolboost.reading.layouts.recorded_tests import Codes
 from poolboost.reading.reader import open_rows
-from poolboost.reading.selection import refuse_repeated_ids
+from poolboost.reading.selection import conditions_met, refuse_repeated_ids
 from poolboost.study.arrangement import UNKNOWN, Arrangement, Layer
 from poolboost.study.calls import Recorded
 from poolboost.study.protocols import Array, Protocol
@@ -179,21 +179,30 @@ class BenchSheet:
         return SheetPools(Layer.of(like.name, like.stage, pool), keys, labels, len(labels))
 
     def _refuse_cut_pools(self, keys: tuple[str, ...]) -> None:
-        """A label that more rows share than a pool can hold was used again, as on another day."""
+        """A label that more specimens share than a pool can hold was used again, as on another day.
+
+        Its pools are then told apart by the other conditions, or as runs of adjacent rows.
+        """
         whole, used = self.whole, np.isin(self.whole.positions, self.rows.positions)
         if used.all():
             return
-        pools, others = Codes.of(*(key.value_codes() for key in key_columns(whole, keys))), ~used
-        if self.layout.id is not None:  # A specimen's rows for other pathogens are no loss.
-            ids = whole[self.layout.id].value_codes()
-            others &= ~np.isin(ids, ids[used])
-        fits = pools.tally(used | others) <= self.protocol.largest_pool
-        if (cut := pools.spread(fits & pools.any(used)) & others).any():
-            raise whole.error(
-                cut,
-                "`where=` leaves out part of a pool, whose result depends on all its specimens. "
-                "Keep pools whole. If pool numbers restart, name both columns in `pools=`.",
-            )
+        labels = Codes.of(*(key.value_codes() for key in key_columns(whole, keys)))
+        ids = whole[self.layout.id].value_codes() if self.layout.id else np.arange(len(whole))
+        # A specimen's rows for other pathogens are no loss, and count once.
+        left_out = ~np.isin(ids, ids[used])
+        unmet = ~np.array(conditions_met(whole, self.layout.where))
+        runs = np.cumsum(np.diff(labels.of_row, prepend=-1) != 0)
+        scopes = [runs, 0 * runs, *(np.where(unmet.sum(axis=0) > own, -1, 0) for own in unmet)]
+        for pools in (Codes.of(labels.of_row, scope) for scope in scopes):
+            members = ~pd.Index(Codes.of(pools.of_row, ids).of_row).duplicated()
+            fits = pools.tally(members) <= self.protocol.largest_pool
+            if (cut := pools.spread(fits & pools.any(used)) & left_out).any():
+                raise whole.error(
+                    cut,
+                    "`where=` leaves out part of a pool, whose result depends on all its "
+                    "specimens. Keep pools whole. If pool numbers restart, name both columns in "
+                    "`pools=`.",
+                )
 
     def _check(self, written: Sequence[SheetPools], block: Ints) -> None:
         protocol, sizes = self.protocol, np.bincount(block)[block]
