@@ -101,6 +101,7 @@ def test_planning_needs_no_file(visitor):
     visitor.press("Run")
     visitor.assert_downloads_equal_the_commands("designs.csv")
     assert "Recommended" in visitor.text
+    assert "poolboost assign" not in visitor.page.inner_text("#answer")
 
 
 @pytest.mark.parametrize("example", ["a clinic", "a mosquito programme"])

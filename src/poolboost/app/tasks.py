@@ -19,6 +19,7 @@ from poolboost.data.cells.options import TableOptions
 from poolboost.errors import InputError, PoolboostError, Question
 from poolboost.printing import cell_text
 from poolboost.workflows.outcome import (
+    Commands,
     Facts,
     FilePreview,
     Files,
@@ -79,7 +80,7 @@ def run_job(report: Report, job: Job, settings: Mapping[str, Any]) -> None:
                 for label, text in part.items:
                     if label == "Note":
                         report("notes", text)
-            if isinstance(part, Facts | Paragraph):
+            if isinstance(part, Facts | Paragraph | Commands):
                 report("shown", part)
             elif isinstance(part, ShownTable):
                 report("shown", _as_text(part))

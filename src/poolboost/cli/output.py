@@ -11,7 +11,7 @@ import click
 from poolboost.feedback import warn
 from poolboost.printing import inert, table_text
 from poolboost.text import respell_settings
-from poolboost.workflows.outcome import Facts, Json, Outcome, Paragraph, ShownTable
+from poolboost.workflows.outcome import Commands, Facts, Json, Outcome, Paragraph, ShownTable
 from poolboost.workflows.settings import typed_option
 
 _WIDTH = 100
@@ -34,6 +34,8 @@ def show(outcome: Outcome, *, as_json: bool = False) -> None:
                 print_facts(part.items, err=part.aside)
             case Paragraph() if part.aside or not as_json:
                 say(part.text, err=part.aside)
+            case Commands() if not as_json:
+                say("\n".join([part.purpose, *part.lines]))
             case ShownTable() if not as_json:
                 if part.title:
                     say(part.title)

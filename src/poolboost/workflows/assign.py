@@ -22,7 +22,7 @@ from poolboost.study.notation import as_protocol, assay_for
 from poolboost.study.protocols import SAFE_SHARE, Protocol
 from poolboost.text import counted
 from poolboost.workflows.next import bench_files, bench_paths
-from poolboost.workflows.outcome import Json, Outcome, Paragraph, Reserve, ShownTable
+from poolboost.workflows.outcome import Commands, Json, Outcome, Paragraph, Reserve, ShownTable
 from poolboost.workflows.settings import suggested_command, typed_options
 from poolboost.workflows.specimens import LOG_ODDS, SpecimenList, batches, log_odds_of, sheet_layout
 
@@ -105,17 +105,15 @@ def assign(
         yield Paragraph("Add `out=` for a sheet to fill in.", aside=True)
         return
     layout = sheet_layout(chosen, pathogen)
-    yield Paragraph("\nAs the results come in, see what to test next with:")
     follow_up = suggested_command("next", out, id=id_column, protocol=chosen, pathogen=[*pathogen])
-    yield Paragraph(follow_up, verbatim=True)
+    yield Commands("\nAs the results come in, see what to test next with:", [follow_up])
     if sorted_by:
         unstated = ", adding the assay's `sensitivity=` and `specificity=`" * perfect
-        yield Paragraph(f"The pools are sorted, so estimate the prevalence like this{unstated}:")
+        purpose = f"The pools are sorted, so estimate the prevalence like this{unstated}:"
         codes = [name for name in sorted_by if name in source.categorical]
         analysis = layout | stated | {"covariates": sorted_by, "categorical": codes}
-        yield Paragraph(suggested_command("prevalence", out, **analysis), verbatim=True)
-    yield Paragraph("The other commands read the sheet with:")
-    yield Paragraph(f"  {typed_options(**layout)}", verbatim=True)
+        yield Commands(purpose, [suggested_command("prevalence", out, **analysis)])
+    yield Commands("The other commands read the sheet with:", [f"  {typed_options(**layout)}"])
 
 
 def _sheet(

@@ -26,11 +26,19 @@ class Facts:
 
 @dataclass(frozen=True)
 class Paragraph:
-    """Text. If ``verbatim``, its spacing matters, as in a model's summary or a command."""
+    """Text. If ``verbatim``, its spacing matters, as in a model's summary."""
 
     text: str
     aside: bool = False
     verbatim: bool = False
+
+
+@dataclass(frozen=True)
+class Commands:
+    """What to type next at a terminal. The browser page folds it away."""
+
+    purpose: str
+    lines: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -97,5 +105,5 @@ class FilePreview:
     """Those of further files, by the setting that names each file."""
 
 
-Part: TypeAlias = Facts | Paragraph | ShownTable | Tables | Json | Reserve | Files
+Part: TypeAlias = Facts | Paragraph | Commands | ShownTable | Tables | Json | Reserve | Files
 Outcome: TypeAlias = Iterator[Part]

@@ -14,7 +14,16 @@ from poolboost.study.grouping import SORTED_GROUPINGS
 from poolboost.study.notation import as_protocol
 from poolboost.study.planning import Plan
 from poolboost.study.risks import risk_column
-from poolboost.workflows.outcome import Files, Json, Outcome, Paragraph, Reserve, ShownTable, Tables
+from poolboost.workflows.outcome import (
+    Commands,
+    Files,
+    Json,
+    Outcome,
+    Paragraph,
+    Reserve,
+    ShownTable,
+    Tables,
+)
 from poolboost.workflows.settings import suggested_command
 from poolboost.workflows.sources import exactly_one
 from poolboost.workflows.specimens import LOG_ODDS, SpecimenList, sheet_layout
@@ -65,8 +74,8 @@ def plan(
         yield Tables({"Designs": result.designs, "Estimates": result.estimates})
     yield Json(vars(result) | {"commands": [text.strip() for text in commands]})
     yield from _survey(result, list_all) if result.needed else _comparison(result, list_all)
-    yield Paragraph("\nTo carry it out and reach these figures, with your own files and columns:")
-    yield Paragraph("\n".join(commands), verbatim=True)
+    purpose = "\nTo carry it out and reach these figures, with your own files and columns:"
+    yield Commands(purpose, commands)
     if not paths:
         yield Paragraph("Add `out=` for the plot and tables.", aside=True)
 

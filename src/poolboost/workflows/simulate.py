@@ -18,7 +18,7 @@ from poolboost.study.grouping import SORTED_GROUPINGS, Grouping, named_column
 from poolboost.study.notation import as_protocol
 from poolboost.study.risks import risk_column
 from poolboost.study.simulation import Screening, screen
-from poolboost.workflows.outcome import Facts, Files, Outcome, Paragraph, Reserve
+from poolboost.workflows.outcome import Commands, Facts, Files, Outcome, Reserve
 from poolboost.workflows.settings import suggested_command
 from poolboost.workflows.sources import exactly_one
 from poolboost.workflows.specimens import LOG_ODDS, SpecimenList, batches, log_odds_of, sheet_layout
@@ -97,19 +97,18 @@ def simulate(
     yield Files(dict(zip(paths, [sheet, run.tests_table(labels["id"]), truth], strict=True)))
     yield Facts(_facts(run))
 
-    def analysis(job: str, covariates: list[str], **more: Any) -> Paragraph:
+    def analysis(job: str, covariates: list[str], **more: Any) -> str:
         # A table of tests holds each rate, but not the validation counts behind it.
         with_counts = sheet_layout(chosen) | accuracy
         layout = with_counts if run.tests.unknowns else {"tests": paths[1], "id": "id"}
         codes = [name for name in X.select_dtypes("category") if name in covariates]
         settings = layout | {"covariates": covariates, "categorical": codes} | more
-        return Paragraph(suggested_command(job, paths[0], **settings), verbatim=True)
+        return suggested_command(job, paths[0], **settings)
 
-    yield Paragraph("\nTo analyse them:")
-    if sorted_by or X.empty:
-        yield analysis("prevalence", sorted_by)
+    commands = [analysis("prevalence", sorted_by)] if sorted_by or X.empty else []
     if not X.empty:
-        yield analysis("fit", list(X.columns), out=out / "fit")
+        commands.append(analysis("fit", list(X.columns), out=out / "fit"))
+    yield Commands("\nTo analyse them:", commands)
 
 
 def _invented(
