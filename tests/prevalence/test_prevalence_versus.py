@@ -41,7 +41,7 @@ def test_limits_are_the_extremes_of_the_joint_likelihood_region(positives, accur
     sizes, (se, sp) = np.array([10, 3]), accuracy
     results = (np.arange(12) < np.array(positives)[:, None]).ravel()
     tests = pools(sizes.repeat(12), results, se, sp)
-    row = pb.prevalence(tests, np.repeat(["a", "b"], 12), versus="b").iloc[0]
+    row = pb.prevalence(tests, np.repeat(["a", "b"], 12), versus="b", interval="lr").iloc[0]
     risks = np.append(0, special.expit(np.linspace(-14, 14, 1400)))
     none = (1 - risks) ** sizes[:, None]
     one, other = stats.binom.logpmf(np.array(positives)[:, None], 12, se + (1 - sp - se) * none)
@@ -54,6 +54,21 @@ def test_limits_are_the_extremes_of_the_joint_likelihood_region(positives, accur
     assert list(np.arctan(row[RATIO[1:]].astype(float))) == pytest.approx(
         [ratios.min(), ratios.max()], abs=0.015
     )
+
+
+@pytest.mark.parametrize(("agreed", "sensitivity"), [(0, 1), (1, 1), (0, "99990/100000")])
+def test_a_group_whose_tests_all_agree_is_compared_by_its_exact_limit(agreed, sensitivity):
+    results = np.r_[np.arange(2000) < 80, np.zeros(50)] != agreed
+    tests, groups = pools([1] * 2050, results, sensitivity), np.repeat(["a", "b"], [2000, 50])
+    assert stats.fisher_exact([[80, 1920], [0, 50]]).pvalue > 0.25
+    limit, other = abs(agreed - (1 - 0.025 ** (1 / 50))), abs(agreed - 0.04)
+    near, far = ("lower", "upper") if agreed else ("upper", "lower")
+    row = pb.prevalence(tests, groups, versus="a").iloc[1]
+    found = [row[f"difference_{near}"], row[f"ratio_{near}"]]
+    assert found == pytest.approx([limit - other, limit / other], rel=1e-3)
+    row = pb.prevalence(tests, groups, versus="b").iloc[0]
+    found = [row[f"difference_{far}"], row[f"ratio_{far}"]]
+    assert found == pytest.approx([other - limit, other / limit], rel=1e-3)
 
 
 def test_groups_that_share_pools_are_compared_in_their_joint_likelihood():
@@ -84,7 +99,7 @@ def test_groups_within_the_same_clusters_are_compared_as_pairs():
     assert list(row[DIFFERENCE[1:]]) == pytest.approx(list(paired), abs=0.005)
 
 
-@pytest.mark.filterwarnings("ignore:The clusters differ in risk")
+@pytest.mark.filterwarnings("ignore:Some clusters have a higher risk")
 def test_a_clustered_group_without_positives_keeps_its_borrowed_width():
     results = np.r_[np.arange(200) % 50 < np.repeat([2, 20, 5, 12], 50), np.zeros(200)]
     tests = pools([10] * 400, results, clusters=np.arange(8).repeat(50))

@@ -73,6 +73,32 @@ def _profile_contrast(first: Scan, second: Scan, level: float) -> ContrastLimits
     )
 
 
+def reaching_own_limits(
+    found: ContrastLimits, first: Estimate, second: Estimate, method: PrevalenceMethod
+) -> ContrastLimits:
+    """Widened, for a group at 0 or 1, to hold its own limits against the other's estimate.
+
+    The likelihood ratio is too sure there: 0 of 50 would differ from 4%, though its exact limit is
+    7%. Two groups without positives cannot be found to differ, and keep the profile limits.
+    """
+    pairs = []
+    if first.estimate in (0, 1):
+        pairs += [(limit, second.estimate) for limit in (first.lower, first.upper)]
+    if second.estimate in (0, 1):
+        pairs += [(first.estimate, limit) for limit in (second.lower, second.upper)]
+    if not pairs or not first.estimate + second.estimate > 0:
+        return found
+    one, other = np.transpose(pairs)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        differences, ratios = [*found.difference, *one - other], [*found.ratio, *one / other]
+    if method.interval in SCORE_INTERVALS:
+        differences = [*found.difference]
+    limits = [(min(values), max(values)) for values in (differences, ratios)]
+    if np.allclose(limits, [found.difference, found.ratio], atol=0):
+        return found
+    return ContrastLimits(limits[0], limits[1], f"{found.method}, widened to a group's own limit")
+
+
 def mover_contrast(first: Estimate, second: Estimate) -> ContrastLimits:
     """From the groups' own limits: the method of variance estimates recovery (Zou and Donner)."""
 

@@ -20,6 +20,7 @@ from poolboost.models.prevalence.contrasts import (
     SCORE_INTERVALS,
     independent_contrast,
     mover_contrast,
+    reaching_own_limits,
 )
 from poolboost.models.prevalence.curves import curves_of, families_of
 from poolboost.models.prevalence.estimate import (
@@ -105,8 +106,10 @@ def comparisons(
             if reference in (group, -1):
                 name = "reference" if reference == group else ""
                 limits.append(ContrastLimits((np.nan, np.nan), (np.nan, np.nan), name))
+            elif measured and (profiled := contrast(group, reference)):
+                limits.append(reaching_own_limits(profiled, *pair, method))
             else:
-                limits.append((measured and contrast(group, reference)) or mover_contrast(*pair))
+                limits.append(mover_contrast(*pair))
             advance()
     own = np.array([one.estimate for one in found.groups])
     other = np.where(references < 0, np.nan, own[references])
