@@ -1,5 +1,7 @@
 """Prevalence as the mean fitted risk, for pools of alike specimens."""
 
+import html
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -141,3 +143,53 @@ def test_the_command_notices_what_pools_were_sorted_by(tmp_path):
 def test_sorting_by_something_that_does_not_matter_changes_nothing():
     X, tests, _ = alike(log_odds=lambda x: -3 + 0 * x)
     assert pb.prevalence(tests, data=X).equals(pb.prevalence(tests))
+
+
+def by_region(mixed):
+    """Pools of 8 within five regions of unequal risk. If ``mixed``, a few span two regions."""
+    rng, rows = np.random.default_rng(0), np.arange(12_000)
+    region = np.minimum((rows + 3 * mixed) // 2400, 4)
+    frame = pd.DataFrame(
+        {"age": rng.normal(size=len(rows)), "region": np.array([*"abcde"])[region]}
+    )
+    status = pd.Series(rng.random(len(rows)) < np.array([0.005, 0.01, 0.01, 0.02, 0.2])[region])
+    return frame.assign(pool=rows // 8, result=1 * status.groupby(rows // 8).transform("max"))
+
+
+MASTER_POOLS = ["--pool", "pool", "result", "--se", "1", "--sp", "1"]
+
+
+@pytest.mark.parametrize(("job", "mixed"), [("glm", False), ("fit", True)])
+def test_a_model_without_the_column_that_filled_the_pools_says_so(job, mixed, tmp_path):
+    frame, file = by_region(mixed), tmp_path / "lab.csv"
+    frame.to_csv(file, index=False)
+    expected = (1 - (1 - frame.groupby("region")["result"].mean()) ** (1 / 8)).mean()
+    [row] = run_json("prevalence", file, *MASTER_POOLS, "--keep", "region")
+    assert row["estimate"] == pytest.approx(expected, rel=0.005)
+    assert 1 - (1 - frame["result"].mean()) ** (1 / 8) < row["lower"]
+    command, caution = [job, file, *MASTER_POOLS, "--covariates"], "'region', which the model"
+    assert caution in run(*command, "age", "--quick", "--out", tmp_path).stderr
+    page = html.unescape((tmp_path / "report.html").read_text("utf-8"))
+    assert f"An estimated {row['estimate']:.2%} of specimens" in page
+    assert caution in page
+    if job == "glm":
+        assert caution in run(*command, "age").stderr
+        assert "alike" not in run(*command, "age,region").stderr
+
+
+def test_mean_risk_looks_at_the_columns_that_the_model_lacks():
+    X, tests, truth = alike()
+    X["noise"] = np.random.default_rng(1).normal(size=len(X))
+    model = pb.PoolGLM(formula="noise").fit(X, tests)
+    with pytest.warns(pb.DataWarning, match="alike in 'x', which the model leaves out"):
+        found = mean_risk(model, X, tests)
+    assert mean_risk(model, X[["noise"]], tests).upper < found.lower < truth < found.upper
+
+
+def test_a_pools_other_results_are_not_what_it_was_filled_by():
+    frame = by_region(mixed=False)
+    tests = pb.read(frame, pools=[("pool", "result")], sensitivity=1, specificity=1)[1]
+    other = np.random.default_rng(1).random(1500).repeat(8) < 0.1 + 0.6 * frame["result"]
+    results = {"other": other.map({True: "Pos", False: "Neg"}), "coded": 1 * other}
+    results["comment"] = np.where(other & frame["result"], "phoned", "")
+    assert pb.prevalence(tests, data=pd.DataFrame(results)).equals(pb.prevalence(tests))

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from glm_help import pools, refusal
+from glm_help import pools, refusal, run, run_json
 from scipy import optimize, special, stats
 
 import poolboost as pb
@@ -24,7 +24,7 @@ def traps(deviation, donors=40):
     return pools([SIZE] * len(results), results, clusters=trap), area
 
 
-@pytest.mark.filterwarnings("ignore:The clusters differ in risk")
+@pytest.mark.filterwarnings("ignore:Some clusters have a higher risk")
 def test_a_group_in_one_cluster_is_as_uncertain_as_the_other_groups_clusters_are_varied():
     tests, area = traps(1.0)
     lone, negative = (row for _, row in pb.prevalence(tests, area).tail(2).iterrows())
@@ -130,11 +130,11 @@ def test_groups_within_unequal_traps_are_each_corrected_and_compared_as_pairs():
 @pytest.mark.parametrize("by", [None, "year"])
 def test_a_constant_risk_keeps_its_estimate_and_a_note_gives_the_corrected_one(by):
     X, tests, infected = unequal_traps()
-    with pytest.warns(pb.DataWarning, match="an effect for each cluster") as notes:
+    with pytest.warns(pb.DataWarning, match="Corrected for that") as notes:
         found = pb.prevalence(tests, by and X[by])["estimate"]
     assert found.equals(pb.prevalence(tests.with_clusters("none"), by and X[by])["estimate"])
-    stated = float(re.search(r"([\d.]+)% of all", str(notes[0].message))[1])
-    assert stated == pytest.approx(100 * infected.mean(), rel=0.06)
+    stated = float(re.search(r"together is ([\d.]+)", str(notes[0].message))[1])
+    assert stated == pytest.approx(infected.mean(), rel=0.06)
 
 
 def test_clusters_leave_the_estimate_where_retests_count_the_positives():
@@ -151,3 +151,22 @@ def test_clusters_whose_results_all_agree_keep_the_usual_estimate_with_a_warning
     tests = pools([10] * 80, np.arange(80) < 24, clusters=np.arange(80) // 4)
     with pytest.warns(pb.DataWarning, match="may be too low"):
         assert pb.prevalence(tests)["estimate"][0] == pytest.approx(1 - 0.7**0.1)
+
+
+def test_the_figure_corrected_for_unequal_traps_is_in_every_output(tmp_path):
+    rng, trap = np.random.default_rng(0), np.arange(60).repeat(30)
+    risk = 0.008 * np.exp(rng.normal(size=60))[trap]
+    found = 1 * (rng.random(len(trap)) < 1 - (1 - risk) ** 40)
+    pd.DataFrame({"trap": trap, "virus": found}).to_csv(tmp_path / "t.csv", index=False)
+    command = ["prevalence", tmp_path / "t.csv", "--size", "40", "--result", "virus", "--se", "1"]
+    command += ["--sp", "1", "--cluster", "trap", "--per", "1000"]
+    [row], shown = run_json(*command), run(*command)
+    assert row["estimate"] == pytest.approx(1000 * (1 - (1 - found.mean()) ** (1 / 40)))
+    assert row["estimate"] < 0.85 * 1000 * risk.mean()
+    assert row["corrected_overall"] == pytest.approx(1000 * risk.mean(), rel=0.1)
+    assert row["corrected_overall_lower"] < 1000 * risk.mean() < row["corrected_overall_upper"]
+    assert f"{row['corrected_overall']:.4g}" in shown.stdout
+    assert (
+        f"{row['corrected_overall']:.4g} per 1,000, in place of {row['estimate']:.4g}"
+        in shown.stderr
+    )

@@ -88,7 +88,7 @@ def test_with_equal_clusters_the_wald_interval_is_the_t_interval_of_their_means(
 
 
 @pytest.mark.parametrize("by", [None, "site"])
-@pytest.mark.filterwarnings("ignore:The clusters differ in risk")
+@pytest.mark.filterwarnings("ignore:Some clusters have a higher risk")
 def test_copies_within_clusters_do_not_narrow_the_interval(by):
     X, tests = screened(count=1200)
     rows, copied = tests.resample(np.arange(tests.n_subgroups).repeat(4))

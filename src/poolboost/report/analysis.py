@@ -21,7 +21,8 @@ from poolboost.inspection.interactions import reliance
 from poolboost.inspection.proxies import names_clusters, proxy_sets
 from poolboost.models.base import RiskModel
 from poolboost.models.prevalence.estimate import Estimate
-from poolboost.models.prevalence.mean_risk import mean_risk
+from poolboost.models.prevalence.mean_risk import mean_of_model
+from poolboost.models.prevalence.sorting import OmittedColumns
 from poolboost.report.plot_process import Draw, Svg, draw_here
 from poolboost.report.wording import RateUnit
 from poolboost.text import fold
@@ -37,7 +38,8 @@ class Analysis:
     """A fitted model and its data. ``cluster`` names the columns that gave any stated clusters.
 
     ``X`` and ``tests`` hold the rows that the model used, with any clusters that it found.
-    ``given`` holds all the tests, as they were stated.
+    ``given`` holds all the tests, as they were stated. ``omitted`` are any columns that the pools
+    were filled by and the model lacks.
     """
 
     def __init__(
@@ -47,6 +49,7 @@ class Analysis:
         tests: PooledTests,
         *,
         cluster: Sequence[str] = (),
+        omitted: OmittedColumns | None = None,
         seed: int = 0,
         quick: bool = False,
         n_jobs: int | None = None,
@@ -56,7 +59,7 @@ class Analysis:
         self.model, self.given = model, tests[tests.tested]
         self.X, self.tests, found = fitted_data(model, frame[tests.tested], self.given)
         self.data = model, self.X, self.tests
-        self.cluster_columns = found or cluster
+        self.cluster_columns, self.omitted = found or cluster, omitted
         self.covariates = list(without_sites(model, self.X).columns)
         self.seed, self.quick, self.n_jobs, self._draw = seed, quick, n_jobs, draw
 
@@ -68,12 +71,14 @@ class Analysis:
     @cached_property
     def prevalence(self) -> Estimate | str:
         """The mean fitted risk, or the reason that there is none."""
+        if self.omitted:
+            return self.omitted.prevalence
         tests = self.tests
         # Unless the user called the specimens independent, pool-mates may be found alike.
         if tests.independent and not self.given.independent:
             tests = tests.with_clusters(None)
         try:
-            return mean_risk(self.model, self.X, tests)
+            return mean_of_model(self.model, self.X, tests)
         except PoolboostError as error:
             return f"The prevalence could not be estimated. {error}"
 

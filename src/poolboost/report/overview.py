@@ -32,6 +32,11 @@ def overview(
             "Prevalence is the mean fitted risk over all specimens, allowing for pooling and the "
             f"assay's errors ({found.method})."
         )
+        if analysis.omitted:
+            method += (
+                " Those risks are from a separate logistic regression on the columns that pools "
+                f"were filled by, including {listed(analysis.omitted.names, 20)}."
+            )
     count, positive = tests.n_tests, int(tests.results.sum())
     tiles = [
         Tile("Prevalence", estimate, limits),
@@ -76,6 +81,8 @@ def _assumptions(analysis: Analysis) -> str:
 
 def data_cautions(analysis: Analysis) -> list[str]:
     tests, cautions = analysis.tests, []
+    if analysis.omitted:
+        cautions.append(f"{analysis.omitted.caution} The prevalence above is already corrected.")
     found = analysis.given.clusters is None and tests.clusters is not None
     unasked = set(analysis.cluster_columns) <= set(analysis.model.clusters_found_)
     if found and (unasked or not analysis.model.site_columns_):
@@ -86,8 +93,8 @@ def data_cautions(analysis: Analysis) -> list[str]:
         )
     if dropped := analysis.given.n_rows - tests.n_rows:
         cautions.append(
-            f"The model and its prevalence leave out {counted(dropped, 'row')} that had a blank "
-            "covariate, or shared a pool with one."
+            f"The model {'leaves' if analysis.omitted else 'and its prevalence leave'} out "
+            f"{counted(dropped, 'row')} that had a blank covariate, or shared a pool with one."
         )
     if not tests.results.any():
         cautions.append(

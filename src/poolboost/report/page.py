@@ -17,6 +17,7 @@ from poolboost.errors import InputError, PoolboostError
 from poolboost.feedback import quietly
 from poolboost.files import FilePath, check_outputs, write_atomically
 from poolboost.models.base import RiskModel
+from poolboost.models.prevalence.mean_risk import omitted_by
 from poolboost.models.saving.model_file import model_id
 from poolboost.report import regression_sections
 from poolboost.report.analysis import Analysis
@@ -50,7 +51,7 @@ def save_report(
     ----------
     model : PoolBoost or PoolGLM
     X, tests
-        The data it was fitted on.
+        The data it was fitted on. Any further columns are searched for what pools were filled by.
     path : str or Path
     title : str
     quick : bool
@@ -65,7 +66,8 @@ def save_report(
     """
     path = Path(path).expanduser()
     check_outputs([path])
-    page = report_html(model, X, tests, title=title, seed=random_state, quick=quick, n_jobs=n_jobs)
+    options = {"seed": random_state, "quick": quick, "n_jobs": n_jobs}
+    page = report_html(model, X, tests, title=title, omitted=omitted_by(model, X, tests), **options)
     write_atomically({path: page})
 
 

@@ -8,8 +8,9 @@ import pandas as pd
 
 from poolboost.data.covariates import paired
 from poolboost.errors import InputError
-from poolboost.feedback import collecting
+from poolboost.feedback import collecting, warn
 from poolboost.inference.sites.result import spread_table
+from poolboost.models.prevalence.sorting import omitted_columns
 from poolboost.models.regression import summary
 from poolboost.models.regression.fitting import RegressionFit, require_saveable
 from poolboost.models.regression.result import Regression, regression_of
@@ -20,6 +21,7 @@ from poolboost.reading.dataset import Dataset
 from poolboost.workflows.model_results import RESULT_FILES, model_results, site_table
 from poolboost.workflows.outcome import Json, Outcome, Paragraph, ShownTable, Tables
 from poolboost.workflows.pathogens import each_pathogen
+from poolboost.workflows.prevalence import with_other_columns
 from poolboost.workflows.sources import LayoutSource, ReportSettings
 
 if TYPE_CHECKING:
@@ -72,6 +74,8 @@ def glm(
             beside = {COEFFICIENTS: coefficients}
             yield from model_results(_estimator(fitted), dataset, out, report, beside)
         else:
+            if omitted := omitted_columns(dataset.X, with_other_columns(dataset), dataset.tests):
+                warn(omitted.caution)
             sites = {"Sites": site_table(fitted.sites.tables)} if fitted.sites else {}
             yield Tables({"Coefficients": coefficients} | sites | named)
 

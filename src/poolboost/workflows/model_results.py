@@ -11,7 +11,7 @@ import pandas as pd
 
 from poolboost.data.subgroups import with_subgroup_mates
 from poolboost.errors import PoolboostError
-from poolboost.feedback import quietly
+from poolboost.feedback import quietly, warn
 from poolboost.models.saving.model_file import model_id, model_text
 from poolboost.reading.dataset import Dataset
 from poolboost.reading.layout import Layout
@@ -48,8 +48,12 @@ def model_results(
         text = "Checking the model for the report, which takes longer (`quick=True` skips this)."
         yield Paragraph(text, aside=True)
 
+    from poolboost.models.prevalence.mean_risk import omitted_by
     from poolboost.report.page import report_html
+    from poolboost.workflows.prevalence import with_other_columns
 
+    if omitted := omitted_by(model, with_other_columns(dataset), dataset.tests):
+        warn(omitted.caution)
     layout = dataset.table.options
     title = report.title or dataset.inputs[0].name
     page = report_html(
@@ -59,6 +63,7 @@ def model_results(
         title=title if dataset.pathogen is None else f"{title}: {dataset.pathogen}",
         facts=dataset.summary(),
         cluster=layout.cluster if isinstance(layout, Layout) else (),
+        omitted=omitted,
         command=report.command,
         seed=report.seed,
         quick=report.quick,

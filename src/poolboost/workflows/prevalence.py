@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -45,8 +45,8 @@ def estimate_prevalence(
         labels = data.iloc[:, : len(set(by))].copy()
         for name in labels.select_dtypes("float"):  # Week 23, not 23.0.
             labels[name] = labels[name].convert_dtypes()
-        if not (covariates or random) and may_be_sorted(dataset.tests):
-            data = _other_columns(dataset, source.layout.named_columns)
+        if not (covariates or random):
+            data = with_other_columns(dataset)
         fit = fit_prevalence(
             dataset.tests, labels, dataset.X, list(random), versus, data, method, per
         )
@@ -58,6 +58,9 @@ def estimate_prevalence(
         yield from _shown_groups(
             fit.groups, labels.shape[1], f"{unit}, with {100 * level:g}% {sides}"
         )
+        if fit.corrected:
+            overall = pd.DataFrame([asdict(fit.corrected)]).loc[:, :"upper"]
+            yield ShownTable(overall, "\nAll specimens, corrected for clusters of unequal risk")
         yield from _shown_shared(
             shared, by_site=any(one.interval == "posterior" for one in fit.found.groups)
         )
@@ -66,14 +69,17 @@ def estimate_prevalence(
     return each_pathogen(datasets, analyse, out)
 
 
-def _other_columns(dataset: Dataset, named: Sequence[str | None]) -> pd.DataFrame:
-    """Whichever columns the options do not name, and can be read as covariates."""
-    used, columns = {fold(name) for name in named if name}, {}
+def with_other_columns(dataset: Dataset) -> pd.DataFrame:
+    """The covariates and, if pools may have been sorted, whatever else could be a covariate."""
+    if not may_be_sorted(dataset.tests):
+        return dataset.X
+    layout = replace(dataset.table.options, keep=(), categorical=(), where={})
+    used, columns = {fold(name) for name in [*layout.named_columns, *dataset.X] if name}, {}
     for name in dataset.table.headers:
         if name and fold(name) not in used:
             with quietly(), suppress(InputError):
                 columns[name] = typed(dataset.table, name).array
-    return pd.DataFrame(columns, dataset.X.index)
+    return pd.concat([dataset.X, pd.DataFrame(columns, dataset.X.index)], axis="columns")
 
 
 def _shared_tables(found: GroupEstimates, per: int) -> dict[str, pd.DataFrame]:

@@ -11,12 +11,17 @@ import numpy as np
 from scipy import special
 
 from poolboost.arrays import Floats, Ints
+from poolboost.data.pooled_tests import PooledTests
 from poolboost.feedback import progress
+from poolboost.inference.accuracy import with_estimates
 from poolboost.inference.clusters import critical_value
+from poolboost.inference.objective import Objective
 from poolboost.inference.solution import NO_RISK, Solution
+from poolboost.likelihood.links import LOGIT
 from poolboost.models.prevalence.clusters import is_cluster_robust, with_cluster_effects
 from poolboost.models.prevalence.estimate import (
     CLUSTER_ROBUST,
+    MEAN_RISK,
     ContrastLimits,
     Estimate,
     GroupEstimates,
@@ -42,6 +47,20 @@ def mean_risks(
         return mean_contrast(fit, rows[group], rows[reference], level)
 
     return GroupEstimates(estimates, contrast=contrast)
+
+
+def corrected_overall(
+    found: GroupEstimates, tests: PooledTests, groups: Ints, level: float
+) -> Estimate | None:
+    """The prevalence in all the groups, if cluster effects move it from these constant risks'."""
+    if tests.clusters is None or tests.results_agree:
+        return None
+    tests = with_estimates(tests, found.accuracy)
+    objective = Objective(np.ones((tests.n_rows, 1)), tests, LOGIT, offset=found.log_odds[groups])
+    usual = Solution.climbed(objective, np.append(0, objective.assay.angles()))
+    if (shifted := with_cluster_effects(usual)) is None:
+        return None
+    return _estimate(shifted[0], np.arange(tests.n_rows), MEAN_RISK, level, shifted[1])
 
 
 def _estimate(fit: Solution, rows: Ints, name: str, level: float, doubt: float) -> Estimate:

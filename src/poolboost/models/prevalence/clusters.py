@@ -20,11 +20,9 @@ from poolboost.errors import InputError
 from poolboost.feedback import warn
 from poolboost.inference.accuracy import with_estimates
 from poolboost.inference.clusters import critical_value
-from poolboost.inference.objective import Objective
 from poolboost.inference.one_parameter import root_between
 from poolboost.inference.sites.groupings import is_within
 from poolboost.inference.solution import NO_RISK, Solution
-from poolboost.likelihood.links import LOGIT
 from poolboost.models.prevalence.curves import (
     CLOGLOG,
     HIGHEST,
@@ -123,23 +121,6 @@ def _cluster_effects(fit: Solution) -> tuple[Floats, float]:
 def _normal_kernel(grid: Floats, deviation: float) -> Floats:
     """(effects, centres): a normal distribution on the grid, centred on each of its points."""
     return np.asarray(special.softmax(-(((grid[:, None] - grid) / deviation) ** 2) / 2, axis=0))
-
-
-def note_constant_risk_bias(found: GroupEstimates, tests: PooledTests, groups: Ints) -> None:
-    """Say what `with_cluster_effects` gives, where it differs from these constant risks."""
-    if tests.clusters is None or tests.results_agree:
-        return
-    tests = with_estimates(tests, found.accuracy)
-    objective = Objective(np.ones((tests.n_rows, 1)), tests, LOGIT, offset=found.log_odds[groups])
-    usual = Solution.climbed(objective, np.append(0, objective.assay.angles()))
-    if shifted := with_cluster_effects(usual):
-        before, after = (fit.mean_risk()(fit.peak.parameters)[0] for fit in (usual, shifted[0]))
-        warn(
-            "The clusters differ in risk, and a pool's members share their cluster's, so a "
-            f"constant risk is biased. With an effect for each cluster, {after:.3%} of all the "
-            f"specimens are positive, not {before:.3%}. To fit such effects, use `random=` in "
-            "place of `cluster=`."
-        )
 
 
 def with_borrowed_clustering(

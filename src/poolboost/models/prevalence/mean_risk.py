@@ -12,7 +12,7 @@ from poolboost.data.frames import has_names
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.subgroups import with_subgroup_mates
 from poolboost.errors import InputError
-from poolboost.feedback import quietly
+from poolboost.feedback import quietly, warn
 from poolboost.inference.objective import Objective
 from poolboost.inference.pool_independence import pool_independence
 from poolboost.inference.scaling import Redundant
@@ -24,6 +24,7 @@ from poolboost.models.prevalence.averages import mean_risks
 from poolboost.models.prevalence.clusters import require_two_clusters
 from poolboost.models.prevalence.estimate import MAX_LOG_ODDS, MEAN_RISK, Estimate, PrevalenceMethod
 from poolboost.models.prevalence.modelled import estimate_constant_risks
+from poolboost.models.prevalence.sorting import OmittedColumns, may_be_sorted, omitted_columns
 from poolboost.parallel import one_blas_thread
 
 # How far a shrunken fit may be out, as standard deviations of the log-odds: in each band of risk,
@@ -37,7 +38,30 @@ def mean_risk(model: RiskModel, X: Any, tests: PooledTests, level: float = 0.95)
     For a regression it is the mean fitted risk. Any other model shrinks its risks together, which
     understates prevalence where pools are alike, so its risks are first recalibrated on the tests.
     Clusters, whether stated or found by the model, get effects if their risks differ.
+    If pools were filled by columns of ``X`` that the model lacks, it is what `prevalence` gives.
     """
+    if (omitted := omitted_by(model, X, tests, level)) is None:
+        return mean_of_model(model, X, tests, level)
+    warn(omitted.caution)
+    return omitted.prevalence
+
+
+def omitted_by(
+    model: RiskModel, X: Any, tests: PooledTests, level: float = 0.95
+) -> OmittedColumns | None:
+    """`omitted_columns` among those of ``X``, allowing for the clusters that the model does."""
+    frame, tests = paired(X, tests, keep_repeats=True)
+    if frame.shape[1] <= model.n_features_in_ or not may_be_sorted(tests):
+        return None
+    with quietly():
+        covariates = select_covariates(frame, model.covariate_kinds_, by_name=has_names(X))
+        if tests.clusters is None and not np.isnan(model.log_odds(covariates)).any():
+            tests = _with_models_clusters(model, covariates, tests)
+    return omitted_columns(covariates, frame, tests, level)
+
+
+def mean_of_model(model: RiskModel, X: Any, tests: PooledTests, level: float = 0.95) -> Estimate:
+    """`mean_risk`, from the model's own covariates alone."""
     method = PrevalenceMethod(confidence=level)
     frame, tests = paired(X, tests, keep_repeats=True)
     with quietly(), one_blas_thread():

@@ -3,21 +3,30 @@
 Without retests the results cannot show it, but the table's other columns can.
 """
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import special
 
 from poolboost.arrays import Ints
 from poolboost.data.covariates import as_levels
 from poolboost.data.pooled_tests import PooledTests
-from poolboost.feedback import collecting, warn
+from poolboost.errors import PoolboostError
+from poolboost.feedback import collecting, quietly, warn
 from poolboost.inference.pool_independence import retested_pools
-from poolboost.models.prevalence.estimate import GroupEstimates, PrevalenceMethod
+from poolboost.inference.sites.groupings import is_within
+from poolboost.models.prevalence.estimate import Estimate, GroupEstimates, PrevalenceMethod
 from poolboost.models.prevalence.modelled import estimate_with_covariates
+from poolboost.parallel import one_blas_thread
+from poolboost.reading.layouts.results import reads_as_results
 from poolboost.text import listed, quoted
 
 _LEAST_CORRELATION, _LEVEL = 0.2, 1e-6
 _MOST_LEVELS = 50
+_STRATUM_LEVEL, _NEARLY_ALL = 0.01, 0.9
 # As a share of an interval's width, which is about four standard errors.
 _MATERIAL = 0.125
 
@@ -36,20 +45,14 @@ def allowing_for_sorting(
     method: PrevalenceMethod,
 ) -> GroupEstimates:
     """``plain``, unless columns of ``data`` are alike within pools and raise the estimate."""
-    names = [name for name, column in data.items() if _is_alike(column, tests.subgroups)]
-    if not names:
+    if not (names := _sorting_columns(data, tests)):
         return plain
     usual = PrevalenceMethod(confidence=method.confidence, one_sided=method.one_sided)
     with collecting() as notes:
         adjusted = estimate_with_covariates(tests, groups, data[names], usual)
-    specimens = np.bincount(groups, tests.sizes * tests.repeats)
-    pairs = zip(plain.groups, adjusted.groups, strict=True)
-    rises, widths = np.nan_to_num(
-        [(b.estimate - a.estimate, a.upper - a.lower) for a, b in pairs]
-    ).T
-    if specimens @ rises <= _MATERIAL * np.linalg.norm(specimens * widths):
+    if not _is_higher(adjusted, plain, np.bincount(groups, tests.sizes * tests.repeats)):
         return plain
-    cause = f"The members of a pool are alike in {listed([quoted(name) for name in names], 5)}"
+    cause = _alike_in(names)
     if not method.is_likelihood:
         warn(f"{cause}, so this method understates prevalence. The default one allows for that.")
         return plain
@@ -61,6 +64,94 @@ def allowing_for_sorting(
     for note in notes:
         warn(str(note), type(note))
     return adjusted
+
+
+@dataclass(frozen=True)
+class OmittedColumns:
+    """Columns that pools were filled by and a model lacks, and the prevalence allowing for them."""
+
+    names: list[str]
+    prevalence: Estimate
+
+    @property
+    def caution(self) -> str:
+        return (
+            f"{_alike_in(self.names)}, which the model leaves out. Its risks are therefore too "
+            "low, since a positive pool holds more positives than it expects. Add "
+            f"{'that column' if len(self.names) == 1 else 'those columns'} to the model."
+        )
+
+
+def omitted_columns(
+    X: pd.DataFrame, others: pd.DataFrame, tests: PooledTests, level: float = 0.95
+) -> OmittedColumns | None:
+    """Those of ``others`` that pools were filled by, if they raise what ``X`` alone would give."""
+    if not may_be_sorted(tests):
+        return None
+    X, others, tests = X[tests.tested], others[tests.tested], tests[tests.tested]
+    # A model that knows each clinic needs no column for the clinics' regions.
+    known = [_codes(column) for _, column in X.select_dtypes("category").items()]
+    names = [
+        name
+        for name in _sorting_columns(others.drop(columns=list(X), errors="ignore"), tests)
+        if not any(is_within(codes, _codes(others[name])) for codes in known)
+    ]
+    if not names:
+        return None
+    own = X[_sorting_columns(X, tests)]
+    wider = own.assign(**{name: others[name].array for name in names})
+    groups, method = np.zeros(tests.n_rows, np.int64), PrevalenceMethod(confidence=level)
+    try:
+        with quietly(), one_blas_thread():
+            without, found = (
+                estimate_with_covariates(tests, groups, columns, method) for columns in (own, wider)
+            )
+    except PoolboostError:  # The model's own fit must not fail for columns that nobody named.
+        return None
+    return OmittedColumns(names, found.groups[0]) if _is_higher(found, without, [1]) else None
+
+
+def _alike_in(names: Sequence[str]) -> str:
+    return f"The members of a pool are alike in {listed([quoted(name) for name in names], 5)}"
+
+
+def _is_higher(adjusted: GroupEstimates, plain: GroupEstimates, specimens: ArrayLike) -> bool:
+    pairs = zip(plain.groups, adjusted.groups, strict=True)
+    changes = [(b.estimate - a.estimate, a.upper - a.lower) for a, b in pairs]
+    rises, widths = np.nan_to_num(changes).T * specimens
+    return bool(rises.sum() > _MATERIAL * np.linalg.norm(widths))
+
+
+def _sorting_columns(data: pd.DataFrame, tests: PooledTests) -> list[str]:
+    def fills_pools(column: "pd.Series") -> bool:
+        if is_within(tests.subgroups, _codes(column)):
+            return _is_stratum(column, tests)
+        return _is_alike(column, tests.subgroups)
+
+    return [str(name) for name, column in data.items() if fills_pools(column)]
+
+
+def _codes(column: "pd.Series") -> Ints:
+    return np.asarray(pd.factorize(column, use_na_sentinel=False)[0], np.int64)
+
+
+def _is_stratum(column: "pd.Series", tests: PooledTests) -> bool:
+    """Whether results differ by a column that no pool mixes, such as the clinic.
+
+    A column that describes whole clusters is left to their own correction.
+    """
+    codes = _codes(column)
+    of_clusters = tests.clusters is not None and is_within(tests.groups, codes)
+    if of_clusters or not 0 < codes.max() < _MOST_LEVELS:
+        return False
+    of_tests, share = codes[tests.membership.first_rows], tests.results.mean()
+    pools = np.bincount(of_tests)
+    shares = np.bincount(of_tests, tests.results) / pools
+    statistic = pools @ (shares - share) ** 2 / (share * (1 - share))
+    differ = special.chdtrc(len(pools) - 1, statistic) < _STRATUM_LEVEL
+    # It may be a result itself: this pathogen's, as a Ct or a comment is, or another's.
+    is_result = shares.max() > _NEARLY_ALL or reads_as_results(column.unique())
+    return bool(differ and not is_result)
 
 
 def _is_alike(column: "pd.Series", pools: Ints) -> bool:
@@ -76,7 +167,6 @@ def _is_alike(column: "pd.Series", pools: Ints) -> bool:
     for each in values:
         total += ((each - each.mean()) ** 2).sum()
         within += ((each - (np.bincount(pools, each) / sizes)[pools]) ** 2).sum()
-    # A column that no pool's members differ in may be the pool's own result, such as its Ct.
     if not within > 1e-9 or len(sizes) < 2:
         return False
     degrees = len(sizes) - 1, len(pools) - len(sizes)

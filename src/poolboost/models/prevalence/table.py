@@ -1,6 +1,6 @@
 """`prevalence`: a table of estimates and intervals, overall or by group."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,9 @@ from poolboost.errors import InputError
 from poolboost.feedback import warn
 from poolboost.inference.pool_independence import retested_pools
 from poolboost.inference.sites.groupings import groupings_of
-from poolboost.models.prevalence.clusters import note_constant_risk_bias
-from poolboost.models.prevalence.estimate import GroupEstimates, PrevalenceMethod
+from poolboost.likelihood.links import LOGIT
+from poolboost.models.prevalence.averages import corrected_overall
+from poolboost.models.prevalence.estimate import Estimate, GroupEstimates, PrevalenceMethod
 from poolboost.models.prevalence.labels import (
     group_codes,
     group_labels,
@@ -95,7 +96,9 @@ def prevalence(
     DataFrame
         For each group its labels, ``specimens``, ``tests``, ``positive_tests``, ``estimate``,
         ``lower``, ``upper`` and ``method``, then any ``difference`` and ``ratio``, estimated
-        accuracy, and each ``sd[site]`` and ``icc[site]``. Limits end in ``_lower`` and ``_upper``.
+        accuracy, and each ``sd[site]`` and ``icc[site]``. Where clusters of unequal risk bias the
+        estimates, ``corrected_overall`` is the prevalence of all the specimens without that bias.
+        Limits end in ``_lower`` and ``_upper``.
 
     Examples
     --------
@@ -111,10 +114,14 @@ def prevalence(
 
 @dataclass(frozen=True)
 class PrevalenceTables:
-    """``groups`` has a row for each group. What is fitted for them all is in ``found``."""
+    """``groups`` has a row for each group. What is fitted for them all is in ``found``.
+
+    ``corrected`` is the prevalence of all the specimens, where clusters bias the groups' own.
+    """
 
     groups: pd.DataFrame
     found: GroupEstimates
+    corrected: Estimate | None
 
     @property
     def table(self) -> pd.DataFrame:
@@ -122,6 +129,8 @@ class PrevalenceTables:
             return {name: value, f"{name}_lower": limits.lower, f"{name}_upper": limits.upper}
 
         shared: dict[str, float] = {}
+        if self.corrected:
+            shared |= with_limits("corrected_overall", self.corrected.estimate, self.corrected)
         for one in self.found.accuracy:
             shared |= with_limits(one.unknown.name, one.estimate, one)
         for spread in self.found.spreads:
@@ -166,6 +175,7 @@ def fit_prevalence(
             "out one of them."
         )
     tests.warn_if_approximate()
+    corrected = None
     with one_blas_thread():
         if random:
             groupings = groupings_of(sites, random)
@@ -179,7 +189,7 @@ def fit_prevalence(
                 found = allowing_for_sorting(found, tests, groups, others, method)
             # Only constant risks come without a model that compares the groups.
             if found.contrast is None:
-                note_constant_risk_bias(found, tests, groups)
+                corrected = _noted_correction(found, tests, groups, method, per)
         columns = _counts(tests, groups) | _estimates(found, method, per)
         if references is not None:
             columns |= comparisons(found, tests, groups, references, method, per)
@@ -190,7 +200,26 @@ def fit_prevalence(
             f"The pools do not tell {counted(unidentified, 'group')} from the groups pooled with "
             "them, so they have an interval but no estimate. Use coarser groups."
         )
-    return PrevalenceTables(_beside(names, columns), found)
+    return PrevalenceTables(_beside(names, columns), found, corrected)
+
+
+def _noted_correction(
+    found: GroupEstimates, tests: PooledTests, groups: Ints, method: PrevalenceMethod, per: float
+) -> Estimate | None:
+    """`corrected_overall` in the table's units, with a note."""
+    if (one := corrected_overall(found, tests, groups, method.level)) is None:
+        return None
+    specimens = np.bincount(groups, tests.sizes * tests.repeats)
+    usual = per * np.average(LOGIT.risk(found.log_odds), weights=specimens)
+    lower = 0.0 if method.one_sided else per * one.lower
+    one = replace(one, estimate=per * one.estimate, lower=lower, upper=per * one.upper)
+    warn(
+        "Some clusters have a higher risk than others, and their positive pools often hold several "
+        "positives, which the usual estimate misses. Corrected for that, the figure for all the "
+        f"specimens together is {one.estimate:.4g}{f' per {per:,.0f}' * (per != 1)}, in place of "
+        f"{usual:.4g}."
+    )
+    return one
 
 
 def _beside(labels: pd.DataFrame, columns: dict[str, Any]) -> pd.DataFrame:

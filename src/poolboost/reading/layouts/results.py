@@ -1,19 +1,20 @@
 """The words for test results."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from poolboost.arrays import Bools, Floats
-from poolboost.data.cells.numbers import readings
+from poolboost.data.cells.numbers import number_in, readings
 from poolboost.data.cells.table import Column
 from poolboost.data.cells.values import among, flags, matches
 from poolboost.data.levels import DASH, label_key
 from poolboost.errors import InputError
 from poolboost.reading.layout import Layout
-from poolboost.text import listed, quoted
+from poolboost.text import fold, listed, quoted
 
 Marks = NDArray[np.int8]
 """For each row, one of the following."""
@@ -48,6 +49,14 @@ def result_marks(column: Column, layout: Layout) -> Marks:
     """What each row's cell says. A word that is no result is an error."""
     refuse_unknown_words([column], layout)
     return written_marks(column, layout)
+
+
+def reads_as_results(values: Iterable[object]) -> bool:
+    """Whether the values include words for positive and for negative, and no number but 0 and 1."""
+    words = [fold(str(value)) for value in values]
+    return {number_in(word) for word in words} <= {None, 0, 1} and all(
+        any(re.fullmatch(_WORDS[mark], word) for word in words) for mark in (POSITIVE, NEGATIVE)
+    )
 
 
 def written_marks(column: Column, layout: Layout) -> Marks:
