@@ -122,3 +122,13 @@ def test_counts_that_the_retests_belie_are_pointed_out(diluted):
     for counts, belied in (("20/50", True), ("49/50", False)):
         model = pb.PoolGLM().fit(diluted[0][:, None], diluted[1].with_accuracy(0.95, counts, 0.1))
         assert any("far from the validation study" in note for note in model.notes_) == belied
+
+
+def test_clusters_do_not_discount_a_validation_study():
+    """Thirty copies of each pool, as its cluster, say no more than the one, of risk or assay."""
+    rows = np.arange(100)
+    once = pb.PooledTests.from_pairs(rows, rows, rows < 20, "18/20", 1, sizes=[10] * 100)
+    copied = pb.PooledTests.from_pairs(
+        rows, rows, rows < 20, "18/20", 1, sizes=[10] * 100, repeats=[30] * 100, clusters=rows
+    )
+    assert prevalence(copied) == pytest.approx(prevalence(once), rel=0.02)

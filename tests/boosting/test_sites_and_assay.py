@@ -159,6 +159,9 @@ def test_alike_pool_mates_get_an_effect_before_the_assay_is_estimated():
     assert allowed.accuracy_.estimate.iloc[0] == pytest.approx(oracle, abs=ACCURACY_GAP)
     assert allowed.random_effects_.sd.iloc[0] == pytest.approx(1.5, rel=0.3)
     assert naive.random_effects_.empty
+    refit = allowed.for_resample().fit(X, tests.with_clusters("none"))
+    assert refit.predict(X).mean() == pytest.approx(allowed.predict(X).mean(), rel=0.01)
+    assert list(refit.random_effects_.index) == ["(pool)"]
 
 
 def test_an_accuracy_without_retests_is_refused():

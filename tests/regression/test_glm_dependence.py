@@ -83,3 +83,41 @@ def test_noise_at_villages_has_no_effect_whichever_sites_are_named(stated):
     unseen = X.assign(trap=-1, village=-1)
     for rows in (unseen, X) if stated == "trap" else (unseen,):
         assert found.predict(rows) == pytest.approx(named.predict(rows), rel=1e-3)
+
+
+def dorfman_of_alike_people(seed, pools, **assay):
+    """Without dilution. The mean risk is 7.6%."""
+    effects = 1.6 * np.random.default_rng(seed).normal(size=pools).repeat(6)
+    options = {"sensitivity": 0.95, "specificity": 0.98, "grouping": "arrival"}
+    tests = pb.simulate(special.expit(effects - 3.42), "dorfman:6", random_state=seed, **options)
+    return tests.with_accuracy(**assay)
+
+
+def test_alike_pool_mates_do_not_bend_validated_accuracies():
+    tests = dorfman_of_alike_people(0, 500, sensitivity="47/50", specificity="98/100")
+    X = pd.DataFrame({"x": np.arange(3000) % 2})
+    naive = pb.PoolGLM(interval=None).fit(X, tests.with_clusters("none"))
+    model = pb.PoolGLM(interval=None).fit(X, tests)
+    boosted = pb.PoolBoost(pb.Linear(), max_rounds=0, cv=None).fit(X, tests)
+    found = pb.prevalence(tests).iloc[0]
+    assert naive.predict(X).mean() < found["lower"] < 0.076 < found["upper"]
+    assert model.predict(X).mean() == pytest.approx(found["estimate"], rel=0.01)
+    assert pb.mean_risk(boosted, X, tests).estimate == pytest.approx(found["estimate"])
+
+
+def test_dilution_that_alike_households_would_explain_is_not_taken_for_granted(shared):
+    layout = {"pools": [("poolnumber", "pool_ct")], "result": "expand_ct", "ct_below": 37}
+    assay = {"sensitivity": 0.95, "specificity": 0.98, "dilution": "estimate"}
+    _, tests = pb.read(shared / "data" / "kemri_sars_cov_2.csv", **layout, **assay)
+    found = pb.prevalence(tests).iloc[0]
+    # Dilution alone gives 19.3%, and pool effects alone 7.6%.
+    assert found["lower"] < 0.076 < 0.193 < found["upper"]
+
+
+def test_an_accuracy_in_much_doubt_gives_profile_intervals():
+    X, tests = screened(count=200)
+    model = pb.PoolGLM().fit(
+        X[["age"]], rebuilt(tests, sensitivity="estimate").with_clusters("none")
+    )
+    assert np.diff(model.accuracy_.loc["sensitivity", ["lower", "upper"]]) > 0.25
+    assert set(model.summary_frame()["interval"]) == {"profile"}

@@ -127,9 +127,3 @@ def name_rows(index: "pd.Index[Any]", positions: Ints) -> str:
     noun = "row" if len(positions) == 1 else "rows"
     labels = listed(index[positions[:3]].tolist(), total=len(positions))
     return f"{noun} {labels}" if index.name == "row" else f"the {noun} labelled {labels}"
-
-
-def kind_of(values: "pd.Series") -> tuple[str, None]:  # MOVED
-    from poolboost.data import covariates
-
-    return covariates.learn_covariates({"x": values})[0]["x"], None

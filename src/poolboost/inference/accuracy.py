@@ -5,7 +5,7 @@ A perfect assay, where estimates often fall, is then an ordinary stationary poin
 needs bounds. Validation counts are binomial terms in the likelihood.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -61,6 +61,7 @@ class AssayParameters:
         counts = np.reshape([one.counts or (0, 0) for one in self.unknowns], (-1, 2))
         self._correct, self._wrong = counts[:, 0], counts[:, 1] - counts[:, 0]
         self.validated: Bools = counts[:, 1] > 0
+        self.validation_weight = 1.0
         self._fits_dilution = bool(np.isnan(tests.accuracy.dilution))
         self._latest: tuple[bytes, Likelihood] | None = None
 
@@ -143,7 +144,8 @@ class AssayParameters:
         errors, total = self._errors(angles), self._correct + self._wrong
         value = special.rel_entr([self._correct, self._wrong], total * [1 - errors, errors]).sum()
         slopes = self._wrong / errors - self._correct / (1 - errors)
-        return -float(value), slopes * self._ceilings * np.sin(2 * angles)
+        weight = self.validation_weight
+        return -weight * float(value), weight * slopes * self._ceilings * np.sin(2 * angles)
 
     def terms(self, angles: Floats, test_posterior: Floats) -> tuple[float, Floats]:
         """What validation counts add to the log-likelihood, and the whole gradient in angles."""
@@ -216,11 +218,8 @@ def accuracy_notes(tests: PooledTests, estimates: Iterable[AccuracyEstimate]) ->
 
 
 def with_estimates(tests: PooledTests, estimates: Iterable[AccuracyEstimate]) -> PooledTests:
-    return filled_in(tests, {one.unknown: one.estimate for one in estimates})
-
-
-def filled_in(tests: PooledTests, values: Mapping[Unknown, float]) -> PooledTests:
     """The tests with these values for what they leave to be estimated. Validation counts stay."""
+    values = {one.unknown: one.estimate for one in estimates}
     wanted = [one for one in tests.unknowns if one.counts is None]
     if missing := [one for one in wanted if one not in values]:
         raise InputError(

@@ -17,6 +17,7 @@ _NEARLY_SETTLED = 1e-6
 _MAX_STEPS = 400
 _MAX_IDLE_STEPS = 25
 _SADDLE = -1e-7
+_ON_A_BOUNDARY, _OFF_A_BOUNDARY = 1e-3, 0.01
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,12 @@ class Surface(ABC, Generic[P]):
     def folded(self, parameters: Floats) -> Floats:
         """The same model, with each parameter that has a boundary on its usual side."""
         return parameters
+
+    def off_boundaries(self, parameters: Floats) -> Floats | None:
+        """A little inside any boundary that they lie on, where no slope would lead away."""
+        bounded = self.folded(-np.ones(self.size)) > 0
+        stuck = bounded & (np.abs(parameters) < _ON_A_BOUNDARY)
+        return np.where(stuck, _OFF_A_BOUNDARY, parameters) if stuck.any() else None
 
     @property
     def size(self) -> int:

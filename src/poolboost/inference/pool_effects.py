@@ -6,7 +6,9 @@ from poolboost.assay.grammar import SENSITIVITY
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
 from poolboost.inference.accuracy import refusal, with_estimates
-from poolboost.inference.pool_independence import LEVEL, pool_independence
+from poolboost.inference.clusters import critical_value
+from poolboost.inference.pool_independence import LEVEL, pool_independence, retested_pools
+from poolboost.inference.quick_limits import Target
 from poolboost.inference.sites.fit import SiteFit, at_usual_accuracy, sd_p_value, with_site_effects
 from poolboost.inference.sites.groupings import POOLS, Grouping, is_within, unnamed_grouping
 from poolboost.inference.solution import Solution
@@ -16,7 +18,33 @@ CLUSTERS = "(cluster)"
 _LEVEL_TO_REFIT = 0.2
 # An accuracy that depends this much on independence cannot rest on a test that failed to reject it.
 _LARGE_MOVE = 0.1
+_LARGE_FACTOR = 1.5
+_LARGEST_TRIED = 4.0
 _LEAST_CREDIBLE = 0.5
+
+
+def may_distort_the_assay(tests: PooledTests) -> bool:
+    """Retests inform any accuracy that is not stated as a number, and alike members mislead it."""
+    return bool(tests.unknowns) and not tests.independent and retested_pools(tests) > 0
+
+
+def and_pools(groupings: Sequence[Grouping], tests: PooledTests) -> list[Grouping]:
+    """These groupings, or else any clusters, and then the pools, which must not be repeated."""
+    assert not tests.has_repeats
+    return [*(groupings or _cluster_groupings(tests)), unnamed_grouping(POOLS, tests.subgroups)]
+
+
+def pool_effects_note(p_value: float) -> str:
+    cause = (
+        "Members of a pool are more alike than the covariates explain"
+        if p_value < LEVEL
+        else "The results cannot tell a poorer assay from pools whose members are more alike"
+    )
+    return (
+        f"{cause} (p = {p_value:.1g}), which would distort the assay's accuracy and the risks. "
+        "Each pool therefore has an effect of its own. If pools were formed at random, "
+        "`cluster='none'` turns this off."
+    )
 
 
 def with_pool_effects(solution: Solution) -> tuple[SiteFit, float] | None:
@@ -33,19 +61,18 @@ def with_pool_effects(solution: Solution) -> tuple[SiteFit, float] | None:
 
 
 def _refitted(solution: Solution, plain: Solution) -> tuple[SiteFit, float] | None:
-    tests, groupings, score = plain.tests, cluster_groupings(plain.tests), solution.score
+    tests, groupings, score = plain.tests, _cluster_groupings(plain.tests), solution.score
     if isinstance(solution, SiteFit):
         groupings, score = [*solution.groupings], score + solution.posterior.mode.shift
     if any(is_within(each.codes, tests.subgroups) for each in groupings):
         return None
     check = pool_independence(with_estimates(tests, solution.accuracy()), score, plain.link)
-    if check is None or (tests.accuracy_known and not check.rejected):
+    if check is None or not (tests.unknowns or check.rejected):
         return None
     # A fitted accuracy absorbs dependence, at times wholly, so a usual one is tried as well.
     if check.p_value >= _LEVEL_TO_REFIT and _p_value_at_usual_accuracy(plain) >= _LEVEL_TO_REFIT:
         return None
-    assert not tests.has_repeats
-    fit = with_site_effects(plain, [*groupings, unnamed_grouping(POOLS, tests.subgroups)])
+    fit = with_site_effects(plain, and_pools(groupings, tests))
     if check.rejected:
         return fit, check.p_value
     if groupings and solution is plain:
@@ -53,7 +80,26 @@ def _refitted(solution: Solution, plain: Solution) -> tuple[SiteFit, float] | No
     p_value = sd_p_value(max(2 * (fit.peak.value - solution.peak.value), 0))
     pairs = zip(fit.accuracy(), solution.accuracy(), strict=True)
     moved = any(abs(one.estimate - other.estimate) > _LARGE_MOVE for one, other in pairs)
-    return (fit, p_value) if p_value < LEVEL or moved else None
+    return (
+        (fit, p_value) if p_value < LEVEL or moved or _hides_another_risk(solution, fit) else None
+    )
+
+
+def _hides_another_risk(without: Solution, fit: SiteFit) -> bool:
+    """Whether pool effects that the tests do not reject would give a far different mean risk.
+
+    Dilution and alike members both leave few pools positive for the positives that they hold. The
+    likelihood is then nearly level between the two, and no test of the effects has any power.
+    """
+    top, axis = fit.peak.parameters, fit.objective.axis("sd", len(fit.groupings) - 1)
+    largest = fit.profiler.upper(Target(axis, 1), critical_value(0.9), _LARGEST_TRIED)
+    start = top + axis * (largest - axis @ top)
+    rival = fit.objective.highest(start, axis[:, None], only_height=True)[1]
+    other, usual = fit.mean_risk()(rival.parameters)[0], without.mean_risk()
+    if 1 / _LARGE_FACTOR < other / usual(without.peak.parameters)[0] < _LARGE_FACTOR:
+        return False
+    _, lower, upper = without.risk_interval(usual, 0.95)
+    return not lower <= other <= upper
 
 
 def _p_value_at_usual_accuracy(plain: Solution) -> float:
@@ -80,7 +126,7 @@ def _require_credible_sensitivity(fit: Solution, plain: Solution) -> None:
             )
 
 
-def cluster_groupings(tests: PooledTests) -> list[Grouping]:
+def _cluster_groupings(tests: PooledTests) -> list[Grouping]:
     """A model with effects has no robust errors, so its clusters get effects too."""
     if tests.clusters is None or tests.n_groups in (1, tests.n_subgroups):
         return []

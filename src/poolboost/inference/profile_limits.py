@@ -96,6 +96,8 @@ class Profiler:
             start = self._back_along(way, floor)
             # On a tail the likelihood falls exponentially, so its curvature is its fall.
             spread = spread + np.outer(way, way) * 2 / critical**2
+        if (nudged := objective.off_boundaries(start.parameters)) is not None:
+            start = objective.at(nudged)
         if (found := quick_limit(objective, target, start, spread, floor, edge)) is None:
             return None
         limit, end = found
@@ -189,6 +191,8 @@ class Profiler:
             else:
                 if outside is None and doublings > 6 and abs(trial.root - inside.root) < _PRECISION:
                     return edge
+                if edge == np.inf and self._runs_away(trial.peak.parameters):
+                    return edge
                 inside = trial
             if outside is not None and outside.position - inside.position < _PRECISION * unit:
                 # A profile is continuous, so a jump means that the outer fit missed its maximum.
@@ -200,6 +204,10 @@ class Profiler:
             if outside is not None:
                 position = _next_position(target, critical, trial, inside, outside)
         raise ConvergenceError("A profile-likelihood limit was not found. Simplify the model.")
+
+    def _runs_away(self, parameters: Floats) -> bool:
+        """Whether a fit stands for one at infinity."""
+        return False
 
     def _trial(self, position: float, peak: Fit) -> _Trial:
         return _Trial(position, peak, float(np.sqrt(2 * max(self._top.value - peak.value, 0))))

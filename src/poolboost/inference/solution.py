@@ -1,7 +1,8 @@
 """Fit a model matrix to pooled tests. Regression and joint prevalence both rest on this."""
 
+import copy
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -48,10 +49,6 @@ class Solution:
     peaks: list[Fit]
     correct_leverage: bool = True
     dropped: tuple[int, ...] = ()
-
-    def __post_init__(self) -> None:  # TEMPORARY
-        if isinstance(self.correct_leverage, Flatness):
-            object.__setattr__(self, "correct_leverage", True)
 
     @classmethod
     def climbed(cls, objective: Objective, start: Floats) -> "Solution":
@@ -126,7 +123,9 @@ class Solution:
         # Validation studies are independent of the clusters, and their variance is the model's.
         block, inverse = self.objective.blocks["assay"], self.root @ self.root.T
         known = information_of(lambda at: assay.validation(at)[1], self.peak.parameters[block])
-        return sandwich.plus(inverse[:, block] @ np.maximum(known, 0) @ inverse[block])
+        return sandwich.plus(
+            inverse[:, block] @ np.maximum(known, 0) @ inverse[block] * assay.validation_weight
+        )
 
     def _multiway(self, crossed: Ints) -> Sandwich:
         """Multiway clustering (Cameron, Gelbach and Miller).
@@ -161,11 +160,32 @@ class Solution:
     def degrees_of_freedom(self, contrast: Floats) -> float:
         return np.inf if self.sandwich is None else self.sandwich.degrees_of_freedom(contrast)
 
+    @cached_property
+    def _for_limits(self) -> "Solution":
+        """The fit whose likelihood is profiled.
+
+        Clusters discount the whole deviance, but should not discount a validation study. So here
+        the study is first weighted up, by as much as the overall level will be discounted.
+        """
+        assay = self.objective.assay
+        if self.sandwich is None or not assay.validated.any() or assay.validation_weight != 1:
+            return self
+        # This contrast's estimate moves with the total of the residuals alone.
+        total = self.peak.information @ self._all_scores
+        objective = copy.copy(self.objective)
+        objective.assay = copy.copy(assay)
+        discount = self.sandwich.critical_value(total, 0.95) / critical_value(0.95)
+        objective.assay.validation_weight = discount**2
+        return replace(self, objective=objective, peaks=[climb(objective, self.peak.parameters)])
+
+    @property
+    def _all_scores(self) -> Floats:
+        """The change in the parameters that comes nearest to adding one to each score."""
+        return np.pad(self.objective.level, (0, self.objective.size - self.objective.width))
+
     def critical_value(self, contrast: Floats, level: float) -> float:
         """The root of the deviance at the ends of an interval: what takes the place of 1.96."""
-        if isinstance(contrast, int):  # TEMPORARY
-            contrast = self.contrasts[contrast]
-        if (sandwich := self.sandwich) is None:
+        if (sandwich := self._for_limits.sandwich) is None:
             return critical_value(level)
         if not has_part(contrast[None], self.flat.directions)[0]:
             return sandwich.critical_value(contrast, level)
@@ -194,9 +214,9 @@ class Solution:
 
     @cached_property
     def profiler(self) -> Profiler:
-        one_peak = not self.flat.directions.size and has_one_peak(self.objective, self.peak)
-        found = Profiler(self.objective, self.peaks, self.flat, one_peak=one_peak)
-        return _old.dressed(found, self)  # TEMPORARY
+        fit = self._for_limits
+        one_peak = not fit.flat.directions.size and has_one_peak(fit.objective, fit.peak)
+        return Profiler(fit.objective, fit.peaks, fit.flat, one_peak=one_peak)
 
     @cached_property
     def _mean_profiler(self) -> Profiler:
@@ -206,12 +226,13 @@ class Solution:
         """
         if self.link.risk(self.score).max() > _NEARLY_CERTAIN:
             return self.profiler
-        return Profiler(self.objective, self.peaks, self.flat, one_peak=True)
+        fit = self._for_limits
+        return Profiler(fit.objective, fit.peaks, fit.flat, one_peak=True)
 
     @cached_property
     def _group_risks(self) -> GroupRisks | None:
-        hard = not self.profiler.regular and not self.flat.ridges.size
-        return GroupRisks.of(self.objective, self.peaks) if hard else None
+        fit, hard = self._for_limits, not (self.profiler.regular or self.flat.ridges.size)
+        return GroupRisks.of(fit.objective, fit.peaks) if hard else None
 
     def coefficient_limits(self, which: int, critical: float) -> tuple[float, float]:
         """Profile limits, where the root of the deviance is ``critical``."""
@@ -219,7 +240,7 @@ class Solution:
         def limit(way: int) -> float:
             if way * self.estimates[which] == np.inf:
                 return way * np.inf
-            floor, groups = self.peak.value - critical**2 / 2, self._group_risks
+            floor, groups = self._for_limits.peak.value - critical**2 / 2, self._group_risks
             if groups and (found := groups.limit(which, way, floor)) is not None:
                 return found
             return way * self.profiler.upper(Target(self.contrasts[which], way), critical)
@@ -269,11 +290,10 @@ class Solution:
 
         estimate, gradient = risk(self.peak.parameters)
         critical, centre = self.critical_value(gradient, level), log_odds(self.peak.parameters)[0]
-        all_scores = np.pad(self.objective.level, (0, self.objective.size - self.objective.width))
 
         def limit(way: int) -> float:
             edge = max(way * centre, 0) - math.log(NO_RISK)
-            end = self._mean_profiler.upper(Target(log_odds, way, all_scores), critical, edge)
+            end = self._mean_profiler.upper(Target(log_odds, way, self._all_scores), critical, edge)
             return float(special.expit(way * (end if end < edge else np.inf)))
 
         return estimate, limit(-1), limit(1)
@@ -401,17 +421,3 @@ def fit_accuracy(tests: PooledTests, score: Floats, link: Link = LOGIT) -> Solut
     fit = Solution.climbed(objective, np.append(objective.nearest(score), objective.assay.angles()))
     fit.require_identified_accuracy()
     return fit
-
-
-from poolboost.inference import _old  # noqa: E402  # TEMPORARY
-from poolboost.inference.accuracy import AssayParameters  # noqa: E402  # TEMPORARY
-
-AssayParameters.estimates = _old.estimates  # TEMPORARY
-Objective.scores = Objective.shifts  # TEMPORARY
-
-
-Objective.likelihood = lambda self, at: self.assay.likelihood(self.angles(at))  # TEMPORARY
-_init = Solution.__init__  # TEMPORARY
-Solution.__init__ = lambda *given, flat=None, groups=None, **more: _init(
-    *given, **more
-)  # TEMPORARY

@@ -17,7 +17,10 @@ from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.subgroups import with_subgroup_mates
 from poolboost.errors import InputError
 from poolboost.files import FilePath
+from poolboost.inference.accuracy import accuracy_table, with_estimates
 from poolboost.inference.shared_values import FoundClusters, with_found_clusters
+from poolboost.inference.sites.groupings import POOLS, site_terms
+from poolboost.inference.sites.result import Fitted, is_exact, spread_table
 from poolboost.likelihood.links import LOGIT, Link
 from poolboost.models.saving import model_file
 from poolboost.parallel import one_blas_thread
@@ -33,6 +36,8 @@ class RiskModel(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
     """Its name in a model file."""
     weighs_repeats: ClassVar[bool] = False
     """Whether `_fit` takes rows that stand for several pools as they are."""
+
+    random: Any
 
     __metadata_request__fit: ClassVar = {"tests": UNUSED}
     __metadata_request__score: ClassVar = {"tests": UNUSED}
@@ -53,8 +58,8 @@ class RiskModel(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
     def _fit(self, frame: pd.DataFrame, tests: PooledTests, *, by_name: bool) -> None:
         """Set the fitted attributes. Without ``by_name``, the columns are x0, x1 and so on."""
 
-    @abstractmethod
-    def __sklearn_is_fitted__(self) -> bool: ...
+    def __sklearn_is_fitted__(self) -> bool:
+        return "fit_" in vars(self)
 
     def require_fit(self) -> None:
         if not self.__sklearn_is_fitted__():
@@ -62,14 +67,20 @@ class RiskModel(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
             raise NotFittedError(f"This {name} is not fitted yet. Call fit(X, tests) first.")
 
     @property
+    def _fitted(self) -> Fitted:
+        self.require_fit()
+        fit: Fitted = self.fit_
+        return fit
+
+    @property
     @abstractmethod
     def covariate_kinds_(self) -> dict[str, str]:
         """Each covariate's kind: number, boolean, date or category."""
 
     @property
-    @abstractmethod
     def exact_(self) -> bool:
         """False if the fit rests on an approximate likelihood."""
+        return is_exact(self._fitted)
 
     @property
     def link_(self) -> Link:
@@ -83,22 +94,23 @@ class RiskModel(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
     @property
     def clusters_found_(self) -> list[str]:
         """The covariates whose shared values the fit treated as clusters."""
-        return []
+        return list(self._fitted.clusters_found)
 
     @property
     def random_effects_(self) -> pd.DataFrame:
         """The standard deviation of each level of sites, with its interval."""
-        return pd.DataFrame()
+        return spread_table(self._fitted.sites)
 
     @property
     def site_effects_(self) -> dict[str, pd.DataFrame]:
         """For each level of sites, a table of their shrunken effects and risks."""
-        return {}
+        tables = self._fitted.sites.tables if self._fitted.sites else {}
+        return {name: table.copy() for name, table in tables.items()}
 
     @property
     def accuracy_(self) -> pd.DataFrame:
         """Whatever was estimated of the assay, with intervals."""
-        return pd.DataFrame(columns=["estimate", "lower", "upper"], dtype=float)
+        return accuracy_table(self._fitted.accuracy)
 
     def linear_predictor(self, X: Any) -> tuple[Floats, dict[str, float]] | None:
         """The design matrix and its coefficients, if the score is their product."""
@@ -170,16 +182,18 @@ class RiskModel(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
         """The clusters that a fit finds in tests that state none, from shared covariate values."""
         if self.clusters_found_:
             return with_found_clusters(X, tests, known=self.clusters_found_)
-        if self.site_columns_:
-            return None
         # A flexible model has absorbed the clusters' differences, so its scores would hide them.
-        if self.linear_predictor(X[:1]) is None:
-            return with_found_clusters(X, tests)
-        return with_found_clusters(X, tests, self.decision_function(X), self.link_)
+        return None if self.site_columns_ else with_found_clusters(X, tests)
 
     def with_fitted_accuracy(self, tests: PooledTests) -> PooledTests:
         """The tests, with the model's estimates wherever their accuracy is to be estimated."""
-        return tests
+        return tests if tests.accuracy_known else with_estimates(tests, self._fitted.accuracy)
+
+    def _random_for_refits(self) -> Any:
+        """A refit does not look for alike pool-mates, and would then be another model."""
+        terms = site_terms(self.random)
+        found = self.__sklearn_is_fitted__() and POOLS in self.random_effects_.index
+        return [*terms, POOLS] if found and POOLS not in terms else self.random
 
     @abstractmethod
     def frozen(self) -> Self:

@@ -95,6 +95,13 @@ class Analysis:
         first_tests = np.bincount(self.tests.test_subgroups[self.tests.first_stage])
         return "pool" if first_tests.max() == 1 else "pool set"
 
+    @property
+    def approximation(self) -> str | None:
+        """What stands in for the exact likelihood, if anything does."""
+        if not self.tests.exact:
+            return "belief propagation"
+        return None if self.model.exact_ else "Laplace's method"
+
     @cached_property
     def unit(self) -> str:
         """What is independent, in the reader's words."""

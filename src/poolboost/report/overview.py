@@ -132,13 +132,14 @@ def methods_paragraph(analysis: Analysis, model: str, sections: Sequence[Section
     largest, specimens = tests.pool_sizes.max(), counted(tests.sizes.sum(), "specimen")
     covariates = listed(analysis.covariates, 20) or "no covariates"
     accuracy = dict(design_facts(tests))["Accuracy"].replace("to be estimated", "estimated")
+    likelihood = f"approximated by {analysis.approximation}" if analysis.approximation else "exact"
     sentences = [
         f"We analysed {counted(tests.n_tests, 'test')} ({tests.results.sum():,} positive) of "
         f"{specimens} {_sampling(analysis)}"
         + f", with up to {largest:,} per test" * int(largest > 1)
         + ".",
         f"Each specimen's risk was modelled on {covariates} by {model}",
-        f"The likelihood was {'exact' if tests.exact else 'approximated by belief propagation'}, "
+        f"The likelihood was {likelihood}, "
         "with tests erring independently given the specimens' true statuses "
         f"({accuracy}).",
     ]

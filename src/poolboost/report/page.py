@@ -165,7 +165,10 @@ def _provenance(analysis: Analysis, name: str, command: str) -> Section:
     facts = [
         ("Model", f"{name}, as in its file and its predictions" if name else "has no file"),
         ("Seed", str(analysis.seed)),
-        ("Likelihood", "exact" if analysis.tests.exact else "approximate (belief propagation)"),
+        (
+            "Likelihood",
+            f"approximate ({analysis.approximation})" if analysis.approximation else "exact",
+        ),
         ("Software", f"poolboost {__version__}, Python {platform.python_version()}"),
         ("", ", ".join(versions)),
     ]

@@ -12,7 +12,6 @@ from poolboost.arrays import Floats, Ints
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import ConvergenceError, InputError
 from poolboost.feedback import progress
-from poolboost.inference import _old  # TEMPORARY
 from poolboost.inference.clusters import critical_value
 from poolboost.inference.flatness import has_part
 from poolboost.inference.newton import climb
@@ -92,7 +91,7 @@ class SiteFit(Solution):
 
     @cached_property
     def profiler(self) -> Profiler:
-        return _old.dressed(_SiteProfiler(self), self)  # TEMPORARY
+        return _SiteProfiler(self)
 
     @cached_property
     def _mean_profiler(self) -> Profiler:
@@ -113,8 +112,6 @@ class SiteFit(Solution):
 
     def critical_value(self, contrast: Floats, level: float) -> float:
         """The root of the deviance that, in a linear model, gives Student's interval."""
-        if isinstance(contrast, int):  # TEMPORARY
-            contrast = self.contrasts[contrast]
         if has_part(contrast[None], self.flat.directions)[0]:
             # Without a variance of its own, it is judged as strictly as the overall level.
             contrast = self.objective.level
@@ -123,8 +120,6 @@ class SiteFit(Solution):
         if degrees == np.inf:
             return quantile
         return float(np.sqrt((degrees + 1) * np.log1p(quantile**2 / degrees)))
-
-    critical_along, mean_score = critical_value, _old.mean_score  # TEMPORARY
 
     def ratio_test(self, smaller: Solution, tested: Floats) -> tuple[float, float]:
         """Referred to F, of which in a linear model the deviance is a function."""
@@ -280,11 +275,15 @@ class _SiteProfiler(Profiler):
                 estimate, slope = target.at(self._top.parameters)
                 wald = estimate + critical * float(np.sqrt(slope @ self.covariance @ slope))
                 return edge if np.isfinite(edge) else wald
-            last = self.objective.latest
+            # Where nothing is rejected however far out, more nodes would only cost minutes.
+            last = self.objective.latest if limit < np.inf else None
             if not (finer := last and self.objective.refined(last, AT_A_LIMIT)):
                 break
             self.objective = finer
         return limit
+
+    def _runs_away(self, parameters: Floats) -> bool:
+        return bool(self.objective.unbounded(parameters).any())
 
 
 def sd_p_value(deviance: float) -> float:

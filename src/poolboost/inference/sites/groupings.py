@@ -17,7 +17,7 @@ from poolboost.errors import InputError
 from poolboost.text import as_text, quoted
 
 POOLS = "(pool)"
-"""The name of the grouping that gives each pool an effect."""
+"""The name of the grouping that gives each pool an effect. A refit has it in ``random=``."""
 _NAME = r"\s*(?:`[^`]+`|[^`/:\s][^`/:]*)\s*"
 
 
@@ -58,11 +58,19 @@ def first_rows(codes: Ints) -> Ints:
     return np.unique(codes, return_index=True)[1]
 
 
+def site_terms(random: Any) -> list[Any]:
+    """``random=`` as a list."""
+    if random is None:
+        return []
+    return (
+        list(random) if isinstance(random, Iterable) and not isinstance(random, str) else [random]
+    )
+
+
 def site_keys(random: Any) -> dict[str, list[str]]:
     """The key columns of each grouping, by its name: ``a/b`` stands for ``a`` and ``a/b``."""
-    terms = [random] if isinstance(random, str) else [] if random is None else random
     keys: dict[str, list[str]] = {}
-    for term in terms if isinstance(terms, Iterable) else [terms]:
+    for term in site_terms(random):
         if not (isinstance(term, str) and re.fullmatch(f"{_NAME}(?:[/:]{_NAME})*", term)):
             raise InputError(
                 f"`random=` is {quoted(term)}. Name a column, such as site, or village/site for "
@@ -75,6 +83,7 @@ def site_keys(random: Any) -> dict[str, list[str]]:
             if sign != ":":
                 keys[name] = columns.copy()
             name += sign
+    keys.pop(POOLS, None)
     return keys
 
 

@@ -1,6 +1,7 @@
 """What a model keeps of its site effects, which includes no rows, and its predictions with them."""
 
 from dataclasses import astuple, dataclass, fields
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from poolboost.data.disclosure.counts import enough
 from poolboost.data.levels import level_codes
 from poolboost.errors import InputError
 from poolboost.feedback import warn
-from poolboost.inference import _old  # TEMPORARY
+from poolboost.inference.accuracy import AccuracyEstimate
 from poolboost.inference.sites.averaging import marginal_score, mean_risk, mean_risk_slopes
 from poolboost.inference.sites.fit import SiteFit, Spread
 from poolboost.inference.sites.groupings import grouping_by
@@ -122,8 +123,6 @@ class SiteResult:
         variance = np.maximum(variance, 0) + averaged
         return RowEffects(mean, variance, averaged, np.maximum(doubt, 0), responses, places.T < 0)
 
-    predictor, shift = property(lambda self: self), _old.shift  # TEMPORARY
-
     def scores(
         self, link: Link, score: Floats, frame: pd.DataFrame, *, notes: bool = True
     ) -> Floats:
@@ -146,6 +145,23 @@ class SiteResult:
         margin = critical * np.sqrt(np.maximum(variance, 0))
         lower, upper = (mean_risk(link, centre + way * margin, effects.averaged) for way in (-1, 1))
         return lower, upper
+
+
+class Fitted(Protocol):
+    """What every fitted model keeps beside its risks. ``exact`` covers only the pools."""
+
+    @property
+    def sites(self) -> SiteResult | None: ...
+    @property
+    def accuracy(self) -> tuple[AccuracyEstimate, ...]: ...
+    @property
+    def clusters_found(self) -> tuple[str, ...]: ...
+    @property
+    def exact(self) -> bool: ...
+
+
+def is_exact(fit: Fitted) -> bool:
+    return fit.exact and not (fit.sites and fit.sites.method == "laplace")
 
 
 def _known_sites(fit: SiteFit, level: float | None) -> tuple[KnownSites, ...]:

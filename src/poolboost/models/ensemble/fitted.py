@@ -6,9 +6,7 @@ from typing import Any
 from poolboost.arrays import Floats
 from poolboost.data.encoding import CovariateEncoder
 from poolboost.data.frames import as_frame, has_names
-from poolboost.feedback import warn
 from poolboost.inference.accuracy import AccuracyEstimate
-from poolboost.inference.sites.averaging import marginal_score
 from poolboost.inference.sites.result import SiteResult
 from poolboost.likelihood.links import LOGIT
 from poolboost.models.ensemble.terms import Ensemble
@@ -37,10 +35,7 @@ class EnsembleFit:
         score = self.ensemble.predict(self.encoder.transform(X, dates_fade=self.dates_fade))
         if self.sites is None or not len(score):
             return score
-        frame, notes = as_frame(X), list[str]()
+        frame = as_frame(X)
         if not has_names(X):
             frame = frame.set_axis(list(self.encoder.kinds), axis="columns")
-        mean, variance = self.sites.predictor.shift(frame, notes if self.site_columns else None)
-        for note in notes:
-            warn(note)
-        return marginal_score(LOGIT, score + mean, variance)
+        return self.sites.scores(LOGIT, score, frame, notes=bool(self.site_columns))

@@ -13,15 +13,18 @@ from poolboost.feedback import quietly, warn
 from poolboost.inference.accuracy import (
     AccuracyEstimate,
     accuracy_notes,
-    filled_in,
-    require_retests,
+    with_estimates,
 )
-from poolboost.inference.fitted_accuracy import fit_accuracy
-from poolboost.inference.pool_effects import with_pool_effects
+from poolboost.inference.pool_effects import (
+    and_pools,
+    may_distort_the_assay,
+    pool_effects_note,
+    with_pool_effects,
+)
 from poolboost.inference.sites.fit import SiteFit, fit_sites
 from poolboost.inference.sites.groupings import Grouping
 from poolboost.inference.sites.result import SiteResult
-from poolboost.inference.solution import solve
+from poolboost.inference.solution import fit_accuracy, solve
 from poolboost.likelihood.links import LOGIT
 from poolboost.models.ensemble.fitted import EnsembleFit
 from poolboost.models.ensemble.sites import SitePlan
@@ -52,6 +55,7 @@ def fit_with_sites_and_assay(
         return fit
     matrix = fit.encoder.transform(covariates, notes=False)[tests.tested]
     tested, score = tests[tests.tested], fit.ensemble.predict(matrix)
+    groupings = and_pools(groupings, tested) if plan.pool_effects else groupings
     try:
         beside = _BesideScores.fit(tested, score, groupings)
     except InputError as error:
@@ -59,12 +63,12 @@ def fit_with_sites_and_assay(
             raise
         warn(f"The sites get no effects of their own. {error}")
         beside, groupings, plan = _BesideScores(tested, score), [], replace(plan, columns=())
+    if not plan.independent_in_pools and (with_pools := _groupings_with_pools(beside)):
+        groupings = with_pools
+        beside = _BesideScores.fit(tested, score, groupings)
     if not tests.accuracy_known:
-        if not plan.independent_in_pools and (with_pools := _groupings_with_pools(beside)):
-            groupings = with_pools
-            beside = _BesideScores.fit(tested, score, groupings)
         for _ in range(_MOST_FITS - 1):
-            known = filled_in(tests, {one.unknown: one.estimate for one in beside.accuracy(None)})
+            known = with_estimates(tests, beside.accuracy(None))
             moves = known.sensitivity - assumed.sensitivity, known.specificity - assumed.specificity
             if np.abs(moves).max() < _SETTLED:
                 break
@@ -88,19 +92,14 @@ def fit_with_sites_and_assay(
 def _groupings_with_pools(beside: "_BesideScores") -> list[Grouping] | None:
     """Alike members confirm a positive pool as a better assay would, and so pass for one."""
     tests, score = beside.tests, beside.score
-    if tests.independent:
+    if not may_distort_the_assay(tests):
         return None
-    require_retests(tests)
     plain = beside.sites or solve(
         np.ones((len(score), 1)), tests, LOGIT, intercept=True, offset=score
     )
     if (found := with_pool_effects(plain)) is None:
         return None
-    warn(
-        f"Members of a pool may be more alike than the covariates explain (p = {found[1]:.1g}), "
-        "which would distort the estimated accuracy. Each pool therefore has an effect of its own. "
-        "`cluster='none'` turns this off."
-    )
+    warn(pool_effects_note(found[1]))
     return list(found[0].groupings)
 
 
@@ -129,12 +128,7 @@ class _BesideScores:
     def accuracy(self, level: float | None) -> list[AccuracyEstimate]:
         if self.tests.accuracy_known:
             return []
-        if self.sites is None:
-            return fit_accuracy(self.tests, self.score, LOGIT, level)
-        objective = self.sites.objective
-        if level is None:
-            return objective.assay.estimates(objective.angles(self.sites.peak.parameters))
-        return [self.sites.profiler.assay_estimate(k, level) for k in range(objective.assay.size)]
+        return (self.sites or fit_accuracy(self.tests, self.score)).accuracy(level)
 
     def site_result(self, level: float | None) -> SiteResult | None:
         if self.sites is None:

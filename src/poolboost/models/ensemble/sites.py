@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from poolboost.arrays import Ints
-from poolboost.data.frames import kind_of
+from poolboost.data.covariates import learn_covariates
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.feedback import warn
 from poolboost.inference.shared_values import whole_subgroups, with_found_clusters
@@ -16,7 +16,7 @@ from poolboost.inference.sites.groupings import (
     Grouping,
     grouping_by,
     groupings_of,
-    holders,
+    is_within,
     site_columns,
 )
 from poolboost.text import quoted
@@ -30,7 +30,7 @@ class SitePlan:
     """``tests`` have the clusters to use, and ``groupings`` cover their tested rows.
 
     The ``columns`` only name sites, and the ensemble does not see them. ``found`` are the
-    covariates whose shared values gave clusters.
+    covariates whose shared values gave clusters. A refit may be told to have ``pool_effects``.
     """
 
     tests: PooledTests
@@ -38,6 +38,7 @@ class SitePlan:
     columns: tuple[str, ...] = ()
     found: tuple[str, ...] = ()
     independent_in_pools: bool = False
+    pool_effects: bool = False
 
 
 def plan_sites(
@@ -62,7 +63,7 @@ def plan_sites(
         return SitePlan(tests, [], found=names)
     clusters = tests.groups[tests.tested]
     free = [name for at, name in enumerate(rows.columns) if not {at, name} & set(monotone)]
-    kinds = {name: kind_of(rows[name])[0] for name in free}
+    kinds = learn_covariates(rows, free)[0]
     labels = tests.clusters[tests.tested]
     for name, kind in kinds.items():
         coded = kind == "number" and found is None and _holds_the_labels(rows[name], labels)
@@ -74,7 +75,7 @@ def plan_sites(
             return SitePlan(tests, [sites], (name,), names)
     # Coordinates stay covariates, and their traps keep what a smooth map of them misses.
     key = [name for name in names if kinds.get(name, "date") != "date"]
-    key = [name for name in key if holders(clusters, pd.factorize(rows[name])[0]) is not None]
+    key = [name for name in key if is_within(clusters, pd.factorize(rows[name])[0])]
     sites = _sites(rows, key, clusters) if key else None
     return SitePlan(tests, [sites] if sites else [], found=names)
 
@@ -90,7 +91,7 @@ def _sites(rows: pd.DataFrame, key: list[str], clusters: Ints) -> Grouping | Non
     """The sites with this key, if each has several rows and lies within one cluster."""
     sites = grouping_by(rows, ":".join(key), key)
     usable = sites.codes.min() >= 0 and 1 < sites.count <= len(rows) / 2
-    return sites if usable and holders(sites.codes, clusters) is not None else None
+    return sites if usable and is_within(sites.codes, clusters) else None
 
 
 def with_sites_held_out(tests: PooledTests, groupings: list[Grouping]) -> PooledTests | None:
@@ -100,7 +101,7 @@ def with_sites_held_out(tests: PooledTests, groupings: list[Grouping]) -> Pooled
     """
     chosen = min(groupings, key=lambda each: (-min(each.count, ENOUGH_SITES), each.count))
     tested = tests.tested
-    if tests.clusters is not None and holders(chosen.codes, tests.groups[tested]) is not None:
+    if tests.clusters is not None and is_within(chosen.codes, tests.groups[tested]):
         return None
     clusters = np.full(tests.n_rows, -1)
     clusters[tested] = whole_subgroups(chosen.codes, tests.subgroups[tested])[0]

@@ -76,7 +76,7 @@ def mean_of_model(model: RiskModel, X: Any, tests: PooledTests, level: float = 0
         alike = _has_alike_pool_mates(model, tests, log_odds)
         # Alike pool-mates would pass for a better assay, unless each pool has an effect.
         constant = not frame.shape[1] and tests.clusters is None
-        if tests.results_agree or constant or (alike and not tests.accuracy_known):
+        if tests.results_agree or constant or (alike and tests.unknowns):
             return estimate_constant_risks(tests, groups, method).groups[0]
         if tests.clusters is None and not tests.independent:
             tests = _with_models_clusters(model, frame, tests)

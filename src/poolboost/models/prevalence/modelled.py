@@ -57,8 +57,8 @@ def estimate_constant_risks(
         return fit_groups(tests, groups, method)
     with collecting() as notes:
         found = fit_groups(tests, groups, method)
-    check = pool_independence(tests, found.log_odds[groups]) if tests.accuracy_known else None
-    suspect = not tests.accuracy_known or (check is not None and check.rejected)
+    check = pool_independence(tests, found.log_odds[groups]) if not tests.unknowns else None
+    suspect = tests.unknowns or (check is not None and check.rejected)
     if suspect and (refitted := _with_pool_effects(found, tests, groups, method)):
         return refitted
     for note in notes:
@@ -68,7 +68,7 @@ def estimate_constant_risks(
 
 def _may_need_pool_effects(tests: PooledTests) -> bool:
     # Clusters hold whole pools, so their intervals already allow for it, but an accuracy does not.
-    covered = tests.clusters is not None and tests.accuracy_known
+    covered = tests.clusters is not None and not tests.unknowns
     return not (tests.independent or covered) and retested_pools(tests) > 0
 
 
@@ -89,7 +89,7 @@ def _with_pool_effects(
     found = _over_sites(
         fit, groups, "MLE" if len(fit.groupings) == 1 else "mean over sites", method
     )
-    if not tests.accuracy_known:
+    if tests.unknowns:
         return found
     kept = list(map(_with_usual_estimate, found.groups, plain.groups))
     if len(kept) == 1 and kept != found.groups:

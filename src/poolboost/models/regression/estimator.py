@@ -10,11 +10,7 @@ from poolboost.arrays import Floats
 from poolboost.data.covariates import paired
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
-from poolboost.inference.accuracy import accuracy_table, with_estimates
-from poolboost.inference.pool_effects import CLUSTERS
 from poolboost.inference.shared_values import FoundClusters, with_found_clusters
-from poolboost.inference.sites.groupings import POOLS
-from poolboost.inference.sites.result import spread_table
 from poolboost.likelihood.links import Link
 from poolboost.models.base import RiskModel
 from poolboost.models.regression import summary
@@ -94,6 +90,8 @@ class PoolGLM(RegressionSettings, RiskModel):
 
     file_kind = "glm"
     weighs_repeats = True
+    fit_: Regression
+    _fitted: Regression
 
     @classmethod
     def of(cls, fitted: Regression) -> Self:
@@ -117,14 +115,6 @@ class PoolGLM(RegressionSettings, RiskModel):
 
     def _fitted_covariates(self) -> list[str] | None:
         return list(self.fit_.inputs.kinds) if self.__sklearn_is_fitted__() else None
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "fit_" in vars(self)
-
-    @property
-    def _fitted(self) -> Regression:
-        self.require_fit()
-        return self.fit_
 
     @property
     def _terms(self) -> "pd.Index[str]":
@@ -171,25 +161,8 @@ class PoolGLM(RegressionSettings, RiskModel):
         return list(self._terms[~np.isfinite(self._fitted.coefficients)])
 
     @property
-    def accuracy_(self) -> pd.DataFrame:
-        return accuracy_table(self._fitted.accuracy)
-
-    @property
     def site_columns_(self) -> list[str]:
         return self._fitted.sites.columns if self._fitted.sites else []
-
-    @property
-    def random_effects_(self) -> pd.DataFrame:
-        return spread_table(self._fitted.sites)
-
-    @property
-    def site_effects_(self) -> dict[str, pd.DataFrame]:
-        tables = self._fitted.sites.tables if self._fitted.sites else {}
-        return {name: table.copy() for name, table in tables.items()}
-
-    @property
-    def clusters_found_(self) -> list[str]:
-        return list(self._fitted.clusters_found)
 
     @property
     def log_likelihood_(self) -> float:
@@ -206,10 +179,6 @@ class PoolGLM(RegressionSettings, RiskModel):
     @property
     def converged_(self) -> bool:
         return self._fitted.converged
-
-    @property
-    def exact_(self) -> bool:
-        return self._fitted.exact_likelihood
 
     @property
     def notes_(self) -> list[str]:
@@ -245,10 +214,6 @@ class PoolGLM(RegressionSettings, RiskModel):
         """The fit has looked already. Beside site effects, what it found has effects too."""
         found = self.clusters_found_ and not self.site_columns_
         return with_found_clusters(X, tests, known=self.clusters_found_) if found else None
-
-    def with_fitted_accuracy(self, tests: PooledTests) -> PooledTests:
-        """The tests with the model's estimates wherever their accuracy is to be estimated."""
-        return tests if tests.accuracy_known else with_estimates(tests, self._fitted.accuracy)
 
     def summary_frame(self) -> pd.DataFrame:
         """By term: estimate, error, test, interval and its kind, and odds or rate ratios."""
@@ -286,13 +251,8 @@ class PoolGLM(RegressionSettings, RiskModel):
 
     def frozen(self) -> Self:
         """An unfitted copy for resamples and subsets of the covariates. It profiles nothing."""
-        copy = type(self)(**self.get_params())
-        copy.lenient, copy.interval, copy.method, copy.sandwich = True, None, "direct", "plain"
-        # A refit does not look for alike pool-mates, and without their effects is another model.
-        if self.__sklearn_is_fitted__() and POOLS in (effects := self.random_effects_.index):
-            found = [name for name in (CLUSTERS, POOLS) if name in effects]
-            copy.random = list(dict.fromkeys([*self.site_terms, *found]))
-        return copy
+        changes = {"lenient": True, "interval": None, "method": "direct", "sandwich": "plain"}
+        return type(self)(**self.get_params() | changes | {"random": self._random_for_refits()})
 
     def retuned(self) -> Self:
         return self.frozen()

@@ -11,12 +11,16 @@ from poolboost.arrays import Floats
 from poolboost.errors import InputError
 from poolboost.feedback import progress
 from poolboost.inference.newton import complement
-from poolboost.inference.pool_effects import require_clusters_within_sites, with_pool_effects
-from poolboost.inference.pool_independence import retested_pools
+from poolboost.inference.pool_effects import (
+    may_distort_the_assay,
+    pool_effects_note,
+    require_clusters_within_sites,
+    with_pool_effects,
+)
 from poolboost.inference.scaling import Redundant, scaling_of
 from poolboost.inference.shared_values import further_sites, with_found_clusters
 from poolboost.inference.sites.fit import SiteFit, with_site_effects
-from poolboost.inference.sites.groupings import POOLS
+from poolboost.inference.sites.groupings import POOLS, site_terms
 from poolboost.inference.solution import Solution, solve
 from poolboost.likelihood.links import LINKS
 from poolboost.models.regression.formula.parsing import parse
@@ -46,8 +50,8 @@ class RegressionFit:
         """Unless lenient, with any clusters, pool effects or references that it calls for."""
         tests = rows.tests
         # An estimate of accuracy leans on the independence of a pool's members; a slope does not.
-        by_pool = not (tests.accuracy_known or tests.independent) and retested_pools(tests) > 0
-        if tests.has_repeats and (by_pool or POOLS in settings.site_terms):
+        by_pool = may_distort_the_assay(tests)
+        if tests.has_repeats and (by_pool or POOLS in site_terms(settings.random)):
             copies, tests = tests.written_out()
             frame, names = rows.frame.iloc[copies], list(rows.inputs.kinds)
             out = prepare(frame, tests, settings, by_name=rows.inputs.by_name, covariates=names)
@@ -86,12 +90,7 @@ class RegressionFit:
         if (found := with_pool_effects(self.solution)) is None:
             return self
         solution, p_value = found
-        note = (
-            f"Members of a pool may be more alike than the covariates explain (p = {p_value:.1g}), "
-            "which would distort the estimated accuracy. Each pool therefore has an effect of its "
-            "own, and the coefficients compare specimens of one pool. `cluster='none'` turns this "
-            "off."
-        )
+        note = f"{pool_effects_note(p_value)} The coefficients compare specimens of one pool."
         rows = replace(self.rows, groupings=(*solution.groupings,), notes=[*self.rows.notes, note])
         return RegressionFit(rows, self.settings, solution)
 

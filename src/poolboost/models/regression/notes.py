@@ -1,8 +1,11 @@
 """What a reader of a regression's summary should know about its fit."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from poolboost.arrays import Bools, Floats
+from poolboost.inference.accuracy import AccuracyEstimate
 from poolboost.inference.clusters import critical_value
 from poolboost.inference.flatness import has_part
 from poolboost.inference.search import TIE
@@ -13,6 +16,8 @@ from poolboost.text import listed, quoted
 
 _FEW_DEGREES_OF_FREEDOM = 4
 _FEW_CLUSTERS = 20
+# Over an interval this wide, the log-odds are far from straight in the accuracy.
+_LOOSE_ACCURACY = 0.25
 
 
 def _named(names: list[str], chosen: Bools) -> str:
@@ -42,7 +47,20 @@ def convergence_notes(solution: Solution, names: list[str]) -> list[str]:
     return notes
 
 
-def rival_notes(solution: Solution, level: float) -> list[str]:
+def doubt_notes(
+    solution: Solution, accuracy: Sequence[AccuracyEstimate], level: float
+) -> list[str]:
+    """Why Wald intervals would mislead, if they would."""
+    loose = [
+        f"These retests leave {one.unknown} in much doubt, which standard errors understate. The "
+        "intervals are profile ones that allow for it."
+        for one in accuracy
+        if not one.unknown.counts and one.upper - one.lower > _LOOSE_ACCURACY
+    ]
+    return _rival_notes(solution, level) + loose[:1]
+
+
+def _rival_notes(solution: Solution, level: float) -> list[str]:
     """Of the highest other maximum, if the data do not reject it."""
     gaps = (solution.peak.value - peak.value for peak in solution.peaks[1:])
     tied_on_a_flat = TIE * 10 if solution.flat.directions.size else -np.inf

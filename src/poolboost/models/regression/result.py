@@ -83,11 +83,6 @@ class Regression:
         return LINKS[self.settings.link]
 
     @property
-    def exact_likelihood(self) -> bool:
-        """``exact`` covers only the pools, and this the site effects too."""
-        return self.exact and not (self.sites and self.sites.method == "laplace")
-
-    @property
     def coefficient_covariance(self) -> Floats:
         transform, finite = self.scaling.to_coefficients, np.isfinite(self.coefficients)
         return np.where(np.outer(finite, finite), transform @ self.covariance @ transform.T, np.nan)
@@ -134,16 +129,16 @@ def regression_of(fit: RegressionFit) -> Regression:
     """Find the intervals, tell the user what is amiss, and let go of the rows."""
     rows, settings, solution = fit.rows, fit.settings, fit.solution
     tests, level, names, width = rows.tests, settings.level, rows.design.names, rows.matrix.shape[1]
-    coefficients, rivals = solution.estimates[:width], notes.rival_notes(solution, level)
     profile, limits = settings.interval is not None, np.full((width, 2), np.nan)
-    wanted = ~np.isfinite(coefficients) | (settings.interval == "profile") | bool(rivals)
+    accuracy = tuple(solution.accuracy(level if profile else None))
+    coefficients, doubts = solution.estimates[:width], notes.doubt_notes(solution, accuracy, level)
+    wanted = ~np.isfinite(coefficients) | (settings.interval == "profile") | bool(doubts)
     profiled = np.flatnonzero(wanted & profile).tolist()
     with progress("Profiling the likelihood" if profiled else None, len(profiled)) as advance:
         for which in profiled:
             critical = solution.critical_value(solution.contrasts[which], level)
             limits[which] = solution.coefficient_limits(which, critical)
             advance()
-    accuracy = tuple(solution.accuracy(level if profile else None))
     degrees = np.array([solution.degrees_of_freedom(each) for each in solution.contrasts[:width]])
     site_fit = solution if isinstance(solution, SiteFit) else None
     sites = SiteResult.of(site_fit, level, profile=profile) if site_fit else None
@@ -176,7 +171,7 @@ def regression_of(fit: RegressionFit) -> Regression:
         notes=(
             *rows.notes,
             *troubles,
-            *rivals,
+            *doubts,
             *accuracy_notes(tests, accuracy),
             *notes.cluster_notes(solution, names, degrees),
             *(site_fit.notes if site_fit else ()),

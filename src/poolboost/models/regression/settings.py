@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass, fields
 
 from poolboost.arguments import check_choice, check_level, is_number
 from poolboost.errors import InputError
-from poolboost.inference.sites.groupings import site_keys
+from poolboost.inference.sites.groupings import site_keys, site_terms
 from poolboost.likelihood.links import LINKS
 from poolboost.models.regression.formula.parsing import Formula, parse
 
@@ -36,13 +36,6 @@ class RegressionSettings:
     sandwich: str = "corrected"
     lenient: bool = False
 
-    @property
-    def site_terms(self) -> list[str]:
-        """``random`` as a list."""
-        if self.random is None:
-            return []
-        return [self.random] if isinstance(self.random, str) else list(self.random)
-
     def checked(self) -> "RegressionSettings":
         """A copy with plain values, or a refusal."""
         for name, choices in _CHOICES.items():
@@ -51,14 +44,15 @@ class RegressionSettings:
             raise InputError(f"ridge is {self.ridge!r}. Give 0 for none, or a number such as 1.")
         if not isinstance(self.formula, str | None):
             raise InputError(f"formula is {self.formula!r}. Give text, such as 'age + C(site)'.")
+        site_keys(self.random)
         copy = RegressionSettings(**{each.name: getattr(self, each.name) for each in fields(self)})
         copy.ridge, copy.level = float(self.ridge), check_level(self.level)
-        copy.random = tuple(self.site_terms) if site_keys(self.random) else None
+        copy.random = tuple(site_terms(self.random)) or None
         copy.lenient = bool(self.lenient)
         return copy
 
     def named_columns(self) -> tuple[list[str], list[str]]:
         """The columns that the settings name, and those of them that hold categories."""
         formula = Formula.additive([]) if self.formula is None else parse(self.formula)
-        formula = formula.with_sites(self.checked().site_terms)
+        formula = formula.with_sites(site_terms(self.random))
         return [*formula.columns, *formula.sites], [*formula.categorical, *formula.sites]

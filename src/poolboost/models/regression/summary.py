@@ -12,7 +12,7 @@ from scipy import special
 from poolboost.inference.accuracy import accuracy_table
 from poolboost.inference.clusters import critical_value
 from poolboost.inference.sites.fit import Spread
-from poolboost.inference.sites.result import spread_table
+from poolboost.inference.sites.result import is_exact, spread_table
 from poolboost.models.regression.result import Regression
 
 RATIOS = {"logit": "odds_ratio", "cloglog": "rate_ratio"}
@@ -77,7 +77,7 @@ def json_values(fit: Regression) -> dict[str, Any]:
         "bic": fit.bic,
         "link": fit.settings.link,
         "level": fit.level,
-        "exact": fit.exact_likelihood,
+        "exact": is_exact(fit),
         "notes": list(fit.notes),
     }
 
@@ -98,7 +98,7 @@ def summary_text(fit: Regression) -> Summary:
         ("Method", _METHODS[settings.method]),
         *([("Ridge penalty", f"{settings.ridge:g}")] if settings.ridge else []),
         ("Covariance", "cluster-robust" if robust else "observed information"),
-        ("Likelihood", "exact" if fit.exact_likelihood else "approximate"),
+        ("Likelihood", "exact" if is_exact(fit) else "approximate"),
         *([("Site effects", _METHODS[sites.method])] if sites else []),
         ("Converged", "yes" if fit.converged else "no (see the notes)"),
     ]

@@ -14,7 +14,7 @@ from poolboost.data.subgroups import with_subgroup_mates
 from poolboost.errors import InputError
 from poolboost.feedback import quietly
 from poolboost.inference.flatness import has_part
-from poolboost.inference.pool_effects import CLUSTERS, cluster_groupings
+from poolboost.inference.pool_effects import and_pools
 from poolboost.inference.scaling import Redundant
 from poolboost.inference.sites.groupings import (
     POOLS,
@@ -22,7 +22,7 @@ from poolboost.inference.sites.groupings import (
     groupings_of,
     require_estimable,
     site_columns,
-    unnamed_grouping,
+    site_terms,
 )
 from poolboost.inference.solution import Solution
 from poolboost.models.regression.formula.design import Design, Inputs, learn_design, undefined
@@ -106,10 +106,8 @@ def _groupings(
 ) -> tuple[Grouping, ...]:
     """When lenient, without those that these rows cannot tell of."""
     groupings = groupings_of(columns, formula.random)
-    if CLUSTERS in settings.site_terms:
-        groupings += cluster_groupings(tests)
-    if POOLS in settings.site_terms:
-        groupings.append(unnamed_grouping(POOLS, tests.subgroups))
+    if POOLS in formula.random:
+        groupings = and_pools(groupings, tests)
     kept: list[Grouping] = []
     for grouping in groupings:
         try:
@@ -125,7 +123,7 @@ def _formula(
     frame: pd.DataFrame, settings: RegressionSettings, covariates: list[str] | None
 ) -> Formula:
     """When lenient, without the terms whose columns the frame lacks."""
-    random = [term for term in settings.site_terms if term not in (CLUSTERS, POOLS)]
+    random = site_terms(settings.random)
     if settings.formula is None:
         sites = {fold(name) for name in site_columns(random)}
         names = list(frame.columns) if covariates is None else covariates

@@ -122,10 +122,8 @@ def load(path: FilePath) -> Any:
             "the model again."
         ) from error
     if not model.exact_:
-        warn(
-            f"{name} was fitted by an approximate likelihood (belief propagation).",
-            ApproximationWarning,
-        )
+        method = "Laplace's approximation" if model.fit_.exact else "belief propagation"
+        warn(f"{name} was fitted by an approximate likelihood ({method}).", ApproximationWarning)
     return model
 
 

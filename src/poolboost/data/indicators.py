@@ -1,3 +1,0 @@
-"""Moved."""
-
-from poolboost.data.encoding import Indicators  # noqa: F401

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from poolboost.data.covariates import paired  # noqa: F401
