@@ -193,3 +193,15 @@ def test_a_pools_other_results_are_not_what_it_was_filled_by():
     results = {"other": other.map({True: "Pos", False: "Neg"}), "coded": 1 * other}
     results["comment"] = np.where(other & frame["result"], "phoned", "")
     assert pb.prevalence(tests, data=pd.DataFrame(results)).equals(pb.prevalence(tests))
+
+
+def test_many_clinics_of_one_risk_do_not_raise_the_estimate():
+    X, tests, _ = alike(4000, log_odds=lambda x: -3 + 0 * x)
+    X["clinic"] = pd.Categorical((np.arange(4000) + 3) // 100)
+    plain = pb.prevalence(tests)
+    assert (
+        pb.prevalence(tests, covariates=X[["clinic"]])["estimate"][0] > 1.05 * plain["estimate"][0]
+    )
+    assert pb.prevalence(tests, data=X[["clinic"]]).equals(plain)
+    found = mean_risk(pb.PoolGLM(formula="1").fit(X, tests), X[["clinic"]], tests)
+    assert found.estimate == pytest.approx(plain["estimate"][0])

@@ -18,7 +18,9 @@ if TYPE_CHECKING:  # Other models' reports need not load it.
     from poolboost.models.regression.estimator import PoolGLM
 
 _SCALES = {"logit": "log-odds", "probit": "probit", "cloglog": "complementary log-log"}
-_LEVEL = re.compile(r"(?P<factor>C\((?P<inner>[^,()]*).*?\)|[^:\[]*)\[T\.(?P<level>.*)\]")
+_LEVEL = re.compile(
+    r"(?P<factor>C\((?P<inner>[^,()]*(?:\([^()]*\))?).*?\)|[^:\[]*)\[T\.(?P<level>.*)\]"
+)
 _MOST_PLOTTED, _MOST_FINDINGS = 24, 4
 
 

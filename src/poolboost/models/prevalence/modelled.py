@@ -41,8 +41,8 @@ from poolboost.models.prevalence.labels import group_codes
 from poolboost.text import counted
 
 _KNOT_QUANTILES = np.array([0, 0.25, 0.5, 0.75, 1])
-# A needless curve adds much noise where the riskiest pools are all positive.
-_CURVE_LEVEL = 0.005
+# Needless terms raise the mean risk, and add much noise where the riskiest pools are all positive.
+_TERM_LEVEL = 0.005
 _CERTAIN_LOG_ODDS, _HELD_LOG_ODDS = 9, 30.0
 _SATURATED = 1 - 1e-4
 # As a share of the interval's width, which is about four standard errors.
@@ -178,13 +178,25 @@ def _regression(
         )
         with suppress(ConvergenceError):
             curved = fitted(wider := np.hstack([matrix, spline(column)]))
-            added = curved.objective.width - fit.objective.width
-            gain = 2 * (curved.log_likelihood - fit.log_likelihood)
             # A few pools that are all positive cannot stop a curve running off to certainty.
             runs_off = _saturated(curved) > _saturated(fit)
-            if added and gain > scipy.special.chdtri(added, _CURVE_LEVEL) and not runs_off:
+            if _is_better(curved, fit) and not runs_off:
                 matrix, fit = wider, curved
     return matrix, fit
+
+
+def covariates_matter(
+    tests: PooledTests, groups: Ints, wider: pd.DataFrame, fewer: pd.DataFrame
+) -> bool:
+    with quietly():
+        return _is_better(*(_regression(tests, groups, each)[1] for each in (wider, fewer)))
+
+
+def _is_better(wider: Solution, fewer: Solution) -> bool:
+    """By a likelihood-ratio test."""
+    added = wider.objective.width - fewer.objective.width
+    gain = 2 * (wider.log_likelihood - fewer.log_likelihood)
+    return bool(added > 0 and gain > scipy.special.chdtri(added, _TERM_LEVEL))
 
 
 def _saturated(fit: Solution) -> int:

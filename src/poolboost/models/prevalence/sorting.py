@@ -19,7 +19,7 @@ from poolboost.feedback import collecting, quietly, warn
 from poolboost.inference.pool_independence import retested_pools
 from poolboost.inference.sites.groupings import is_within
 from poolboost.models.prevalence.estimate import Estimate, GroupEstimates, PrevalenceMethod
-from poolboost.models.prevalence.modelled import estimate_with_covariates
+from poolboost.models.prevalence.modelled import covariates_matter, estimate_with_covariates
 from poolboost.parallel import one_blas_thread
 from poolboost.reading.layouts.results import reads_as_results
 from poolboost.text import listed, quoted
@@ -45,7 +45,8 @@ def allowing_for_sorting(
     method: PrevalenceMethod,
 ) -> GroupEstimates:
     """``plain``, unless columns of ``data`` are alike within pools and raise the estimate."""
-    if not (names := _sorting_columns(data, tests)):
+    names = _sorting_columns(data, tests)
+    if not (names and covariates_matter(tests, groups, data[names], pd.DataFrame())):
         return plain
     usual = PrevalenceMethod(confidence=method.confidence, one_sided=method.one_sided)
     with collecting() as notes:
@@ -103,6 +104,8 @@ def omitted_columns(
     groups, method = np.zeros(tests.n_rows, np.int64), PrevalenceMethod(confidence=level)
     try:
         with quietly(), one_blas_thread():
+            if not covariates_matter(tests, groups, wider, own):
+                return None
             without, found = (
                 estimate_with_covariates(tests, groups, columns, method) for columns in (own, wider)
             )
