@@ -357,4 +357,4 @@ def test_the_clearest_odds_ratios_lead_the_findings():
     clear, doubtful, rest = section.findings
     assert re.fullmatch(r"The odds ratio for zone: g vs a is 3(\.0+)? \(95%.*\)\.", clear)
     assert re.search("zone: f vs a .* among 6 odds ratios may be chance", doubtful)
-    assert rest == "No clear effect shows in the 4 other odds ratios."
+    assert rest == "There is no clear effect for 4 other terms."

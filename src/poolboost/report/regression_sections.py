@@ -81,8 +81,8 @@ def _findings(terms: pd.DataFrame, name: str, level: float) -> list[str]:
     if len(clear) > len(findings):
         more = counted(len(clear) - len(findings), f"more {name}")
         return [*findings, f"The table has {more} with p under {1 - level:.2g}."]
-    others = counted(len(terms) - len(findings), "other " * bool(findings) + name)
-    return findings + [f"No clear effect shows in the {others}."] * (len(terms) > len(findings))
+    others = counted(len(terms) - len(findings), "other " * bool(findings) + "term")
+    return findings + [f"There is no clear effect for {others}."] * (len(terms) > len(findings))
 
 
 def _describe(term: str, model: PoolGLM, analysis: Analysis) -> tuple[str, str]:
