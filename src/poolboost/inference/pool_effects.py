@@ -67,7 +67,8 @@ def _refitted(solution: Solution, plain: Solution) -> tuple[SiteFit, float] | No
     if any(is_within(each.codes, tests.subgroups) for each in groupings):
         return None
     check = pool_independence(with_estimates(tests, solution.accuracy()), score, plain.link)
-    if check is None or not (tests.unknowns or check.rejected):
+    # Validated rates enter that test as their studies gave them, so they hide nothing from it.
+    if check is None or (tests.accuracy_known and not check.rejected):
         return None
     # A fitted accuracy absorbs dependence, at times wholly, so a usual one is tried as well.
     if check.p_value >= _LEVEL_TO_REFIT and _p_value_at_usual_accuracy(plain) >= _LEVEL_TO_REFIT:

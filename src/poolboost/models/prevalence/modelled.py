@@ -57,8 +57,8 @@ def estimate_constant_risks(
         return fit_groups(tests, groups, method)
     with collecting() as notes:
         found = fit_groups(tests, groups, method)
-    check = pool_independence(tests, found.log_odds[groups]) if not tests.unknowns else None
-    suspect = tests.unknowns or (check is not None and check.rejected)
+    check = pool_independence(tests, found.log_odds[groups]) if tests.accuracy_known else None
+    suspect = not tests.accuracy_known or (check is not None and check.rejected)
     if suspect and (refitted := _with_pool_effects(found, tests, groups, method)):
         return refitted
     for note in notes:
