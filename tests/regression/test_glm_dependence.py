@@ -121,3 +121,10 @@ def test_an_accuracy_in_much_doubt_gives_profile_intervals():
     )
     assert np.diff(model.accuracy_.loc["sensitivity", ["lower", "upper"]]) > 0.25
     assert set(model.summary_frame()["interval"]) == {"profile"}
+
+
+def test_the_command_shows_effects_that_only_pools_have(shared):
+    command = ["glm", shared / "data" / "kemri_sars_cov_2.csv", "--pool", "poolnumber", "pool_ct"]
+    command += ["--result", "expand_ct", "--ct-below", "37", "--formula", "1"]
+    found = run_json(*command, "--se", "47/50", "--sp", "98/100")
+    assert list(found["random_effects"]) == ["(pool)"]

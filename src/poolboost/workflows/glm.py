@@ -76,7 +76,8 @@ def glm(
         else:
             if omitted := omitted_columns(dataset.X, with_other_columns(dataset), dataset.tests):
                 warn(omitted.caution)
-            sites = {"Sites": site_table(fitted.sites.tables)} if fitted.sites else {}
+            by_site = fitted.sites and fitted.sites.tables
+            sites = {"Sites": site_table(by_site)} if by_site else {}
             yield Tables({"Coefficients": coefficients} | sites | named)
 
     columns = list(dict.fromkeys([*covariates, *named]))
