@@ -122,3 +122,10 @@ def test_the_map_keeps_distances_across_the_date_line():
     points = site_map(view_of([1, 0, 0, 0], ["2024-06-04"] * 4, **positions)).axes[0].collections[0]
     # At 60 degrees north, a degree of longitude is half one of latitude.
     assert np.ptp(points.get_offsets().data, axis=0) == pytest.approx([55.6, 55.6], rel=0.01)
+
+
+@pytest.mark.filterwarnings("ignore::poolboost.DataWarning")
+def test_the_findings_count_this_weeks_specimens_without_a_result():
+    days = ["2024-07-30"] * 3 + ["2024-08-06"] * 4 + [None]
+    view = view_of([1, 0, "pending", 0, 0, "pending", "pending", "pending"], days)
+    assert "leave out 50 specimens of this week" in findings(view)[1]

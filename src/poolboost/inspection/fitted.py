@@ -71,7 +71,8 @@ def fitted_data(
         groupings = [grouping_by(labels, "", key) for key in keys if key]
         if (by_site := with_sites_held_out(tests, groupings)) is not None:
             tests = by_site
-            names = next((list(g.labels) for g in groupings if g.count == tests.n_groups), sites)
+            same = (list(each.labels.columns) for each in groupings if each.count == tests.n_groups)
+            names = next(same, sites)
     return table, tests if tests.clusters is not None else tests.with_clusters("none"), names
 
 

@@ -66,7 +66,7 @@ def save_report(
     """
     path = Path(path).expanduser()
     check_outputs([path])
-    options = {"seed": random_state, "quick": quick, "n_jobs": n_jobs}
+    options: dict[str, Any] = {"seed": random_state, "quick": quick, "n_jobs": n_jobs}
     page = report_html(model, X, tests, title=title, omitted=omitted_by(model, X, tests), **options)
     write_atomically({path: page})
 

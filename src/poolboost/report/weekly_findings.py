@@ -14,7 +14,7 @@ _NAMED = 3
 
 
 def findings(view: WeeklyView) -> list[str]:
-    parts = [_this_week, _vector_index]
+    parts = [_this_week, _untested, _vector_index]
     if not view.unbounded:
         parts += [_where, _against_earlier, _next_week]
     return [sentence for part in parts for sentence in part(view)]
@@ -57,6 +57,14 @@ def _this_week(view: WeeklyView) -> Iterator[str]:
         )
     else:
         yield f"{found} The smoothed infection rate is {_rate(view, row, 'smoothed')}."
+
+
+def _untested(view: WeeklyView) -> Iterator[str]:
+    if count := view.result.untested:
+        yield (
+            f"These figures leave out {counted(count, 'specimen')} of this week with no result. "
+            "If those are positives awaiting confirmation, the rate is higher than shown."
+        )
 
 
 def _vector_index(view: WeeklyView) -> Iterator[str]:

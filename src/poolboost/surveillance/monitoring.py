@@ -62,6 +62,7 @@ class Surveillance:
     level: float
     threshold: float | None
     of_tubes: bool
+    untested: int
     exact: bool
     facts: list[tuple[str, str]]
 
@@ -185,6 +186,7 @@ def monitor(
             level=level,
             threshold=threshold,
             of_tubes=programme.of_tubes,
+            untested=programme.untested,
             exact=programme.tests.exact,
             facts=facts,
         )

@@ -68,11 +68,16 @@ class Programme:
     week: int
     of_tubes: bool
     """Whether rows are tubes of specimens, such as mosquitoes, and not individual people."""
+    untested: int
+    """The specimens of ``week`` that have no result."""
 
     @classmethod
     def of(cls, X: Any, tests: PooledTests, columns: ProgrammeColumns, week: Any) -> "Programme":
         frame, tests = paired(X, tests, keep_repeats=True)
         table = select_covariates(frame, columns.kinds)
+        no_result = ~tests.tested & table[columns.date].notna().to_numpy()
+        their_weeks = weeks_of(table[no_result], columns.date)
+        specimens = (tests.sizes * tests.repeats)[no_result]
         if not tests.tested.all():
             table, tests = table[tests.tested], tests[tests.tested]
         weeks = weeks_of(table, columns.date)
@@ -94,7 +99,7 @@ class Programme:
         remedy = "Give `coordinates=` in decimal degrees: the latitude, then the longitude."
         for name, largest in zip(columns.coordinates, (90, 360), strict=False):
             refuse_rows(table, name, table[name].abs() > largest, f"is past {largest}", remedy)
-        return cls(columns, table, tests, last, of_tubes)
+        return cls(columns, table, tests, last, of_tubes, int(specimens[their_weeks == last].sum()))
 
     @cached_property
     def rows(self) -> pd.DataFrame:
