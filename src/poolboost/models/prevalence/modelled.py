@@ -77,7 +77,7 @@ def _with_pool_effects(
 ) -> GroupEstimates | None:
     """In place of ``plain``, which takes a pool's members as independent. None if they may be."""
     try:
-        fit = _pool_effects(_without_tails(*_regression(tests, groups, pd.DataFrame()), groups))
+        fit = _pool_effects(_without_tails(*regression(tests, groups, pd.DataFrame()), groups))
     except InputError:
         # Too many groups for one model, or pools whose members all agree.
         if not tests.accuracy_known:
@@ -125,16 +125,23 @@ def _pool_effects(solution: Solution) -> SiteFit | None:
 
 
 def estimate_with_covariates(
-    tests: PooledTests, groups: Ints, covariates: pd.DataFrame, method: PrevalenceMethod
+    tests: PooledTests,
+    groups: Ints,
+    covariates: pd.DataFrame,
+    method: PrevalenceMethod,
+    fitted: tuple[Floats, Solution] | None = None,
 ) -> GroupEstimates:
-    """Each group has its own intercept, and shares the covariates' effects with the others."""
+    """Each group has its own intercept, and shares the covariates' effects with the others.
+
+    ``fitted`` is their `regression`, if the caller has it.
+    """
     require_two_clusters(tests, groups)
     if tests.results_agree:
         return fit_groups(tests, groups, method)
     if (shared := with_found_clusters(covariates, tests)) is not None:
         warn(shared.note)
-        tests = shared.tests
-    matrix, fit = _regression(tests, groups, covariates)
+        tests, fitted = shared.tests, None
+    matrix, fit = fitted or regression(tests, groups, covariates)
     if _may_need_pool_effects(tests) and (
         pools := _pool_effects(_without_tails(matrix, fit, groups))
     ):
@@ -156,7 +163,7 @@ def estimate_with_covariates(
     return with_borrowed_clustering(found, tests, groups, method.level)
 
 
-def _regression(
+def regression(
     tests: PooledTests, groups: Ints, covariates: pd.DataFrame
 ) -> tuple[Floats, Solution]:
     """A model matrix and its fit: linear in each number, unless the tests call for a spline."""
@@ -180,19 +187,12 @@ def _regression(
             curved = fitted(wider := np.hstack([matrix, spline(column)]))
             # A few pools that are all positive cannot stop a curve running off to certainty.
             runs_off = _saturated(curved) > _saturated(fit)
-            if _is_better(curved, fit) and not runs_off:
+            if is_better(curved, fit) and not runs_off:
                 matrix, fit = wider, curved
     return matrix, fit
 
 
-def covariates_matter(
-    tests: PooledTests, groups: Ints, wider: pd.DataFrame, fewer: pd.DataFrame
-) -> bool:
-    with quietly():
-        return _is_better(*(_regression(tests, groups, each)[1] for each in (wider, fewer)))
-
-
-def _is_better(wider: Solution, fewer: Solution) -> bool:
+def is_better(wider: Solution, fewer: Solution) -> bool:
     """By a likelihood-ratio test."""
     added = wider.objective.width - fewer.objective.width
     gain = 2 * (wider.log_likelihood - fewer.log_likelihood)
@@ -236,7 +236,7 @@ def estimate_with_sites(
         varies = [not is_within(known.codes, group_codes(labels[[name]])) for name in labels]
         labels = labels.loc[:, varies]
     strata = group_codes(labels)
-    plain = _without_tails(*_regression(tests, strata, covariates), strata)
+    plain = _without_tails(*regression(tests, strata, covariates), strata)
     fit = with_site_effects(plain, groupings)
     if further := further_sites(covariates, fit):
         warn(further.note)

@@ -19,7 +19,7 @@ from poolboost.feedback import collecting, quietly, warn
 from poolboost.inference.pool_independence import retested_pools
 from poolboost.inference.sites.groupings import is_within
 from poolboost.models.prevalence.estimate import Estimate, GroupEstimates, PrevalenceMethod
-from poolboost.models.prevalence.modelled import covariates_matter, estimate_with_covariates
+from poolboost.models.prevalence.modelled import estimate_with_covariates, is_better, regression
 from poolboost.parallel import one_blas_thread
 from poolboost.reading.layouts.results import reads_as_results
 from poolboost.text import listed, quoted
@@ -45,12 +45,14 @@ def allowing_for_sorting(
     method: PrevalenceMethod,
 ) -> GroupEstimates:
     """``plain``, unless columns of ``data`` are alike within pools and raise the estimate."""
-    names = _sorting_columns(data, tests)
-    if not (names and covariates_matter(tests, groups, data[names], pd.DataFrame())):
+    if not (names := _sorting_columns(data, tests)):
         return plain
     usual = PrevalenceMethod(confidence=method.confidence, one_sided=method.one_sided)
     with collecting() as notes:
-        adjusted = estimate_with_covariates(tests, groups, data[names], usual)
+        fitted = regression(tests, groups, data[names])
+        if not is_better(fitted[1], regression(tests, groups, pd.DataFrame())[1]):
+            return plain
+        adjusted = estimate_with_covariates(tests, groups, data[names], usual, fitted)
     if not _is_higher(adjusted, plain, np.bincount(groups, tests.sizes * tests.repeats)):
         return plain
     cause = _alike_in(names)
@@ -104,11 +106,11 @@ def omitted_columns(
     groups, method = np.zeros(tests.n_rows, np.int64), PrevalenceMethod(confidence=level)
     try:
         with quietly(), one_blas_thread():
-            if not covariates_matter(tests, groups, wider, own):
+            own_fit, wider_fit = regression(tests, groups, own), regression(tests, groups, wider)
+            if not is_better(wider_fit[1], own_fit[1]):
                 return None
-            without, found = (
-                estimate_with_covariates(tests, groups, columns, method) for columns in (own, wider)
-            )
+            without = estimate_with_covariates(tests, groups, own, method, own_fit)
+            found = estimate_with_covariates(tests, groups, wider, method, wider_fit)
     except PoolboostError:  # The model's own fit must not fail for columns that nobody named.
         return None
     return OmittedColumns(names, found.groups[0]) if _is_higher(found, without, [1]) else None
