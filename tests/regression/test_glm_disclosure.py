@@ -6,6 +6,8 @@ import pytest
 from glm_help import refusal, screened
 
 import poolboost as pb
+from poolboost.models.regression.fitting import require_saveable
+from poolboost.models.regression.training import prepare
 
 pytestmark = pytest.mark.filterwarnings("ignore::poolboost.errors.PoolboostWarning")
 
@@ -42,7 +44,7 @@ def test_a_term_is_saved_only_if_enough_specimens_decide_it(formula, term, tmp_p
     for count in (2, 4):
         tests, X = with_a_few(count)
         with pytest.raises(pb.InputError, match=f"Fewer than 5 specimens decide .*{term}"):
-            model.check_saveable(X, tests)
+            require_saveable(prepare(X, tests, model.checked()))
         with pytest.raises(pb.InputError, match=term):
             model.fit(X, tests).save(tmp_path / "model.json")
     tests, X = with_a_few(12)

@@ -10,8 +10,8 @@ from scipy import special
 
 from poolboost.arrays import Floats, Ints
 from poolboost.data.pooled_tests import PooledTests
-from poolboost.errors import ConvergenceError, InputError
-from poolboost.feedback import progress
+from poolboost.errors import ApproximationWarning, ConvergenceError, InputError
+from poolboost.feedback import progress, warn
 from poolboost.inference.clusters import critical_value
 from poolboost.inference.flatness import has_part
 from poolboost.inference.newton import climb
@@ -150,6 +150,10 @@ class SiteFit(Solution):
             )
         return notes
 
+    def warn_if_approximate(self) -> None:
+        if self.method == "laplace":
+            warn(self.notes[-1], ApproximationWarning)
+
     def _variances(self, which: int) -> tuple[float, float]:
         """Of the effects that a site of this grouping fixes, and of the others."""
         shared = float(np.sum(self.sds[list(self.posterior.holders[which])] ** 2))
@@ -202,6 +206,14 @@ class SiteFit(Solution):
             return np.zeros(self.objective.design.size)
         limits = [(each.lower, min(each.upper, LARGEST_SD)) for each in self.spreads(level)]
         return self.posterior.doubt_from_sds(limits, critical_value(level))
+
+    def site_tables(self, level: float, *, profile: bool = True) -> dict[str, pd.DataFrame]:
+        """A `site_table` for each grouping whose sites have names."""
+        return {
+            grouping.name: self.site_table(which, level, profile=profile)
+            for which, grouping in enumerate(self.groupings)
+            if grouping.labels.size
+        }
 
     def site_table(
         self, which: int, level: float, cells: Ints | None = None, *, profile: bool = True

@@ -86,11 +86,7 @@ class SiteResult:
 
     @classmethod
     def of(cls, fit: SiteFit, level: float, *, profile: bool) -> "SiteResult":
-        tables = {
-            grouping.name: fit.site_table(which, level, profile=profile)
-            for which, grouping in enumerate(fit.groupings)
-            if grouping.labels.size
-        }
+        tables = fit.site_tables(level, profile=profile)
         blocks, asked = fit.objective.blocks, level if profile else None
         kept = np.r_[blocks["coefficients"], blocks["sd"]]
         covariance = fit.covariance[np.ix_(kept, kept)]

@@ -8,7 +8,7 @@ import pandas as pd
 
 from poolboost.arrays import Floats
 from poolboost.data.pooled_tests import PooledTests
-from poolboost.errors import ApproximationWarning, InputError
+from poolboost.errors import InputError
 from poolboost.feedback import quietly, warn
 from poolboost.inference.accuracy import (
     AccuracyEstimate,
@@ -78,8 +78,8 @@ def fit_with_sites_and_assay(
     accuracy = tuple(beside.accuracy(level))
     for note in accuracy_notes(tested, accuracy):
         warn(note)
-    if beside.sites is not None and beside.sites.method == "laplace":
-        warn(beside.sites.notes[-1], ApproximationWarning)
+    if beside.sites is not None:
+        beside.sites.warn_if_approximate()
     return replace(
         fit,
         ensemble=beside.at_typical_site(fit.ensemble),

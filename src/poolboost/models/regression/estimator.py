@@ -14,7 +14,7 @@ from poolboost.inference.shared_values import FoundClusters, with_found_clusters
 from poolboost.likelihood.links import Link
 from poolboost.models.base import RiskModel
 from poolboost.models.regression import summary
-from poolboost.models.regression.fitting import RegressionFit, require_saveable
+from poolboost.models.regression.fitting import RegressionFit
 from poolboost.models.regression.result import Regression, regression_of
 from poolboost.models.regression.settings import RegressionSettings
 from poolboost.models.regression.training import TrainingRows, prepare
@@ -108,10 +108,6 @@ class PoolGLM(RegressionSettings, RiskModel):
     def _rows(self, X: Any, tests: PooledTests) -> TrainingRows:
         frame, tests = paired(X, tests, keep_repeats=True)
         return prepare(frame, tests, self.checked(), covariates=self._fitted_covariates())
-
-    def check_saveable(self, X: Any, tests: PooledTests) -> None:
-        """Refuse now, before any fitting, what `save` would refuse afterwards."""
-        require_saveable(self._rows(X, tests))
 
     def _fitted_covariates(self) -> list[str] | None:
         return list(self.fit_.inputs.kinds) if self.__sklearn_is_fitted__() else None
@@ -226,10 +222,6 @@ class PoolGLM(RegressionSettings, RiskModel):
     def summary(self) -> str:
         """The fit as text."""
         return summary.summary_text(self._fitted)
-
-    def to_json_dict(self) -> dict[str, Any]:
-        """What ``poolboost glm --json`` prints."""
-        return summary.json_values(self._fitted)
 
     def term_tests(self, X: Any, tests: PooledTests) -> pd.DataFrame:
         """A likelihood-ratio test of each term, after all others but its own interactions."""

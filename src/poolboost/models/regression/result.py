@@ -8,7 +8,7 @@ import numpy as np
 from poolboost.arrays import Floats
 from poolboost.data.frames import as_frame
 from poolboost.data.pooled_tests import PooledTests
-from poolboost.errors import ApproximationWarning, ConvergenceWarning
+from poolboost.errors import ConvergenceWarning
 from poolboost.feedback import progress, warn
 from poolboost.inference.accuracy import AccuracyEstimate, accuracy_notes
 from poolboost.inference.clusters import critical_value
@@ -146,8 +146,8 @@ def regression_of(fit: RegressionFit) -> Regression:
     tests.warn_if_approximate()
     for note in rows.notes:
         warn(note)
-    if site_fit and site_fit.method == "laplace":
-        warn(site_fit.notes[-1], ApproximationWarning)
+    if site_fit:
+        site_fit.warn_if_approximate()
     for note in (troubles := notes.convergence_notes(solution, names)):
         warn(note, ConvergenceWarning)
     columns = solution.objective.columns
