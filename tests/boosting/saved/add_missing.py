@@ -21,6 +21,9 @@ MODELS = {
     # Stated weights, so that the file has every part whatever the tuning would choose.
     "format_2_default": pb.PoolBoost(Blend(0.5, trees=0.5, rounds_alone=12), cv=None),
     "format_2_spline": pb.PoolBoost(pb.Spline(), max_rounds=12, learning_rate=1.0, cv=None),
+    "format_2_gam_with_sites": PoolGAM(random="site"),
+    "format_2_glm": pb.PoolGLM(formula="ns(weight, df=3) + I((height - 1)^2)"),
+    "format_2_glm_with_sites": pb.PoolGLM(formula="weight + height + (1|site)"),
 }
 
 
@@ -40,7 +43,8 @@ def main():
     warnings.simplefilter("ignore", pb.DataWarning)
     for name, model in MODELS.items():
         if not (path := FOLDER / f"{name}.json").exists():
-            model.fit(*training_data()).save(path)
+            X, tests = training_data()
+            model.fit(X.fillna({"site": "west"}) if "sites" in name else X, tests).save(path)
             rows = pd.read_csv(FOLDER / "format_2_rows.csv")
             np.savetxt(path.with_suffix(".txt"), model.predict(rows), "%.15g")
             print(f"Wrote {path.name}")
