@@ -34,7 +34,7 @@ from poolboost.models.ensemble.terms import Ensemble, EnsembleTerm
 PENALTY, MARGIN = 2.0, 10.0
 LEAST_WEIGHT = 0.02
 # Trees are given so many rounds before they are first judged.
-FIRST_TREES = 20
+FIRST_TREES = 10
 
 
 @dataclass(frozen=True)
@@ -78,9 +78,9 @@ def tune(
         return [judge(learner, n, scores_at(paths, n)) for n in sorted(set().union(*paths))]
 
     of_effects = curve("Effects", effects)
-    trees = tree_paths(found[::2], of_effects[-1]["log_likelihood"], max_rounds, data.n_jobs)
-    of_trees = curve("Trees", trees)
     n_effects = of_effects[-1]["rounds"]
+    trees = tree_paths(found[::2], scores_at(effects, n_effects), max_rounds, data.n_jobs)
+    of_trees = curve("Trees", trees)
     n_trees = max(of_trees, key=lambda row: row["log_likelihood"])["rounds"]
     parts = scores_at(effects, n_effects), scores_at(trees, n_trees), constant
     stacked = [np.array(scores) for scores in zip(*parts, strict=True)]
@@ -106,8 +106,7 @@ def fit(
         terms += [term.scaled(weight) for term in effects.terms]
     if blend.trees and blend.rounds_alone:
         boosting = begin_trees(RowSubset(data), tests, constant)
-        while len(boosting.steps) < blend.rounds_alone and boosting.advance():
-            pass
+        boosting.advance_to(blend.rounds_alone)
         terms += [term.scaled(blend.trees) for term in with_fading_dates(boosting.terms(), data)]
     return Ensemble(intercept, terms)
 

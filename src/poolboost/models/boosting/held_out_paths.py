@@ -20,8 +20,8 @@ CHECK_FACTOR = 1.25
 PATIENCE_FACTOR, PATIENCE = 1.3, 6
 # In held-out nats: a smaller gain does not renew the patience.
 LEAST_PROGRESS = 1.0
-# Trees are given up if they cannot come within this many nats of the effects.
-WITHIN_REACH = 10.0
+# The first trees are carried on if they add to the effects by this many standard errors.
+WORTH_GROWING = 2.5
 
 # A fold's held-out log-odds after each number of rounds at which they were kept.
 HeldOutPath = dict[int, Floats]
@@ -68,25 +68,38 @@ class TreeGrowth:
         )
         for rounds in _checkpoints(max_rounds):
             if done < rounds <= last:
-                while done + len(boosting.steps) < rounds and boosting.advance():
-                    pass
+                boosting.advance_to(rounds - done)
                 path[rounds] = np.array(boosting.held_out_score)
                 fits[rounds] = fold.held_out.likelihood.evaluate(path[rounds]).log_likelihood
         return replace(self, training_score=boosting.score, path=path, log_likelihoods=fits)
 
 
 def tree_paths(
-    folds: list[TreeGrowth], to_beat: float, max_rounds: int, n_jobs: int | None
+    folds: list[TreeGrowth], effects: list[Floats], max_rounds: int, n_jobs: int | None
 ) -> list[HeldOutPath]:
-    """Grow the folds in step until their total stops improving, or falls short of ``to_beat``.
+    """If the trees add to the held-out ``effects``, grow the folds in step while their total rises.
 
     Were each fold to stop on its own, its later losses would go uncounted, and long runs would
     look better than they are.
     """
-    while last := _next_horizon(folds, to_beat, max_rounds):
+    promising = _score_beside(effects, folds) > WORTH_GROWING
+    while promising and (last := _next_horizon(folds, max_rounds)):
         carry_on = partial(TreeGrowth.carried_on, last=last, max_rounds=max_rounds)
         folds = parallel.run(carry_on, folds, n_jobs=n_jobs, label="Growing trees")
     return [growth.path for growth in folds]
+
+
+def _score_beside(effects: list[Floats], folds: list[TreeGrowth]) -> float:
+    """The z-score for giving the trees some weight, once the effects' level and scale are free."""
+    parts = []
+    for score, growth in zip(effects, folds, strict=True):
+        residual = growth.fold.held_out.likelihood.evaluate(score).gradient
+        columns = np.array([score, growth.path[max(growth.path)]]) - growth.fold.start
+        parts.append(np.vstack([residual, residual * columns]))
+    by_row = np.hstack(parts)
+    products = np.einsum("in,jn", by_row, by_row)
+    direction = np.append(-np.linalg.lstsq(products[:2, :2], products[:2, 2])[0], 1)
+    return float(direction @ by_row.sum(axis=1) / np.sqrt(direction @ products @ direction + 1e-9))
 
 
 def _checkpoints(last: int) -> Iterator[int]:
@@ -96,16 +109,12 @@ def _checkpoints(last: int) -> Iterator[int]:
         yield rounds
 
 
-def _next_horizon(folds: list[TreeGrowth], to_beat: float, max_rounds: int) -> int:
+def _next_horizon(folds: list[TreeGrowth], max_rounds: int) -> int:
     """The checkpoint to grow to, or zero if the folds have gone far enough."""
     totals = {n: sum(growth.log_likelihoods[n] for growth in folds) for n in folds[0].path}
     best, best_rounds, done = -np.inf, 0, max(totals)
     for rounds, total in totals.items():
         if total > best + LEAST_PROGRESS:
             best, best_rounds = total, rounds
-    # Gains dwindle, so all later rounds are taken to add no more than the latest half did.
-    halfway = totals[max(n for n in totals if n <= done / 2)]
-    if 2 * totals[done] - halfway < to_beat - WITHIN_REACH:
-        return 0
     horizon = CHECK_FACTOR * (PATIENCE_FACTOR * best_rounds + PATIENCE)
     return max((n for n in _checkpoints(max_rounds) if done < n <= horizon), default=0)

@@ -98,6 +98,10 @@ class Boosting:
             _move(self.held_out_score, step, self._fitter.held_out(), self.held_out_score)
         return True
 
+    def advance_to(self, rounds: int) -> None:
+        while len(self.steps) < rounds and self.advance():
+            pass
+
     def terms(self, rounds: int | None = None) -> list[EnsembleTerm]:
         """What the first ``rounds`` rounds, or all of them, added to the start."""
         steps = self.steps[:rounds]
