@@ -8,6 +8,7 @@ Without the Chicago file, which is not part of the project, its row is left out.
 """
 
 import argparse
+import compileall
 import contextlib
 import os
 import statistics
@@ -78,6 +79,28 @@ def tubes(table, log_odds, rng):
     return table.assign(count=count, virus=np.asarray(virus, int))
 
 
+def field_seasons(rng, n=36_000):
+    """As in the field: uneven traps and species, and years that differ in timing and in place."""
+    trap = rng.choice(190, n, p=rng.dirichlet(np.ones(190)))
+    year, week = rng.integers(18, size=n), rng.integers(18, size=n)
+    day, (north, east) = 150 + 7 * week + trap % 3, rng.random((2, 190)).round(4)
+    species = rng.choice(7, n, p=[0.45, 0.26, 0.22, 0.04, 0.015, 0.01, 0.005])
+    table = pd.DataFrame(
+        {
+            "date": pd.to_datetime((1000 * (2005 + year) + day).astype(str), format="%Y%j"),
+            "species": [f"S{number}" for number in species],
+            "north": north[trap],
+            "east": east[trap],
+            "trap": [f"T{number}" for number in trap],
+        }
+    )
+    log_odds = -4.7 - ((day - rng.normal(225, 10, 18)[year]) / 28) ** 2
+    log_odds += rng.normal(0, 0.8, 18)[year] + rng.normal(0, 0.3, (18, 18))[year, week]
+    log_odds += (rng.normal(0, 0.3, 190) + north - east)[trap]
+    log_odds += rng.normal(0, 1.2, 18)[year] * (north[trap] - 0.5)
+    return tubes(table, log_odds + np.array([0, 0.2, -0.2, -1, -1, -1, -1])[species], rng)
+
+
 def write_inputs():
     rng = np.random.default_rng(0)
     trap, year = rng.integers(120, size=36_000), rng.integers(18, size=36_000)
@@ -94,9 +117,13 @@ def write_inputs():
     effects = rng.normal(0, 0.6, 18)[year] + rng.normal(0, 0.5, 120)[trap] + north[trap]
     tubes(seasons, -5 - ((day - 225) / 30) ** 2 + effects, rng).to_csv("seasons.csv", index=False)
 
+    field_seasons(np.random.default_rng(1)).to_csv("field.csv", index=False)
+
     level = rng.integers(150, size=5000)
     levels = pd.DataFrame({"site": [f"S{number}" for number in level]})
     tubes(levels, -4.5 + rng.normal(0, 0.4, 150)[level], rng).to_csv("levels.csv", index=False)
+    other = np.random.default_rng(2)
+    tubes(levels, other.normal(-5.5, 0.7, 150)[level], other).to_csv("rare.csv", index=False)
     tubes(pd.DataFrame(index=range(100)), -4.5, rng).to_csv("small.csv", index=False)
 
     accuracy = {"sensitivity": 0.95, "specificity": 0.98, "random_state": 0}
@@ -149,15 +176,22 @@ def main():
         yield Row("Default fit, two threads against one", *seconds, 1 / 1.7)
 
     full = f"fit chicago.csv {CHICAGO} --covariates Date,Species,Latitude,Longitude --out out"
-    quick = f"fit seasons.csv {TUBES} --covariates date,species,north,east,trap --out out --quick"
+    quick = f"{TUBES} --covariates date,species,north,east,trap --out out --quick"
     glm = f"glm levels.csv {TUBES} --covariates site"
+    rare = "glm rare.csv --size count --result virus --se 0.95 --sp 0.99 --covariates site"
     decode = "decode --tests arrays.csv --se 0.95 --sp 0.98 --risk 0.01 --out decoded.csv"
     rows = {
         "chicago": lambda: [beside_release("`fit` with its report, Chicago", full, 0.33)],
         "demo": lambda: [beside_release("`demo`", "demo", 0.5)],
-        "quick": lambda: [beside_release("`fit --quick`, 36,000 tubes", quick, 0.33)],
+        "quick": lambda: [
+            beside_release("`fit --quick`, 36,000 tubes", f"fit field.csv {quick}", 0.33),
+            beside_release("The same, years alike but in level", f"fit seasons.csv {quick}", 0.33),
+        ],
         "groups": groups,
-        "levels": lambda: [beside_release("`glm`, 150 levels", glm, 0.2, "cpu")],
+        "levels": lambda: [
+            beside_release("`glm`, 150 levels, some without positives", rare, 0.2, "cpu"),
+            beside_release("The same, with many positives and a perfect assay", glm, 0.2, "cpu"),
+        ],
         "decode": lambda: [beside_release("`decode`, ten 15x15 arrays", decode, None, "megabytes")],
         "start": start,
         "threads": threads,
@@ -174,6 +208,7 @@ def main():
         if options.chicago:
             Path("chicago.csv").symlink_to(options.chicago)
         for checkout in (HERE, options.released):
+            compileall.compile_dir(checkout / "src", quiet=1)  # As an installed package is.
             for line in ("demo --quick", decode):
                 cost(checkout, command(line))
         print("| Work | Now | Baseline | Ratio | Target |\n|---|---|---|---|---|")
