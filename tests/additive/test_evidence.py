@@ -6,19 +6,23 @@ from numpy.testing import assert_allclose
 from scipy.special import logsumexp, softmax
 from scipy.stats import multivariate_normal
 
-from poolboost.models.additive import dates, evidence, shapes
+from poolboost.models.additive import dates, evidence, joint_evidence, shapes
 from poolboost.models.additive.axes import cut
+from poolboost.models.additive.histogram import Histogram
 
 
-def by_dense_algebra(bases, log_priors, variances, gradient, weight):
-    """The evidence for, and centred mean of, ``z = free level + basis @ b + noise``."""
+def by_dense_algebra(bases, log_priors, variances, gradient, weight, beside=0.0):
+    """The evidence for, and centred mean of, ``z = free level + basis @ b + noise``.
+
+    ``beside`` is the covariance of any further effect.
+    """
     z = gradient / weight
     contrasts = np.diff(np.eye(len(z)), axis=0)
     noise = contrasts @ np.diag(1 / weight) @ contrasts.T
     logs, means = [], []
     for basis, log_prior in zip(bases, log_priors, strict=True):
         for variance, log_size in zip(variances.ravel(), evidence.LOG_SIZE_PRIOR, strict=True):
-            signal = variance * basis @ basis.T @ contrasts.T
+            signal = (variance * basis @ basis.T + beside) @ contrasts.T
             total = contrasts @ signal + noise
             fit = multivariate_normal(cov=total).logpdf(contrasts @ z)
             logs.append(log_prior + log_size + fit)
@@ -31,7 +35,7 @@ def histogram(shape, rng):
     weight = rng.uniform(1, 10, shape)
     gradient = rng.normal(size=shape) * np.sqrt(weight) * 1.3
     gradient -= weight * gradient.sum() / weight.sum()
-    bins = evidence.Histogram(gradient, weight, weight / np.sqrt(weight.sum()))
+    bins = Histogram(gradient, weight, weight / np.sqrt(weight.sum()))
     return bins, (gradient.ravel(), weight.ravel())
 
 
@@ -41,8 +45,7 @@ def check(posterior, expected):
 
 
 @pytest.fixture
-def axis(monkeypatch):
-    monkeypatch.setattr(evidence, "NEGLIGIBLE_NATS", np.inf)
+def axis():
     return cut(np.repeat([1, 2, 4, 7, np.nan], 20), "number")
 
 
@@ -61,17 +64,33 @@ def test_one_feature(axis):
     check(evidence.of_single_levels(bins), expected)
     sides = np.pad(np.vstack([np.tri(3, 4), 1 - np.tri(3, 4)]), ((0, 0), (0, 1)))
     expected = by_dense_algebra(sides[:, :, None], np.log([1 / 6] * 6), atom, *data)
-    check(evidence.of_thresholds(bins), expected)
+    check(evidence.of_thresholds(bins, np.zeros(5)), expected)
 
 
-def test_a_threshold_on_a_slope(axis, monkeypatch):
+def test_a_threshold_on_a_slope(axis):
     bins, data = histogram(len(axis), np.random.default_rng(3))
-    monkeypatch.setattr(evidence, "ATOM_VARIANCES", np.full(5, evidence.SLOPE_VARIANCE))
     line = np.array([-1.0, -0.5, 0.3, 1.2, 0])
-    sides = np.pad(np.vstack([np.tri(3, 4), 1 - np.tri(3, 4)]), ((0, 0), (0, 1)))
-    bases = [np.column_stack([side, line]) for side in sides]
-    expected = by_dense_algebra(bases, np.log([1 / 6] * 6), evidence.ATOM_VARIANCES, *data)
+    sides = np.pad(np.vstack([np.tri(3, 4), 1 - np.tri(3, 4)]), ((0, 0), (0, 1)))[:, :, None]
+    slope = evidence.SLOPE_VARIANCE * np.outer(line, line)
+    expected = by_dense_algebra(sides, np.log([1 / 6] * 6), evidence.ATOM_VARIANCES, *data, slope)
     check(evidence.of_thresholds(bins, line), expected)
+
+
+def test_kinds_of_shape_are_averaged_by_their_evidence(axis):
+    bins, _ = histogram(len(axis), np.random.default_rng(4))
+    atoms = shapes.atoms(axis, places=2, centred=False)
+    basis, line = shapes.SmoothBasis.of(axis, {0.5: 1.0}), np.array([-1.0, -0.5, 0.3, 1.2, 0])
+    priors = np.array([0.1, 0.2, 0.3, 0.4])
+    kinds = [
+        evidence.of_thresholds(bins, np.zeros(5)),
+        evidence.of_atoms(atoms, bins),
+        evidence.of_curves(basis, bins),
+        evidence.of_thresholds(bins, line),
+    ]
+    logs = np.log(priors) + [each.log_evidence for each in kinds]
+    expected = logsumexp(logs), softmax(logs) @ [each.effect for each in kinds]
+    check(evidence.of_any_shape(atoms, basis, line, priors, bins)[0], expected)
+    check(evidence.mixture(list(zip(priors, kinds, strict=True))), expected)
 
 
 def test_two_features(axis):
@@ -79,12 +98,12 @@ def test_two_features(axis):
     bins, data = histogram((len(axis), len(other)), np.random.default_rng(1))
     left, right = shapes.smooth_columns(axis, 0.5), shapes.smooth_columns(other, 0.5)
     expected = by_dense_algebra([np.kron(left, right)], [0], evidence.CURVE_VARIANCES, *data)
-    check(evidence.of_surface(left, right, bins), expected)
+    check(joint_evidence.of_surface(left, right, bins), expected)
     left, right = (shapes.atoms(each, places=1, centred=True) for each in (axis, other))
     bases = np.kron(left.values, right.values)[:, :, None]
     priors = np.add.outer(left.log_prior, right.log_prior).ravel()
     expected = by_dense_algebra(bases, priors, evidence.ATOM_VARIANCES, *data)
-    check(evidence.of_products(left, right, bins), expected)
+    check(joint_evidence.of_products(left, right, bins), expected)
 
 
 def test_the_course_of_dates():

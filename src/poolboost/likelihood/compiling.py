@@ -26,12 +26,19 @@ class _OptionalCache(FunctionCache):  # type: ignore[misc]
             super().save_overload(signature, compiled)
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: Any) -> Function:
     """Compile on first use, serial and free of the GIL, so that callers bring their own threads.
 
     Numba's own ``parallel=True`` dies under fork and aborts under threads.
     """
-    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    compiled = numba.njit(
+        function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options
+    )
     with suppress(RuntimeError):  # No folder is writable, so each process compiles for itself.
         compiled._cache = _OptionalCache(function)
     return cast(Function, compiled)
+
+
+def summing_kernel(function: Function) -> Function:
+    """A kernel whose sums may be reordered, so that they use the processor's vectors."""
+    return kernel(function, fastmath={"reassoc", "contract"})

@@ -11,6 +11,7 @@ from poolboost.data.disclosure.terms import sparse_cells
 from poolboost.models.additive import evidence
 from poolboost.models.additive.axes import Codes
 from poolboost.models.additive.feature_shapes import FeatureShapes
+from poolboost.models.additive.histogram import Histogram
 from poolboost.models.additive.quadratic import LocalQuadratic
 
 
@@ -33,11 +34,22 @@ class BinnedRows:
             if not each.direction and j not in dates
         ]
         self.design_effects = np.ones((2, len(features)))
+        self._shapes_seen = np.zeros((len(features), 3))
         self._pairs: dict[tuple[int, ...], tuple[Codes, Bools]] = {}
 
     def measure_design_effects(self, quadratic: LocalQuadratic) -> None:
         for j, feature in enumerate(self.features):
             self.design_effects[:, j] = quadratic.design_effects(feature.fine, self.fine[j])
+
+    def note_shape(self, feature: int, bins: Histogram) -> None:
+        self._shapes_seen[feature] += self.features[feature].shapes_seen(bins)
+
+    def weigh(
+        self, feature: int, bins: Histogram, *, factor: bool = False
+    ) -> evidence.EffectPosterior:
+        """Where the other features have thresholds, this one probably has too, and so on."""
+        seen = self._shapes_seen.sum(axis=0) - self._shapes_seen[feature]
+        return self.features[feature].weigh(bins, seen, factor=factor)
 
     def design_effects_of(self, features: Sequence[int], pure: bool = False) -> tuple[float, float]:
         """Of pools and of clusters. Mates share a pure interaction only if they share each part."""
@@ -55,7 +67,7 @@ class BinnedRows:
 
     def coarse_histogram(
         self, quadratic: LocalQuadratic, features: tuple[int, ...], *, pure: bool
-    ) -> evidence.Histogram:
+    ) -> Histogram:
         shape = tuple(len(self.features[j].coarse) for j in features)
         cells = self.coarse[features[0]]
         for j, count in zip(features[1:], shape[1:], strict=True):

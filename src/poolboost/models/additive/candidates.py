@@ -10,7 +10,8 @@ from scipy.optimize import isotonic_regression
 from poolboost.arrays import Floats
 from poolboost.models.additive import evidence
 from poolboost.models.additive.binned_rows import BinnedRows, normal_equations
-from poolboost.models.additive.evidence import EffectPosterior, Histogram
+from poolboost.models.additive.evidence import EffectPosterior
+from poolboost.models.additive.histogram import Histogram
 from poolboost.models.additive.quadratic import LocalQuadratic
 from poolboost.models.ensemble.terms import EnsembleTerm, SurfaceTerm
 
@@ -92,10 +93,8 @@ class MainEffect(EffectCandidate):
         return len(self.rows.features[self.features[0]].fine)
 
     def propose(self, quadratic: LocalQuadratic, current: Floats) -> Proposal:
-        feature, codes = self.rows.features[self.features[0]], self.rows.fine[self.features[0]]
-        bins = quadratic.histogram(codes, current.shape, self.design_effects)
-        bins = bins.averaged_from_zero(current).without(current) if current.any() else bins
-        found = feature.weigh(bins)
+        feature, bins = self.rows.features[self.features[0]], self._histogram(quadratic, current)
+        found = self.rows.weigh(self.features[0], bins)
         if feature.direction and self.size > 2:
             found.effect[:-1] = isotonic_regression(
                 found.effect[:-1],
@@ -103,6 +102,15 @@ class MainEffect(EffectCandidate):
                 increasing=feature.direction > 0,
             ).x
         return Proposal.of(self, found, bins)
+
+    def note_shape(self, quadratic: LocalQuadratic, current: Floats) -> None:
+        """Let the kind of shape that this effect has guide those of the other features."""
+        self.rows.note_shape(self.features[0], self._histogram(quadratic, current))
+
+    def _histogram(self, quadratic: LocalQuadratic, current: Floats) -> Histogram:
+        codes = self.rows.fine[self.features[0]]
+        bins = quadratic.histogram(codes, current.shape, self.design_effects)
+        return bins.averaged_from_zero(current).without(current) if current.any() else bins
 
     def scores(self, values: Floats) -> Floats:
         return values.take(self.rows.fine[self.features[0]])

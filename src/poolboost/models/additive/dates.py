@@ -14,9 +14,10 @@ from scipy.linalg import lapack
 
 from poolboost.arrays import Floats
 from poolboost.data.encoding import YEAR_DAYS, time_of_year
+from poolboost.likelihood.compiling import kernel
 from poolboost.models.additive.axes import OFF_SEASON, BinnedAxis, Codes, off_season, round_the_year
 from poolboost.models.additive.candidates import EffectCandidate, Proposal
-from poolboost.models.additive.evidence import Histogram
+from poolboost.models.additive.histogram import Histogram
 from poolboost.models.additive.quadratic import LocalQuadratic
 from poolboost.models.ensemble.terms import CurveTerm, EnsembleTerm
 
@@ -30,6 +31,7 @@ MORE_THAN_A_YEAR = 400
 YEARS_FOR_TREND = 6
 # What choosing the prior's settings costs, and what a trend, which never fades, adds to that.
 SETTINGS_NATS, TREND_NATS = 2.0, 1.0
+_RETUNED_AT = (1, 4, 12, 36)
 _OFF = 1e-3
 _LEVEL_VARIANCE, _BLANK_VARIANCE = 100.0, 0.25
 
@@ -148,9 +150,8 @@ class DatePosterior:
             right = np.column_stack([columns * information[:, None], gradient]) / spread[:, None]
             diagonal, beside, log_determinant = self._calendar.anomaly_precision
             scale = prior.anomaly**2
-            pivots, _, solved, _ = lapack.dptsv(
-                diagonal + scale * information / spread, beside, scale * right
-            )
+            pivots, solved = diagonal + scale * information / spread, scale * right
+            _solve_tridiagonal(pivots, beside, solved)
             log_evidence = (
                 prior.day**2 * gradient @ (gradient / spread) + right[:, -1] @ solved[:, -1]
             )
@@ -193,6 +194,22 @@ class DatePosterior:
         return np.concatenate([anomalies, days, coefficients])
 
 
+@kernel
+def _solve_tridiagonal(diagonal: Floats, beside: Floats, right: Floats) -> None:
+    """In place, leaving the pivots on the diagonal. LAPACK would take one column at a time."""
+    n_rows, n_columns = right.shape
+    for row in range(1, n_rows):
+        factor = beside[row - 1] / diagonal[row - 1]
+        diagonal[row] -= factor * beside[row - 1]
+        for column in range(n_columns):
+            right[row, column] -= factor * right[row - 1, column]
+    for row in range(n_rows - 1, -1, -1):
+        inverse = 1 / diagonal[row]
+        for column in range(n_columns):
+            below = beside[row] * right[row + 1, column] if row + 1 < n_rows else 0.0
+            right[row, column] = (right[row, column] - below) * inverse
+
+
 @dataclass(frozen=True, eq=False)
 class DateEffect(EffectCandidate):
     """Its values are each bin's anomaly, each bin's own effect, and the columns' coefficients."""
@@ -219,7 +236,7 @@ class DateEffect(EffectCandidate):
         bins = bins.without(self._by_bin(current))
         posterior, count = DatePosterior(self.calendar, bins), self.n_proposals + 1
         # The settings soon settle, so they are revisited ever less often.
-        prior = posterior.best_prior(self.prior) if count & (count - 1) == 0 else self.prior
+        prior = posterior.best_prior(self.prior) if count in _RETUNED_AT else self.prior
         values = posterior.values(prior)
         return Proposal(
             replace(self, prior=prior, n_proposals=count),

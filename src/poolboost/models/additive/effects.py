@@ -12,18 +12,19 @@ from poolboost.arrays import Floats
 from poolboost.models.additive.candidates import EffectCandidate, Proposal, RidgeSlopes
 from poolboost.models.additive.quadratic import LARGEST_MOVE, LocalQuadratic, ScoreChange
 
-# The least log-odds of an effect during the search, and of the doubtful ones that are added last.
-LEAST_LOG_ODDS, LAST_LOG_ODDS = -1.5, -3.5
+LEAST_LOG_ODDS = -1.5
 # Refitting stops when it moves the scores by less than this many nats of information.
 SETTLED = 0.2
 MAX_REFITS = 10
 MAX_STEPS = 8
 # Prior odds: of a second effect on a feature that has one, and the most for any effect.
 SECOND_EFFECT_ODDS = 0.2
-HIGHEST_ODDS = 2.0
-HIGHEST_PAIR_ODDS = 0.3
+HIGHEST_ODDS = 1.0
+HIGHEST_PAIR_ODDS = 0.6
+# The number of interactions expected of each order: at first, and for each that has been found.
+FIRST_INTERACTIONS, MORE_INTERACTIONS = 1.5, 0.7
 # An interaction's prior is this much lower for each of its features that matters nowhere else.
-UNPROVEN_WEIGHT = 0.2
+UNPROVEN_WEIGHT = 0.4
 
 
 @dataclass(eq=False)
@@ -51,7 +52,6 @@ class EffectSum:
 
     quadratic: LocalQuadratic
     effects: list[FittedEffect]
-    least: float = LEAST_LOG_ODDS
 
     @property
     def evidence(self) -> float:
@@ -63,7 +63,7 @@ class EffectSum:
         """A copy, less these effects."""
         removed = list(removed)
         kept = [replace(effect) for effect in self.effects if effect not in removed]
-        other = EffectSum(self.quadratic.copy(), kept, self.least)
+        other = EffectSum(self.quadratic.copy(), kept)
         if removed:
             other.quadratic.jump(
                 -np.sum([each.candidate.scores(each.values) for each in removed], 0)
@@ -112,11 +112,11 @@ class EffectSum:
                 queue.append((-log_odds, order, 0, proposal))
         heapq.heapify(queue)
         added: list[FittedEffect] = []
-        while queue and -queue[0][0] > self.least:
+        while queue and -queue[0][0] > LEAST_LOG_ODDS:
             _, order, appraised_at, proposal = heapq.heappop(queue)
             if appraised_at < len(added):
                 log_odds, proposal = self.appraise(candidates[order])
-                if log_odds <= max(self.least, -queue[0][0] - 1 if queue else -math.inf):
+                if log_odds <= max(LEAST_LOG_ODDS, -queue[0][0] - 1 if queue else -math.inf):
                     heapq.heappush(queue, (-log_odds, order, len(added), proposal))
                     continue
             added.append(self.add(candidates[order], proposal))
@@ -147,7 +147,7 @@ class EffectSum:
         proposal = proposal or effect.candidate.propose(self.quadratic, effect.values)
         candidate = effect.candidate = proposal.candidate
         log_odds = proposal.log_evidence + self._log_prior_odds(candidate, effect)
-        stays = log_odds > self.least
+        stays = log_odds > LEAST_LOG_ODDS
         effect.chance = stays * (1 + math.tanh(log_odds / 2)) / 2
         pools, clusters = candidate.design_effects
         unpaid = proposal.gain(effect.chance) - float(np.logaddexp(0, log_odds))
@@ -195,4 +195,5 @@ class EffectSum:
         for weight in weights:
             totals[1:] = [more + weight * fewer for fewer, more in pairwise(totals)]
         share = math.prod(weights[j] for j in candidate.features) / totals[order]
-        return math.log(min(HIGHEST_PAIR_ODDS, (0.3 + 0.7 * n_interactions) * share))
+        expected = FIRST_INTERACTIONS + MORE_INTERACTIONS * n_interactions
+        return math.log(min(HIGHEST_PAIR_ODDS, expected * share))

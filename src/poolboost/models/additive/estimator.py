@@ -11,7 +11,6 @@ from poolboost.inference.one_parameter import best_constant
 from poolboost.models.additive.axes import cut
 from poolboost.models.additive.binned_rows import BinnedRows
 from poolboost.models.additive.dates import Calendar, DateEffect
-from poolboost.models.additive.effects import EffectSum
 from poolboost.models.additive.feature_shapes import FeatureShapes
 from poolboost.models.additive.quadratic import LocalQuadratic
 from poolboost.models.additive.search import search
@@ -103,8 +102,8 @@ class PoolGAM(EnsembleModel):
             if len(calendar.days) > 1
         ]
         quadratic = LocalQuadratic(tests, best_constant(tests) if start is None else start)
-        found = search(rows, quadratic, dates, [] if self.additive else interacting)
-        return _ensemble(found, data)
+        rivals = search(rows, quadratic, dates, [] if self.additive else interacting)
+        return _ensemble(*rivals.average(), data)
 
 
 def _axes(data: TrainingData) -> tuple[list[FeatureShapes], list[Calendar]]:
@@ -116,20 +115,19 @@ def _axes(data: TrainingData) -> tuple[list[FeatureShapes], list[Calendar]]:
     return features, [Calendar(cut(columns[j], "days")) for j in data.dates]
 
 
-def _ensemble(found: EffectSum, data: TrainingData) -> Ensemble:
+def _ensemble(intercept: float, found: list[EnsembleTerm], data: TrainingData) -> Ensemble:
     """Each feature's main effects as one term, and every interaction; the strongest first."""
     mains: dict[int, CurveTerm | LevelsTerm] = {}
     interactions: list[EnsembleTerm] = []
-    for effect in found.effects:
-        for term in effect.candidate.terms(effect.values):
-            if isinstance(term, CurveTerm | LevelsTerm):
-                mains[term.feature] = _added(term, mains.get(term.feature))
-            else:
-                interactions.append(term)
+    for term in found:
+        if isinstance(term, CurveTerm | LevelsTerm):
+            mains[term.feature] = _added(term, mains.get(term.feature))
+        else:
+            interactions.append(term)
     terms = [*mains.values(), *with_fading_dates(interactions, data)]
     some_rows = data.matrix[:: max(1, len(data.matrix) // 1000)]
     terms.sort(key=lambda term: -term.predict(some_rows).var())
-    return Ensemble(found.quadratic.intercept, terms)
+    return Ensemble(intercept, terms)
 
 
 def _added(term: Any, other: Any) -> Any:

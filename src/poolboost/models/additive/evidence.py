@@ -1,70 +1,33 @@
-"""Weigh every shape against a histogram, and average them by their evidence.
+"""Weigh every shape of one feature against a histogram, and average them by their evidence.
 
 An effect's size has a normal prior at each of several scales, and the log-likelihood is taken as
-quadratic, so Bayes factors against "no effect" and posterior means have closed forms.
+quadratic, so Bayes factors against "no effect" and posterior means have closed forms. The arrays
+are so small that NumPy would spend longer on its calls than on the arithmetic, and would hold the
+interpreter's lock meanwhile.
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
-from poolboost.arrays import Floats, Ints
-from poolboost.likelihood.compiling import kernel
+from poolboost.arrays import Floats
+from poolboost.likelihood.compiling import kernel, summing_kernel
+from poolboost.models.additive.histogram import Histogram
 from poolboost.models.additive.shapes import Atoms, SmoothBasis
 
 # Prior variances, in log-odds: of an atom's rise, and of a whole curve about its mean.
 ATOM_VARIANCES = np.array([0.2, 0.4, 0.8, 1.6, 3.2]) ** 2
 CURVE_VARIANCES = np.array([0.1, 0.2, 0.4, 0.8, 1.6]) ** 2
 LOG_SIZE_PRIOR = np.log([0.2, 0.3, 0.3, 0.15, 0.05])
+N_SIZES = len(LOG_SIZE_PRIOR)
 SLOPE_VARIANCE = 0.3**2
 # Shapes this many nats behind the best one add nothing to the average.
 NEGLIGIBLE_NATS = 12.0
-# In pools, information falls with this power of the risk. A small fall in log-odds is ignored.
-FALL_POWER, FREE_FALL = 2.0, 0.5
 
 
-@dataclass(frozen=True)
-class Histogram:
-    """The log-likelihood of an effect with one value per bin, once the intercept is refitted.
-
-    For values ``f`` it is ``gradient . f - (information . f^2 - (overlap . f)^2) / 2``, where
-    ``overlap`` is what each bin shares with the intercept.
-    """
-
-    gradient: Floats
-    information: Floats
-    overlap: Floats
-
-    def curvature_times(self, values: Floats) -> Floats:
-        return self.information * values - self.overlap * np.vdot(self.overlap, values)
-
-    def slope_and_curvature(self, values: Floats) -> tuple[float, float]:
-        curvature = np.vdot(values, self.curvature_times(values))
-        return float(np.vdot(self.gradient, values)), float(curvature)
-
-    def averaged_from_zero(self, values: Floats) -> "Histogram":
-        """With each bin's information averaged over the way from no effect to these values.
-
-        Where an effect has lowered the risk little information is left, so that a strong effect
-        would seem weak (Hauck and Donner's effect). It applies to a main effect's histogram.
-        """
-        mean = self.information @ values / self.information.sum()
-        fall = np.clip(FALL_POWER * (mean - values - FREE_FALL), 1e-3, 4)
-        information = self.information * 2 * (np.expm1(fall) - fall) / fall**2
-        return Histogram(self.gradient, information, information / math.sqrt(information.sum()))
-
-    def without(self, values: Floats) -> "Histogram":
-        """As it would be if these values were taken out of the fit."""
-        gradient = self.gradient + self.curvature_times(values)
-        return Histogram(gradient, self.information, self.overlap)
-
-
-@dataclass(frozen=True)
-class EffectPosterior:
-    """A log Bayes factor, and the posterior mean of the effect in each bin were there one."""
+class EffectPosterior(NamedTuple):
+    """A log Bayes factor, and the posterior mean of the effect were there one."""
 
     log_evidence: float
     effect: Floats
@@ -72,104 +35,91 @@ class EffectPosterior:
 
 def mixture(parts: list[tuple[float, EffectPosterior]]) -> EffectPosterior:
     """Average posteriors, each given with its prior weight."""
-    best = max(part.log_evidence for _, part in parts)
-    weights = [prior * math.exp(part.log_evidence - best) for prior, part in parts]
-    total = sum(weights)
-    effect = sum(w / total * part.effect for w, (_, part) in zip(weights, parts, strict=True))
-    priors = sum(prior for prior, _ in parts)
-    return EffectPosterior(best + math.log(total / priors), np.asarray(effect))
-
-
-def of_atoms(atoms: Atoms, bins: Histogram) -> EffectPosterior:
-    information = atoms.squares @ bins.information - (atoms.values @ bins.overlap) ** 2
-    total, sizes = _one_of(atoms.values @ bins.gradient, information, atoms.log_prior)
-    return EffectPosterior(total, sizes @ atoms.values)
-
-
-def of_thresholds(bins: Histogram, line: Floats | None = None) -> EffectPosterior:
-    """The bins below a threshold, or those above it, apart from the rest and from blanks.
-
-    With a ``line``, it has a slope on that as well, which is integrated out first.
-    """
-    shared, fit, log_evidence = np.zeros(len(bins.gradient)), 0.0, 0.0
-    if line is not None:
-        slope, curvature = bins.slope_and_curvature(line)
-        root = math.sqrt(curvature + 1 / SLOPE_VARIANCE)
-        shared, fit = bins.curvature_times(line) / root, slope / root
-        log_evidence = fit**2 / 2 - math.log(root) - math.log(SLOPE_VARIANCE) / 2
-    by_bin = np.array([bins.gradient - fit * shared, bins.information, bins.overlap, shared])
-    sums = np.cumsum(by_bin[:, :-1], axis=1)
-    below = sums[:, :-1]
-    gradient, information, *overlaps = np.concatenate([below, sums[:, -1:] - below], axis=1)
-    total, sizes = _one_of(gradient, information - overlaps[0] ** 2 - overlaps[1] ** 2)
-    low, high = sizes.reshape(2, -1)
-    effect = np.zeros(len(bins.gradient))
-    effect[:-2] = np.cumsum(low[::-1])[::-1]
-    effect[1:-1] += np.cumsum(high)
-    if line is not None:
-        effect += line * (fit - shared @ effect) / root
-    return EffectPosterior(total + log_evidence, effect)
-
-
-def of_single_levels(bins: Histogram) -> EffectPosterior:
-    """One level apart from all the others."""
-    return EffectPosterior(*_one_of(bins.gradient, bins.information - bins.overlap**2))
-
-
-def of_products(left: Atoms, right: Atoms, bins: Histogram) -> EffectPosterior:
-    """Each atom of one axis times each of the other: corners, slopes that vary, hot spots."""
-    total, sizes = _one_of(*_products([left, right], bins), _log_prior([left, right]))
-    return EffectPosterior(
-        total, left.values.T @ sizes.reshape(len(left.values), -1) @ right.values
-    )
-
-
-def rough_log_odds(atoms: Sequence[Atoms], bins: Histogram) -> Floats:
-    """A cheap stand-in for the log posterior of each product, good enough to rank them."""
-    gradient, information = _products(atoms, bins)
-    return 0.5 * gradient**2 / (information + 1) + _log_prior(atoms)
-
-
-def _products(atoms: Sequence[Atoms], bins: Histogram) -> tuple[Floats, Floats]:
-    gradient, information, overlap = bins.gradient, bins.information, bins.overlap
-    # Each step sums over the first axis of bins, and appends an axis of atoms.
-    for each in atoms:
-        gradient, overlap = (
-            v.reshape(each.values.shape[1], -1).T @ each.values.T for v in (gradient, overlap)
-        )
-        information = information.reshape(each.values.shape[1], -1).T @ each.squares.T
-    return gradient.ravel(), (information - overlap**2).ravel()
-
-
-def _log_prior(atoms: Sequence[Atoms]) -> Floats:
-    return np.ravel(reduce(np.add.outer, [each.log_prior for each in atoms]))
+    priors = np.array([prior for prior, _ in parts])
+    logs = np.log(priors / priors.sum()) + [part.log_evidence for _, part in parts]
+    total, effect = _average(logs, np.array([part.effect.ravel() for _, part in parts]))
+    return EffectPosterior(total, effect.reshape(parts[0][1].effect.shape))
 
 
 def size_cost(slope: float, curvature: float) -> float:
     """The nats that an effect of a known shape, rising by one, pays for its unknown size."""
-    log_evidence, (size,) = _one_of(np.array([slope]), np.array([curvature]))
+    log_evidence, (size,) = one_of(np.array([slope]), np.array([curvature]), np.zeros(1))
     return float(size * slope - size**2 * curvature / 2 - log_evidence)
 
 
-def of_curves(basis: SmoothBasis, bins: Histogram) -> EffectPosterior:
-    """A Gaussian process at each of the basis's length scales."""
-    columns = basis.columns
-    weighted, shared = columns * np.sqrt(bins.information)[:, None], bins.overlap @ columns
-    gram = weighted.T @ weighted - shared[:, None] * shared
-    total, coefficients = of_coefficients(gram, bins.gradient @ columns, basis)
-    return EffectPosterior(total, columns @ coefficients)
+@kernel
+def of_any_shape(
+    atoms: Atoms, basis: SmoothBasis, line: Floats, priors: Floats, bins: Histogram
+) -> tuple[EffectPosterior, Floats]:
+    """The average over four kinds of shape with these ``priors``, and each kind's log posterior.
+
+    They are thresholds, other atoms, curves, and thresholds on a slope.
+    """
+    kinds = (
+        of_thresholds(bins, np.zeros(len(line))),
+        of_atoms(atoms, bins),
+        of_curves(basis, bins),
+        of_thresholds(bins, line),
+    )
+    logs, effects = np.zeros(len(kinds)), np.zeros((len(kinds), len(line)))
+    for kind, found in enumerate(kinds):
+        logs[kind] = math.log(priors[kind]) + found.log_evidence
+        _add_to(effects[kind], 1.0, found.effect)
+    return _average(logs, effects), logs
 
 
-def of_surface(left: Floats, right: Floats, bins: Histogram) -> EffectPosterior:
-    """A smooth interaction: the product of two processes, each given by its columns."""
-    a, b = left.shape[1], right.shape[1]
-    left_pairs = (left[:, :, None] * left[:, None, :]).reshape(len(left), -1)
-    right_pairs = (right[:, :, None] * right[:, None, :]).reshape(len(right), -1)
-    gram = (left_pairs.T @ bins.information @ right_pairs).reshape(a, a, b, b).transpose(0, 2, 1, 3)
-    shared = (left.T @ bins.overlap @ right).ravel()
-    gram = gram.reshape(a * b, a * b) - shared[:, None] * shared
-    total, coefficients = of_coefficients(gram, (left.T @ bins.gradient @ right).ravel())
-    return EffectPosterior(total, left @ coefficients.reshape(a, b) @ right.T)
+@kernel
+def of_atoms(atoms: Atoms, bins: Histogram) -> EffectPosterior:
+    gradient, information = np.zeros(len(atoms.values)), np.zeros(len(atoms.values))
+    for atom in range(len(gradient)):
+        gradient[atom] = _dot(atoms.values[atom], bins.gradient)
+        shared = _dot(atoms.values[atom], bins.overlap)
+        information[atom] = _dot(atoms.squares[atom], bins.information) - shared * shared
+    total, sizes = one_of(gradient, information, atoms.log_prior)
+    return EffectPosterior(total, _combined(sizes, atoms.values))
+
+
+@kernel
+def of_thresholds(bins: Histogram, line: Floats) -> EffectPosterior:
+    """The bins below a threshold, or those above it, apart from the rest and from blanks.
+
+    Unless the ``line`` is zero, it has a slope on that as well, which is integrated out first.
+    """
+    n_bins, n_cuts = len(line), len(line) - 2
+    with_line, shared = np.zeros(n_bins), _dot(bins.overlap, line)
+    for at in range(n_bins):
+        with_line[at] = bins.information[at] * line[at] - bins.overlap[at] * shared
+    precision = _dot(with_line, line) + 1 / SLOPE_VARIANCE
+    slope = _dot(bins.gradient, line) / precision
+    of_line = (slope * slope * precision - math.log(precision * SLOPE_VARIANCE)) / 2
+
+    # Each side's atoms grow by one bin at a time, from its own end of the axis.
+    gradient, information = np.zeros(2 * n_cuts), np.zeros(2 * n_cuts)
+    for side in range(2):
+        residual = weight = on_level = on_line = 0.0
+        for cut in range(n_cuts):
+            at = n_cuts - cut if side else cut
+            residual += bins.gradient[at] - slope * with_line[at]
+            weight += bins.information[at]
+            on_level += bins.overlap[at]
+            on_line += with_line[at]
+            gradient[side * n_cuts + cut] = residual
+            information[side * n_cuts + cut] = weight - on_level**2 - on_line**2 / precision
+    total, sizes = one_of(gradient, information, np.zeros(2 * n_cuts))
+    effect = np.zeros(n_bins)
+    for side in range(2):
+        level = 0.0
+        for cut in range(n_cuts - 1, -1, -1):
+            level += sizes[side * n_cuts + cut]
+            effect[n_cuts - cut if side else cut] += level
+    _add_to(effect, slope - _dot(with_line, effect) / precision, line)
+    return EffectPosterior(total - math.log(2 * n_cuts) + of_line, effect)
+
+
+def of_single_levels(bins: Histogram) -> EffectPosterior:
+    """One level apart from all the others."""
+    log_prior = np.full(len(bins.gradient), -math.log(len(bins.gradient)))
+    return one_of(bins.gradient, bins.information - bins.overlap**2, log_prior)
 
 
 def of_levels(bins: Histogram) -> EffectPosterior:
@@ -180,103 +130,107 @@ def of_levels(bins: Histogram) -> EffectPosterior:
     shift = variance @ (bins.gradient * bins.overlap) / left_over
     effects = variance * (bins.gradient + shift[:, None] * bins.overlap)
     cost = np.log(spread).sum(axis=1) + np.log(left_over)
-    logs = LOG_SIZE_PRIOR + (effects @ bins.gradient - cost) / 2
-    total = float(np.logaddexp.reduce(logs))
-    return EffectPosterior(total, np.exp(logs - total) @ effects)
-
-
-def of_coefficients(
-    gram: Floats, gradient: Floats, basis: SmoothBasis | None = None
-) -> tuple[float, Floats]:
-    """The evidence for, and the mean of, coefficients that share one normal prior.
-
-    With a ``basis``, the coefficients of just one of its length scales are present.
-    """
-    starts = np.array([0, len(gradient)]) if basis is None else basis.starts
-    log_prior = np.zeros(1) if basis is None else basis.log_prior
-    logs = log_prior[:, None] + LOG_SIZE_PRIOR
-    means = np.zeros((len(CURVE_VARIANCES), len(gradient)))
-    _solve_blocks(gram, gradient, starts, CURVE_VARIANCES, np.empty_like(gram), logs, means)
-    total = float(np.logaddexp.reduce(logs, axis=None))
-    shares = np.exp(logs - total).repeat(starts[1:] - starts[:-1], axis=0)
-    return total, np.einsum("ij,ji->i", shares, means)
-
-
-def _one_of(
-    gradient: Floats, information: Floats, log_prior: Floats | None = None
-) -> tuple[float, Floats]:
-    """The evidence that one of these atoms is present, and the expected size of each."""
-    if log_prior is None:
-        log_prior = np.full(len(gradient), -math.log(len(gradient)))
-    sizes = np.zeros(len(gradient))
-    priors = (log_prior, ATOM_VARIANCES, LOG_SIZE_PRIOR)
-    return _average_atoms(gradient, information, *priors, NEGLIGIBLE_NATS, sizes), sizes
+    return _average(LOG_SIZE_PRIOR + (effects @ bins.gradient - cost) / 2, effects)
 
 
 @kernel
-def _average_atoms(
-    gradient: Floats,
-    information: Floats,
-    log_prior: Floats,
-    variances: Floats,
-    log_size_prior: Floats,
-    negligible: float,
-    sizes: Floats,
-) -> float:
-    widest = 1 / variances[-1]
-    best = -math.inf
+def of_curves(basis: SmoothBasis, bins: Histogram) -> EffectPosterior:
+    """A Gaussian process at each of the basis's length scales."""
+    n_scales, n_bins = len(basis.log_prior), len(bins.gradient)
+    logs, effects, weighted = np.zeros(n_scales), np.zeros((n_scales, n_bins)), np.zeros(n_bins)
+    for scale in range(n_scales):
+        curves = basis.curves[basis.starts[scale] : basis.starts[scale + 1]]
+        gram, gradient = np.zeros((len(curves), len(curves))), np.zeros(len(curves))
+        for i in range(len(curves)):
+            gradient[i], shared = _dot(curves[i], bins.gradient), _dot(curves[i], bins.overlap)
+            for at in range(n_bins):
+                weighted[at] = bins.information[at] * curves[i, at] - bins.overlap[at] * shared
+            for j in range(i, len(curves)):
+                gram[i, j] = _dot(weighted, curves[j])
+        log_evidence, coefficients = of_coefficients(gram, gradient)
+        logs[scale] = basis.log_prior[scale] + log_evidence
+        _add_to(effects[scale], 1.0, _combined(coefficients, curves))
+    return _average(logs, effects)
+
+
+@kernel
+def of_coefficients(gram: Floats, gradient: Floats) -> EffectPosterior:
+    """Coefficients that share one normal prior, by Gaussian elimination of the upper triangle."""
+    count = len(gradient)
+    logs, means, work = np.zeros(N_SIZES), np.zeros((N_SIZES, count)), np.zeros((count, count))
+    for size in range(N_SIZES):
+        mean, variance = means[size], CURVE_VARIANCES[size]
+        logs[size] = LOG_SIZE_PRIOR[size]
+        for i in range(count):
+            mean[i] = gradient[i]
+            for j in range(i, count):
+                work[i, j] = gram[i, j]
+        for i in range(count):
+            pivot = work[i, i] = max(work[i, i], 0.0) + 1 / variance
+            logs[size] += (mean[i] ** 2 / pivot - math.log(pivot * variance)) / 2
+            for j in range(i + 1, count):
+                factor = work[i, j] / pivot
+                mean[j] -= factor * mean[i]
+                _add_to(work[j, j:], -factor, work[i, j:])
+        for i in range(count - 1, -1, -1):
+            mean[i] = (mean[i] - _dot(work[i, i + 1 :], mean[i + 1 :])) / work[i, i]
+    return _average(logs, means)
+
+
+@kernel
+def one_of(gradient: Floats, information: Floats, log_prior: Floats) -> EffectPosterior:
+    """The evidence that one of these atoms is present, and the expected size of each."""
+    sizes, best, total = np.zeros(len(gradient)), -math.inf, 0.0
     for atom in range(len(sizes)):
-        sizes[atom] = log_prior[atom] + 0.5 * gradient[atom] ** 2 / (information[atom] + widest)
+        widest = information[atom] + 1 / ATOM_VARIANCES[-1]
+        sizes[atom] = log_prior[atom] + 0.5 * gradient[atom] ** 2 / widest
         best = max(best, sizes[atom])
-    total = 0.0
     for atom in range(len(sizes)):
-        matters, sizes[atom] = sizes[atom] > best - negligible, 0
-        for scale in range(len(variances) if matters else 0):
-            spread = 1 + variances[scale] * information[atom]
-            mean = variances[scale] * gradient[atom] / spread
-            log_odds = 0.5 * mean * gradient[atom] + log_prior[atom] + log_size_prior[scale]
+        matters, sizes[atom] = sizes[atom] > best - NEGLIGIBLE_NATS, 0
+        for size in range(N_SIZES if matters else 0):
+            spread = 1 + ATOM_VARIANCES[size] * information[atom]
+            mean = ATOM_VARIANCES[size] * gradient[atom] / spread
+            log_odds = 0.5 * mean * gradient[atom] + log_prior[atom] + LOG_SIZE_PRIOR[size]
             share = math.exp(log_odds - best) / math.sqrt(spread)
             total += share
             sizes[atom] += share * mean
     total = max(total, 1e-300)
     for atom in range(len(sizes)):
         sizes[atom] /= total
-    return best + math.log(total)
+    return EffectPosterior(best + math.log(total), sizes)
 
 
 @kernel
-def _solve_blocks(
-    gram: Floats,
-    gradient: Floats,
-    starts: Ints,
-    variances: Floats,
-    work: Floats,
-    logs: Floats,
-    means: Floats,
-) -> None:
-    """Gaussian elimination of each diagonal block under each prior variance.
+def _average(logs: Floats, effects: Floats) -> EffectPosterior:
+    """Of the rows of ``effects``, given the logs of their priors times their evidence."""
+    best, total, effect = -math.inf, 0.0, np.zeros(effects.shape[1])
+    for each in logs:
+        best = max(best, each)
+    for each in logs:
+        total += math.exp(each - best)
+    for row in range(len(logs)):
+        _add_to(effect, math.exp(logs[row] - best) / total, effects[row])
+    return EffectPosterior(best + math.log(total), effect)
 
-    The blocks are so small that calls to LAPACK would cost more than the arithmetic.
-    """
-    for block in range(len(starts) - 1):
-        first, end = starts[block], starts[block + 1]
-        for scale in range(len(variances)):
-            mean = means[scale]
-            for i in range(first, end):
-                mean[i] = gradient[i]
-                for j in range(i, end):
-                    work[i, j] = gram[i, j]
-            for i in range(first, end):
-                pivot = work[i, i] = max(work[i, i], 0) + 1 / variances[scale]
-                fit = mean[i] ** 2 / pivot - math.log(pivot * variances[scale])
-                logs[block, scale] += fit / 2
-                for j in range(i + 1, end):
-                    factor = work[i, j] / pivot
-                    mean[j] -= factor * mean[i]
-                    source, target = work[i, j:end], work[j, j:end]
-                    for k in range(end - j):
-                        target[k] -= factor * source[k]
-            for i in range(end - 1, first - 1, -1):
-                for j in range(i + 1, end):
-                    mean[i] -= work[i, j] * mean[j]
-                mean[i] /= work[i, i]
+
+@kernel
+def _combined(weights: Floats, rows: Floats) -> Floats:
+    total = np.zeros(rows.shape[1])
+    for row in range(len(rows)):
+        if weights[row]:
+            _add_to(total, weights[row], rows[row])
+    return total
+
+
+@kernel
+def _add_to(total: Floats, weight: float, values: Floats) -> None:
+    for at in range(len(total)):
+        total[at] += weight * values[at]
+
+
+@summing_kernel
+def _dot(x: Floats, y: Floats) -> float:
+    total = 0.0
+    for at in range(len(x)):
+        total += x[at] * y[at]
+    return total

@@ -1,208 +1,171 @@
 """Try interactions in a sum of effects: pure pairs, products of two or three, and an index."""
 
-from collections.abc import Collection
+from collections.abc import Hashable
+from dataclasses import dataclass, field
 from itertools import combinations
 
-import numpy as np
-
-from poolboost.arrays import Floats
-from poolboost.models.additive import evidence
 from poolboost.models.additive.binned_rows import BinnedRows
-from poolboost.models.additive.candidates import MainEffect, PairEffect, RidgeSlopes
-from poolboost.models.additive.effects import LEAST_LOG_ODDS, EffectSum, FittedEffect
+from poolboost.models.additive.candidates import (
+    EffectCandidate,
+    MainEffect,
+    PairEffect,
+    RidgeSlopes,
+)
+from poolboost.models.additive.effects import LEAST_LOG_ODDS, MAX_REFITS, EffectSum, FittedEffect
 from poolboost.models.additive.products import ProductEffect
+from poolboost.models.additive.rivals import Rivals
+from poolboost.models.additive.screening import Features, Screen
 from poolboost.models.additive.single_index import IndexEffect, promising_weights
 
 MAX_BATCHES = 6
-PAIRS_PER_BATCH = 4
-# Pairs are screened among as many of the strongest features as this many row visits allow.
-SCREEN_VISITS = 100_000_000
-FEWEST_SCREENED, MOST_SCREENED = 12, 100
-# Nats by which screening favours a pair, for each of its features that already has an effect.
-SCREEN_BONUS = 1.6
 MOST_IN_INDEX = 50
-# The log Bayes factor that earns an interaction a closer look. Less will do for two features that
-# both have effects, since one corner may explain those more cheaply.
+# The log Bayes factor that earns a pair a closer look. Less will do for two features that both
+# have effects, since one corner may explain those more cheaply.
 PROMISING, PROMISING_CORNER = 1.0, -0.5
-# A rival is given up if it is this many nats behind after one round of refitting.
-BEHIND = 8.0
+# The same for an index: beside its numbers' own effects, and in place of them.
+INDEX_BESIDE, INDEX_INSTEAD = 2.0, -1.0
+# A product is given up once so many more rounds of refitting, each as good as the last, would
+# still leave it this many nats behind.
+GAINS_TO_COME, BEHIND = 3, 8.0
+# The path that starts with an index is given up at this many nats behind the other.
+PATH_BEHIND = 80.0
 
 
+def add_interactions(rivals: Rivals, mains: dict[int, MainEffect], screen: Screen) -> None:
+    """An index can mimic a product and the reverse, so each has a path on which it comes first."""
+    start = rivals.best
+    plain, indexed = (InteractionSearch(each, mains, screen) for each in (rivals, Rivals(start)))
+    indexed.try_index()
+    plain.try_products()
+    if indexed.best is not start and indexed.best.evidence > plain.best.evidence - PATH_BEHIND:
+        indexed.try_products()
+    rivals.offer(*indexed.rivals)
+    if plain.best.evidence > start.evidence + 1:
+        plain.try_index()
+
+
+@dataclass
 class InteractionSearch:
-    """``best`` is the best sum so far. Interactions join ``free`` features, and if ``allowed`` is
-    given, only those within one of its sets.
-    """
+    rivals: Rivals
+    mains: dict[int, MainEffect]
+    screen: Screen
+    _tried: set[Hashable] = field(default_factory=set, init=False)
 
-    def __init__(
-        self,
-        start: EffectSum,
-        mains: dict[int, MainEffect],
-        rows: BinnedRows,
-        free: list[int],
-        allowed: Collection[frozenset[int]] | None,
-    ) -> None:
-        self.best, self._mains, self._rows = start, mains, rows
-        self._free, self._allowed = free, allowed
-        self._tried: set[frozenset[int]] = set()
+    @property
+    def rows(self) -> BinnedRows:
+        return self.screen.rows
 
-    def run(self) -> tuple[EffectSum, list[PairEffect]]:
-        """The best sum, and the pairs for which there is still some evidence."""
-        start, pairs = self.best, self._promising_pairs()
-        # An index can mimic an interaction and the reverse, so each gets a try from the start.
-        if self._try_index():
-            indexed, self.best = self.best, start
-            for _, pair in pairs[:1]:
-                self._try_pair(pair)
-            self._adopt(indexed)
-            pairs = self._promising_pairs()
-            self._tried.clear()
-        found_any = False
+    @property
+    def best(self) -> EffectSum:
+        return self.rivals.best
+
+    def try_products(self) -> None:
+        """Try batches of pairs and triples while they help."""
         for _ in range(MAX_BATCHES):
             before = self.best.evidence
-            for _, pair in pairs:
-                self._try_pair(pair)
+            for pair in self.screen.pairs(self.best):
+                self._try_pair(PairEffect(self.rows, pair))
+            self._try_joining_pairs()
             if self.best.evidence < before + 1:
                 break
-            found_any = True
-            self.best.add_best(list(self._mains.values()))
+            self.best.add_best(list(self.mains.values()))
             self.best.refit()
-            self._rows.measure_design_effects(self.best.quadratic)
-            pairs = self._promising_pairs()
-        if found_any:
-            self._try_index()
-        return self.best, [pair for _, pair in pairs]
+            self.rows.measure_design_effects(self.best.quadratic)
 
-    def _adopt(self, rival: EffectSum) -> None:
-        if rival.evidence > self.best.evidence:
-            self.best = rival
-
-    def _try_index(self) -> bool:
+    def try_index(self) -> None:
         """Try a curve of a weighted sum, beside and then in place of its numbers' own effects."""
-        rows, start = self._rows, self.best
-        if not 2 <= len(rows.numbers) <= MOST_IN_INDEX:
-            return False
-        if self._allowed is not None and not any(
-            len(each & set(rows.numbers)) > 1 for each in self._allowed
+        numbers = set(self.rows.numbers)
+        if len(numbers) > MOST_IN_INDEX or not any(
+            map(self.screen.allows, combinations(numbers, 2))
         ):
-            return False
-        for weights in promising_weights(rows, start.quadratic):
-            candidate = IndexEffect.along(rows, weights)
-            proposal = self.best.appraise(candidate)[1]
-            if proposal.log_evidence < 2 * PROMISING:
-                continue
-            beside = self.best.without()
-            index = beside.add(candidate, proposal)
-            if index.chance < 0.5:
-                continue
-            beside.refit(touching=index.features)
-            if index.chance < 0.5:
-                continue
-            instead = beside.without(beside.within(index.features, slopes=True))
-            instead.add(index.candidate)
-            if len(rows.numbers) > 2:
-                instead.add(RidgeSlopes(rows, tuple(rows.numbers)))
-            instead.refit()
-            instead.add_best(list(self._mains.values()))
-            self._adopt(beside)
-            self._adopt(instead)
-        return self.best is not start
+            return
+        for order, weights in enumerate(promising_weights(self.rows, self.best.quadratic)):
+            start, candidate = self.best, IndexEffect.along(self.rows, weights)
+            proposal = start.appraise(candidate)[1]
+            if proposal.log_evidence > INDEX_BESIDE:
+                beside = start.without()
+                index = beside.add(candidate, proposal)
+                if index.chance > 0.5:
+                    beside.refit(touching=index.features)
+                if index.chance > 0.5:
+                    self.rivals.offer(beside)
+                    self._try_index_instead(beside, index.candidate)
+                    continue
+            real = [
+                each.features for each in start.within(numbers, slopes=True) if each.chance > 0.5
+            ]
+            if not order and proposal.log_evidence > INDEX_INSTEAD and len(set().union(*real)) > 1:
+                self._try_index_instead(start, candidate)
+
+    def _try_index_instead(self, start: EffectSum, index: EffectCandidate) -> None:
+        rival = start.without(start.within(set(index.features), slopes=True))
+        if rival.add(index).chance < 0.5:
+            return
+        if len(self.rows.numbers) > 2:
+            rival.add(RidgeSlopes(self.rows, tuple(self.rows.numbers)))
+        rival.refit()
+        rival.add_best(list(self.mains.values()))
+        self.rivals.offer(rival)
 
     def _try_pair(self, pair: PairEffect) -> None:
         """Try a pure interaction, and one product in place of one or both main effects.
 
         A corner such as "young and symptomatic" is one shape, which three would pay for thrice.
         """
-        start, features = self.best, frozenset(pair.features)
+        start, features = self.best, set(pair.features)
+        if any(each.features == features and each.chance < 0.5 for each in start.effects):
+            return
         log_odds, proposal = start.appraise(pair)
-        if not self._is_promising(pair, proposal.log_evidence):
+        both = all(any(each.chance > 0.9 for each in start.within({j})) for j in features)
+        if proposal.log_evidence < (PROMISING_CORNER if both else PROMISING):
             return
         if log_odds > LEAST_LOG_ODDS:
-            self.best = start.without()
-            self.best.add(pair, proposal)
-            self.best.refit(touching=features)
-        if features in self._tried:
-            return
-        self._tried.add(features)
-        own = [effects for j in pair.features if (effects := start.within({j}))]
-        for removed in [start.within(features), *own * (len(own) == 2)]:
-            self._try_product(start, pair.features, removed)
-        self._try_triple(pair, pair.scores(proposal.values))
+            rival = start.without()
+            rival.add(pair, proposal)
+            rival.refit(touching=features)
+            self.rivals.offer(rival)
+        if pair.features not in self._tried:
+            self._tried.add(pair.features)
+            own = [effects for j in pair.features if (effects := start.within({j}))]
+            for removed in [start.within(features), *own * (len(own) == 2)]:
+                self._try_product(start, pair.features, removed)
+            if triple := self.screen.triple(self.best, pair.features, pair.scores(proposal.values)):
+                self._try_triple(triple)
 
-    def _try_product(
-        self, start: EffectSum, features: tuple[int, ...], removed: list[FittedEffect]
-    ) -> None:
-        rival = start.without(removed)
-        if not rival.add(ProductEffect.best_of(self._rows, features, rival.quadratic)).chance:
-            return
-        for j in features:
-            if j in self._mains and not rival.within({j}):
-                rival.add(self._mains[j])
-        rival.refit(touching=set(features), most=1)
-        if rival.evidence > self.best.evidence - BEHIND:
-            rival.refit(touching=set(features))
-            self._adopt(rival)
+    def _try_joining_pairs(self) -> None:
+        """Two pairs with a feature in common may be faces of one box."""
+        found = [each.features for each in self.best.effects if len(each.features) == 2]
+        for first, second in combinations(found, 2):
+            if len(both := first | second) == 3 and self.screen.allows(both):
+                self._try_triple(tuple(sorted(both)))
 
-    def _try_triple(self, pair: PairEffect, interaction: Floats) -> None:
-        """Find the feature with which a pair's interaction varies most, and try all three."""
-        rows, quadratic, strength, ranked = self._rows, self.best.quadratic, self._strengths(), []
-        interaction = interaction / max(np.abs(interaction).max(), 1e-300)
-        for j in self._strongest():
-            triple = (*pair.features, j)
-            if j not in pair.features and self._may_interact(triple):
-                shape, inflation = (len(rows.features[j].coarse),), rows.design_effects_of(triple)
-                bins = quadratic.histogram(rows.coarse[j], shape, inflation, interaction)
-                nats = evidence.rough_log_odds([rows.features[j].screen_atoms], bins).max()
-                ranked.append((nats + SCREEN_BONUS * min(strength[j], 1), triple))
-        nats, triple = max(ranked, default=(0, ()))
-        if nats > PROMISING and frozenset(triple) not in self._tried:
-            self._tried.add(frozenset(triple))
-            start, everything = self.best, self.best.within(set(triple))
+    def _try_triple(self, triple: Features) -> None:
+        """Try a product in place of all its features' effects, or else of their interactions."""
+        start, everything = self.best, self.best.within(set(triple))
+        interactions = [effect for effect in everything if len(effect.features) > 1]
+        # It earns another try once it would replace more.
+        if (attempt := (triple, len(interactions))) not in self._tried:
+            self._tried.add(attempt)
             self._try_product(start, triple, everything)
-            interactions = [effect for effect in everything if len(effect.features) > 1]
             if self.best is start and len(interactions) < len(everything):
                 self._try_product(start, triple, interactions)
 
-    def _is_promising(self, pair: PairEffect, log_evidence: float) -> bool:
-        both = all(any(e.chance > 0.9 for e in self.best.within({j})) for j in pair.features)
-        return log_evidence > (PROMISING_CORNER if both else PROMISING)
-
-    def _may_interact(self, features: Collection[int]) -> bool:
-        # A date's course already covers how its season differs between years.
-        if any(date in features and date + 1 in features for date in self._rows.dates):
-            return False
-        return self._allowed is None or any(each.issuperset(features) for each in self._allowed)
-
-    def _strengths(self) -> Floats:
-        strength = np.zeros(len(self._rows.features))
-        for effect in self.best.effects:
-            sloped = isinstance(effect.candidate, RidgeSlopes)
-            size = np.abs(effect.values) if sloped else effect.chance * (1 + effect.complexity)
-            strength[list(effect.candidate.features)] += size
-        return strength
-
-    def _strongest(self) -> list[int]:
-        strength, affordable = self._strengths(), np.sqrt(2 * SCREEN_VISITS / self._rows.count)
-        count = int(np.clip(affordable, FEWEST_SCREENED, MOST_SCREENED))
-        return sorted(sorted(self._free, key=lambda j: -strength[j])[:count])
-
-    def _promising_pairs(self) -> list[tuple[float, PairEffect]]:
-        """Pairs with their log Bayes factors, best first. They are screened on coarse bins."""
-        rows, strength, ranked = self._rows, np.minimum(self._strengths(), 1), []
-        self.best.quadratic.refresh()
-        for pair in filter(self._may_interact, combinations(self._strongest(), 2)):
-            bins = rows.coarse_histogram(self.best.quadratic, pair, pure=True)
-            nats = evidence.rough_log_odds(
-                [rows.features[j].screen_atoms for j in pair], bins
-            ).max()
-            ranked.append((-nats - SCREEN_BONUS * (strength[pair[0]] + strength[pair[1]]), pair))
-        doubtful = [effect.features for effect in self.best.effects if effect.chance < 0.5]
-        pairs = [
-            PairEffect(rows, p)
-            for _, p in sorted(ranked)[:PAIRS_PER_BATCH]
-            if set(p) not in doubtful
-        ]
-        appraised = [(self.best.appraise(pair)[1].log_evidence, pair) for pair in pairs]
-        return sorted(
-            (each for each in appraised if self._is_promising(each[1], each[0])),
-            key=lambda e: -e[0],
-        )
+    def _try_product(
+        self, start: EffectSum, features: Features, removed: list[FittedEffect]
+    ) -> None:
+        rival = start.without(removed)
+        if not rival.add(ProductEffect.best_of(self.rows, features, rival.quadratic)).chance:
+            return
+        for j in features:
+            if j in self.mains and not rival.within({j}):
+                rival.add(self.mains[j])
+        for _ in range(MAX_REFITS):
+            before = rival.evidence
+            rival.refit(touching=set(features), most=1)
+            gain = max(rival.evidence - before, 0)
+            if rival.evidence + GAINS_TO_COME * gain < self.best.evidence - BEHIND:
+                return
+            if gain < 1:
+                break
+        rival.refit(touching=set(features))
+        self.rivals.offer(rival)

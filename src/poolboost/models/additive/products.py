@@ -12,6 +12,7 @@ from poolboost.data.disclosure.terms import rests_on_few_rows
 from poolboost.models.additive import evidence
 from poolboost.models.additive.binned_rows import BinnedRows
 from poolboost.models.additive.candidates import EffectCandidate, Proposal
+from poolboost.models.additive.joint_evidence import rough_log_odds
 from poolboost.models.additive.quadratic import LocalQuadratic
 from poolboost.models.ensemble.terms import EnsembleTerm, ProductTerm
 
@@ -34,9 +35,7 @@ class ProductEffect(EffectCandidate):
         """Start from the product of plain shapes that best fits the residuals."""
         shapes = [rows.features[j] for j in features]
         atoms = [each.factor_atoms for each in shapes]
-        log_odds = evidence.rough_log_odds(
-            atoms, rows.coarse_histogram(quadratic, features, pure=False)
-        )
+        log_odds = rough_log_odds(atoms, rows.coarse_histogram(quadratic, features, pure=False))
         best = np.unravel_index(log_odds.argmax(), [len(each.values) for each in atoms])
         factors = [
             each.factor_atoms.values[at][each.coarse.merged]
@@ -58,10 +57,10 @@ class ProductEffect(EffectCandidate):
         return np.asarray(math.prod(factor.take(self.rows.fine[j]) for factor, j in others))
 
     def propose(self, quadratic: LocalQuadratic, current: Floats) -> Proposal:
-        feature, codes = self.rows.features[self.features[0]], self.rows.fine[self.features[0]]
+        codes = self.rows.fine[self.features[0]]
         bins = quadratic.histogram(codes, current.shape, self.design_effects, self._multiplier)
         bins = bins.without(current)
-        proposal = Proposal.of(self, feature.weigh(bins, factor=True), bins)
+        proposal = Proposal.of(self, self.rows.weigh(self.features[0], bins, factor=True), bins)
         if rests_on_few_rows(self.scores(proposal.values)):
             return proposal.less(math.inf)
         # Each factor's evidence pays for the effect's size, which needs paying for only once.

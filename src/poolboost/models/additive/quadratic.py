@@ -11,7 +11,7 @@ from poolboost.data.pooled_tests import PooledTests
 from poolboost.inference.clusters import design_effect
 from poolboost.likelihood.compiling import kernel
 from poolboost.models.additive.axes import BinnedAxis, Codes
-from poolboost.models.additive.evidence import Histogram
+from poolboost.models.additive.histogram import Histogram
 
 # The approximation is renewed from the exact likelihood once some score may have moved this far.
 STALE_AFTER = 0.5

@@ -2,18 +2,21 @@
 
 A round adds the effect with the best posterior odds. After a batch of rounds, every effect is
 refitted, so an early choice can change shape or fade away. Main effects come first, so that an
-interaction never stands in for two of them.
+interaction never stands in for two of them. Sums that explain the tests about equally well are
+all kept.
 """
 
 from collections.abc import Collection
 
 from poolboost.feedback import progress
 from poolboost.models.additive.binned_rows import BinnedRows
-from poolboost.models.additive.candidates import MainEffect, PairEffect, RidgeSlopes
+from poolboost.models.additive.candidates import MainEffect, RidgeSlopes
 from poolboost.models.additive.dates import DateEffect
-from poolboost.models.additive.effects import LAST_LOG_ODDS, EffectSum
-from poolboost.models.additive.interactions import MAX_BATCHES, InteractionSearch
+from poolboost.models.additive.effects import EffectSum
+from poolboost.models.additive.interactions import MAX_BATCHES, add_interactions
 from poolboost.models.additive.quadratic import LocalQuadratic
+from poolboost.models.additive.rivals import OUTCLASSED, Rivals
+from poolboost.models.additive.screening import Screen
 
 MOST_SLOPES = 500
 
@@ -23,7 +26,7 @@ def search(
     quadratic: LocalQuadratic,
     dates: list[DateEffect],
     interacting: Collection[frozenset[int]] | None,
-) -> EffectSum:
+) -> Rivals:
     """Find the effects, with interactions within these sets of features, or else anywhere."""
     varying = [j for j, each in enumerate(rows.features) if each.fine.shares.max() < 1]
     mains = {j: MainEffect(rows, (j,)) for j in varying if j not in rows.dates}
@@ -31,25 +34,20 @@ def search(
     free = [each.features[0] for each in dates if each.calendar.several_years]
     free += [j for j in mains if not rows.features[j].direction]
     with progress("Searching for effects", 2) as advance:
-        found = EffectSum(quadratic, [])
+        start = EffectSum(quadratic, [])
         rows.measure_design_effects(quadratic)
         # The season comes first, or covariates that drift with it would take its place.
-        found.add_best(dates)
-        found = _with_main_effects(found, rows, list(mains.values()))
+        start.add_best(dates)
+        rivals = _with_main_effects(start, rows, list(mains.values()))
         advance()
-        pairs: list[PairEffect] = []
         if interacting is None or interacting:
-            found, pairs = InteractionSearch(found, mains, rows, sorted(free), interacting).run()
-        # Doubtful effects improve the average, but would only have slowed the search.
-        found.least = LAST_LOG_ODDS
-        found.add_best([*mains.values(), *pairs])
+            add_interactions(rivals, mains, Screen(rows, sorted(free), interacting))
         advance()
-    found.quadratic.refresh()
-    return found
+    return rivals
 
 
-def _with_main_effects(start: EffectSum, rows: BinnedRows, mains: list[MainEffect]) -> EffectSum:
-    """The better of two paths: one effect at a time, or first a slope on every number."""
+def _with_main_effects(start: EffectSum, rows: BinnedRows, mains: list[MainEffect]) -> Rivals:
+    """Two paths: one effect at a time, or first a slope on every number."""
     paths = [start]
     if 2 < len(rows.numbers) <= MOST_SLOPES:
         sloped = start.without()
@@ -60,4 +58,13 @@ def _with_main_effects(start: EffectSum, rows: BinnedRows, mains: list[MainEffec
             if not path.add_best(mains):
                 break
             rows.measure_design_effects(path.quadratic)
-    return max(paths, key=lambda path: path.evidence)
+    best = max(paths, key=lambda path: path.evidence)
+    for effect in best.effects:
+        if isinstance(effect.candidate, MainEffect) and effect.chance > 0.5:
+            effect.candidate.note_shape(best.quadratic, effect.values)
+    rivals = Rivals(best)
+    for path in paths:
+        if path.evidence > best.evidence - 2 * OUTCLASSED:
+            path.refit()
+            rivals.offer(path)
+    return rivals

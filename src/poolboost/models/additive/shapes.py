@@ -1,6 +1,6 @@
 """The shapes that an effect can take along one axis, and how likely each is beforehand."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
@@ -9,14 +9,13 @@ from poolboost.arrays import Floats, Ints
 from poolboost.models.additive.axes import BinnedAxis
 
 # A smooth curve is a Gaussian process. Its length scales, as shares of the axis, and their priors.
-CURVE_SCALES = {0.5: 0.4, 0.25: 0.3, 0.125: 0.17, 0.06: 0.09, 0.03: 0.04}
+CURVE_SCALES = {0.5: 0.35, 0.25: 0.32, 0.125: 0.23, 0.06: 0.1}
 SURFACE_SCALES = {0.5: 0.55, 0.25: 0.3, 0.125: 0.15}
 # Directions of a process that hold less than this share of its variance are dropped.
 NEGLIGIBLE_VARIANCE = 1e-3
 
 
-@dataclass(frozen=True)
-class Atoms:
+class Atoms(NamedTuple):
     """Fixed shapes, one per row, each rising by about one. Only a size is left to estimate."""
 
     values: Floats
@@ -24,11 +23,10 @@ class Atoms:
     log_prior: Floats
 
 
-@dataclass(frozen=True)
-class SmoothBasis:
-    """The columns of a process at several length scales, which begin at ``starts``."""
+class SmoothBasis(NamedTuple):
+    """The ``curves`` of a process, one per row. Each length scale's begin at its ``starts``."""
 
-    columns: Floats
+    curves: Floats
     starts: Ints
     log_prior: Floats
 
@@ -37,7 +35,7 @@ class SmoothBasis:
         # The constant does nothing for a main effect, but a factor of a product needs its level.
         blocks = [np.column_stack([np.ones(len(axis)), smooth_columns(axis, s)]) for s in scales]
         starts = np.cumsum([0, *(block.shape[1] for block in blocks)])
-        return cls(np.hstack(blocks), starts, np.log(list(scales.values())))
+        return cls(np.hstack(blocks).T.copy(), starts, np.log(list(scales.values())))
 
 
 def atoms(axis: BinnedAxis, *, places: int, centred: bool, thresholds: bool = True) -> Atoms:
