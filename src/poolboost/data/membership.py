@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from poolboost.arrays import Ints
+from poolboost.data.codes import ranks_within
 from poolboost.errors import InputError
 from poolboost.likelihood.graph import offsets, ranges
 
@@ -54,11 +55,11 @@ class Membership:
     def of_draws(self, groups: Ints, drawn: Ints) -> tuple[Ints, Ints, "Membership"]:
         """The rows, tests and members of each drawn group in turn. No test may span two groups."""
         count = groups.max(initial=-1) + 1
-        rows, row_counts, rank = _items_of_draws(groups, count, drawn)
-        tests, test_counts, _ = _items_of_draws(groups[self.first_rows], count, drawn)
+        rows, row_counts = _items_of_draws(groups, count, drawn)
+        tests, test_counts = _items_of_draws(groups[self.first_rows], count, drawn)
         taken = self.of_tests(tests)
         first_row = offsets(row_counts)[:-1].repeat(test_counts).repeat(taken.lengths)
-        return rows, tests, Membership(taken.starts, first_row + rank[taken.rows])
+        return rows, tests, Membership(taken.starts, first_row + ranks_within(groups)[taken.rows])
 
     def nesting_depths(self, tests: Ints) -> Ints:
         """For each of these tests, how many of them hold all its rows and come no later than it.
@@ -73,11 +74,8 @@ class Membership:
         return np.bincount(shared.row[(shared.data == lengths[shared.row]) & before])
 
 
-def _items_of_draws(group_of: Ints, n_groups: int, drawn: Ints) -> tuple[Ints, Ints, Ints]:
-    """The items of each drawn group in turn, their counts, and every item's rank in its group."""
+def _items_of_draws(group_of: Ints, n_groups: int, drawn: Ints) -> tuple[Ints, Ints]:
+    """The items of each drawn group in turn, and their counts."""
     order = np.argsort(group_of, kind="stable")
     counts = np.bincount(group_of + 1, minlength=n_groups + 1)
-    starts = offsets(counts)
-    rank = np.empty_like(order)
-    rank[order] = np.arange(len(order)) - starts[:-1].repeat(counts)
-    return order[ranges(starts[drawn + 1], counts[drawn + 1])], counts[drawn + 1], rank
+    return order[ranges(offsets(counts)[drawn + 1], counts[drawn + 1])], counts[drawn + 1]

@@ -291,9 +291,12 @@ class PooledTests:
                 "This needs a stated sensitivity, specificity and dilution. Fit a model or a "
                 "prevalence to estimate them, then state its estimates here."
             )
-        if_negative = np.where(self.results, 1 - self.specificity, self.specificity)
-        if_positive = np.where(self.results, self.sensitivity, 1 - self.sensitivity)
-        return self.likelihood_of(if_negative, if_positive)
+        return self.likelihood_of(*self.chances_of(self.results))
+
+    def chances_of(self, results: Bools) -> tuple[Floats, Floats]:
+        """Of each of these results if its pool is truly negative, and if it is truly positive."""
+        se, sp = self.sensitivity, self.specificity
+        return np.where(results, 1 - sp, sp), np.where(results, se, 1 - se)
 
     def likelihood_of(self, if_negative: Floats, if_positive: Floats) -> Likelihood:
         """Under other chances of each result, were its pool truly negative or truly positive."""
@@ -322,6 +325,11 @@ class PooledTests:
     @property
     def has_repeats(self) -> bool:
         return bool(self.repeats.max(initial=1) > 1)
+
+    @property
+    def specimens(self) -> Ints:
+        """The number that each row stands for, in all its pools."""
+        return self.sizes * self.repeats
 
     @property
     def test_repeats(self) -> Ints:

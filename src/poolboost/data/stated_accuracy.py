@@ -14,6 +14,7 @@ from poolboost.assay import grammar
 from poolboost.assay.accuracy import AccuracyModel, require_one_account_of_size
 from poolboost.assay.grammar import ROLES, SENSITIVITY, SPECIFICITY, ByName, Form
 from poolboost.assay.rates import Choices, Rates, rates_of
+from poolboost.data.codes import ranks_within
 from poolboost.data.levels import label_key
 from poolboost.data.membership import Membership
 from poolboost.data.validation import Describe, first, numbers, one_each
@@ -36,8 +37,8 @@ class RecordedTests:
         alone = np.flatnonzero(self.sizes == 1)
         if self.stated_stages is not None:
             alone = alone[np.argsort(self.stated_stages[alone], kind="stable")]
-        turns, rows = np.zeros(len(self.sizes), np.int64), pd.Series(self.members.first_rows[alone])
-        turns[alone] = rows.groupby(rows).cumcount() + 1
+        turns = np.zeros(len(self.sizes), np.int64)
+        turns[alone] = ranks_within(self.members.first_rows[alone]) + 1
         return turns
 
     @property

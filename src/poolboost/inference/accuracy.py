@@ -17,6 +17,7 @@ from poolboost.arrays import Bools, Floats
 from poolboost.assay.accuracy import log_retained
 from poolboost.assay.grammar import DILUTION, SPECIFICITY
 from poolboost.assay.rates import Rates, Unknown
+from poolboost.data.codes import group_sizes
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
 from poolboost.likelihood.core import Likelihood
@@ -167,7 +168,7 @@ def governed_by(unknown: Unknown, tests: PooledTests) -> Bools:
 
 def _cross_checked(unknown: Unknown, tests: PooledTests) -> int:
     """How many of its tests share a specimen with another test."""
-    retested = np.bincount(tests.test_subgroups)[tests.test_subgroups] > 1
+    retested = group_sizes(tests.test_subgroups) > 1
     return int(tests.test_repeats @ (retested & governed_by(unknown, tests)))
 
 

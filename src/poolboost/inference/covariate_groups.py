@@ -10,8 +10,8 @@ import pandas as pd
 from scipy import sparse
 
 from poolboost.arrays import Floats, Ints
+from poolboost.data.codes import indicator_matrix, is_within, joint_codes
 from poolboost.data.covariates import as_numbers, learn_covariates
-from poolboost.inference.sites.groupings import is_within, joint_codes
 
 _ROWS_PER_GROUP = 2.5
 _FEWEST_SITES = 5
@@ -187,7 +187,7 @@ def smooth_design(covariates: list[CodedCovariate], grouping: SharedValues) -> s
                 own = int(np.clip(len(covariate.values) // _STEPS_PER_KNOT, 2, _MOST_KNOTS))
             columns.append(_spline(covariate, own)[covariate.codes])
         elif len(covariate.values) <= (count / 2 if constant else _MOST_LEVELS):
-            columns.append(sparse.eye_array(len(covariate.values) + 1).tocsr()[covariate.codes])
+            columns.append(indicator_matrix(covariate.codes, len(covariate.values) + 1))
     if count >= 10 * len(shared) ** 2:
         ranks = [each.codes / len(each.values) - 0.5 for each in shared]
         columns += [sparse.csr_array(4 * (a * b)[:, None]) for a, b in combinations(ranks, 2)]

@@ -6,7 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from poolboost.arrays import Floats, Ints
+from poolboost.data.codes import ranks_within
 from poolboost.errors import ConvergenceError
+from poolboost.likelihood.graph import offsets
 
 NUDGE = 1e-4
 """Central differences over this change in a score are good to about nine digits."""
@@ -37,13 +39,11 @@ class RowInformation:
 
     def __init__(self, subgroups: Ints) -> None:
         counts = np.bincount(subgroups)
-        order, first = np.argsort(subgroups, kind="stable"), np.cumsum(counts) - counts
-        self._rank = np.empty_like(order)
-        self._rank[order] = np.arange(len(order)) - first.repeat(counts)
-        ranks = np.arange(counts.max())
+        order, first = np.argsort(subgroups, kind="stable"), offsets(counts)
+        self._rank, ranks = ranks_within(subgroups), np.arange(counts.max())
         self._filled = ranks < counts[subgroups, None]
         self._mates = order[(first[subgroups, None] + ranks)[self._filled]]
-        self._starts = np.append(0, np.cumsum(counts[subgroups]))
+        self._starts = offsets(counts[subgroups])
 
     def at(self, gradient: Callable[[Floats], Floats], score: Floats) -> sparse.csr_array:
         nudges = (1.0 * (self._rank == rank) for rank in range(self._filled.shape[1]))

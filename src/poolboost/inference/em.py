@@ -58,7 +58,7 @@ class _CompleteData(Surface[RowPoint]):
     def at(self, parameters: Floats) -> RowPoint:
         objective, statuses, pools = self._objective, self._statuses, self._pools
         link, tests, score = objective.link, objective.tests, objective.scores_at(parameters)
-        specimens, log_risk = tests.sizes * tests.repeats, link.log_risk(score)
+        specimens, log_risk = tests.specimens, link.log_risk(score)
         each = statuses * log_risk + (1 - statuses) * link.log_complement(score)
         value = float(specimens @ each)
         slope = np.exp(link.log_hazard_slope(score) - log_risk)

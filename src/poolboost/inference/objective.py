@@ -176,7 +176,7 @@ class Objective(Surface[RowPoint]):
             by_column = (by_cluster @ form.basis) @ form.rotation
         if point.test_posterior is None:
             return np.asarray(by_column)
-        cells = clusters[tests.rows[tests.starts[:-1]]], np.arange(tests.n_tests)
+        cells = clusters[tests.membership.first_rows], np.arange(tests.n_tests)
         by_test = sparse.csr_array((np.ones(tests.n_tests), cells), (count, tests.n_tests))
         by_angle = self.assay.gradient(self.angles(point.parameters), point.test_posterior, by_test)
         return np.column_stack([by_column, by_angle])
@@ -205,7 +205,7 @@ class Objective(Surface[RowPoint]):
 def complete_information(tests: PooledTests, score: Floats, link: Link) -> Floats:
     """Each row's expected information about its score, were every status seen."""
     log_weight = link.log_hazard_slope(score) + link.log_slope(score) - link.log_risk(score)
-    return np.asarray(tests.sizes * tests.repeats * np.exp(log_weight))
+    return np.asarray(tests.specimens * np.exp(log_weight))
 
 
 def ridge_coefficients(

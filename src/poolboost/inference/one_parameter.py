@@ -114,7 +114,7 @@ def rough_risk(tests: PooledTests) -> float:
 
 def best_constant(tests: PooledTests, link: Link = LOGIT) -> float:
     """The score of the constant risk that fits best, kept half a specimen away from 0 and 1."""
-    least = 0.5 / (float((tests.sizes * tests.repeats).sum(where=tests.tested)) + 1)
+    least = 0.5 / (float(tests.specimens.sum(where=tests.tested)) + 1)
     lowest, highest, rough = link.score(np.array([least, 1 - least, rough_risk(tests)])).tolist()
     score, gradient = np.empty((2, tests.n_rows))
 

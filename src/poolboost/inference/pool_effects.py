@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from poolboost.assay.grammar import SENSITIVITY
+from poolboost.data.codes import is_within
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
 from poolboost.inference.accuracy import refusal, with_estimates
@@ -10,7 +11,7 @@ from poolboost.inference.clusters import critical_value
 from poolboost.inference.pool_independence import LEVEL, pool_independence, retested_pools
 from poolboost.inference.quick_limits import Target
 from poolboost.inference.sites.fit import SiteFit, at_usual_accuracy, sd_p_value, with_site_effects
-from poolboost.inference.sites.groupings import POOLS, Grouping, is_within, unnamed_grouping
+from poolboost.inference.sites.groupings import POOLS, Grouping, unnamed_grouping
 from poolboost.inference.solution import Solution
 from poolboost.text import quoted
 

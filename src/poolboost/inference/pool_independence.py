@@ -10,6 +10,7 @@ import numpy as np
 from scipy import special
 
 from poolboost.arrays import Floats
+from poolboost.data.codes import group_sizes
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.inference.curvature import curvature_along
 from poolboost.inference.one_parameter import root_between
@@ -37,7 +38,7 @@ class PoolIndependence:
 def retested_pools(tests: PooledTests) -> int:
     """How many subgroups have a test of only some of their rows."""
     rows = np.bincount(tests.subgroups[tests.tested], minlength=tests.n_subgroups)
-    partial = np.diff(tests.starts) < rows[tests.test_subgroups]
+    partial = tests.membership.lengths < rows[tests.test_subgroups]
     return len(np.unique(tests.test_subgroups[partial]))
 
 
@@ -50,7 +51,7 @@ def pool_independence(
     """
     if tests.results_agree or not (pools := retested_pools(tests)):
         return None
-    shared = tests.tested & (np.bincount(tests.subgroups + 1)[tests.subgroups + 1] > 1)
+    shared = tests.tested & (group_sizes(tests.subgroups) > 1)
     tests, score = (tests, score) if shared.all() else (tests[shared], score[shared])
     log_odds = link.log_risk(score) - link.log_complement(score)
     log_odds = np.clip(log_odds, -_MAX_LOG_ODDS, _MAX_LOG_ODDS)

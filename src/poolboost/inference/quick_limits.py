@@ -173,7 +173,7 @@ class GroupRisks(Surface[Point]):
         slopes = np.append(by_risk, 2 * peak.parameters[self._count :])
         shares = np.divide(1, slopes, out=np.zeros(self.size), where=inner)
         information = peak.information * np.outer(shares, shares)
-        specimens = np.bincount(self._groups, tests.sizes * tests.repeats, self.size)
+        specimens = np.bincount(self._groups, tests.specimens, self.size)
         on_bound = np.maximum(top.gradient**2 / 10, specimens)
         own = np.maximum(np.where(inner, information.diagonal(), on_bound), 1)
         scale = np.outer(own, own) ** -0.5

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import special
 
 from poolboost.arrays import Floats, Ints
+from poolboost.data.codes import is_within, joint_codes
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import ConvergenceError
 from poolboost.feedback import progress
@@ -25,7 +26,6 @@ from poolboost.inference.quick_limits import GroupRisks, Smooth, Target
 from poolboost.inference.scaling import Redundant, Scaling, scaling_of, sparse_form
 from poolboost.inference.search import has_one_peak, peaks_from
 from poolboost.inference.sites.averaging import mean_risk_slopes
-from poolboost.inference.sites.groupings import is_within, joint_codes
 from poolboost.likelihood.links import LOGIT, Link
 
 NO_RISK = 1e-9
@@ -267,7 +267,7 @@ class Solution:
         # Alike rows are computed once. Only they agree on a random combination of the columns.
         key = columns @ np.random.default_rng(0).normal(size=objective.width) + offset
         _, first, alike = np.unique(key, return_index=True, return_inverse=True)
-        specimens = np.bincount(alike, (self.tests.sizes * self.tests.repeats)[chosen])
+        specimens = np.bincount(alike, self.tests.specimens[chosen])
         columns, offset, shares = columns[first], offset[first], specimens / specimens.sum()
 
         def at(parameters: Floats) -> tuple[float, Floats]:

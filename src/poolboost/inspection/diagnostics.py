@@ -73,9 +73,7 @@ def calibration(
     hazard = -first.sizes * LOGIT.log_complement(fits.log_odds)
     holds_positive = -np.expm1(-np.add.reduceat(hazard[first.rows], first.starts[:-1]))
     chance = 1 - first.specificity + (first.sensitivity + first.specificity - 1) * holds_positive
-    groups, folds = (
-        each[first.rows[first.starts[:-1]]] for each in (fits.tests.groups, fits.folds)
-    )
+    groups, folds = (each[first.membership.first_rows] for each in (fits.tests.groups, fits.folds))
     sizes = first.pool_sizes
     risk = np.add.reduceat((first.sizes * fits.risk)[first.rows], first.starts[:-1]) / sizes
 
@@ -131,9 +129,7 @@ def retest_agreement(model: RiskModel, X: Any, tests: PooledTests) -> pd.DataFra
         return np.bincount(tests.test_subgroups[chosen], minlength=tests.n_subgroups) > 0
 
     def log_chance(results: Bools, counted: Bools) -> Floats:
-        if_negative = np.where(results, 1 - tests.specificity, tests.specificity)
-        if_positive = np.where(results, tests.sensitivity, 1 - tests.sensitivity)
-        evidence = np.where(counted, if_negative, 1), np.where(counted, if_positive, 1)
+        evidence = (np.where(counted, chance, 1) for chance in tests.chances_of(results))
         return tests.likelihood.with_evidence(*evidence).evaluate(score).by_subgroup
 
     rows = []

@@ -12,6 +12,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from poolboost.arrays import Bools, Floats, Ints
+from poolboost.data.codes import distinct_codes, indicator_matrix
 from poolboost.data.covariates import as_numbers
 from poolboost.data.pooled_tests import PooledTests
 
@@ -70,7 +71,7 @@ def _explains(columns: list["pd.Series[Any]"]) -> Bools:
     What is explained is a number's ranks, or a category's indicators.
     """
     count = len(columns[0])
-    levels = [_indicators(_codes(column)) for column in columns]
+    levels = [indicator_matrix(_codes(column)) for column in columns]
     targets = [
         own if column.dtype == "category" else sparse.csr_array(column.rank().to_numpy()[:, None])
         for column, own in zip(columns, levels, strict=True)
@@ -104,8 +105,4 @@ def _linear_partners(columns: list["pd.Series[Any]"]) -> Bools:
 def _codes(column: "pd.Series[Any]") -> Ints:
     if column.dtype != "category" and column.nunique() > _BINS:
         column = (-_BINS * column.rank(pct=True)) // 1
-    return np.asarray(pd.factorize(column, use_na_sentinel=False)[0])
-
-
-def _indicators(codes: Ints) -> sparse.csr_array:
-    return sparse.eye_array(codes.max() + 1, format="csr")[codes]
+    return distinct_codes(column)

@@ -101,7 +101,7 @@ class Dataset(Covariates):
         """Where a summary row became several, their numbers are averaged over its specimens."""
         if frame.index.is_unique:
             return frame
-        specimens = pd.Series(self.tests.sizes * self.tests.repeats, frame.index, dtype=float)
+        specimens = pd.Series(self.tests.specimens, frame.index, dtype=float)
         by_row, numbers = frame.groupby(level=0), frame.select_dtypes("float")
         sums = numbers.mul(specimens, axis="index").groupby(level=0).sum(min_count=1)
         means = sums.div(specimens.groupby(level=0).sum(), axis="index")
@@ -120,7 +120,7 @@ def design_facts(
 ) -> list[tuple[str, str]]:
     """The summary's lines on the tests."""
     sizes, repeats = tests.pool_sizes, tests.test_repeats
-    specimens = counted((tests.sizes * tests.repeats)[tests.tested].sum(), "specimen")
+    specimens = counted(tests.specimens[tests.tested].sum(), "specimen")
     facts = [("Tests", f"{_share(tests.results, repeats)}, on {specimens}")]
     start = 0
     for name, count in test_counts if len(test_counts) > 1 else ():
@@ -202,7 +202,7 @@ def _accuracy(tests: PooledTests, headers: Sequence[str]) -> str:
     if tests.assays is not None:
         codes, names = pd.factorize(tests.assays)
         # A label that few rows share may be somebody's name, typed in the wrong column.
-        rows = np.bincount(codes, np.diff(tests.starts) * tests.test_repeats)
+        rows = np.bincount(codes, tests.membership.lengths * tests.test_repeats)
         if len(names) <= _LISTED and (enough(rows) | np.isin(names, headers)).all():
             by_assay = "; ".join(f"{name}: {of(codes == code)}" for code, name in enumerate(names))
         else:

@@ -13,9 +13,9 @@ from poolboost.data.cells.kinds import find, has_column, header_names
 from poolboost.data.cells.options import Conditions, TableOptions, split_commas
 from poolboost.data.cells.table import Column, Table
 from poolboost.data.cells.values import Cells
+from poolboost.data.codes import Codes
 from poolboost.feedback import warn
 from poolboost.reading.formats.sources import open_table
-from poolboost.reading.layouts.recorded_tests import Codes
 from poolboost.reading.selection import conditions_on, rows_meeting
 from poolboost.text import counted, quoted
 

@@ -14,6 +14,7 @@ from poolboost.data.cells.numbers import number_in, numbers
 from poolboost.data.cells.options import Conditions, Inequality
 from poolboost.data.cells.table import Column, Table
 from poolboost.data.cells.values import among
+from poolboost.data.codes import group_sizes
 from poolboost.data.disclosure.counts import enough
 from poolboost.data.levels import is_blank, label_key, level_keys
 from poolboost.errors import InputError
@@ -148,7 +149,7 @@ def _condition_text(column: Column, wanted: Sequence[str | Inequality]) -> str:
 def refuse_repeated_ids(ids: Column) -> None:
     """Ids that differ only in letter case are taken to be different people."""
     codes = ids.key_codes(as_written=True)
-    repeated = (codes >= 0) & (np.bincount(codes + 1)[codes + 1] > 1)
+    repeated = (codes >= 0) & (group_sizes(codes) > 1)
     if repeated.any():
         row = int(np.argmax(repeated))
         raise ids.error(

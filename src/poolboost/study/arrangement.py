@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from poolboost.arrays import Bools, Floats, Ints
+from poolboost.likelihood.graph import ranges
 
 UNKNOWN = 0.5
 """A result is 1 for positive, 0 for negative and this where it is not known yet.
@@ -33,8 +34,7 @@ class Arrangement:
     @classmethod
     def of_sizes(cls, rows: Ints, sizes: Ints) -> Self:
         """These rows in consecutive blocks of these sizes."""
-        position = np.arange(len(rows)) - (np.cumsum(sizes) - sizes).repeat(sizes)
-        return cls(rows, position, sizes.repeat(sizes))
+        return cls(rows, ranges(0 * sizes, sizes), sizes.repeat(sizes))
 
     @property
     def block(self) -> Ints:

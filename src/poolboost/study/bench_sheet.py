@@ -13,10 +13,10 @@ from scipy.sparse.csgraph import connected_components
 from poolboost.arrays import Bools, Ints
 from poolboost.data.cells.kinds import categories, key_columns
 from poolboost.data.cells.values import matches
+from poolboost.data.codes import Codes, group_sizes
 from poolboost.errors import InputError
 from poolboost.reading.layout import PLACEHOLDER, Layout, Pool
 from poolboost.reading.layouts import results as marks
-from poolboost.reading.layouts.recorded_tests import Codes
 from poolboost.reading.reader import open_rows
 from poolboost.reading.selection import conditions_met, refuse_repeated_ids
 from poolboost.study.arrangement import UNKNOWN, Arrangement, Layer
@@ -205,7 +205,7 @@ class BenchSheet:
                 )
 
     def _check(self, written: Sequence[SheetPools], block: Ints) -> None:
-        protocol, sizes = self.protocol, np.bincount(block)[block]
+        protocol, sizes = self.protocol, group_sizes(block)
         if (large := sizes > protocol.block_size).any():
             raise self.table.error(
                 block == block[large][0],

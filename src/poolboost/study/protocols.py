@@ -10,6 +10,7 @@ import numpy as np
 
 from poolboost.arguments import whole_number
 from poolboost.arrays import Bools, Floats, Ints
+from poolboost.data.codes import group_sizes, ranks_within
 from poolboost.data.limits import MAX_SUBGROUP_ROWS
 from poolboost.errors import InputError
 from poolboost.study.arrangement import UNKNOWN, Arrangement, Layer, LayerResults
@@ -83,10 +84,9 @@ class Protocol:
 
     def arranged(self, rows: Ints, batch: Ints, risk: Floats | None, assay: "Assay") -> Arrangement:
         """Cut rows, given in order with their batches, into whole blocks and a short one each."""
-        counts = np.bincount(batch)
-        in_batch = np.arange(len(rows)) - (np.cumsum(counts) - counts)[batch]
+        in_batch = ranks_within(batch)
         position = in_batch % self.block_size
-        filled = np.minimum(self.block_size, counts[batch] - in_batch + position)
+        filled = np.minimum(self.block_size, group_sizes(batch) - in_batch + position)
         return Arrangement(rows, position, filled)
 
     def individual_layers(self, n: int) -> list[Layer]:

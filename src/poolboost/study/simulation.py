@@ -75,7 +75,7 @@ class Screening:
     def tests_table(self, ids: Any = None) -> pd.DataFrame:
         """A row for each member of each test, as ``tests=`` reads. Ids default to 1, 2, ..."""
         tests = self.tests
-        test = np.arange(tests.n_tests).repeat(tests.pool_sizes)
+        test = tests.membership.tests
         row = tests.rows[np.lexsort((tests.rows, test))]
         return pd.DataFrame(
             {

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from poolboost.arrays import Ints
+from poolboost.data.codes import first_rows
 from poolboost.data.covariates import as_levels, paired, select_covariates
 from poolboost.data.disclosure.reports import with_rare_labels_merged
 from poolboost.data.frames import name_rows
@@ -77,7 +78,7 @@ class Programme:
         table = select_covariates(frame, columns.kinds)
         no_result = ~tests.tested & table[columns.date].notna().to_numpy()
         their_weeks = weeks_of(table[no_result], columns.date)
-        specimens = (tests.sizes * tests.repeats)[no_result]
+        specimens = tests.specimens[no_result]
         if not tests.tested.all():
             table, tests = table[tests.tested], tests[tests.tested]
         weeks = weeks_of(table, columns.date)
@@ -108,7 +109,7 @@ class Programme:
         codes = {key: group_codes(self.table[names]) for key, names in named.items()}
         if not self.site_columns and self.tests.clusters is not None:
             codes["site"] = pd.factorize(self.tests.clusters, sort=True)[0]
-        specimens = self.tests.sizes * self.tests.repeats
+        specimens = self.tests.specimens
         weeks = weeks_of(self.table, self.columns.date)
         return pd.DataFrame({"week": weeks, **codes, "specimens": specimens})
 
@@ -125,7 +126,7 @@ class Programme:
 
     def labels(self, key: str) -> pd.DataFrame:
         """A row for each code of ``"area"`` or ``"species"``."""
-        first = np.unique(self.rows[key], return_index=True)[1]
+        first = first_rows(self.rows[key].to_numpy())
         labels = self.table[self.columns.strata[key]].iloc[first]
         return labels.reset_index(drop=True).astype(object)
 
@@ -133,7 +134,7 @@ class Programme:
     def _members(self) -> pd.DataFrame:
         """By row, the tests that hold it and that no result prompted."""
         tests = self.tests
-        test = np.arange(tests.n_tests).repeat(np.diff(tests.starts))
+        test = tests.membership.tests
         pools = tests.repeats[tests.rows]
         members = {"test": test, "pools": pools, "positive_pools": pools * tests.results[test]}
         return pd.DataFrame(members, tests.rows)[tests.first_stage[test]]

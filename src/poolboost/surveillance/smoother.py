@@ -13,6 +13,7 @@ import pandas as pd
 from scipy import sparse
 
 from poolboost.arrays import Bools, Floats, Ints
+from poolboost.data.codes import indicator_matrix
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.inference.curvature import RowInformation, SparseFactor
 from poolboost.inference.newton import Point, Surface, blocks_of, climb
@@ -98,7 +99,9 @@ class Smoother(Surface[Point]):
     def __init__(self, tests: PooledTests, cell: Ints, cells: pd.DataFrame, last_week: int) -> None:
         """``cell`` holds each row's position in ``cells``."""
         self._tests, parts = tests, list(_components(cells, last_week))
-        self._placement = sparse.hstack([_indicators(part.codes) for part in parts], format="csr")
+        self._placement = sparse.hstack(
+            [indicator_matrix(part.codes) for part in parts], format="csr"
+        )
         self._basis = sparse.block_diag([part.basis for part in parts], format="csr")
         widths = {part.name: part.basis.shape[1] for part in parts}
         self.blocks, self.n_terms = blocks_of(**widths), tests.n_tests
@@ -197,8 +200,3 @@ class Smoother(Surface[Point]):
 
     def _along(self, by_unit: Floats) -> Floats:
         return np.asarray(self._sds[self._part] * (by_unit @ self._by_unit @ self._basis))
-
-
-def _indicators(codes: Ints) -> sparse.csr_array:
-    """(rows, codes)."""
-    return sparse.csr_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)))

@@ -27,7 +27,7 @@ def _describe(dataset: Dataset, _out: None) -> Outcome:
             "rows": dataset.n_input_rows,
             "rows_used": dataset.n_rows_used,
             "rows_tested": len(set(dataset.source_rows[tests.tested])),
-            "specimens": (tests.sizes * tests.repeats)[tests.tested].sum(),
+            "specimens": tests.specimens[tests.tested].sum(),
             "tests": by_size.sum(),
             "positive_tests": tests.test_repeats[tests.results].sum(),
             "tests_by_pool_size": by_size,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from poolboost.arrays import Floats
+from poolboost.arrays import Floats, Ints
 from poolboost.likelihood.links import Link
 
 
@@ -47,7 +47,7 @@ def marginal_score(link: Link, score: Floats, variance: Floats | float) -> Float
 
 
 def intraclass_correlation(
-    link: Link, score: Floats, weights: Floats, shared: float, unshared: float
+    link: Link, score: Floats, weights: Ints, shared: float, unshared: float
 ) -> float:
     """Var(site prevalence) / (p (1 - p)), for sites that each hold this mix of scores.
 

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import special
 
 from poolboost.arrays import Floats, Ints
+from poolboost.data.codes import first_rows
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import ApproximationWarning, ConvergenceError, InputError
 from poolboost.feedback import progress, warn
@@ -19,7 +20,7 @@ from poolboost.inference.objective import Fit
 from poolboost.inference.profile_limits import Profiler
 from poolboost.inference.quick_limits import Target
 from poolboost.inference.sites import averaging
-from poolboost.inference.sites.groupings import Grouping, first_rows, require_estimable
+from poolboost.inference.sites.groupings import Grouping, require_estimable
 from poolboost.inference.sites.objective import (
     AT_A_LIMIT,
     LARGEST_SD,
@@ -159,10 +160,6 @@ class SiteFit(Solution):
         shared = float(np.sum(self.sds[list(self.posterior.holders[which])] ** 2))
         return shared, max(float(self.sds @ self.sds) - shared, 0.0)
 
-    @cached_property
-    def specimens(self) -> Floats:
-        return 1.0 * self.tests.sizes * self.tests.repeats
-
     def spreads(self, level: float | None) -> list[Spread]:
         """One for each grouping. Without a ``level``, nothing is profiled or tested."""
         if level not in self._spreads:
@@ -177,7 +174,9 @@ class SiteFit(Solution):
     def _spread(self, which: int, level: float | None) -> Spread:
         grouping, objective, sd = self.groupings[which], self.objective, float(self.sds[which])
         variances = self._variances(which)
-        icc = averaging.intraclass_correlation(self.link, self.score, self.specimens, *variances)
+        icc = averaging.intraclass_correlation(
+            self.link, self.score, self.tests.specimens, *variances
+        )
         if level is None:
             return Spread(grouping.name, grouping.count, sd, np.nan, np.nan, np.nan, np.nan, icc)
         statistic = max(2 * (self.peak.value - self._height_without(which)), 0.0) if sd else 0.0
@@ -230,10 +229,10 @@ class SiteFit(Solution):
         own = objective.design.starts[which] + sites
         means, variances = posterior.totals[:, own]
         doubts = variances + self.doubts(level if profile else None)[own]
-        specimens = np.bincount(codes, self.specimens)
+        specimens = np.bincount(codes, self.tests.specimens)
 
         def site_means(by_row: Floats) -> Floats:
-            return np.asarray(np.bincount(codes, self.specimens * by_row) / specimens)
+            return np.asarray(np.bincount(codes, self.tests.specimens * by_row) / specimens)
 
         def margin(responses: Floats) -> Floats:
             through = np.einsum("ij,ij->i", responses @ posterior.covariance, responses)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from poolboost.arrays import Ints
+from poolboost.data.codes import first_rows, is_within, joint_codes
 from poolboost.data.covariates import as_levels, named_column
 from poolboost.data.frames import name_rows
 from poolboost.data.pooled_tests import PooledTests
@@ -32,30 +33,6 @@ class Grouping:
     @property
     def count(self) -> int:
         return len(self.labels)
-
-
-def holders(inner: Ints, outer: Ints) -> Ints | None:
-    """The outer code of each inner one; None if some inner code has two."""
-    held_by = np.zeros(inner.max() + 1, np.int64)
-    held_by[inner] = outer
-    return held_by if (held_by[inner] == outer).all() else None
-
-
-def is_within(inner: Ints, outer: Ints) -> bool:
-    """Whether each inner code has one outer code."""
-    return holders(inner, outer) is not None
-
-
-def joint_codes(one: Ints, other: Ints) -> Ints:
-    """A code from 0 for each pair that occurs, in the pairs' sorted order."""
-    return np.asarray(
-        pd.factorize(one * (int(other.max(initial=0)) + 1) + other, sort=True)[0], np.int64
-    )
-
-
-def first_rows(codes: Ints) -> Ints:
-    """Where each code first occurs."""
-    return np.unique(codes, return_index=True)[1]
 
 
 def site_terms(random: Any) -> list[Any]:

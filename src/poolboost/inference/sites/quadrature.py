@@ -17,7 +17,7 @@ import numpy as np
 from scipy import special
 
 from poolboost.arrays import Floats, Ints
-from poolboost.inference.sites.groupings import holders
+from poolboost.data.codes import holders
 from poolboost.inference.sites.modes import GivenEffects, Integral, SiteDesign, SiteMode, slopes_of
 
 _NODE_COUNTS = (3, 7, 11, 17, 33, 71, 151)

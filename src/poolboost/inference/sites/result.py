@@ -177,7 +177,7 @@ def _known_sites(fit: SiteFit, level: float | None) -> tuple[KnownSites, ...]:
             sds[which], sds[other] = np.hypot(sds[which], sds[other]), 0
     known = []
     for which, grouping in enumerate(fit.groupings):
-        kept = enough(np.bincount(grouping.codes, fit.specimens)) & (grouping.labels.size > 0)
+        kept = enough(np.bincount(grouping.codes, fit.tests.specimens)) & (grouping.labels.size > 0)
         own, sd = added[design.of_grouping(which)][kept], float(sds[which])
         labels, (means, variances, doubts) = grouping.labels[kept].reset_index(drop=True), own.T[:3]
         known.append(KnownSites(grouping.name, sd, labels, means, variances, doubts, own[:, 3:]))

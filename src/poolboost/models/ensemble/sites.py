@@ -8,17 +8,12 @@ import numpy as np
 import pandas as pd
 
 from poolboost.arrays import Ints
+from poolboost.data.codes import is_within
 from poolboost.data.covariates import learn_covariates
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.feedback import warn
 from poolboost.inference.shared_values import whole_subgroups, with_found_clusters
-from poolboost.inference.sites.groupings import (
-    Grouping,
-    grouping_by,
-    groupings_of,
-    is_within,
-    site_columns,
-)
+from poolboost.inference.sites.groupings import Grouping, grouping_by, groupings_of, site_columns
 from poolboost.text import quoted
 
 # So many sites can be held out in folds, and resampled.

@@ -92,7 +92,7 @@ def mean_contrast(fit: Solution, first: Ints, second: Ints, level: float) -> Con
 
 def _mix(fit: Solution, rows: Ints) -> Floats:
     """What each row's covariates add to the mean risk of ``rows``."""
-    terms, specimens = np.zeros(fit.tests.n_rows), fit.tests.sizes[rows] * fit.tests.repeats[rows]
+    terms, specimens = np.zeros(fit.tests.n_rows), fit.tests.specimens[rows]
     shares, risk = specimens / specimens.sum(), fit.link.risk(fit.score[rows])
     terms[rows] = shares * (risk - shares @ risk)
     return terms

@@ -15,13 +15,13 @@ import numpy as np
 from scipy import sparse, special
 
 from poolboost.arrays import Floats, Ints
+from poolboost.data.codes import is_within
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
 from poolboost.feedback import warn
 from poolboost.inference.accuracy import with_estimates
 from poolboost.inference.clusters import critical_value
 from poolboost.inference.one_parameter import root_between
-from poolboost.inference.sites.groupings import is_within
 from poolboost.inference.solution import NO_RISK, Solution
 from poolboost.models.prevalence.curves import (
     CLOGLOG,
@@ -62,7 +62,7 @@ def require_two_clusters(tests: PooledTests, groups: Ints) -> None:
 
 def concentration(tests: PooledTests, groups: Ints, clusters: Ints) -> Floats:
     """For each group, the chance that two of its specimens are from one cluster."""
-    counts = sparse.csr_array((1.0 * tests.sizes * tests.repeats, (groups, clusters)))
+    counts = sparse.csr_array((1.0 * tests.specimens, (groups, clusters)))
     return np.asarray(counts.power(2).sum(axis=1) / counts.sum(axis=1) ** 2)
 
 
@@ -101,8 +101,8 @@ def _cluster_effects(fit: Solution) -> tuple[Floats, float]:
         tests, lambda shift: tests.likelihood.evaluate(score + shift, link), _SHIFTS
     )
     likelihoods = np.exp(values - values.max(axis=1, keepdims=True))
-    specimens = np.bincount(tests.groups, tests.sizes * tests.repeats)
-    fitted = np.bincount(tests.groups, tests.sizes * tests.repeats * link.risk(score)) / specimens
+    specimens = np.bincount(tests.groups, tests.specimens)
+    fitted = np.bincount(tests.groups, tests.specimens * link.risk(score)) / specimens
     typical = link.score(np.clip(fitted, NO_RISK, 1 - NO_RISK))
     weighted = likelihoods * link.risk(np.add.outer(typical, _SHIFTS))
     log_evidence, risks = [], []
@@ -144,7 +144,7 @@ def _deviation_posterior(tests: PooledTests, groups: Ints) -> tuple[Floats, bool
 
     Each group's own level is integrated out: to fit it would halve the variance between pairs.
     """
-    grid = np.arange(np.log(0.01 / int(tests.sizes @ tests.repeats)), HIGHEST, _SPACING)
+    grid = np.arange(np.log(0.01 / int(tests.specimens.sum())), HIGHEST, _SPACING)
     informative = []
     for curve in curves_of(tests.with_provisional_accuracy(), groups):
         values = curve.cluster_values(grid)

@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from poolboost.arrays import Floats, Ints
+from poolboost.data.codes import group_sizes
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import ConvergenceError, InputError
 from poolboost.feedback import progress, warn
@@ -76,7 +77,7 @@ def _by_family(
     tests: PooledTests, groups: Ints, families: Ints, method: PrevalenceMethod
 ) -> list[Estimate]:
     found: dict[int, Estimate] = {}
-    shared = np.bincount(families)[families] > 1
+    shared = group_sizes(families) > 1
     if not shared.all():
         alone, rows = np.flatnonzero(~shared), np.flatnonzero(~shared[groups])
         curves = curves_of(tests[rows] if shared.any() else tests, groups[rows])

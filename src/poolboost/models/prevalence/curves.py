@@ -11,14 +11,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
-from scipy import sparse
 
 from poolboost.arrays import Floats, Ints
+from poolboost.data.codes import is_within, linked_codes
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.subgroups import sum_by_group
 from poolboost.errors import ConvergenceError
 from poolboost.inference.one_parameter import Scan
-from poolboost.inference.sites.groupings import is_within
 from poolboost.likelihood.links import LINKS
 
 if TYPE_CHECKING:
@@ -60,7 +59,7 @@ class AnyProtocol:
         return found.log_likelihood, float(found.gradient.sum())
 
     def scan(self) -> Scan:
-        return Scan.of(self.at, _grid(int(self.tests.sizes @ self.tests.repeats)))
+        return Scan.of(self.at, _grid(int(self.tests.specimens.sum())))
 
     def cluster_slopes(self, log_hazard: float) -> Floats:
         by_row = self._evaluated(log_hazard).gradient
@@ -97,7 +96,7 @@ class TestedOnce:
     def by_group(cls, tests: PooledTests, groups: Ints) -> list["TestedOnce"]:
         """The pools of each group. ``groups`` holds a code per row, and no pool spans two."""
         clusters = np.zeros(tests.n_tests) if tests.clusters is None else tests.test_groups
-        of_tests = groups[tests.rows[tests.starts[:-1]]]
+        of_tests = groups[tests.membership.first_rows]
         kinds = np.array(
             [tests.pool_sizes, tests.sensitivity, tests.specificity, clusters, of_tests]
         )
@@ -226,5 +225,4 @@ def families_of(tests: PooledTests, groups: Ints) -> Ints:
     """For each group, the set of groups that pools link it to, even if no one test holds both."""
     if is_within(tests.subgroups, groups):
         return np.arange(groups.max() + 1)
-    meets = sparse.csr_array((np.ones(len(groups)), (tests.subgroups, groups)))
-    return np.asarray(sparse.csgraph.connected_components(meets.T @ meets)[1], np.int64)
+    return linked_codes(groups, tests.subgroups)

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from poolboost.arrays import Ints
+from poolboost.data.codes import first_rows, joint_codes
 from poolboost.data.covariates import as_levels, learn_covariates, paired
 from poolboost.data.frames import has_names
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
-from poolboost.inference.sites.groupings import first_rows, joint_codes
 
 
 def row_values(values: Any, tests: PooledTests, name: str, unnamed: str = "") -> pd.DataFrame:

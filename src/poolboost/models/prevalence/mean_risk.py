@@ -128,7 +128,7 @@ def _recalibrated(log_odds: Floats, numbers: pd.DataFrame, tests: PooledTests) -
     penalty holds those near the model's own values, and passes its doubt on to the interval.
     """
     log_odds = np.clip(log_odds, -MAX_LOG_ODDS, MAX_LOG_ODDS)
-    weights = tests.sizes * tests.repeats
+    weights = tests.specimens
     trends = _standardised(numbers, weights)
     bands = _bands(log_odds, weights)
     columns = np.column_stack([np.ones(len(log_odds)), *bands, *trends])

@@ -10,6 +10,7 @@ import pandas as pd
 import scipy
 
 from poolboost.arrays import Floats, Ints
+from poolboost.data.codes import is_within
 from poolboost.data.encoding import CovariateEncoder, Indicators
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import ConvergenceError, InputError
@@ -18,7 +19,7 @@ from poolboost.inference.pool_effects import require_clusters_within_sites, with
 from poolboost.inference.pool_independence import LEVEL, pool_independence, retested_pools
 from poolboost.inference.shared_values import further_sites, with_found_clusters
 from poolboost.inference.sites.fit import SiteFit, with_site_effects
-from poolboost.inference.sites.groupings import POOLS, Grouping, is_within
+from poolboost.inference.sites.groupings import POOLS, Grouping
 from poolboost.inference.solution import NO_RISK, Solution, solve
 from poolboost.likelihood.links import LOGIT
 from poolboost.models.prevalence.averages import mean_risks
@@ -152,7 +153,7 @@ def estimate_with_covariates(
             "positive, so those specimens are counted as positive, and the estimate may be too "
             "high. Smaller pools for them would say more."
         )
-    specimens = tests.sizes * tests.repeats
+    specimens = tests.specimens
     means = np.bincount(groups, specimens * LOGIT.risk(fit.score)) / np.bincount(groups, specimens)
     extreme = np.flatnonzero((means <= NO_RISK) | (means >= 1 - NO_RISK)).tolist()
     usual = fit_groups(tests, groups, method).groups if extreme else []
@@ -201,7 +202,7 @@ def is_better(wider: Solution, fewer: Solution) -> bool:
 
 def _saturated(fit: Solution) -> int:
     """How many specimens the fit takes to be positive for certain."""
-    return int(fit.tests.sizes @ (fit.tests.repeats * (fit.score > _CERTAIN_LOG_ODDS)))
+    return int(fit.tests.specimens @ (fit.score > _CERTAIN_LOG_ODDS))
 
 
 def _without_tails(matrix: Floats, fit: Solution, groups: Ints) -> Solution:

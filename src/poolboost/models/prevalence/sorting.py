@@ -12,12 +12,12 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from poolboost.arrays import Ints
+from poolboost.data.codes import distinct_codes, is_within
 from poolboost.data.covariates import as_levels
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import PoolboostError
 from poolboost.feedback import collecting, quietly, warn
 from poolboost.inference.pool_independence import retested_pools
-from poolboost.inference.sites.groupings import is_within
 from poolboost.models.prevalence.estimate import Estimate, GroupEstimates, PrevalenceMethod
 from poolboost.models.prevalence.modelled import estimate_with_covariates, is_better, regression
 from poolboost.parallel import one_blas_thread
@@ -53,7 +53,7 @@ def allowing_for_sorting(
         if not is_better(fitted[1], regression(tests, groups, pd.DataFrame())[1]):
             return plain
         adjusted = estimate_with_covariates(tests, groups, data[names], usual, fitted)
-    if not _is_higher(adjusted, plain, np.bincount(groups, tests.sizes * tests.repeats)):
+    if not _is_higher(adjusted, plain, np.bincount(groups, tests.specimens)):
         return plain
     cause = _alike_in(names)
     if not method.is_likelihood:
@@ -93,11 +93,11 @@ def omitted_columns(
         return None
     X, others, tests = X[tests.tested], others[tests.tested], tests[tests.tested]
     # A model that knows each clinic needs no column for the clinics' regions.
-    known = [_codes(column) for _, column in X.select_dtypes("category").items()]
+    known = [distinct_codes(column) for _, column in X.select_dtypes("category").items()]
     names = [
         name
         for name in _sorting_columns(others.drop(columns=list(X), errors="ignore"), tests)
-        if not any(is_within(codes, _codes(others[name])) for codes in known)
+        if not any(is_within(codes, distinct_codes(others[name])) for codes in known)
     ]
     if not names:
         return None
@@ -129,15 +129,11 @@ def _is_higher(adjusted: GroupEstimates, plain: GroupEstimates, specimens: Array
 
 def _sorting_columns(data: pd.DataFrame, tests: PooledTests) -> list[str]:
     def fills_pools(column: "pd.Series") -> bool:
-        if is_within(tests.subgroups, _codes(column)):
+        if is_within(tests.subgroups, distinct_codes(column)):
             return _is_stratum(column, tests)
         return _is_alike(column, tests.subgroups)
 
     return [str(name) for name, column in data.items() if fills_pools(column)]
-
-
-def _codes(column: "pd.Series") -> Ints:
-    return np.asarray(pd.factorize(column, use_na_sentinel=False)[0], np.int64)
 
 
 def _is_stratum(column: "pd.Series", tests: PooledTests) -> bool:
@@ -145,7 +141,7 @@ def _is_stratum(column: "pd.Series", tests: PooledTests) -> bool:
 
     A column that describes whole clusters is left to their own correction.
     """
-    codes = _codes(column)
+    codes = distinct_codes(column)
     of_clusters = tests.clusters is not None and is_within(tests.groups, codes)
     if of_clusters or not 0 < codes.max() < _MOST_LEVELS:
         return False

@@ -209,7 +209,7 @@ def _noted_correction(
     """`corrected_overall` in the table's units, with a note."""
     if (one := corrected_overall(found, tests, groups, method.level)) is None:
         return None
-    specimens = np.bincount(groups, tests.sizes * tests.repeats)
+    specimens = np.bincount(groups, tests.specimens)
     usual = per * np.average(LOGIT.risk(found.log_odds), weights=specimens)
     lower = 0.0 if method.one_sided else per * one.lower
     one = replace(one, estimate=per * one.estimate, lower=lower, upper=per * one.upper)
@@ -233,7 +233,7 @@ def _counts(tests: PooledTests, groups: Ints) -> dict[str, Any]:
     holds.sum_duplicates()
     holds.data[:] = 1
     counts = {
-        "specimens": np.bincount(groups, tests.sizes * tests.repeats),
+        "specimens": np.bincount(groups, tests.specimens),
         "tests": holds.T @ tests.test_repeats,
         "positive_tests": holds.T @ (tests.test_repeats * tests.results),
     }

@@ -38,7 +38,7 @@ class Totals:
     @classmethod
     def of(cls, tests: PooledTests) -> "Totals":
         return cls(
-            specimens=int(tests.sizes @ tests.repeats),
+            specimens=int(tests.specimens.sum()),
             tests=int(tests.test_repeats.sum()),
             positive_tests=int(tests.test_repeats @ tests.results),
             subgroups=tests.n_subgroups + int((tests.repeats - 1).sum()),

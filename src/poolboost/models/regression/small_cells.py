@@ -20,7 +20,7 @@ def with_rare_levels_merged(values: Values, tests: PooledTests, notes: list[str]
     for name, column in values.items():
         if not isinstance(column, Labels):
             continue
-        specimens = np.bincount(column.codes, tests.sizes * tests.repeats, len(column.levels))
+        specimens = np.bincount(column.codes, tests.specimens, len(column.levels))
         rare = too_few(specimens)
         if rare.any():
             is_level = enough(specimens[rare].sum())
@@ -38,7 +38,7 @@ def disclosure_in(
     design: Design, values: Values, tests: PooledTests, columns: Floats, scaling: Scaling
 ) -> str | None:
     """Why the model would give results away, if it would. ``columns`` are the scaled matrix."""
-    specimens = tests.sizes * tests.repeats
+    specimens = tests.specimens
     if cells := _small_cells(design, values, specimens):
         return terms.refuse_small_cells(cells)
     narrow = terms.narrow_combinations(columns, specimens)

@@ -7,10 +7,10 @@ from poolboost.arrays import Bools, Ints
 from poolboost.data.cells.kinds import has_column, key_columns
 from poolboost.data.cells.options import Doubt
 from poolboost.data.cells.values import LETTER, among, matches
+from poolboost.data.codes import Codes
 from poolboost.errors import Answer
 from poolboost.reading.as_read import AsRead, says
 from poolboost.reading.layouts.from_columns import ResultColumn, in_pool_and_in_test
-from poolboost.reading.layouts.recorded_tests import Codes
 from poolboost.reading.layouts.results import BLANK, NEGATIVE, POSITIVE, UNDECIDED_DASH
 from poolboost.reading.layouts.sizes import size_column
 from poolboost.reading.selection import conditions_met

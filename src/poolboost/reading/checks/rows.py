@@ -9,9 +9,9 @@ from poolboost.data.cells.numbers import plain_numbers
 from poolboost.data.cells.options import Doubt
 from poolboost.data.cells.table import Column
 from poolboost.data.cells.values import matches
+from poolboost.data.codes import Codes
 from poolboost.errors import Answer
 from poolboost.reading.as_read import AsRead, says
-from poolboost.reading.layouts.recorded_tests import Codes
 from poolboost.reading.layouts.results import NEGATIVE, UNKNOWN, written_marks
 from poolboost.reading.layouts.sizes import size_column
 from poolboost.text import fold, listed, quoted

@@ -12,12 +12,13 @@ from poolboost.data.cells.dates import refuse_days_written_twice
 from poolboost.data.cells.kinds import key_columns
 from poolboost.data.cells.table import Column, Table
 from poolboost.data.cells.values import among
+from poolboost.data.codes import Codes
 from poolboost.data.disclosure.counts import common_values
 from poolboost.data.levels import label_key
 from poolboost.feedback import warn
 from poolboost.reading.layout import Layout
 from poolboost.reading.layouts import results
-from poolboost.reading.layouts.recorded_tests import Batch, Codes
+from poolboost.reading.layouts.recorded_tests import Batch
 from poolboost.reading.layouts.results import BLANK, NEGATIVE, POSITIVE, UNFINISHED, Marks
 from poolboost.text import counted, quoted, setting
 

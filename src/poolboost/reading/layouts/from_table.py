@@ -16,13 +16,14 @@ from poolboost.data.cells.numbers import numbers, plain_numbers
 from poolboost.data.cells.options import Conditions
 from poolboost.data.cells.table import Column, Table
 from poolboost.data.cells.values import Cells, Texts, matches
+from poolboost.data.codes import Codes
 from poolboost.errors import InputError
 from poolboost.feedback import warn
 from poolboost.reading.formats.sources import open_table
 from poolboost.reading.layout import Layout
 from poolboost.reading.layouts import results
 from poolboost.reading.layouts.from_columns import ResultColumn
-from poolboost.reading.layouts.recorded_tests import Batch, Codes
+from poolboost.reading.layouts.recorded_tests import Batch
 from poolboost.reading.selection import selected_rows
 from poolboost.text import counted, fold, quoted
 

@@ -8,10 +8,11 @@ from poolboost.arrays import Bools, Floats, Ints
 from poolboost.data import limits
 from poolboost.data.cells.numbers import number_in, numbers
 from poolboost.data.cells.table import Column, Table
+from poolboost.data.codes import Codes
 from poolboost.errors import InputError
 from poolboost.feedback import warn
 from poolboost.reading.layout import Layout
-from poolboost.reading.layouts.recorded_tests import Batch, Codes
+from poolboost.reading.layouts.recorded_tests import Batch
 from poolboost.reading.layouts.results import NEGATIVE, UNFINISHED, written_marks
 from poolboost.text import counted, quoted
 
