@@ -15,7 +15,7 @@ from scipy.special import expit
 import poolboost as pb
 from poolboost.inference.clusters import critical_value
 from poolboost.inference.shared_values import with_found_clusters
-from poolboost.inference.solution import solve
+from poolboost.inference.solving import solve
 from poolboost.likelihood.links import LOGIT
 
 

@@ -9,7 +9,7 @@ from scipy import optimize, special, stats
 
 import poolboost as pb
 from poolboost.inference.objective import Objective
-from poolboost.inference.solution import fit_accuracy, solve
+from poolboost.inference.solving import fit_accuracy, solve
 from poolboost.likelihood.links import LOGIT
 
 Z = stats.norm.ppf(0.975)

@@ -7,7 +7,7 @@ from scipy.stats import binom
 
 import poolboost as pb
 from poolboost.inference.profile_limits import Profiler
-from poolboost.inference.solution import solve
+from poolboost.inference.solving import solve
 from poolboost.likelihood.links import LOGIT
 
 

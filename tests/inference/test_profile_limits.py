@@ -13,7 +13,7 @@ from poolboost.inference.flatness import Flatness
 from poolboost.inference.newton import Point, Surface, blocks_of, climb
 from poolboost.inference.one_parameter import Scan, best_constant
 from poolboost.inference.profile_limits import Profiler
-from poolboost.inference.solution import solve
+from poolboost.inference.solving import solve
 from poolboost.likelihood.links import LINKS, LOGIT
 
 Z = 1.959963984540054

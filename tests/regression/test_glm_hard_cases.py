@@ -10,7 +10,7 @@ import poolboost as pb
 from poolboost.inference.newton import climb
 from poolboost.inference.objective import Objective
 from poolboost.inference.scaling import scaling_of, sparse_form
-from poolboost.inference.solution import solve
+from poolboost.inference.solving import solve
 from poolboost.likelihood.links import LINKS
 
 quietly = pytest.mark.filterwarnings("ignore::poolboost.errors.PoolboostWarning")

@@ -8,7 +8,7 @@ from reference_cases import GLM_CASES, load_case
 
 import poolboost as pb
 from poolboost.inference.em import em_step, expectation_maximisation
-from poolboost.inference.solution import solve
+from poolboost.inference.solving import solve
 from poolboost.likelihood.links import LINKS
 
 COEFFICIENTS, STD_ERRORS, LOG_LIKELIHOOD = 1e-6, 1e-4, 1e-7

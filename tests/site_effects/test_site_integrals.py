@@ -12,7 +12,7 @@ from poolboost.inference.sites.elimination import Elimination
 from poolboost.inference.sites.fit import fit_sites
 from poolboost.inference.sites.groupings import groupings_of, site_keys
 from poolboost.inference.sites.objective import SiteObjective
-from poolboost.inference.solution import solve
+from poolboost.inference.solving import solve
 from poolboost.likelihood.links import LINKS, LOGIT
 
 

@@ -20,6 +20,7 @@ from poolboost.parallel import one_blas_thread
 
 # A change of one in an angle or an SD is like a change of this much in a score.
 _ANGLE_SCALE = 10.0
+_MAX_LOG_ODDS = 20.0
 
 
 @dataclass(frozen=True)
@@ -235,3 +236,8 @@ def ridge_coefficients(
     with one_blas_thread():
         best = minimize(loss, np.zeros(len(scale)), jac=True, method="L-BFGS-B", tol=tolerance)
     return np.asarray(scale * best.x)
+
+
+def moderated(log_odds: Floats) -> Floats:
+    """Fitted log-odds, drawn in from infinity far enough to serve as an offset or a covariate."""
+    return np.clip(log_odds, -_MAX_LOG_ODDS, _MAX_LOG_ODDS)

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from poolboost.arrays import Floats
+from poolboost.arrays import Bools, Floats
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import ConvergenceError
 from poolboost.likelihood.links import LOGIT, Link
@@ -106,9 +106,9 @@ def _on_grid(at: ValueAndSlope, grid: Floats) -> tuple[Floats, Floats]:
     return found[:, 0], found[:, 1]
 
 
-def rough_risk(tests: PooledTests) -> float:
+def rough_risk(tests: PooledTests, among: Bools | bool = True) -> float:
     """Positive tests per specimen tested: a starting value that is never 0 or 1."""
-    repeats = tests.test_repeats
+    repeats = tests.test_repeats * among
     return float((repeats @ tests.results + 0.5) / (repeats @ tests.pool_sizes + 1))
 
 

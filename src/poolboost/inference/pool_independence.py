@@ -13,12 +13,12 @@ from poolboost.arrays import Floats
 from poolboost.data.codes import group_sizes
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.inference.curvature import curvature_along
+from poolboost.inference.objective import moderated
 from poolboost.inference.one_parameter import root_between
 from poolboost.likelihood.links import LOGIT, Link
 
 LEVEL = 0.01
 """Below this p-value a fit allows for dependence. It is strict, since that changes results."""
-_MAX_LOG_ODDS = 20.0
 _MAX_SHIFT = 3.0
 
 
@@ -53,8 +53,7 @@ def pool_independence(
         return None
     shared = tests.tested & (group_sizes(tests.subgroups) > 1)
     tests, score = (tests, score) if shared.all() else (tests[shared], score[shared])
-    log_odds = link.log_risk(score) - link.log_complement(score)
-    log_odds = np.clip(log_odds, -_MAX_LOG_ODDS, _MAX_LOG_ODDS)
+    log_odds = moderated(link.log_risk(score) - link.log_complement(score))
 
     def residual(at: Floats) -> Floats:
         return tests.likelihood.evaluate(at).gradient

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import optimize, special
+from scipy import special
 
 from poolboost.arrays import Bools, Floats
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.inference.clusters import shift_design_effect
-from poolboost.inference.one_parameter import Scan
+from poolboost.inference.one_parameter import Scan, root_between
 from poolboost.inspection.grids import has_levels
 from poolboost.inspection.labels import SEPARATED
 from poolboost.likelihood.links import LOGIT
@@ -67,7 +67,7 @@ class LevelLimits:
 
         def apart(shift: float) -> Floats:
             shifts = np.array([shift, 0])
-            both = optimize.brentq(
+            both = root_between(
                 lambda move: counts @ special.expit(means + shifts + move) - total, -99, 99
             )
             return np.asarray(lifted + (shifts + both) @ levels)

@@ -13,11 +13,12 @@ from poolboost.arrays import Bools, Floats
 from poolboost.assay.grammar import ESTIMATE
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
-from poolboost.inference.solution import Solution, solve
+from poolboost.inference.objective import moderated
+from poolboost.inference.solution import Solution
+from poolboost.inference.solving import solve
 from poolboost.likelihood.links import LOGIT
 
 _MOST_ASSAYS = 4
-_FURTHEST = 20.0
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def pool_sensitivity(tests: PooledTests, log_odds: Floats) -> list[PoolSensitivi
     in_pool = np.isin(tests.test_subgroups, tests.test_subgroups[pooled])
     assays = np.full(tests.n_tests, "") if tests.assays is None else tests.assays.astype(str)
     names, counts = np.unique(assays[in_pool & ~pooled], return_counts=True)
-    score = log_odds.clip(-_FURTHEST, _FURTHEST)
+    score = moderated(log_odds)
     matrix = np.column_stack([np.ones(len(score)), *[score] * bool(np.ptp(score) > 1e-3)])
     found = []
     for name in names[np.argsort(-counts)][:_MOST_ASSAYS].tolist():

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from poolboost.data.disclosure.reports import SHOWN_ROWS, shown
+from poolboost.inference.objective import moderated
 from poolboost.inference.sites.fit import fit_sites
 from poolboost.inference.sites.groupings import grouping_by
 from poolboost.inspection.fitted import held_at
@@ -18,8 +19,6 @@ from poolboost.report.frame import Block, Section, TextTable
 from poolboost.report.plot_process import Svg
 from poolboost.report.wording import number, p_value, span, stated_p
 from poolboost.text import listed
-
-_FURTHEST = 20.0
 
 
 def site_heading(analysis: Analysis) -> str:
@@ -73,7 +72,7 @@ def _named_clusters(analysis: Analysis) -> Iterator[Level]:
             model.with_fitted_accuracy(analysis.tests).with_clusters("none"),
             LOGIT,
             [grouping_by(labels, name, [name])],
-            model.log_odds(level).clip(-_FURTHEST, _FURTHEST),
+            moderated(model.log_odds(level)),
         )
         remark = f"This takes in any effect of {listed(others, 6)}." * bool(others)
         yield name, vars(fit.spreads(0.95)[0]), fit.site_table(0, 0.95), remark

@@ -1,7 +1,6 @@
 """The Fisher information that a design gives about a model's coefficients."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.stats import binom
@@ -9,13 +8,13 @@ from scipy.stats import binom
 from poolboost.arrays import Floats
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.inference.curvature import curvature_along
+from poolboost.inference.objective import Objective
 from poolboost.study.accuracy import Assay
 from poolboost.study.arrangement import Arrangement
 from poolboost.study.population import AssumedPopulation
 from poolboost.study.protocols import Dorfman, Protocol
 from poolboost.study.simulation import recorded_tests, run_protocol
 
-_NUDGE = 1e-6
 _JACKKNIFE_GROUPS = 20
 
 
@@ -129,19 +128,11 @@ def variance_inflation(
     information is the sum of squared scores, which is exactly singular where the tests alone
     cannot tell accuracy from risk. Also returns the Monte Carlo errors.
     """
-    truth = {unknown: unknown.validated_rate for unknown in tests.unknowns}
-    found = tests.likelihood.evaluate(people.score, people.link)
-    scores: list[Any] = [np.bincount(tests.subgroups, found.gradient * x) for x in people.design.T]
-    validated = [0.0] * len(scores)
-    for unknown, rate in truth.items():
-        assert unknown.counts is not None
-        nudged = tests.with_accuracy_model(
-            tests.accuracy.filled_in(truth | {unknown: rate - _NUDGE})
-        )
-        lower = nudged.likelihood.evaluate(people.score, people.link)
-        scores.append((found.by_subgroup - lower.by_subgroup) / _NUDGE)
-        validated.append(unknown.counts[1] / (rate * (1 - rate)))
-    by_pool, terms = np.column_stack(scores), people.design.shape[1]
+    objective = Objective(people.design, tests, people.link, offset=people.score)
+    terms = objective.width
+    truth = objective.at(np.append(np.zeros(terms), objective.assay.angles()))
+    by_pool = objective.cluster_gradients(truth, tests.subgroups)
+    validated = np.append(np.zeros(terms), objective.assay.expected_information)
     parts = [by_pool[group::_JACKKNIFE_GROUPS] for group in range(_JACKKNIFE_GROUPS)]
     squares = scale * np.array([part.T @ part for part in parts])
 

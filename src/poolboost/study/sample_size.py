@@ -17,6 +17,7 @@ from scipy.special import ndtri
 from poolboost.arguments import check_level, is_number, whole_number
 from poolboost.errors import InputError
 from poolboost.feedback import progress
+from poolboost.inference.clusters import critical_value
 from poolboost.study.accuracy import Assay
 from poolboost.study.spending import Prices
 from poolboost.study.surveys import Survey
@@ -79,7 +80,7 @@ class Aim:
     def by_formula(self, survey: Survey) -> float:
         """The sites, or without sites the pools, that large-sample theory asks for."""
         if self.margin is not None:
-            z = ndtri((1 + self.confidence) / 2)
+            z = critical_value(self.confidence)
             return float((z * survey.standard_error(self.prevalence) / self.margin) ** 2)
         if self.threshold is not None:
             at_threshold = replace(survey, assumed=self.threshold).standard_error(self.threshold)

@@ -6,14 +6,15 @@ from itertools import product
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.special import expit, logit, ndtri, xlog1py
+from scipy.special import expit, logit, xlog1py
 from scipy.stats import binom
 
 from poolboost.arrays import Floats, Ints
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
 from poolboost.feedback import quietly
+from poolboost.inference.clusters import critical_value
+from poolboost.inference.one_parameter import root_between
 from poolboost.models.prevalence.table import prevalence as analyse
 from poolboost.study.accuracy import Assay
 
@@ -193,7 +194,7 @@ class Survey:
             np.maximum(profile, np.vstack([surveys, typical]) @ by_count + validation, out=profile)
         side = np.sign(np.arange(len(means)) - profile.argmax(axis=1)[:, None])
         roots = side * np.sqrt(2 * (profile.max(axis=1)[:, None] - profile))
-        z = ndtri((1 + level) / 2)
+        z = critical_value(level)
         if sites <= _MANY_SITES and 0 < typical[0] < sites:
             z = max(z, -np.interp(self._fitted_lower_limit(typical, level), means, roots[-1]))
         limits = [np.interp([-z, z], np.maximum.accumulate(row), means, 0, 1) for row in roots[:-1]]
@@ -238,7 +239,7 @@ def _site_sd(prevalence: float, icc: float) -> float:
         return 0.0
     if excess(_LARGEST_SD) < 0:
         raise InputError(f"`icc=` is {icc:g}, too high for a prevalence of {prevalence:g}.")
-    return float(brentq(excess, 0, _LARGEST_SD))
+    return root_between(excess, 0, _LARGEST_SD)
 
 
 def _site_risks(mean: float | Floats, sd: float) -> Floats:

@@ -17,6 +17,7 @@ from poolboost.data.codes import indicator_matrix
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.inference.curvature import RowInformation, SparseFactor
 from poolboost.inference.newton import Point, Surface, blocks_of, climb
+from poolboost.inference.one_parameter import rough_risk
 from poolboost.models.prevalence.curves import CLOGLOG
 from poolboost.surveillance.calendar import WEEKS_IN_YEAR
 
@@ -119,8 +120,7 @@ class Smoother(Surface[Point]):
     def fit(self, known: Bools) -> None:
         """Fit to the ``known`` subgroups, stepping the weights and the variances in turn."""
         tests, self._known = self._tests, known
-        counted = tests.test_repeats * (tests.first_stage & known[tests.test_subgroups])
-        self._centre = np.log((counted @ tests.results + 0.5) / (counted @ tests.pool_sizes + 1))
+        self._centre = np.log(rough_risk(tests, tests.first_stage & known[tests.test_subgroups]))
         for _ in range(_MOST_UPDATES):
             point = self.at(self._weights)
             self._factor = self.information(point)

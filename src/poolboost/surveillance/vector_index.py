@@ -108,7 +108,7 @@ def _with_limits(table: pd.DataFrame, level: float, threshold: float | None) -> 
     """The rates' margins add in squares over species, and with the catch's on the log scale."""
     index = table["index"].to_numpy()
     freedom = table["traps"].to_numpy() - 1 + _BORROWED_TRAPS
-    margin = special.stdtrit(freedom, (1 + level) / 2) * table["error"].to_numpy()
+    margin = table["error"].to_numpy() * [critical_value(level, each) for each in freedom]
     lowest, highest = index - np.sqrt(table["down"]), index + np.sqrt(table["up"])
     with np.errstate(divide="ignore", invalid="ignore"):
         lower = index * np.exp(-np.hypot(np.log(index / lowest.clip(lower=0)), margin))

@@ -29,7 +29,8 @@ from poolboost.inference.sites.objective import (
     SitePoint,
 )
 from poolboost.inference.sites.posterior import SitePosterior
-from poolboost.inference.solution import Solution, solve
+from poolboost.inference.solution import Solution
+from poolboost.inference.solving import solve
 from poolboost.likelihood.links import Link
 from poolboost.text import quoted
 

@@ -24,7 +24,7 @@ from poolboost.inference.pool_effects import (
 from poolboost.inference.sites.fit import SiteFit, fit_sites
 from poolboost.inference.sites.groupings import Grouping
 from poolboost.inference.sites.result import SiteResult
-from poolboost.inference.solution import fit_accuracy, solve
+from poolboost.inference.solving import fit_accuracy, solve
 from poolboost.likelihood.links import LOGIT
 from poolboost.models.ensemble.fitted import EnsembleFit
 from poolboost.models.ensemble.sites import SitePlan

@@ -57,7 +57,7 @@ def corrected_overall(
         return None
     tests = with_estimates(tests, found.accuracy)
     objective = Objective(np.ones((tests.n_rows, 1)), tests, LOGIT, offset=found.log_odds[groups])
-    usual = Solution.climbed(objective, np.append(0, objective.assay.angles()))
+    usual = Solution.climbed(objective)
     if (shifted := with_cluster_effects(usual)) is None:
         return None
     return _estimate(shifted[0], np.arange(tests.n_rows), MEAN_RISK, level, shifted[1])

@@ -17,7 +17,8 @@ from poolboost.feedback import progress, warn
 from poolboost.inference.accuracy import AccuracyEstimate, accuracy_notes
 from poolboost.inference.clusters import critical_value, scalar_sandwich
 from poolboost.inference.one_parameter import Scan, root_between
-from poolboost.inference.solution import Solution, solve
+from poolboost.inference.solution import Solution
+from poolboost.inference.solving import solve
 from poolboost.likelihood.links import LOGIT
 from poolboost.models.prevalence.clusters import (
     is_cluster_robust,

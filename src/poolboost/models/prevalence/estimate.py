@@ -10,6 +10,7 @@ from scipy import special
 
 from poolboost.arguments import check_choice, check_level, flag
 from poolboost.arrays import Floats
+from poolboost.inference.objective import moderated
 
 if TYPE_CHECKING:
     from poolboost.inference.accuracy import AccuracyEstimate
@@ -28,7 +29,6 @@ INTERVALS = {
 }
 CLUSTER_ROBUST = "cluster-robust"
 MEAN_RISK = "mean fitted risk"
-MAX_LOG_ODDS = 20.0
 
 Limits: TypeAlias = tuple[float, float]
 
@@ -105,4 +105,4 @@ class GroupEstimates:
     def log_odds(self) -> Floats:
         """Each group's, kept finite. One without an estimate gets half its upper limit."""
         risks = [one.upper / 2 if np.isnan(one.estimate) else one.estimate for one in self.groups]
-        return np.asarray(np.clip(special.logit(risks), -MAX_LOG_ODDS, MAX_LOG_ODDS))
+        return moderated(special.logit(risks))

@@ -13,16 +13,17 @@ from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.subgroups import with_subgroup_mates
 from poolboost.errors import InputError
 from poolboost.feedback import quietly, warn
-from poolboost.inference.objective import Objective
+from poolboost.inference.objective import Objective, moderated
 from poolboost.inference.pool_independence import pool_independence
 from poolboost.inference.scaling import Redundant
 from poolboost.inference.sites.groupings import POOLS, grouping_by, site_keys
-from poolboost.inference.solution import NO_RISK, Solution, solve
+from poolboost.inference.solution import NO_RISK, Solution
+from poolboost.inference.solving import solve
 from poolboost.likelihood.links import LOGIT
 from poolboost.models.base import RiskModel
 from poolboost.models.prevalence.averages import mean_risks
 from poolboost.models.prevalence.clusters import require_two_clusters
-from poolboost.models.prevalence.estimate import MAX_LOG_ODDS, MEAN_RISK, Estimate, PrevalenceMethod
+from poolboost.models.prevalence.estimate import MEAN_RISK, Estimate, PrevalenceMethod
 from poolboost.models.prevalence.modelled import estimate_constant_risks
 from poolboost.models.prevalence.sorting import OmittedColumns, may_be_sorted, omitted_columns
 from poolboost.parallel import one_blas_thread
@@ -127,7 +128,7 @@ def _recalibrated(log_odds: Floats, numbers: pd.DataFrame, tests: PooledTests) -
     A free slope on the log-odds would run away where the riskiest pools are all positive. The
     penalty holds those near the model's own values, and passes its doubt on to the interval.
     """
-    log_odds = np.clip(log_odds, -MAX_LOG_ODDS, MAX_LOG_ODDS)
+    log_odds = moderated(log_odds)
     weights = tests.specimens
     trends = _standardised(numbers, weights)
     bands = _bands(log_odds, weights)
@@ -138,9 +139,7 @@ def _recalibrated(log_odds: Floats, numbers: pd.DataFrame, tests: PooledTests) -
         len(trends) * _TREND_SD**-2 for _ in trends
     ]
     objective.penalty = np.diag(precision)
-    return Solution.climbed(
-        objective, np.append(np.zeros(objective.width), objective.assay.angles())
-    )
+    return Solution.climbed(objective)
 
 
 def _bands(log_odds: Floats, weights: Ints) -> list[Floats]:

@@ -20,7 +20,8 @@ from poolboost.inference.pool_independence import LEVEL, pool_independence, rete
 from poolboost.inference.shared_values import further_sites, with_found_clusters
 from poolboost.inference.sites.fit import SiteFit, with_site_effects
 from poolboost.inference.sites.groupings import POOLS, Grouping
-from poolboost.inference.solution import NO_RISK, Solution, solve
+from poolboost.inference.solution import NO_RISK, Solution
+from poolboost.inference.solving import solve
 from poolboost.likelihood.links import LOGIT
 from poolboost.models.prevalence.averages import mean_risks
 from poolboost.models.prevalence.clusters import (
@@ -39,6 +40,7 @@ from poolboost.models.prevalence.estimate import (
     PrevalenceMethod,
 )
 from poolboost.models.prevalence.labels import group_codes
+from poolboost.models.regression.formula.curves import Basis
 from poolboost.text import counted
 
 _KNOT_QUANTILES = np.array([0, 0.25, 0.5, 0.75, 1])
@@ -181,11 +183,10 @@ def regression(
         knots = np.unique(np.quantile(column, _KNOT_QUANTILES))
         if feature is None or feature.kind == "category" or len(knots) < 3:
             continue
-        spline = scipy.interpolate.CubicSpline(
-            knots, np.eye(len(knots))[:, 1:-1], bc_type="natural"
-        )
+        # The line is in the matrix already, and takes the place of the last of these columns.
+        spline = Basis("cr", 3, knots).columns(column)[:, :-1]
         with suppress(ConvergenceError):
-            curved = fitted(wider := np.hstack([matrix, spline(column)]))
+            curved = fitted(wider := np.hstack([matrix, spline]))
             # A few pools that are all positive cannot stop a curve running off to certainty.
             runs_off = _saturated(curved) > _saturated(fit)
             if is_better(curved, fit) and not runs_off:
@@ -299,9 +300,5 @@ def _with_sites_described(
     level, accuracy = method.confidence, accuracy_of(fit, method)
     for note in fit.notes:
         warn(note)
-    sites = {
-        grouping.name: fit.site_table(which, level)
-        for which, grouping in enumerate(fit.groupings)
-        if grouping.labels.shape[1]
-    }
+    sites = fit.site_tables(level)
     return GroupEstimates(estimates, accuracy, fit.spreads(level), sites, found.contrast)

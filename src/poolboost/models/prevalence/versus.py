@@ -12,7 +12,8 @@ from poolboost.data.levels import label_key, level_codes
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
 from poolboost.feedback import progress
-from poolboost.inference.solution import Solution, solve
+from poolboost.inference.solution import Solution
+from poolboost.inference.solving import solve
 from poolboost.likelihood.links import LOGIT
 from poolboost.models.prevalence.averages import mean_contrast
 from poolboost.models.prevalence.constant import group_columns

@@ -21,7 +21,8 @@ from poolboost.inference.scaling import Redundant, scaling_of
 from poolboost.inference.shared_values import further_sites, with_found_clusters
 from poolboost.inference.sites.fit import SiteFit, with_site_effects
 from poolboost.inference.sites.groupings import POOLS, site_terms
-from poolboost.inference.solution import Solution, solve
+from poolboost.inference.solution import Solution
+from poolboost.inference.solving import solve
 from poolboost.likelihood.links import LINKS
 from poolboost.models.regression.formula.parsing import parse
 from poolboost.models.regression.settings import RegressionSettings
