@@ -3,12 +3,14 @@
 import math
 from collections.abc import Collection
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from poolboost.arrays import Floats
 from poolboost.errors import InputError
+
+Seed: TypeAlias = int | np.random.SeedSequence | np.random.Generator | None
 
 
 def whole_number(name: str, value: Any, low: int, high: float = math.inf) -> int:
@@ -74,3 +76,11 @@ def probabilities(values: Any, name: str) -> Floats:
             f"but position {outside[0]} holds {vector[outside[0]]:g}."
         )
     return vector
+
+
+def generator(random_state: Seed) -> np.random.Generator:
+    """The random stream that a seed stands for."""
+    try:
+        return np.random.default_rng(random_state)
+    except (TypeError, ValueError):
+        raise InputError(f"The seed must be a whole number from 0, not {random_state!r}.") from None

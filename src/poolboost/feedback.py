@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -71,6 +71,12 @@ def warn(message: str, category: type[PoolboostWarning] = DataWarning) -> None:
     while frame.f_back is not None and frame.f_code.co_filename.startswith(package):
         frame, depth = frame.f_back, depth + 1
     warnings.warn(message, category, stacklevel=depth)
+
+
+def pass_on(notes: Iterable[PoolboostWarning]) -> None:
+    """Tell the user the notes that `collecting` held back."""
+    for note in notes:
+        warn(str(note), type(note))
 
 
 @contextmanager

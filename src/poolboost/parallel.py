@@ -10,12 +10,12 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from poolboost.arguments import Seed, generator
 from poolboost.errors import InputError, PoolboostError, PoolboostWarning
-from poolboost.feedback import collecting, listening, progress, warn
+from poolboost.feedback import collecting, listening, pass_on, progress
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-Seed = int | np.random.SeedSequence | np.random.Generator | None
 Backend = Literal["threads", "processes"]
 
 
@@ -79,8 +79,7 @@ def run(
             outcomes[position] = outcome
             advance()
     in_order = [outcomes[position] for position in range(len(items))]
-    for note in (note for _, notes in in_order for note in notes):
-        warn(str(note), type(note))
+    pass_on(note for _, notes in in_order for note in notes)
     return [result for result, _ in in_order]
 
 
@@ -96,7 +95,7 @@ def run_seeded(
 ) -> list[Result]:
     """Like `run`, with a random stream for each item that no choice of workers changes."""
     items = list(items)
-    pairs = zip(items, np.random.default_rng(seed).spawn(len(items)), strict=True)
+    pairs = zip(items, generator(seed).spawn(len(items)), strict=True)
     lost = None if on_lost is None else lambda pair: on_lost(pair[0])
     task = partial(_unpack, function)
     return run(task, pairs, n_jobs=n_jobs, label=label, prefer=prefer, on_lost=lost)

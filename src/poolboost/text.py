@@ -49,6 +49,30 @@ def listed(items: Sequence[object], limit: int = 3, total: int | None = None) ->
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
+def quoted_list(items: Iterable[object], limit: int = 3) -> str:
+    """``'a', 'b' and 'c'``, as `listed` has it."""
+    return listed([quoted(item) for item in items], limit)
+
+
+def percentage(share: float, digits: int = 6) -> str:
+    """``95%`` or ``0.125%``, to at most this many significant digits."""
+    return f"{100 * share:.{digits}g}%"
+
+
+def chance_text(share: float, decimals: int = 0) -> str:
+    """A chance as a percentage that never rounds to certainty: ``under 1%``, ``over 99%``."""
+    least = 10.0 ** -(decimals + 2)
+    shown = min(max(share, least), 1 - least)
+    return (
+        "under " if share < shown else "over " if share > shown else ""
+    ) + f"{shown:.{decimals}%}"
+
+
+def natural_order(text: str) -> str:
+    """A key that sorts texts alphabetically, but with 9 before 10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), text)
+
+
 def counted(count: SupportsInt, noun: str) -> str:
     """``1 row`` or ``1,200 rows``."""
     return f"{int(count):,} {noun}{'' if int(count) == 1 else 's'}"

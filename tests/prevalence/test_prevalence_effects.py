@@ -57,7 +57,7 @@ def test_independence_is_judged_given_the_fitted_scores_and_needs_retests():
 
 def test_alike_pool_mates_widen_the_interval_unless_independence_is_asserted():
     tests = households(1.5)
-    with pytest.warns(pb.DataWarning, match="share pools more often|the usual one"):
+    with pytest.warns(pb.DataWarning, match="more alike than the covariates explain|the usual one"):
         row = pb.prevalence(tests).iloc[0]
     plain = pb.prevalence(tests.with_clusters("none")).iloc[0]
     robust = pb.prevalence(tests.with_clusters(tests.subgroups)).iloc[0]

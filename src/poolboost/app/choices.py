@@ -8,6 +8,7 @@ from typing import Any
 
 from poolboost.app.catalogue import JOB_CARDS, LAYOUT, LISTING, UNTESTED
 from poolboost.app.tasks import RESULTS
+from poolboost.data.cells.options import ADDED_TO
 from poolboost.errors import InputError
 from poolboost.workflows.settings import (
     Job,
@@ -18,8 +19,6 @@ from poolboost.workflows.settings import (
 )
 
 NEVER_CHOSEN = ("out", "page", "workbook", "overwrite", "json", "threads")
-_ADDED_TO = ("accept", "blank", "negative", "not-tested", "where")
-"""The settings that an answer extends, as in `TableOptions.with_settings`."""
 _EACH_JOBS_OWN = ("covariates", "keep", "data", *NEVER_CHOSEN)
 
 
@@ -81,7 +80,7 @@ class TabChoices:
             name = option_name(keyword)
             setting = self.jobs[job].settings[name]
             tidied = None if value is None else setting.tidied(value)
-            if name in _ADDED_TO and tidied:
+            if name in map(option_name, (*ADDED_TO, "where")) and tidied:
                 tidied = [*as_list(self.reading.get(name, [])), *as_list(tidied)]
             self.set(job, name, tidied)
         if self.kind != LISTING:

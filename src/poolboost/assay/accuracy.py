@@ -11,6 +11,7 @@ from poolboost.arrays import Floats, Ints
 from poolboost.assay.grammar import DILUTION, ByName, ByStage, Form
 from poolboost.assay.rates import Choices, Rates, Unknown
 from poolboost.errors import InputError
+from poolboost.text import percentage
 
 
 def log_retained(dilution: float, sizes: Ints) -> Floats:
@@ -61,7 +62,7 @@ class AccuracyModel:
         ]
         if self.dilution:
             share = (
-                "an estimated share" if math.isnan(self.dilution) else f"{100 * self.dilution:.3g}%"
+                "an estimated share" if math.isnan(self.dilution) else percentage(self.dilution, 3)
             )
             phrases.append(f"{share} of positives lost with each doubling of a pool")
         return phrases

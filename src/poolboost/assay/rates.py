@@ -22,7 +22,7 @@ from poolboost.assay.grammar import (
     rate_from,
 )
 from poolboost.errors import InputError
-from poolboost.text import fold, listed, quoted, setting
+from poolboost.text import fold, quoted, quoted_list, setting
 
 
 @dataclass(frozen=True)
@@ -185,7 +185,7 @@ def _choices(form: ByStage | ByName, tests: Described, chosen: Ints, quantity: s
     if not form.by_role or (codes[chosen] < 0).any():
         raise InputError(
             f"Give the {quantity} for 'pool' and 'individual' tests, and optionally for 'confirm', "
-            f"or else by pool size. It was given for {listed(list(map(quoted, form.entries)), 6)}."
+            f"or else by pool size. It was given for {quoted_list(form.entries, 6)}."
         )
     return Choices(list(zip(names, form.entries.values(), strict=True)), codes)
 

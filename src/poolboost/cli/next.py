@@ -7,9 +7,9 @@ import click
 from poolboost.cli import study_options as shared
 from poolboost.cli.job import job_command, note_unused
 from poolboost.cli.options import layout_options
+from poolboost.reading.layout import NOT_FOR_BENCH_SHEETS
 from poolboost.workflows.outcome import Outcome
 
-_OTHER_LAYOUTS = ("size", "n_pools", "total", "tests", "tests_sheet", "assay", "cluster")
 EXAMPLES = """\b
 Examples:
   poolboost next bench.xlsx --id barcode --protocol dorfman:5 --out bench-2.xlsx --page retests.html
@@ -39,5 +39,5 @@ def command(**settings: Any) -> Outcome:
 
 
 for parameter in command.params:
-    if isinstance(parameter, click.Option) and parameter.name in _OTHER_LAYOUTS:
+    if isinstance(parameter, click.Option) and parameter.name in NOT_FOR_BENCH_SHEETS:
         parameter.hidden = True

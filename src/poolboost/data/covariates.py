@@ -17,6 +17,10 @@ from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
 from poolboost.text import counted, listed, quoted
 
+INTERCEPT = "Intercept"
+# Squares and sums of covariates must stay finite.
+LARGEST_VALUE = 1e100
+
 
 def paired(
     X: Any, tests: Any, name: str = "X", *, keep_repeats: bool = False

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from poolboost.arrays import Bools, Floats
 from poolboost.data import limits
-from poolboost.data.covariates import as_numbers, learn_covariates, select_columns
+from poolboost.data.covariates import LARGEST_VALUE, as_numbers, learn_covariates, select_columns
 from poolboost.data.disclosure.counts import MIN_ROWS, common_values, enough
 from poolboost.data.disclosure.rounding import shared_range
 from poolboost.data.frames import as_frame, has_names
@@ -20,8 +20,6 @@ from poolboost.feedback import warn
 from poolboost.text import as_text, counted, quoted
 
 YEAR_DAYS = 365.25
-# Squares and sums of covariates must stay finite.
-_LARGEST = 1e100
 _SELDOM = f"on fewer than {MIN_ROWS} rows or not at all"
 _FADES = "Away from that range, the risk returns to its usual course for the time of year."
 _HELD = (
@@ -191,8 +189,8 @@ def _codes(covariate: Covariate, values: "pd.Categorical[Any]", notes: bool) -> 
 def _checked_extremes(values: "pd.Series", numbers: Floats) -> tuple[float, float]:
     low = float(np.fmin.reduce(numbers, initial=np.inf))
     high = float(np.fmax.reduce(numbers, initial=-np.inf))
-    if low < -_LARGEST or high > _LARGEST:
-        position = int(np.argmax(np.abs(numbers) > _LARGEST))
+    if low < -LARGEST_VALUE or high > LARGEST_VALUE:
+        position = int(np.argmax(np.abs(numbers) > LARGEST_VALUE))
         raise InputError(
             f"Column {quoted(values.name)} holds {numbers[position]:g} in the row labelled "
             f"{values.index[position]}, which is too large. Correct it, or make it blank."

@@ -1,5 +1,6 @@
 """Whatever was passed as ``X``, as a pandas frame whose rows match those of the tests."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -27,10 +28,12 @@ class RowValues(np.ndarray[Any, np.dtype[np.float64]]):
         return repr(np.asarray(self))
 
 
+def index_of(values: Any) -> "pd.Index[Any] | None":
+    return values.index if isinstance(values, pd.DataFrame | pd.Series) else None
+
+
 def row_labels(values: Any) -> "pd.Index[Any] | None":
-    if isinstance(values, pd.Series | pd.DataFrame):
-        return values.index
-    return values.row_labels if isinstance(values, RowValues) else None
+    return values.row_labels if isinstance(values, RowValues) else index_of(values)
 
 
 def labelled_like(values: Floats, rows: Any) -> Floats:
@@ -127,3 +130,13 @@ def name_rows(index: "pd.Index[Any]", positions: Ints) -> str:
     noun = "row" if len(positions) == 1 else "rows"
     labels = listed(index[positions[:3]].tolist(), total=len(positions))
     return f"{noun} {labels}" if index.name == "row" else f"the {noun} labelled {labels}"
+
+
+def rows_error(
+    index: "pd.Index[Any]", bad: Any, problem: str, remedy: str, columns: Iterable[str] = ()
+) -> InputError:
+    """An error in the rows that ``bad`` marks, which are named after the ``problem``."""
+    rows = np.flatnonzero(bad)
+    return InputError(
+        f"{problem} {name_rows(index, rows)}. {remedy}", rows=index[rows], columns=columns
+    )

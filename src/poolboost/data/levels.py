@@ -1,7 +1,7 @@
 """The one rule for which spellings are one level of a category, and which are blank."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
@@ -10,9 +10,11 @@ from poolboost.text import as_text, fold
 
 DASH = "-"
 BLANKS = ("", DASH, "--", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null")
+BLANK_LABEL = "(blank)"
+"""How a blank is shown where it is a group of its own."""
 DITTOS = ('"', "''", "\u201c", "\u201d", "\u3003", "ditto", "same as above")
-_YES, _NO = ("yes", "y", "true", "1"), ("no", "n", "false", "0")
-_ANSWERS = dict.fromkeys(_YES, "yes") | dict.fromkeys(_NO, "no")
+YES, NO = ("yes", "y", "true", "1"), ("no", "n", "false", "0")
+_ANSWERS = dict.fromkeys(YES, "yes") | dict.fromkeys(NO, "no")
 _ABBREVIATION_POINT = re.compile(r"(?<=[^\W\d_])\.(?= |$)")
 
 
@@ -47,7 +49,7 @@ def commonest(level: Ints, counts: Ints) -> Ints:
     return by_use[first[levels >= 0]]
 
 
-def level_codes(levels: Sequence[str], values: Sequence[object]) -> list[int | None]:
+def level_codes(levels: Collection[object], values: Sequence[object]) -> list[int | None]:
     """The position of each value among a model's levels, if it is one of them in any spelling."""
     exact = {label_key(level): code for code, level in enumerate(levels)}
     alike = {key: code for code, key in enumerate(level_keys(levels))}

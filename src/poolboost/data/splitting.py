@@ -6,10 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from poolboost.arguments import Seed, generator, whole_number
 from poolboost.arrays import Ints
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
-from poolboost.parallel import Seed
+
+
+def require_groups(tests: PooledTests, count: int, work: str, remedy: str = "") -> None:
+    """Refuse work that needs more independent units than these tests have."""
+    if tests.n_groups < count:
+        unit = "pools that share no specimen" if tests.clusters is None else "clusters"
+        problem = f"{work} needs at least {count} {unit}, and these tests have {tests.n_groups}."
+        raise InputError(f"{problem} {remedy}".rstrip())
 
 
 def assign_folds(tests: PooledTests, n_folds: int, seed: Seed) -> Ints:
@@ -18,17 +26,12 @@ def assign_folds(tests: PooledTests, n_folds: int, seed: Seed) -> Ints:
     Groups are dealt round the folds in order of their positive tests, so that rare positives
     are spread evenly.
     """
-    if not isinstance(n_folds, int | np.integer) or n_folds < 2:
-        raise InputError(f"The number of folds is {n_folds!r}. Give a whole number, 2 or more.")
+    whole_number("The number of folds", n_folds, 2)
+    remedy = "Use fewer folds, or fit fixed settings with `cv=None`."
+    require_groups(tests, n_folds, f"Cross-validation in {n_folds} folds", remedy)
     count = tests.n_groups
-    if count < n_folds:
-        unit = "pools that share no specimen" if tests.clusters is None else "clusters"
-        raise InputError(
-            f"Cross-validation in {n_folds} folds needs at least {n_folds} {unit}, and these "
-            f"tests have {count}. Use fewer folds, or fit fixed settings with `cv=None`."
-        )
     positives = np.bincount(tests.test_groups, tests.results * tests.test_repeats, count)
-    shuffled = np.random.default_rng(seed).permutation(count)
+    shuffled = generator(seed).permutation(count)
     order = shuffled[np.argsort(positives[shuffled], kind="stable")]
     fold = np.full(count + 1, -1)
     fold[order] = np.arange(count) % n_folds

@@ -19,7 +19,7 @@ from poolboost.data.levels import label_key
 from poolboost.data.membership import Membership
 from poolboost.data.validation import Describe, first, numbers, one_each
 from poolboost.errors import InputError
-from poolboost.text import counted, listed, quoted, setting
+from poolboost.text import counted, quoted_list, setting
 
 
 @dataclass(frozen=True)
@@ -142,5 +142,5 @@ def missing_entry(
 ) -> InputError:
     return InputError(
         f"No {quantity} is given for {tests}. Add {setting(quantity, {name: 'number'})}{extra}. "
-        f"The names given were {listed([quoted(given) for given in form.entries], 10)}."
+        f"The names given were {quoted_list(form.entries, 10)}."
     )

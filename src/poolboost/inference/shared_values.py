@@ -28,7 +28,7 @@ from poolboost.inference.one_parameter import best_constant
 from poolboost.inference.sites.fit import SiteFit
 from poolboost.inference.sites.groupings import Grouping, unnamed_grouping
 from poolboost.likelihood.links import LOGIT, Link
-from poolboost.text import listed, quoted
+from poolboost.text import quoted_list
 
 # Places usually do differ, and a miss costs false discoveries. Ages and days usually do not.
 _LEVEL_FOR_SITES, _LEVEL_FOR_STEPS = 0.05, 0.001
@@ -223,8 +223,7 @@ def _names(found: list[SharedValues]) -> list[str]:
 
 def _described(found: list[SharedValues]) -> str:
     return " and between ".join(
-        f"the {each.count:,} groups of rows that share a value of "
-        + listed([quoted(name) for name in each.names], 5)
+        f"the {each.count:,} groups of rows that share a value of " + quoted_list(each.names, 5)
         for each in found
     )
 

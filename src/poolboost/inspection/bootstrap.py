@@ -10,10 +10,11 @@ from poolboost import parallel
 from poolboost.arguments import whole_number
 from poolboost.arrays import Floats
 from poolboost.data.pooled_tests import PooledTests
+from poolboost.data.splitting import require_groups
 from poolboost.errors import InputError
 from poolboost.feedback import quietly
 from poolboost.inference.clusters import critical_value
-from poolboost.inspection.fitted import fitted_data, require_groups
+from poolboost.inspection.fitted import fitted_data
 from poolboost.inspection.level_limits import LevelLimits
 from poolboost.models.base import RiskModel
 

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
+from poolboost.arguments import check_choice
 from poolboost.arrays import Bools, Floats, Ints
 from poolboost.data.disclosure.reports import shown
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.subgroups import group_of_subgroups
-from poolboost.errors import InputError
 from poolboost.inference.clusters import design_effect
 from poolboost.inspection.fitted import fitted_data
 from poolboost.inspection.held_out import HeldOut, held_out_for
@@ -66,8 +66,7 @@ def calibration(
     >>> pb.calibration(pb.PoolGLM().fit(X, tests), X, tests, by="size").pools.tolist()
     [250]
     """
-    if by not in ("risk", "size"):
-        raise InputError(f"by is {by!r}. Give 'risk' or 'size'.")
+    check_choice("by", by, ("risk", "size"))
     fits = held_out_for(model, X, tests, held_out, n_jobs)
     first = fits.tests.select_tests(fits.tests.first_stage)
     hazard = -first.sizes * LOGIT.log_complement(fits.log_odds)

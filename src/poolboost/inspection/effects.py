@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import special
 
+from poolboost.arguments import check_choice
 from poolboost.arrays import Floats
 from poolboost.data.disclosure.reports import SHOWN_ROWS
 from poolboost.data.levels import level_codes
@@ -80,8 +81,7 @@ def effect(
     """
     table, weights = scored_population(model, X, weights)
     (name,) = known_covariates(table, [covariate])
-    if scale not in ("risk", "log_odds"):
-        raise InputError(f"scale is {scale!r}. Give 'risk' or 'log_odds'.")
+    check_choice("scale", scale, ("risk", "log_odds"))
     if part is not None and (part not in ("season", "year") or table[name].dtype.kind != "M"):
         raise InputError("part is for a date, and is 'season' or 'year'.")
     points = grid(table[name], part) if values is None else list(values)
@@ -178,7 +178,7 @@ def _typed_like(column: "pd.Series[Any]", values: Sequence[Any]) -> "pd.Series[A
     """Values that a user stated, in the type of their column. None is a blank."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         levels = column.cat.categories
-        codes = level_codes([as_text(level) for level in levels], values)
+        codes = level_codes(levels, values)
         for value, code in zip(values, codes, strict=True):
             if not pd.isna(value) and code is None:
                 raise InputError(f"{column.name} has no level {value!r}. Give one that is in X.")

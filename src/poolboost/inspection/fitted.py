@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 
 from poolboost.arrays import Bools, Floats
 from poolboost.data.covariates import as_levels, as_numbers, paired, select_covariates
-from poolboost.data.frames import aligned, has_names
+from poolboost.data.frames import aligned, has_names, index_of
+from poolboost.data.levels import BLANK_LABEL
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.subgroups import with_subgroup_mates
 from poolboost.data.validation import numbers, one_each
@@ -18,6 +19,7 @@ from poolboost.feedback import quietly
 from poolboost.inference.sites.groupings import grouping_by
 from poolboost.models.base import RiskModel
 from poolboost.models.ensemble.sites import with_sites_held_out
+from poolboost.text import quoted, suggestion
 
 _TYPED: dict[str, Callable[["pd.Series[Any]"], Any]] = {
     "number": as_numbers,
@@ -66,7 +68,7 @@ def fitted_data(
     if tests.clusters is None and (found := model.found_clusters(table, tests)):
         tests, names = found.tests, found.names
     elif sites := model.site_columns_:
-        labels = table[sites][tests.tested].astype(object).fillna("(blank)")
+        labels = table[sites][tests.tested].astype(object).fillna(BLANK_LABEL)
         keys = [[name for name in each if name in sites] for each in model.site_effects_.values()]
         groupings = [grouping_by(labels, "", key) for key in keys if key]
         if (by_site := with_sites_held_out(tests, groupings)) is not None:
@@ -89,7 +91,7 @@ def scored_population(
 ) -> tuple[pd.DataFrame, Floats]:
     """The rows of ``X`` that the model has a prediction for, and their weights."""
     table = covariate_table(model, X)
-    weights = aligned(weights, X.index if isinstance(X, pd.DataFrame) else None, "weights")
+    weights = aligned(weights, index_of(X), "weights")
     given = numbers(1 if weights is None else weights, "weights")
     scored = scored_rows(model, table)
     each = one_each(given, len(table), "weights", "row")[scored]
@@ -122,15 +124,6 @@ def known_covariates(table: pd.DataFrame, names: str | Sequence[str] | None) -> 
     wanted = [names] if isinstance(names, str) else list(dict.fromkeys(names))
     for name in wanted:
         if name not in table.columns:
-            have = ", ".join(map(repr, table.columns)) or "none"
-            raise InputError(f"The model has no covariate {name!r}. Its covariates: {have}.")
+            hint = suggestion(str(name), table.columns, "covariates")
+            raise InputError(f"The model has no covariate {quoted(name)}. {hint}")
     return wanted
-
-
-def require_groups(tests: PooledTests, count: int, work: str) -> None:
-    """Refuse work that needs more independent units than these tests have."""
-    if tests.n_groups < count:
-        unit = "pools that share no specimen" if tests.clusters is None else "clusters"
-        raise InputError(
-            f"{work} takes at least {count} {unit}; these tests have {tests.n_groups}."
-        )

@@ -12,13 +12,13 @@ from poolboost import parallel
 from poolboost.arguments import whole_number
 from poolboost.arrays import Floats, Ints
 from poolboost.data.pooled_tests import PooledTests
-from poolboost.data.splitting import assign_folds
+from poolboost.data.splitting import assign_folds, require_groups
 from poolboost.data.subgroups import sum_by_group
 from poolboost.errors import InputError
 from poolboost.feedback import quietly
 from poolboost.inference.clusters import critical_value
 from poolboost.inference.one_parameter import best_constant
-from poolboost.inspection.fitted import fitted_data, require_groups
+from poolboost.inspection.fitted import fitted_data
 from poolboost.likelihood.links import LOGIT
 from poolboost.models.base import RiskModel
 

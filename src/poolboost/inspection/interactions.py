@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from poolboost.arguments import generator
 from poolboost.arrays import Floats
 from poolboost.feedback import quietly
 from poolboost.inspection.fitted import (
@@ -86,7 +87,7 @@ def interactions(
 
 def _shuffler(model: RiskModel, table: pd.DataFrame, seed: int | None) -> Callable[..., Floats]:
     """Gives the change in random rows' scores when the named covariates come from other rows."""
-    rng = np.random.default_rng(seed)
+    rng = generator(seed)
     rows = table.iloc[rng.integers(len(table), size=_DRAWS)]
     donors = {name: rng.integers(len(table), size=_DRAWS) for name in table.columns}
 

@@ -12,7 +12,7 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from poolboost.arrays import Floats
 from poolboost.data.covariates import paired
-from poolboost.data.frames import has_names, labelled_like, name_rows
+from poolboost.data.frames import has_names, index_of, labelled_like, rows_error
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.subgroups import with_subgroup_mates
 from poolboost.errors import InputError
@@ -143,8 +143,7 @@ class RiskModel(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     def risk_table(self, X: Any) -> pd.DataFrame:
         """Each row's ``risk``, with ``lower`` and ``upper`` limits if the model has them."""
-        index = X.index if isinstance(X, pd.DataFrame) else None
-        return pd.DataFrame({"risk": self.predict(X)}, index)
+        return pd.DataFrame({"risk": self.predict(X)}, index_of(X))
 
     def score(
         self,
@@ -162,12 +161,8 @@ class RiskModel(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
         if (blank := np.isnan(score) & tests.tested).any():
             kept = tests.tested & ~with_subgroup_mates(tests, blank)
             if not (self._drops_blanks and kept.any()):
-                rows = np.flatnonzero(blank)
-                raise InputError(
-                    f"There is no prediction for {name_rows(frame.index, rows)}. "
-                    "Fill in the covariates.",
-                    rows=frame.index[rows],
-                )
+                remedy = "Fill in the covariates."
+                raise rows_error(frame.index, blank, "There is no prediction for", remedy)
             score, tests = score[kept], tests[kept]
         tests.warn_if_approximate()
         likelihood = self.with_fitted_accuracy(tests).likelihood

@@ -22,7 +22,7 @@ from poolboost.reading.layouts.from_columns import ResultColumn, result_columns,
 from poolboost.reading.layouts.from_table import ListedResults, Listing
 from poolboost.reading.layouts.recorded_tests import Batch
 from poolboost.reading.selection import conditions_on, refuse_repeated_ids, selected_rows
-from poolboost.text import counted, fold, listed, quoted
+from poolboost.text import counted, fold, quoted, quoted_list
 
 _COLUMNS_SEARCHED = 200
 
@@ -121,7 +121,7 @@ class AsRead:
         if not starts[-1]:
             raise InputError(
                 f"{batches[0].table.name} holds no test results in "
-                f"{listed([quoted(batch.name) for batch in batches])}. Check the column names.",
+                f"{quoted_list(batch.name for batch in batches)}. Check the column names.",
                 columns=[batch.name for batch in batches],
             )
         for batch in (batch for batch in batches if not batch):

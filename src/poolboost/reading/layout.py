@@ -16,6 +16,8 @@ Accuracy: TypeAlias = float | str | Sequence[str] | Mapping[Any, float | str]
 """As the user gave it; `poolboost.assay` has the grammar."""
 PLACEHOLDER = "{}"
 """In a column's name, it stands for each pathogen in turn."""
+NOT_FOR_BENCH_SHEETS = ("size", "n_pools", "total", "tests", "tests_sheet", "assay", "cluster")
+"""The settings that a sheet with a row for each specimen has no use for."""
 _NAMING_PATHOGENS = ("pools", "result", "size", "n_pools", "total", "assay")
 
 

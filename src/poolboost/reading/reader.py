@@ -12,6 +12,7 @@ from poolboost.arrays import Bools
 from poolboost.data.cells.kinds import find
 from poolboost.data.cells.options import texts
 from poolboost.data.cells.table import Table
+from poolboost.data.frames import index_of
 from poolboost.errors import InputError
 from poolboost.feedback import collecting, warn
 from poolboost.reading.as_read import AsRead
@@ -161,7 +162,7 @@ def read(
         warn(note)
     found = {}
     for dataset in datasets:
-        index = source.index if isinstance(source, pd.DataFrame) else None
+        index = index_of(source)
         index = pd.RangeIndex(dataset.n_input_rows) if index is None else index
         index = index if dataset.table.chosen is None else index[dataset.source_rows]
         found[dataset.pathogen] = dataset.X.set_axis(index), dataset.tests.with_index(index)

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from poolboost.data.covariates import INTERCEPT
 from poolboost.data.disclosure.reports import SHOWN_ROWS, quoted_formula, shown
 from poolboost.report.analysis import Analysis
 from poolboost.report.frame import Block, Section, TextTable
 from poolboost.report.wording import digits_to_part, fixed, number, p_value, span, value_text
-from poolboost.text import counted
+from poolboost.text import counted, percentage
 
 if TYPE_CHECKING:  # Other models' reports need not load it.
     from poolboost.models.regression.estimator import PoolGLM
@@ -37,7 +38,7 @@ def ratios(model: PoolGLM, analysis: Analysis) -> Section:
     columns = (
         [ratio, f"{ratio}_lower", f"{ratio}_upper"] if ratio else ["estimate", "lower", "upper"]
     )
-    interval = f"{100 * model.level:g}% interval"
+    interval = f"{percentage(model.level)} interval"
     rows = []
     for label, estimate, lower, upper, p in frame[[*columns, "p_value"]].itertuples():
         digits = digits_to_part(lower, upper)
@@ -105,12 +106,12 @@ def _shown_terms(model: PoolGLM, analysis: Analysis) -> pd.DataFrame:
     """The term of a level with few rows would name that level and give away their results."""
     frame = model.summary_frame()
     present = np.count_nonzero(model.design_matrix(analysis.X), axis=0)
-    return frame[shown(present) | (frame.index == "Intercept")]
+    return frame[shown(present) | (frame.index == INTERCEPT)]
 
 
 def coefficients(model: PoolGLM, analysis: Analysis) -> Section:
     frame, link = _shown_terms(model, analysis), model.link_.name
-    header = ["", "Estimate", "Std. error", f"{100 * model.level:g}% interval", "p"]
+    header = ["", "Estimate", "Std. error", f"{percentage(model.level)} interval", "p"]
     columns = ["estimate", "std_error", "lower", "upper", "p_value"]
     rows = [
         [str(term), number(estimate), number(error), span(lower, upper), p_value(p)]

@@ -10,9 +10,17 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from poolboost.arrays import Ints
-from poolboost.report.style import DASHES, FONT_SIZE, INK, PALETTE, percent_axis, plain, shortened
+from poolboost.report.style import (
+    DASHES,
+    FONT_SIZE,
+    INK,
+    MARKERS,
+    PALETTE,
+    percent_axis,
+    plain,
+    shortened,
+)
 
-_MARKERS = "osD^vP"
 _ARROWHEADS = {(-1, 0): "<", (1, 0): ">", (0, -1): "v", (0, 1): "^"}
 _LEGEND_WIDTH = 42
 _ROW_WIDTH = 30
@@ -37,7 +45,7 @@ class Pen:
 
     @property
     def marker(self) -> str:
-        return _MARKERS[self.index % len(_MARKERS)]
+        return MARKERS[self.index % len(MARKERS)]
 
     @property
     def shift(self) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from poolboost.data.disclosure.reports import SHOWN_ROWS, shown
+from poolboost.data.levels import BLANK_LABEL
 from poolboost.inference.objective import moderated
 from poolboost.inference.sites.fit import fit_sites
 from poolboost.inference.sites.groupings import grouping_by
@@ -66,7 +67,7 @@ def _named_clusters(analysis: Analysis) -> Iterator[Level]:
         others = analysis.proxies[name]
         for member in (name, *others):
             level = held_at(level, member, X[member].iloc[[typical]])
-        labels = X[[name]].astype(object).fillna("(blank)")
+        labels = X[[name]].astype(object).fillna(BLANK_LABEL)
         fit = fit_sites(
             np.ones((len(X), 1)),
             model.with_fitted_accuracy(analysis.tests).with_clusters("none"),

@@ -10,6 +10,7 @@ from poolboost.report.style import (
     FONT_SIZE,
     GREY,
     INK,
+    MARKERS,
     PALETTE,
     drawing,
     figure,
@@ -19,7 +20,6 @@ from poolboost.report.style import (
 from poolboost.study.planning import Plan
 
 _STYLES = {"any": "-", "alike": "-", "random": "--", "different": ":"}
-_MARKERS = "osD^vP"
 _STAR: dict[str, Any] = {"marker": "*", "ls": "", "color": INK, "ms": 11, "clip_on": False}
 
 
@@ -93,6 +93,6 @@ def _draw(axes: Axes, plan: Plan, measure: str) -> None:
         x, y, error = designs["pool_size"], designs[measure], 2 * designs[f"{measure}_mc_error"]
         axes.vlines(x, y - error, y + error, **style)
         label = family if grouping == "any" or "informative" in family else f"{family}, {grouping}"
-        axes.plot(x, y, _MARKERS[place] + _STYLES[grouping], markersize=3, label=label, **style)
+        axes.plot(x, y, MARKERS[place] + _STYLES[grouping], markersize=3, label=label, **style)
     chosen = plan.recommended
     axes.plot(chosen["pool_size"], chosen[measure], label="recommended", **_STAR)

@@ -21,6 +21,7 @@ PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 BLUE, VERMILION, *_, SKY = PALETTE
 # Series also differ by dash, for pages printed in black and white.
 DASHES = ("-", "--", "-.", ":")
+MARKERS = "osD^vP"
 INK, GREY, PALE = "#1c2733", "#66717d", "#e3e7eb"
 FONT_SIZE = 9
 _POINTS = 72

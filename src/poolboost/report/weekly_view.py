@@ -10,7 +10,7 @@ from poolboost.report.wording import number
 from poolboost.surveillance import calendar
 from poolboost.surveillance.monitoring import Surveillance
 from poolboost.surveillance.programme import ProgrammeColumns
-from poolboost.text import as_text
+from poolboost.text import as_text, chance_text, percentage
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,7 @@ class WeeklyView:
 
     @property
     def level(self) -> str:
-        return f"{100 * self.result.level:g}%"
+        return percentage(self.result.level)
 
     @property
     def site_noun(self) -> str:
@@ -134,9 +134,7 @@ def figure_of(value: float) -> str:
 
 
 def chance_of(share: float) -> str:
-    if pd.isna(share):
-        return ""
-    return "over 99%" if share > 0.99 else "under 1%" if share < 0.01 else f"{share:.0%}"
+    return "" if pd.isna(share) else chance_text(share)
 
 
 def days_of(week: int) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from poolboost.data.levels import BLANK_LABEL
 from poolboost.text import as_text
 
 _RARE = 0.01
@@ -110,7 +111,7 @@ def day_of_year(day: int) -> str:
 def value_text(value: Any) -> str:
     """A covariate's value or level."""
     if pd.isna(value):
-        return "(blank)"
+        return BLANK_LABEL
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
     if isinstance(value, float):

@@ -5,19 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from poolboost.arguments import probabilities, whole_number
+from poolboost.arguments import Seed, generator, probabilities, whole_number
 from poolboost.assay.grammar import Rate
+from poolboost.data.frames import index_of
 from poolboost.data.limits import MAX_ROWS
 from poolboost.errors import InputError
-from poolboost.study.grouping import (
-    Grouping,
-    Seed,
-    arrange,
-    generator,
-    in_one_order,
-    index_of,
-    named_column,
-)
+from poolboost.study.grouping import Grouping, arrange, column_or_values, in_one_order
 from poolboost.study.notation import assay_for
 from poolboost.study.protocols import Array, Protocol
 
@@ -81,7 +74,7 @@ def assign(
     n = len(specimens) if hasattr(specimens, "__len__") else specimens
     named = {"by": by, "batch": batch, "risk": risk}
     by, batch, risk = in_one_order(
-        specimens, **{name: named_column(specimens, values) for name, values in named.items()}
+        specimens, **{name: column_or_values(specimens, values) for name, values in named.items()}
     )
     if protocol.needs_risks and by is not None and risk is not None:
         raise InputError("Informative pools are sorted by the risk. Leave out `by=`.")

@@ -22,7 +22,7 @@ from poolboost.reading.selection import conditions_met, refuse_repeated_ids
 from poolboost.study.arrangement import UNKNOWN, Arrangement, Layer
 from poolboost.study.calls import Recorded
 from poolboost.study.protocols import Array, Protocol
-from poolboost.text import counted, fold, listed, quoted
+from poolboost.text import counted, fold, listed, natural_order, quoted
 
 _AWAITED = 2
 """A mark beside those of `reading.layouts.results`, for which a pending test is unfinished."""
@@ -174,7 +174,7 @@ class BenchSheet:
             self._refuse_cut_pools(keys)
             texts = zip(*(column.texts()[pools.first_rows] for column in columns), strict=True)
             labels = [", ".join(text) for text in texts]
-            order = np.argsort([re.sub(r"\d+", lambda m: m[0].zfill(20), text) for text in labels])
+            order = np.argsort([natural_order(text) for text in labels])
             pool, labels = pools.spread(np.argsort(order), -1), [labels[i] for i in order]
         return SheetPools(Layer.of(like.name, like.stage, pool), keys, labels, len(labels))
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from poolboost.arguments import probabilities
+from poolboost.arguments import Seed, generator, probabilities
 from poolboost.arrays import Floats
 from poolboost.assay.grammar import Rate
 from poolboost.study.accuracy import Assay
 from poolboost.study.arrangement import Arrangement, Layer
-from poolboost.study.grouping import Grouping, Seed, arrange, generator, in_one_order
+from poolboost.study.grouping import Grouping, arrange, in_one_order
 from poolboost.study.notation import assay_for
 from poolboost.study.protocols import Array, Protocol
 

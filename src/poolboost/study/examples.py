@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from poolboost.arguments import Seed, generator
 from poolboost.arrays import Floats
-from poolboost.study.grouping import Seed, generator
 
 CLINIC_EFFECTS = {"race": 0.331, "multiple_partners": 0.351, "contact": 1.367, "symptoms": 0.338}
 """Increases in the log-odds, from table 1 of Porter, McMahan, Tebbs and Bilder."""

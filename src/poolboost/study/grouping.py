@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
-from poolboost.arguments import probabilities, whole_number
+from poolboost.arguments import check_choice, probabilities, whole_number
 from poolboost.arrays import Floats, Ints
 from poolboost.data.frames import aligned, row_labels
 from poolboost.data.limits import MAX_ROWS
@@ -16,7 +16,6 @@ from poolboost.study.arrangement import Arrangement
 Grouping: TypeAlias = Literal["random", "alike", "different", "arrival"]
 GROUPINGS: tuple[Grouping, ...] = ("random", "alike", "different", "arrival")
 SORTED_GROUPINGS = ("alike", "different")
-Seed: TypeAlias = int | np.random.Generator | None
 
 
 def arrange(
@@ -32,8 +31,7 @@ def arrange(
     """Put ``n`` rows in the blocks of the assay's protocol. ``risk`` stands in for ``by``."""
     protocol = assay.protocol
     grouping = grouping or ("alike" if by is not None or protocol.needs_risks else "random")
-    if grouping not in GROUPINGS:
-        raise InputError(f"The grouping must be one of {', '.join(GROUPINGS)}, not {grouping!r}.")
+    check_choice("The grouping", grouping, GROUPINGS)
     by = risk if by is None else by
     if protocol.needs_risks:
         if by is None or grouping != "alike":
@@ -60,18 +58,6 @@ def arrange(
     return blocks
 
 
-def generator(random_state: Seed) -> np.random.Generator:
-    """The random stream that a seed stands for."""
-    try:
-        return np.random.default_rng(random_state)
-    except (TypeError, ValueError):
-        raise InputError(f"The seed must be a whole number from 0, not {random_state!r}.") from None
-
-
-def index_of(values: Any) -> "pd.Index[Any] | None":
-    return values.index if isinstance(values, pd.DataFrame | pd.Series) else None
-
-
 def in_one_order(specimens: Any, **others: Any) -> list[Any]:
     """The others in the order of the specimens, or else of the first that has an index."""
     indexes = [row_labels(values) for values in (specimens, *others.values())]
@@ -79,7 +65,7 @@ def in_one_order(specimens: Any, **others: Any) -> list[Any]:
     return [aligned(values, index, name) for name, values in others.items()]
 
 
-def named_column(table: Any, values: Any) -> Any:
+def column_or_values(table: Any, values: Any) -> Any:
     """The table's column if ``values`` is a name, else the values themselves."""
     if not isinstance(values, str):
         return values

@@ -1,6 +1,7 @@
 """`next_tests`: what a lab should test now, and whom it can report."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,13 @@ import pandas as pd
 from poolboost.arguments import probabilities
 from poolboost.arrays import Bools, Floats
 from poolboost.data.cells.kinds import typed
-from poolboost.data.frames import aligned
+from poolboost.data.frames import aligned, index_of
 from poolboost.errors import InputError
 from poolboost.feedback import warn
-from poolboost.reading.layout import PLACEHOLDER, Layout
+from poolboost.reading.layout import NOT_FOR_BENCH_SHEETS, PLACEHOLDER, Layout
 from poolboost.study.arrangement import UNKNOWN, Arrangement, LayerResults
 from poolboost.study.bench_sheet import BenchSheet
 from poolboost.study.calls import CALLS, Decision, decide
-from poolboost.study.grouping import index_of
 from poolboost.study.multiplex import accuracy_for
 from poolboost.study.notation import as_protocol, assay_for
 from poolboost.study.protocols import Protocol
@@ -24,10 +24,9 @@ from poolboost.study.risks import model_for_each, predicted_risks, stated_risks
 from poolboost.study.sheet_update import updated_sheet
 from poolboost.study.simulation import recorded_tests
 from poolboost.study.worklist import due_tests, plate_wells, specimen_ids
-from poolboost.text import counted, listed
+from poolboost.text import chance_text, counted, listed
 
 _WORTH_LISTING = 0.05
-_UNUSED = ("size", "n_pools", "total", "tests", "tests_sheet", "assay", "cluster")
 
 
 @dataclass(frozen=True)
@@ -116,7 +115,11 @@ class NextTests:
         calls = calls.iloc[np.lexsort((-chance, calls["call"].map(CALLS.index)))]
         if "posterior" not in calls:
             return calls
-        shown = {"chance positive": calls["posterior"].map(_chance, na_action="ignore")}
+        shown = {
+            "chance positive": calls["posterior"].map(
+                partial(chance_text, decimals=1), na_action="ignore"
+            )
+        }
         return calls.drop(columns="posterior").assign(**shown)
 
     def plate_maps(self) -> dict[str, pd.DataFrame]:
@@ -174,7 +177,7 @@ def next_tests(
     ([['c'], ['d']], ['negative', 'negative', 'pending', 'pending'])
     """
     layout = Layout().with_settings(**settings)
-    if unused := [f"`{name}=`" for name in _UNUSED if getattr(layout, name)]:
+    if unused := [f"`{name}=`" for name in NOT_FOR_BENCH_SHEETS if getattr(layout, name)]:
         raise InputError(f"The sheet has a row for each specimen. Leave out {listed(unused)}.")
     if risk is not None and model is not None:
         raise InputError("Give `risk=` or `model=`, not both.")
@@ -219,10 +222,6 @@ def next_tests(
     by_specimen = calls.iloc[np.arange(len(calls)).reshape(len(each), -1).T.ravel()]
     calls, wells = by_specimen.reset_index(drop=True), wells.assign(id=ids[wells.index])
     return NextTests(tests, calls, updated, counts, sheet.protocol, sheet.pathogens, wells)
-
-
-def _chance(share: float) -> str:
-    return "under 0.1%" if share < 0.001 else "over 99.9%" if share > 0.999 else f"{share:.1%}"
 
 
 def _tests_done(sheet: BenchSheet, outcome: LayerResults) -> Bools:

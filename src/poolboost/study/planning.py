@@ -9,14 +9,15 @@ import numpy as np
 import pandas as pd
 
 from poolboost import parallel
-from poolboost.arguments import check_choice, is_number, whole_number
+from poolboost.arguments import Seed, check_choice, generator, is_number, whole_number
 from poolboost.assay.grammar import Rate, largest_known_size
+from poolboost.data.covariates import INTERCEPT
 from poolboost.errors import InputError
 from poolboost.study.evaluation import DesignFigures, Scenario, evaluate_design, evaluate_multiplex
-from poolboost.study.grouping import Grouping, Seed, generator, in_one_order, named_column, sort_key
+from poolboost.study.grouping import Grouping, column_or_values, in_one_order, sort_key
 from poolboost.study.multiplex import Infections, accuracy_for
 from poolboost.study.notation import FAMILIES, assay_for, candidates
-from poolboost.study.population import INTERCEPT, PREVALENCE, assumed_population
+from poolboost.study.population import PREVALENCE, assumed_population
 from poolboost.study.protocols import Individual, Protocol
 from poolboost.study.recommendation import Recommendation, plan_tables
 from poolboost.study.sample_size import Aim, sample_size
@@ -184,7 +185,7 @@ def plan(
     60
     """
     _check_settings(goal, locals())
-    risk, by = in_one_order(X, risk=risk, by=named_column(X, by))
+    risk, by = in_one_order(X, risk=risk, by=column_or_values(X, by))
     prices = Prices.given(specimen_cost, test_cost, site_cost, needed=budget is not None)
     seed = int(generator(random_state).integers(2**63))
     infections = None

@@ -11,10 +11,10 @@ import pandas as pd
 
 from poolboost.arguments import probabilities
 from poolboost.arrays import Floats, Ints
+from poolboost.data.covariates import INTERCEPT
 from poolboost.errors import InputError
 from poolboost.likelihood.links import LOGIT, Link
 
-INTERCEPT = "Intercept"
 PREVALENCE = "prevalence"
 RISK_SLOPE = "risk_slope"
 

@@ -13,6 +13,7 @@ from poolboost.arrays import Ints
 from poolboost.errors import InputError
 from poolboost.study.evaluation import FEWEST_RESULTS, DesignFigures
 from poolboost.study.protocols import SAFE_SHARE
+from poolboost.text import percentage
 
 
 def plan_tables(
@@ -107,8 +108,8 @@ class Recommendation:
                 f"{self.designs['missed_per_1000'][0]:.3g}."
             )
         if self.min_sensitivity:
-            floor = 100 * self.min_sensitivity
-            sentences.append(f"Only designs that find {floor:g}% or more competed.")
+            floor = percentage(self.min_sensitivity)
+            sentences.append(f"Only designs that find {floor} or more competed.")
         return " ".join([*sentences, *self._informative_saving()])
 
     def _informative_saving(self) -> list[str]:

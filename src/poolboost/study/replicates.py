@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from poolboost.arguments import whole_number
+from poolboost.arguments import Seed, whole_number
 from poolboost.errors import ConvergenceError, ConvergenceWarning
-from poolboost.feedback import collecting, warn
+from poolboost.feedback import collecting, pass_on, warn
 from poolboost.parallel import run_seeded
-from poolboost.study.grouping import Seed, generator
 
 OUTCOMES = ("ok", "separated", "failed")
 MAX_REPLICATES = 1_000_000
@@ -121,7 +120,7 @@ def replicate(
     attempts = run_seeded(
         partial(_attempt, study),
         range(count),
-        generator(random_state),
+        random_state,
         n_jobs=n_jobs,
         label=label,
         prefer="processes",
@@ -146,9 +145,7 @@ def _attempt(
         except Exception as error:  # Whatever went wrong, the other replicates are worth having.
             return None, "failed", f"{type(error).__name__}: {error}"
     heard = [str(note) for note in notes if isinstance(note, ConvergenceWarning)]
-    for note in notes:
-        if not isinstance(note, ConvergenceWarning):
-            warn(str(note), type(note))
+    pass_on(note for note in notes if not isinstance(note, ConvergenceWarning))
     if heard:
         return value, "separated", heard[0]
     if any(np.any(pd.isna(part)) for part in _named(value).values()):

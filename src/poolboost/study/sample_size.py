@@ -21,7 +21,7 @@ from poolboost.inference.clusters import critical_value
 from poolboost.study.accuracy import Assay
 from poolboost.study.spending import Prices
 from poolboost.study.surveys import Survey
-from poolboost.text import counted
+from poolboost.text import counted, percentage
 
 MAX_POOLS = 10**6
 MAX_POOLS_PER_SITE = 200
@@ -70,11 +70,11 @@ class Aim:
         return "below" if self.prevalence < self._limit else "above"
 
     def __str__(self) -> str:
-        assumed = f"a prevalence of {_percent(self.prevalence)}"
+        assumed = f"a prevalence of {percentage(self.prevalence, 3)}"
         if self.margin is not None:
             return f"estimating {assumed} to within {_points(self.margin)}"
         if self.threshold is not None:
-            return f"showing that {assumed} is {self.side} {_percent(self.threshold)}"
+            return f"showing that {assumed} is {self.side} {percentage(self.threshold, 3)}"
         return f"detecting {assumed}"
 
     def by_formula(self, survey: Survey) -> float:
@@ -124,7 +124,7 @@ class Aim:
 
     def promise(self, survey: Survey, units: int, achieved: float) -> tuple[dict[str, Any], str]:
         """What so many units achieve, as figures and in words."""
-        level = f"{100 * self.confidence:g}%"
+        level = percentage(self.confidence)
         if self.margin is not None:
             text = f"On average, the {level} interval reaches {_points(achieved)} to each side."
             return {"half_width": achieved}, text
@@ -140,15 +140,15 @@ class Aim:
                 rule = f"its one-sided {level} limit is"
                 wrongly = self.limit_clears(survey, units, self._limit)
             return figures | {"false_claim": wrongly}, (
-                f"Conclude that the prevalence is {self.side} {_percent(self._limit)} if {rule}. "
+                f"Conclude that the prevalence is {self.side} {percentage(self._limit, 3)} if {rule}. "
                 f"The chance of that is {achieved:.1%} if it is really "
-                f"{_percent(self.prevalence)}, and {wrongly:.1%} if it is {_percent(self._limit)}."
+                f"{percentage(self.prevalence, 3)}, and {wrongly:.1%} if it is {percentage(self._limit, 3)}."
             )
         alarm = survey.false_alarm(units)
         text = f"The chance that at least one infected pool tests positive is {achieved:.1%}."
         if alarm:
             text += (
-                f" With no infection at all, the chance of a false alarm is {_percent(alarm)}, so "
+                f" With no infection at all, the chance of a false alarm is {percentage(alarm, 3)}, so "
                 "confirm any positive pool."
             )
         return {"detection": achieved, "false_alarm": alarm}, text
@@ -265,7 +265,7 @@ def _if_estimated(aim: Aim, survey: Survey, sites: int, needed: dict[str, Any]) 
         notes.append(
             f"For exactly these pools, a one-sided limit at level {needed['level']} with "
             "`cluster='none'` gives the same verdict. The level is raised to allow for the sites: "
-            f"report {100 * aim.confidence:g}% confidence."
+            f"report {percentage(aim.confidence)} confidence."
         )
     enough = f"survey {more:,} sites instead" if more else "no practical number of sites is enough"
     notes.append(
@@ -310,7 +310,3 @@ def _fewest(is_enough: Callable[[int], bool], guess: int, least: int, survey: Su
 def _points(share: float) -> str:
     text = f"{100 * share:.3g}"
     return f"{text} percentage point{'s' * (text != '1')}"
-
-
-def _percent(share: float) -> str:
-    return f"{100 * share:.3g}%"

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from poolboost.arguments import probabilities
+from poolboost.arguments import Seed, generator, probabilities
 from poolboost.arrays import Bools, Floats
 from poolboost.assay.grammar import Rate
-from poolboost.data.frames import aligned
+from poolboost.data.frames import aligned, index_of
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.study.accuracy import Assay
 from poolboost.study.arrangement import Arrangement, Layer, LayerResults
-from poolboost.study.grouping import Grouping, Seed, arrange, generator, in_one_order, index_of
+from poolboost.study.grouping import Grouping, arrange, in_one_order
 from poolboost.study.notation import assay_for
 from poolboost.study.protocols import Protocol
 

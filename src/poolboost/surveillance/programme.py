@@ -11,7 +11,8 @@ from poolboost.arrays import Ints
 from poolboost.data.codes import first_rows
 from poolboost.data.covariates import as_levels, paired, select_covariates
 from poolboost.data.disclosure.reports import with_rare_labels_merged
-from poolboost.data.frames import name_rows
+from poolboost.data.frames import rows_error
+from poolboost.data.levels import BLANK_LABEL
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.subgroups import with_subgroup_mates
 from poolboost.errors import InputError
@@ -20,7 +21,6 @@ from poolboost.models.prevalence.labels import group_codes
 from poolboost.surveillance import calendar
 from poolboost.text import counted, quoted
 
-BLANK = "(blank)"
 TOTAL = -1
 """The code of all areas, or of all species."""
 STRATA = ["week", "area", "species"]
@@ -164,16 +164,13 @@ def labels_of(column: "pd.Series") -> "pd.Series":
     if levels.cat.categories.dtype.kind == "f":  # Zone 3, not 3.0.
         levels = levels.cat.rename_categories(lambda x: int(x) if x.is_integer() else x)
     if levels.isna().any():
-        levels = levels.cat.set_categories([*levels.cat.categories.drop(BLANK, "ignore"), BLANK])
-        levels = levels.fillna(BLANK)
+        levels = levels.cat.set_categories(
+            [*levels.cat.categories.drop(BLANK_LABEL, "ignore"), BLANK_LABEL]
+        )
+        levels = levels.fillna(BLANK_LABEL)
     return levels
 
 
 def refuse_rows(table: pd.DataFrame, name: str, bad: Any, problem: str, remedy: str) -> None:
     if bad.any():
-        rows = np.flatnonzero(bad)
-        raise InputError(
-            f"Column {quoted(name)} {problem} in {name_rows(table.index, rows)}. {remedy}",
-            rows=table.index[rows],
-            columns=[name],
-        )
+        raise rows_error(table.index, bad, f"Column {quoted(name)} {problem} in", remedy, [name])

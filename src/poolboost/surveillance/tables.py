@@ -9,11 +9,12 @@ import pandas as pd
 
 from poolboost.data.disclosure.counts import enough, too_few
 from poolboost.data.disclosure.reports import OTHER, withheld
+from poolboost.data.levels import BLANK_LABEL
 from poolboost.models.prevalence.constant import fit_groups
 from poolboost.models.prevalence.estimate import PrevalenceMethod
 from poolboost.models.prevalence.labels import group_codes
 from poolboost.surveillance import calendar
-from poolboost.surveillance.programme import BLANK, COUNTS, RATES, STRATA, TOTAL, Programme
+from poolboost.surveillance.programme import COUNTS, RATES, STRATA, TOTAL, Programme
 from poolboost.surveillance.smoothed import RateDraws, limits
 from poolboost.surveillance.smoother import RECENT_WEEKS
 
@@ -61,7 +62,7 @@ def ranked_sites(programme: Programme, rates: RateDraws, level: float) -> pd.Dat
     names = list(dict.fromkeys(filter(None, [columns.site, *columns.by, *columns.coordinates])))
     recent = rows["week"].to_numpy() > programme.week - RECENT_WEEKS
     if columns.site is not None:
-        recent &= ~programme.table[columns.site].isin([BLANK, OTHER]).to_numpy()
+        recent &= ~programme.table[columns.site].isin([BLANK_LABEL, OTHER]).to_numpy()
     elif columns.coordinates:
         recent &= programme.table[list(columns.coordinates)].notna().all(axis="columns").to_numpy()
     if not (recent.any() and (columns.site or columns.coordinates)):

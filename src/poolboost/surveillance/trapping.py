@@ -25,7 +25,7 @@ from poolboost.surveillance.programme import (
     refuse_rows,
     weeks_of,
 )
-from poolboost.text import as_text, counted, listed, quoted
+from poolboost.text import as_text, counted, listed, quoted, quoted_list
 
 _MALE, _FEMALE = re.compile(r"m$|males?\b"), re.compile(r"f$|females?\b")
 _MOST_SEXES = 12
@@ -105,7 +105,7 @@ def _chosen_rows(
     if where:
         warn(
             f"Counted {counted((traps & caught).sum(), 'row')} of {read.table.name}, chosen by "
-            f"{listed([quoted(name) for name in where])}."
+            f"{quoted_list(where)}."
         )
     return read.X[traps], caught[traps], read.table.name
 
@@ -138,7 +138,7 @@ def _spelt_as(values: "pd.Series", pools: "pd.Series") -> "pd.Series":
     """Labels in the pools' own spelling, where the pools have them."""
     values, levels = labels_of(values), pools.cat.categories
     own = values.cat.categories
-    codes = level_codes([as_text(level) for level in levels], own.tolist())
+    codes = level_codes(levels, own.tolist())
     spelt = [x if code is None else levels[code] for x, code in zip(own, codes, strict=True)]
     return pd.Series(np.array(spelt, object)[values.cat.codes], values.index, dtype=object)
 
@@ -185,7 +185,7 @@ def _with_areas(labels: pd.DataFrame, programme: Programme) -> pd.DataFrame:
         if len(unknown := labels[site][labels[name].isna()].unique()):
             raise InputError(
                 f"The collections have no column {quoted(name)}, and the pools do not give one "
-                f"value of it for {listed([quoted(each) for each in unknown], 8)}. Add it to them.",
+                f"value of it for {quoted_list(unknown, 8)}. Add it to them.",
                 columns=[name],
             )
     return labels

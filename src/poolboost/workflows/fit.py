@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from poolboost.arguments import check_choice
+from poolboost.data.splitting import require_groups
 from poolboost.errors import InputError
 from poolboost.inference.sites.groupings import site_columns
 from poolboost.models.boosting.estimator import PoolBoost
@@ -41,7 +42,9 @@ def fit(
         raise InputError("`bandwidth=` goes with `learner='kernel'`.")
 
     def analyse(dataset: Dataset, out: Path) -> Outcome:
-        _check_enough_groups(dataset)
+        # The library's own remedy names a setting that the command does not have.
+        remedy = "Use glm, prevalence or decode instead."
+        require_groups(dataset.tests, PoolBoost().cv, "Tuning the model", remedy)
         model = PoolBoost(
             monotone=_by_covariate(monotone or {}, dataset) or None,
             additive=additive,
@@ -60,17 +63,6 @@ def fit(
     sites = site_columns(random)
     datasets = source.with_categories(sites).load_each(list(dict.fromkeys([*covariates, *sites])))
     return each_pathogen(datasets, analyse, out, RESULT_FILES)
-
-
-def _check_enough_groups(dataset: Dataset) -> None:
-    """The library's message names settings that the command does not have."""
-    tests, folds = dataset.tests, PoolBoost().cv
-    if tests.n_groups < folds:
-        unit = "separate pools" if tests.clusters is None else "clusters"
-        raise InputError(
-            f"The model tunes itself on {folds} folds, so it needs at least {folds} {unit}, and "
-            f"these tests have {tests.n_groups}. Use glm, prevalence or decode instead."
-        )
 
 
 def _by_covariate(signs: Mapping[str, int], dataset: Dataset) -> dict[str, int]:

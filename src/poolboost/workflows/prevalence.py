@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from poolboost.data.cells.kinds import typed
+from poolboost.data.levels import BLANK_LABEL
 from poolboost.errors import InputError
 from poolboost.feedback import quietly
 from poolboost.inference.accuracy import accuracy_table
@@ -17,7 +18,7 @@ from poolboost.models.prevalence.estimate import GroupEstimates, PrevalenceMetho
 from poolboost.models.prevalence.sorting import may_be_sorted
 from poolboost.models.prevalence.table import fit_prevalence
 from poolboost.reading.dataset import Dataset
-from poolboost.text import as_text, fold
+from poolboost.text import as_text, fold, percentage
 from poolboost.workflows.outcome import Json, Outcome, ShownTable, Tables
 from poolboost.workflows.pathogens import each_pathogen
 from poolboost.workflows.sources import LayoutSource
@@ -56,7 +57,7 @@ def estimate_prevalence(
         sides = "one-sided upper limits" if method.one_sided else "intervals"
         unit = "Prevalence" if per == 1 else f"Positives per {per:,} specimens"
         yield from _shown_groups(
-            fit.groups, labels.shape[1], f"{unit}, with {100 * level:g}% {sides}"
+            fit.groups, labels.shape[1], f"{unit}, with {percentage(level)} {sides}"
         )
         if fit.corrected:
             overall = pd.DataFrame([asdict(fit.corrected)]).loc[:, :"upper"]
@@ -99,7 +100,7 @@ def _shown_groups(table: pd.DataFrame, n_labels: int, title: str) -> Outcome:
     for name, labels in list(table.items())[:n_labels]:
         # A group's label is shown in full, where the estimates beside it are rounded.
         if labels.dtype.kind == "f" or labels.isna().any():
-            table[name] = ["(blank)" if pd.isna(value) else as_text(value) for value in labels]
+            table[name] = [BLANK_LABEL if pd.isna(value) else as_text(value) for value in labels]
     yield ShownTable(table.loc[:, :"upper"].assign(method=table["method"]), f"\n{title}")
     if "versus_method" in table:
         compared = pd.concat([table.iloc[:, :n_labels], table.loc[:, "difference":]], axis=1)

@@ -14,7 +14,7 @@ from poolboost.data.limits import MAX_ROWS
 from poolboost.errors import InputError
 from poolboost.likelihood.links import LOGIT
 from poolboost.study.examples import clinic, clinic_log_odds
-from poolboost.study.grouping import SORTED_GROUPINGS, Grouping, named_column
+from poolboost.study.grouping import SORTED_GROUPINGS, Grouping, column_or_values
 from poolboost.study.notation import as_protocol
 from poolboost.study.risks import risk_column
 from poolboost.study.simulation import Screening, screen
@@ -70,7 +70,7 @@ def simulate(
         labels = _labels(specimens, source.id is not None, X)
     yield Reserve(paths, specimens.inputs if specimens else [])
 
-    key, in_batch = named_column(named, by), batches(specimens, batch, batch_size)
+    key, in_batch = column_or_values(named, by), batches(specimens, batch, batch_size)
     run = screen(
         risks, chosen, grouping=grouping, by=key, batch=in_batch, random_state=rng, **accuracy
     )

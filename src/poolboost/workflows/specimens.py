@@ -9,9 +9,10 @@ from scipy.special import logit
 
 from poolboost.arrays import Floats
 from poolboost.data.cells.options import TableOptions
+from poolboost.data.covariates import INTERCEPT
 from poolboost.errors import InputError
 from poolboost.reading.reader import read_covariates
-from poolboost.study.population import INTERCEPT, logistic_population
+from poolboost.study.population import logistic_population
 from poolboost.study.protocols import Protocol
 from poolboost.study.risks import (
     complete,

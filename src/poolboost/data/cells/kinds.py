@@ -14,11 +14,11 @@ from poolboost.data.cells import date_parts, dates, numbers
 from poolboost.data.cells.options import split_commas
 from poolboost.data.cells.table import Column, Table
 from poolboost.data.cells.values import Cells, among, matches
-from poolboost.data.levels import DASH, commonest, label_key, level_keys
-from poolboost.text import fold, quoted, setting
+from poolboost.data.levels import DASH, NO, YES, commonest, label_key, level_keys
+from poolboost.text import fold, natural_order, quoted, setting
 
-_TRUE = ("true", "yes", "y", "t", "1")
-_FALSE = ("false", "no", "n", "f", "0")
+_TRUE = (*YES, "t")
+_FALSE = (*NO, "f")
 _LEADING_ZERO = r"0\d+"
 _DRESSED_NUMBER = r"""\(\d[\d.,]*\)|\d*[.,]\d+-|=?['"]-?\d[\d.,]*['"]?"""
 """Accountants' negatives, and numbers quoted to keep a spreadsheet from touching them."""
@@ -166,7 +166,7 @@ def categories(found: Column, *, limited: bool = False) -> "pd.Categorical[str]"
     names = [_tidy(text) for text in spellings.to_pylist()]
     order = list(range(len(names)))
     if cells.kind != "category":
-        order.sort(key=lambda i: _sort_key(names[i]))
+        order.sort(key=lambda i: (natural_order(fold(names[i])), names[i]))
     codes = np.full(cells.n_distinct, -1)
     codes[used] = np.argsort(order)[level]
     return pd.Categorical.from_codes(codes[found.codes], pd.Index([names[i] for i in order]))
@@ -177,8 +177,3 @@ def _tidy(text: str) -> str:
     if key.isdecimal() or key == DASH:
         return key
     return " ".join(unicodedata.normalize("NFC", text).split())
-
-
-def _sort_key(name: str) -> tuple[str, str]:
-    """Alphabetical, but with 9 before 10."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), fold(name)), name

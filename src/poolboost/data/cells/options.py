@@ -10,6 +10,8 @@ from typing import Any, NamedTuple, Self
 from poolboost.errors import Answer, InputError, Question
 from poolboost.text import as_text, fold, listed, quoted, setting
 
+ADDED_TO = ("accept", "blank", "negative", "not_tested")
+"""The lists that a further setting extends, and does not replace. So does ``where``."""
 _CONDITIONS = (r"(?s)(.+?)(>=|<=|!=|=)(.*)", r"(?s)(.+?)([<>])(.+)")
 
 
@@ -134,7 +136,7 @@ class TableOptions:
         for name, value in settings.items():
             if value is not None:
                 changes[name] = fields[name].metadata["convert"](value)
-        for name in ("accept", "blank", "negative", "not_tested"):
+        for name in ADDED_TO:
             if changes.get(name):
                 changes[name] = (*getattr(self, name), *changes[name])
         if changes.get("where"):

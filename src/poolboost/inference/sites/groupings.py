@@ -12,7 +12,7 @@ import pandas as pd
 from poolboost.arrays import Ints
 from poolboost.data.codes import first_rows, is_within, joint_codes
 from poolboost.data.covariates import as_levels, named_column
-from poolboost.data.frames import name_rows
+from poolboost.data.frames import rows_error
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
 from poolboost.text import as_text, quoted
@@ -74,13 +74,9 @@ def groupings_of(frame: pd.DataFrame, random: Any) -> list[Grouping]:
     groupings = []
     for name, key in site_keys(random).items():
         grouping = grouping_by(frame, name, key)
-        if len(rows := np.flatnonzero(grouping.codes < 0)):
-            raise InputError(
-                f"{quoted(name)} is blank in {name_rows(frame.index, rows)}. Fill in those sites, "
-                "or give them a name of their own, such as 'unknown'.",
-                rows=frame.index[rows],
-                columns=key,
-            )
+        if (blank := grouping.codes < 0).any():
+            remedy = "Fill in those sites, or give them a name of their own, such as 'unknown'."
+            raise rows_error(frame.index, blank, f"{quoted(name)} is blank in", remedy, key)
         groupings.append(grouping)
     return groupings
 

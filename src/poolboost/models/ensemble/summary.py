@@ -6,7 +6,7 @@ from scipy.special import expit
 from poolboost.inference.pool_effects import CLUSTERS
 from poolboost.inference.sites.groupings import POOLS
 from poolboost.models.ensemble.fitted import EnsembleFit
-from poolboost.text import listed, quoted
+from poolboost.text import quoted, quoted_list
 
 _UNNAMED = {POOLS: "pools", CLUSTERS: "clusters"}
 
@@ -41,7 +41,7 @@ def method_lines(fit: EnsembleFit) -> list[str]:
         for one in fit.accuracy
     ]
     if fit.clusters_found:
-        names = listed([quoted(name) for name in fit.clusters_found], 5)
+        names = quoted_list(fit.clusters_found, 5)
         lines.append(
             f"Rows that share a value of {names} were treated as one cluster, in weighing the "
             "evidence and in any held-out folds."

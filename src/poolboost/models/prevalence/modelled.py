@@ -14,9 +14,13 @@ from poolboost.data.codes import is_within
 from poolboost.data.encoding import CovariateEncoder, Indicators
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import ConvergenceError, InputError
-from poolboost.feedback import collecting, quietly, warn
-from poolboost.inference.pool_effects import require_clusters_within_sites, with_pool_effects
-from poolboost.inference.pool_independence import LEVEL, pool_independence, retested_pools
+from poolboost.feedback import collecting, pass_on, quietly, warn
+from poolboost.inference.pool_effects import (
+    pool_effects_note,
+    require_clusters_within_sites,
+    with_pool_effects,
+)
+from poolboost.inference.pool_independence import pool_independence, retested_pools
 from poolboost.inference.shared_values import further_sites, with_found_clusters
 from poolboost.inference.sites.fit import SiteFit, with_site_effects
 from poolboost.inference.sites.groupings import POOLS, Grouping
@@ -64,8 +68,7 @@ def estimate_constant_risks(
     suspect = not tests.accuracy_known or (check is not None and check.rejected)
     if suspect and (refitted := _with_pool_effects(found, tests, groups, method)):
         return refitted
-    for note in notes:
-        warn(str(note), type(note))
+    pass_on(notes)
     return found
 
 
@@ -114,17 +117,8 @@ def _with_usual_estimate(found: Estimate, usual: Estimate) -> Estimate:
 def _pool_effects(solution: Solution) -> SiteFit | None:
     if (found := with_pool_effects(solution)) is None:
         return None
-    fit, p_value = found
-    cause = (
-        "Positives share pools more often than chance explains"
-        if p_value < LEVEL
-        else "The accuracy depends much on whether positives share pools, which is in doubt"
-    )
-    warn(
-        f"{cause} (p = {p_value:.1g}), so each pool has an effect of its own. "
-        "`cluster='none'` turns this off."
-    )
-    return fit
+    warn(pool_effects_note(found[1]))
+    return found[0]
 
 
 def estimate_with_covariates(

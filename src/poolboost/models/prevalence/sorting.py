@@ -16,13 +16,13 @@ from poolboost.data.codes import distinct_codes, is_within
 from poolboost.data.covariates import as_levels
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import PoolboostError
-from poolboost.feedback import collecting, quietly, warn
+from poolboost.feedback import collecting, pass_on, quietly, warn
 from poolboost.inference.pool_independence import retested_pools
 from poolboost.models.prevalence.estimate import Estimate, GroupEstimates, PrevalenceMethod
 from poolboost.models.prevalence.modelled import estimate_with_covariates, is_better, regression
 from poolboost.parallel import one_blas_thread
 from poolboost.reading.layouts.results import reads_as_results
-from poolboost.text import listed, quoted
+from poolboost.text import quoted_list
 
 _LEAST_CORRELATION, _LEVEL = 0.2, 1e-6
 _MOST_LEVELS = 50
@@ -64,8 +64,7 @@ def allowing_for_sorting(
         "mean of the risks fitted to those columns. Choose others with `covariates=`, or turn "
         "this off with `cluster='none'`."
     )
-    for note in notes:
-        warn(str(note), type(note))
+    pass_on(notes)
     return adjusted
 
 
@@ -117,7 +116,7 @@ def omitted_columns(
 
 
 def _alike_in(names: Sequence[str]) -> str:
-    return f"The members of a pool are alike in {listed([quoted(name) for name in names], 5)}"
+    return f"The members of a pool are alike in {quoted_list(names, 5)}"
 
 
 def _is_higher(adjusted: GroupEstimates, plain: GroupEstimates, specimens: ArrayLike) -> bool:

@@ -31,7 +31,7 @@ from poolboost.models.prevalence.estimate import (
     PrevalenceMethod,
 )
 from poolboost.models.prevalence.labels import group_codes
-from poolboost.text import as_text, listed, quoted, suggestion
+from poolboost.text import as_text, listed, quoted, quoted_list, suggestion
 
 
 def references_of(labels: pd.DataFrame, versus: Any) -> Ints:
@@ -45,7 +45,7 @@ def references_of(labels: pd.DataFrame, versus: Any) -> Ints:
             raise _no_such_group(value, labels[[name]])
         is_reference &= matches
     if not is_reference.any():
-        raise InputError(f"No group has all of {listed([quoted(v) for v in wanted.values()], 9)}.")
+        raise InputError(f"No group has all of {quoted_list(wanted.values(), 9)}.")
     strata = group_codes(labels.drop(columns=list(wanted)))
     references = np.full(len(labels), -1)
     references[strata[is_reference]] = np.flatnonzero(is_reference)
@@ -78,7 +78,7 @@ def _named(labels: pd.DataFrame, versus: Any) -> dict[str, Any]:
 
 def _matches(column: "pd.Series[Any]", value: Any) -> Any:
     codes, levels = pd.factorize(column)
-    [code] = level_codes([as_text(level) for level in levels], [value])
+    [code] = level_codes(levels, [value])
     return codes == (len(levels) if code is None else code)
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 from poolboost.arguments import check_level
 from poolboost.arrays import Floats
 from poolboost.data.covariates import paired
+from poolboost.data.frames import index_of
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
 from poolboost.inference.shared_values import FoundClusters, with_found_clusters
@@ -203,8 +204,7 @@ class PoolGLM(RegressionSettings, RiskModel):
     def predict_interval(self, X: Any, level: float | None = None) -> pd.DataFrame:
         """Each row's ``risk`` with Wald limits, which are NaN where separation decides the risk."""
         level = self._fitted.level if level is None else check_level(level)
-        index = X.index if isinstance(X, pd.DataFrame) else None
-        return pd.DataFrame(self._fitted.risks(X, level), index)
+        return pd.DataFrame(self._fitted.risks(X, level), index_of(X))
 
     def found_clusters(self, X: pd.DataFrame, tests: PooledTests) -> FoundClusters | None:
         """The fit has looked already. Beside site effects, what it found has effects too."""

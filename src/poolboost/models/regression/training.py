@@ -8,7 +8,7 @@ import pandas as pd
 from poolboost.arrays import Bools, Floats
 from poolboost.data.covariates import learn_covariates, named_column
 from poolboost.data.disclosure.rounding import rounded_range
-from poolboost.data.frames import name_rows
+from poolboost.data.frames import name_rows, rows_error
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.subgroups import with_subgroup_mates
 from poolboost.errors import InputError
@@ -36,7 +36,7 @@ from poolboost.models.regression.formula.expressions import (
 from poolboost.models.regression.formula.parsing import Formula, parse
 from poolboost.models.regression.settings import RegressionSettings
 from poolboost.models.regression.small_cells import with_rare_levels_merged
-from poolboost.text import counted, fold, listed, quoted
+from poolboost.text import counted, fold, listed, quoted, quoted_list
 
 
 @dataclass(frozen=True)
@@ -175,7 +175,7 @@ def _usable_rows(
             rows=frame.index[blank],
             columns=blanks,
         )
-    names = listed([quoted(name) for name in blanks])
+    names = quoted_list(blanks)
     if not used.any():
         raise InputError(
             f"Every pool has a blank in {names}. Impute, or leave that column out.", columns=blanks
@@ -187,13 +187,13 @@ def _usable_rows(
 def _require_defined(matrix: Floats, design: Design, frame: pd.DataFrame) -> None:
     if (cells := undefined(matrix)).any():
         column = int(np.argwhere(cells)[0, 1])
-        rows, term = np.flatnonzero(cells[:, column]), design.terms[column]
-        raise InputError(
-            f"The term {quoted(design.term_name(term))} is undefined or infinite in "
-            f"{name_rows(frame.index, rows)}. Correct those values or change the term: log1p(x), "
-            "for example, takes zeros.",
-            rows=frame.index[rows],
-            columns=[name for factor in term for name in columns_in(design.factors[factor].tree)],
+        term = design.terms[column]
+        raise rows_error(
+            frame.index,
+            cells[:, column],
+            f"The term {quoted(design.term_name(term))} is undefined or infinite in",
+            "Correct those values or change the term: log1p(x), for example, takes zeros.",
+            [name for factor in term for name in columns_in(design.factors[factor].tree)],
         )
 
 

@@ -14,7 +14,7 @@ from poolboost.errors import Answer
 from poolboost.reading.as_read import AsRead, says
 from poolboost.reading.layouts.results import NEGATIVE, UNKNOWN, written_marks
 from poolboost.reading.layouts.sizes import size_column
-from poolboost.text import fold, listed, quoted
+from poolboost.text import fold, quoted, quoted_list
 
 _HOW_MANY = r"(?:n|no|nb|nr|num|number|total|count)(?: of)? ?"
 _POOL_COUNT = rf"(?:{_HOW_MANY})?(?:pools|tubes|groups)(?:tested)?|{_HOW_MANY}(?:pool|tests)"
@@ -129,7 +129,7 @@ def several_pathogens(read: AsRead) -> Doubt | None:
             names = _level_names(column)
             return Doubt(
                 f"Column {quoted(column.name)} of {read.table.name} names several pathogens "
-                f"({listed([quoted(name) for name in names], 5)}), whose results would be mixed.",
+                f"({quoted_list(names, 5)}), whose results would be mixed.",
                 _by_level(read, column),
                 "They are all tests for one infection",
                 columns=[column.name],

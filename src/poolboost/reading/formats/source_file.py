@@ -18,7 +18,7 @@ from poolboost.data import limits
 from poolboost.data.cells.options import Doubt, TableOptions
 from poolboost.data.cells.table import Table
 from poolboost.errors import Answer, InputError
-from poolboost.text import fold, listed, quoted, suggestion
+from poolboost.text import fold, quoted, quoted_list, suggestion
 
 _COMPRESSED = {rb"\x1f\x8b": gzip, rb"BZh\d1AY&SY": bz2, rb"\xfd7zXZ\0": lzma}
 _BLOCK_BYTES = 1 << 24
@@ -58,7 +58,7 @@ class SourceFile:
             raise InputError(f"{self.name} is empty: it has no {noun} with data. Export it again.")
         best = [title for title, each in zip(titles, merits, strict=True) if each == most]
         if len(best) > 1:
-            shown = listed([quoted(title) for title in best], _OFFERED)
+            shown = quoted_list(best, _OFFERED)
             cause = f"{self.name} has several {noun}s that could be meant: {shown}."
             answers = [Answer("Another is meant: save it as a file of its own", {})]
             if keyword:

@@ -10,7 +10,7 @@ from poolboost.errors import InputError
 from poolboost.reading.layout import Layout
 from poolboost.reading.layouts.results import NEGATIVE, written_marks
 from poolboost.reading.selection import conditions_on, rows_meeting
-from poolboost.text import fold, listed, quoted
+from poolboost.text import fold, quoted_list
 
 _MOST_PATHOGENS = 200
 
@@ -50,7 +50,7 @@ def each_pathogen(
 def _long_layouts(tables: Sequence[Table], layout: Layout) -> dict[str, Layout]:
     if len(layout.pathogen) > 1:
         raise InputError(
-            f"`pathogen=` lists {listed([quoted(name) for name in layout.pathogen])}, so write "
+            f"`pathogen=` lists {quoted_list(layout.pathogen)}, so write "
             "{} where the pathogen stands in the result columns' names, as in `result='{}'`. If "
             "the file has a row for each pathogen, name the one column that tells them apart."
         )

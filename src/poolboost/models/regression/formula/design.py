@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from poolboost.arrays import Bools, Floats, Ints
-from poolboost.data.covariates import select_covariates
+from poolboost.data.covariates import INTERCEPT, LARGEST_VALUE, select_covariates
 from poolboost.data.frames import has_names
 from poolboost.errors import InputError
 from poolboost.feedback import warn
@@ -24,9 +24,7 @@ from poolboost.models.regression.formula.factors import Factor, learn_factor
 from poolboost.models.regression.formula.parsing import MAX_COEFFICIENTS, Formula
 from poolboost.text import counted, listed, quoted
 
-INTERCEPT = "Intercept"
 MAX_MATRIX_CELLS = 200_000_000
-_LARGEST = 1e100
 
 
 @dataclass(frozen=True)
@@ -142,7 +140,7 @@ class Inputs:
 
 
 def undefined(matrix: Floats) -> Bools:
-    return np.asarray(~(np.abs(matrix) < _LARGEST))
+    return np.asarray(~(np.abs(matrix) < LARGEST_VALUE))
 
 
 def learn_design(formula: Formula, values: Values, repeats: Ints, *, lenient: bool) -> Design:
