@@ -80,6 +80,19 @@ def test_the_disclosure_threshold_is_applied_in_one_folder():
     assert list(compared) == []
 
 
+def test_one_place_outside_the_models_asks_a_models_kind():
+    asking = [
+        path.name
+        for path, node in nodes("models")
+        if (isinstance(node, ast.Attribute) and node.attr == "file_kind")
+        or (
+            isinstance(node, ast.Call)
+            and re.match(r"isinstance\(.*\bPool(GLM|GAM|Boost)\b", ast.unparse(node))
+        )
+    ]
+    assert asking == ["page.py"]
+
+
 def test_library_errors_name_no_command_line_option():
     raised = (
         f"{path.name}:{node.lineno}"

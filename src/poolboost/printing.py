@@ -7,8 +7,6 @@ import re
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from collections.abc import Collection
-
     import pandas as pd
 
 _CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -33,12 +31,8 @@ def cell_text(value: Any, digits: int = 4) -> str:
     return inert(str(value)).replace("\n", r"\n")
 
 
-def table_text(frame: pd.DataFrame, *, digits: int = 4, right: Collection[str] = ()) -> str:
-    """A frame in aligned columns, without its index and with no cell cut short.
-
-    Numeric columns are aligned to the right, as are those named in ``right``: numbers that the
-    caller has already formatted.
-    """
+def table_text(frame: pd.DataFrame, *, digits: int = 4) -> str:
+    """A frame in aligned columns, without its index and with no cell cut short."""
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
@@ -46,7 +40,7 @@ def table_text(frame: pd.DataFrame, *, digits: int = 4, right: Collection[str] =
     table = Table(box=None, pad_edge=False, show_header=False)
     columns = []
     for name, values in frame.items():
-        numeric = values.dtype.kind in "biuf" or name in right
+        numeric = values.dtype.kind in "biuf"
         table.add_column(justify="right" if numeric else "left", no_wrap=True)
         columns.append(Text("\n".join(cell_text(cell, digits) for cell in [name, *values])))
     table.add_row(*columns)  # One tall row is laid out many times faster than many short ones.

@@ -196,7 +196,7 @@ def _by_size(
     entries = dict(zip(form.sizes, form.entries.values(), strict=True))
     known = sorted(entries)
     if sizes.max(initial=0) > known[-1]:
-        # Dilution goes on growing, so carrying the last value forward would flatter large pools.
+        # Dilution goes on growing, so carrying the last value forward would overrate large pools.
         raise InputError(
             f"The {quantity} is given for pools of up to {known[-1]}, but a pool holds "
             f"{sizes.max()}. Add a value for that size or a larger one."

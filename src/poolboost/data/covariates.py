@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from poolboost.arrays import Floats
+from poolboost.arrays import Floats, Ints
 from poolboost.data.cells.kinds import find, typed
 from poolboost.data.cells.options import TableOptions
 from poolboost.data.cells.table import pandas_table
 from poolboost.data.cells.values import declared_kind
+from poolboost.data.codes import joint_codes
 from poolboost.data.frames import aligned, as_frame, has_names
 from poolboost.data.levels import commonest, is_blank, level_keys
 from poolboost.data.pooled_tests import PooledTests
@@ -163,3 +164,13 @@ def as_numbers(column: "pd.Series") -> Floats:
         return np.where(np.isnat(days), np.nan, days.astype(np.float64))
     plain = column.dtype == np.float64
     return column.to_numpy() if plain else column.to_numpy(np.float64, na_value=np.nan)
+
+
+def group_codes(labels: pd.DataFrame) -> Ints:
+    """Each row's group, in the sorted order of the labels, with blanks last."""
+    groups: Ints = np.zeros(len(labels), np.int64)
+    for _, column in labels.items():
+        levels = as_levels(column).cat
+        codes = np.asarray(levels.codes, np.int64)
+        groups = joint_codes(groups, np.where(codes < 0, len(levels.categories), codes))
+    return groups

@@ -151,7 +151,7 @@ class AssayParameters:
     @property
     def expected_information(self) -> Floats:
         """What validation counts say of each angle. On this scale it is the same at any rate."""
-        return 4.0 * (self._correct + self._wrong)
+        return np.asarray(4.0 * (self._correct + self._wrong))
 
     def terms(self, angles: Floats, test_posterior: Floats) -> tuple[float, Floats]:
         """What validation counts add to the log-likelihood, and the whole gradient in angles."""

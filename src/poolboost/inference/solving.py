@@ -68,7 +68,7 @@ def solve(
     return solution
 
 
-def fit_accuracy(tests: PooledTests, score: Floats, link: Link = LOGIT) -> Solution:
+def fit_accuracy(tests: PooledTests, score: Floats) -> Solution:
     """Fit the assay beside scores that were fitted by other means, as boosting's are.
 
     The scores get an intercept and a slope, since those trade against the accuracy.
@@ -76,7 +76,7 @@ def fit_accuracy(tests: PooledTests, score: Floats, link: Link = LOGIT) -> Solut
     tests, score = tests[tests.tested], score[tests.tested]
     require_retests(tests)
     matrix = np.column_stack([np.ones(len(score)), score][: 1 + (np.ptp(score) > 1e-6)])
-    objective = Objective(scaling_of(matrix, intercept=True).apply(matrix), tests, link)
+    objective = Objective(scaling_of(matrix, intercept=True).apply(matrix), tests, LOGIT)
     fit = Solution.climbed(objective, np.append(objective.nearest(score), objective.assay.angles()))
     fit.require_identified_accuracy()
     return fit

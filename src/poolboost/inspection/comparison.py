@@ -145,7 +145,7 @@ def _predict_linear(split: TrainingSplit) -> Floats:
     """A linear fit that, unlike maximum likelihood, exists for any covariates.
 
     One positive in a level that had none in training would otherwise sink the linear model, and
-    flatter whatever it is compared with.
+    favour whatever it is compared with.
     """
     training, held_out = linear_design(split)
     start = best_constant(split.tests)

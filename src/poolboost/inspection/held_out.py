@@ -112,7 +112,7 @@ def cross_fit(
         The number of folds. Clusters, and pools that share specimens, stay whole.
     retune : bool
         If False, each refit keeps the settings that were tuned on all the data. That is several
-        times faster, and flatters the model a little.
+        times faster, and a little optimistic about the model.
 
     Examples
     --------

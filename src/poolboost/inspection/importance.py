@@ -8,6 +8,7 @@ import pandas as pd
 
 from poolboost import parallel
 from poolboost.arrays import Floats
+from poolboost.data.covariates import group_codes
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.splitting import assign_folds
 from poolboost.errors import InputError
@@ -107,8 +108,8 @@ def importance(
             columns = table[list(members)]
             if len(sites) > 1 and members == sites:
                 # The names of nested sites may begin again in each village.
-                joint = columns.groupby(list(sites), observed=True, dropna=False).ngroup()
-                columns = with_column(columns, sites[-1], joint.astype("category"))
+                joint = pd.Categorical(group_codes(columns))
+                columns = with_column(columns, sites[-1], joint)
             gain = _gain_for_known_clusters(columns, tests, without[members])
         else:
             gain = full - by_group(tests, without[members])

@@ -1,6 +1,6 @@
 """What the tests of one level say for themselves, whatever the model made of them.
 
-Boosting pulls a level with few positives towards the others, and a regression sends one with none
+Boosting shrinks a level with few positives towards the others, and a regression sends one with none
 to a risk of zero, in every resample alike. The bootstrap then hides how little is known of it.
 """
 

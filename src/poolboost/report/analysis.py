@@ -154,7 +154,7 @@ class Analysis:
 
     @cached_property
     def held_out(self) -> HeldOut:
-        # The folds that tuned the model would flatter it most, so these are dealt afresh.
+        # The folds that tuned the model would overrate it most, so these are drawn afresh.
         return cross_fit(*self.data, retune=False, random_state=self.seed + 1, n_jobs=self.n_jobs)
 
     @cached_property

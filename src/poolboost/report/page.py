@@ -1,14 +1,15 @@
 """``report.html``: one page that needs no network and holds no individual's row.
 
-No other part of the report asks a model's kind.
+Only `_kind_of` asks what kind a model is.
 """
 
 import platform
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from poolboost import __version__
 from poolboost.data.disclosure.reports import quoted_command
@@ -30,6 +31,7 @@ from poolboost.report.site_sections import site_heading, sites
 from poolboost.report.wording import fixed
 from poolboost.text import counted
 
+_Build: TypeAlias = Callable[[Analysis], Section]
 _LIBRARIES = ("numpy", "scipy", "pandas", "numba", "lightgbm", "scikit-learn")
 _ACCURACY, _TUNING = "The assay's accuracy", "How was the model tuned?"
 
@@ -84,18 +86,18 @@ def report_html(
     """The page. ``facts`` say what was read, and the ``options`` are those of `Analysis`."""
     with quietly():
         analysis = Analysis(model, X, tests, **options)
-        count, regression = len(analysis.covariates), model.file_kind == "glm"
-        linear, refits = regression and model.formula is None, count > 0 and not analysis.quick
+        kind, count = _kind_of(model, analysis), len(analysis.covariates)
+        refits = count > 0 and not analysis.quick
         try:
             name = model_id(model)
         except InputError:
-            if regression:
+            if kind.coefficients:
                 raise  # What its file would give away, its report would too.
             name = ""  # A model with a scikit-learn learner has no file.
 
-        def section(wanted: bool, heading: str, build: Callable[[Analysis], Section]) -> Section:
+        def section(heading: str, build: _Build | None, wanted: bool = True) -> Section:
             """One that these data cannot support says so, and the rest of the page stands."""
-            if not wanted or analysis.tests.results_agree:
+            if build is None or not wanted or analysis.tests.results_agree:
                 return Section(heading, [])
             try:
                 return build(analysis)
@@ -104,45 +106,62 @@ def report_html(
 
         tiles, read = overview(analysis, facts)
         sections = [
-            section(regression, "Effects", partial(regression_sections.ratios, model)),
+            section("Effects", kind.ratios),
             read,
-            section(regression, "Coefficients", partial(regression_sections.coefficients, model)),
-            section(refits, IMPORTANCE, importance),
-            section(count > 0, EFFECTS, partial(effects, with_ratios=not regression)),
-            section(count > 1 and not linear, PAIRS, pairs),
-            section(True, site_heading(analysis), sites),
-            section(refits, COMPARISON, partial(comparison, with_linear=not linear)),
-            section(len(model.accuracy_) > 0, _ACCURACY, _accuracy),
-            section(True, CHECKS, checks),
-            section(model.file_kind == "boost", _TUNING, partial(_tuning, model)),
+            section("Coefficients", kind.coefficients),
+            section(IMPORTANCE, importance, refits),
+            section(EFFECTS, partial(effects, with_ratios=kind.ratios is None), count > 0),
+            section(PAIRS, pairs, count > 1 and not kind.linear),
+            section(site_heading(analysis), sites),
+            section(COMPARISON, partial(comparison, with_linear=not kind.linear), refits),
+            section(_ACCURACY, _accuracy, len(model.accuracy_) > 0),
+            section(CHECKS, checks),
+            section(_TUNING, kind.tuning),
         ]
     sections = [each for each in sections if each.blocks]
-    kind, procedure = _described(model, analysis)
-    methods = note("Methods, to paste", methods_paragraph(analysis, procedure, sections))
+    methods = note("Methods, to paste", methods_paragraph(analysis, kind.procedure, sections))
     return render_page(
         title,
         [*sections, _provenance(analysis, name, command), methods],
         kind="Pooled testing report" + " (quick)" * analysis.quick,
-        description=f"{kind} of each specimen's risk on {counted(count, 'covariate')}."
+        description=f"{kind.name} of each specimen's risk on {counted(count, 'covariate')}."
         + f" Model {name}." * bool(name),
         tiles=tiles,
         cautions=data_cautions(analysis),
     )
 
 
-def _described(model: Any, analysis: Analysis) -> tuple[str, str]:
-    """The kind of model, and the end of the sentence "Risk was modelled by ..."."""
-    if model.file_kind == "glm":
-        procedure = regression_sections.procedure(model, analysis)
-        return f"Regression ({model.link_.name} link)", procedure
-    if model.file_kind == "gam":
-        return (
-            "Additive model",
-            "a penalised additive model of the log-odds, fitted to the likelihood of the tests.",
-        )
+@dataclass(frozen=True)
+class _ModelKind:
+    """What the page has for one kind of model. ``procedure`` ends "Risk was modelled by ..."."""
+
+    name: str
+    procedure: str
+    ratios: _Build | None = None
+    coefficients: _Build | None = None
+    tuning: _Build | None = None
+    linear: bool = False
+
+
+def _kind_of(model: Any, analysis: Analysis) -> _ModelKind:
+    match model.file_kind:
+        case "glm":
+            return _ModelKind(
+                f"Regression ({model.link_.name} link)",
+                regression_sections.procedure(model, analysis),
+                partial(regression_sections.ratios, model),
+                partial(regression_sections.coefficients, model),
+                linear=model.formula is None,
+            )
+        case "gam":
+            return _ModelKind(
+                "Additive model",
+                "a penalised additive model of the log-odds, fitted to the likelihood of the "
+                "tests.",
+            )
     tuned = ", tuned by cross-validation" * (model.cv_results_ is not None)
     procedure = f"gradient boosting of the log-odds on the likelihood of the tests{tuned}."
-    return "Gradient boosting", procedure
+    return _ModelKind("Gradient boosting", procedure, tuning=partial(_tuning, model))
 
 
 def _accuracy(analysis: Analysis) -> Section:

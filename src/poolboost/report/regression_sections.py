@@ -128,7 +128,7 @@ def coefficients(model: PoolGLM, analysis: Analysis) -> Section:
     if any("[T." in term for term in frame.index):
         sentences.append("A term marked [T.level] compares that level with the reference level.")
     if model.ridge:
-        sentences.append(f"A ridge penalty of {model.ridge:g} pulls the slopes towards zero.")
+        sentences.append(f"A ridge penalty of {model.ridge:g} shrinks the slopes towards zero.")
     if hidden := len(model.coefficients_) - len(frame):
         sentences.append(
             f"Not listed, as resting on under {SHOWN_ROWS} rows: {counted(hidden, 'term')}."

@@ -59,11 +59,11 @@ class _Figure(Figure):
 
 @drawing(for_user=True)
 def figure(
-    width: float = 6.4, height: float = 3.6, *, rows: int = 1, columns: int = 1
+    width: float = 6.4, height: float = 3.6, *, columns: int = 1
 ) -> tuple[Figure, list[Axes]]:
-    """A figure of this many inches and its axes, row by row. It needs no pyplot or display."""
+    """A figure of this many inches and its axes, side by side. It needs no pyplot or display."""
     canvas = _Figure(figsize=(width, height), dpi=150, layout="constrained", facecolor="white")
-    panels = [canvas.add_subplot(rows, columns, place + 1) for place in range(rows * columns)]
+    panels = [canvas.add_subplot(1, columns, place + 1) for place in range(columns)]
     for axes in panels:
         axes.set_prop_cycle(color=PALETTE)
         axes.spines[["top", "right"]].set_visible(False)

@@ -14,19 +14,18 @@ _RARE = 0.01
 _COMMON_YEAR = datetime.date(2001, 1, 1)
 
 
-def number(value: float, digits: int = 3, *, signed: bool = False) -> str:
+def number(value: float, digits: int = 3) -> str:
     """A number to about this many significant digits, with a true minus sign."""
     if np.isnan(value):
         return ""
-    sign = "+" if signed else ""
     if value == 0:
         return "0"
     if not 1e-5 <= abs(value) < 1e9:
-        text = f"{value:{sign}.{digits - 1}e}".replace("inf", "∞")
+        text = f"{value:.{digits - 1}e}".replace("inf", "∞")
     else:
         rounded = float(f"{value:.{digits - 1}e}")
         decimals = max(digits - 1 - int(np.floor(np.log10(abs(rounded)))), 0)
-        text = f"{value:{sign},.{decimals}f}"
+        text = f"{value:,.{decimals}f}"
     return text.replace("-", "\N{MINUS SIGN}")
 
 

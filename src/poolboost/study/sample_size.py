@@ -139,17 +139,18 @@ class Aim:
             else:
                 rule = f"its one-sided {level} limit is"
                 wrongly = self.limit_clears(survey, units, self._limit)
+            limit, truth = percentage(self._limit, 3), percentage(self.prevalence, 3)
             return figures | {"false_claim": wrongly}, (
-                f"Conclude that the prevalence is {self.side} {percentage(self._limit, 3)} if {rule}. "
-                f"The chance of that is {achieved:.1%} if it is really "
-                f"{percentage(self.prevalence, 3)}, and {wrongly:.1%} if it is {percentage(self._limit, 3)}."
+                f"Conclude that the prevalence is {self.side} {limit} if {rule}. The chance of "
+                f"that is {achieved:.1%} if it is really {truth}, and {wrongly:.1%} if it is "
+                f"{limit}."
             )
         alarm = survey.false_alarm(units)
         text = f"The chance that at least one infected pool tests positive is {achieved:.1%}."
         if alarm:
             text += (
-                f" With no infection at all, the chance of a false alarm is {percentage(alarm, 3)}, so "
-                "confirm any positive pool."
+                f" With no infection at all, the chance of a false alarm is "
+                f"{percentage(alarm, 3)}, so confirm any positive pool."
             )
         return {"detection": achieved, "false_alarm": alarm}, text
 

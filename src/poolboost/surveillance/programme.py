@@ -9,7 +9,7 @@ import pandas as pd
 
 from poolboost.arrays import Ints
 from poolboost.data.codes import first_rows
-from poolboost.data.covariates import as_levels, paired, select_covariates
+from poolboost.data.covariates import as_levels, group_codes, paired, select_covariates
 from poolboost.data.disclosure.reports import with_rare_labels_merged
 from poolboost.data.frames import rows_error
 from poolboost.data.levels import BLANK_LABEL
@@ -17,7 +17,6 @@ from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.subgroups import with_subgroup_mates
 from poolboost.errors import InputError
 from poolboost.feedback import warn
-from poolboost.models.prevalence.labels import group_codes
 from poolboost.surveillance import calendar
 from poolboost.text import counted, quoted
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from poolboost.data.covariates import group_codes
 from poolboost.data.disclosure.counts import enough, too_few
 from poolboost.data.disclosure.reports import OTHER, withheld
 from poolboost.data.levels import BLANK_LABEL
 from poolboost.models.prevalence.constant import fit_groups
 from poolboost.models.prevalence.estimate import PrevalenceMethod
-from poolboost.models.prevalence.labels import group_codes
 from poolboost.surveillance import calendar
 from poolboost.surveillance.programme import COUNTS, RATES, STRATA, TOTAL, Programme
 from poolboost.surveillance.smoothed import RateDraws, limits

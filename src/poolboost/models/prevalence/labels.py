@@ -2,11 +2,10 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from poolboost.arrays import Ints
-from poolboost.data.codes import first_rows, joint_codes
+from poolboost.data.codes import first_rows
 from poolboost.data.covariates import as_levels, learn_covariates, paired
 from poolboost.data.frames import has_names
 from poolboost.data.pooled_tests import PooledTests
@@ -62,16 +61,6 @@ def site_values(
     columns = {name: column.array for frame in frames for name, column in frame.items()}
     names = ["/".join(f"`{name}`" for name in frame) for frame in frames if frame.shape[1]]
     return pd.DataFrame(columns, frames[0].index), names
-
-
-def group_codes(labels: pd.DataFrame) -> Ints:
-    """Each row's group, in the sorted order of the labels, with blanks last."""
-    groups: Ints = np.zeros(len(labels), np.int64)
-    for _, column in labels.items():
-        levels = as_levels(column).cat
-        codes = np.asarray(levels.codes, np.int64)
-        groups = joint_codes(groups, np.where(codes < 0, len(levels.categories), codes))
-    return groups
 
 
 def group_labels(labels: pd.DataFrame, groups: Ints) -> pd.DataFrame:

@@ -11,6 +11,7 @@ import scipy
 
 from poolboost.arrays import Floats, Ints
 from poolboost.data.codes import is_within
+from poolboost.data.covariates import group_codes
 from poolboost.data.encoding import CovariateEncoder, Indicators
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import ConvergenceError, InputError
@@ -43,7 +44,6 @@ from poolboost.models.prevalence.estimate import (
     GroupEstimates,
     PrevalenceMethod,
 )
-from poolboost.models.prevalence.labels import group_codes
 from poolboost.models.regression.formula.curves import Basis
 from poolboost.text import counted
 

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from poolboost.arguments import is_number
 from poolboost.arrays import Ints
+from poolboost.data.covariates import group_codes
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
 from poolboost.feedback import warn
@@ -17,13 +18,7 @@ from poolboost.inference.sites.groupings import groupings_of
 from poolboost.likelihood.links import LOGIT
 from poolboost.models.prevalence.averages import corrected_overall
 from poolboost.models.prevalence.estimate import Estimate, GroupEstimates, PrevalenceMethod
-from poolboost.models.prevalence.labels import (
-    group_codes,
-    group_labels,
-    named_values,
-    row_values,
-    site_values,
-)
+from poolboost.models.prevalence.labels import group_labels, named_values, row_values, site_values
 from poolboost.models.prevalence.modelled import (
     estimate_constant_risks,
     estimate_with_covariates,

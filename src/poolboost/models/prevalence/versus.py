@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from poolboost.arrays import Ints
+from poolboost.data.covariates import group_codes
 from poolboost.data.levels import label_key, level_codes
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
@@ -30,7 +31,6 @@ from poolboost.models.prevalence.estimate import (
     GroupEstimates,
     PrevalenceMethod,
 )
-from poolboost.models.prevalence.labels import group_codes
 from poolboost.text import as_text, listed, quoted, quoted_list, suggestion
 
 
