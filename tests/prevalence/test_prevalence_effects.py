@@ -76,7 +76,7 @@ def test_alike_pool_mates_do_not_pass_for_another_assay():
     X = pd.DataFrame({"x": np.random.default_rng(1).normal(size=5000)})
     with quietly():
         headline = mean_risk(pb.PoolGLM(interval=None).fit(X, tests), X, tests)
-    with pytest.warns(pb.DataWarning, match="each pool has an effect"):
+    with pytest.warns(pb.DataWarning, match="Each pool therefore has an effect"):
         row = pb.prevalence(tests).iloc[0]
     assert headline.estimate == pytest.approx(row["estimate"], rel=0.02)
     assert row["sensitivity"] == pytest.approx(0.85, abs=0.08)

@@ -157,7 +157,7 @@ def test_a_report_is_never_written_beside_another_runs_model(fit, out, monkeypat
         ("dose", ["--bandwidth", 2], "--learner kernel"),
         ("dose", ["--learner", "kernel", "--bandwidth", -2], "bandwidth"),
         ("dose", ["--cluster", "site"], "cluster"),
-        ("dose", ["--where", "pool=1"], "at least 5 separate pools"),
+        ("dose", ["--where", "pool=1"], "at least 5 pools that share no"),
         ("dose", ["--seed", -1], "--seed"),
     ],
 )

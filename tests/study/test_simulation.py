@@ -141,7 +141,7 @@ def test_accuracy_by_stage_size_and_kind(sensitivity, expected):
         ({"protocol": "hierarchy:8,4,3/3/2"}, "must add up"),
         ({"protocol": "master:4+confirm:1"}, "no retests"),
         ({"protocol": "array:1000x1000"}, "specimens in an array"),
-        ({"grouping": "sorted"}, "must be one of"),
+        ({"grouping": "sorted"}, "grouping is 'sorted'. Choose from"),
         ({"by": [1, 2]}, "each of the 8"),
         ({"batch": [1, None] * 4}, "blank at position 1"),
         ({"random_state": -1}, "seed"),

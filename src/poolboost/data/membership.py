@@ -45,7 +45,7 @@ class Membership:
         inside = np.diff(offsets((position >= 0).astype(np.int64)[self.rows])[self.starts])
         if (cut := (inside > 0) & (inside < lengths)).any():
             raise InputError(
-                f"This selection of rows cuts test {np.argmax(cut)} in two. Keep pools whole: "
+                f"This selection of rows cuts test {np.argmax(cut)} in two. Keep subgroups whole: "
                 "in scikit-learn, pass cv=poolboost.SubgroupKFold()."
             )
         kept = inside > 0

@@ -116,9 +116,10 @@ def design_effect(
 ) -> float:
     """The factor, at least 1, by which clusters raise the variance of the total of ``scores``.
 
-    It serves a score test, as a `Sandwich` does a fit. Without clusters the terms would be
-    independent with mean zero: give one per subgroup, or one per test. A term that sums ``repeats``
-    identical ones counts as those. A parameter whose score is ``nuisance`` is taken as fitted.
+    It serves a score test, where there is no fitted information for a `Sandwich`. Without clusters
+    the terms would be independent with mean zero: give one per subgroup, or one per test. A term
+    that sums ``repeats`` identical ones counts as those. A parameter whose score is ``nuisance`` is
+    taken as fitted.
     """
 
     def variance(terms: Floats, copies: Ints | int) -> float:

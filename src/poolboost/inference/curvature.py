@@ -54,7 +54,8 @@ class RowInformation:
 class SparseFactor:
     """A sparse information matrix, factorised.
 
-    One that is not positive definite has enough added to its diagonal until it is.
+    One that is not positive definite has enough added to its diagonal until it is. It gives random
+    draws, where the sites' `Elimination` gives entries of the inverse.
     """
 
     def __init__(self, information: sparse.sparray) -> None:

@@ -219,7 +219,8 @@ def ridge_coefficients(
 ) -> Floats:
     """The posterior mode under normal priors with this ``precision``, one per column.
 
-    It is a rough fit that, unlike maximum likelihood, exists for any columns.
+    It is a rough fit that, unlike maximum likelihood, exists for any columns. It needs no
+    curvature, which on large pools would cost Newton's method many times the whole of this fit.
     """
     from scipy.optimize import minimize
 

@@ -37,7 +37,8 @@ class Scan:
     """A log-likelihood on a grid to which its local maxima have been added.
 
     With an imperfect assay it is flat at both ends, and may have several maxima. ``best`` is the
-    position of the highest in ``grid``, whose ends stand for the parameter's boundaries.
+    position of the highest in ``grid``, whose ends stand for the parameter's boundaries. With
+    nothing to maximise over, a grid finds every maximum and limit, and no `Profiler` is needed.
     """
 
     at: ValueAndSlope

@@ -42,9 +42,8 @@ def pool_effects_note(p_value: float) -> str:
         else "The results cannot tell a poorer assay from pools whose members are more alike"
     )
     return (
-        f"{cause} (p = {p_value:.1g}), which would distort the assay's accuracy and the risks. "
-        "Each pool therefore has an effect of its own. If pools were formed at random, "
-        "`cluster='none'` turns this off."
+        f"{cause} (p = {p_value:.1g}), which would distort the estimates. Each pool therefore has "
+        "an effect of its own. If pools were formed at random, `cluster='none'` turns this off."
     )
 
 
