@@ -11,9 +11,8 @@ import pandas as pd
 from scipy.optimize import minimize
 
 from poolboost import parallel
-from poolboost.arrays import Floats
+from poolboost.arrays import Floats, Ints
 from poolboost.data.pooled_tests import PooledTests
-from poolboost.data.subgroups import sum_by_group
 from poolboost.inference.one_parameter import best_constant
 from poolboost.models.additive.estimator import PoolGAM
 from poolboost.models.boosting.default_trees import begin_trees
@@ -21,10 +20,10 @@ from poolboost.models.boosting.held_out_paths import (
     HeldOutPath,
     TreeGrowth,
     effects_path,
-    scores_at,
+    fits_at,
     tree_paths,
 )
-from poolboost.models.boosting.tuning import TuningFold, make_folds
+from poolboost.models.boosting.tuning import HeldOutFit, TuningFold, splits_of
 from poolboost.models.ensemble.data import RowSubset, TrainingData
 from poolboost.models.ensemble.fading import with_fading_dates
 from poolboost.models.ensemble.terms import Ensemble, EnsembleTerm
@@ -58,39 +57,35 @@ def tune(
     gam: PoolGAM, data: TrainingData, tests: PooledTests, cv: Any, max_rounds: int
 ) -> tuple[Blend, pd.DataFrame, Ensemble | None]:
     """Return the blend, the held-out curves, and the effects fitted to every row."""
-    folds = make_folds(data, tests, cv)
+    splits = splits_of(data, tests, cv)
     if not max_rounds:
-        nothing = _by_group(folds, [np.full(fold.held_out.n_rows, fold.start) for fold in folds])
+        nothing = [TuningFold.of(data, tests, split).constant for split in splits]
         return Blend(0.0), pd.DataFrame([_record("Blend", 0, nothing, nothing)]), None
-    # The search for effects often holds the interpreter's lock and trees do not, so they alternate.
     jobs: list[Callable[[], Any]] = [partial(gam.fit_encoded, RowSubset(data), tests)]
-    for fold in folds:
-        jobs += [partial(_first_trees, fold, max_rounds), partial(_effects_of, gam, fold)]
-    whole, *found = parallel.run(operator.call, jobs, n_jobs=data.n_jobs, label="Cross-validating")
-    effects = found[1::2]
-    constant = scores_at(effects, 0)
-    baseline = _by_group(folds, constant)
-
-    def judge(learner: str, rounds: int, scores: list[Floats]) -> dict[str, Any]:
-        return _record(learner, rounds, _by_group(folds, scores), baseline)
+    jobs += [partial(_begin_fold, gam, data, tests, max_rounds, split) for split in splits]
+    whole, *begun = parallel.run(operator.call, jobs, n_jobs=data.n_jobs, label="Cross-validating")
+    growths, effects = map(list, zip(*begun, strict=True))
+    folds, constant = [growth.fold for growth in growths], fits_at(effects, 0)
 
     def curve(learner: str, paths: list[HeldOutPath]) -> list[dict[str, Any]]:
-        return [judge(learner, n, scores_at(paths, n)) for n in sorted(set().union(*paths))]
+        kept = sorted(set().union(*paths))
+        return [_record(learner, n, fits_at(paths, n), constant) for n in kept]
 
     of_effects = curve("Effects", effects)
     n_effects = of_effects[-1]["rounds"]
-    trees = tree_paths(found[::2], scores_at(effects, n_effects), max_rounds, data.n_jobs)
+    trees = tree_paths(growths, fits_at(effects, n_effects), max_rounds, data.n_jobs)
     of_trees = curve("Trees", trees)
     n_trees = max(of_trees, key=lambda row: row["log_likelihood"])["rounds"]
-    parts = scores_at(effects, n_effects), scores_at(trees, n_trees), constant
-    stacked = [np.array(scores) for scores in zip(*parts, strict=True)]
+    parts = fits_at(effects, n_effects), fits_at(trees, n_trees), constant
+    stacked = [np.array([each.score for each in fits]) for fits in zip(*parts, strict=True)]
     weights = _best_weights(folds, stacked)
     on_effects, on_trees, _ = weights.tolist()
     n_effects, n_trees = n_effects * bool(on_effects), n_trees * bool(on_trees)
     # All the rows bear more trees than a fold's share of them does.
     more = tests.n_rows / np.mean([fold.split.n_rows for fold in folds])
     blend = Blend(on_effects, trees=on_trees, rounds_alone=min(round(n_trees * more), max_rounds))
-    chosen = judge("Blend", n_effects + n_trees, [weights @ scores for scores in stacked])
+    blended = [fold.judged(weights @ scores) for fold, scores in zip(folds, stacked, strict=True)]
+    chosen = _record("Blend", n_effects + n_trees, blended, constant)
     return blend, pd.DataFrame([*of_effects, *of_trees, chosen]), whole
 
 
@@ -98,6 +93,8 @@ def fit(
     gam: PoolGAM, data: TrainingData, tests: PooledTests, blend: Blend, effects: Ensemble | None
 ) -> Ensemble:
     """Fit the parts that have weight on every row, and add them up."""
+    if effects is not None and blend == Blend():
+        return effects
     intercept = constant = best_constant(tests)
     terms: list[EnsembleTerm] = []
     if weight := blend.effects + blend.effects_then_trees:
@@ -111,30 +108,27 @@ def fit(
     return Ensemble(intercept, terms)
 
 
-def _record(learner: str, rounds: int, by_group: Floats, baseline: Floats) -> dict[str, Any]:
+def _record(
+    learner: str, rounds: int, fits: list[HeldOutFit], constant: list[HeldOutFit]
+) -> dict[str, Any]:
+    by_group = np.concatenate([each.by_group for each in fits])
+    gains = by_group - np.concatenate([each.by_group for each in constant])
     return {
         "learner": learner,
         "rounds": rounds,
         "log_likelihood": by_group.sum(),
-        "std_error": np.sqrt(len(by_group)) * (by_group - baseline).std(ddof=1),
+        "std_error": np.sqrt(len(by_group)) * gains.std(ddof=1),
         "selected": learner == "Blend",
     }
 
 
-def _first_trees(fold: TuningFold, max_rounds: int) -> TreeGrowth:
-    return TreeGrowth.start(fold).carried_on(FIRST_TREES, max_rounds)
-
-
-def _effects_of(gam: PoolGAM, fold: TuningFold) -> HeldOutPath:
-    return effects_path(fold, gam.fit_encoded(fold.split, fold.training, fold.start))
-
-
-def _by_group(folds: list[TuningFold], scores: list[Floats]) -> Floats:
-    parts = [
-        sum_by_group(fold.held_out, fold.held_out.likelihood.evaluate(score).by_subgroup)
-        for fold, score in zip(folds, scores, strict=True)
-    ]
-    return np.concatenate(parts)
+def _begin_fold(
+    gam: PoolGAM, data: TrainingData, tests: PooledTests, max_rounds: int, split: tuple[Ints, Ints]
+) -> tuple[TreeGrowth, HeldOutPath]:
+    """The first trees come first, so that their binning overlaps with that of the whole fit."""
+    fold = TuningFold.of(data, tests, split)
+    growth = TreeGrowth.start(fold).carried_on(FIRST_TREES, max_rounds)
+    return growth, effects_path(fold, gam.fit_encoded(fold.split, fold.training, fold.start))
 
 
 def _best_weights(folds: list[TuningFold], stacked: list[Floats]) -> Floats:

@@ -12,7 +12,7 @@ from poolboost import parallel
 from poolboost.arrays import Floats
 from poolboost.likelihood.links import LOGIT
 from poolboost.models.boosting.default_trees import begin_trees
-from poolboost.models.boosting.tuning import TuningFold
+from poolboost.models.boosting.tuning import HeldOutFit, TuningFold
 from poolboost.models.ensemble.terms import Ensemble
 
 # Trees are judged at rounds this far apart, and stop well past the best one.
@@ -23,12 +23,12 @@ LEAST_PROGRESS = 1.0
 # The first trees are carried on if they add to the effects by this many standard errors.
 WORTH_GROWING = 2.5
 
-# A fold's held-out log-odds after each number of rounds at which they were kept.
-HeldOutPath = dict[int, Floats]
+# A fold's held-out fit after each number of rounds at which it was kept.
+HeldOutPath = dict[int, HeldOutFit]
 
 
-def scores_at(paths: Sequence[HeldOutPath], rounds: int) -> list[Floats]:
-    """Each fold's scores after so many rounds, or after as many as it could take."""
+def fits_at(paths: Sequence[HeldOutPath], rounds: int) -> list[HeldOutFit]:
+    """Each fold's fit after so many rounds, or after as many as it could take."""
     return [path[max(kept for kept in path if kept <= rounds)] for path in paths]
 
 
@@ -40,8 +40,8 @@ def effects_path(fold: TuningFold, effects: Ensemble) -> HeldOutPath:
     sums = {count: score for count, score in enumerate(running) if count in kept}
     # The intercept suits all the terms together, so part of them needs its level put right.
     level = {count: LOGIT.score(LOGIT.risk(score).mean()) for count, score in sums.items()}
-    added = {count: score + (level[max(kept)] - level[count]) for count, score in sums.items()}
-    return {0: np.full(len(matrix), fold.start)} | added
+    added = {n: fold.judged(score + (level[max(kept)] - level[n])) for n, score in sums.items()}
+    return {0: fold.constant} | added
 
 
 @dataclass(frozen=True)
@@ -51,31 +51,26 @@ class TreeGrowth:
     fold: TuningFold
     training_score: Floats
     path: HeldOutPath
-    log_likelihoods: dict[int, float]
 
     @classmethod
     def start(cls, fold: TuningFold) -> Self:
-        training, held_out = (np.full(t.n_rows, fold.start) for t in (fold.training, fold.held_out))
-        fit = fold.held_out.likelihood.evaluate(held_out).log_likelihood
-        return cls(fold, training, {0: held_out}, {0: fit})
+        return cls(fold, np.full(fold.training.n_rows, fold.start), {0: fold.constant})
 
     def carried_on(self, last: int, max_rounds: int) -> Self:
         """After growing through every checkpoint up to round ``last``."""
-        fold, path, fits = self.fold, dict(self.path), dict(self.log_likelihoods)
-        done = max(path)
+        fold, path, done = self.fold, dict(self.path), max(self.path)
         boosting = begin_trees(
-            fold.split, fold.training, fold.start, self.training_score, path[done]
+            fold.split, fold.training, fold.start, self.training_score, path[done].score
         )
         for rounds in _checkpoints(max_rounds):
             if done < rounds <= last:
                 boosting.advance_to(rounds - done)
-                path[rounds] = np.array(boosting.held_out_score)
-                fits[rounds] = fold.held_out.likelihood.evaluate(path[rounds]).log_likelihood
-        return replace(self, training_score=boosting.score, path=path, log_likelihoods=fits)
+                path[rounds] = fold.judged(np.array(boosting.held_out_score))
+        return replace(self, training_score=boosting.score, path=path)
 
 
 def tree_paths(
-    folds: list[TreeGrowth], effects: list[Floats], max_rounds: int, n_jobs: int | None
+    folds: list[TreeGrowth], effects: list[HeldOutFit], max_rounds: int, n_jobs: int | None
 ) -> list[HeldOutPath]:
     """If the trees add to the held-out ``effects``, grow the folds in step while their total rises.
 
@@ -89,12 +84,12 @@ def tree_paths(
     return [growth.path for growth in folds]
 
 
-def _score_beside(effects: list[Floats], folds: list[TreeGrowth]) -> float:
+def _score_beside(effects: list[HeldOutFit], folds: list[TreeGrowth]) -> float:
     """The z-score for giving the trees some weight, once the effects' level and scale are free."""
     parts = []
-    for score, growth in zip(effects, folds, strict=True):
+    for (score, _), growth in zip(effects, folds, strict=True):
         residual = growth.fold.held_out.likelihood.evaluate(score).gradient
-        columns = np.array([score, growth.path[max(growth.path)]]) - growth.fold.start
+        columns = np.array([score, growth.path[max(growth.path)].score]) - growth.fold.start
         parts.append(np.vstack([residual, residual * columns]))
     by_row = np.hstack(parts)
     products = np.einsum("in,jn", by_row, by_row)
@@ -111,7 +106,7 @@ def _checkpoints(last: int) -> Iterator[int]:
 
 def _next_horizon(folds: list[TreeGrowth], max_rounds: int) -> int:
     """The checkpoint to grow to, or zero if the folds have gone far enough."""
-    totals = {n: sum(growth.log_likelihoods[n] for growth in folds) for n in folds[0].path}
+    totals = {n: sum(growth.path[n].by_group.sum() for growth in folds) for n in folds[0].path}
     best, best_rounds, done = -np.inf, 0, max(totals)
     for rounds, total in totals.items():
         if total > best + LEAST_PROGRESS:

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -45,6 +45,32 @@ class TuningFold:
     held_out: PooledTests
     start: float
 
+    @classmethod
+    def of(cls, data: TrainingData, tests: PooledTests, split: tuple[Ints, Ints]) -> Self:
+        rows, held_out = split
+        if tests.clusters is not None and np.isin(tests.groups[held_out], tests.groups[rows]).any():
+            raise InputError(
+                "The splitter given as `cv=` cuts a cluster. Give a number of folds instead."
+            )
+        training = tests[rows]
+        subset = RowSubset(data, rows, held_out)
+        return cls(subset, training, tests[held_out], best_constant(training))
+
+    def judged(self, score: Floats) -> "HeldOutFit":
+        by_subgroup = self.held_out.likelihood.evaluate(score).by_subgroup
+        return HeldOutFit(score, sum_by_group(self.held_out, by_subgroup))
+
+    @cached_property
+    def constant(self) -> "HeldOutFit":
+        return self.judged(np.full(self.held_out.n_rows, self.start))
+
+
+class HeldOutFit(NamedTuple):
+    """A fold's held-out log-odds, and the log-likelihood of each of its independent groups."""
+
+    score: Floats
+    by_group: Floats
+
 
 def planned_folds(cv: Any, X: pd.DataFrame, tests: PooledTests) -> Any:
     """A number of folds as it is, or a splitter's folds of the user's rows as fitted rows."""
@@ -62,22 +88,9 @@ def planned_folds(cv: Any, X: pd.DataFrame, tests: PooledTests) -> Any:
     ]
 
 
-def make_folds(data: TrainingData, tests: PooledTests, cv: Any) -> list[TuningFold]:
+def splits_of(data: TrainingData, tests: PooledTests, cv: Any) -> list[tuple[Ints, Ints]]:
     """``cv`` is a number of folds, or a list of rising training and held-out rows."""
-    splits = cv if isinstance(cv, list) else SubgroupKFold(cv, data.seed).split(None, tests)
-    return parallel.run(partial(_make_fold, data, tests), splits, n_jobs=data.n_jobs)
-
-
-def _make_fold(data: TrainingData, tests: PooledTests, indices: tuple[Ints, Ints]) -> TuningFold:
-    rows, held_out = indices
-    if tests.clusters is not None and np.isin(tests.groups[held_out], tests.groups[rows]).any():
-        raise InputError(
-            "The splitter given as `cv=` cuts a cluster. Give a number of folds instead."
-        )
-    training = tests[rows]
-    return TuningFold(
-        RowSubset(data, rows, held_out), training, tests[held_out], best_constant(training)
-    )
+    return list(cv if isinstance(cv, list) else SubgroupKFold(cv, data.seed).split(None, tests))
 
 
 def cross_validate(
@@ -91,7 +104,8 @@ def cross_validate(
 
     The rows run through the rounds of each learner in turn.
     """
-    folds = make_folds(data, tests, cv)
+    splits = splits_of(data, tests, cv)
+    folds = parallel.run(partial(TuningFold.of, data, tests), splits, n_jobs=data.n_jobs)
     curves = parallel.run(
         partial(_held_out_curve, schedule),
         product(learners, folds),
@@ -123,19 +137,16 @@ def describe(learner: Any) -> str:
 def _held_out_curve(schedule: BoostingSchedule, task: tuple[Any, TuningFold]) -> Floats:
     """For each round, the log-likelihood and the sum of the groups' squared gains."""
     learner, fold = task
-    tests = fold.held_out
-    scratch = np.empty(tests.n_rows)
-    constant = np.full(tests.n_rows, fold.start)
-    at_start = tests.likelihood.evaluate(constant, out=scratch)
-    curve = np.tile([at_start.log_likelihood, 0.0], (schedule.max_rounds + 1, 1))
+    constant, at_start = fold.constant
+    curve = np.tile([at_start.sum(), 0.0], (schedule.max_rounds + 1, 1))
     if not schedule.max_rounds:
         return curve
     boosting = _begin(learner, fold.split, fold.training, schedule, fold.start, constant)
     assert boosting.held_out_score is not None
     while len(boosting.steps) < schedule.max_rounds and boosting.advance():
-        now = tests.likelihood.evaluate(boosting.held_out_score, out=scratch)
-        gains = sum_by_group(tests, now.by_subgroup - at_start.by_subgroup)
-        curve[len(boosting.steps) :] = now.log_likelihood, gains @ gains
+        now = fold.judged(boosting.held_out_score).by_group
+        gains = now - at_start
+        curve[len(boosting.steps) :] = now.sum(), gains @ gains
     return curve
 
 
