@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from poolboost.arrays import Ints
+from poolboost.arrays import Floats, Ints
 from poolboost.data.codes import is_within
 from poolboost.data.covariates import learn_covariates
 from poolboost.data.pooled_tests import PooledTests
@@ -59,9 +59,10 @@ def plan_sites(
     clusters = tests.groups[tests.tested]
     free = [name for at, name in enumerate(rows.columns) if not {at, name} & set(monotone)]
     kinds = learn_covariates(rows, free)[0]
-    labels = tests.clusters[tests.tested]
+    labels = _numbers_in(tests.clusters[tests.tested])
+    numbered = found is None and not np.isnan(labels).any()
     for name, kind in kinds.items():
-        coded = kind == "number" and found is None and _holds_the_labels(rows[name], labels)
+        coded = kind == "number" and numbered and np.array_equal(_numbers_in(rows[name]), labels)
         if (kind == "category" or coded) and (sites := _sites(rows, [name], clusters)):
             warn(
                 f"{quoted(name)} names the clusters, so each of its values gets a site effect, "
@@ -75,11 +76,11 @@ def plan_sites(
     return SitePlan(tests, [sites] if sites else [], found=names)
 
 
-def _holds_the_labels(column: "pd.Series[Any]", labels: Any) -> bool:
-    """Whether a column of numbers is the clusters' own codes."""
-    numbers = (pd.to_numeric(pd.Series(each), errors="coerce") for each in (column, labels))
-    own, clusters = (each.to_numpy(float, na_value=np.nan) for each in numbers)
-    return np.array_equal(own, clusters)
+def _numbers_in(values: Any) -> Floats:
+    """With NaN for what is no number. Each distinct value is converted once."""
+    codes, distinct = pd.factorize(values, use_na_sentinel=False)
+    numbers = pd.to_numeric(pd.Series(distinct), errors="coerce")
+    return np.asarray(numbers.to_numpy(float, na_value=np.nan)[codes])
 
 
 def _sites(rows: pd.DataFrame, key: list[str], clusters: Ints) -> Grouping | None:
