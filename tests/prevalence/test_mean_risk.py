@@ -10,6 +10,7 @@ from scipy import optimize, special, stats
 
 import poolboost as pb
 from poolboost.models.prevalence.mean_risk import mean_risk
+from poolboost.report.analysis import Analysis
 
 ASSAY = {"sensitivity": 0.95, "specificity": 0.98}
 
@@ -205,3 +206,14 @@ def test_many_clinics_of_one_risk_do_not_raise_the_estimate():
     assert pb.prevalence(tests, data=X[["clinic"]]).equals(plain)
     found = mean_risk(pb.PoolGLM(formula="1").fit(X, tests), X[["clinic"]], tests)
     assert found.estimate == pytest.approx(plain["estimate"][0])
+
+
+def test_a_reports_interval_allows_for_villages_too_few_to_hold_out():
+    rng, site = np.random.default_rng(1), np.arange(1800) // 60
+    X = pd.DataFrame({"x": rng.normal(size=1800), "village": site // 10, "site": site})
+    risk = special.expit(-4 + X.village + 0.4 * X.x)
+    tests = pb.simulate(risk, "master:5", grouping="arrival", random_state=0, **ASSAY)
+    model = pb.PoolGLM(formula="x", random="village/site", interval=None).fit(X, tests)
+    by_village = numbers(mean_risk(model, X, tests.with_clusters(X.village)))
+    assert numbers(Analysis(model, X, tests).prevalence) == pytest.approx(by_village)
+    assert numbers(mean_risk(model, X, tests.with_clusters(site))) == pytest.approx(by_village)

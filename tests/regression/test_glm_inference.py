@@ -2,6 +2,7 @@
 
 import interval_coverage
 import numpy as np
+import pandas as pd
 import pytest
 from glm_help import CHI_SQUARE, maximise, people, pools, rebuilt, screened
 from scipy import special, stats
@@ -159,3 +160,12 @@ def test_the_coverage_benchmark_counts_a_failure_as_a_miss():
 
     shares, found = interval_coverage.coverage(study, 20)
     assert 0 < shares["", "default"] <= found.counts["ok"] / 20 < 1
+
+
+@pytest.mark.parametrize("model", [pb.PoolGLM(), pb.PoolBoost(pb.Linear(), max_rounds=3, cv=None)])
+def test_every_models_score_is_per_tested_row(model):
+    X = pd.DataFrame({"x": np.linspace(0, 1, 400)})
+    tests = pb.simulate(0.1 + 0.1 * X.x, "master:4", sensitivity=1, specificity=1, random_state=0)
+    tests = tests.select_tests(np.arange(100) < 75)
+    risk = model.fit(X, tests).predict(X)
+    assert model.score(X, tests) == pytest.approx(tests.log_likelihood(risk) / 300)

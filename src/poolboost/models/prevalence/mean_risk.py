@@ -1,6 +1,7 @@
 """Prevalence as the mean of a model's fitted risks, which stays right when pools are alike."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from poolboost.inference.solution import NO_RISK, Solution
 from poolboost.inference.solving import solve
 from poolboost.likelihood.links import LOGIT
 from poolboost.models.base import RiskModel
+from poolboost.models.ensemble.sites import with_sites_held_out
 from poolboost.models.prevalence.averages import mean_risks
 from poolboost.models.prevalence.clusters import require_two_clusters
 from poolboost.models.prevalence.estimate import MEAN_RISK, Estimate, PrevalenceMethod
@@ -79,7 +81,7 @@ def mean_of_model(model: RiskModel, X: Any, tests: PooledTests, level: float = 0
         constant = not frame.shape[1] and tests.clusters is None
         if tests.results_agree or constant or (alike and tests.unknowns):
             return estimate_constant_risks(tests, groups, method).groups[0]
-        if tests.clusters is None and not tests.independent:
+        if not tests.independent:
             tests = _with_models_clusters(model, frame, tests)
         if tests.clusters is None and alike and not tests.has_repeats:
             tests = tests.with_clusters(tests.subgroups)
@@ -102,15 +104,20 @@ def _has_alike_pool_mates(model: RiskModel, tests: PooledTests, log_odds: Floats
 
 
 def _with_models_clusters(model: RiskModel, frame: pd.DataFrame, tests: PooledTests) -> PooledTests:
-    """With the clusters that the model finds, or else its largest sites that hold whole pools."""
-    if found := model.found_clusters(frame, tests):
+    """With the clusters that the model finds, or else its largest sites, however few they are."""
+    if tests.clusters is None and (found := model.found_clusters(frame, tests)):
         return found.tests
-    keys = site_keys(list(model.random_effects_.index)).items()
-    sites = [grouping_by(frame, name, key) for name, key in keys if set(key) <= set(frame.columns)]
-    for grouping in sorted(sites, key=lambda each: each.count):
-        with suppress(InputError):
-            return tests.with_clusters(grouping.codes) if grouping.count > 1 else tests
-    return tests
+    if tests.clusters is not None and not model.site_columns_:
+        return tests
+    rows, keys = frame[tests.tested], site_keys(list(model.random_effects_.index)).items()
+    sites = [grouping_by(rows, name, key) for name, key in keys if set(key) <= set(frame.columns)]
+    if not sites:
+        return tests
+    largest = min(sites, key=lambda each: each.count)
+    # Rows without a site count as one more.
+    largest = replace(largest, codes=np.unique(largest.codes, return_inverse=True)[1])
+    by_site = with_sites_held_out(tests, [largest])
+    return by_site if by_site is not None and by_site.n_groups > 1 else tests
 
 
 def _as_fitted(model: RiskModel, frame: pd.DataFrame, tests: PooledTests) -> Solution | None:
