@@ -163,7 +163,7 @@ def test_trees_that_cannot_win_are_given_up():
     X = normal(5000, 8)
     model = pb.PoolBoost(cv=3).fit(X, tested(-2 + 1.5 * np.sin(X.sum(axis=1) / 1.5)))
     trees = model.cv_results_.query("learner == 'Trees'")
-    assert trees.rounds.max() <= 10
+    assert trees.rounds.max() <= 20
     assert model.retuned().cv is None
 
 
@@ -174,3 +174,11 @@ def test_a_resample_seeks_only_the_interactions_that_were_found():
     assert_allclose(model.for_resample().fit(X, first).predict(X), model.predict(X), rtol=0.1)
     assert {1, 2} not in model.for_resample().fit(X, second).ensemble_.interacting
     assert {1, 2} in model.frozen().fit(X, second).ensemble_.interacting
+
+
+def test_trees_get_their_chance_behind_strong_main_effects(shared):
+    X = pd.read_csv(shared / "data" / "nhanes_hepatitis_b.csv").drop(columns="seqn")[::2]
+    status = X.pop("hbv_core").to_numpy()
+    X = X.astype(dict.fromkeys(["race_eth", "born_us"], "category"))
+    model = pb.PoolBoost(cv=3).fit(X, alone(status == 1).with_clusters("none"))
+    assert model.cv_results_.query("learner == 'Trees'").rounds.max() > 20

@@ -33,7 +33,7 @@ from poolboost.models.ensemble.terms import Ensemble, EnsembleTerm
 PENALTY, MARGIN = 2.0, 10.0
 LEAST_WEIGHT = 0.02
 # Trees are given so many rounds before they are first judged.
-FIRST_TREES = 10
+FIRST_TREES = 20
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def tune(
 
     of_effects = curve("Effects", effects)
     n_effects = of_effects[-1]["rounds"]
-    trees = tree_paths(growths, fits_at(effects, n_effects), max_rounds, data.n_jobs)
+    trees = tree_paths(growths, of_effects[-1]["log_likelihood"], max_rounds, data.n_jobs)
     of_trees = curve("Trees", trees)
     n_trees = max(of_trees, key=lambda row: row["log_likelihood"])["rounds"]
     parts = fits_at(effects, n_effects), fits_at(trees, n_trees), constant

@@ -20,8 +20,9 @@ CHECK_FACTOR = 1.25
 PATIENCE_FACTOR, PATIENCE = 1.3, 6
 # In held-out nats: a smaller gain does not renew the patience.
 LEAST_PROGRESS = 1.0
-# The first trees are carried on if they add to the effects by this many standard errors.
-WORTH_GROWING = 2.5
+# Trees are given up if they cannot come this near to the effects. Whether the first ones add to
+# the effects is no guide: where main effects are strong, the first trees only repeat them.
+WITHIN_REACH = 10.0
 
 # A fold's held-out fit after each number of rounds at which it was kept.
 HeldOutPath = dict[int, HeldOutFit]
@@ -70,31 +71,17 @@ class TreeGrowth:
 
 
 def tree_paths(
-    folds: list[TreeGrowth], effects: list[HeldOutFit], max_rounds: int, n_jobs: int | None
+    folds: list[TreeGrowth], to_beat: float, max_rounds: int, n_jobs: int | None
 ) -> list[HeldOutPath]:
-    """If the trees add to the held-out ``effects``, grow the folds in step while their total rises.
+    """Grow the folds in step until their total stops improving, or falls short of ``to_beat``.
 
     Were each fold to stop on its own, its later losses would go uncounted, and long runs would
     look better than they are.
     """
-    promising = _score_beside(effects, folds) > WORTH_GROWING
-    while promising and (last := _next_horizon(folds, max_rounds)):
+    while last := _next_horizon(folds, to_beat, max_rounds):
         carry_on = partial(TreeGrowth.carried_on, last=last, max_rounds=max_rounds)
         folds = parallel.run(carry_on, folds, n_jobs=n_jobs, label="Growing trees")
     return [growth.path for growth in folds]
-
-
-def _score_beside(effects: list[HeldOutFit], folds: list[TreeGrowth]) -> float:
-    """The z-score for giving the trees some weight, once the effects' level and scale are free."""
-    parts = []
-    for (score, _), growth in zip(effects, folds, strict=True):
-        residual = growth.fold.held_out.likelihood.evaluate(score).gradient
-        columns = np.array([score, growth.path[max(growth.path)].score]) - growth.fold.start
-        parts.append(np.vstack([residual, residual * columns]))
-    by_row = np.hstack(parts)
-    products = np.einsum("in,jn", by_row, by_row)
-    direction = np.append(-np.linalg.lstsq(products[:2, :2], products[:2, 2])[0], 1)
-    return float(direction @ by_row.sum(axis=1) / np.sqrt(direction @ products @ direction + 1e-9))
 
 
 def _checkpoints(last: int) -> Iterator[int]:
@@ -104,12 +91,16 @@ def _checkpoints(last: int) -> Iterator[int]:
         yield rounds
 
 
-def _next_horizon(folds: list[TreeGrowth], max_rounds: int) -> int:
+def _next_horizon(folds: list[TreeGrowth], to_beat: float, max_rounds: int) -> int:
     """The checkpoint to grow to, or zero if the folds have gone far enough."""
     totals = {n: sum(growth.path[n].by_group.sum() for growth in folds) for n in folds[0].path}
     best, best_rounds, done = -np.inf, 0, max(totals)
     for rounds, total in totals.items():
         if total > best + LEAST_PROGRESS:
             best, best_rounds = total, rounds
+    # Gains dwindle, so all later rounds are taken to add no more than the latest half did.
+    halfway = totals[max(n for n in totals if n <= done / 2)]
+    if 2 * totals[done] - halfway < to_beat - WITHIN_REACH:
+        return 0
     horizon = CHECK_FACTOR * (PATIENCE_FACTOR * best_rounds + PATIENCE)
     return max((n for n in _checkpoints(max_rounds) if done < n <= horizon), default=0)
