@@ -3,7 +3,7 @@
     git worktree add ../released b0fc52e
     python benchmarks/random_accuracy.py --released ../released
 
-The seeds from 1,000 on give the reported figure. To develop the model, use ``--first-seed 0``.
+The seeds from 2,000 on give the reported figure. To develop the model, use ``--first-seed 0``.
 """
 
 import argparse
@@ -69,7 +69,7 @@ def losses_on(kinds, X, tests, fresh, truth):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--released", type=Path)
-    parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--first-seed", type=int, default=2000)
     parser.add_argument("--scenarios", type=int, default=40)
     options = parser.parse_args()
     warnings.simplefilter("ignore", pb.PoolboostWarning)

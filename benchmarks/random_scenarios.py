@@ -1,7 +1,7 @@
 """Random populations with a known risk, each drawn from a seed.
 
 A scenario has 3 to 12 numbers, perhaps a category, a site and a date, and one to four effects of
-kinds drawn with equal chance. Seeds below 1,000 are for development. Those from 1,000 on are kept
+kinds drawn with equal chance. Seeds below 1,000 are for development. The others are kept
 for the reported figure.
 """
 

@@ -118,7 +118,7 @@ def test_the_course_of_dates():
     noise, z = np.diag(1 / weight), gradient / weight
     fit, null = (multivariate_normal(cov=each + noise).logpdf(z) for each in (covariance, 100))
     posterior = dates.DatePosterior(calendar, bins)
-    cost = dates.SETTINGS_NATS + dates.TREND_NATS
+    cost = dates.SETTINGS_PENALTY + dates.TREND_PENALTY
     assert_allclose(posterior.solve(prior)[0], fit - null - cost, atol=1e-7)
     anomalies, own, coefficients = np.split(posterior.values(prior), [41, 82])
     expected = covariance @ np.linalg.solve(covariance + noise, z)

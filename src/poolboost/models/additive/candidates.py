@@ -39,8 +39,8 @@ class Proposal:
     def gain(self, share: float = 1.0) -> float:
         return share * self.slope - share**2 * self.curvature / 2
 
-    def less(self, nats: float) -> "Proposal":
-        return replace(self, log_evidence=self.log_evidence - nats)
+    def less(self, penalty: float) -> "Proposal":
+        return replace(self, log_evidence=self.log_evidence - penalty)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +80,7 @@ class EffectCandidate(ABC):
     def advanced(
         self, quadratic: LocalQuadratic, values: Floats
     ) -> tuple["EffectCandidate", Floats, float]:
-        """The candidate and values for the next proposal, and the nats moved in getting there."""
+        """The candidate and values for the next proposal, and the information moved on the way."""
         return self, values, 0.0
 
 

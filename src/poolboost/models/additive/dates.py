@@ -30,7 +30,7 @@ MORE_THAN_A_YEAR = 400
 # Over fewer seasons, one bad year would pass for a trend.
 YEARS_FOR_TREND = 6
 # What choosing the prior's settings costs, and what a trend, which never fades, adds to that.
-SETTINGS_NATS, TREND_NATS = 2.0, 1.0
+SETTINGS_PENALTY, TREND_PENALTY = 2.0, 1.0
 _RETUNED_AT = (1, 4, 12, 36)
 _OFF = 1e-3
 _LEVEL_VARIANCE, _BLANK_VARIANCE = 100.0, 0.25
@@ -169,7 +169,7 @@ class DatePosterior:
             factor, scaled, _ = lapack.dposv(precision, root * equations[:, -1])
             log_evidence += scaled @ (root * equations[:, -1]) / 2 - np.log(factor.diagonal()).sum()
             log_evidence += math.log1p(_LEVEL_VARIANCE * self._bins.information.sum()) / 2
-            log_evidence -= SETTINGS_NATS + TREND_NATS * (prior.trend > _OFF)
+            log_evidence -= SETTINGS_PENALTY + TREND_PENALTY * (prior.trend > _OFF)
             self._found[prior] = log_evidence, root * scaled
         return self._found[prior]
 

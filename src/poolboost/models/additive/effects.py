@@ -13,7 +13,7 @@ from poolboost.models.additive.candidates import EffectCandidate, Proposal, Ridg
 from poolboost.models.additive.quadratic import LARGEST_MOVE, LocalQuadratic, ScoreChange
 
 LEAST_LOG_ODDS = -1.5
-# Refitting stops when it moves the scores by less than this many nats of information.
+# Refitting stops when it moves the fit by less than this, in log-likelihood.
 SETTLED = 0.2
 MAX_REFITS = 10
 MAX_STEPS = 8
@@ -31,7 +31,7 @@ UNPROVEN_WEIGHT = 0.4
 class FittedEffect:
     """``values`` are already multiplied by the ``chance`` that the effect is real.
 
-    ``complexity`` is what its flexibility costs, in nats: the gain in fit less the evidence.
+    ``complexity`` is what its flexibility costs: its gain in log-likelihood less its log evidence.
     """
 
     candidate: EffectCandidate

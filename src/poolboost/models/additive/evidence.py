@@ -22,8 +22,8 @@ CURVE_VARIANCES = np.array([0.1, 0.2, 0.4, 0.8, 1.6]) ** 2
 LOG_SIZE_PRIOR = np.log([0.2, 0.3, 0.3, 0.15, 0.05])
 N_SIZES = len(LOG_SIZE_PRIOR)
 SLOPE_VARIANCE = 0.3**2
-# Shapes this many nats behind the best one add nothing to the average.
-NEGLIGIBLE_NATS = 12.0
+# Shapes whose log-odds are this far behind the best add nothing to the average.
+NEGLIGIBLE_LOG_ODDS = 12.0
 
 
 class EffectPosterior(NamedTuple):
@@ -42,7 +42,7 @@ def mixture(parts: list[tuple[float, EffectPosterior]]) -> EffectPosterior:
 
 
 def size_cost(slope: float, curvature: float) -> float:
-    """The nats that an effect of a known shape, rising by one, pays for its unknown size."""
+    """The log evidence that an effect of known shape, rising by one, loses to its unknown size."""
     log_evidence, (size,) = one_of(np.array([slope]), np.array([curvature]), np.zeros(1))
     return float(size * slope - size**2 * curvature / 2 - log_evidence)
 
@@ -186,7 +186,7 @@ def one_of(gradient: Floats, information: Floats, log_prior: Floats) -> EffectPo
         sizes[atom] = log_prior[atom] + 0.5 * gradient[atom] ** 2 / widest
         best = max(best, sizes[atom])
     for atom in range(len(sizes)):
-        matters, sizes[atom] = sizes[atom] > best - NEGLIGIBLE_NATS, 0
+        matters, sizes[atom] = sizes[atom] > best - NEGLIGIBLE_LOG_ODDS, 0
         for size in range(N_SIZES if matters else 0):
             spread = 1 + ATOM_VARIANCES[size] * information[atom]
             mean = ATOM_VARIANCES[size] * gradient[atom] / spread

@@ -25,9 +25,9 @@ PROMISING, PROMISING_CORNER = 1.0, -0.5
 # The same for an index: beside its numbers' own effects, and in place of them.
 INDEX_BESIDE, INDEX_INSTEAD = 2.0, -1.0
 # A product is given up once so many more rounds of refitting, each as good as the last, would
-# still leave it this many nats behind.
+# still leave its log evidence this far behind.
 GAINS_TO_COME, BEHIND = 3, 8.0
-# The path that starts with an index is given up at this many nats behind the other.
+# The path that starts with an index is given up at this far behind the other.
 PATH_BEHIND = 80.0
 
 

@@ -21,7 +21,7 @@ from poolboost.models.ensemble.terms import EnsembleTerm, ProductTerm
 class ProductEffect(EffectCandidate):
     """Its values are the first feature's factor, and the features take turns at being first.
 
-    ``factors`` are those of the other features, by bin, and ``costs`` their complexity in nats.
+    ``factors`` are those of the other features, by bin, and ``costs`` their complexity.
     """
 
     factors: tuple[Floats, ...]

@@ -12,7 +12,7 @@ from poolboost.models.ensemble.terms import EnsembleTerm
 
 # Evidence is only approximate, so a difference counts for this share of itself.
 TRUST = 0.5
-# A sum this many nats behind the best is dropped.
+# A sum whose log evidence is this far behind the best is dropped.
 OUTCLASSED = 5.0
 
 

@@ -17,7 +17,7 @@ PAIRS_PER_BATCH = 4
 # Pairs are screened among as many of the strongest features as this many row visits allow.
 SCREEN_VISITS = 100_000_000
 FEWEST_SCREENED, MOST_SCREENED = 12, 100
-# Nats by which screening favours a feature that already has an effect.
+# The log-odds by which screening favours a feature that already has an effect.
 SCREEN_BONUS = 1.6
 PROMISING_THIRD = 1.0
 
@@ -40,12 +40,12 @@ class Screen:
 
     def pairs(self, found: EffectSum) -> list[Features]:
         """The few that seem to interact most, best first."""
-        bonus, nats = self._bonuses(found), dict[Features, float]()
+        bonus, log_odds = self._bonuses(found), dict[Features, float]()
         found.quadratic.refresh()
         for pair in filter(self.allows, combinations(bonus, 2)):
             bins = self.rows.coarse_histogram(found.quadratic, pair, pure=True)
-            nats[pair] = self._nats(pair, bins) + bonus[pair[0]] + bonus[pair[1]]
-        return sorted(nats, key=lambda pair: -nats[pair])[:PAIRS_PER_BATCH]
+            log_odds[pair] = self._log_odds(pair, bins) + bonus[pair[0]] + bonus[pair[1]]
+        return sorted(log_odds, key=lambda pair: -log_odds[pair])[:PAIRS_PER_BATCH]
 
     def triple(self, found: EffectSum, pair: Features, interaction: Floats) -> Features:
         """The pair and the feature with which its ``interaction`` varies most, if any will do."""
@@ -56,11 +56,11 @@ class Screen:
             if j not in pair and self.allows(triple):
                 shape, inflation = (len(rows.features[j].coarse),), rows.design_effects_of(triple)
                 bins = found.quadratic.histogram(rows.coarse[j], shape, inflation, interaction)
-                ranked.append((self._nats((j,), bins) + bonus, triple))
-        nats, triple = max(ranked, default=(0, ()))
-        return triple if nats > PROMISING_THIRD else ()
+                ranked.append((self._log_odds((j,), bins) + bonus, triple))
+        log_odds, triple = max(ranked, default=(0, ()))
+        return triple if log_odds > PROMISING_THIRD else ()
 
-    def _nats(self, features: Features, bins: Histogram) -> float:
+    def _log_odds(self, features: Features, bins: Histogram) -> float:
         atoms = [self.rows.features[j].screen_atoms for j in features]
         return float(rough_log_odds(atoms, bins).max())
 

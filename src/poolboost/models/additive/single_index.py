@@ -25,7 +25,7 @@ INDEX_SCALES = {0.5: 0.5, 0.25: 0.35, 0.125: 0.15}
 WEIGHT_CHANCE, WEIGHT_VARIANCE = 0.4, 0.3
 LEAST_WEIGHT_CHANCE = 0.1
 # The weights' common scale is the curve's, which has paid for it already.
-SIZE_NATS = 1.5
+SIZE_COST = 1.5
 
 
 @cache
@@ -88,7 +88,7 @@ class IndexEffect(EffectCandidate):
         weights, cost = _sparse_weights(gram, gradient / clusters, self.weights)
         if not weights.any():
             return replace(self, cost=math.inf), values, 0.0
-        turned = self.along(self.rows, weights, max(cost - SIZE_NATS, 0))
+        turned = self.along(self.rows, weights, max(cost - SIZE_COST, 0))
         stretch = np.abs(weights).sum() / np.abs(turned.weights).sum()
         stretched = np.append(np.interp(stretch * KNOTS, KNOTS, values[:-1]), 0)
         change = quadratic.measure(turned.scores(stretched) - self.scores(values))
@@ -108,7 +108,7 @@ class IndexEffect(EffectCandidate):
 
 
 def _sparse_weights(gram: Floats, gradient: Floats, start: Floats) -> tuple[Floats, float]:
-    """Mean-field posterior means under a spike-and-slab prior, and their complexity in nats."""
+    """Mean-field posterior means under a spike-and-slab prior, and their complexity."""
     weights, left = start.copy(), gradient.copy()
     information = np.maximum(np.diag(gram), 0)
     variance = WEIGHT_VARIANCE / (1 + WEIGHT_VARIANCE * information)

@@ -29,7 +29,7 @@ from poolboost.models.ensemble.fading import with_fading_dates
 from poolboost.models.ensemble.terms import Ensemble, EnsembleTerm
 
 # The best of several models looks better than it is. So moving all the weight away from the effects
-# costs a penalty, and a blend must beat them by a margin, both in held-out nats.
+# costs a penalty, and a blend must beat them by a margin, both in held-out log-likelihood.
 PENALTY, MARGIN = 2.0, 10.0
 LEAST_WEIGHT = 0.02
 # Trees are given so many rounds before they are first judged.
@@ -137,7 +137,7 @@ def _best_weights(folds: list[TuningFold], stacked: list[Floats]) -> Floats:
     """
     count = len(stacked[0])
     penalty = PENALTY * (np.arange(count) > 0)
-    # Nats grow with the data, and the optimiser's tolerances do not.
+    # The log-likelihood grows with the data, and the optimiser's tolerances do not.
     scale = sum(fold.held_out.n_rows for fold in folds) / 1000
 
     def loss(weights: Floats) -> tuple[float, Floats]:

@@ -18,7 +18,7 @@ from poolboost.models.ensemble.terms import Ensemble
 # Trees are judged at rounds this far apart, and stop well past the best one.
 CHECK_FACTOR = 1.25
 PATIENCE_FACTOR, PATIENCE = 1.3, 6
-# In held-out nats: a smaller gain does not renew the patience.
+# In held-out log-likelihood: a smaller gain does not renew the patience.
 LEAST_PROGRESS = 1.0
 # Trees are given up if they cannot come this near to the effects. Whether the first ones add to
 # the effects is no guide: where main effects are strong, the first trees only repeat them.
