@@ -33,7 +33,7 @@ def replay(protocol, pathogens, n, seed):
     columns, simulated = assay.protocol.result_columns(bool(pathogens)), {}
     for one in outcomes:
         for pool in np.flatnonzero(one.due):
-            members = frozenset(arrangement.rows[one.layer.pool == pool].tolist())
+            members = frozenset(arrangement.rows[one.layer.of_row == pool].tolist())
             simulated[one.layer.name, members] = one.results[:, pool]
     pools = [one.layer for one in outcomes if not one.layer.alone]
     sheet = pd.DataFrame({"id": range(n)} | {p.name: arrangement.pool_numbers(p) for p in pools})

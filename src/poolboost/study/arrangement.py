@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from poolboost.arrays import Bools, Floats, Ints
+from poolboost.data.codes import Codes
 from poolboost.likelihood.graph import ranges
 
 UNKNOWN = 0.5
@@ -49,32 +50,31 @@ class Arrangement:
 
     def pool_numbers(self, layer: "Layer") -> Any:
         """Each row's pool in a layer, counted from 1; blank for a row in none."""
-        pool = self.by_row(layer.pool)
+        pool = self.by_row(layer.of_row)
         return pd.arrays.IntegerArray(pool + 1, pool < 0)
 
 
-@dataclass(frozen=True)
-class Layer:
+@dataclass(frozen=True, eq=False)
+class Layer(Codes):
     """Pools that share no specimen: one stage of a hierarchy, or one axis of an array."""
 
     name: str
     stage: int
-    pool: Ints
-    """Counted from 0; -1 for a specimen in none."""
-    sizes: Ints
-    """One per pool."""
     alone: bool = False
     """Whether these are the tests of single specimens."""
 
     @classmethod
-    def of(cls, name: str, stage: int, pool: Ints) -> Self:
-        return cls(name, stage, pool, np.bincount(pool[pool >= 0]))
+    def from_pools(cls, name: str, stage: int, pool: Ints) -> Self:
+        """From each specimen's pool, counted from 0; -1 for a specimen in none."""
+        return cls(pool, int(pool.max(initial=-1)) + 1, name, stage)
 
     @classmethod
     def from_offsets(cls, name: str, stage: int, offset: Ints, pooled: Bools) -> Self:
         """The layer in which each pooled specimen joins the one ``offset`` places before it."""
         number = np.cumsum(pooled & (offset == 0)) - 1
-        return cls.of(name, stage, np.where(pooled, number[np.arange(len(pooled)) - offset], -1))
+        return cls.from_pools(
+            name, stage, np.where(pooled, number[np.arange(len(pooled)) - offset], -1)
+        )
 
     @property
     def result_column(self) -> str:
@@ -83,16 +83,8 @@ class Layer:
 
     def total(self, values: Floats | Bools) -> Floats:
         """Each pool's sum of its specimens' values."""
-        sums = np.bincount(self.pool + 1, values, len(self.sizes) + 1)
+        sums = np.bincount(self.of_row + 1, values, self.count + 1)
         return sums[1:].astype(np.float64)
-
-    def holds(self, marked: Bools) -> Bools:
-        """Whether each pool holds a marked specimen."""
-        return self.total(marked) > 0
-
-    def spread(self, values: Any, outside: float) -> Any:
-        """Each specimen's pool's value, or ``outside`` for a specimen in no pool."""
-        return np.append(values, outside)[self.pool]
 
 
 @dataclass(frozen=True)

@@ -146,16 +146,16 @@ class BenchSheet:
         own_order, usual_order = [np.arange(n), block], [np.arange(n), blocks.block]
         for given, usual in zip(written, protocol.layers(blocks), strict=True):
             implied = np.empty(n, np.int64)
-            implied[np.lexsort(own_order)] = usual.pool[np.lexsort(usual_order)]
-            unsplit = np.bincount(parent, given.layer.pool >= 0)[parent] == 0
+            implied[np.lexsort(own_order)] = usual.of_row[np.lexsort(usual_order)]
+            unsplit = np.bincount(parent, given.layer.of_row >= 0)[parent] == 0
             pools.append(_with_added(given, np.where(unsplit & (usual.stage > 1), implied, -1)))
             # Pools of the same size take each other's places.
             for order, layer in [(own_order, pools[-1].layer), (usual_order, usual)]:
-                order[1:1] = [layer.pool, -layer.spread(layer.sizes, 0)]
+                order[1:1] = [layer.of_row, -layer.spread(layer.sizes, 0)]
             if not isinstance(protocol, Array):
                 layer = pools[-1].layer
                 self._refuse_straddling(pools[-1], parent)
-                parent = np.where(layer.pool >= 0, parent.max() + 1 + layer.pool, parent)
+                parent = np.where(layer.of_row >= 0, parent.max() + 1 + layer.of_row, parent)
         return pools, block
 
     def _written(self, like: Layer, keys: tuple[str, ...]) -> SheetPools:
@@ -176,7 +176,7 @@ class BenchSheet:
             labels = [", ".join(text) for text in texts]
             order = np.argsort([natural_order(text) for text in labels])
             pool, labels = pools.spread(np.argsort(order), -1), [labels[i] for i in order]
-        return SheetPools(Layer.of(like.name, like.stage, pool), keys, labels, len(labels))
+        return SheetPools(Layer.from_pools(like.name, like.stage, pool), keys, labels, len(labels))
 
     def _refuse_cut_pools(self, keys: tuple[str, ...]) -> None:
         """A label that more specimens share than a pool can hold was used again, as on another day.
@@ -213,11 +213,11 @@ class BenchSheet:
                 f"{protocol.block_size}. Check `protocol=`. If pool numbers restart each day or "
                 "plate, name both columns in `pools=`, as in date,pool.",
             )
-        pooled = [one.layer.pool >= 0 for one in written]
+        pooled = [one.layer.of_row >= 0 for one in written]
         if not protocol.tests_individuals and not pooled[0].all():
             raise self.table.error(~pooled[0], "no pool is named, and only pools are tested.")
         if isinstance(protocol, Array):
-            *_, row, column = (one.layer.pool for one in written)
+            *_, row, column = (one.layer.of_row for one in written)
             taken = pd.DataFrame({"row": row, "column": column}).duplicated(keep=False).to_numpy()
             in_grid = np.bincount(block, column >= 0)[block] > 0
             if (wrong := in_grid & (taken | (row < 0) | (column < 0))).any():
@@ -225,8 +225,8 @@ class BenchSheet:
 
     def _refuse_straddling(self, pools: SheetPools, parent: Ints) -> None:
         layer = pools.layer
-        parents = pd.Series(parent).groupby(layer.pool).transform("nunique").to_numpy()
-        if (wrong := (layer.pool >= 0) & (parents > 1)).any():
+        parents = pd.Series(parent).groupby(layer.of_row).transform("nunique").to_numpy()
+        if (wrong := (layer.of_row >= 0) & (parents > 1)).any():
             raise self.table.error(
                 wrong,
                 f"a pool in {listed(pools.keys)} spans pools of the stage before. If its labels "
@@ -244,14 +244,14 @@ class BenchSheet:
         layers = [(pools.layer, pools.n_written) for pools in self.pools]
         layers += [(layer, n) for layer in self.protocol.individual_layers(n)]
         for (layer, n_written), template in zip(layers, self.layout.result_columns, strict=True):
-            unnamed = (layer.pool < 0) | (layer.pool >= n_written)
+            unnamed = (layer.of_row < 0) | (layer.of_row >= n_written)
             cells = np.full((len(self.pathogens) or 1, n), marks.BLANK)
             for index, name in enumerate(self.result_names(template)):
                 if name in self.rows or template in self._given.result_columns:
                     which = self.pathogen_of_row if self.is_long else index
                     cells[which, self.specimen_of_row] = self._marks(name, layer, unnamed)
             positive, negative, awaited, failed = (
-                np.array([layer.holds(row == mark) for row in cells])
+                np.array([layer.any(row == mark) for row in cells])
                 for mark in (marks.POSITIVE, marks.NEGATIVE, _AWAITED, marks.UNFINISHED)
             )
             mistyped = np.sum([positive, negative, awaited | failed], axis=0) > 1
@@ -284,8 +284,8 @@ def _connected(layers: Sequence[Layer], n: int) -> Ints:
     own = np.arange(n)
     partners = [own]
     for layer in layers:
-        first_member = pd.Series(own).groupby(layer.pool).transform("first")
-        partners.append(np.where(layer.pool < 0, own, first_member))
+        first_member = pd.Series(own).groupby(layer.of_row).transform("first")
+        partners.append(np.where(layer.of_row < 0, own, first_member))
     links = np.tile(own, len(partners)), np.concatenate(partners)
     graph = sparse.csr_array((np.ones(len(links[0])), links), (n, n))
     return np.asarray(connected_components(graph, directed=False)[1], np.int64)
@@ -294,9 +294,9 @@ def _connected(layers: Sequence[Layer], n: int) -> Ints:
 def _with_added(given: SheetPools, implied: Ints) -> SheetPools:
     """New pools are numbered on from the sheet's highest number."""
     distinct, which = np.unique(implied[implied >= 0], return_inverse=True)
-    pool = given.layer.pool.copy()
+    pool = given.layer.of_row.copy()
     pool[implied >= 0] = given.n_written + which
     numbers = [int(found[0]) for text in given.labels if (found := re.search(r"\d+$", text))]
     labels = [str(max(numbers, default=0) + 1 + index) for index in range(len(distinct))]
-    layer = Layer.of(given.layer.name, given.layer.stage, pool)
+    layer = Layer.from_pools(given.layer.name, given.layer.stage, pool)
     return SheetPools(layer, given.keys, [*given.labels, *labels], given.n_written)

@@ -73,7 +73,7 @@ def decide(protocol: Protocol, recorded: Sequence[Recorded], block: Ints) -> Dec
         if protocol.tests_individuals and not one.layer.alone:
             # A pool whose members all have results of their own has nothing to add.
             alone = by_name[protocol.individual_tests[0]].results
-            wanted &= [one.layer.holds(results == UNKNOWN) for results in alone]
+            wanted &= [one.layer.any(results == UNKNOWN) for results in alone]
         awaited.append(wanted.any(axis=0) & one.awaited.any(axis=0))
         to_run.append(wanted.any(axis=0) & ~awaited[-1])
     reasons = [
@@ -105,7 +105,7 @@ def _reasons(
         unexpected |= surprise & ~retesting
         confused |= layer.spread(both, False)
         if len(later):
-            traced = layer.holds((later == 1).any(axis=0) | pending)
+            traced = layer.any((later == 1).any(axis=0) | pending)
             (unconfirmed if layer.alone else unexplained)[:] |= layer.spread(
                 positive & ~traced, False
             )

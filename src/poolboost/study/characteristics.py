@@ -147,7 +147,7 @@ def _through_hierarchy(
     all_detected, wrongly, clear_before = np.ones(shape), np.zeros(shape), np.zeros(shape)
     reached = [np.ones(shape)]
     for pools in stages:
-        pooled = pools.layer.pool >= 0
+        pooled = pools.layer.of_row >= 0
         clear = np.where(pooled, pools.clear, clear_before)
         wrongly = (wrongly + all_detected * (clear - clear_before)) * (1 - pools.sp * pooled)
         all_detected = all_detected * np.where(pooled, pools.se, 1)
@@ -166,7 +166,7 @@ def _through_array(
         return [certain, certain], retest
     (master,) = masters
     by_mistake = master.clear * _retested(rows.all_clear(), columns.all_clear(), arrangement)
-    pooled = master.layer.pool >= 0
+    pooled = master.layer.of_row >= 0
     passed = np.where(pooled, master.positive(master.clear), 1)
     both = master.se * (retest - by_mistake) + (1 - master.sp) * by_mistake
     return [certain, passed, passed], np.where(pooled, both, retest)
@@ -176,7 +176,7 @@ def _retested(rows: _PoolChances, columns: _PoolChances, arrangement: Arrangemen
     # A row and a column share one specimen, so given its status they are independent.
     crossing = rows.positive(rows.clear) * columns.positive(columns.clear)
     unmatched = _unmatched(rows, columns, arrangement) + _unmatched(columns, rows, arrangement)
-    return np.where(rows.layer.pool >= 0, crossing + unmatched, 1)
+    return np.where(rows.layer.of_row >= 0, crossing + unmatched, 1)
 
 
 def _unmatched(line: _PoolChances, across: _PoolChances, arrangement: Arrangement) -> Floats:

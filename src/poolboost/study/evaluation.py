@@ -235,5 +235,5 @@ def _rarer_results(studies: SampledStudies, expected: Expectations) -> float:
         return float(studies.totals(expected.risk).mean())
     (pools,) = protocol.layers(studies.arrangement)
     log_clear = studies.people.link.log_complement(studies.people.score[studies.arrangement.rows])
-    clear = np.exp(pools.total(log_clear))[pools.pool]
+    clear = np.exp(pools.total(log_clear))[pools.of_row]
     return float(min(studies.totals(expected.tests * part).mean() for part in (clear, 1 - clear)))

@@ -77,7 +77,7 @@ def _tested_once(people: AssumedPopulation, arrangement: Arrangement, assay: Ass
     variance = (se * infected + (1 - sp) * clear) * ((1 - se) * infected + sp * clear)
     weight = ((se + sp - 1) * clear) ** 2 / np.maximum(variance, np.finfo(float).tiny)
     totals = np.column_stack([layer.total(hazard_slope * x) for x in people.design.T])
-    return np.asarray((hazard_slope * weight[layer.pool])[:, None] * totals[layer.pool])
+    return np.asarray((hazard_slope * weight[layer.of_row])[:, None] * totals[layer.of_row])
 
 
 def _dorfman(people: AssumedPopulation, arrangement: Arrangement, assay: Assay) -> Floats:

@@ -91,7 +91,7 @@ class Infections:
             for has, assay in zip(self.has.T, assays, strict=True):
                 se, sp = (layer.spread(rate, 0.0) for rate in assay.at(layer.stage, layer.sizes))
                 all_negative *= np.where(has, 1 - se[:, None], sp[:, None])
-            weights *= 1 - all_negative * (layer.pool >= 0)[:, None]
+            weights *= 1 - all_negative * (layer.of_row >= 0)[:, None]
             inside = size
         return np.asarray(weights.sum(axis=2))
 

@@ -265,7 +265,7 @@ def _posterior(
         outcomes = [
             replace(
                 one,
-                due=_tests_done(sheet, one)[index] & one.layer.holds(usable),
+                due=_tests_done(sheet, one)[index] & one.layer.any(usable),
                 results=one.results[[index]],
             )
             for one in decision.outcomes

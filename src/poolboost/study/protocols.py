@@ -92,8 +92,7 @@ class Protocol:
     def individual_layers(self, n: int) -> list[Layer]:
         """The tests of ``n`` specimens alone, which follow the pools."""
         stages = enumerate(self.individual_tests, start=self.pooled_stages + 1)
-        singles = np.arange(n), np.ones(n, np.int64)
-        return [Layer(name, stage, *singles, alone=True) for stage, name in stages]
+        return [Layer(np.arange(n), n, name, stage, alone=True) for stage, name in stages]
 
     def retested(self, positive: Sequence[Floats], block: Ints) -> Floats:
         """Who goes on, given the result of each specimen's pool in each layer of a stage."""
@@ -113,13 +112,13 @@ class Protocol:
         for _, group in groupby(layers, lambda layer: layer.stage):
             stage = []
             for layer in group:
-                due, cleared = layer.holds(goes_on == 1), ~layer.holds(goes_on > 0)
+                due, cleared = layer.any(goes_on == 1), ~layer.any(goes_on > 0)
                 stage.append(LayerResults(layer, due, cleared, results_of(layer, due)))
             by_layer = [[one.layer.spread(row, 0.0) for row in one.results] for one in stage]
             sent = np.max([self.retested(each, block) for each in zip(*by_layer, strict=True)], 0)
             # A later result settles what an earlier, missing one left open.
             settled = np.where(goes_on == UNKNOWN, sent, np.minimum(goes_on, sent))
-            goes_on = np.where(stage[0].layer.pool >= 0, settled, goes_on)
+            goes_on = np.where(stage[0].layer.of_row >= 0, settled, goes_on)
             outcomes += stage
         return outcomes, goes_on
 

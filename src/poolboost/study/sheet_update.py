@@ -24,7 +24,7 @@ def updated_sheet(
     copy, rows = _SheetCopy(sheet), sheet.rows.positions
     specimen, n = sheet.specimen_of_row, len(sheet.table)
     for pools, due in zip(sheet.pools, decision.outcomes, strict=False):
-        pool = pools.layer.pool[specimen]
+        pool = pools.layer.of_row[specimen]
         new = pools.layer.spread(due.due, False)[specimen] & (pool >= pools.n_written)
         copy.fill(pools.keys[-1], rows[new], np.array(pools.labels, object)[pool[new]])
     for template in sheet.layout.result_columns:

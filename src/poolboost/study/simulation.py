@@ -190,7 +190,7 @@ def run_protocol(
         results = np.empty((len(assays), len(due)))
         for row, truth, assay in zip(results, truths, assays, strict=True):
             se, sp = assay.at(layer.stage, layer.sizes)
-            row[:] = due & (rng.random(len(due)) < np.where(layer.holds(truth), se, 1 - sp))
+            row[:] = due & (rng.random(len(due)) < np.where(layer.any(truth), se, 1 - sp))
         return results
 
     layers = protocol.layers(arrangement) + protocol.individual_layers(len(arrangement.rows))
@@ -205,12 +205,12 @@ def recorded_tests(
     pairs, per_test, count = [], [], 0
     first_stage = np.zeros(len(arrangement.rows), np.int64)
     for one in reversed(outcomes):
-        first_stage[one.layer.pool >= 0] = one.layer.stage
+        first_stage[one.layer.of_row >= 0] = one.layer.stage
     for one in outcomes:
         layer, tested = one.layer, one.layer.spread(one.due, False)
         number = count + np.cumsum(one.due) - 1
-        pairs.append((number[layer.pool[tested]], arrangement.rows[tested]))
-        stage, prompted = np.full(len(one.due), layer.stage), layer.holds(first_stage < layer.stage)
+        pairs.append((number[layer.of_row[tested]], arrangement.rows[tested]))
+        stage, prompted = np.full(len(one.due), layer.stage), layer.any(first_stage < layer.stage)
         columns = (one.results[0] == 1, layer.sizes, stage, prompted)
         per_test.append([values[one.due] for values in columns])
         count += int(one.due.sum())

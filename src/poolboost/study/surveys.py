@@ -15,6 +15,7 @@ from poolboost.errors import InputError
 from poolboost.feedback import quietly
 from poolboost.inference.clusters import critical_value
 from poolboost.inference.one_parameter import root_between
+from poolboost.inference.sites.averaging import normal_nodes
 from poolboost.models.prevalence.table import prevalence as analyse
 from poolboost.study.accuracy import Assay
 
@@ -25,8 +26,7 @@ SIMULATED_SURVEYS = 4000
 _ANALYSED_COUNTS = 13
 _MANY_SITES = 500
 _LARGEST_SD = 6.0
-_EFFECTS = np.linspace(-8, 8, 81)
-_EFFECT_WEIGHTS = np.exp(-(_EFFECTS**2) / 2) / np.exp(-(_EFFECTS**2) / 2).sum()
+_EFFECTS, _EFFECT_WEIGHTS = normal_nodes(_LARGEST_SD / 2)
 _INTERCEPTS = np.linspace(-50, 30, 401)
 
 
@@ -89,7 +89,7 @@ class Survey:
         variance = (mean - square) / self.pools + square - mean**2
         step = 1e-6 * min(prevalence or 1e-3, 1 - prevalence)
         slope = (self._positive(prevalence + step) - positive) @ _EFFECT_WEIGHTS / step
-        return float(np.sqrt(max(variance, 0)) / slope) if slope > 0 else np.inf
+        return float(np.sqrt(np.maximum(variance, 0)) / slope) if slope > 0 else np.inf
 
     def _site_counts(self, positive: Floats) -> Floats:
         """The chances that a site has 0, 1, 2 ... positive pools."""

@@ -30,9 +30,9 @@ def plate_wells(sheet: BenchSheet) -> pd.DataFrame:
     if all(name in sheet.table for name in ARRAY_PLACES):
         places = pd.DataFrame({name: numbers(sheet.table[name]) for name in ARRAY_PLACES})
     else:
-        *_, row, column = (pools.layer.pool for pools in sheet.pools)
+        *_, row, column = (pools.layer.of_row for pools in sheet.pools)
         lines = pd.DataFrame({"row": row, "column": column}).where(lambda pool: pool >= 0)
-        first = sheet.pools[0].layer.pool
+        first = sheet.pools[0].layer.of_row
         plate = pd.Series(np.where(first < 0, np.nan, first)).groupby(sheet.block).transform("min")
         places = pd.concat(
             [plate.rank(method="dense"), lines.groupby(sheet.block).rank("dense")], axis=1
@@ -51,7 +51,9 @@ def due_tests(
 ) -> tuple[pd.DataFrame, Any]:
     """The tests to run, and each specimen's next tests in words."""
     n = len(ids)
-    unpooled_last = [np.where(pools.layer.pool < 0, n, pools.layer.pool) for pools in sheet.pools]
+    unpooled_last = [
+        np.where(pools.layer.of_row < 0, n, pools.layer.of_row) for pools in sheet.pools
+    ]
     place = pd.Series(np.arange(len(wells)), wells.index).reindex(range(n), fill_value=n)
     order = np.lexsort([np.arange(n), *reversed(unpooled_last), place.to_numpy()])
     position = {
@@ -63,7 +65,7 @@ def due_tests(
     ):
         layer, awaited = one.layer, decision.awaited[index]
         open_ = order[layer.spread(decision.to_run[index] | awaited, False)[order]]
-        groups = pd.Series(open_).groupby(layer.pool[open_], sort=not layer.alone)
+        groups = pd.Series(open_).groupby(layer.of_row[open_], sort=not layer.alone)
         for key, members in groups:
             pool, name = int(key), "alone" if layer.name == "result" else layer.name
             name += "" if layer.alone else f" {sheet.pools[index].labels[pool]}"
@@ -92,6 +94,6 @@ def due_tests(
 def _last_pool(sheet: BenchSheet, stage: int, specimen: int) -> str:
     """The specimen's latest pool before a stage, or nothing."""
     for pools in reversed(sheet.pools):
-        if pools.layer.stage < stage and (pool := pools.layer.pool[specimen]) >= 0:
+        if pools.layer.stage < stage and (pool := pools.layer.of_row[specimen]) >= 0:
             return f"{pools.layer.name} {pools.labels[pool]}"
     return ""

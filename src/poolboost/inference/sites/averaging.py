@@ -6,7 +6,7 @@ from poolboost.arrays import Floats, Ints
 from poolboost.likelihood.links import Link
 
 
-def _normal_nodes(sd: float) -> tuple[Floats, Floats]:
+def normal_nodes(sd: float) -> tuple[Floats, Floats]:
     """Standard normal nodes and weights for averaging any link's risk, to about seven digits.
 
     They are evenly spaced: Gauss-Hermite nodes miss the bend of the link when the SD is large.
@@ -23,7 +23,7 @@ def _normal_nodes(sd: float) -> tuple[Floats, Floats]:
 def mean_risk(link: Link, score: Floats, variance: Floats | float) -> Floats:
     """E[risk] over an effect with this variance. It is above the risk at a typical site."""
     sd, total = np.sqrt(variance), np.zeros(np.shape(score))
-    for node, weight in zip(*_normal_nodes(float(np.max(sd, initial=0))), strict=True):
+    for node, weight in zip(*normal_nodes(float(np.max(sd, initial=0))), strict=True):
         total += weight * link.risk(score + sd * node)
     return np.minimum(total, 1)
 
@@ -33,7 +33,7 @@ def mean_risk_slopes(
 ) -> tuple[Floats, Floats, Floats]:
     """`mean_risk`, and its derivatives in the score and in any variance above zero."""
     sd, (by_score, by_sd) = np.sqrt(variance), np.zeros((2, *np.shape(score)))
-    for node, weight in zip(*_normal_nodes(float(np.max(sd, initial=0))), strict=True):
+    for node, weight in zip(*normal_nodes(float(np.max(sd, initial=0))), strict=True):
         slope = weight * np.exp(link.log_slope(score + sd * node))
         by_score += slope
         by_sd += node * slope
@@ -57,7 +57,7 @@ def intraclass_correlation(
     bins = np.unique(np.round(score * 50), return_inverse=True)[1]
     shares = np.bincount(bins, weights)
     centres = np.bincount(bins, weights * score) / shares
-    nodes, chances = _normal_nodes(2 * np.sqrt(shared))
+    nodes, chances = normal_nodes(2 * np.sqrt(shared))
     risks = mean_risk(link, centres + np.sqrt(shared) * nodes[:, None], unshared)
     prevalences = risks @ shares / shares.sum()
     mean = chances @ prevalences
