@@ -179,6 +179,7 @@ def main():
     quick = f"{TUBES} --covariates date,species,north,east,trap --out out --quick"
     glm = f"glm levels.csv {TUBES} --covariates site"
     rare = "glm rare.csv --size count --result virus --se 0.95 --sp 0.99 --covariates site"
+    profiled = f"{glm} --interval profile"
     decode = "decode --tests arrays.csv --se 0.95 --sp 0.98 --risk 0.01 --out decoded.csv"
     rows = {
         "chicago": lambda: [beside_release("`fit` with its report, Chicago", full, 0.33)],
@@ -191,6 +192,7 @@ def main():
         "levels": lambda: [
             beside_release("`glm`, 150 levels, some without positives", rare, 0.2, "cpu"),
             beside_release("The same, with many positives and a perfect assay", glm, 0.2, "cpu"),
+            beside_release("The same, with profile intervals", profiled, 0.2, "cpu"),
         ],
         "decode": lambda: [beside_release("`decode`, ten 15x15 arrays", decode, None, "megabytes")],
         "start": start,

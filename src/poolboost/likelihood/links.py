@@ -78,13 +78,11 @@ class Logit(Link):
         return self.log_risk(score)
 
     def row_log_odds_and_slope(self, score: Floats, sizes: Floats | float) -> tuple[Floats, Floats]:
-        # Away from the extremes, plain odds take four slow functions where logarithms take nine.
         if not -_PLAIN_RANGE < score.min(initial=0) <= score.max(initial=0) < _PLAIN_RANGE:
             return super().row_log_odds_and_slope(score, sizes)
-        odds = np.exp(score)
-        hazard = sizes * np.log1p(odds)
-        chance = -np.expm1(-hazard)
-        return hazard + np.log(chance), sizes * odds / ((1 + odds) * chance)
+        from poolboost.likelihood import tubes  # It loads Numba.
+
+        return tubes.log_odds_and_slope(score, sizes)
 
 
 class Probit(Link):

@@ -68,6 +68,14 @@ class VectorMath:
         vanishes = self.ir.fcmp_ordered("<", x, reals(_SMALLEST_EXPONENT))
         return self.ir.select(vanishes, reals(0.0), self.multiply(series, scale))
 
+    def one_less_exp(self, x: Vector) -> Vector:
+        """1 - e^-x for x from 0 on. Near zero the subtraction would lose its digits."""
+        minus = self.ir.fneg(x)
+        series = self._polynomial(minus, [1 / math.factorial(k + 1) for k in range(15)])
+        small = self.ir.fcmp_ordered("<", x, reals(0.5))
+        subtracted = self.ir.fsub(reals(1.0), self.exp(minus))
+        return self.ir.select(small, self.multiply(x, series), subtracted)
+
     def log1p(self, x: Vector, terms: int = 16) -> Vector:
         """log(1 + x) for x in [0, 1], as 2 atanh(x / (2 + x)). Nearer zero, fewer terms do."""
         z = self.ir.fdiv(x, self.add(x, reals(2.0)))

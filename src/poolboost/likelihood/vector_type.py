@@ -168,6 +168,22 @@ def chances(_: Any, log_odds: Any, logs: Any) -> Any:
 
 
 @_operation
+def any_positive(_: Any, log_odds: Any, sizes: Any) -> Any:
+    """The log-odds of a positive among so many alike specimens, and their slope in one's own."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        m, (x, count) = VectorMath(builder), values
+        ratio = m.exp(builder.fneg(m.magnitude(x)))
+        hazard = m.multiply(count, m.add(m.by_sign(x, reals(0.0), x), m.log1p(ratio)))
+        chance = m.one_less_exp(hazard)
+        risk = builder.fdiv(m.by_sign(x, ratio, reals(1.0)), m.add(ratio, reals(1.0)))
+        pair = [m.add(hazard, m.log(chance)), builder.fdiv(m.multiply(count, risk), chance)]
+        return context.make_tuple(builder, signature.return_type, pair)
+
+    return types.UniTuple(_PLAIN, 2)(log_odds, sizes), emit
+
+
+@_operation
 def weights(_: Any, evidence: Any) -> Any:
     """Unpack evidence into its weights on negative and on positive, the larger being one.
 

@@ -10,6 +10,7 @@ from poolboost.arrays import Bools, Floats, Ints
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.inference.clusters import design_effect
 from poolboost.likelihood.compiling import kernel
+from poolboost.likelihood.links import LOGIT
 from poolboost.models.additive.axes import BinnedAxis, Codes
 from poolboost.models.additive.histogram import Histogram
 
@@ -68,12 +69,12 @@ class LocalQuadratic:
         return abs(step) * float(np.sqrt(information))
 
     def _weigh(self) -> None:
-        odds = np.exp(np.minimum(self.score, 30))
-        risk = chance = odds / (1 + odds)
-        self._mean_risk = float(risk.mean())
+        expected = chance = _risk(self.score)
+        self._mean_risk = float(chance.mean())
         if self._sizes is not None:
-            chance = -np.expm1(-self._sizes * np.log1p(odds))
-        expected = risk if self._sizes is None else self._sizes * risk
+            log_odds, slope = LOGIT.row_log_odds_and_slope(self.score, self._sizes)
+            chance = _risk(log_odds)
+            expected = slope * chance
         # The weight is ``signal / (chance + background)``, where ``background`` is b / (1 - b).
         signal = expected**2 * (1 - chance)
         class_signal, class_chance = _by_class(signal, chance)
@@ -181,6 +182,12 @@ class ScoreChange:
     def reach(self) -> float:
         # A fall in a low risk matters less than a rise of the same size.
         return max(self.highest, -self.lowest / 2)
+
+
+def _risk(log_odds: Floats) -> Floats:
+    """In single precision, which is ample for a weight and several times as fast."""
+    odds = np.exp(np.clip(log_odds, -80, 30), dtype=np.float32).astype(np.float64)
+    return odds / (1 + odds)
 
 
 def _by_class(signal: Floats, chance: Floats) -> tuple[Floats, Floats]:
