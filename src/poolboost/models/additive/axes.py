@@ -27,7 +27,7 @@ NEAR = 0.125
 # An end bin this many times wider than the average is a tail, and is cut further.
 TAIL_WIDTH = 4
 
-Codes = NDArray[np.uint16]
+BinCodes = NDArray[np.uint16]
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class BinnedAxis:
     """
 
     kind: str
-    codes: Codes
+    codes: BinCodes
     shares: Floats
     knots: Floats
     merged: Ints

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from poolboost.arrays import Bools, Floats, Ints
 from poolboost.data.disclosure.terms import sparse_cells
 from poolboost.models.additive import evidence
-from poolboost.models.additive.axes import Codes
+from poolboost.models.additive.axes import BinCodes
 from poolboost.models.additive.feature_shapes import FeatureShapes
 from poolboost.models.additive.histogram import Histogram
 from poolboost.models.additive.quadratic import LocalQuadratic
@@ -35,7 +35,7 @@ class BinnedRows:
         ]
         self.design_effects = np.ones((2, len(features)))
         self._shapes_seen = np.zeros((len(features), 3))
-        self._pairs: dict[tuple[int, ...], tuple[Codes, Bools]] = {}
+        self._pairs: dict[tuple[int, ...], tuple[BinCodes, Bools]] = {}
 
     def measure_design_effects(self, quadratic: LocalQuadratic) -> None:
         for j, feature in enumerate(self.features):
@@ -56,7 +56,7 @@ class BinnedRows:
         pools, clusters = ([row[j] for j in features] for row in self.design_effects)
         return (min(pools), min(clusters)) if pure else (max(pools), max(clusters))
 
-    def cells(self, pair: tuple[int, ...]) -> tuple[Codes, Bools]:
+    def cells(self, pair: tuple[int, ...]) -> tuple[BinCodes, Bools]:
         """Each row's cell on the medium axes of a pair, and the cells with too few rows nearby."""
         if pair not in self._pairs:
             down, across = (self.features[j].medium for j in pair)

@@ -15,7 +15,13 @@ from scipy.linalg import lapack
 from poolboost.arrays import Floats
 from poolboost.data.encoding import YEAR_DAYS, time_of_year
 from poolboost.likelihood.compiling import kernel
-from poolboost.models.additive.axes import OFF_SEASON, BinnedAxis, Codes, off_season, round_the_year
+from poolboost.models.additive.axes import (
+    OFF_SEASON,
+    BinCodes,
+    BinnedAxis,
+    off_season,
+    round_the_year,
+)
 from poolboost.models.additive.candidates import EffectCandidate, Proposal
 from poolboost.models.additive.histogram import Histogram
 from poolboost.models.additive.quadratic import LocalQuadratic
@@ -215,7 +221,7 @@ class DateEffect(EffectCandidate):
     """Its values are each bin's anomaly, each bin's own effect, and the columns' coefficients."""
 
     calendar: Calendar
-    codes: Codes
+    codes: BinCodes
     prior: DatePrior = DatePrior()  # noqa: RUF009
     n_proposals: int = 0
 

@@ -11,7 +11,7 @@ from poolboost.data.pooled_tests import PooledTests
 from poolboost.inference.clusters import design_effect
 from poolboost.likelihood.compiling import kernel
 from poolboost.likelihood.links import LOGIT
-from poolboost.models.additive.axes import BinnedAxis, Codes
+from poolboost.models.additive.axes import BinCodes, BinnedAxis
 from poolboost.models.additive.histogram import Histogram
 
 # The approximation is renewed from the exact likelihood once some score may have moved this far.
@@ -92,7 +92,7 @@ class LocalQuadratic:
 
     def histogram(
         self,
-        codes: Codes,
+        codes: BinCodes,
         shape: tuple[int, ...],
         design_effects: tuple[float, float],
         multiplier: Floats | None = None,
@@ -143,7 +143,7 @@ class LocalQuadratic:
         other.weight = self.weight.copy()
         return other
 
-    def design_effects(self, axis: BinnedAxis, codes: Codes) -> tuple[float, float]:
+    def design_effects(self, axis: BinnedAxis, codes: BinCodes) -> tuple[float, float]:
         """How much pool-mates, and then cluster-mates, who share a feature inflate its variance.
 
         The first is extra curvature that the weights miss. The second is overdispersion. All
@@ -217,7 +217,7 @@ def _add_by_class(
 
 @kernel
 def _add_up(
-    codes: Codes, multiplier: Floats, residual: Floats, weight: Floats, sums: Floats
+    codes: BinCodes, multiplier: Floats, residual: Floats, weight: Floats, sums: Floats
 ) -> tuple[float, float]:
     all_residual = all_weight = 0.0
     for row in range(len(codes)):

@@ -12,7 +12,7 @@ from scipy.special import ndtr
 from poolboost.arrays import Floats
 from poolboost.data.disclosure.terms import rests_on_few_rows
 from poolboost.models.additive import evidence, shapes
-from poolboost.models.additive.axes import BinnedAxis, Codes
+from poolboost.models.additive.axes import BinCodes, BinnedAxis
 from poolboost.models.additive.binned_rows import BinnedRows, normal_equations
 from poolboost.models.additive.candidates import EffectCandidate, Proposal
 from poolboost.models.additive.quadratic import LocalQuadratic
@@ -40,7 +40,7 @@ class IndexEffect(EffectCandidate):
     """Its values are the curve. ``weights`` has one per standardised number, and costs ``cost``."""
 
     weights: Floats
-    codes: Codes
+    codes: BinCodes
     cost: float
 
     log_prior_odds = -1.0
