@@ -219,3 +219,56 @@ def test_a_blank_of_zero_holds_for_results_only_where_their_column_is_named(save
     path = save("r,age / pos,0 / neg,30 / 0,40")
     assert design(load(path, result="r", blank="r=0")) == "0+ 1-"
     assert design(load(path, ["age"], result="r", blank=0)) == "0+ 1- 2-"
+
+
+def two_seasons(seed):
+    """A row per tube, in date order. Large catches fill several tubes of 50, which look alike."""
+    rng = np.random.default_rng(seed)
+    weeks = pd.to_datetime(["2023-06-05", "2024-06-03"]).repeat(15)
+    weeks += pd.to_timedelta(np.tile(7 * np.arange(15), 2), "D")
+    tubes = pd.DataFrame({"day": weeks.repeat(20), "trap": np.tile(np.arange(10).repeat(2), 30)})
+    count = np.minimum(rng.geometric(0.03, len(tubes)), 50)
+    return tubes.assign(count=count, virus=1 * (rng.random(len(tubes)) < 0.004 * count))
+
+
+BY_TUBE = {"size": "count", "result": "virus", **PERFECT}
+
+
+def asked_of(tubes):
+    with pytest.raises(pb.Question) as asked:
+        pb.read(tubes, "day", **BY_TUBE)
+    return asked.value
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_week_pasted_twice_is_asked_about_and_alike_tubes_are_not(seed):
+    tubes = two_seasons(seed)
+    for legitimate in (tubes, tubes.assign(count=np.resize([5, 10, 20, 25, 40, 50], len(tubes)))):
+        assert pb.read(legitimate, "day", **BY_TUBE)[1].n_tests == len(tubes)
+    pasted = pd.concat([tubes, tubes[-20:]], ignore_index=True)
+    question = asked_of(pasted)
+    assert question.name == "pasted-twice"
+    assert set(question.rows) <= set(range(600, 620))
+    assert len(question.rows) >= 15
+    assert pb.read(pasted, "day", **BY_TUBE, accept="pasted-twice")[1].n_tests == 620
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(("row", "year"), [(599, 2142), (450, 2025), (450, 2023), (100, 2013)])
+def test_a_mistyped_year_is_asked_about(row, year, order):
+    tubes = two_seasons(0)
+    tubes.loc[row, "day"] = tubes["day"][row].replace(year=year)
+    question = asked_of(tubes[::order])
+    assert (question.name, list(question.rows)) == ("mistyped-year", [row])
+
+
+def test_a_new_season_and_any_order_of_rows_raise_no_question_of_years():
+    tubes = two_seasons(0)
+    late = [*range(280), *range(282, 290), 280, 281, *range(290, 600)]
+    for rows in (
+        tubes[:302],
+        tubes.iloc[late],
+        tubes.sort_values(["trap", "day"]),
+        tubes.sample(frac=1, random_state=0),
+    ):
+        assert pb.read(rows, "day", **BY_TUBE)[1].n_tests == len(rows)

@@ -1,4 +1,4 @@
-"""Numbers that stand for no number."""
+"""Covariates' values that stand apart from the others: codes for a blank, and mistyped years."""
 
 import re
 
@@ -16,6 +16,8 @@ from poolboost.text import as_text
 _CODE = re.compile(r"-?(?:9{2,}(?:\.9+)?|9{2,}[78]|7{3,}|8{3,})|-(?:1|9|77|88|98)")
 _COMPANIONS = (77, 88, 97, 98)
 """Codes that surveys use beside 99, and that alone are ordinary numbers."""
+_NEIGHBOURS = 5
+_NEARLY_A_YEAR, _LATE_ENTRY = 300, 60
 
 
 def missing_code(read: AsRead) -> Doubt | None:
@@ -64,3 +66,40 @@ def _codes_among(values: Floats) -> list[float]:
 
     codes = list(filter(stands_apart, suspects))
     return codes if set(codes) - set(_COMPANIONS) else []
+
+
+def mistyped_year(read: AsRead) -> Doubt | None:
+    """A few dates that are a year or more out: in a file kept in date order, or in the future.
+
+    The latest date decides which week is reported on, and the first and last set a trend's ends.
+    """
+    for name, column in read.columns.select_dtypes("datetime").items():
+        if len(days := (column.dropna() - pd.Timestamp.today()).dt.days) <= 4 * _NEIGHBOURS:
+            continue
+        stray = _in_the_future(days) | _out_of_order(days)
+        if stray.any():
+            rows = column.notna().to_numpy(copy=True)
+            rows[rows] = stray
+            return find(read.rows.table, str(name)).doubt(
+                rows,
+                "is far from the dates around it, and its year looks mistyped.",
+                [Answer("It is mistyped: correct it", {})],
+                "The date is right",
+            )
+    return None
+
+
+def _in_the_future(days: "pd.Series[int]") -> "pd.Series[bool]":
+    """Simulated dates may run on into the future, but they do so without a gap."""
+    future = days > _LATE_ENTRY
+    apart = days[future].min() - days[~future].max() > _LATE_ENTRY
+    return future & bool(apart and future.mean() < 0.05)
+
+
+def _out_of_order(days: "pd.Series[int]") -> "pd.Series[bool] | bool":
+    steps = days.diff()
+    if not 0 < min((steps > _NEARLY_A_YEAR).mean(), (steps < -_NEARLY_A_YEAR).mean()) < 0.05:
+        return False
+    usual = days.rolling(2 * _NEIGHBOURS + 1, center=True).median()
+    behind = min((usual.cummax() - usual).max(), (usual - usual.cummin()).max())
+    return ((days - usual).abs() > _NEARLY_A_YEAR) & bool(behind <= _LATE_ENTRY)

@@ -16,6 +16,7 @@ CHECKS: Sequence[Callable[[AsRead], Doubt | None]] = (
     rows.pool_size,
     rows.several_pathogens,
     rows.repeated_tubes,
+    rows.pasted_twice,
     keys.placeholder_key,
     keys.pool_numbers_restart,
     keys.merged_keys,
@@ -25,6 +26,7 @@ CHECKS: Sequence[Callable[[AsRead], Doubt | None]] = (
     results.unrelated_results,
     keys.site_numbers_restart,
     covariates.missing_code,
+    covariates.mistyped_year,
 )
 """In order: those that explain a later step's error come before the first to take that step."""
 _ASKED_WHILE_PARSING = ("sheet", "short-rows", "quotation-marks", "dates", "decimal")

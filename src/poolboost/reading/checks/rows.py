@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from numpy.lib.stride_tricks import sliding_window_view
 
 from poolboost.arrays import Bools, Floats
 from poolboost.data.cells.kinds import header_names
@@ -9,7 +10,7 @@ from poolboost.data.cells.numbers import plain_numbers
 from poolboost.data.cells.options import Doubt
 from poolboost.data.cells.table import Column
 from poolboost.data.cells.values import matches
-from poolboost.data.codes import Codes
+from poolboost.data.codes import Codes, distinct_codes
 from poolboost.errors import Answer
 from poolboost.reading.as_read import AsRead, says
 from poolboost.reading.layouts.results import NEGATIVE, UNKNOWN, written_marks
@@ -29,6 +30,8 @@ _KNOWN_PATHOGENS = (
     r"|sars-cov-2|(?:west nile|dengue|zika|chlamydia|gonorrh|influenza|flu |borrelia|babesia).*"
 )
 _MOST_LEVELS = 50
+# So many rows, with so many different sizes among them, do not recur by chance.
+_RUN, _SIZES_IN_RUN = 8, 5
 
 
 def summary_rows(read: AsRead) -> Doubt | None:
@@ -196,3 +199,38 @@ def _tells_apart(column: Column, tube: Codes, repeated: Bools) -> bool:
     levels = Codes.of(column.value_codes()[repeated])
     few = 1 < levels.count <= min(_MOST_LEVELS, 2 * tube.sizes.max())
     return few and Codes.of(tube.of_row[repeated], levels.of_row).count == len(levels.of_row)
+
+
+def pasted_twice(read: AsRead) -> Doubt | None:
+    """A run of tubes that repeats an earlier run in every column.
+
+    Single rows may well be alike, since a large catch is split into tubes of one size. Sizes that
+    recur again and again in one order are a design's.
+    """
+    table, column = read.table, size_column(read.table, read.layout)
+    if column is None or len(table) < 2 * _RUN:
+        return None
+    sizes, weights = column.value_codes(), np.random.default_rng(0).integers(2**62, size=_RUN)
+    runs = Codes.of(distinct_codes(np.correlate(sizes, weights)))
+    earlier = runs.first_rows[runs.of_row]
+    later = np.flatnonzero(
+        runs.spread(runs.sizes == 2) & (earlier + _RUN <= np.arange(len(earlier)))
+    )
+    later = later[
+        (np.diff(np.sort(sliding_window_view(sizes, _RUN)[later])) > 0).sum(axis=1)
+        >= _SIZES_IN_RUN - 1
+    ]
+    for other in read.headed(""):
+        if len(later):
+            cells = sliding_window_view(other.value_codes(), _RUN)
+            later = later[(cells[later] == cells[earlier[later]]).all(axis=1)]
+    if not len(later):
+        return None
+    copies, originals = (np.unique(at[:, None] + np.arange(_RUN)) for at in (later, earlier[later]))
+    return Doubt(
+        f"In {table.name}, {table.name_rows(copies)} repeat {table.name_rows(originals)} in every "
+        "column, as if they had been pasted twice. Those tubes would be counted twice.",
+        [Answer("They are copies: delete them", {})],
+        "They are other tubes",
+        rows=table.numbers_of(copies).tolist(),
+    )
