@@ -128,11 +128,21 @@ def test_groups_within_unequal_traps_are_each_corrected_and_compared_as_pairs():
 
 
 @pytest.mark.parametrize("by", [None, "year"])
-def test_a_constant_risk_keeps_its_estimate_and_a_note_gives_the_corrected_one(by):
+def test_a_constant_risk_that_is_far_too_low_is_corrected(by):
     X, tests, infected = unequal_traps()
+    with pytest.warns(pb.DataWarning, match="allow for that"):
+        found = pb.prevalence(tests, by and X[by])
+    expected = infected.groupby(X["year"] * bool(by)).mean()
+    assert list(found["estimate"]) == pytest.approx(list(expected), rel=0.1)
+    assert (pb.prevalence(tests.with_clusters("none"), by and X[by])["upper"] < expected).all()
+
+
+def test_another_estimator_is_kept_and_a_note_gives_the_corrected_figure():
+    _, tests, infected = unequal_traps()
     with pytest.warns(pb.DataWarning, match="Corrected for that") as notes:
-        found = pb.prevalence(tests, by and X[by])["estimate"]
-    assert found.equals(pb.prevalence(tests.with_clusters("none"), by and X[by])["estimate"])
+        found = pb.prevalence(tests, estimator="firth")["estimate"]
+    usual = pb.prevalence(tests.with_clusters("none"), estimator="firth")["estimate"]
+    assert found[0] == pytest.approx(usual[0], rel=1e-9)
     stated = float(re.search(r"together is ([\d.]+)", str(notes[0].message))[1])
     assert stated == pytest.approx(infected.mean(), rel=0.06)
 
@@ -153,18 +163,13 @@ def test_clusters_whose_results_all_agree_keep_the_usual_estimate_with_a_warning
         assert pb.prevalence(tests)["estimate"][0] == pytest.approx(1 - 0.7**0.1)
 
 
-def test_the_figure_corrected_for_unequal_traps_is_in_every_output(tmp_path):
-    rng, trap = np.random.default_rng(0), np.arange(60).repeat(30)
-    risk = 0.008 * np.exp(rng.normal(size=60))[trap]
-    found = 1 * (rng.random(len(trap)) < 1 - (1 - risk) ** 40)
-    pd.DataFrame({"trap": trap, "virus": found}).to_csv(tmp_path / "t.csv", index=False)
-    command = ["prevalence", tmp_path / "t.csv", "--size", "40", "--result", "virus", "--se", "1"]
-    command += ["--sp", "1", "--cluster", "trap", "--per", "1000"]
+def test_a_correction_within_a_standard_error_is_beside_the_estimate_in_every_output(cases):
+    command = ["prevalence", cases / "site_numbers_restart.csv", "--size", "count", "--per", "1000"]
+    command += ["--result", "result", "--se", "1", "--sp", "1", "--cluster", "village,site"]
     [row], shown = run_json(*command), run(*command)
-    assert row["estimate"] == pytest.approx(1000 * (1 - (1 - found.mean()) ** (1 / 40)))
-    assert row["estimate"] < 0.85 * 1000 * risk.mean()
-    assert row["corrected_overall"] == pytest.approx(1000 * risk.mean(), rel=0.1)
-    assert row["corrected_overall_lower"] < 1000 * risk.mean() < row["corrected_overall_upper"]
+    assert row["estimate"] == pytest.approx(1000 * (1 - (1 - 23 / 96) ** (1 / 10)))
+    assert 0 < row["corrected_overall"] - row["estimate"] < (row["upper"] - row["lower"]) / 3.92
+    assert row["corrected_overall_upper"] > row["upper"]
     assert f"{row['corrected_overall']:.4g}" in shown.stdout
     assert (
         f"{row['corrected_overall']:.4g} per 1,000, in place of {row['estimate']:.4g}"

@@ -25,6 +25,7 @@ from poolboost.models.prevalence.estimate import (
     ContrastLimits,
     Estimate,
     GroupEstimates,
+    rough_error,
 )
 
 
@@ -51,8 +52,11 @@ def mean_risks(
 
 def corrected_overall(
     found: GroupEstimates, tests: PooledTests, groups: Ints, level: float
-) -> Estimate | None:
-    """The prevalence in all the groups, if cluster effects move it from these constant risks'."""
+) -> tuple[Estimate, bool] | None:
+    """The prevalence in all the groups, if cluster effects move it from these constant risks'.
+
+    Beside it is whether they move it by more than a standard error.
+    """
     if tests.clusters is None or tests.results_agree:
         return None
     tests = with_estimates(tests, found.accuracy)
@@ -60,7 +64,9 @@ def corrected_overall(
     usual = Solution.climbed(objective)
     if (shifted := with_cluster_effects(usual)) is None:
         return None
-    return _estimate(shifted[0], np.arange(tests.n_rows), MEAN_RISK, level, shifted[1])
+    corrected = _estimate(shifted[0], np.arange(tests.n_rows), MEAN_RISK, level, shifted[1])
+    estimate, lower, upper = usual.risk_interval(usual.mean_risk(), 0.95)
+    return corrected, abs(corrected.estimate - estimate) > rough_error(lower, upper, 0.95)
 
 
 def _estimate(fit: Solution, rows: Ints, name: str, level: float, doubt: float) -> Estimate:

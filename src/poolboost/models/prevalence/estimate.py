@@ -10,6 +10,7 @@ from scipy import special
 
 from poolboost.arguments import check_choice, check_level, flag
 from poolboost.arrays import Floats
+from poolboost.inference.clusters import critical_value
 from poolboost.inference.objective import moderated
 
 if TYPE_CHECKING:
@@ -76,6 +77,11 @@ class Estimate:
         approximate = "" if self.exact_likelihood else "approximate likelihood"
         parts = [self.estimator, INTERVALS[self.interval], self.dependence, approximate]
         return ", ".join(filter(None, parts))
+
+
+def rough_error(lower: float, upper: float, level: float) -> float:
+    """The standard error that an interval's width implies."""
+    return (upper - lower) / (2 * critical_value(level))
 
 
 @dataclass(frozen=True)

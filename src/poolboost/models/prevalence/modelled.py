@@ -43,6 +43,7 @@ from poolboost.models.prevalence.estimate import (
     Estimate,
     GroupEstimates,
     PrevalenceMethod,
+    rough_error,
 )
 from poolboost.models.regression.formula.curves import Basis
 from poolboost.text import counted
@@ -52,8 +53,6 @@ _KNOT_QUANTILES = np.array([0, 0.25, 0.5, 0.75, 1])
 _TERM_LEVEL = 0.005
 _CERTAIN_LOG_ODDS, _HELD_LOG_ODDS = 9, 30.0
 _SATURATED = 1 - 1e-4
-# As a share of the interval's width, which is about four standard errors.
-_WITHIN_ERROR = 0.25
 
 
 def estimate_constant_risks(
@@ -97,7 +96,7 @@ def _with_pool_effects(
     )
     if tests.unknowns:
         return found
-    kept = list(map(_with_usual_estimate, found.groups, plain.groups))
+    kept = list(map(partial(_with_usual_estimate, level=method.level), found.groups, plain.groups))
     if len(kept) == 1 and kept != found.groups:
         warn(
             "The estimate is the usual one, and the interval is from the model with pool effects, "
@@ -106,9 +105,9 @@ def _with_pool_effects(
     return replace(found, groups=kept)
 
 
-def _with_usual_estimate(found: Estimate, usual: Estimate) -> Estimate:
+def _with_usual_estimate(found: Estimate, usual: Estimate, level: float) -> Estimate:
     """The usual estimate, which other software gives too, unless it is a standard error out."""
-    close = abs(found.estimate - usual.estimate) <= _WITHIN_ERROR * (found.upper - found.lower)
+    close = abs(found.estimate - usual.estimate) <= rough_error(found.lower, found.upper, level)
     if close and found.lower <= usual.estimate <= found.upper:
         return replace(found, estimate=usual.estimate, estimator=usual.estimator)
     return found

@@ -18,7 +18,12 @@ from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import PoolboostError
 from poolboost.feedback import collecting, pass_on, quietly, warn
 from poolboost.inference.pool_independence import retested_pools
-from poolboost.models.prevalence.estimate import Estimate, GroupEstimates, PrevalenceMethod
+from poolboost.models.prevalence.estimate import (
+    Estimate,
+    GroupEstimates,
+    PrevalenceMethod,
+    rough_error,
+)
 from poolboost.models.prevalence.modelled import estimate_with_covariates, is_better, regression
 from poolboost.parallel import one_blas_thread
 from poolboost.reading.layouts.results import reads_as_results
@@ -27,8 +32,8 @@ from poolboost.text import quoted_list
 _LEAST_CORRELATION, _LEVEL = 0.2, 1e-6
 _MOST_LEVELS = 50
 _STRATUM_LEVEL, _NEARLY_ALL = 0.01, 0.9
-# As a share of an interval's width, which is about four standard errors.
-_MATERIAL = 0.125
+# In standard errors.
+_MATERIAL = 0.5
 
 
 def may_be_sorted(tests: PooledTests) -> bool:
@@ -53,7 +58,7 @@ def allowing_for_sorting(
         if not is_better(fitted[1], regression(tests, groups, pd.DataFrame())[1]):
             return plain
         adjusted = estimate_with_covariates(tests, groups, data[names], usual, fitted)
-    if not _is_higher(adjusted, plain, np.bincount(groups, tests.specimens)):
+    if not _is_higher(adjusted, plain, np.bincount(groups, tests.specimens), method.level):
         return plain
     cause = _alike_in(names)
     if not method.is_likelihood:
@@ -112,18 +117,21 @@ def omitted_columns(
             found = estimate_with_covariates(tests, groups, wider, method, wider_fit)
     except PoolboostError:  # The model's own fit must not fail for columns that nobody named.
         return None
-    return OmittedColumns(names, found.groups[0]) if _is_higher(found, without, [1]) else None
+    higher = _is_higher(found, without, [1], level)
+    return OmittedColumns(names, found.groups[0]) if higher else None
 
 
 def _alike_in(names: Sequence[str]) -> str:
     return f"The members of a pool are alike in {quoted_list(names, 5)}"
 
 
-def _is_higher(adjusted: GroupEstimates, plain: GroupEstimates, specimens: ArrayLike) -> bool:
+def _is_higher(
+    adjusted: GroupEstimates, plain: GroupEstimates, specimens: ArrayLike, level: float
+) -> bool:
     pairs = zip(plain.groups, adjusted.groups, strict=True)
-    changes = [(b.estimate - a.estimate, a.upper - a.lower) for a, b in pairs]
-    rises, widths = np.nan_to_num(changes).T * specimens
-    return bool(rises.sum() > _MATERIAL * np.linalg.norm(widths))
+    changes = [(b.estimate - a.estimate, rough_error(a.lower, a.upper, level)) for a, b in pairs]
+    rises, errors = np.nan_to_num(changes).T * specimens
+    return bool(rises.sum() > _MATERIAL * np.linalg.norm(errors))
 
 
 def _sorting_columns(data: pd.DataFrame, tests: PooledTests) -> list[str]:

@@ -1,5 +1,6 @@
 """`prevalence`: a table of estimates and intervals, overall or by group."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -92,7 +93,8 @@ def prevalence(
         For each group its labels, ``specimens``, ``tests``, ``positive_tests``, ``estimate``,
         ``lower``, ``upper`` and ``method``, then any ``difference`` and ``ratio``, estimated
         accuracy, and each ``sd[site]`` and ``icc[site]``. Where clusters of unequal risk bias the
-        estimates, ``corrected_overall`` is the prevalence of all the specimens without that bias.
+        estimates by under a standard error, ``corrected_overall`` is the prevalence of all the
+        specimens without that bias. A larger bias is removed from the estimates themselves.
         Limits end in ``_lower`` and ``_upper``.
 
     Examples
@@ -184,7 +186,7 @@ def fit_prevalence(
                 found = allowing_for_sorting(found, tests, groups, others, method)
             # Only constant risks come without a model that compares the groups.
             if found.contrast is None:
-                corrected = _noted_correction(found, tests, groups, method, per)
+                found, corrected = _allowing_for_unequal_clusters(found, tests, groups, method, per)
         columns = _counts(tests, groups) | _estimates(found, method, per)
         if references is not None:
             columns |= comparisons(found, tests, groups, references, method, per)
@@ -198,23 +200,34 @@ def fit_prevalence(
     return PrevalenceTables(_beside(names, columns), found, corrected)
 
 
-def _noted_correction(
-    found: GroupEstimates, tests: PooledTests, groups: Ints, method: PrevalenceMethod, per: float
-) -> Estimate | None:
-    """`corrected_overall` in the table's units, with a note."""
-    if (one := corrected_overall(found, tests, groups, method.level)) is None:
-        return None
-    specimens = np.bincount(groups, tests.specimens)
-    usual = per * np.average(LOGIT.risk(found.log_odds), weights=specimens)
+def _allowing_for_unequal_clusters(
+    plain: GroupEstimates, tests: PooledTests, groups: Ints, method: PrevalenceMethod, per: float
+) -> tuple[GroupEstimates, Estimate | None]:
+    """The usual estimates, which other software gives too, unless they are a standard error out.
+
+    If they stay, `corrected_overall` comes with them, in the table's units.
+    """
+    if (corrected := corrected_overall(plain, tests, groups, method.level)) is None:
+        return plain, None
+    (one, far), specimens = corrected, np.bincount(groups, tests.specimens)
+    usual = per * np.average(LOGIT.risk(plain.log_odds), weights=specimens)
     lower = 0.0 if method.one_sided else per * one.lower
     one = replace(one, estimate=per * one.estimate, lower=lower, upper=per * one.upper)
-    warn(
+    unit = f" per {per:,.0f}" * (per != 1)
+    cause = (
         "Some clusters have a higher risk than others, and their positive pools often hold several "
-        "positives, which the usual estimate misses. Corrected for that, the figure for all the "
-        f"specimens together is {one.estimate:.4g}{f' per {per:,.0f}' * (per != 1)}, in place of "
-        f"{usual:.4g}."
+        "positives, which the usual estimate misses."
     )
-    return one
+    if far and method.is_likelihood:
+        with suppress(InputError):  # Too many groups for one model.
+            found = estimate_with_covariates(tests, groups, pd.DataFrame(), method)
+            warn(f"{cause} It gives {usual:.4g}{unit} overall. The estimates here allow for that.")
+            return found, None
+    warn(
+        f"{cause} Corrected for that, the figure for all the specimens together is "
+        f"{one.estimate:.4g}{unit}, in place of {usual:.4g}."
+    )
+    return plain, one
 
 
 def _beside(labels: pd.DataFrame, columns: dict[str, Any]) -> pd.DataFrame:
