@@ -1,16 +1,77 @@
-"""Checks of the arguments that users pass."""
+"""Checks of single values that users type or pass. `data.validation` checks arrays.
+
+The command's help imports this module, so NumPy is loaded only where it is needed.
+"""
 
 import math
+import re
 from collections.abc import Collection
 from numbers import Integral, Real
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-import numpy as np
-
-from poolboost.arrays import Floats
 from poolboost.errors import InputError
+from poolboost.text import fold
 
-Seed: TypeAlias = int | np.random.SeedSequence | np.random.Generator | None
+if TYPE_CHECKING:
+    import numpy as np
+
+Seed: TypeAlias = "int | np.random.SeedSequence | np.random.Generator | None"
+
+_GROUPED = r"[1-9]\d{0,2}(?:[ '\u2019]\d{3})+"
+_NUMBER = re.compile(rf"([+-]?(?:(?:\d+|{_GROUPED})(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d+)?) ?(%?)")
+_THOUSANDS_OR_DECIMALS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+
+
+def number_in(text: str) -> float | None:
+    """The number that was typed as ``0.02``, ``0,02``, ``2%`` or ``20 000``.
+
+    None for any other text, and for ``1,500``, which is either of two numbers.
+    """
+    found = _NUMBER.fullmatch(fold(text))
+    if not found or _THOUSANDS_OR_DECIMALS.fullmatch(found[0]):
+        return None
+    digits = re.sub("[ '\u2019]", "", found[1]).replace(",", ".")
+    return float(digits) / (100 if found[2] else 1)
+
+
+def typed_number(name: str, given: Any, **limits: Any) -> float:
+    """As `number`, but it may also be text."""
+    read = number_in(given) if isinstance(given, str) else None
+    if isinstance(given, str) and _THOUSANDS_OR_DECIMALS.fullmatch(given.strip()):
+        meanings = f"{given.replace(',', '')} or {given.replace(',', '.')}"
+        raise InputError(f"{name} is {given!r}, which can be read two ways. Write {meanings}.")
+    return number(name, given if read is None else read, **limits)
+
+
+def number(
+    name: str,
+    value: Any,
+    *,
+    above: float = -math.inf,
+    at_least: float = -math.inf,
+    below: float = math.inf,
+    at_most: float = math.inf,
+    example: str = "",
+) -> float:
+    """A finite number within the limits that are given. The error ends with the ``example``."""
+    real = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    if not (above < real < below and at_least <= real <= at_most):
+        limits = {"above": above, "of at least": at_least, "below": below, "at most": at_most}
+        span = " and".join(f" {words} {x:g}" for words, x in limits.items() if math.isfinite(x))
+        shown = f"{real:g}" if math.isfinite(real) else repr(value)
+        raise InputError(f"{name} is {shown}. Give a number{span}{example and f' ({example})'}.")
+    return real
+
+
+def proportion(name: str, value: Any) -> float:
+    """A prevalence or the like: above 0 and below 1."""
+    return number(name, value, above=0, below=1, example="5% is 0.05")
+
+
+def check_level(level: Any) -> float:
+    return number(
+        "The confidence level", level, at_least=0.5, below=1 - 1e-9, example="95% is 0.95"
+    )
 
 
 def whole_number(name: str, value: Any, low: int, high: float = math.inf) -> int:
@@ -21,26 +82,20 @@ def whole_number(name: str, value: Any, low: int, high: float = math.inf) -> int
 
 
 def positive_number(name: str, value: Any, *, or_zero: bool = False) -> float:
-    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
-    if not (0 < number < math.inf or (or_zero and number == 0)):
-        least = "of 0 or more" if or_zero else "above 0"
-        raise InputError(f"{name} is {value!r}. Give a number {least}.")
-    return number
+    return number(name, value, at_least=0) if or_zero else number(name, value, above=0)
 
 
-def flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise InputError(f"{name} is {value!r}. Give True or False.")
-    return bool(value)
+def is_number(value: Any, low: float, high: float) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and low <= float(value) < high
 
 
-def seed_of(random_state: Any) -> int:
-    """A whole number as it is; else one drawn from the generator, or afresh for None."""
-    if isinstance(random_state, np.random.RandomState):
-        return int(random_state.randint(2**31 - 1))
-    if isinstance(random_state, np.random.Generator | np.random.SeedSequence | None):
-        return int(np.random.default_rng(random_state).integers(2**31))
-    return whole_number("random_state", random_state, 0, 2**63 - 1)
+def probabilities(values: Any, name: str) -> Any:
+    import numpy as np
+
+    vector = np.asarray(values, dtype=np.float64)
+    for extreme in (vector.min(), vector.max()):
+        number(name, extreme, at_least=0, at_most=1, example="5% is 0.05")
+    return vector
 
 
 def check_choice(name: str, value: Any, choices: Collection[str | None]) -> None:
@@ -48,39 +103,30 @@ def check_choice(name: str, value: Any, choices: Collection[str | None]) -> None
         raise InputError(f"{name} is {value!r}. Choose from {', '.join(map(repr, choices))}.")
 
 
-def is_number(value: Any, low: float, high: float) -> bool:
-    """Whether it is a number from ``low`` up to, but not including, ``high``."""
-    return isinstance(value, Real) and not isinstance(value, bool) and low <= float(value) < high
+def flag(name: str, value: Any) -> bool:
+    import numpy as np
+
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} is {value!r}. Give True or False.")
+    return bool(value)
 
 
-def check_level(level: Any) -> float:
-    if not is_number(level, 0.5, 1 - 1e-9):
-        raise InputError(f"The confidence level is {level!r}. Give 0.5 up to 1: for 95%, 0.95.")
-    return float(level)
-
-
-def probabilities(values: Any, name: str) -> Floats:
-    """``values`` as a vector of one or more probabilities."""
-    try:
-        vector = np.asarray(values, dtype=np.float64)
-    except (TypeError, ValueError):
-        raise InputError(f"{name} must hold numbers from 0 to 1, with no blanks.") from None
-    if vector.ndim != 1 or not vector.size:
-        raise InputError(
-            f"{name} must hold one value for each specimen, as in np.full(1000, 0.05)."
-        )
-    outside = np.flatnonzero(~((vector >= 0) & (vector <= 1)))
-    if outside.size:
-        raise InputError(
-            f"{name} must be from 0 to 1 (5% is 0.05), "
-            f"but position {outside[0]} holds {vector[outside[0]]:g}."
-        )
-    return vector
-
-
-def generator(random_state: Seed) -> np.random.Generator:
+def generator(random_state: Seed) -> "np.random.Generator":
     """The random stream that a seed stands for."""
+    import numpy as np
+
     try:
         return np.random.default_rng(random_state)
     except (TypeError, ValueError):
         raise InputError(f"The seed must be a whole number from 0, not {random_state!r}.") from None
+
+
+def seed_of(random_state: Any) -> int:
+    """A whole number as it is; else one drawn from the generator, or afresh for None."""
+    import numpy as np
+
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31 - 1))
+    if isinstance(random_state, np.random.Generator | np.random.SeedSequence | None):
+        return int(generator(random_state).integers(2**31))
+    return whole_number("random_state", random_state, 0, 2**63 - 1)

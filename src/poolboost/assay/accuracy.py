@@ -14,6 +14,11 @@ from poolboost.errors import InputError
 from poolboost.text import percentage
 
 
+def chance_positive(infected: Any, sensitivity: Any, specificity: Any) -> Floats:
+    """The chance that a pool tests positive, given the chance that it holds a positive specimen."""
+    return np.asarray(sensitivity * infected + (1 - specificity) * (1 - infected))
+
+
 def log_retained(dilution: float, sizes: Ints) -> Floats:
     """The log of the share of the sensitivity that pools of these sizes keep."""
     return np.where(sizes > 1, np.log2(sizes) * math.log1p(-dilution), 0.0)

@@ -51,6 +51,21 @@ def whole_numbers(values: Any, name: str) -> Ints:
     return array.astype(np.int64, copy=False)
 
 
+def probabilities(values: Any, name: str) -> Floats:
+    """``values`` as a vector of one or more probabilities."""
+    vector = numbers(values, name)
+    if vector.ndim != 1 or not vector.size:
+        raise InputError(
+            f"{name} must hold one value for each specimen, as in np.full(1000, 0.05)."
+        )
+    if (bad := ~((vector >= 0) & (vector <= 1))).any():
+        raise InputError(
+            f"{name} must be from 0 to 1 (5% is 0.05), but position {first(bad)} holds "
+            f"{vector[first(bad)]:g}."
+        )
+    return vector
+
+
 def results_of(values: Any, describe: Describe) -> Bools:
     array = np.asarray(values)
     if array.ndim != 1:

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from poolboost.arguments import Seed, generator, probabilities, whole_number
+from poolboost.arguments import Seed, generator, whole_number
 from poolboost.assay.grammar import Rate
 from poolboost.data.frames import index_of
 from poolboost.data.limits import MAX_ROWS
+from poolboost.data.validation import probabilities
 from poolboost.errors import InputError
 from poolboost.study.grouping import Grouping, arrange, column_or_values, in_one_order
 from poolboost.study.notation import assay_for

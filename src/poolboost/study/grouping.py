@@ -5,10 +5,11 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
-from poolboost.arguments import check_choice, probabilities, whole_number
+from poolboost.arguments import check_choice, whole_number
 from poolboost.arrays import Floats, Ints
 from poolboost.data.frames import aligned, row_labels
 from poolboost.data.limits import MAX_ROWS
+from poolboost.data.validation import probabilities
 from poolboost.errors import InputError
 from poolboost.study.accuracy import Assay
 from poolboost.study.arrangement import Arrangement

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from poolboost.arguments import probabilities
 from poolboost.arrays import Floats, Ints
 from poolboost.data.covariates import INTERCEPT
+from poolboost.data.validation import probabilities
 from poolboost.errors import InputError
 from poolboost.likelihood.links import LOGIT, Link
 

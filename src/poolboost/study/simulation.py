@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from poolboost.arguments import Seed, generator, probabilities
+from poolboost.arguments import Seed, generator
 from poolboost.arrays import Bools, Floats
 from poolboost.assay.grammar import Rate
 from poolboost.data.frames import aligned, index_of
 from poolboost.data.pooled_tests import PooledTests
+from poolboost.data.validation import probabilities
 from poolboost.study.accuracy import Assay
 from poolboost.study.arrangement import Arrangement, Layer, LayerResults
 from poolboost.study.grouping import Grouping, arrange, in_one_order
