@@ -35,7 +35,7 @@ def and_pools(groupings: Sequence[Grouping], tests: PooledTests) -> list[Groupin
     return [*(groupings or _cluster_groupings(tests)), unnamed_grouping(POOLS, tests.subgroups)]
 
 
-def pool_effects_note(p_value: float) -> str:
+def _note(p_value: float) -> str:
     cause = (
         "Members of a pool are more alike than the covariates explain"
         if p_value < LEVEL
@@ -47,8 +47,8 @@ def pool_effects_note(p_value: float) -> str:
     )
 
 
-def with_pool_effects(solution: Solution) -> tuple[SiteFit, float] | None:
-    """The fit with an effect for each pool, and the p-value that called for it; else None.
+def with_pool_effects(solution: Solution) -> tuple[SiteFit, str] | None:
+    """The fit with an effect for each pool, and a note for the user, if the tests call for it.
 
     Rows that stand for several pools must be written out first.
     """
@@ -57,7 +57,7 @@ def with_pool_effects(solution: Solution) -> tuple[SiteFit, float] | None:
     plain = solution.plain if isinstance(solution, SiteFit) else solution
     found = _refitted(solution, plain)
     _require_credible_sensitivity(solution if found is None else found[0], plain)
-    return found
+    return None if found is None else (found[0], _note(found[1]))
 
 
 def _refitted(solution: Solution, plain: Solution) -> tuple[SiteFit, float] | None:

@@ -13,7 +13,7 @@ import pandas as pd
 from scipy import sparse, special
 
 from poolboost.arrays import Floats, Ints
-from poolboost.data.codes import is_within, joint_codes, linked_codes
+from poolboost.data.codes import is_within, joint_codes
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.feedback import progress
 from poolboost.inference.covariate_groups import (
@@ -26,7 +26,7 @@ from poolboost.inference.covariate_groups import (
 from poolboost.inference.objective import complete_information, ridge_coefficients
 from poolboost.inference.one_parameter import best_constant
 from poolboost.inference.sites.fit import SiteFit
-from poolboost.inference.sites.groupings import Grouping, unnamed_grouping
+from poolboost.inference.sites.groupings import Grouping, unnamed_grouping, whole_subgroups
 from poolboost.likelihood.links import LOGIT, Link
 from poolboost.text import quoted_list
 
@@ -226,18 +226,3 @@ def _described(found: list[SharedValues]) -> str:
         f"the {each.count:,} groups of rows that share a value of " + quoted_list(each.names, 5)
         for each in found
     )
-
-
-def whole_subgroups(codes: Ints, subgroups: Ints) -> tuple[Ints, bool]:
-    """Clusters that cut no pool, and whether they cut none of the groups in ``codes`` either.
-
-    Groups that share pools are merged if that leaves most of them apart. Otherwise each subgroup
-    goes with most of its rows.
-    """
-    merged = linked_codes(codes, subgroups)
-    if merged.max() + 1 >= 0.8 * len(merged):
-        return merged[codes], True
-    shares = sparse.csr_array((np.ones(len(subgroups)), (subgroups, codes)))
-    # Ties are broken evenly, or the first groups would take all the mixed pools.
-    shares.data += np.random.default_rng(0).random(shares.nnz) / 2
-    return np.asarray(shares.argmax(axis=1)[subgroups], np.int64), False

@@ -10,15 +10,12 @@ from numpy.typing import ArrayLike
 from poolboost.arrays import Bools, Floats
 from poolboost.data.covariates import as_levels, as_numbers, paired, select_covariates
 from poolboost.data.frames import aligned, has_names, index_of
-from poolboost.data.levels import BLANK_LABEL
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.subgroups import with_subgroup_mates
 from poolboost.data.validation import numbers, one_each
 from poolboost.errors import InputError
 from poolboost.feedback import quietly
-from poolboost.inference.sites.groupings import grouping_by
 from poolboost.models.base import RiskModel
-from poolboost.models.ensemble.sites import with_sites_held_out
 from poolboost.text import quoted, suggestion
 
 _TYPED: dict[str, Callable[["pd.Series[Any]"], Any]] = {
@@ -64,17 +61,7 @@ def fitted_data(
     if (unscored := ~scored_rows(model, table)).any():
         kept = ~with_subgroup_mates(tests, unscored)
         table, tests = table[kept].reset_index(drop=True), tests[kept]
-    names: list[str] = []
-    if tests.clusters is None and (found := model.found_clusters(table, tests)):
-        tests, names = found.tests, found.names
-    elif sites := model.site_columns_:
-        labels = table[sites][tests.tested].astype(object).fillna(BLANK_LABEL)
-        keys = [[name for name in each if name in sites] for each in model.site_effects_.values()]
-        groupings = [grouping_by(labels, "", key) for key in keys if key]
-        if (by_site := with_sites_held_out(tests, groupings)) is not None:
-            tests = by_site
-            same = (list(each.labels.columns) for each in groupings if each.count == tests.n_groups)
-            names = next(same, sites)
+    tests, names = model.clustered(table, tests)
     return table, tests if tests.clusters is not None else tests.with_clusters("none"), names
 
 

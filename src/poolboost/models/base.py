@@ -13,13 +13,20 @@ from sklearn.utils.metadata_routing import UNUSED
 from poolboost.arrays import Floats
 from poolboost.data.covariates import paired
 from poolboost.data.frames import has_names, index_of, labelled_like, rows_error
+from poolboost.data.levels import BLANK_LABEL
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.subgroups import with_subgroup_mates
 from poolboost.errors import InputError
 from poolboost.files import FilePath
 from poolboost.inference.accuracy import accuracy_table, with_estimates
 from poolboost.inference.shared_values import FoundClusters, with_found_clusters
-from poolboost.inference.sites.groupings import POOLS, site_terms
+from poolboost.inference.sites.groupings import (
+    ENOUGH_SITES,
+    POOLS,
+    clustered_by_sites,
+    grouping_by,
+    site_terms,
+)
 from poolboost.inference.sites.result import Fitted, is_exact, spread_table
 from poolboost.likelihood.links import LOGIT, Link
 from poolboost.models.saving import model_file
@@ -173,7 +180,24 @@ class RiskModel(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
     def _drops_blanks(self) -> bool:
         return False
 
-    def found_clusters(self, X: pd.DataFrame, tests: PooledTests) -> FoundClusters | None:
+    def clustered(
+        self, X: pd.DataFrame, tests: PooledTests, fewest_sites: int = ENOUGH_SITES
+    ) -> tuple[PooledTests, list[str]]:
+        """The tests with the clusters that the model finds, or its sites, and their columns.
+
+        Of nested sites it takes the coarsest that are many enough. Tests that it leaves as they
+        are come with no columns.
+        """
+        if tests.clusters is None and (found := self._found_clusters(X, tests)):
+            return found.tests, found.names
+        if not (names := self.site_columns_):
+            return tests, []
+        labels = X.loc[tests.tested, names].astype(object).fillna(BLANK_LABEL)
+        keys = [[name for name in each if name in names] for each in self.site_effects_.values()]
+        groupings = [grouping_by(labels, "", key) for key in keys if key]
+        return clustered_by_sites(tests, groupings, fewest_sites)
+
+    def _found_clusters(self, X: pd.DataFrame, tests: PooledTests) -> FoundClusters | None:
         """The clusters that a fit finds in tests that state none, from shared covariate values."""
         if self.clusters_found_:
             return with_found_clusters(X, tests, known=self.clusters_found_)

@@ -21,7 +21,7 @@ from poolboost.inspection.interactions import reliance
 from poolboost.inspection.proxies import names_clusters, proxy_sets
 from poolboost.models.base import RiskModel
 from poolboost.models.prevalence.estimate import Estimate
-from poolboost.models.prevalence.mean_risk import mean_of_model
+from poolboost.models.prevalence.mean_risk import clusters_for_mean, mean_of_model
 from poolboost.models.prevalence.sorting import OmittedColumns
 from poolboost.report.plot_process import Draw, Svg, draw_here
 from poolboost.report.wording import RateUnit
@@ -81,6 +81,12 @@ class Analysis:
             return mean_of_model(self.model, self.X, tests)
         except PoolboostError as error:
             return f"The prevalence could not be estimated. {error}"
+
+    @cached_property
+    def larger_sites(self) -> tuple[int, list[str]] | None:
+        """The count and columns of sites too few to hold out, on which the prevalence rests."""
+        tests, names = clusters_for_mean(self.model, self.X, self.tests)
+        return (tests.n_groups, names) if names else None
 
     @cached_property
     def rates(self) -> RateUnit:

@@ -6,7 +6,7 @@ import numpy as np
 
 from poolboost import __version__
 from poolboost.reading.dataset import covariate_facts, design_facts
-from poolboost.report.analysis import FEW_POSITIVES, Analysis
+from poolboost.report.analysis import FEW_POSITIVES, Analysis, cluster_noun
 from poolboost.report.frame import Block, Section, Tile
 from poolboost.report.wording import percent
 from poolboost.text import counted, listed
@@ -113,6 +113,12 @@ def data_cautions(analysis: Analysis) -> list[str]:
         )
     if tests.clusters is not None and tests.n_groups < _FEW_CLUSTERS:
         cautions.append(f"With only {counted(tests.n_groups, analysis.unit)}, intervals are rough.")
+    if analysis.larger_sites:
+        count, names = analysis.larger_sites
+        cautions.append(
+            f"The interval of the prevalence rests on only {counted(count, cluster_noun(names))}, "
+            "and so is wide."
+        )
     if not tests.exact:
         cautions.append(
             "Some pools overlap too much for the exact likelihood, so every estimate here is "
@@ -155,6 +161,12 @@ def methods_paragraph(analysis: Analysis, model: str, sections: Sequence[Section
             f"Intervals and tests allow for {counted(tests.n_groups, 'cluster')}"
             + f", defined by {columns}" * bool(columns)
             + "."
+        )
+    if analysis.larger_sites:
+        count, names = analysis.larger_sites
+        sentences.append(
+            f"The interval of the prevalence instead allows for {count} clusters, defined by "
+            f"{listed(names, 5)}."
         )
     sentences += [section.procedure for section in sections if section.procedure]
     return " ".join([*sentences, f"Analyses used poolboost {__version__}."])

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from poolboost.arrays import Ints
-from poolboost.data.codes import first_rows, is_within, joint_codes
+from poolboost.data.codes import first_rows, is_within, joint_codes, linked_codes
 from poolboost.data.covariates import as_levels, named_column
 from poolboost.data.frames import rows_error
 from poolboost.data.pooled_tests import PooledTests
@@ -19,6 +20,8 @@ from poolboost.text import as_text, quoted
 
 POOLS = "(pool)"
 """The name of the grouping that gives each pool an effect. A refit has it in ``random=``."""
+ENOUGH_SITES = 5
+"""So many sites can be held out in folds, and resampled."""
 _NAME = r"\s*(?:`[^`]+`|[^`/:\s][^`/:]*)\s*"
 
 
@@ -98,6 +101,37 @@ def grouping_by(frame: pd.DataFrame, name: str, key: Sequence[str]) -> Grouping:
 def unnamed_grouping(name: str, codes: Ints) -> Grouping:
     """Of pools or clusters, which have no labels, and which new rows never belong to."""
     return Grouping(name, codes, pd.DataFrame(index=range(codes.max() + 1)))
+
+
+def clustered_by_sites(
+    tests: PooledTests, groupings: Sequence[Grouping], fewest: int = ENOUGH_SITES
+) -> tuple[PooledTests, list[str]]:
+    """The tests clustered by the coarsest grouping with so many sites, and its columns.
+
+    Stated clusters stay if they keep those sites whole. The groupings cover the tested rows.
+    """
+    chosen = min(groupings, key=lambda each: (-min(each.count, fewest), each.count))
+    tested = tests.tested
+    if tests.clusters is not None and is_within(chosen.codes, tests.groups[tested]):
+        return tests, []
+    clusters = np.full(tests.n_rows, -1)
+    clusters[tested] = whole_subgroups(chosen.codes, tests.subgroups[tested])[0]
+    return tests.with_clusters(clusters), list(chosen.labels.columns)
+
+
+def whole_subgroups(codes: Ints, subgroups: Ints) -> tuple[Ints, bool]:
+    """Clusters that cut no pool, and whether they cut none of the groups in ``codes`` either.
+
+    Groups that share pools are merged if that leaves most of them apart. Otherwise each subgroup
+    goes with most of its rows.
+    """
+    merged = linked_codes(codes, subgroups)
+    if merged.max() + 1 >= 0.8 * len(merged):
+        return merged[codes], True
+    shares = sparse.csr_array((np.ones(len(subgroups)), (subgroups, codes)))
+    # Ties are broken evenly, or the first groups would take all the mixed pools.
+    shares.data += np.random.default_rng(0).random(shares.nnz) / 2
+    return np.asarray(shares.argmax(axis=1)[subgroups], np.int64), False
 
 
 def require_estimable(groupings: Sequence[Grouping], tests: PooledTests) -> None:

@@ -18,7 +18,6 @@ from poolboost.inference.accuracy import (
 from poolboost.inference.pool_effects import (
     and_pools,
     may_distort_the_assay,
-    pool_effects_note,
     with_pool_effects,
 )
 from poolboost.inference.sites.fit import SiteFit, fit_sites
@@ -99,7 +98,7 @@ def _groupings_with_pools(beside: "_BesideScores") -> list[Grouping] | None:
     )
     if (found := with_pool_effects(plain)) is None:
         return None
-    warn(pool_effects_note(found[1]))
+    warn(found[1])
     return list(found[0].groupings)
 
 

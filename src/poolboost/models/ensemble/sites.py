@@ -12,12 +12,15 @@ from poolboost.data.codes import is_within
 from poolboost.data.covariates import learn_covariates
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.feedback import warn
-from poolboost.inference.shared_values import whole_subgroups, with_found_clusters
-from poolboost.inference.sites.groupings import Grouping, grouping_by, groupings_of, site_columns
+from poolboost.inference.shared_values import with_found_clusters
+from poolboost.inference.sites.groupings import (
+    Grouping,
+    clustered_by_sites,
+    grouping_by,
+    groupings_of,
+    site_columns,
+)
 from poolboost.text import quoted
-
-# So many sites can be held out in folds, and resampled.
-ENOUGH_SITES = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +50,7 @@ def plan_sites(
     rows = frame if tests.tested.all() else frame[tests.tested]
     if groupings := groupings_of(rows, random):
         columns = tuple(site_columns(random))
-        held_out = with_sites_held_out(tests, groupings) or tests
+        held_out = clustered_by_sites(tests, groupings)[0]
         return SitePlan(held_out, groupings, columns, independent_in_pools=tests.independent)
     found = with_found_clusters(frame, tests) if detect else None
     if found is not None:
@@ -88,17 +91,3 @@ def _sites(rows: pd.DataFrame, key: list[str], clusters: Ints) -> Grouping | Non
     sites = grouping_by(rows, ":".join(key), key)
     usable = sites.codes.min() >= 0 and 1 < sites.count <= len(rows) / 2
     return sites if usable and is_within(sites.codes, clusters) else None
-
-
-def with_sites_held_out(tests: PooledTests, groupings: list[Grouping]) -> PooledTests | None:
-    """The tests clustered by the coarsest sites that are many enough to hold out.
-
-    None if the stated clusters already keep those whole.
-    """
-    chosen = min(groupings, key=lambda each: (-min(each.count, ENOUGH_SITES), each.count))
-    tested = tests.tested
-    if tests.clusters is not None and is_within(chosen.codes, tests.groups[tested]):
-        return None
-    clusters = np.full(tests.n_rows, -1)
-    clusters[tested] = whole_subgroups(chosen.codes, tests.subgroups[tested])[0]
-    return tests.with_clusters(clusters)

@@ -1,7 +1,6 @@
 """Prevalence as the mean of a model's fitted risks, which stays right when pools are alike."""
 
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,12 +16,11 @@ from poolboost.feedback import quietly, warn
 from poolboost.inference.objective import Objective, moderated
 from poolboost.inference.pool_independence import pool_independence
 from poolboost.inference.scaling import Redundant
-from poolboost.inference.sites.groupings import POOLS, grouping_by, site_keys
+from poolboost.inference.sites.groupings import POOLS
 from poolboost.inference.solution import NO_RISK, Solution
 from poolboost.inference.solving import solve
 from poolboost.likelihood.links import LOGIT
 from poolboost.models.base import RiskModel
-from poolboost.models.ensemble.sites import with_sites_held_out
 from poolboost.models.prevalence.averages import mean_risks
 from poolboost.models.prevalence.clusters import require_two_clusters
 from poolboost.models.prevalence.estimate import MEAN_RISK, Estimate, PrevalenceMethod
@@ -59,7 +57,7 @@ def omitted_by(
     with quietly():
         covariates = select_covariates(frame, model.covariate_kinds_, by_name=has_names(X))
         if tests.clusters is None and not np.isnan(model.log_odds(covariates)).any():
-            tests = _with_models_clusters(model, covariates, tests)
+            tests = clusters_for_mean(model, covariates, tests)[0]
     return omitted_columns(covariates, frame, tests, level)
 
 
@@ -81,8 +79,7 @@ def mean_of_model(model: RiskModel, X: Any, tests: PooledTests, level: float = 0
         constant = not frame.shape[1] and tests.clusters is None
         if tests.results_agree or constant or (alike and tests.unknowns):
             return estimate_constant_risks(tests, groups, method).groups[0]
-        if not tests.independent:
-            tests = _with_models_clusters(model, frame, tests)
+        tests = clusters_for_mean(model, frame, tests)[0]
         if tests.clusters is None and alike and not tests.has_repeats:
             tests = tests.with_clusters(tests.subgroups)
         fit, name = _as_fitted(model, frame, tests), MEAN_RISK
@@ -103,21 +100,12 @@ def _has_alike_pool_mates(model: RiskModel, tests: PooledTests, log_odds: Floats
     return POOLS in model.random_effects_.index or (check is not None and check.rejected)
 
 
-def _with_models_clusters(model: RiskModel, frame: pd.DataFrame, tests: PooledTests) -> PooledTests:
-    """With the clusters that the model finds, or else its largest sites, however few they are."""
-    if tests.clusters is None and (found := model.found_clusters(frame, tests)):
-        return found.tests
-    if tests.clusters is not None and not model.site_columns_:
-        return tests
-    rows, keys = frame[tests.tested], site_keys(list(model.random_effects_.index)).items()
-    sites = [grouping_by(rows, name, key) for name, key in keys if set(key) <= set(frame.columns)]
-    if not sites:
-        return tests
-    largest = min(sites, key=lambda each: each.count)
-    # Rows without a site count as one more.
-    largest = replace(largest, codes=np.unique(largest.codes, return_inverse=True)[1])
-    by_site = with_sites_held_out(tests, [largest])
-    return by_site if by_site is not None and by_site.n_groups > 1 else tests
+def clusters_for_mean(
+    model: RiskModel, frame: pd.DataFrame, tests: PooledTests
+) -> tuple[PooledTests, list[str]]:
+    """The model's clusters and their columns. The largest sites count, however few they are."""
+    clustered, names = (tests, []) if tests.independent else model.clustered(frame, tests, 2)
+    return (clustered, names) if clustered.n_groups > 1 else (tests, [])
 
 
 def _as_fitted(model: RiskModel, frame: pd.DataFrame, tests: PooledTests) -> Solution | None:

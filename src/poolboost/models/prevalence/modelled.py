@@ -17,7 +17,6 @@ from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import ConvergenceError, InputError
 from poolboost.feedback import collecting, pass_on, quietly, warn
 from poolboost.inference.pool_effects import (
-    pool_effects_note,
     require_clusters_within_sites,
     with_pool_effects,
 )
@@ -116,7 +115,7 @@ def _with_usual_estimate(found: Estimate, usual: Estimate, level: float) -> Esti
 def _pool_effects(solution: Solution) -> SiteFit | None:
     if (found := with_pool_effects(solution)) is None:
         return None
-    warn(pool_effects_note(found[1]))
+    warn(found[1])
     return found[0]
 
 

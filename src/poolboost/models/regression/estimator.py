@@ -206,7 +206,7 @@ class PoolGLM(RegressionSettings, RiskModel):
         level = self._fitted.level if level is None else check_level(level)
         return pd.DataFrame(self._fitted.risks(X, level), index_of(X))
 
-    def found_clusters(self, X: pd.DataFrame, tests: PooledTests) -> FoundClusters | None:
+    def _found_clusters(self, X: pd.DataFrame, tests: PooledTests) -> FoundClusters | None:
         """The fit has looked already. Beside site effects, what it found has effects too."""
         found = self.clusters_found_ and not self.site_columns_
         return with_found_clusters(X, tests, known=self.clusters_found_) if found else None

@@ -13,7 +13,6 @@ from poolboost.feedback import progress
 from poolboost.inference.newton import complement
 from poolboost.inference.pool_effects import (
     may_distort_the_assay,
-    pool_effects_note,
     require_clusters_within_sites,
     with_pool_effects,
 )
@@ -90,8 +89,8 @@ class RegressionFit:
     def _with_pool_effects(self) -> "RegressionFit":
         if (found := with_pool_effects(self.solution)) is None:
             return self
-        solution, p_value = found
-        note = f"{pool_effects_note(p_value)} The coefficients compare specimens of one pool."
+        solution, note = found
+        note += " The coefficients compare specimens of one pool."
         rows = replace(self.rows, groupings=(*solution.groupings,), notes=[*self.rows.notes, note])
         return RegressionFit(rows, self.settings, solution)
 
