@@ -8,7 +8,7 @@ from scipy import optimize, sparse, special
 
 import poolboost as pb
 from poolboost.inference.clusters import design_effect, shift_design_effect
-from poolboost.inference.curvature import SparseFactor
+from poolboost.inference.elimination import Elimination
 from poolboost.inference.flatness import Flatness
 from poolboost.inference.newton import Point, Surface, blocks_of, climb
 from poolboost.inference.one_parameter import Scan, best_constant
@@ -33,7 +33,7 @@ class Chain(Surface):
         return Point(x, value, self.counts - np.exp(x) - self.tie @ x)
 
     def information(self, point):
-        return SparseFactor(sparse.diags_array(np.exp(point.parameters)) + self.tie)
+        return Elimination.damped(sparse.diags_array(np.exp(point.parameters)) + self.tie)
 
 
 class Spread(Surface):
@@ -62,12 +62,12 @@ def test_newton_takes_sparse_information():
 
 def test_a_sparse_factor_gives_the_inverse_and_damps_a_saddle():
     matrix = np.array([[2.0, 1, 0], [1, 3, 1], [0, 1, 4]])
-    factor = SparseFactor(sparse.csr_array(matrix))
+    factor = Elimination.damped(sparse.csr_array(matrix))
     assert factor.solve(matrix) == pytest.approx(np.eye(3))
     assert factor.draws(np.eye(3)) @ factor.draws(np.eye(3)).T == pytest.approx(
         np.linalg.inv(matrix)
     )
-    damped = SparseFactor(sparse.csr_array(matrix - 3 * np.eye(3))).solve(np.eye(3))
+    damped = Elimination.damped(sparse.csr_array(matrix - 3 * np.eye(3))).solve(np.eye(3))
     assert np.linalg.eigvalsh(damped).min() > 0
 
 

@@ -7,8 +7,8 @@ from glm_help import CHI_SQUARE, maximise, pools, rebuilt
 from scipy import optimize, sparse, special, stats
 from site_help import joint_log_likelihood, people, tube_log_likelihood, tubes
 
+from poolboost.inference.elimination import Elimination
 from poolboost.inference.sites.averaging import mean_risk
-from poolboost.inference.sites.elimination import Elimination
 from poolboost.inference.sites.fit import fit_sites
 from poolboost.inference.sites.groupings import groupings_of, site_keys
 from poolboost.inference.sites.objective import SiteObjective
@@ -158,6 +158,8 @@ def test_elimination_agrees_with_dense_algebra(shape):
     inverse, vectors = np.linalg.inv(matrix.toarray()), rng.normal(size=(size, 2))
     assert factor.log_determinant == pytest.approx(-np.linalg.slogdet(inverse)[1])
     np.testing.assert_allclose(factor.solve(vectors), inverse @ vectors, atol=1e-10)
+    draws = factor.draws(np.eye(size))
+    np.testing.assert_allclose(draws @ draws.T, inverse, atol=1e-10)
     found = factor.inverse_at(matrix.row, matrix.col)
     np.testing.assert_allclose(found, inverse[matrix.row, matrix.col], atol=1e-10)
 

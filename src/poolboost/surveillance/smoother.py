@@ -15,7 +15,8 @@ from scipy import sparse
 from poolboost.arrays import Bools, Floats, Ints
 from poolboost.data.codes import indicator_matrix
 from poolboost.data.pooled_tests import PooledTests
-from poolboost.inference.curvature import RowInformation, SparseFactor
+from poolboost.inference.curvature import RowInformation
+from poolboost.inference.elimination import Elimination
 from poolboost.inference.newton import Point, Surface, blocks_of, climb
 from poolboost.inference.one_parameter import rough_risk
 from poolboost.models.prevalence.curves import CLOGLOG
@@ -173,12 +174,12 @@ class Smoother(Surface[Point]):
         value = found.by_subgroup[self._known].sum() - parameters @ parameters / 2
         return Point(parameters, value, self._along(self._summed(found.gradient)) - parameters)
 
-    def information(self, point: Point) -> SparseFactor:
+    def information(self, point: Point) -> Elimination:
         by_unit = self._curvature.at(self._slopes, self._scores(point.parameters))
         by_level = self._by_unit.T @ (by_unit @ self._by_unit)
         basis = self._scaled_basis
         information = basis.T @ (by_level @ basis)
-        return SparseFactor((information + information.T) / 2 + sparse.eye_array(self.size))
+        return Elimination.damped((information + information.T) / 2 + sparse.eye_array(self.size))
 
     def reach(self, point: Point, step: Floats) -> float:
         moves = self._placement @ (self._scaled_basis @ step)

@@ -17,8 +17,8 @@ from poolboost.data.codes import first_rows, joint_codes
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import ConvergenceError, InputError
 from poolboost.inference.curvature import curvature_along
+from poolboost.inference.elimination import Elimination
 from poolboost.inference.newton import Point, Surface, blocks_of, climb
-from poolboost.inference.sites.elimination import Elimination
 from poolboost.inference.sites.groupings import Grouping
 from poolboost.likelihood.core import Evaluation, Likelihood
 from poolboost.likelihood.links import Link

@@ -8,7 +8,7 @@ import numpy as np
 
 from poolboost.arrays import Floats, Ints
 from poolboost.data.codes import holders
-from poolboost.inference.sites.elimination import Elimination
+from poolboost.inference.elimination import Elimination
 from poolboost.inference.sites.modes import SiteMode
 
 # What an effect's variance says of the information is lost to rounding at smaller SDs.

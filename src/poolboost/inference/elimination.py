@@ -1,4 +1,4 @@
-"""A sparse positive definite matrix: its determinant, solutions and some entries of its inverse.
+"""A sparse positive definite matrix: its determinant, solutions, draws and part of its inverse.
 
 SciPy's sparse factorisations give no entries of the inverse, and the gradient of a log-determinant
 needs those at the matrix's own pattern. So sites that share no pool are eliminated together, again
@@ -6,12 +6,14 @@ and again, until the rest is small or dense. Nested levels, and many sites cross
 take time in proportion to the sites.
 """
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
 
 from poolboost.arrays import Bools, Floats, Ints
+from poolboost.errors import ConvergenceError
 
 _SMALL = 150
 _DENSE = 0.05
@@ -45,18 +47,40 @@ class Elimination:
         matrix[rows, columns] = entries
         return cls(matrix)
 
+    @classmethod
+    def damped(cls, matrix: sparse.csr_array) -> "Elimination":
+        """With as much added to the diagonal as makes the matrix positive definite."""
+        scale = max(float(abs(matrix).sum(axis=1).max()), 1e-12)
+        # The last of these makes any finite matrix diagonally dominant.
+        for damping in scale * np.append(0, 2 * 4.0 ** np.arange(-14, 1)):
+            with suppress(linalg.LinAlgError):
+                return cls(sparse.csr_array(matrix + damping * sparse.eye_array(matrix.shape[0])))
+        raise ConvergenceError("The curvature of the likelihood could not be computed.")
+
     def solve(self, vectors: Floats) -> Floats:
         taken = []
-        for chosen, _, ratios in self._rounds:
-            taken.append(vectors[chosen])
-            vectors = vectors[~chosen] - ratios.T @ taken[-1]
+        for chosen, pivots, ratios in self._rounds:
+            taken.append((vectors[chosen].T / pivots).T)
+            vectors = vectors[~chosen] - ratios.T @ vectors[chosen]
         if len(vectors):
             vectors = linalg.lapack.dpotrs(self._root.T, vectors)[0]
-        for chosen, pivots, ratios in reversed(self._rounds):
-            whole = np.empty((len(chosen), *vectors.shape[1:]))
-            whole[chosen], whole[~chosen] = (taken.pop().T / pivots).T - ratios @ vectors, vectors
-            vectors = whole
-        return vectors
+        return self._substituted(taken, vectors)
+
+    def draws(self, normals: Floats) -> Floats:
+        """Columns of standard normals, made to have the matrix's inverse as covariance."""
+        taken = []
+        for chosen, pivots, _ in self._rounds:
+            taken.append(normals[chosen] / np.sqrt(pivots)[:, None])
+            normals = normals[~chosen]
+        return self._substituted(taken, linalg.solve_triangular(self._root.T, normals))
+
+    def _substituted(self, taken: list[Floats], rest: Floats) -> Floats:
+        """All the rows, from those that were left and each round's own part of those it took."""
+        for (chosen, _, ratios), own in zip(self._rounds[::-1], taken[::-1], strict=True):
+            whole = np.empty((len(chosen), *rest.shape[1:]))
+            whole[chosen], whole[~chosen] = own - ratios @ rest, rest
+            rest = whole
+        return rest
 
     def inverse_at(self, rows: Ints, columns: Ints) -> Floats:
         """Entries of the inverse where the matrix has entries, by Takahashi's equations."""
