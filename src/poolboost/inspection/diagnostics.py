@@ -8,6 +8,7 @@ from scipy import special, stats
 
 from poolboost.arguments import check_choice
 from poolboost.arrays import Bools, Floats, Ints
+from poolboost.assay.accuracy import chance_positive
 from poolboost.data.disclosure.reports import shown
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.subgroups import group_of_subgroups
@@ -71,7 +72,7 @@ def calibration(
     first = fits.tests.select_tests(fits.tests.first_stage)
     hazard = -first.sizes * LOGIT.log_complement(fits.log_odds)
     holds_positive = -np.expm1(-np.add.reduceat(hazard[first.rows], first.starts[:-1]))
-    chance = 1 - first.specificity + (first.sensitivity + first.specificity - 1) * holds_positive
+    chance = chance_positive(holds_positive, first.sensitivity, first.specificity)
     groups, folds = (each[first.membership.first_rows] for each in (fits.tests.groups, fits.folds))
     sizes = first.pool_sizes
     risk = np.add.reduceat((first.sizes * fits.risk)[first.rows], first.starts[:-1]) / sizes

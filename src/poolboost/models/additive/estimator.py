@@ -73,6 +73,10 @@ class PoolGAM(EnsembleModel):
             return Ensemble(best_constant(tests))
         return self.fit_encoded(RowSubset(data), tests)
 
+    def description(self) -> tuple[str, str]:
+        method = "a penalised additive model of the log-odds"
+        return "Additive model", f"{method}, fitted to the likelihood of the tests."
+
     def summary(self) -> str:
         """What was fitted, in a few lines."""
         fit = self._fitted

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from poolboost.arguments import flag, positive_number, seed_of, whole_number
+from poolboost.arguments import flag, number, seed_of, whole_number
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.splitting import SubgroupKFold
 from poolboost.errors import InputError
@@ -164,7 +164,7 @@ class PoolBoost(EnsembleModel):
             rounds = LEARNER_ROUNDS if self.stated_learners() else DEFAULT_MODEL_ROUNDS
         schedule = tuning.BoostingSchedule(
             whole_number("max_rounds", rounds, 0, MAX_ROUNDS),
-            positive_number("learning_rate", self.learning_rate),
+            number("learning_rate", self.learning_rate, above=0),
             flag("line_search", self.line_search),
         )
         if schedule.line_search and schedule.learning_rate > 1:
@@ -207,6 +207,11 @@ class PoolBoost(EnsembleModel):
         if self.learner is None and self.__sklearn_is_fitted__() and self.learner_ == Blend():
             fresh.set_params(cv=None)
         return fresh
+
+    def description(self) -> tuple[str, str]:
+        method = "gradient boosting of the log-odds on the likelihood of the tests"
+        tuned = "" if self.cv_results_ is None else ", tuned by cross-validation"
+        return "Gradient boosting", f"{method}{tuned}."
 
     def tuning_summary(self) -> list[str]:
         """What cross-validation chose, in sentences. Empty if it did not run."""

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 from sklearn.base import BaseEstimator, is_classifier
 
-from poolboost.arguments import flag, positive_number, whole_number
+from poolboost.arguments import flag, number, whole_number
 from poolboost.errors import InputError
 from poolboost.models.boosting.knot_grids import KnotGrid
 from poolboost.models.boosting.linear import LinearFitter
@@ -148,7 +148,7 @@ class Kernel(Learner):
 
     def checked(self) -> Self:
         width = self.bandwidth
-        return type(self)(None if width is None else positive_number("bandwidth", width))
+        return type(self)(None if width is None else number("bandwidth", width, above=0))
 
     def prepare(self, split: RowSubset) -> WeakFitter:
         def smoother(grid: KnotGrid) -> Smoother:

@@ -72,4 +72,4 @@ class EncoderRecord(Record):
         require(all(each.low <= each.high for each in covariates), "low")
         dates = [each for each in covariates if each.kind == "date"]
         require(all(max(-each.low, each.high) < _LAST_DAY for each in dates), "high")
-        return CovariateEncoder(covariates, self.by_name)
+        return CovariateEncoder(by_name=self.by_name, covariates=covariates)
