@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import io
 import re
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -31,18 +33,28 @@ def cell_text(value: Any, digits: int = 4) -> str:
     return inert(str(value)).replace("\n", r"\n")
 
 
-def table_text(frame: pd.DataFrame, *, digits: int = 4) -> str:
-    """A frame in aligned columns, without its index and with no cell cut short."""
+def table_text(
+    frame: pd.DataFrame,
+    *,
+    digits: int = 4,
+    formats: Mapping[Any, Callable[[Any], str]] | None = None,
+    header: bool = True,
+) -> str:
+    """A frame in aligned columns, without its index and with no cell cut short.
+
+    Numbers are set to the right, as is any column that ``formats`` says how to write.
+    """
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
     table = Table(box=None, pad_edge=False, show_header=False)
-    columns = []
+    columns, formats = [], formats or {}
     for name, values in frame.items():
-        numeric = values.dtype.kind in "biuf"
+        numeric = values.dtype.kind in "biuf" or name in formats
         table.add_column(justify="right" if numeric else "left", no_wrap=True)
-        columns.append(Text("\n".join(cell_text(cell, digits) for cell in [name, *values])))
+        cells = map(formats.get(name, partial(cell_text, digits=digits)), values)
+        columns.append(Text("\n".join([cell_text(name, digits), *cells] if header else cells)))
     table.add_row(*columns)  # One tall row is laid out many times faster than many short ones.
     text = io.StringIO()
     Console(file=text, width=_NO_WRAPPING, color_system=None, force_jupyter=False).print(table)

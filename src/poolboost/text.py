@@ -3,6 +3,7 @@
 import ast
 import datetime
 import difflib
+import math
 import numbers
 import re
 import unicodedata
@@ -66,6 +67,31 @@ def chance_text(share: float, decimals: int = 0) -> str:
     return (
         "under " if share < shown else "over " if share > shown else ""
     ) + f"{shown:.{decimals}%}"
+
+
+def span(lower: float, upper: float, write: Callable[[float], str]) -> str:
+    """``1.2 to 3.4``, or nothing where there are no limits."""
+    return "" if math.isnan(lower) or math.isnan(upper) else f"{write(lower)} to {write(upper)}"
+
+
+def with_interval(
+    estimate: float,
+    lower: float,
+    upper: float,
+    write: Callable[[float], str],
+    *,
+    unit: str = "",
+    label: str = "",
+) -> str:
+    """``4.3 (2.1 to 8.0)``, or with a unit and label ``4.3 per 1,000 (95% interval 2.1 to 8.0)``.
+
+    An estimate without limits stands alone, and a missing one is blank.
+    """
+    if math.isnan(estimate):
+        return ""
+    limits = span(lower, upper, write)
+    interval = f"({label} {limits})" if label else f"({limits})"
+    return " ".join(filter(None, [write(estimate), unit.strip(), interval if limits else ""]))
 
 
 def natural_order(text: str) -> str:

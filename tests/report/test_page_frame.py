@@ -8,10 +8,11 @@ import pandas as pd
 import pytest
 
 import poolboost as pb
-from poolboost.report.frame import Block, Section, TextTable, Tile, render_page
+from poolboost.report.frame import Block, Section, TextTable, Tile, render_page, table_of
 from poolboost.report.plot_process import plot_process
 from poolboost.report.plots import drawn
 from poolboost.report.style import image
+from poolboost.text import with_interval
 
 LEVELS = pd.DataFrame({"covariate": "site_$", "value": ["東京", "a & b"], "risk": [0.1, 0.2]})
 ODD_SETTINGS = {"text.usetex": True, "font.size": 30, "axes.facecolor": "k", "lines.marker": "x"}
@@ -29,6 +30,24 @@ def test_every_piece_of_text_is_escaped_and_shown(parse):
     page = parse(source)
     assert "b" not in page.tags
     assert all(each in page.text for each in texts)
+
+
+def test_a_table_leaves_out_a_blank_column_but_never_the_names():
+    table = table_of([1, 2], {"Rate": ["", "3"], "Band": ["", ""], "Zone": "ab"}, "Zone")
+    assert table == TextTable(["Zone", "Rate", "Zone"], [("1", "", "a"), ("2", "3", "b")])
+
+
+@pytest.mark.parametrize(
+    ("figures", "words", "expected"),
+    [
+        ((2, 1, 3), {}, "2 (1 to 3)"),
+        ((2, 1, 3), {"unit": "per 100", "label": "interval"}, "2 per 100 (interval 1 to 3)"),
+        ((2, float("nan"), 3), {"label": "interval"}, "2"),
+        ((float("nan"), 1, 3), {"unit": "per 100"}, ""),
+    ],
+)
+def test_an_estimate_is_worded_with_whatever_interval_it_has(figures, words, expected):
+    assert with_interval(*figures, str, **words) == expected
 
 
 def test_plots_are_the_same_under_any_settings_and_in_any_thread():

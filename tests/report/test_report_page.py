@@ -264,7 +264,7 @@ def test_traps_are_never_said_not_to_matter_and_rates_keep_one_unit(text_of):
         np.arange(1600)[:, None], positive, 1, 1, sizes=[40] * 1600, clusters=trap
     )
     text = text_of(pb.PoolBoost(pb.Linear(), max_rounds=0, cv=None), X, tests)
-    assert "Trap (for known traps) clearly improves" in text
+    assert "Trap (for traps already sampled) clearly improves" in text
     assert "Risk differs between traps" in text
     assert "in 1,600 pools from 40 traps" in text
     assert re.search(

@@ -21,8 +21,8 @@ from poolboost.report.effect_wording import (
     extremes,
     readings,
 )
-from poolboost.report.frame import Block, Section, TextTable, note
-from poolboost.report.wording import fixed, number, percent, span, value_text
+from poolboost.report.frame import Block, Section, note, table_of
+from poolboost.report.wording import fixed, number, percent, spans, value_text
 from poolboost.text import listed
 
 EFFECTS = "How does risk change with each covariate?"
@@ -58,10 +58,12 @@ def effects(analysis: Analysis, *, with_ratios: bool = True) -> Section:
         for part in _views(X[name]):
             blocks.append(_one_effect(analysis, name, part))
             headlines.setdefault(name, blocks[-1].sentences[0])
-    if indicators:
-        block, sentences = _indicators(analysis, indicators, with_ratios)
+    if indicators and with_ratios:
+        block, sentences = _indicator_ratios(analysis, indicators)
         blocks.append(block)
         headlines.update(sentences)
+    elif indicators:
+        blocks.append(_indicator_risks(analysis, indicators))
 
     rare = [name for name, size in sizes.items() if size < 2]
     unused = [name for name in analysis.covariates if name not in [*used, *labels]]
@@ -145,7 +147,9 @@ def _one_effect(analysis: Analysis, name: str, part: DatePart | None) -> Block:
     remarks += _proxy_remark(analysis, name)
     heading = {"season": f"{name}: time of year", "year": f"{name}: year", None: name}[part]
     marked = curve[curve["value"].isin(marks)]
-    table = readings(marked, name, analysis.rates) if len(marks) > 2 else None
+    table = None
+    if len(marks) > 2:
+        table = readings(map(value_text, marked["value"]), marked, analysis.rates, name)
     return Block(sentences + remarks, heading, analysis.drawn(curve), readings=table)
 
 
@@ -161,46 +165,43 @@ def _round_values(values: list[float]) -> list[float]:
     return [mark for mark in marks if low <= mark <= high]
 
 
-def _indicators(
-    analysis: Analysis, names: list[str], with_ratios: bool
-) -> tuple[Block, dict[str, str]]:
+def _indicator_risks(analysis: Analysis, names: list[str]) -> Block:
+    rows = [_effect(analysis, name, bands=_bands(analysis)) for name in names]
+    labels = [
+        f"{name}: {value_text(value)}"
+        for name, risks in zip(names, rows, strict=True)
+        for value in risks["value"]
+    ]
+    return Block([], _INDICATORS, table=readings(labels, pd.concat(rows), analysis.rates))
+
+
+def _indicator_ratios(analysis: Analysis, names: list[str]) -> tuple[Block, dict[str, str]]:
     """The block, and a sentence on each covariate."""
     rates, bands, sizes = analysis.rates, _bands(analysis), analysis.tests.sizes
-    sentences, rows = {}, []
-    if not with_ratios:
-        for name in names:
-            risks = _effect(analysis, name, bands=bands)
-            sentences[name] = describe_levels(risks, name, None, rates)
-            table = readings(risks, "", rates)
-            rows += [[f"{name}: {level}", *rest] for level, *rest in table.rows]
-        return Block([], _INDICATORS, table=TextTable(table.header, rows)), sentences
-
     frame = contrasts(analysis.model, analysis.X, covariates=names, weights=sizes, bands=bands)
-    doubtful = []
-    for row in frame.to_dict("records"):
-        name, levels = row["covariate"], [row["value"], row["reference"]]
+    sentences, labels, risks = {}, [], []
+    for name, *levels in frame[["covariate", "value", "reference"]].itertuples(index=False):
         risk, base_risk = _effect(analysis, name, values=levels)["risk"]
         value, base = map(value_text, levels)
-        limits = [row.get("lower", np.nan), row.get("upper", np.nan)]
         sentences[name] = (
             f"Predicted risk is {rates(risk)} where {name} is {value}, against {rates(base_risk)} "
             f"where it is {base}."
         )
-        if limits[0] <= 0 <= limits[1]:
-            doubtful.append(name)
-        with np.errstate(over="ignore"):
-            interval = span(*np.exp(limits))
-        risks_text = f"{rates.bare(risk)} vs {rates.bare(base_risk)}"
-        change, ratio = fixed(row["change"], 2, signed=True), number(row["odds_ratio"])
-        rows.append([f"{name}: {value} vs {base}", risks_text, change, ratio, interval])
-    header = ["", f"Risk{rates.unit}", "Change in log-odds", "Odds ratio", "95% interval"]
-    width = len(header) - ("lower" not in frame)
+        labels.append(f"{name}: {value} vs {base}")
+        risks.append(f"{rates.bare(risk)} vs {rates.bare(base_risk)}")
+    with np.errstate(over="ignore"):
+        columns = {
+            f"Risk{rates.unit}": risks,
+            "Change in log-odds": [fixed(change, 2, signed=True) for change in frame["change"]],
+            "Odds ratio": map(number, frame["odds_ratio"]),
+            "95% interval": spans(frame, lambda change: number(np.exp(change))),
+        }
+        table = table_of(labels, columns)
     said = list(sentences.values())[:2]
-    if doubtful:
+    if bands and (doubtful := list(frame.query("lower <= 0 <= upper")["covariate"])):
         said.append(f"For {listed(doubtful, 10)}, the difference could be chance.")
     said += [text for name in names for text in _proxy_remark(analysis, name)]
     said.append("An odds ratio above 1 means a higher risk at the first value named.")
-    table = TextTable(header[:width], [row[:width] for row in rows])
     return Block(said, _INDICATORS, analysis.drawn(frame), table), sentences
 
 

@@ -1,13 +1,15 @@
 """An effect's table in words. They describe the model, and never deny an effect."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from poolboost.inspection.grids import DatePart
-from poolboost.report.frame import TextTable
-from poolboost.report.wording import RateUnit, day_of_year, value_text
+from poolboost.report.frame import TextTable, table_of
+from poolboost.report.wording import RateUnit, day_of_year, spans, value_text
+from poolboost.text import with_interval
 
 MOST_LEVELS, _LOWEST = 12, 4
 _SHORT_NAME = 16
@@ -26,20 +28,19 @@ def extremes(frame: pd.DataFrame, plural: str) -> tuple[pd.DataFrame, list[str]]
     ]
 
 
-def readings(points: pd.DataFrame, name: str, rates: RateUnit) -> TextTable:
-    rows = [
-        [value_text(row["value"]), rates.bare(row["risk"])]
-        + ([rates.span(row["lower"], row["upper"])] if _banded(points) else [])
-        for _, row in points.iterrows()
-    ]
-    header = [name if len(name) <= _SHORT_NAME else "Value", f"Risk{rates.unit}"]
-    return TextTable(header + ["95% band"] * _banded(points), rows)
+def readings(
+    names: Iterable[str], points: pd.DataFrame, rates: RateUnit, heading: str = ""
+) -> TextTable:
+    columns = {
+        f"Risk{rates.unit}": map(rates.bare, points["risk"]),
+        "95% band": spans(points, rates.bare),
+    }
+    return table_of(names, columns, heading if len(heading) <= _SHORT_NAME else "Value")
 
 
 def _risk(row: "pd.Series[Any]", rates: RateUnit) -> str:
-    if pd.isna(row.get("lower")):
-        return rates(row["risk"])
-    return f"{rates(row['risk'])} ({rates.span(row['lower'], row['upper'])})"
+    risk, lower, upper = row.reindex(["risk", "lower", "upper"])
+    return with_interval(risk, lower, upper, rates.bare, unit=rates.unit)
 
 
 def _flat(subject: str) -> str:
@@ -54,11 +55,8 @@ def _is_flat(risk: "pd.Series[float]") -> bool:
 
 
 def could_be_flat(curve: pd.DataFrame) -> bool:
-    return _banded(curve) and bool(curve["lower"].max() <= curve["upper"].min())
-
-
-def _banded(curve: pd.DataFrame) -> bool:
-    return "lower" in curve and bool(curve["lower"].notna().all())
+    banded = "lower" in curve and curve["lower"].notna().all()
+    return bool(banded and curve["lower"].max() <= curve["upper"].min())
 
 
 def describe_levels(curve: pd.DataFrame, name: str, part: DatePart | None, rates: RateUnit) -> str:

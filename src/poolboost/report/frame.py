@@ -3,7 +3,7 @@
 All the text of its pieces is plain, and the template escapes it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -33,6 +33,16 @@ class TextTable:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     look: Literal["numbers", "text", "grid"] = "numbers"
+
+
+def table_of(
+    names: Iterable[object], columns: Mapping[str, Iterable[str]], heading: str = ""
+) -> TextTable:
+    """A row for each name, and the cells under each heading. A blank column is left out."""
+    cells = {title: list(column) for title, column in columns.items()}
+    filled = {title: column for title, column in cells.items() if any(column)}
+    rows = zip(map(str, names), *filled.values(), strict=True)
+    return TextTable([heading, *filled], list(rows))
 
 
 @dataclass(frozen=True)

@@ -24,11 +24,11 @@ from poolboost.report import regression_sections
 from poolboost.report.analysis import Analysis
 from poolboost.report.check_sections import CHECKS, checks
 from poolboost.report.effect_sections import EFFECTS, PAIRS, effects, pairs
-from poolboost.report.frame import Block, Section, TextTable, note, render_page
+from poolboost.report.frame import Block, Section, note, render_page, table_of
 from poolboost.report.overview import data_cautions, methods_paragraph, overview
 from poolboost.report.performance_sections import COMPARISON, IMPORTANCE, comparison, importance
 from poolboost.report.site_sections import site_heading, sites
-from poolboost.report.wording import fixed
+from poolboost.report.wording import fixed, spans
 from poolboost.text import counted
 
 _Build: TypeAlias = Callable[[Analysis], Section]
@@ -165,11 +165,9 @@ def _kind_of(model: Any, analysis: Analysis) -> _ModelKind:
 
 
 def _accuracy(analysis: Analysis) -> Section:
-    rows = [
-        [str(name), *(fixed(value, 3) for value in values)]
-        for name, *values in analysis.model.accuracy_[["estimate", "lower", "upper"]].itertuples()
-    ]
-    table = TextTable(["", "Estimate", "Lower limit", "Upper limit"], rows)
+    frame, write = analysis.model.accuracy_, partial(fixed, decimals=3)
+    columns = {"Estimate": map(write, frame["estimate"]), "Interval": spans(frame, write)}
+    table = table_of(frame.index, columns)
     return Section(_ACCURACY, [Block(["These were fitted with the model."], table=table)])
 
 

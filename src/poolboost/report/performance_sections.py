@@ -1,5 +1,6 @@
 """The sections on how well the model predicts, and which covariates help."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from poolboost.inspection.labels import CONSTANT, FITTED, LINEAR
 from poolboost.inspection.proxies import is_constant_within_clusters
 from poolboost.likelihood.links import LOGIT
 from poolboost.report.analysis import Analysis
-from poolboost.report.frame import Block, Section, TextTable
+from poolboost.report.frame import Block, Section, table_of
 from poolboost.report.wording import fixed
 from poolboost.text import listed
 
@@ -20,7 +21,8 @@ _RIVALS = {CONSTANT: "a constant risk", LINEAR: "a simple linear model"}
 def comparison(analysis: Analysis, *, with_linear: bool = True) -> Section:
     """A model that is itself linear is set beside the linear model only if it loses to it."""
     scores = analysis.comparison
-    lead, error, ahead, behind = (scores[name] for name in ("lead", "std_error", "ahead", "behind"))
+    difference, error = scores["lead"], scores["std_error"]
+    ahead, behind = scores["ahead"], scores["behind"]
     rivals = [CONSTANT, LINEAR] if with_linear or behind[LINEAR] else [CONSTANT]
     scores = scores.loc[[*rivals, FITTED]].reset_index()
 
@@ -30,8 +32,9 @@ def comparison(analysis: Analysis, *, with_linear: bool = True) -> Section:
 
     joint = ", and " if ahead[CONSTANT] == ahead[LINEAR] else ", but "
     finding = f"On held-out {analysis.unit}s, the model is {joint.join(map(verdict, rivals))}."
-    leads = ", and ".join(
-        f"{fixed(lead[name])} (standard error {fixed(error[name])}) over {_RIVALS[name]}"
+    differences = ", and ".join(
+        f"{fixed(difference[name], signed=True)} (standard error {fixed(error[name])}) against "
+        f"{_RIVALS[name]}"
         for name in rivals
     )
     cautions = []
@@ -43,12 +46,12 @@ def comparison(analysis: Analysis, *, with_linear: bool = True) -> Section:
         )
     elif behind[LINEAR]:
         cautions.append("A simple linear model predicts these results better than this one.")
-    rows = [
-        [_ROW_NAMES[name], fixed(log_likelihood), f"{fixed(100 * share)}%"]
-        for name, log_likelihood, share in scores.iloc[:, :3].itertuples(index=False)
-    ]
-    table = TextTable(["", "Held-out log-likelihood", "Predictiveness"], rows)
-    sentences = [finding, f"Its lead in log-likelihood is {leads}."]
+    columns = {
+        "Held-out log-likelihood": map(fixed, scores["log_likelihood"]),
+        "Deviance explained": _percentages(scores["predictiveness"], 1),
+    }
+    table = table_of(scores["model"].map(_ROW_NAMES), columns)
+    sentences = [finding, f"The difference in log-likelihood is {differences}."]
     folds = len(analysis.held_out.models)
     return Section(
         COMPARISON,
@@ -61,7 +64,7 @@ def comparison(analysis: Analysis, *, with_linear: bool = True) -> Section:
             "lightly shrunk."
         )
         * (LINEAR in rivals),
-        [finding, *([_spread(analysis)] if ahead[CONSTANT] else [])],
+        [finding, *([_range_of_risks(analysis)] if ahead[CONSTANT] else [])],
         cautions,
         procedure=f"The model was compared with {listed([_RIVALS[name] for name in rivals])} by "
         f"{folds}-fold cross-validated log-likelihood, keeping {analysis.unit}s whole and "
@@ -69,7 +72,11 @@ def comparison(analysis: Analysis, *, with_linear: bool = True) -> Section:
     )
 
 
-def _spread(analysis: Analysis) -> str:
+def _percentages(shares: Iterable[float], decimals: int) -> list[str]:
+    return [f"{fixed(100 * share, decimals)}%" for share in shares]
+
+
+def _range_of_risks(analysis: Analysis) -> str:
     risk = LOGIT.risk(analysis.log_odds)
     order = np.argsort(risk)
     risk, sizes = risk[order], analysis.tests.sizes[order]
@@ -85,7 +92,8 @@ def _spread(analysis: Analysis) -> str:
 
 def importance(analysis: Analysis) -> Section:
     frame, unit = analysis.importance, analysis.unit
-    judged = frame.drop_duplicates("judged_together").to_dict("records")
+    sets = frame.drop_duplicates("judged_together")
+    judged = sets.to_dict("records")
     clear, unclear = ([row for row in judged if row["clear"] == flag] for flag in (True, False))
 
     def named(rows: list[dict[Any, Any]]) -> str:
@@ -114,23 +122,20 @@ def importance(analysis: Analysis) -> Section:
             f"Of {total:,} covariates, only those that move the predictions most were tried, and "
             "the bar for a clear gain allows for that choice."
         )
-    rows = [
-        [
-            " + ".join(row["judged_together"]),
-            f"{fixed(100 * row['importance'], 2)}%",
-            f"{fixed(100 * row['std_error'], 2)}%",
-            fixed(row["scaled"], 0),
-        ]
-        for row in judged
-    ]
-    table = TextTable(["", "Predictiveness lost", "Standard error", "Scaled to 100"], rows)
+    columns = {
+        "Loss in deviance explained": _percentages(sets["importance"], 2),
+        "Standard error": _percentages(sets["std_error"], 2),
+        "Relative importance": [fixed(scaled, 0) for scaled in sets["scaled"]],
+    }
+    table = table_of(map(" + ".join, sets["judged_together"]), columns)
     return Section(
         IMPORTANCE,
         [Block(sentences, svg=analysis.drawn(frame), table=table)],
         f"The model was refitted without each covariate in turn, and scored on {unit}s that the "
-        "refit never saw. Predictiveness is the share of a constant risk's deviance that a model "
-        "removes. Lines span two standard errors each way. Chance gives a clear gain, for any of "
-        "the covariates, in under 5% of reports.",
+        "refit never saw. Deviance explained is the share of a constant risk's deviance that a "
+        "model removes, and relative importance is 100 for the largest loss. Lines span two "
+        "standard errors each way. Chance gives a clear gain, for any of the covariates, in under "
+        "5% of reports.",
         [finding],
         procedure="A covariate's importance is the cross-validated share of deviance lost by "
         "refitting without it"
@@ -145,7 +150,7 @@ def _set_name(analysis: Analysis, row: dict[Any, Any]) -> str:
         row["judged_together"], key=lambda name: name not in analysis.cluster_labels
     )
     remarks = [f"together with {listed(others, 6)}"] * bool(others)
-    remarks += [f"for known {analysis.unit}s"] * row["known_clusters"]
+    remarks += [f"for {analysis.unit}s already sampled"] * row["known_clusters"]
     return f"{first} ({', '.join(remarks)})" if remarks else first
 
 
@@ -153,11 +158,11 @@ def _how_judged(analysis: Analysis, row: dict[Any, Any]) -> list[str]:
     members, unit, sentences = row["judged_together"], analysis.unit, []
     names = listed(members, 6)
     if len(members) > 1:
-        sentences.append(f"{names} can stand in for each other, so they were judged together.")
+        sentences.append(f"{names} can stand in for each other, so they were assessed jointly.")
     if row["known_clusters"]:
         sentences.append(
             f"A {unit}'s name cannot help to predict a new {unit}, so the gain from {names} is "
-            f"that on held-out {analysis.pool}s from known {unit}s."
+            f"that on held-out {analysis.pool}s from {unit}s already sampled."
         )
     elif not row["clear"] and is_constant_within_clusters(analysis.X[members[0]], analysis.tests):
         sentences.append(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,9 +12,9 @@ import pandas as pd
 from poolboost.data.covariates import INTERCEPT
 from poolboost.data.disclosure.reports import SHOWN_ROWS, quoted_formula, shown
 from poolboost.report.analysis import Analysis
-from poolboost.report.frame import Block, Section, TextTable
-from poolboost.report.wording import digits_to_part, fixed, number, p_value, span, value_text
-from poolboost.text import counted, percentage
+from poolboost.report.frame import Block, Section, table_of
+from poolboost.report.wording import digits_to_part, fixed, number, p_value, spans, value_text
+from poolboost.text import counted, percentage, span, with_interval
 
 if TYPE_CHECKING:  # Other models' reports need not load it.
     from poolboost.models.regression.estimator import PoolGLM
@@ -22,6 +23,8 @@ _SCALES = {"logit": "log-odds", "probit": "probit", "cloglog": "complementary lo
 _LEVEL = re.compile(
     r"(?P<factor>C\((?P<inner>[^,()]*(?:\([^()]*\))?).*?\)|[^:\[]*)\[T\.(?P<level>.*)\]"
 )
+# The level that ends a factor's name, as in ``site[T.St John's]``, where a quote is only a letter.
+_OWN_LEVEL = re.compile(r"(?<=[\w)`])(\[.*?\])(?=$|:)")
 _MOST_PLOTTED, _MOST_FINDINGS = 24, 4
 
 
@@ -39,18 +42,19 @@ def ratios(model: PoolGLM, analysis: Analysis) -> Section:
         [ratio, f"{ratio}_lower", f"{ratio}_upper"] if ratio else ["estimate", "lower", "upper"]
     )
     interval = f"{percentage(model.level)} interval"
-    rows = []
-    for label, estimate, lower, upper, p in frame[[*columns, "p_value"]].itertuples():
-        digits = digits_to_part(lower, upper)
-        rows.append([str(label), number(estimate, digits), span(lower, upper, digits), p_value(p)])
+    estimates, limits, texts = [], [], []
+    for label, estimate, lower, upper in frame[columns].itertuples():
+        write = partial(number, digits=digits_to_part(lower, upper))
+        estimates.append(write(estimate))
+        limits.append(span(lower, upper, write))
+        stated = with_interval(estimate, lower, upper, write, label=interval)
+        texts.append(f"The {name} for {label} is {stated}")
     interactions = [
         term for term in model.coefficients_.index if ":" in re.sub(r"\[.*?\]|`.*?`", "", term)
     ]
-    texts = [f"The {name} for {row[0]} is {row[1]} ({interval} {row[2]})" for row in rows]
-    quotable = np.isfinite(frame["estimate"].to_numpy()) & [
-        bool(row[2]) and not any(covariate in term for term in interactions)
-        for (covariate, _), row in zip(described, rows, strict=True)
-    ]
+    alone = [not any(covariate in term for term in interactions) for covariate, _ in described]
+    stated_in_full = np.isfinite(frame["estimate"]) & frame[columns].notna().all(axis="columns")
+    quotable = stated_in_full.to_numpy() & alone
     findings = _findings(frame.assign(text=texts)[quotable], name, model.level)
     sentences = [
         f"Each {name} holds the other terms fixed. One above {1 if ratio else 0} means a higher "
@@ -63,7 +67,8 @@ def ratios(model: PoolGLM, analysis: Analysis) -> Section:
         )
     if len(frame) > _MOST_PLOTTED:
         sentences.append(f"The plot has the first {_MOST_PLOTTED} of {len(frame):,} terms.")
-    table = TextTable(["", name.capitalize(), interval, "p"], rows)
+    cells = {name.capitalize(): estimates, interval: limits, "p": map(p_value, frame["p_value"])}
+    table = table_of(frame.index, cells)
     block = Block(sentences, svg=analysis.drawn(frame.head(_MOST_PLOTTED)), table=table)
     return Section(heading, [block], findings=findings)
 
@@ -99,7 +104,14 @@ def _describe(term: str, model: PoolGLM, analysis: Analysis) -> tuple[str, str]:
     per = {"number": " (per unit)", "date": " (per day)"}.get(
         model.covariate_kinds_.get(name, ""), ""
     )
-    return name, name + per if name in model.covariate_kinds_ else term
+    return name, name + per if name in model.covariate_kinds_ else _quoted_term(term, analysis)
+
+
+def _quoted_term(term: str, analysis: Analysis) -> str:
+    """Without any rare level that its formula names, as in ``I(age * (name != 'Smith'))``."""
+    pieces = _OWN_LEVEL.split(term)
+    pieces[::2] = [quoted_formula(piece, analysis.common_values) for piece in pieces[::2]]
+    return "".join(pieces)
 
 
 def _shown_terms(model: PoolGLM, analysis: Analysis) -> pd.DataFrame:
@@ -111,12 +123,13 @@ def _shown_terms(model: PoolGLM, analysis: Analysis) -> pd.DataFrame:
 
 def coefficients(model: PoolGLM, analysis: Analysis) -> Section:
     frame, link = _shown_terms(model, analysis), model.link_.name
-    header = ["", "Estimate", "Std. error", f"{percentage(model.level)} interval", "p"]
-    columns = ["estimate", "std_error", "lower", "upper", "p_value"]
-    rows = [
-        [str(term), number(estimate), number(error), span(lower, upper), p_value(p)]
-        for term, estimate, error, lower, upper, p in frame[columns].itertuples()
-    ]
+    terms = [_quoted_term(term, analysis) for term in frame.index]
+    columns = {
+        "Estimate": map(number, frame["estimate"]),
+        "Std. error": map(number, frame["std_error"]),
+        f"{percentage(model.level)} interval": spans(frame),
+        "p": map(p_value, frame["p_value"]),
+    }
     sentences = []
     if model.formula is not None:
         sentences.append(f"The formula is {quoted_formula(model.formula, analysis.common_values)}.")
@@ -141,7 +154,7 @@ def coefficients(model: PoolGLM, analysis: Analysis) -> Section:
         )
     elif not model.converged_:
         cautions.append("The fit did not reach a single maximum, so its estimates are unreliable.")
-    block = Block(sentences + cautions, table=TextTable(header, rows))
+    block = Block(sentences + cautions, table=table_of(terms, columns))
     return Section("Coefficients", [block], cautions=cautions)
 
 

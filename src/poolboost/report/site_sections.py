@@ -16,10 +16,10 @@ from poolboost.inspection.held_out import FALSE_CLAIMS
 from poolboost.likelihood.links import LOGIT
 from poolboost.report.analysis import Analysis, cluster_noun
 from poolboost.report.effect_wording import extremes
-from poolboost.report.frame import Block, Section, TextTable
+from poolboost.report.frame import Block, Section, table_of
 from poolboost.report.plot_process import Svg
-from poolboost.report.wording import number, p_value, span, stated_p
-from poolboost.text import listed
+from poolboost.report.wording import number, p_value, stated_p
+from poolboost.text import listed, span
 
 
 def site_heading(analysis: Analysis) -> str:
@@ -101,7 +101,12 @@ def _one_level(
         labels = [", ".join(map(str, key)) for key in keys.itertuples(index=False)]
         risks = table[["risk", "lower", "upper"]].assign(covariate=name, value=labels)
         svg = analysis.drawn(risks)
-    figures = [number(spread["sd"]), span(spread["lower"], spread["upper"]), p_value(p)]
-    row = [name, f"{spread['sites']:,}", *figures, number(spread["icc"], 2)]
-    summary = TextTable(["", "Sites", "SD", "Interval", "p", "ICC"], [row])
+    columns = {
+        "Sites": [f"{spread['sites']:,}"],
+        "SD": [number(spread["sd"])],
+        "Interval": [span(spread["lower"], spread["upper"], number)],
+        "p": [p_value(p)],
+        "ICC": [number(spread["icc"], 2)],
+    }
+    summary = table_of([name], columns)
     return Block([*sentences, *[remark] * bool(remark)], svg=svg, table=summary)

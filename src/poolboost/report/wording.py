@@ -1,6 +1,7 @@
 """Numbers and values as a reader would write them."""
 
 import datetime
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from poolboost.data.levels import BLANK_LABEL
-from poolboost.text import as_text
+from poolboost.text import as_text, span
 
 _RARE = 0.01
 _COMMON_YEAR = datetime.date(2001, 1, 1)
@@ -67,16 +68,13 @@ class RateUnit:
         return self.bare(share, digits) + self.unit
 
     def span(self, lower: float, upper: float, digits: int = 2) -> str:
-        return f"{self.bare(lower, digits)} to {self.bare(upper, digits)}"
+        return span(lower, upper, lambda share: self.bare(share, digits))
 
 
-def span(lower: float, upper: float, digits: int = 3) -> str:
-    """``1.20 to 3.45``, or nothing where there are no limits."""
-    return (
-        ""
-        if np.isnan(lower) or np.isnan(upper)
-        else " to ".join(number(limit, digits) for limit in (lower, upper))
-    )
+def spans(frame: pd.DataFrame, write: Callable[[float], str] = number) -> list[str]:
+    """Each row's ``lower`` and ``upper`` limits, which are blank if the frame has none."""
+    limits = frame.reindex(columns=["lower", "upper"]).to_numpy()
+    return [span(lower, upper, write) for lower, upper in limits]
 
 
 def digits_to_part(lower: float, upper: float) -> int:

@@ -1,8 +1,8 @@
 """A fit as a table, and as text laid out like statsmodels' summary."""
 
 import textwrap
-from collections.abc import Sequence
-from itertools import zip_longest
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,9 @@ from scipy import special
 
 from poolboost.inference.accuracy import accuracy_table
 from poolboost.inference.clusters import critical_value
-from poolboost.inference.sites.fit import Spread
 from poolboost.inference.sites.result import is_exact, spread_table
 from poolboost.models.regression.result import Regression
+from poolboost.printing import table_text
 
 RATIOS = {"logit": "odds_ratio", "cloglog": "rate_ratio"}
 _METHODS = {
@@ -22,6 +22,7 @@ _METHODS = {
     "quadrature": "quadrature",
     "laplace": "Laplace approximation",
 }
+_INTERVALS = {"wald": "Wald", "profile": "profile-likelihood"}
 _WIDTH = 78
 
 
@@ -82,6 +83,24 @@ def json_values(fit: Regression) -> dict[str, Any]:
     }
 
 
+def description(fit: Regression) -> tuple[str, str]:
+    """For `RiskModel.description`."""
+    link, ridge = fit.settings.link, fit.settings.ridge
+    penalty = f" with a ridge penalty of {ridge:g}" if ridge else ""
+    procedure = (
+        f"a generalised linear model with the {link} link, fitted by maximum likelihood{penalty}."
+    )
+    kinds = coefficient_table(fit)["interval"].unique()
+    if used := [_INTERVALS[kind] for kind in kinds if kind in _INTERVALS]:
+        robust = ", with cluster-robust variances" if _is_robust(fit) else ""
+        procedure += f" Coefficients have {' or '.join(used)} intervals{robust}."
+    return f"Regression ({link} link)", procedure
+
+
+def _is_robust(fit: Regression) -> bool:
+    return fit.counts.clusters > 0 and fit.sites is None
+
+
 class Summary(str):
     """Text that shows as it prints, so that a notebook or prompt needs no ``print``."""
 
@@ -90,105 +109,89 @@ class Summary(str):
 
 
 def summary_text(fit: Regression) -> Summary:
-    settings, table = fit.settings, coefficient_table(fit)
-    counts, sites, effects = fit.counts, fit.sites, fit.inputs.design.effects
-    robust = counts.clusters and not sites
-    left = [
-        ("Link", settings.link),
-        ("Method", _METHODS[settings.method]),
-        *([("Ridge penalty", f"{settings.ridge:g}")] if settings.ridge else []),
-        ("Covariance", "cluster-robust" if robust else "observed information"),
-        ("Likelihood", "exact" if is_exact(fit) else "approximate"),
-        *([("Site effects", _METHODS[sites.method])] if sites else []),
-        ("Converged", "yes" if fit.converged else "no (see the notes)"),
-    ]
-    right = [
-        ("No. specimens", f"{counts.specimens:,}"),
-        ("No. tests (positive)", f"{counts.tests:,} ({counts.positive_tests:,})"),
-        *([("No. clusters", f"{counts.clusters:,}")] if counts.clusters else []),
-        ("Log-likelihood", f"{fit.log_likelihood:.4f}"),
-        ("AIC", f"{fit.aic:.2f}"),
-        ("BIC", f"{fit.bic:.2f}"),
-    ]
-    limits = [f"[{(1 - fit.level) / 2:.6g}", f"{(1 + fit.level) / 2:.6g}]"]
-    sections = [_coefficient_rows(table, limits)]
-    if (ratio := RATIOS.get(settings.link)) and effects:
-        chosen = table.loc[effects, [ratio, f"{ratio}_lower", f"{ratio}_upper"]]
-        sections.append(_rows([ratio.replace("_", " "), *limits], chosen))
-    if sites:
-        sections.append(_spread_rows(sites.spreads, limits))
-    if fit.accuracy:
-        sections.append(_rows(["estimate", *limits], accuracy_table(fit.accuracy)))
-
-    lead = max(len(row[0]) for section in sections for row in section)
-    blocks = [_aligned(section, lead) for section in sections]
-    width = max(_WIDTH, *(len(line) for block in blocks for line in block))
-    lines = ["Pooled-testing GLM".center(width).rstrip(), "=" * width, *_two_columns(left, right)]
-    for heading, *body in blocks:
-        lines += ["=" * width, heading, "-" * width, *body]
-    lines.append("=" * width)
-    profiled = table["interval"] == "profile"
-    remarks = list(fit.notes)
-    if profiled.any():
-        which = "The intervals" if profiled.all() else "Intervals marked *"
-        remarks.insert(0, f"{which} are from the profile likelihood.")
-    if sites:
-        remarks.insert(0, "The coefficients are those of a site whose effect is zero.")
-    lines += [textwrap.fill(remark, width, break_on_hyphens=False) for remark in remarks]
+    coefficients = coefficient_table(fit)
+    profiled = coefficients["interval"] == "profile"
+    remarks = ["The coefficients are those of a site whose effect is zero."] if fit.sites else []
+    if profiled.all():
+        remarks.append("The intervals are from the profile likelihood.")
+    elif profiled.any():
+        remarks.append("Intervals marked * are from the profile likelihood.")
+        coefficients["mark"] = np.where(profiled, "*", "")
+    tables = [text.splitlines() for text in _tables(fit, coefficients)]
+    width = max(_WIDTH, *(len(line) for table in tables for line in table))
+    lines = ["Pooled-testing GLM".center(width).rstrip(), "=" * width, _facts(fit), "=" * width]
+    for heading, *rows in tables:
+        lines += [heading, "-" * width, *rows, "=" * width]
+    lines += [textwrap.fill(text, width, break_on_hyphens=False) for text in (*remarks, *fit.notes)]
     return Summary("\n".join(lines))
 
 
-def _number(value: float) -> str:
-    if np.isnan(value):
-        return ""
-    return f"{value:.4f}" if value == 0 or 1e-3 <= abs(value) < 1e5 else f"{value:.3e}"
+def _facts(fit: Regression) -> str:
+    settings, counts = fit.settings, fit.counts
+    method = {
+        "Link:": settings.link,
+        "Method:": _METHODS[settings.method],
+        "Ridge penalty:": f"{settings.ridge:g}" if settings.ridge else None,
+        "Covariance:": "cluster-robust" if _is_robust(fit) else "observed information",
+        "Likelihood:": "exact" if is_exact(fit) else "approximate",
+        "Site effects:": _METHODS[fit.sites.method] if fit.sites else None,
+        "Converged:": "yes" if fit.converged else "no (see the notes)",
+    }
+    figures = {
+        "No. specimens:": f"{counts.specimens:,}",
+        "No. tests (positive):": f"{counts.tests:,} ({counts.positive_tests:,})",
+        "No. clusters:": f"{counts.clusters:,}" if counts.clusters else None,
+        "Log-likelihood:": f"{fit.log_likelihood:.4f}",
+        "AIC:": f"{fit.aic:.2f}",
+        "BIC:": f"{fit.bic:.2f}",
+    }
+    halves = [pd.Series(facts, name="value").dropna().reset_index() for facts in (method, figures)]
+    side_by_side = pd.concat(halves, axis="columns").fillna("")
+    return table_text(side_by_side, formats={"value": str}, header=False)
 
 
-def _label(name: object) -> str:
-    return " ".join(str(name).split())
-
-
-def _rows(headings: list[str], frame: pd.DataFrame) -> list[list[str]]:
-    body = [[_label(name), *map(_number, row)] for name, *row in frame.itertuples()]
-    return [["", *headings], *body]
-
-
-def _coefficient_rows(table: pd.DataFrame, limits: list[str]) -> list[list[str]]:
-    test = ["t", "df", "P>|t|"] if "df" in table else ["z", "P>|z|"]
-    digits = {name: n for name, n in {"z": 3, "df": 1, "p_value": 3}.items() if name in table}
-    rows = [["", "coef", "std err", *test, *limits, ""]]
-    some_wald = (table["interval"] != "profile").any()
-    for term, row in table.to_dict("index").items():
-        estimate, error, *ends = (
-            _number(row[n]) for n in ("estimate", "std_error", "lower", "upper")
+def _tables(fit: Regression, coefficients: pd.DataFrame) -> Iterator[str]:
+    lower, upper = f"[{(1 - fit.level) / 2:.6g}", f"{(1 + fit.level) / 2:.6g}]"
+    limits = {"lower": (lower, _number), "upper": (upper, _number)}
+    statistic = "t" if "df" in coefficients else "z"
+    yield _table(
+        coefficients,
+        estimate=("coef", lambda value: _number(value) or "none"),
+        std_error=("std err", _number),
+        z=(statistic, _fixed),
+        df=("df", partial(_fixed, decimals=1)),
+        p_value=(f"P>|{statistic}|", _fixed),
+        **limits,
+        mark=(" ", str),
+    )
+    if (ratio := RATIOS.get(fit.settings.link)) and (effects := fit.inputs.design.effects):
+        ratios = coefficients.loc[effects, [ratio, f"{ratio}_lower", f"{ratio}_upper"]]
+        ratios = ratios.set_axis(["ratio", "lower", "upper"], axis="columns")
+        yield _table(ratios, ratio=(ratio.replace("_", " "), _number), **limits)
+    if fit.sites:
+        yield _table(
+            spread_table(fit.sites),
+            sites=("sites", "{:,}".format),
+            sd=("SD", _number),
+            **limits,
+            p_value=("P>chi2", _fixed),
+            icc=("ICC", _number),
         )
-        figures = ["" if np.isnan(row["z"]) else f"{row[name]:.{n}f}" for name, n in digits.items()]
-        mark = "*" if some_wald and row["interval"] == "profile" else ""
-        rows.append([_label(term), estimate or "none", error, *figures, *ends, mark])
-    return rows
+    if fit.accuracy:
+        yield _table(accuracy_table(fit.accuracy), estimate=("estimate", _number), **limits)
 
 
-def _spread_rows(spreads: Sequence[Spread], limits: list[str]) -> list[list[str]]:
-    rows = [["", "sites", "SD", *limits, "P>chi2", "ICC"]]
-    for each in spreads:
-        p_value = "" if np.isnan(each.p_value) else f"{each.p_value:.3f}"
-        sds = map(_number, (each.sd, each.lower, each.upper))
-        rows.append([_label(each.name), f"{each.sites:,}", *sds, p_value, _number(each.icc)])
-    return rows
+def _table(frame: pd.DataFrame, **columns: tuple[str, Callable[[Any], str]]) -> str:
+    """The index, then those of the columns that the frame has, each with its heading and format."""
+    headings = {name: heading for name, (heading, _) in columns.items()}
+    shown = frame.filter(list(columns)).rename(columns=headings)
+    return table_text(shown.reset_index(names=""), formats=dict(columns.values()))
 
 
-def _aligned(rows: list[list[str]], lead: int) -> list[str]:
-    longest = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    widths = [length + 1 if length <= 1 else max(length + 2, 10) for length in longest[1:]]
-    return [
-        (name.ljust(lead) + "".join(map(str.rjust, cells, widths))).rstrip()
-        for name, *cells in rows
-    ]
+def _number(value: float) -> str:
+    extreme = 0 < abs(value) < 1e-3 or abs(value) >= 1e5
+    return f"{value:.3e}" if extreme else _fixed(value, 4)
 
 
-def _two_columns(left: list[tuple[str, str]], right: list[tuple[str, str]]) -> list[str]:
-    def cells(facts: list[tuple[str, str]], width: int) -> list[str]:
-        return [f"{label}: {text.rjust(width - len(label) - 2)}" for label, text in facts]
-
-    lines = zip_longest(cells(left, 35), cells(right, 40), fillvalue="")
-    return [f"{one:35}   {other}".rstrip() for one, other in lines]
+def _fixed(value: float, decimals: int = 3) -> str:
+    return "" if np.isnan(value) else f"{value:.{decimals}f}"
