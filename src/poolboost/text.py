@@ -13,6 +13,7 @@ from typing import Any, SupportsInt
 _SETTING = re.compile(r"`([a-z_]+)=([^`\n]*)`")
 _BACKTICK = r"\x60"
 _FOOTNOTE = re.compile("(?<=[0-9])(?=[\u00b9\u00b2\u00b3\u2070\u2074-\u2079])")
+_PLACES = "trap site clinic village household farm school ward herd flock hospital district zone"
 _LOOKALIKES = str.maketrans(
     dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-")
     | dict.fromkeys("\u200b\u200e\u200f\ufeff", "")
@@ -92,6 +93,13 @@ def with_interval(
     limits = span(lower, upper, write)
     interval = f"({label} {limits})" if label else f"({limits})"
     return " ".join(filter(None, [write(estimate), unit.strip(), interval if limits else ""]))
+
+
+def site_noun(columns: Sequence[str], otherwise: str = "cluster") -> str:
+    """``trap`` for sites in a last column such as ``Trap.ID``, if it names a kind of place."""
+    last = "".join(columns[-1:])
+    found = re.fullmatch(r"([a-z]+?)s?[\W_]*(id|no|number|name|code)?", fold(last))
+    return found[1] if found and found[1] in _PLACES.split() else otherwise
 
 
 def natural_order(text: str) -> str:

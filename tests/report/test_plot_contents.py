@@ -96,7 +96,7 @@ def test_an_endless_interval_of_log_odds_is_still_drawn():
 
 def test_comparison():
     axes = drawn(model=["constant", "linear", "this model"], lead=[50, -3, 0], std_error=[5, 2, 0])
-    assert rows(axes) == ["over a constant risk", "over a linear model"]
+    assert rows(axes) == ["against a constant risk", "against a linear model"]
     assert spans(axes.collections[0]).tolist() == [[40, 60], [-7, 1]]
 
 

@@ -12,7 +12,14 @@ from matplotlib.axes import Axes
 from poolboost.errors import InputError
 from poolboost.inspection.grids import shows_levels
 from poolboost.inspection.labels import SEPARATED
-from poolboost.report.series import INTERVALS, Pen, draw_points, label_rows, rate_axis, round_ticks
+from poolboost.report.series import (
+    INTERVALS,
+    SeriesStyle,
+    draw_points,
+    label_rows,
+    rate_axis,
+    round_ticks,
+)
 from poolboost.report.style import GREY, plain, shortened
 from poolboost.report.wording import value_text
 
@@ -22,7 +29,7 @@ _MOST_ROWS = 40
 _LEAST_REACH = 0.22
 
 
-def draw_effect(axes: Axes, frame: pd.DataFrame, pen: Pen) -> None:
+def draw_effect(axes: Axes, frame: pd.DataFrame, series: SeriesStyle) -> None:
     if frame["covariate"].nunique() > 1:
         raise InputError("Plot the effect of one covariate at a time.")
     scale, per = "risk" if "risk" in frame else "log_odds", frame.attrs.get("per", 100)
@@ -37,16 +44,16 @@ def draw_effect(axes: Axes, frame: pd.DataFrame, pen: Pen) -> None:
         **{column: shown[column].clip(low - 1, high + 1) for column in shown.columns}
     )
     profiles = list(frame.groupby("profile", sort=False)) if "profile" in frame else [("", frame)]
-    levels, first = shows_levels(frame), pen
+    levels, first = shows_levels(frame), series
     for position, (profile, curve) in enumerate(profiles):
         label = ", ".join(filter(None, [first.label, str(profile)]))
         label = label or ("all rows" if "profile" in frame else "")
-        pen = replace(first, index=first.index + position, label=label)
+        series = replace(first, index=first.index + position, label=label)
         if levels:
             rows = label_rows(axes, [value_text(value) for value in curve["value"]])
-            draw_points(axes, rows, curve[scale], curve.get("lower"), curve.get("upper"), pen)
+            draw_points(axes, rows, curve[scale], curve.get("lower"), curve.get("upper"), series)
         else:
-            _draw_curve(axes, curve.dropna(subset="value"), scale, pen)
+            _draw_curve(axes, curve.dropna(subset="value"), scale, series)
     across, along = (axes.xaxis, axes.yaxis) if levels else (axes.yaxis, axes.xaxis)
     along.set_label_text(plain(frame["covariate"].iloc[0], 18) if levels and not part else name)
     if scale == "log_odds":
@@ -85,8 +92,8 @@ def _mark_curve_axis(axes: Axes, values: "pd.Series[Any]", part: str | None) -> 
         axes.ticklabel_format(axis="x", useOffset=False)
 
 
-def _draw_curve(axes: Axes, curve: pd.DataFrame, scale: str, pen: Pen) -> None:
-    colour = pen.colour
+def _draw_curve(axes: Axes, curve: pd.DataFrame, scale: str, series: SeriesStyle) -> None:
+    colour = series.colour
     curve = curve.sort_values("value")
     stretch = np.zeros(len(curve), np.int64)
     if curve["value"].dtype.kind == "M" or "part" in curve:
@@ -97,20 +104,20 @@ def _draw_curve(axes: Axes, curve: pd.DataFrame, scale: str, pen: Pen) -> None:
         if "lower" in piece:
             band = piece["value"], piece["lower"], piece["upper"]
             axes.fill_between(*band, color=colour, alpha=0.18, linewidth=0)
-        dash, marker = pen.dash, "o" if len(piece) == 1 else ""
+        dash, marker = series.dash, "o" if len(piece) == 1 else ""
         axes.plot(piece["value"], piece[scale], dash, color=colour, lw=1.8, marker=marker, ms=3)
-    pen.finish(axes, axes.lines[-1])
+    series.finish(axes, axes.lines[-1])
 
 
-def draw_contrasts(axes: Axes, frame: pd.DataFrame, pen: Pen) -> None:
+def draw_contrasts(axes: Axes, frame: pd.DataFrame, series: SeriesStyle) -> None:
     labels = [
         f"{shortened(name, 20)}: " + " vs ".join(shortened(value_text(v), 14) for v in levels)
         for name, *levels in frame[["covariate", "value", "reference"]].itertuples(index=False)
     ]
-    _draw_changes(axes, labels, frame.filter(["change", "lower", "upper"]), "odds_ratio", pen)
+    _draw_changes(axes, labels, frame.filter(["change", "lower", "upper"]), "odds_ratio", series)
 
 
-def draw_forest(axes: Axes, frame: pd.DataFrame, pen: Pen) -> None:
+def draw_forest(axes: Axes, frame: pd.DataFrame, series: SeriesStyle) -> None:
     """The terms of a regression's table whose size means something by itself."""
     frame = frame.set_index("term") if "term" in frame else frame
     terms = frame.index.astype(str)
@@ -119,11 +126,11 @@ def draw_forest(axes: Axes, frame: pd.DataFrame, pen: Pen) -> None:
         raise InputError("This table has no rows to plot.")
     ratio = next((name for name in frame.columns if name.endswith("_ratio")), None)
     labels = list(map(str, frame.index))
-    _draw_changes(axes, labels, frame[["estimate", "lower", "upper"]], ratio, pen)
+    _draw_changes(axes, labels, frame[["estimate", "lower", "upper"]], ratio, series)
 
 
 def _draw_changes(
-    axes: Axes, labels: list[str], values: pd.DataFrame, ratio: str | None, pen: Pen
+    axes: Axes, labels: list[str], values: pd.DataFrame, ratio: str | None, series: SeriesStyle
 ) -> None:
     """Estimates, then any limits, beside the line of no effect. An infinite one has no point.
 
@@ -138,11 +145,13 @@ def _draw_changes(
     low, high = min(-_LEAST_REACH, finite.min().min()), max(_LEAST_REACH, finite.max().max())
     margin = 0.05 * (high - low)
     rows = label_rows(axes, labels, 54)
-    pen.limit(axes, "x", *shown([low - margin, high + margin]))
+    series.limit(axes, "x", *shown([low - margin, high + margin]))
     axes.axvline(shown(0.0), color=GREY, linewidth=0.9)
     centres, *limits = shown(values.clip(-SEPARATED, SEPARATED).to_numpy(np.float64)).T
     lower, upper = limits or (None, None)
-    draw_points(axes, rows, np.where(finite.iloc[:, 0].isna(), np.nan, centres), lower, upper, pen)
+    draw_points(
+        axes, rows, np.where(finite.iloc[:, 0].isna(), np.nan, centres), lower, upper, series
+    )
     if ratio:
         low, high = axes.get_xlim()
         steps = (1.0, 2.0, 5.0) if high / low < 100 else (1.0,)
@@ -153,7 +162,7 @@ def _draw_changes(
         axes.xaxis.set_major_formatter("{x:g}")
 
 
-def draw_prevalence(axes: Axes, frame: pd.DataFrame, pen: Pen) -> None:
+def draw_prevalence(axes: Axes, frame: pd.DataFrame, series: SeriesStyle) -> None:
     per = frame["per"].iloc[0] if "per" in frame else 1
     estimate, lower, upper = (frame[name] / per for name in ("estimate", "lower", "upper"))
     groups = frame.iloc[:, : list(frame.columns).index("specimens")]
@@ -163,18 +172,18 @@ def draw_prevalence(axes: Axes, frame: pd.DataFrame, pen: Pen) -> None:
     labels = [", ".join(map(value_text, row)) or "All" for row in groups.to_numpy(object)]
     name, limits = plain(", ".join(groups.columns)), _risk_limits(estimate.max(), upper.max())
     if len(frame) <= _MOST_ROWS and not on_scale:
-        draw_points(axes, label_rows(axes, labels), estimate, lower, upper, pen)
+        draw_points(axes, label_rows(axes, labels), estimate, lower, upper, series)
         rate_axis(axes.xaxis, "Prevalence", per)
         axes.set_ylabel(name)
-        pen.limit(axes, "x", *limits)
+        series.limit(axes, "x", *limits)
         return
-    places: Any = np.arange(len(frame)) + pen.shift
+    places: Any = np.arange(len(frame)) + series.shift
     if on_scale:
         values = groups.iloc[:, 0]
-        places = values + pen.shift * values.drop_duplicates().sort_values().diff().min()
-    axes.vlines(places, lower, upper, color=pen.colour, linewidth=1.1, alpha=0.6, gid=INTERVALS)
-    (line,) = axes.plot(places, estimate, pen.marker, color=pen.colour, ms=3.5, clip_on=False)
-    pen.finish(axes, line)
+        places = values + series.shift * values.drop_duplicates().sort_values().diff().min()
+    axes.vlines(places, lower, upper, color=series.colour, linewidth=1.1, alpha=0.6, gid=INTERVALS)
+    (line,) = axes.plot(places, estimate, series.marker, color=series.colour, ms=3.5, clip_on=False)
+    series.finish(axes, line)
     if on_scale:
         _mark_curve_axis(axes, values, None)
     else:
@@ -183,4 +192,4 @@ def draw_prevalence(axes: Axes, frame: pd.DataFrame, pen: Pen) -> None:
         axes.set_xticks(range(0, len(labels), step), ticks, rotation=30, ha="right")
     rate_axis(axes.yaxis, "Prevalence", per)
     axes.set_xlabel(name)
-    pen.limit(axes, "y", *limits)
+    series.limit(axes, "y", *limits)

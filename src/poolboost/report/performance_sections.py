@@ -10,12 +10,11 @@ from poolboost.inspection.proxies import is_constant_within_clusters
 from poolboost.likelihood.links import LOGIT
 from poolboost.report.analysis import Analysis
 from poolboost.report.frame import Block, Section, table_of
-from poolboost.report.wording import fixed
+from poolboost.report.wording import RIVALS, fixed
 from poolboost.text import listed
 
 COMPARISON, IMPORTANCE = "Is the model better than a simple one?", "Which covariates matter?"
 _ROW_NAMES = {CONSTANT: "A constant risk", LINEAR: "Linear model", FITTED: "This model"}
-_RIVALS = {CONSTANT: "a constant risk", LINEAR: "a simple linear model"}
 
 
 def comparison(analysis: Analysis, *, with_linear: bool = True) -> Section:
@@ -28,13 +27,13 @@ def comparison(analysis: Analysis, *, with_linear: bool = True) -> Section:
 
     def verdict(name: str) -> str:
         how = "better" if ahead[name] else "worse" if behind[name] else "not clearly better"
-        return f"{how} than {_RIVALS[name]}"
+        return f"{how} than {RIVALS[name]}"
 
     joint = ", and " if ahead[CONSTANT] == ahead[LINEAR] else ", but "
     finding = f"On held-out {analysis.unit}s, the model is {joint.join(map(verdict, rivals))}."
     differences = ", and ".join(
         f"{fixed(difference[name], signed=True)} (standard error {fixed(error[name])}) against "
-        f"{_RIVALS[name]}"
+        f"{RIVALS[name]}"
         for name in rivals
     )
     cautions = []
@@ -66,7 +65,7 @@ def comparison(analysis: Analysis, *, with_linear: bool = True) -> Section:
         * (LINEAR in rivals),
         [finding, *([_range_of_risks(analysis)] if ahead[CONSTANT] else [])],
         cautions,
-        procedure=f"The model was compared with {listed([_RIVALS[name] for name in rivals])} by "
+        procedure=f"The model was compared with {listed([RIVALS[name] for name in rivals])} by "
         f"{folds}-fold cross-validated log-likelihood, keeping {analysis.unit}s whole and "
         "its settings fixed.",
     )

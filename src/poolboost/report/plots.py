@@ -10,24 +10,24 @@ from matplotlib.colors import is_color_like
 from matplotlib.figure import Figure
 
 from poolboost.errors import InputError
-from poolboost.inspection.labels import CONSTANT, LINEAR, UNCONFIRMED
+from poolboost.inspection.labels import CONSTANT, UNCONFIRMED
 from poolboost.report import effect_plots
 from poolboost.report.series import (
-    Pen,
+    SeriesStyle,
+    draw_against_chance,
     draw_points,
     label_rows,
-    legend_above,
     mark_cut_intervals,
     round_ticks,
     series_on,
 )
 from poolboost.report.style import (
-    BLUE,
     DASHES,
     FONT_SIZE,
     GREY,
     INK,
     PALETTE,
+    SILVER,
     SKY,
     drawing,
     figure,
@@ -36,13 +36,12 @@ from poolboost.report.style import (
     shortened,
     svg_text,
 )
-from poolboost.report.wording import RateUnit, size_labels
+from poolboost.report.wording import RIVALS, RateUnit, size_labels
 
 _PLOT_INCHES = 4.1
 _MOST_PAIRS = 8
 _MOST_LEARNERS = 6
-_RANGE_COLOUR = "#c3cbd3"
-_BASELINES = {CONSTANT: "a constant risk", LINEAR: "a linear model"}
+_COUNTS = ["observed", "expected", "lower", "upper"]
 
 
 def plot(
@@ -97,7 +96,11 @@ def plot(
         raise InputError("This table has no rows to plot.")
     with drawing(for_user=True):
         axes = ax or figure(width, 0.6 * width)[1][0]
-        draw(axes, table, Pen(len(series_on(axes)), color, None if label is None else str(label)))
+        draw(
+            axes,
+            table,
+            SeriesStyle(len(series_on(axes)), color, None if label is None else str(label)),
+        )
         mark_cut_intervals(axes)
     canvas = cast(Figure, axes.get_figure(root=True))
     if ax is None and axes.yaxis_inverted():
@@ -125,87 +128,75 @@ def drawn(table: pd.DataFrame) -> str:
     return svg_text(plot(table, width=_PLOT_INCHES))
 
 
-def _draw_importance(axes: Axes, frame: pd.DataFrame, _: Pen) -> None:
+def _draw_bars(axes: Axes, labels: list[str], lengths: Any, name: str) -> None:
+    axes.barh(label_rows(axes, labels, 54), lengths, 0.62, color=SKY)
+    round_ticks(axes.xaxis)
+    axes.set_xlabel(name)
+
+
+def _draw_importance(axes: Axes, frame: pd.DataFrame, _: SeriesStyle) -> None:
     labels = list(frame["covariate"])
     if "judged_together" in frame:
         frame = frame.drop_duplicates("judged_together")
         labels = [" + ".join(members) for members in frame["judged_together"]]
-    drop, margin = frame["importance"], 2 * frame["std_error"]
-    rows = label_rows(axes, labels, 54)
-    axes.barh(rows, drop, 0.62, color=SKY)
-    axes.hlines(rows, drop - margin, drop + margin, color=INK, linewidth=1.1)
+    loss, margin = frame["importance"], 2 * frame["std_error"]
+    _draw_bars(axes, labels, loss, "Loss in deviance explained")
+    axes.hlines(range(len(frame)), loss - margin, loss + margin, color=INK, linewidth=1.1)
     axes.axvline(0, color=GREY, linewidth=0.9)
-    round_ticks(axes.xaxis)
     percent_axis(axes.xaxis)
-    axes.set_xlabel("Predictiveness lost without it")
 
 
-def _draw_comparison(axes: Axes, frame: pd.DataFrame, pen: Pen) -> None:
-    others = frame[(frame["lead"] != 0) | (frame["std_error"] != 0) | (frame["model"] == CONSTANT)]
-    lead, margin = others["lead"], 2 * others["std_error"]
-    axes.axvline(0, color=GREY, linewidth=0.9)
-    rows = label_rows(axes, [f"over {_BASELINES.get(name, name)}" for name in others["model"]], 54)
-    draw_points(axes, rows, lead, lead - margin, lead + margin, pen)
-    axes.set_xlabel("Lead in held-out log-likelihood")
-
-
-def _draw_interactions(axes: Axes, frame: pd.DataFrame, _: Pen) -> None:
+def _draw_interactions(axes: Axes, frame: pd.DataFrame, _: SeriesStyle) -> None:
     top = frame.head(_MOST_PAIRS)
-    axes.barh(np.arange(len(top)), top["strength"], 0.62, color=SKY)
-    first, second = (
-        top[column].map(lambda name: shortened(name, 22)) for column in ("first", "second")
-    )
-    label_rows(axes, list(first + " \N{MULTIPLICATION SIGN} " + second), 47)
+    labels = [
+        f"{shortened(first, 22)} \N{MULTIPLICATION SIGN} {shortened(second, 22)}"
+        for first, second in zip(top["first"], top["second"], strict=True)
+    ]
+    _draw_bars(axes, labels, top["strength"], "Strength (SD of log-odds)")
     axes.set_xlim(left=0)
-    round_ticks(axes.xaxis)
-    axes.set_xlabel("Strength (SD of log-odds)")
 
 
-def _draw_calibration(axes: Axes, frame: pd.DataFrame, _: Pen) -> None:
-    places = np.arange(len(frame))
-    lower, upper = frame["lower"], frame["upper"]
-    shares = frame[["observed", "expected"]].div(frame["pools"], axis=0)
-    span = (upper - lower) / frame["pools"]
-    band = axes.bar(places, span, 0.45, lower / frame["pools"], color=_RANGE_COLOUR)
-    line = axes.hlines(shares["expected"], places - 0.3, places + 0.3, color=INK, linewidth=1.2)
-    (dots,) = axes.plot(places, shares["observed"], "o", color=BLUE, ms=5, clip_on=False, zorder=3)
-    by_risk = "risk" in frame
-    rates = RateUnit(frame.attrs.get("per", 100))
-    labels = [rates.bare(risk) for risk in frame["risk"]] if by_risk else size_labels(frame)
+def _draw_comparison(axes: Axes, frame: pd.DataFrame, series: SeriesStyle) -> None:
+    others = frame[(frame["lead"] != 0) | (frame["std_error"] != 0) | (frame["model"] == CONSTANT)]
+    difference, margin = others["lead"], 2 * others["std_error"]
+    axes.axvline(0, color=GREY, linewidth=0.9)
+    labels = [f"against {RIVALS.get(name, name)}" for name in others["model"]]
+    rows = label_rows(axes, labels, 54)
+    draw_points(axes, rows, difference, difference - margin, difference + margin, series)
+    axes.set_xlabel("Difference in log-likelihood")
+
+
+def _draw_calibration(axes: Axes, frame: pd.DataFrame, _: SeriesStyle) -> None:
+    shares = frame[_COUNTS].div(frame["pools"], axis=0).to_numpy()
+    draw_against_chance(axes, *shares.T)
+    if "risk" in frame:
+        rates = RateUnit(frame.attrs.get("per", 100))
+        labels = [rates.bare(risk) for risk in frame["risk"]]
+        axes.set_xlabel(f"Predicted risk{rates.unit or ' of a specimen'}")
+    else:
+        labels = size_labels(frame)
+        axes.set_xlabel("Specimens in the pool")
     crowded = max(map(len, labels)) * len(labels) > 40
-    axes.set_xticks(places, labels, rotation=30 * crowded, ha="right" if crowded else "center")
+    slant: Any = {"rotation": 30, "ha": "right"} if crowded else {}
+    axes.set_xticks(range(len(frame)), labels, **slant)
     axes.set_xlim(-0.6, len(frame) - 0.4)
     axes.grid(axis="x", visible=False)
-    highest = max((upper / frame["pools"]).max(), shares.max().max())
-    axes.set_ylim(0, min(1.08 * highest, 1.02) or 1)
+    axes.set_ylim(0, min(1.08 * shares.max(), 1.02) or 1)
     percent_axis(axes.yaxis)
-    axes.set_xlabel(
-        f"Predicted risk{rates.unit or ' of a specimen'}" if by_risk else "Specimens in the pool"
-    )
     axes.set_ylabel("Pools testing positive")
-    _count_legend(axes, [dots, line, band])
 
 
-def _draw_retests(axes: Axes, frame: pd.DataFrame, pen: Pen) -> None:
-    rows = np.arange(len(frame))
-    band = axes.barh(
-        rows, frame["upper"] - frame["lower"], 0.4, frame["lower"], color=_RANGE_COLOUR
-    )
-    line = axes.vlines(frame["expected"], rows - 0.3, rows + 0.3, color=INK, linewidth=1.2)
+def _draw_retests(axes: Axes, frame: pd.DataFrame, _: SeriesStyle) -> None:
+    counts = frame[_COUNTS].to_numpy()
+    draw_against_chance(axes, *counts.T, in_rows=True)
     kinds = np.where(frame["disagreement"] == UNCONFIRMED, "all negative", "new positive")
     label_rows(axes, [f"stage {n}: {kind}" for n, kind in zip(frame["stage"], kinds, strict=True)])
-    dots = draw_points(axes, rows, frame["observed"], None, None, pen)
-    axes.set_xlim(0, 1.1 * max(frame["upper"].max(), frame["observed"].max(), 1))
+    axes.set_xlim(0, 1.1 * max(counts.max(), 1))
     round_ticks(axes.xaxis, whole=True)
     axes.set_xlabel("Disagreements with the stage before")
-    _count_legend(axes, [dots, line, band])
 
 
-def _count_legend(axes: Axes, handles: list[Any]) -> None:
-    legend_above(axes, handles, ["observed", "expected", "95% range"], ncols=3, handlelength=1.2)
-
-
-def _draw_tuning(axes: Axes, frame: pd.DataFrame, _: Pen) -> None:
+def _draw_tuning(axes: Axes, frame: pd.DataFrame, _: SeriesStyle) -> None:
     start = frame["log_likelihood"].iloc[int(frame["rounds"].argmin())]
     frame = frame.assign(gain=frame["log_likelihood"] - start)
     chosen = frame[frame["selected"]]
@@ -216,7 +207,7 @@ def _draw_tuning(axes: Axes, frame: pd.DataFrame, _: Pen) -> None:
     handles, labels = [], []
     for index, (learner, curve) in enumerate(curves):
         if index >= _MOST_LEARNERS:
-            axes.plot(curve["rounds"], curve["gain"], color=_RANGE_COLOUR, lw=0.8, zorder=1)
+            axes.plot(curve["rounds"], curve["gain"], color=SILVER, lw=0.8, zorder=1)
             continue
         dash = DASHES[index % len(DASHES)]
         handles += axes.plot(curve["rounds"], curve["gain"], dash, color=PALETTE[index], lw=1.5)
@@ -236,7 +227,7 @@ def _draw_tuning(axes: Axes, frame: pd.DataFrame, _: Pen) -> None:
     axes.legend(handles, labels, fontsize=FONT_SIZE - 1.5, framealpha=0.8, edgecolor="none")
 
 
-_DRAWERS: list[tuple[set[str], Callable[[Axes, pd.DataFrame, Pen], None]]] = [
+_DRAWERS: list[tuple[set[str], Callable[[Axes, pd.DataFrame, SeriesStyle], None]]] = [
     ({"specimens", "estimate", "lower", "upper"}, effect_plots.draw_prevalence),
     ({"estimate", "std_error", "p_value", "lower", "upper"}, effect_plots.draw_forest),
     ({"covariate", "importance", "std_error"}, _draw_importance),
@@ -245,8 +236,8 @@ _DRAWERS: list[tuple[set[str], Callable[[Axes, pd.DataFrame, Pen], None]]] = [
     ({"covariate", "value", "log_odds"}, effect_plots.draw_effect),
     ({"first", "second", "strength"}, _draw_interactions),
     ({"model", "lead", "std_error"}, _draw_comparison),
-    ({"pools", "observed", "expected", "lower", "upper"}, _draw_calibration),
-    ({"disagreement", "observed", "expected", "lower", "upper"}, _draw_retests),
+    ({"pools", *_COUNTS}, _draw_calibration),
+    ({"disagreement", *_COUNTS}, _draw_retests),
     ({"learner", "rounds", "log_likelihood", "selected"}, _draw_tuning),
 ]
 _OVERLAID = (

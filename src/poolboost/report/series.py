@@ -11,11 +11,13 @@ from matplotlib.lines import Line2D
 
 from poolboost.arrays import Ints
 from poolboost.report.style import (
+    BLUE,
     DASHES,
     FONT_SIZE,
     INK,
     MARKERS,
     PALETTE,
+    SILVER,
     percent_axis,
     plain,
     shortened,
@@ -28,7 +30,7 @@ _SERIES, INTERVALS, _ARROW = "poolboost-series", "poolboost-intervals", "poolboo
 
 
 @dataclass(frozen=True)
-class Pen:
+class SeriesStyle:
     """How one series is drawn. ``index`` counts the series that are on the axes already."""
 
     index: int = 0
@@ -57,7 +59,7 @@ class Pen:
         """Count this line as the series, and name it in the legend."""
         line.set(gid=_SERIES, label=self.label or "")
         if self.label:
-            _legend(axes)
+            _name_series(axes)
 
     def limit(self, axes: Axes, which: Literal["x", "y"], low: float, high: float) -> None:
         """Set an axis's limits, keeping earlier series in view."""
@@ -71,7 +73,7 @@ def series_on(axes: Axes) -> list[Line2D]:
     return [line for line in axes.lines if line.get_gid() == _SERIES]
 
 
-def _legend(axes: Axes) -> None:
+def _name_series(axes: Axes) -> None:
     lines = [line for line in series_on(axes) if line.get_label()]
     labels = [str(line.get_label()) for line in lines]
     # Labels often differ only in their last words, so a long one keeps those.
@@ -81,10 +83,10 @@ def _legend(axes: Axes) -> None:
     legend_above(axes, lines, texts, ncols=max(_LEGEND_WIDTH // (max(map(len, labels)) + 4), 1))
 
 
-def legend_above(axes: Axes, handles: list[Any], labels: list[str], **options: Any) -> None:
-    """There, a long label hides no curve."""
+def legend_above(axes: Axes, *handles_and_labels: Any, **options: Any) -> None:
+    """There, a long label hides no curve. By default it names whatever has a label."""
     look = {"frameon": False, "fontsize": FONT_SIZE - 1, "borderaxespad": 0, "columnspacing": 1}
-    axes.legend(handles, labels, loc="lower right", bbox_to_anchor=(1, 1), **look, **options)
+    axes.legend(*handles_and_labels, loc="lower right", bbox_to_anchor=(1, 1), **look, **options)
 
 
 def label_rows(axes: Axes, labels: list[str], width: int = _ROW_WIDTH) -> Ints:
@@ -107,14 +109,39 @@ def label_rows(axes: Axes, labels: list[str], width: int = _ROW_WIDTH) -> Ints:
     return np.array(places)
 
 
-def draw_points(axes: Axes, rows: Ints, centres: Any, lower: Any, upper: Any, pen: Pen) -> Line2D:
+def draw_points(
+    axes: Axes, rows: Ints, centres: Any, lower: Any, upper: Any, series: SeriesStyle
+) -> None:
     """A point on each row, with its interval if it has one."""
-    places = rows + pen.shift
+    places = rows + series.shift
     if lower is not None:
-        axes.hlines(places, lower, upper, color=pen.colour, linewidth=1.6, gid=INTERVALS)
-    (line,) = axes.plot(centres, places, pen.marker, color=pen.colour, markersize=5, clip_on=False)
-    pen.finish(axes, line)
-    return line
+        axes.hlines(places, lower, upper, color=series.colour, linewidth=1.6, gid=INTERVALS)
+    (line,) = axes.plot(
+        centres, places, series.marker, color=series.colour, markersize=5, clip_on=False
+    )
+    series.finish(axes, line)
+
+
+def draw_against_chance(
+    axes: Axes,
+    observed: Any,
+    expected: Any,
+    lower: Any,
+    upper: Any,
+    *,
+    band: str = "95% range",
+    in_rows: bool = False,
+) -> None:
+    """At 0, 1, 2 and so on, a dot for what was observed over the range that was expected."""
+    places = np.arange(len(observed))
+    bars, lines = (axes.barh, axes.vlines) if in_rows else (axes.bar, axes.hlines)
+    points = (observed, places) if in_rows else (places, observed)
+    handles = [
+        *axes.plot(*points, "o", color=BLUE, markersize=5, clip_on=False, zorder=3),
+        lines(expected, places - 0.3, places + 0.3, color=INK, linewidth=1.2),
+        bars(places, upper - lower, 0.45, lower, color=SILVER),
+    ]
+    legend_above(axes, handles, ["observed", "expected", band], ncols=3, handlelength=1.2)
 
 
 def mark_cut_intervals(axes: Axes) -> None:

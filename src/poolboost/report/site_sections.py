@@ -14,12 +14,12 @@ from poolboost.inference.sites.groupings import grouping_by
 from poolboost.inspection.fitted import held_at
 from poolboost.inspection.held_out import FALSE_CLAIMS
 from poolboost.likelihood.links import LOGIT
-from poolboost.report.analysis import Analysis, cluster_noun
+from poolboost.report.analysis import Analysis
 from poolboost.report.effect_wording import extremes
 from poolboost.report.frame import Block, Section, table_of
 from poolboost.report.plot_process import Svg
 from poolboost.report.wording import number, p_value, stated_p
-from poolboost.text import listed, span
+from poolboost.text import listed, site_noun, span
 
 
 def site_heading(analysis: Analysis) -> str:
@@ -82,7 +82,7 @@ def _named_clusters(analysis: Analysis) -> Iterator[Level]:
 def _one_level(
     analysis: Analysis, name: str, spread: Mapping[str, Any], table: pd.DataFrame, remark: str
 ) -> Block:
-    rates, noun = analysis.rates, cluster_noun(name.split("/"))
+    rates, noun = analysis.rates, site_noun(name.split("/"))
     subject = f"values of {name}" if noun == "cluster" else f"{noun}s"
     p, beyond = spread["p_value"], ""
     if noun == "cluster" and set(name.split(":")) <= set(analysis.model.clusters_found_):

@@ -49,7 +49,7 @@ def _comparison(plan: Plan) -> Figure:
     subject = plain(plan.targets[0]) if len(plan.targets) == 1 else "the worst estimate"
     labels = {
         "efficiency": f"Relative efficiency for {subject}",
-        "tests_per_person": "Tests per person",
+        "tests_per_person": "Tests per specimen",
         "sensitivity": "Sensitivity of the procedure",
     }
     for axes, (measure, label) in zip(panels, labels.items(), strict=True):

@@ -22,7 +22,7 @@ BLUE, VERMILION, *_, SKY = PALETTE
 # Series also differ by dash, for pages printed in black and white.
 DASHES = ("-", "--", "-.", ":")
 MARKERS = "osD^vP"
-INK, GREY, PALE = "#1c2733", "#66717d", "#e3e7eb"
+INK, GREY, SILVER, PALE = "#1c2733", "#66717d", "#c3cbd3", "#e3e7eb"
 FONT_SIZE = 9
 _POINTS = 72
 # A figure that goes back to the user is saved as they choose, in fonts that have their script.

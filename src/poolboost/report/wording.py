@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 
 from poolboost.data.levels import BLANK_LABEL
+from poolboost.inspection.labels import CONSTANT, LINEAR
 from poolboost.text import as_text, span
 
+RIVALS = {CONSTANT: "a constant risk", LINEAR: "a linear model"}
 _RARE = 0.01
 _COMMON_YEAR = datetime.date(2001, 1, 1)
 
