@@ -78,6 +78,7 @@ def test_labels_take_exceptions_by_kind_of_test():
         ("estimate", ["sensitivity[Swab, vaginal]", "sensitivity[Urine]"]),
         ("Swab, vaginal=9/10,Urine=9/10", ["sensitivity[Swab, vaginal]", "sensitivity[Urine]"]),
         ("pool=9/10,individual=1", ["sensitivity[pool]"]),
+        ("Swab, vaginal=9/10,Swab, vaginal:confirm=1,Urine=1", ["sensitivity[Swab, vaginal]"]),
         ("pool=0.9,individual=estimate", ["sensitivity[Swab, vaginal:individual]"]),
     ],
 )
@@ -115,6 +116,25 @@ def test_each_pathogen_takes_its_own_part():
     given = "CT=47/50,NG:pool=0.8,NG:individual=0.9"
     own = [for_pathogen(given, "sensitivity", name, ["CT", "NG"]) for name in ("CT", "NG")]
     assert own == [parse_rate(each, "sensitivity") for each in ("47/50", "pool=0.8,individual=0.9")]
+
+
+def test_a_pathogen_takes_exceptions_too():
+    own = for_pathogen("CT=0.95,CT:pool=0.8,NG=0.9", "sensitivity", "CT", ["CT", "NG"])
+    for tests in (read(sensitivity=own), simulated(own)):
+        assert (tests.sensitivity == np.where(tests.pool_sizes > 1, 0.8, 0.95)).all()
+
+
+def test_an_absent_assay_has_no_unknown():
+    with pytest.warns(pb.DataWarning, match="'Blood', which is no assay"):
+        tests = read(sensitivity="Swab, vaginal=1,Urine=0.9,Blood=9/10", assay="kind")
+    assert not tests.unknowns
+
+
+def test_a_list_by_stage_is_not_taken_for_columns_named_as_stages():
+    table = TABLE.rename(columns={"first": "Stage 1"})
+    layout = {"pools": [("batch", "Stage 1")], "result": "own", "specificity": 1}
+    tests = pb.read(table, sensitivity=[0.9, 0.98], **layout)[1]
+    assert tests.sensitivity.tolist() == [0.9, 0.9, 0.98, 0.98, 0.98, 0.98]
 
 
 def test_dilution_is_not_counted_twice():

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from poolboost.arrays import Floats, Ints
-from poolboost.assay.grammar import DILUTION, ByName, ByStage, Form
-from poolboost.assay.rates import Choices, Rates, Unknown
-from poolboost.errors import InputError
+from poolboost.assay.grammar import DILUTION
+from poolboost.assay.rates import Rates, Unknown
 from poolboost.text import percentage
 
 
@@ -22,24 +21,6 @@ def chance_positive(infected: Any, sensitivity: Any, specificity: Any) -> Floats
 def log_retained(dilution: float, sizes: Ints) -> Floats:
     """The log of the share of the sensitivity that pools of these sizes keep."""
     return np.where(sizes > 1, np.log2(sizes) * math.log1p(-dilution), 0.0)
-
-
-def require_one_account_of_size(sensitivity: Form | Choices, dilution: float) -> None:
-    """Refuse a dilution on top of sensitivities by pool size, which would count it twice."""
-    inner: Any = ()
-    if isinstance(sensitivity, Choices):
-        inner = [form for _, form in sensitivity.forms]
-    elif isinstance(sensitivity, ByStage):
-        inner = sensitivity.stages
-    elif isinstance(sensitivity, ByName):
-        inner = sensitivity.entries.values()
-        if sensitivity.sizes and dilution != 0:
-            raise InputError(
-                "`sensitivity=` by pool size already allows for dilution. Leave out `dilution=`, "
-                "or give the sensitivity for a single specimen."
-            )
-    for form in inner:
-        require_one_account_of_size(form, dilution)
 
 
 @dataclass(frozen=True)

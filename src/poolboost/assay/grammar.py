@@ -1,4 +1,10 @@
-"""The one grammar of a sensitivity or specificity, as typed or as given in Python."""
+"""The one grammar of a sensitivity or specificity, as typed or as given in Python.
+
+Every form comes down to flat rules, such as ``{"Swab": 0.9, "Swab:pool": 0.8}``. A rule's name
+says which tests it is for, in parts that colons divide: a pathogen, an assay label, a result
+column, and then the *conditions*, which are a stage, a kind of test and a pool size. Any part may
+be absent, so the rule named ``""`` is for all tests.
+"""
 
 import math
 import re
@@ -9,6 +15,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from poolboost.arguments import number_in
 from poolboost.errors import InputError
 from poolboost.text import as_text, fold, quoted, setting
 
@@ -17,10 +24,12 @@ Counts: TypeAlias = tuple[float, float]
 """The correct results in a validation study, and all its results."""
 ESTIMATE = "estimate"
 ROLES = ("pool", "individual", "confirm")
+"""The kinds of test."""
+STAGE = re.compile(r"stage (\d+) of (\d+)")
+SIZE = re.compile(r"0*[1-9]\d{0,8}")
 Rate: TypeAlias = float | str | Sequence[Any] | Mapping[Any, Any]
 """A sensitivity or specificity as the user gives it. docs/assay.md lists the forms."""
 
-_NUMBER = re.compile(r"([+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d+)?) ?(%?)")
 _COUNTS = re.compile(r"(\d{1,12}) ?/ ?(\d{1,12})")
 # No rate is 0, and none is 1 followed by 0, so these commas are decimal marks.
 _DECIMAL_COMMA = re.compile(r"(^|[=,])(\s*)(0,\d+|1,0+)(?=\s*(,|$))")
@@ -39,40 +48,14 @@ class Value:
         return ESTIMATE if self.number is None else f"{self.number:g}"
 
 
-@dataclass(frozen=True)
-class ByStage:
-    stages: tuple["Form", ...]
+Rules: TypeAlias = dict[str, Value]
 
 
-@dataclass(frozen=True)
-class ByName:
-    """The names are pool sizes, kinds of test, assay labels, result columns or pathogens."""
+def parse_rate(given: Any, quantity: str) -> Rules | str:
+    """The rules, or the name of a column that holds the rates.
 
-    entries: dict[str, "Form"]
-
-    @property
-    def sizes(self) -> list[int]:
-        """The names as pool sizes, if they all are."""
-        whole = all(name.isdecimal() and 0 < int(name) < 10**9 for name in self.entries)
-        return [int(name) for name in self.entries] if whole else []
-
-    @property
-    def by_role(self) -> bool:
-        return all(fold(name) in ROLES for name in self.entries)
-
-
-@dataclass(frozen=True)
-class FromColumn:
-    name: str
-
-
-Form: TypeAlias = Value | ByStage | ByName | FromColumn
-
-
-def parse_rate(given: Any, quantity: str) -> Form:
-    """``quantity`` is the keyword, for messages. A tuple of texts is a repeated option."""
-    if isinstance(given, Form):
-        return given
+    ``quantity`` is the keyword, for messages. A tuple of texts is a repeated option.
+    """
     if given is None:
         raise InputError(
             f"Give the {quantity} with {setting(quantity)}. There is no default, because assuming "
@@ -84,17 +67,29 @@ def parse_rate(given: Any, quantity: str) -> Form:
     if isinstance(given, Mapping) and given:
         return _by_name(given.items(), quantity)
     if not np.iterable(given) or not (items := list(given)):
-        return parse_value(given, quantity)
+        return {"": parse_value(given, quantity)}
     if all(isinstance(item, str) for item in items):
         if len(items) == 1:
             return _from_text(items[0], quantity)
         if isinstance(given, tuple) or all("=" in item for item in items):
             return _by_name([pair for item in items for pair in _pairs(item, quantity)], quantity)
-    return ByStage(tuple(_inner(item, quantity) for item in items))
+    return _by_stage(items, quantity)
+
+
+def parse_rules(given: Any, quantity: str) -> Rules:
+    """As `parse_rate`, where there is no table whose column could be meant."""
+    if isinstance(rules := parse_rate(given, quantity), str):
+        raise InputError(
+            f"The {quantity} ({setting(quantity)}) cannot be {quoted(rules)} here. Give a "
+            "number such as 0.95: a column can be named only when test results are read."
+        )
+    return rules
 
 
 def parse_value(given: Any, quantity: str) -> Value:
     """A number, validation counts or ``estimate``."""
+    if isinstance(given, Value):
+        return given
     text = fold(given) if isinstance(given, str) else ""
     if text == ESTIMATE:
         return Value(None)
@@ -145,78 +140,74 @@ def parse_dilution(given: Any) -> float:
 
 
 def is_perfect(given: Any, quantity: str) -> bool:
-    return given is not None and parse_rate(given, quantity) == Value(1.0)
+    return given is not None and parse_rate(given, quantity) == {"": Value(1.0)}
 
 
 def column_named(given: Any, quantity: str) -> str | None:
     """The column that holds the rates, if that is the form."""
     form = None if given is None else parse_rate(given, quantity)
-    return form.name if isinstance(form, FromColumn) else None
+    return form if isinstance(form, str) else None
 
 
-def largest_known_size(given: Any, quantity: str = SENSITIVITY) -> float:
-    """The largest pool for which an accuracy was stated; infinite if size does not matter."""
-    form = parse_rate(given, quantity)
-    if isinstance(form, ByStage):
-        return largest_known_size(form.stages[0])
-    if not isinstance(form, ByName):
-        return math.inf
-    pooled = [each for name, each in form.entries.items() if fold(name) not in ROLES[1:]]
-    return max(form.sizes, default=min(map(largest_known_size, pooled), default=math.inf))
+def rules_under(rules: Rules, name: str) -> Rules:
+    """The rules whose names begin with this one, each by the rest of its name."""
+    wanted, found = [fold(part) for part in name.split(":")], {}
+    for whole, value in rules.items():
+        parts = whole.split(":")
+        if [fold(part) for part in parts[: len(wanted)]] == wanted:
+            found[":".join(parts[len(wanted) :])] = value
+    return found
 
 
-def for_pathogen(given: Any, quantity: str, pathogen: str, pathogens: Sequence[str]) -> Form:
+def for_pathogen(given: Any, quantity: str, pathogen: str, pathogens: Sequence[str]) -> Rules | str:
     """One pathogen's part of ``CT=0.95,NG=0.9`` or ``CT:pool=0.9,...``. It also fills in ``{}``."""
-    form = parse_rate(given, quantity)
-    if isinstance(form, FromColumn):
-        return FromColumn(form.name.replace("{}", pathogen))
-    if not isinstance(form, ByName):
-        return form
-    others = set(map(fold, pathogens)) - {fold(pathogen)}
-    shared, own = {}, {}
-    for name, entry in form.entries.items():
-        head, _, rest = name.partition(":")
-        if fold(name) == fold(pathogen):
-            return entry
-        if fold(head) == fold(pathogen):
-            own[rest] = entry
-        elif not {fold(head), fold(name)} & others:
-            shared[name.replace("{}", pathogen)] = entry
+    rules = parse_rate(given, quantity)
+    if isinstance(rules, str):
+        return rules.replace("{}", pathogen)
+    own = rules_under(rules, pathogen)
+    has_entry = isinstance(given, Mapping) and fold(pathogen) in map(fold, map(as_text, given))
+    if has_entry or "" in own:
+        return own
+    shared = {
+        name.replace("{}", pathogen): value
+        for name, value in rules.items()
+        if not any(rules_under({name: value}, each) for each in pathogens)
+    }
     if not shared | own:
         raise InputError(
             f"No {quantity} is given for {quoted(pathogen)}. Add "
             f"{setting(quantity, {pathogen: 'number'})}."
         )
-    return ByName(shared | own)
+    return shared | own
 
 
 def _number(given: Any) -> float | None:
     if isinstance(given, np.ndarray) and given.ndim == 0:
         given = given.item()
-    if isinstance(given, Real):
-        return float(given)
-    if isinstance(given, str) and (found := _NUMBER.fullmatch(fold(given))):
-        return float(found[1].replace(",", ".")) / (100 if found[2] else 1)
-    return None
+    if isinstance(given, str):
+        return number_in(given)
+    return float(given) if isinstance(given, Real) else None
 
 
 def _is_value(text: str) -> bool:
-    text = fold(text)
-    return bool(text == ESTIMATE or _COUNTS.fullmatch(text) or _NUMBER.fullmatch(text))
+    return (
+        fold(text) == ESTIMATE or bool(_COUNTS.fullmatch(fold(text))) or _number(text) is not None
+    )
 
 
 def _pieces(text: str) -> list[str]:
     return _DECIMAL_COMMA.sub(lambda at: at[1] + at[2] + at[3].replace(",", "."), text).split(",")
 
 
-def _from_text(text: str, quantity: str) -> Form:
+def _from_text(text: str, quantity: str) -> Rules | str:
     if "=" in text:
         return _by_name(_pairs(text, quantity), quantity)
     pieces = _pieces(text)
     if not all(map(_is_value, pieces)):
-        return parse_value(text, quantity) if _is_value(text) else FromColumn(text)
-    values = tuple(parse_value(piece, quantity) for piece in pieces)
-    return values[0] if len(values) == 1 else ByStage(values)
+        return {"": parse_value(text, quantity)} if _is_value(text) else text
+    if len(pieces) == 1:
+        return {"": parse_value(pieces[0], quantity)}
+    return _by_stage(pieces, quantity)
 
 
 def _pairs(text: str, quantity: str) -> list[tuple[str, str]]:
@@ -238,16 +229,21 @@ def _pairs(text: str, quantity: str) -> list[tuple[str, str]]:
     return pairs
 
 
-def _by_name(pairs: Iterable[tuple[Any, Any]], quantity: str) -> ByName:
-    entries: dict[str, Form] = {}
+def _by_stage(items: Sequence[Any], quantity: str) -> Rules:
+    names = [f"stage {stage} of {len(items)}" for stage in range(1, len(items) + 1)]
+    return _by_name(zip(names, items, strict=True), quantity)
+
+
+def _by_name(pairs: Iterable[tuple[Any, Any]], quantity: str) -> Rules:
+    """A form within a form adds its names after the outer one."""
+    rules: Rules = {}
     spellings: dict[str, str] = {}
     for key, given in pairs:
-        name, form = as_text(key).strip(), _inner(given, quantity)
-        if entries.setdefault(spellings.setdefault(fold(name), name), form) != form:
-            raise InputError(f"{setting(quantity)} gives {quoted(name)} two values. Keep one.")
-    return ByName(entries)
-
-
-def _inner(given: Any, quantity: str) -> Form:
-    form = parse_rate(math.nan if given is None else given, quantity)
-    return parse_value(given, quantity) if isinstance(form, FromColumn) else form
+        inner = parse_rate(math.nan if given is None else given, quantity)
+        if isinstance(inner, str):
+            inner = {"": parse_value(inner, quantity)}
+        for rest, value in inner.items():
+            name = ":".join(filter(None, [as_text(key).strip(), rest]))
+            if rules.setdefault(spellings.setdefault(fold(name), name), value) != value:
+                raise InputError(f"{setting(quantity)} gives {quoted(name)} two values. Keep one.")
+    return rules

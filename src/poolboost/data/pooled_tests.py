@@ -15,7 +15,7 @@ from poolboost.data import validation
 from poolboost.data.frames import aligned, labelled_like, row_labels
 from poolboost.data.limits import MAX_ROWS
 from poolboost.data.membership import Membership
-from poolboost.data.stated_accuracy import RecordedTests, accuracy_model
+from poolboost.data.stated_accuracy import accuracy_model
 from poolboost.data.validation import Describe, first, one_each, whole_numbers
 from poolboost.errors import ApproximationWarning, InputError
 from poolboost.feedback import warn
@@ -158,8 +158,16 @@ class PooledTests:
     def _state_accuracy(
         self, sensitivity: Any, specificity: Any, dilution: Any, describe: Describe
     ) -> None:
-        tests = RecordedTests(self.membership, self.pool_sizes, self.assays, self.stages)
-        self.accuracy = accuracy_model(tests, sensitivity, specificity, dilution, describe)
+        self.accuracy = accuracy_model(
+            sensitivity,
+            specificity,
+            dilution,
+            members=self.membership,
+            sizes=self.pool_sizes,
+            labels=self.assays,
+            stages=self.stages,
+            describe=describe,
+        )
         validation.check_informative(
             self.sensitivity, self.specificity, self.accuracy.dilution, describe
         )

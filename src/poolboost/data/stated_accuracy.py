@@ -1,8 +1,6 @@
-"""Match a stated accuracy to tests that were done: to their labels, sizes, kinds and stages."""
+"""Match a stated accuracy to tests that were done: to their assays and their stages."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,10 +8,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from poolboost.arrays import Ints
-from poolboost.assay import grammar
-from poolboost.assay.accuracy import AccuracyModel, require_one_account_of_size
-from poolboost.assay.grammar import ROLES, SENSITIVITY, SPECIFICITY, ByName, Form
-from poolboost.assay.rates import Choices, Rates, rates_of
+from poolboost.assay import grammar, matching
+from poolboost.assay.accuracy import AccuracyModel
+from poolboost.assay.grammar import ROLES, SENSITIVITY, SIZE, SPECIFICITY, STAGE, Rules
+from poolboost.assay.matching import RulesByAssay, StagedTests
+from poolboost.assay.rates import Rates
 from poolboost.data.codes import ranks_within
 from poolboost.data.levels import label_key
 from poolboost.data.membership import Membership
@@ -22,86 +21,87 @@ from poolboost.errors import InputError
 from poolboost.text import counted, quoted_list, setting
 
 
-@dataclass(frozen=True)
-class RecordedTests:
-    """What a rate may depend on."""
+def accuracy_model(
+    sensitivity: Any,
+    specificity: Any,
+    dilution: Any,
+    *,
+    members: Membership,
+    sizes: Ints,
+    labels: NDArray[Any] | None,
+    stages: Ints | None,
+    describe: Describe,
+) -> AccuracyModel:
+    """For tests with these members and pool sizes, and any assay labels and stated stages."""
+    loss = grammar.parse_dilution(dilution)
 
-    members: Membership
-    sizes: Ints
-    labels: NDArray[Any] | None
-    stated_stages: Ints | None
+    def rates(given: Any, quantity: str) -> Rates:
+        stated = _parsed(given, len(sizes), labels, quantity, describe)
+        if isinstance(stated, Rates):
+            return stated
+        names = {name for _, rules in stated.assays for name in rules}
+        if quantity == SENSITIVITY:
+            matching.refuse_dilution_by_size(names, loss)
+        # Working out the stages takes time, so it is done only for rules that name conditions.
+        found = np.broadcast_to(1, len(sizes)), 1
+        if names != {""}:
+            found = _stages(members, sizes, stages, matching.stage_counts(names), quantity)
+        return matching.rates_of(stated, StagedTests(sizes, *found, labels), quantity)
 
-    @cached_property
-    def _turns(self) -> Ints:
-        """0 for a pool, 1 for a specimen's first test alone, 2 for its second, and so on."""
-        alone = np.flatnonzero(self.sizes == 1)
-        if self.stated_stages is not None:
-            alone = alone[np.argsort(self.stated_stages[alone], kind="stable")]
-        turns = np.zeros(len(self.sizes), np.int64)
-        turns[alone] = ranks_within(self.members.first_rows[alone]) + 1
-        return turns
+    return AccuracyModel(rates(sensitivity, SENSITIVITY), rates(specificity, SPECIFICITY), loss)
 
-    @property
-    def roles(self) -> Ints:
-        return np.minimum(self._turns, len(ROLES) - 1)
 
-    def stages(self, count: int, quantity: str) -> Ints:
-        """Pools go by their stated stage or their nesting, and then come the individual tests."""
-        pools, stages = np.flatnonzero(self.sizes > 1), self._turns.copy()
-        if self.stated_stages is not None:
-            stages[pools] = np.unique(self.stated_stages[pools], return_inverse=True)[1] + 1
-        else:
-            stages[pools] = self.members.nesting_depths(pools)
-        stages[self._turns > 0] += stages[pools].max(initial=0)
-        seen = int(stages.max(initial=0))
+def _stages(
+    members: Membership, sizes: Ints, stated: Ints | None, counts: set[int], quantity: str
+) -> tuple[Ints, int]:
+    """Each test's stage, and the number of pooled ones, which come before a specimen's own tests.
+
+    Pools go by their stated stage or their nesting, if there are rates for ``counts`` stages.
+    """
+    pools, alone = np.flatnonzero(sizes > 1), np.flatnonzero(sizes == 1)
+    stages = np.ones(len(sizes), np.int64)
+    if stated is not None:
+        alone = alone[np.argsort(stated[alone], kind="stable")]
+        stages[pools] = np.unique(stated[pools], return_inverse=True)[1] + 1
+    elif counts:
+        stages[pools] = members.nesting_depths(pools)
+    pooled = int(stages[pools].max(initial=0))
+    stages[alone] = pooled + 1 + ranks_within(members.first_rows[alone])
+    seen = int(stages.max(initial=0))
+    for count in counts:
         # A file without positives never reaches its last stages.
-        if seen > count or (seen < count and len(pools) < len(stages)):
+        if seen > count or (seen < count and len(alone)):
             raise InputError(
                 f"The {quantity} has {count} values, one per stage, but these tests have "
                 f"{counted(seen, 'stage')}. Give it by pool size, or for 'pool' and 'individual' "
                 f"tests, as in {setting(quantity, 'pool=0.9,individual=0.98')}."
             )
-        return stages
+    return stages, pooled
 
 
-def accuracy_model(
-    tests: RecordedTests, sensitivity: Any, specificity: Any, dilution: Any, describe: Describe
-) -> AccuracyModel:
-    loss, rates = grammar.parse_dilution(dilution), []
-    for quantity, given in ((SENSITIVITY, sensitivity), (SPECIFICITY, specificity)):
-        form = _form_of(given, tests, quantity, describe)
-        if not isinstance(form, Rates):
-            require_one_account_of_size(form, loss if quantity == SENSITIVITY else 0)
-            form = rates_of(form, tests, len(tests.sizes), quantity)
-        rates.append(form)
-    return AccuracyModel(rates[0], rates[1], loss)
-
-
-def _form_of(
-    given: Any, tests: RecordedTests, quantity: str, describe: Describe
-) -> Form | Choices | Rates:
-    if isinstance(given, Choices | Rates):
+def _parsed(
+    given: Any, count: int, labels: NDArray[Any] | None, quantity: str, describe: Describe
+) -> RulesByAssay | Rates:
+    if isinstance(given, RulesByAssay):
         return given
     if np.iterable(given) and not isinstance(given, str | Mapping):
-        values = one_each(given, len(tests.sizes), quantity, "test")
-        return _one_per_test(values, quantity, describe)
-    form = grammar.parse_rate(given, quantity)
-    if not isinstance(form, ByName) or tests.labels is None:
-        return form
-    codes, labels = pd.factorize(tests.labels.astype(str))
-    if not names_labels(form, labels.tolist()):
-        return form
-    forms = [entry_for(form, label) for label in labels.tolist()]
-    if None in forms:
-        raise missing_entry(form, labels[forms.index(None)], "some tests", quantity)
-    return Choices([each for each in forms if each], codes)
+        return _one_per_test(one_each(given, count, quantity, "test"), quantity, describe)
+    rules = grammar.parse_rules(given, quantity)
+    if labels is None or rules.keys() == {""}:
+        return RulesByAssay.shared(rules, count)
+    codes, distinct = pd.factorize(labels.astype(str))
+    if not (assays := rules_by_assay(rules, distinct)):
+        return RulesByAssay.shared(rules, count)
+    if missing := [label for label in distinct.tolist() if name_key(label) not in assays]:
+        raise missing_rule(rules, missing[0], "some tests", quantity)
+    return RulesByAssay([assays[name_key(label)] for label in distinct], codes)
 
 
-def _one_per_test(values: NDArray[Any], quantity: str, describe: Describe) -> Choices | Rates:
+def _one_per_test(values: NDArray[Any], quantity: str, describe: Describe) -> RulesByAssay | Rates:
     if values.dtype.kind in "OU":
         codes, texts = pd.factorize(values.astype(str))
-        forms = [grammar.parse_value(text, quantity) for text in texts.tolist()]
-        return Choices([("" if each.number is None else str(each), each) for each in forms], codes)
+        found = [grammar.parse_value(text, quantity) for text in texts.tolist()]
+        return RulesByAssay([(str(one) if one.counts else "", {"": one}) for one in found], codes)
     rates = numbers(values, quantity)
     if (bad := ~((rates > 0) & (rates <= 1))).any():
         grammar.checked_rate(rates[first(bad)], quantity, f"of {describe(first(bad))}")
@@ -112,35 +112,29 @@ def name_key(name: object) -> str:
     return ":".join(map(label_key, str(name).split(":")))
 
 
-def names_labels(form: ByName, labels: Sequence[str]) -> bool:
-    """Whether the names are labels. They come first, so a label may be ``1`` or ``pool``."""
-    if not (form.sizes or form.by_role):
-        return True
-    keys, known = set(map(name_key, form.entries)), set(map(name_key, labels))
-    return bool(keys & known) if form.sizes else keys <= known
+def rules_by_assay(rules: Rules, known: Iterable[str]) -> dict[str, tuple[str, Rules]]:
+    """By each named assay's key, its name as written and its rules. Empty if none is named.
 
-
-def entry_for(form: ByName, label: str, columns: Sequence[str] = ()) -> tuple[str, Form] | None:
-    """The name and form for a label, with any exceptions such as ``Swab:pool``.
-
-    The names of result ``columns`` are not taken as kinds of test.
+    The ``known`` assays come before conditions, so that one may be called ``1`` or ``pool``.
     """
-    entries = {name_key(name): (name, entry) for name, entry in form.entries.items()}
-    found, taken = entries.get(name_key(label)), set(map(name_key, columns))
-    roles = {
-        role: entries[key][1]
-        for role in ROLES
-        if (key := f"{name_key(label)}:{role}") in entries and role not in taken
-    }
-    if not roles:
-        return found
-    return label, ByName(({} if found is None else dict.fromkeys(ROLES[:2], found[1])) | roles)
+    keys = set(map(name_key, known))
+    heads = {name_key(name.partition(":")[0]) for name in rules} - {""}
+    are_roles = heads <= set(ROLES) and not heads <= keys
+    are_sizes = all(map(SIZE.fullmatch, heads)) and not heads & keys
+    if are_roles or are_sizes or all(map(STAGE.fullmatch, heads)):
+        return {}
+    assays: dict[str, tuple[str, Rules]] = {}
+    for name, value in rules.items():
+        parts, conditions = name.split(":"), list[str]()
+        while parts[1:] and matching.is_condition(parts[-1]) and name_key(name) not in keys:
+            conditions.insert(0, parts.pop().strip())
+            name = ":".join(parts)
+        assays.setdefault(name_key(name), (name, {}))[1][":".join(conditions)] = value
+    return assays
 
 
-def missing_entry(
-    form: ByName, name: str, tests: str, quantity: str, extra: str = ""
-) -> InputError:
+def missing_rule(rules: Rules, name: str, tests: str, quantity: str, extra: str = "") -> InputError:
     return InputError(
         f"No {quantity} is given for {tests}. Add {setting(quantity, {name: 'number'})}{extra}. "
-        f"The names given were {quoted_list(form.entries, 10)}."
+        f"The names given were {quoted_list(rules, 10)}."
     )

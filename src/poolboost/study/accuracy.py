@@ -1,39 +1,18 @@
 """The assumed accuracy of a planned test, which may depend on its stage and its pool's size."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from poolboost.arrays import Floats, Ints
-from poolboost.assay.accuracy import AccuracyModel, require_one_account_of_size
-from poolboost.assay.grammar import SENSITIVITY, SPECIFICITY, parse_dilution, parse_rate
-from poolboost.assay.rates import rates_of
+from poolboost.assay import matching
+from poolboost.assay.accuracy import AccuracyModel
+from poolboost.assay.grammar import SENSITIVITY, SPECIFICITY, Rules, parse_dilution, parse_rules
+from poolboost.assay.rates import Rates
 from poolboost.data.validation import check_informative
 from poolboost.errors import InputError
 from poolboost.study.protocols import Protocol
 from poolboost.text import setting
-
-
-@dataclass(frozen=True)
-class _PlannedTests:
-    protocol: Protocol
-    stage: Ints
-    sizes: Ints
-    labels = None
-
-    @property
-    def roles(self) -> Ints:
-        return np.clip(self.stage - self.protocol.pooled_stages, 0, 2)
-
-    def stages(self, count: int, quantity: str) -> Ints:
-        if count != self.protocol.n_stages:
-            raise InputError(
-                f"The {quantity} has {count} values, one per stage, but {self.protocol} has "
-                f"{self.protocol.n_stages}. To cover several protocols, give it by pool size or "
-                "for 'pool' and 'individual' tests."
-            )
-        return self.stage
 
 
 class Assay:
@@ -46,18 +25,22 @@ class Assay:
         self, protocol: Protocol, sensitivity: Any, specificity: Any, dilution: Any = None
     ) -> None:
         self.protocol, self.dilution = protocol, parse_dilution(dilution)
-        self.sensitivity = parse_rate(sensitivity, SENSITIVITY)
-        self.specificity = parse_rate(specificity, SPECIFICITY)
-        require_one_account_of_size(self.sensitivity, self.dilution)
+        self.sensitivity = parse_rules(sensitivity, SENSITIVITY)
+        self.specificity = parse_rules(specificity, SPECIFICITY)
+        matching.refuse_dilution_by_size(self.sensitivity, self.dilution)
         self.protocol = protocol.sized_for(self)
+
+    @property
+    def largest_known_size(self) -> float:
+        return min(map(matching.largest_known_size, (self.sensitivity, self.specificity)))
 
     def model(self, stage: int | Ints, sizes: Ints) -> AccuracyModel:
         """For pools of these sizes at a stage, counted from 1. Its unknowns all have counts."""
-        count = len(sizes)
-        tests = _PlannedTests(self.protocol, np.broadcast_to(stage, count), sizes)
+        stages = np.broadcast_to(stage, len(sizes))
+        tests = matching.StagedTests(sizes, stages, self.protocol.pooled_stages)
         model = AccuracyModel(
-            rates_of(self.sensitivity, tests, count, SENSITIVITY),
-            rates_of(self.specificity, tests, count, SPECIFICITY),
+            self._rates(self.sensitivity, tests, SENSITIVITY),
+            self._rates(self.specificity, tests, SPECIFICITY),
             self.dilution,
         )
         for unknown in model.unknowns:
@@ -67,6 +50,16 @@ class Assay:
                     f"Give {setting(unknown.quantity)} the value to assume."
                 )
         return model
+
+    def _rates(self, rules: Rules, tests: matching.StagedTests, quantity: str) -> Rates:
+        for count in matching.stage_counts(rules) - {self.protocol.n_stages}:
+            raise InputError(
+                f"The {quantity} has {count} values, one per stage, but {self.protocol} has "
+                f"{self.protocol.n_stages}. To cover several protocols, give it by pool size or "
+                "for 'pool' and 'individual' tests."
+            )
+        shared = matching.RulesByAssay.shared(rules, len(tests.sizes))
+        return matching.rates_of(shared, tests, quantity)
 
     def at(self, stage: int | Ints, sizes: Ints) -> tuple[Floats, Floats]:
         """The sensitivity, after dilution, and the specificity."""

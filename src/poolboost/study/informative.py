@@ -12,7 +12,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from poolboost.arguments import whole_number
 from poolboost.arrays import Floats, Ints
-from poolboost.assay.grammar import largest_known_size
 from poolboost.feedback import progress
 from poolboost.study.accuracy import Assay
 from poolboost.study.arrangement import Arrangement, Layer
@@ -65,8 +64,7 @@ class Informative(Protocol):
     def sized_for(self, assay: Assay) -> Self:
         if self.size is not None:
             return self
-        known = min(map(largest_known_size, (assay.sensitivity, assay.specificity)))
-        sizes = np.arange(2, max(int(min(known, USUAL_LARGEST)), 2) + 1)
+        sizes = np.arange(2, max(int(min(assay.largest_known_size, USUAL_LARGEST)), 2) + 1)
         found = np.prod([assay.at(stage, sizes)[0] for stage in range(1, self.stages)], axis=0)
         # If even pairs fall short, smaller pools are no cure, and only further loss is limited.
         floor = SAFE_SHARE * (1 if found[0] >= SAFE_SHARE else found[0])

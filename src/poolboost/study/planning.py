@@ -10,7 +10,7 @@ import pandas as pd
 
 from poolboost import parallel
 from poolboost.arguments import Seed, check_choice, generator, is_number, whole_number
-from poolboost.assay.grammar import Rate, largest_known_size
+from poolboost.assay.grammar import Rate
 from poolboost.data.covariates import INTERCEPT
 from poolboost.errors import InputError
 from poolboost.study.evaluation import DesignFigures, Scenario, evaluate_design, evaluate_multiplex
@@ -196,7 +196,7 @@ def plan(
         prevalences, names = list(infections.prevalences), infections.names
         rates = [accuracy_for(name, names, *rates[0]) for name in names]
     assays = [partial(assay_for, sensitivity=a, specificity=b, dilution=c) for a, b, c in rates]
-    largest_known = min(largest_known_size(rate) for each in rates for rate in each[:2])
+    largest_known = min(assay_of(Individual()).largest_known_size for assay_of in assays)
 
     def finished(designs: pd.DataFrame, estimates: pd.DataFrame, **findings: Any) -> Plan:
         best = designs.iloc[int(designs["rank"].argmin())]

@@ -8,12 +8,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from poolboost.arrays import Floats, Ints
-from poolboost.assay.grammar import ROLES, ByName, Form, FromColumn, Value, parse_rate
-from poolboost.assay.rates import Choices
+from poolboost.assay.grammar import ROLES, Rules, Value, parse_rate
+from poolboost.assay.matching import RulesByAssay
 from poolboost.data.cells.kinds import categories, find, has_column
 from poolboost.data.cells.numbers import numbers
 from poolboost.data.cells.table import Column, Table
-from poolboost.data.stated_accuracy import entry_for, missing_entry, name_key, names_labels
+from poolboost.data.stated_accuracy import missing_rule, name_key, rules_by_assay
 from poolboost.errors import InputError
 from poolboost.feedback import warn
 from poolboost.reading.layout import Layout
@@ -21,6 +21,7 @@ from poolboost.reading.layouts.recorded_tests import Batch
 from poolboost.text import fold, listed, quoted, setting, suggestion
 
 _MISSING = -1
+_ESTIMATED = {"": Value(None)}
 _OWN_COLUMNS = {"sensitivity": "se", "specificity": "sp"}
 
 
@@ -29,24 +30,24 @@ def accuracies(batches: Sequence[Batch], specimens: Table, layout: Layout) -> di
     parts = [_LabelledBatch(batch, specimens, layout.assay) for batch in batches]
     columns = [batch.name for batch in batches]
     labels = [label for part in parts for label in part.labels]
+    known = [*columns, *labels, *(f"{label}:{column}" for label in labels for column in columns)]
     found: dict[str, Any] = {}
     names: set[str] = set()
     for quantity, given in layout.rates.items():
         own = _OWN_COLUMNS[quantity]
-        holders = [part.batch.table.name for part in parts if part.has_own(own)]
-        form = parse_rate(own if given is None and len(holders) == len(parts) else given, quantity)
-        if holders and not (isinstance(form, FromColumn) and fold(form.name) == own):
-            warn(f"{setting(quantity)} was used in place of the {own} column of {holders[0]}.")
+        tables = [part.batch.table.name for part in parts if part.has_own(own)]
+        form = parse_rate(own if given is None and len(tables) == len(parts) else given, quantity)
+        if tables and not (isinstance(form, str) and fold(form) == own):
+            warn(f"{setting(quantity)} was used in place of the {own} column of {tables[0]}.")
         found[quantity] = form
-        if isinstance(form, FromColumn):
-            found[quantity] = np.concatenate([each.rates_in(form.name, quantity) for each in parts])
-        elif isinstance(form, ByName) and names_labels(form, [*columns, *labels]):
-            _check_names(quantity, form, columns, labels)
-            names |= set(map(name_key, form.entries))
-            forms: list[tuple[str, Form]] = []
-            codes = [part.choices(form, forms, columns, quantity) for part in parts]
-            found[quantity] = Choices(forms, np.concatenate(codes))
-        elif form == Value(None):
+        if isinstance(form, str):
+            found[quantity] = np.concatenate([part.rates_in(form, quantity) for part in parts])
+        elif assays := rules_by_assay(form, known):
+            _check_names(quantity, [name for name, _ in assays.values()], known, columns, labels)
+            names |= assays.keys()
+            codes = [part.assay_codes(form, assays, quantity) for part in parts]
+            found[quantity] = RulesByAssay(list(assays.values()), np.concatenate(codes))
+        elif form == _ESTIMATED:
             for part in parts:
                 part.require_one_label(True, quantity)
     if names or labels:
@@ -94,31 +95,29 @@ class _LabelledBatch:
             raise column.error(places[self.batch.tests.first_rows[missing][:1]], problem)
         return np.asarray(distinct[shared])
 
-    def choices(
-        self, stated: ByName, forms: list[tuple[str, Form]], columns: Sequence[str], quantity: str
+    def assay_codes(
+        self, stated: Rules, assays: dict[str, tuple[str, Rules]], quantity: str
     ) -> Ints:
-        """Each test's position among the ``forms``, to which it adds those that are new."""
-        batch, codes = self.batch, self._by_member
+        """Each test's position among the ``assays``, which are the ``stated`` rules by name."""
+        batch, codes, named = self.batch, self._by_member, list(assays.values())
+        all_rules = [rules for _, rules in named]
 
-        def code_of(name: str, columns: Sequence[str] = ()) -> int:
-            """Equal numbers are one choice. Each validation study is its own."""
-            if (entry := entry_for(stated, name, columns)) is None:
+        def code_of(name: str) -> int:
+            """Equal numbers are one assay. Each validation study is its own."""
+            if (key := name_key(name)) not in assays:
                 return _MISSING
-            plain = isinstance(entry[1], Value) and entry[1].counts is None
-            for code, other in enumerate(forms):
-                if other == entry or (plain and other[1] == entry[1]):
-                    return code
-            forms.append(entry)
-            return len(forms) - 1
+            rules = assays[key][1]
+            is_number = rules.keys() == {""} and rules[""].counts is None
+            return all_rules.index(rules) if is_number else list(assays).index(key)
 
         def show(code: int) -> str:
-            name, form = forms[code]
-            return str(form) if isinstance(form, Value) else quoted(name)
+            name, rules = named[code]
+            return str(rules[""]) if rules.keys() == {""} else quoted(name)
 
         table = np.full(len(self.labels) + 1, by_column := code_of(batch.name))
         for code in np.unique(codes[codes >= 0]).tolist():
             label, both = self.labels[code], f"{self.labels[code]}:{batch.name}"
-            by_both, by_label = code_of(both), code_of(label, columns)
+            by_both, by_label = code_of(both), code_of(label)
             if by_both == _MISSING and _MISSING != by_label != by_column != _MISSING:
                 raise InputError(
                     f"{setting(quantity)} gives one value for {quoted(label)} and another for "
@@ -126,18 +125,14 @@ class _LabelledBatch:
                     f"Add {setting(quantity, {both: 'number'})}."
                 )
             table[code] = max(by_label, by_column) if by_both == _MISSING else by_both
+        table[table == _MISSING] = code_of("")
         if (missing := table[codes] == _MISSING).any():
             member = np.argmax(missing)
-            name, test = (
-                [*self.labels, batch.name][codes[member]],
-                batch.name_at(batch.place[member]),
-            )
+            name = [*self.labels, batch.name][codes[member]]
             extra = ", or give it a label with `assay=`" if codes[member] < 0 else ""
-            raise missing_entry(stated, name, test, quantity, extra)
+            raise missing_rule(stated, name, batch.name_at(batch.place[member]), quantity, extra)
         chosen = self._agreed(table[codes], show, quantity)
-        self.require_one_label(
-            np.array([one == Value(None) for _, one in forms], bool)[chosen], quantity
-        )
+        self.require_one_label(np.array([one == _ESTIMATED for one in all_rules])[chosen], quantity)
         return chosen
 
     def _agreed(self, by_member: Ints, show: Callable[[int], str], quantity: str) -> Ints:
@@ -177,17 +172,18 @@ class _LabelledBatch:
         return np.array(table, dtype=object)[np.where(self._mixed, -2, self._by_test)]
 
 
-def _check_names(quantity: str, stated: ByName, columns: list[str], labels: list[str]) -> None:
+def _check_names(
+    quantity: str, names: list[str], known: list[str], columns: list[str], labels: list[str]
+) -> None:
     """An assay may be absent from one week's file, but a misspelt name must not pass."""
-    parts = [*columns, *ROLES]
-    known = [*columns, *labels, *(f"{label}:{part}" for label in labels for part in parts)]
-    known_keys = set(map(name_key, known))
-    for name in (name for name in stated.entries if name_key(name) not in known_keys):
+    known_keys = {"", *map(name_key, known)}
+    for name in (name for name in names if name_key(name) not in known_keys):
         _, colon, part = name.rpartition(":")
         problem = f"{setting(quantity)} names {quoted(name)}, which is no assay or result column."
         if fold(name) in ROLES:
             raise InputError(f"{problem} For one assay's tests of that kind, write LABEL:{name}.")
-        if not labels or (colon and name_key(part) not in map(name_key, parts)):
+        if not labels or (colon and name_key(part) not in map(name_key, columns)):
             hint = "" if labels else " For assay labels, add `assay=`."
-            raise InputError(f"{problem} {suggestion(name, known, 'names')}{hint}")
+            choices = [*known, *(f"{label}:{role}" for label in labels for role in ROLES)]
+            raise InputError(f"{problem} {suggestion(name, choices, 'names')}{hint}")
         warn(problem)
