@@ -38,7 +38,9 @@ class Unknown:
 
 
 def take(values: Any, chosen: Ints) -> Any:
-    """``values[chosen]``. One value shared by all takes no memory, and should not begin to."""
+    """``values[chosen]``, or None. One value shared by all takes no memory, and stays so."""
+    if values is None:
+        return None
     shared = getattr(values, "strides", None) == (0,) and len(values) > 0
     return np.broadcast_to(values[0], len(chosen)) if shared else values[chosen]
 

@@ -45,8 +45,9 @@ class Membership:
         inside = np.diff(offsets((position >= 0).astype(np.int64)[self.rows])[self.starts])
         if (cut := (inside > 0) & (inside < lengths)).any():
             raise InputError(
-                f"This selection of rows cuts test {np.argmax(cut)} in two. Keep subgroups whole: "
-                "in scikit-learn, pass cv=poolboost.SubgroupKFold()."
+                f"This selection of rows leaves out some members of test {np.argmax(cut)}. Keep "
+                "together the rows that share tests: in scikit-learn, pass "
+                "cv=poolboost.SubgroupKFold()."
             )
         kept = inside > 0
         members = position[self.rows[kept.repeat(lengths)]]

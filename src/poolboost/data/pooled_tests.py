@@ -1,6 +1,7 @@
-"""`PooledTests`: who was in each test, its result and its accuracy."""
+"""`PooledTests`: the result and accuracy of each test, and so their likelihood."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,33 +11,25 @@ from numpy.typing import ArrayLike, NDArray
 
 from poolboost.arrays import Bools, Floats, Ints
 from poolboost.assay.accuracy import AccuracyModel
-from poolboost.assay.rates import Unknown, take
+from poolboost.assay.rates import Rates, Unknown, take
 from poolboost.data import validation
+from poolboost.data.disclosure.counts import too_few
 from poolboost.data.frames import aligned, labelled_like, row_labels
-from poolboost.data.limits import MAX_ROWS
 from poolboost.data.membership import Membership
+from poolboost.data.pooling import Pooling
 from poolboost.data.stated_accuracy import accuracy_model
-from poolboost.data.validation import Describe, first, one_each, whole_numbers
+from poolboost.data.validation import Describe, by_position, first, one_each, whole_numbers
 from poolboost.errors import ApproximationWarning, InputError
 from poolboost.feedback import warn
 from poolboost.likelihood.core import Likelihood
-from poolboost.likelihood.engine_plan import EnginePlan
-from poolboost.likelihood.graph import Graph, offsets
+from poolboost.likelihood.graph import offsets
 from poolboost.likelihood.links import LOGIT
 from poolboost.text import counted
 
-_PER_TEST = ("results", "assays", "stages")
-_PER_ROW = ("sizes", "repeats", "clusters", "crossed_clusters", "index")
-_CACHED_FROM = {"accuracy": ("sensitivity", "specificity", "likelihood"), "clusters": ("groups",)}
-"""The cached properties that a change makes stale. The others rest on the design alone."""
 _MAX_REDRAWS = 100
 
 
-def _by_position(test: int) -> str:
-    return f"test {test}"
-
-
-class PooledTests:
+class PooledTests(Pooling):
     """The tests done on a set of rows, under any protocol. It is the ``y`` of every model.
 
     Parameters
@@ -74,20 +67,9 @@ class PooledTests:
     array([0.113, 0.113, 0.949, 0.113])
     """
 
-    membership: Membership
-    n_rows: int
     results: Bools
     accuracy: AccuracyModel
     assays: NDArray[Any] | None
-    stages: Ints | None
-    sizes: Ints
-    repeats: Ints
-    clusters: NDArray[Any] | None
-    crossed_clusters: Ints | None
-    """(rows, groupings): clusters that cross one another or cut pools, for robust errors."""
-    independent: bool
-    index: "pd.Index[Any] | None"
-    """The rows' labels, if they were read from a table. Frames and Series are aligned on them."""
 
     def __init__(
         self,
@@ -103,27 +85,20 @@ class PooledTests:
         clusters: ArrayLike | None = None,
         assays: ArrayLike | None = None,
         stages: ArrayLike | None = None,
-        describe_test: Describe = _by_position,
+        describe_test: Describe = by_position,
     ) -> None:
-        describe = describe_test
-        self.results = validation.results_of(results, describe)
+        self.results = validation.results_of(results, describe_test)
         count = len(self.results)
         if not isinstance(members, Membership):
             members = validation.members_of(members)
-        self.membership, self.crossed_clusters, self.index = members, None, None
-        self.n_rows = validation.row_count(n_rows, members.rows, sizes, clusters)
-        validation.check_members(members, count, self.n_rows, describe)
-        self.sizes = validation.sizes_of(sizes, self.n_rows)
+        if len(members.lengths) != count:
+            raise InputError(
+                f"There are {len(members.lengths):,} lists of members but {count:,} results. "
+                "Give one of each for every test."
+            )
+        super().__init__(members, n_rows, sizes, repeats, clusters, stages, describe_test)
         self.assays = None if assays is None else one_each(assays, count, "assays", "test")
-        self.stages = None
-        if stages is not None:
-            self.stages = one_each(whole_numbers(stages, "stages"), count, "stages", "test")
-        self.repeats = validation.repeats_of(repeats, self.n_rows, members)
-        self._state_clusters(clusters, describe)
-        validation.check_limits(
-            self.pool_sizes, self._graph.rows_per_subgroup, self.test_subgroups, describe
-        )
-        self._state_accuracy(sensitivity, specificity, dilution, describe)
+        self._state_accuracy(sensitivity, specificity, dilution, describe_test)
 
     @classmethod
     def from_pairs(
@@ -149,11 +124,6 @@ class PooledTests:
         rows = rows.copy() if in_order else rows[np.argsort(tests, kind="stable")]
         members = Membership(offsets(np.bincount(tests, minlength=count)), rows)
         return cls(members, results, sensitivity, specificity, **options)
-
-    def _state_clusters(self, clusters: Any, describe: Describe) -> None:
-        self.clusters, self.independent = None, isinstance(clusters, str) and clusters == "none"
-        if clusters is not None and not self.independent:
-            self.clusters = validation.clusters_of(clusters, self.n_rows, self.membership, describe)
 
     def _state_accuracy(
         self, sensitivity: Any, specificity: Any, dilution: Any, describe: Describe
@@ -184,18 +154,18 @@ class PooledTests:
         assays: ArrayLike | None = None,
     ) -> Self:
         """The same tests under another accuracy. Nothing of the old stays, dilution included."""
-        other = self._replaced(accuracy=None)
+        other = self.with_accuracy_model(self.accuracy)
         if assays is not None:
             other.assays = one_each(assays, self.n_tests, "assays", "test")
-        other._state_accuracy(sensitivity, specificity, dilution, _by_position)
+        other._state_accuracy(sensitivity, specificity, dilution, by_position)
         return other
 
     def with_accuracy_model(self, accuracy: AccuracyModel) -> Self:
-        return self._replaced(accuracy=accuracy)
+        return self._replaced("sensitivity", "specificity", "likelihood", accuracy=accuracy)
 
     def with_provisional_accuracy(self) -> Self:
         """The same tests with a fair guess at whatever is to be estimated."""
-        return self if self.accuracy_known else self._replaced(accuracy=self.accuracy.guessed())
+        return self if self.accuracy_known else self.with_accuracy_model(self.accuracy.guessed())
 
     def with_validation_redrawn(self, rng: np.random.Generator) -> Self:
         """The same tests after other validation studies, as a bootstrap resample needs."""
@@ -205,24 +175,6 @@ class PooledTests:
                 if not (other.sensitivity + other.specificity <= 1).any():
                     return other
         return self
-
-    def with_index(self, index: "pd.Index[Any] | None") -> Self:
-        """The same tests with these labels for their rows."""
-        return self if index is self.index else self._replaced(index=index)
-
-    def with_clusters(self, clusters: ArrayLike | None, crossed: Ints | None = None) -> Self:
-        """The same tests with a cluster for each row, with none, or stated to have ``"none"``."""
-        other = self._replaced(clusters=None, crossed_clusters=crossed)
-        other._state_clusters(clusters, _by_position)
-        return other
-
-    def _replaced(self, **changes: Any) -> Self:
-        """A copy with these changes. It shares all the work that they leave valid."""
-        stale = {name for change in changes for name in _CACHED_FROM.get(change, ())}
-        other = object.__new__(type(self))
-        vars(other).update(_graph=self._graph, _plan=self._plan)
-        vars(other).update({k: v for k, v in vars(self).items() if k not in stale} | changes)
-        return other
 
     def log_likelihood(self, risk: ArrayLike) -> float:
         """The log of the chance of these results, given one risk, or one for each row."""
@@ -250,13 +202,7 @@ class PooledTests:
 
     def _score(self, risk: ArrayLike) -> Floats:
         risk = aligned(risk, self.index, "risk")
-        risk = one_each(validation.numbers(risk, "risk"), self.n_rows, "risk", "row")
-        if (bad := ~((risk >= 0) & (risk <= 1))).any():
-            raise InputError(
-                f"The risk at position {first(bad)} is {risk[first(bad)]:g}. Give a probability "
-                "from 0 to 1."
-            )
-        return LOGIT.score(risk)
+        return LOGIT.score(validation.probabilities(risk, "The risk", self.n_rows))
 
     @property
     def exact(self) -> bool:
@@ -287,6 +233,23 @@ class PooledTests:
         return self.accuracy.unknowns
 
     @property
+    def shown_accuracy(self) -> AccuracyModel:
+        """For reports: without the labels that few rows have, as one may be somebody's name."""
+
+        def masked(rates: Rates) -> Rates:
+            if rates.weights is None or self.assays is None:
+                return rates
+            rows = (rates.weights > 0).T @ (self.membership.lengths * self.test_repeats)
+            unknowns = (
+                replace(unknown, assay="…") if is_rare and unknown.assay else unknown
+                for unknown, is_rare in zip(rates.unknowns, too_few(rows), strict=True)
+            )
+            return replace(rates, unknowns=tuple(unknowns))
+
+        model = self.accuracy
+        return AccuracyModel(masked(model.sensitivity), masked(model.specificity), model.dilution)
+
+    @property
     def accuracy_known(self) -> bool:
         """Whether every test has a sensitivity and specificity, if only from validation counts."""
         return all(unknown.counts for unknown in self.unknowns)
@@ -310,112 +273,10 @@ class PooledTests:
         """Under other chances of each result, were its pool truly negative or truly positive."""
         return Likelihood.of(self._plan, if_negative, if_positive)
 
-    @cached_property
-    def _graph(self) -> Graph:
-        return Graph.of(self.starts, self.rows, self.n_rows)
-
-    @cached_property
-    def _plan(self) -> EnginePlan:
-        return EnginePlan(self._graph, self.sizes, self.repeats)
-
-    @property
-    def starts(self) -> Ints:
-        return self.membership.starts
-
-    @property
-    def rows(self) -> Ints:
-        return self.membership.rows
-
-    @property
-    def n_tests(self) -> int:
-        return len(self.results)
-
-    @property
-    def has_repeats(self) -> bool:
-        return bool(self.repeats.max(initial=1) > 1)
-
-    @property
-    def specimens(self) -> Ints:
-        """The number that each row stands for, in all its pools."""
-        return self.sizes * self.repeats
-
-    @property
-    def test_repeats(self) -> Ints:
-        """The number of identical tests that each stands for."""
-        return self.repeats[self.membership.first_rows]
-
     @property
     def results_agree(self) -> bool:
         """Whether every test is positive, or every one negative."""
         return bool(self.results.all() or not self.results.any())
-
-    @property
-    def members(self) -> list[Ints]:
-        """The rows of each test."""
-        return np.split(self.rows, self.starts[1:])[:-1]
-
-    @property
-    def pool_sizes(self) -> Ints:
-        """The number of specimens in each test."""
-        if self.sizes.max(initial=1) == 1:
-            return self.membership.lengths
-        return np.add.reduceat(self.sizes[self.rows], self.starts[:-1])
-
-    @property
-    def subgroups(self) -> Ints:
-        """For each row, the set of rows linked to it by tests, from 0; -1 if it is in no test."""
-        return self._graph.row_subgroup
-
-    @property
-    def n_subgroups(self) -> int:
-        return self._graph.n_subgroups
-
-    @property
-    def test_subgroups(self) -> Ints:
-        return self.subgroups[self.membership.first_rows]
-
-    @property
-    def tested(self) -> Bools:
-        return self.subgroups >= 0
-
-    @cached_property
-    def groups(self) -> Ints:
-        """For each row, what stays whole in a fold: its cluster, else its subgroup."""
-        if self.clusters is None:
-            return self.subgroups
-        groups = np.full(self.n_rows, -1)
-        groups[self.tested] = pd.factorize(self.clusters[self.tested])[0]
-        return groups
-
-    @property
-    def test_groups(self) -> Ints:
-        return self.groups[self.membership.first_rows]
-
-    @property
-    def n_groups(self) -> int:
-        return int(self.groups.max(initial=-1)) + 1
-
-    @cached_property
-    def first_stage(self) -> Bools:
-        """The tests that no result prompted.
-
-        Without ``stages``, those are each pool's first test, unless a larger pool contains it.
-        """
-        if self.stages is not None:
-            earliest = np.full(self.n_subgroups, np.iinfo(np.int64).max)
-            np.minimum.at(earliest, self.test_subgroups, self.stages)
-            return np.asarray(self.stages == earliest[self.test_subgroups])
-        distinct = np.unique(self._graph.test_node, return_index=True)[1]
-        outermost = np.zeros(self.n_tests, np.bool_)
-        outermost[distinct] = self.membership.nesting_depths(distinct) == 1
-        return outermost
-
-    @property
-    def shape(self) -> tuple[int]:
-        return (self.n_rows,)
-
-    def __len__(self) -> int:
-        return self.n_rows
 
     def __repr__(self) -> str:
         return (
@@ -423,50 +284,8 @@ class PooledTests:
             f"{counted(self.n_rows, 'row')} in {counted(self.n_subgroups, 'subgroup')}>"
         )
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in PooledTests.__annotations__}
-
-    def __getitem__(self, key: Any) -> Self:
-        """The tests of some rows, which must make up whole subgroups."""
-        rows = np.atleast_1d(np.arange(self.n_rows)[key])
-        return self._subset(rows, *self.membership.of_rows(rows, self.n_rows))
-
-    def select_tests(self, mask: ArrayLike) -> Self:
-        """The same rows with only the tests that ``mask`` marks."""
-        tests = np.flatnonzero(one_each(mask, self.n_tests, "mask", "test"))
-        return self._subset(np.arange(self.n_rows), tests, self.membership.of_tests(tests))
-
-    def resample(self, groups: ArrayLike) -> tuple[Ints, Self]:
-        """Take these `groups`, with repeats. Return the rows taken, and their tests.
-
-        The copies of a group form one cluster, so that no fold separates them.
-        """
-        rows, tests, members = self.membership.of_draws(
-            self.groups, whole_numbers(groups, "groups")
-        )
-        return rows, self._subset(rows, tests, members, index=None, clusters=self.groups[rows])
-
-    def written_out(self) -> tuple[Ints, Self]:
-        """A row for each pool that `repeats` counts. Return the rows taken, and their tests."""
-        if (total := int(self.repeats.sum())) > MAX_ROWS:
-            raise InputError(
-                f"These rows stand for {total:,} pools, and this model takes {MAX_ROWS:,}. "
-                "Use a regression or a prevalence, which take any number."
-            )
-        units = np.where(self.tested, self.subgroups, self.n_subgroups + np.arange(self.n_rows))
-        _, first_rows, units = np.unique(units, return_index=True, return_inverse=True)
-        drawn = np.arange(len(first_rows)).repeat(self.repeats[first_rows])
-        rows, tests, members = self.membership.of_draws(units, drawn)
-        once = np.broadcast_to(np.int64(1), len(rows))
-        return rows, self._subset(rows, tests, members, index=None, repeats=once)
-
     def _subset(self, rows: Ints, tests: Ints, members: Membership, **changes: Any) -> Self:
-        other = object.__new__(type(self))
-        for names, chosen in ((_PER_TEST, tests), (_PER_ROW, rows)):
-            for name in names:
-                values = getattr(self, name)
-                setattr(other, name, None if values is None else take(values, chosen))
-        other.membership, other.accuracy = members, self.accuracy.take(tests)
-        other.n_rows, other.independent = len(rows), self.independent
-        vars(other).update(changes)
+        other = super()._subset(rows, tests, members, **changes)
+        other.results, other.assays = self.results[tests], take(self.assays, tests)
+        other.accuracy = self.accuracy.take(tests)
         return other

@@ -1,4 +1,4 @@
-"""The checks behind `PooledTests`. Each error names the test or row, and the remedy."""
+"""Checks of arrays, and those behind `PooledTests`. Each error names the place and the remedy."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -16,13 +16,20 @@ from poolboost.likelihood.graph import offsets
 Describe = Callable[[int], str]
 
 
+def by_position(test: int) -> str:
+    return f"test {test}"
+
+
 def first(mask: Bools) -> int:
     return int(np.argmax(mask))
 
 
 def one_each(values: Any, count: int, name: str, unit: str) -> NDArray[Any]:
     """A copy of ``values`` as an array of ``count`` items; a single value is repeated."""
-    array = np.array(values)
+    try:
+        array = np.array(values)
+    except ValueError:
+        raise InputError(f"{name} holds lists. Give one value for each {unit}.") from None
     if array.ndim == 0:
         return np.full(count, array)
     if array.shape != (count,):
@@ -51,10 +58,12 @@ def whole_numbers(values: Any, name: str) -> Ints:
     return array.astype(np.int64, copy=False)
 
 
-def probabilities(values: Any, name: str) -> Floats:
-    """``values`` as a vector of one or more probabilities."""
+def probabilities(values: Any, name: str, count: int | None = None) -> Floats:
+    """``values`` as a vector of probabilities. Given the ``count`` of rows, one may serve all."""
     vector = numbers(values, name)
-    if vector.ndim != 1 or not vector.size:
+    if count is not None:
+        vector = one_each(vector, count, name, "row")
+    elif vector.ndim != 1 or not vector.size:
         raise InputError(
             f"{name} must hold one value for each specimen, as in np.full(1000, 0.05)."
         )
@@ -116,15 +125,12 @@ def members_of(lists: Iterable[Iterable[int]]) -> Membership:
     return Membership(offsets(lengths), whole_numbers(rows, "members"))
 
 
-def check_members(members: Membership, n_tests: int, n_rows: int, describe: Describe) -> None:
+def check_members(members: Membership, n_rows: int, describe: Describe) -> None:
     rows, lengths = members.rows, members.lengths
-    if len(lengths) != n_tests:
-        raise InputError(
-            f"There are {len(lengths):,} lists of members but {n_tests:,} results. "
-            "Give one of each for every test."
-        )
     if (empty := lengths == 0).any():
-        raise InputError(f"There is nobody in {describe(first(empty))}. Leave that test out.")
+        raise InputError(
+            f"There are no specimens in {describe(first(empty))}. Leave that test out."
+        )
     if (bad := (rows < 0) | (rows >= n_rows)).any():
         raise InputError(
             f"Row {rows[first(bad)]} is named in {describe(members.tests[first(bad)])}, but "
@@ -172,24 +178,21 @@ def check_limits(
     if (large := pool_sizes > MAX_POOL_SIZE).any():
         raise InputError(
             f"There are {pool_sizes[first(large)]:,} specimens in {describe(first(large))}; the "
-            f"limit is {MAX_POOL_SIZE:,}. Check the sizes and the pool key."
+            f"limit is {MAX_POOL_SIZE:,}. Check the sizes and the pool IDs."
         )
     if (large := subgroup_rows > MAX_SUBGROUP_ROWS).any():
         raise InputError(
             f"Shared tests link {subgroup_rows[first(large)]:,} rows to "
             f"{describe(first(test_subgroups == first(large)))}; the limit is "
             f"{MAX_SUBGROUP_ROWS:,}. If pool numbers restart each day or plate, add that column "
-            "to the key."
+            "to the pool ID."
         )
 
 
 def clusters_of(values: Any, n_rows: int, members: Membership, describe: Describe) -> NDArray[Any]:
     """A subgroup spans clusters exactly when one of its tests does."""
-    clusters, starts, rows = (
-        one_each(values, n_rows, "clusters", "row"),
-        members.starts,
-        members.rows,
-    )
+    clusters = one_each(values, n_rows, "clusters", "row")
+    starts, rows = members.starts, members.rows
     codes = pd.factorize(clusters)[0][rows]
     lowest = np.minimum.reduceat(codes, starts[:-1])
     if (blank := lowest < 0).any():
