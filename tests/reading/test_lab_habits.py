@@ -111,19 +111,19 @@ def test_a_pool_of_one_before_people_tested_alone(save):
 
 def test_restarting_pool_numbers(save):
     path = save("day,pool,pr / Mon,1,0 / Mon,1,0 / Tue,1,1 / Tue,1,1")
-    refused("rows 2 and 4", "pool '1'", "two results", "composite key", source=path, **POOLS)
+    refused("rows 2 and 4", "pool '1'", "two results", "name both columns", source=path, **POOLS)
     assert design(load(path, pools=["day,pool pr"])) == "01- 23+"
     assert design(load(path, where={"day": ("Tue",)}, **POOLS)) == "01+"
     unseen = load(save("pool,pr / 1,0 / 1, / 2,0 / 2, / 1,0 / 1,"), **POOLS)
     assert ("Pool sizes", "2 to 4") in unseen.summary()
-    assert "composite key" in notes(unseen)
+    assert "name both columns" in notes(unseen)
 
 
 def test_half_a_key(save):
     options = {"pools": ["day,pool pr"], "result": "r"}
     start = "day,pool,pr,r / Mon,1,0, / Mon,1,0, / "
     for row in ["Mon,,0,", ",1,0,", ",1,,1", "Mon,,,"]:
-        refused("row 4", "key", source=save(start + row), **options)
+        refused("row 4", "pool ID", source=save(start + row), **options)
     assert design(load(save(start + "Mon,,,1"), **options)) == "01- 2+"
 
 
@@ -141,7 +141,15 @@ def test_an_export_with_a_row_for_each_virus(save):
 def test_where_never_cuts_a_pool(save):
     path = save("id,sex,pool,pr / a,F,1,1 / b,M,1,1 / c,F,2,0 / d,F,2,0")
     for options in [{}, {"id": "id"}]:
-        refused("row 3", "cut pool '1'", source=path, where={"sex": ("F",)}, **options, **POOLS)
+        refused(
+            "row 3",
+            "leaves out part of a pool",
+            "pool '1'",
+            source=path,
+            where={"sex": ("F",)},
+            **options,
+            **POOLS,
+        )
 
 
 def test_where_on_a_part_of_a_date(save):

@@ -28,7 +28,15 @@ def test_choosing_a_virus_does_not_let_another_where_cut_pools(save, options):
     path = save("id,sex,virus,pool,pr / a,F,A,1,1 / b,M,A,1,1 / a,F,B,1,0 / b,M,B,1,0")
     assert design(load(path, where={"virus": ("A",)}, **options, **POOLS)) == "01+"
     both = {"virus": ("A",), "sex": ("F",)}
-    refused("row 3", "cut pool '1'", source=path, where=both, **options, **POOLS)
+    refused(
+        "row 3",
+        "leaves out part of a pool",
+        "pool '1'",
+        source=path,
+        where=both,
+        **options,
+        **POOLS,
+    )
 
 
 @pytest.mark.parametrize("ditto", ['""""', "''", "\u3003", "\u201d", "Ditto"])

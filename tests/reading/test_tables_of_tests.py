@@ -50,7 +50,7 @@ def test_frames_whose_ids_differ_in_type_and_tests_in_both_places():
         (PEOPLE + " / 7,M", "1,7,1", "'7' is repeated"),
         (PEOPLE, "1,7,1 / 1,s9,0", "two results"),
         (PEOPLE, "1,7,1 / ,s9,1", "names no test"),
-        (PEOPLE, "1,7,1 / 1,,1", "names nobody"),
+        (PEOPLE, "1,7,1 / 1,,1", "has no specimen ID"),
         (PEOPLE, "1,7,pending", "no test results"),
     ],
 )
@@ -72,7 +72,7 @@ def test_where_on_either_table(save):
     options = {"tests": tests, "id": "id"}
     assert design(load(people, where={"virus": ("B",)}, **options)) == "12+"
     assert design(load(people, where={"virus": ("A",), "sex": ("M",)}, **options)) == "0-"
-    refused("cut pool 3", source=people, where={"sex": ("M",)}, **options)
+    refused("leaves out part of a pool", "pool 3", source=people, where={"sex": ("M",)}, **options)
 
 
 @pytest.mark.parametrize(

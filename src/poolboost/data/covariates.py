@@ -16,7 +16,8 @@ from poolboost.data.frames import aligned, as_frame, has_names
 from poolboost.data.levels import commonest, is_blank, level_keys
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
-from poolboost.text import counted, listed, quoted
+from poolboost.feedback import warn
+from poolboost.text import counted, fold, listed, quoted
 
 INTERCEPT = "Intercept"
 # Squares and sums of covariates must stay finite.
@@ -99,6 +100,15 @@ def select_columns(X: Any, kinds: Mapping[str, str], by_name: bool) -> dict[str,
             )
         frame = frame.set_axis(names, axis="columns")
     return {name: _as_kind(named_column(frame, name, names), kinds[name]) for name in names}
+
+
+def note_column_order(headers: Iterable[str], names: Iterable[str]) -> None:
+    """Say so if a model's columns, ``names``, stand in another order among the headers."""
+    wanted, present = dict.fromkeys(map(fold, names)), dict.fromkeys(map(fold, headers))
+    in_model = [name for name in wanted if name in present]
+    in_table = [name for name in present if name in wanted]
+    if moved := sum(a != b for a, b in zip(in_model, in_table, strict=True)):
+        warn(f"{moved} columns are in another order than in training: matched by name.")
 
 
 def named_column(frame: pd.DataFrame, name: str, beside: Sequence[str] = ()) -> "pd.Series":

@@ -10,10 +10,16 @@ from scipy import sparse
 
 from poolboost.arrays import Bools, Floats
 from poolboost.data import limits
-from poolboost.data.covariates import LARGEST_VALUE, as_numbers, learn_covariates, select_columns
+from poolboost.data.covariates import (
+    LARGEST_VALUE,
+    as_numbers,
+    learn_covariates,
+    note_column_order,
+    select_columns,
+)
 from poolboost.data.disclosure.counts import MIN_ROWS, common_values, enough
 from poolboost.data.disclosure.rounding import shared_range
-from poolboost.data.frames import as_frame, has_names
+from poolboost.data.frames import as_frame, has_names, name_rows
 from poolboost.data.levels import BLANKS, label_key, level_codes
 from poolboost.errors import InputError
 from poolboost.feedback import warn
@@ -56,11 +62,11 @@ class Covariate:
     name: str
     kind: str
     has_blanks: bool
-    low: float = 0.0
-    high: float = 1.0
-    levels: tuple[str, ...] = ()
-    has_other: bool = False
-    ignored: bool = False
+    low: float
+    high: float
+    levels: tuple[str, ...]
+    has_other: bool
+    ignored: bool
 
     @property
     def features(self) -> list[Feature]:
@@ -79,17 +85,18 @@ class CovariateEncoder:
 
     A boolean becomes 0 or 1 and a category a code. A date becomes two columns: days from 1970,
     and the time of year in [0, 1). The columns of an array are named x0, x1 and so on.
+    Its fields, and those of `Covariate`, are written to model files as they stand.
     """
 
-    covariates: tuple[Covariate, ...]
     by_name: bool
+    covariates: tuple[Covariate, ...]
 
     @classmethod
     def fit(cls, X: Any, rows: Bools | None = None) -> Self:
         """Learn kinds, ranges and levels, from the ``rows`` marked if those are given."""
         kinds, table = learn_covariates(X)
         columns = (table[name] if rows is None else table[name][rows] for name in kinds)
-        return cls(tuple(map(_describe, kinds, kinds.values(), columns)), has_names(X))
+        return cls(has_names(X), tuple(map(_describe, kinds, kinds.values(), columns)))
 
     @property
     def kinds(self) -> dict[str, str]:
@@ -108,11 +115,8 @@ class CovariateEncoder:
         frame = as_frame(X)
         used = {each.name: "category" if each.ignored else each.kind for each in self.covariates}
         columns = select_columns(X, used, self.by_name)
-        present = [name for name in frame.columns.tolist() if name in used]
-        expected = [name for name in used if name in present]
-        moved = sum(a != b for a, b in zip(present, expected, strict=False))
-        if notes and moved:
-            warn(f"{moved} columns are in another order than in training: matched by name.")
+        if notes:
+            note_column_order(frame.columns.tolist(), used)
         features = []
         for covariate in self.covariates:
             if covariate.ignored:
@@ -139,12 +143,13 @@ def _describe(name: str, kind: str, values: "pd.Series") -> Covariate:
     low, high = shared_range(numbers, *extremes)
     if kind == "boolean":
         low, high = 0.0, 1.0
-    return Covariate(name, kind, bool(enough(len(numbers) - n_known)), low, high)
+    has_blanks = bool(enough(len(numbers) - n_known))
+    return Covariate(name, kind, has_blanks, low, high, levels=(), has_other=False, ignored=False)
 
 
 def _ignored(name: str, kind: str, reason: str) -> Covariate:
     warn(f"{reason}, so the model ignores that covariate.")
-    return Covariate(name, kind, has_blanks=True, ignored=True)
+    return Covariate(name, kind, True, 0.0, 1.0, levels=(), has_other=False, ignored=True)
 
 
 def _describe_category(name: str, values: "pd.Series") -> Covariate:
@@ -159,7 +164,8 @@ def _describe_category(name: str, values: "pd.Series") -> Covariate:
     n_rare = counts[~enough(counts)].sum()
     has_other = bool(enough(n_rare))
     n_blank = len(values) - counts.sum() + (0 if has_other else n_rare)
-    return Covariate(name, "category", bool(enough(n_blank)), 0.0, 1.0, levels, has_other)
+    has_blanks = bool(enough(n_blank))
+    return Covariate(name, "category", has_blanks, 0.0, 1.0, levels, has_other, ignored=False)
 
 
 def _encoded(covariate: Covariate, values: "pd.Series", notes: bool) -> list[Floats]:
@@ -190,10 +196,10 @@ def _checked_extremes(values: "pd.Series", numbers: Floats) -> tuple[float, floa
     low = float(np.fmin.reduce(numbers, initial=np.inf))
     high = float(np.fmax.reduce(numbers, initial=-np.inf))
     if low < -LARGEST_VALUE or high > LARGEST_VALUE:
-        position = int(np.argmax(np.abs(numbers) > LARGEST_VALUE))
+        rows = np.flatnonzero(np.abs(numbers) > LARGEST_VALUE)[:1]
         raise InputError(
-            f"Column {quoted(values.name)} holds {numbers[position]:g} in the row labelled "
-            f"{values.index[position]}, which is too large. Correct it, or make it blank."
+            f"Column {quoted(values.name)} holds {numbers[rows[0]]:g} in "
+            f"{name_rows(values.index, rows)}, which is too large. Correct it, or make it blank."
         )
     return low, high
 

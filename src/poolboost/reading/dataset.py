@@ -1,38 +1,189 @@
-"""What was read from a table, and how it lines up with the table's rows."""
+"""What was read for one pathogen: the rows in use, their covariates and their tests."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from poolboost.arrays import Bools, Floats, Ints
+from poolboost.arrays import Bools, Ints
 from poolboost.data.cells.date_parts import describe_weeks
-from poolboost.data.cells.table import Column, Table
-from poolboost.data.cells.values import declared_kind
-from poolboost.data.disclosure.counts import common_values, enough
+from poolboost.data.cells.kinds import categories, find, has_column, key_columns, typed
+from poolboost.data.cells.table import Table
 from poolboost.data.pooled_tests import PooledTests
-from poolboost.text import counted, listed
+from poolboost.errors import InputError
+from poolboost.feedback import quietly, warn
+from poolboost.reading.facts import covariate_facts, design_facts
+from poolboost.reading.joining import SecondTable, joined
+from poolboost.reading.layout import Layout
+from poolboost.reading.layouts import sizes
+from poolboost.reading.layouts.accuracy import accuracies
+from poolboost.reading.layouts.from_columns import (
+    ResultColumn,
+    check_finished,
+    result_columns,
+    settled,
+)
+from poolboost.reading.layouts.from_table import ListedResults, Listing
+from poolboost.reading.layouts.recorded_tests import Batch
+from poolboost.reading.selection import conditions_on, refuse_repeated_ids, selected_rows
+from poolboost.text import counted, fold, quoted, quoted_list
 
-_LISTED = 8
 
+class Dataset:
+    """One pathogen's part of the tables, as the layout says to read it.
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Covariates:
-    """Typed columns of the rows in use, indexed by the user's row numbers."""
+    Each step from the table to the tests is taken when a check or the reader first needs it.
+    ``kinds`` are the other columns to read, each with its kind if that is fixed, and
+    ``covariates`` are those of them that make up `X`.
+    """
 
-    X: pd.DataFrame
-    notes: list[str]
-    inputs: list[Path]
-    table: Table
-    label_columns: Sequence[Column]
-    numbered: bool = True
-    """False where the rows are those of no file, but the people whom a table of tests names."""
-    own_rows: Bools | None = None
-    """In a file with a row for each pathogen, the input rows that are not another's."""
+    def __init__(
+        self,
+        data: Table,
+        seconds: Sequence[SecondTable],
+        layout: Layout,
+        kinds: Mapping[str, str | None],
+        covariates: Sequence[str] = (),
+        listing: Listing | None = None,
+        pathogen: str | None = None,
+    ) -> None:
+        self.layout, self.kinds, self.covariates = layout, kinds, list(dict.fromkeys(covariates))
+        self.listing, self.pathogen, self.where = listing, pathogen, layout.where
+        self.notes: list[str] = []
+        self.whole, self.matches = joined(data, seconds, layout.where)
+        if listing and not listing.is_matrix and (own := conditions_on(listing.table, self.where)):
+            self.listing = listing.selected(own, layout)
+            theirs = own.keys() - conditions_on(self.whole, own).keys()
+            self.where = {name: each for name, each in self.where.items() if name not in theirs}
+        self.selected, of_pathogen = selected_rows(self.whole, self.where, layout.pathogen)
+        self.selection = self.whole.take(self.selected)
+        """The rows that ``where`` keeps."""
+        is_long = any(name in layout.where and has_column(data, name) for name in layout.pathogen)
+        self._own_rows = of_pathogen if is_long else None
+
+    @cached_property
+    def rows(self) -> sizes.SpecimenRows:
+        rows_of = sizes.without_empty_rows if self.layout.n_pools is None else sizes.counted_pools
+        return rows_of(self.selection, self.layout)
+
+    @property
+    def table(self) -> Table:
+        """The rows in use: the selection without empty rows, and with summary rows split."""
+        return self.rows.table
+
+    @cached_property
+    def columns(self) -> pd.DataFrame:
+        """The columns of ``kinds``, typed, and indexed by the user's row numbers."""
+        columns = {name: typed(self.table, name, kind).array for name, kind in self.kinds.items()}
+        return pd.DataFrame(columns, self.table.index, copy=False)
+
+    @cached_property
+    def X(self) -> pd.DataFrame:
+        return self.columns[self.covariates]
+
+    def with_other_columns(self) -> pd.DataFrame:
+        """`X`, and every column that could be a covariate as it has no part in the layout."""
+        layout = replace(self.layout, keep=(), categorical=(), where={})
+        used = {fold(name) for name in [*layout.named_columns, *self.covariates] if name}
+        others = {}
+        for name in self.table.headers:
+            if name and fold(name) not in used:
+                with quietly(), suppress(InputError):
+                    others[name] = typed(self.table, name).array
+        return pd.concat([self.X, pd.DataFrame(others, self.X.index)], axis="columns")
+
+    @cached_property
+    def written(self) -> list[ResultColumn]:
+        """The result columns cell by cell, before any word is refused or pool is settled."""
+        return [] if self.rows.batch is not None else result_columns(self.table, self.layout)
+
+    def written_in_all_rows(self) -> list[ResultColumn]:
+        """The same with the rows that ``where`` leaves out."""
+        return self.written if self.selected.all() else result_columns(self.whole, self.layout)
+
+    @cached_property
+    def listed_results(self) -> list[ListedResults]:
+        return [ListedResults(self.listing, self.layout)] if self.listing else []
+
+    @cached_property
+    def listed(self) -> list[Batch]:
+        """The tests of a table of their own, whose members need ids that do not repeat."""
+        table = self.table
+        if self.layout.id is not None:
+            distinct = table.take(np.diff(table.positions, prepend=-1) > 0)
+            refuse_repeated_ids(distinct[self.layout.id])
+        return [each.batch_of(table, self.selected, self.layout) for each in self.listed_results]
+
+    @cached_property
+    def settled(self) -> list[ResultColumn]:
+        """The result columns, with one outcome for each test."""
+        return settled(self.written, self.layout, self.listed)
+
+    @cached_property
+    def batches(self) -> list[Batch]:
+        """The tests of every layout."""
+        check_finished(self.settled)
+        summaries = [] if self.rows.batch is None else [self.rows.batch]
+        return [*summaries, *(column.batch() for column in self.settled), *self.listed]
+
+    @cached_property
+    def tests(self) -> PooledTests:
+        """The batches joined, with the checks and notes that need them together."""
+        batches, table, size = self.batches, self.table, self.rows.sizes
+        starts = np.cumsum([0, *map(len, batches)])
+        if not starts[-1]:
+            raise InputError(
+                f"{batches[0].table.name} holds no test results in "
+                f"{quoted_list(batch.name for batch in batches)}. Check the column names.",
+                columns=[batch.name for batch in batches],
+            )
+        for batch in (batch for batch in batches if not batch):
+            warn(f"Column {quoted(batch.name)} holds no results.")
+        rows = np.concatenate([batch.row for batch in batches])
+        tested = np.zeros(len(table), dtype=bool)
+        tested[rows] = True
+        if size is not None and (column := sizes.size_column(table, self.layout)) is not None:
+            problem = "gives no size to a row that was tested. Fill it in."
+            column.refuse_rows(tested & np.isnan(size), problem)
+
+        def describe(test: int) -> str:
+            batch = int(np.searchsorted(starts, test, side="right")) - 1
+            return batches[batch].describe(test - starts[batch])
+
+        stages = [batch.stages for batch in batches if batch.stages is not None]
+        tests = PooledTests.from_pairs(
+            np.concatenate([one.tests.of_row + starts[i] for i, one in enumerate(batches)]),
+            rows,
+            np.concatenate([batch.results for batch in batches]),
+            **accuracies(batches, table, self.layout),
+            dilution=self.layout.dilution,
+            n_rows=len(table),
+            sizes=None if size is None else np.nan_to_num(size, nan=1).astype(np.int64),
+            repeats=self.rows.repeats,
+            clusters=_clusters(table, tested, self.layout.cluster),
+            stages=np.concatenate(stages) if len(stages) == len(batches) else None,
+            describe_test=describe,
+        )
+        if not tested.all():
+            warn(
+                f"{counted(len(table.numbers_of(~tested)), 'row')} in no test "
+                f"({table.name_rows(~tested)}): not used for estimation, but kept for predictions."
+            )
+        return tests
+
+    @property
+    def inputs(self) -> list[Path]:
+        """The files that were read."""
+        tables = [self.whole, *(match.second_key.table for match in self.matches)]
+        tables += [self.listing.table] if self.listing else []
+        return [table.path for table in tables if table.path]
 
     @property
     def source_rows(self) -> Ints:
@@ -51,8 +202,10 @@ class Covariates:
     @cached_property
     def labels(self) -> pd.DataFrame:
         """For every input row, its number and its ``id`` and ``keep`` columns as written."""
-        labels = pd.DataFrame({column.name: column.texts() for column in self.label_columns})
-        if not self.numbered:
+        names = {fold(name): name for name in (self.layout.id, *self.layout.keep) if name}
+        columns = [find(self.whole, name) for name in names.values()]
+        labels = pd.DataFrame({column.name: column.texts() for column in columns})
+        if not self.whole.numbered:
             return labels
         number = pd.DataFrame({"row": self.table.row_numbers})
         return pd.concat([number, _renamed(labels, ["row"])], axis="columns")
@@ -70,32 +223,7 @@ class Covariates:
             frame = frame.astype({n: nullable[k] for n, k in kinds.items() if k in nullable})
         frame = frame.reindex(range(self.n_input_rows))
         frame = pd.concat([_renamed(self.labels, list(values)), frame], axis="columns")
-        return frame if self.own_rows is None else frame[self.own_rows].reset_index(drop=True)
-
-    def _by_source_row(self, frame: pd.DataFrame) -> pd.DataFrame:
-        return frame
-
-    def summary(self) -> list[tuple[str, str]]:
-        """What was read and assumed, as labels and texts. It holds no individual's values."""
-        rows = counted(self.n_input_rows, "row")
-        if self.n_rows_used < self.n_input_rows:
-            rows += f", {self.n_rows_used:,} used"
-        facts = [("Data", f"{self.table.name.rstrip(',')}: {rows}"), *covariate_facts(self.X)]
-        if weeks := describe_weeks(name for name in self.table.asked if name not in self.table):
-            facts.append(("Weeks", weeks))
-        return [*facts, *(("Note", note) for note in self.notes)]
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Dataset(Covariates):
-    """Covariates with the tests of the same rows."""
-
-    columns: pd.DataFrame
-    """Further columns that were asked for."""
-    tests: PooledTests
-    test_counts: Sequence[tuple[str, int]]
-    """The tests in order, as each result column and its number of tests."""
-    pathogen: str | None = None
+        return frame if self._own_rows is None else frame[self._own_rows].reset_index(drop=True)
 
     def _by_source_row(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Where a summary row became several, their numbers are averaged over its specimens."""
@@ -110,43 +238,19 @@ class Dataset(Covariates):
         return merged
 
     def summary(self) -> list[tuple[str, str]]:
-        data, *others = super().summary()
-        pathogen = [] if self.pathogen is None else [("Pathogen", self.pathogen)]
-        return [data, *pathogen, *design_facts(self.tests, self.test_counts), *others]
-
-
-def design_facts(
-    tests: PooledTests, test_counts: Sequence[tuple[str, int]] = ()
-) -> list[tuple[str, str]]:
-    """The summary's lines on the tests."""
-    sizes, repeats = tests.pool_sizes, tests.test_repeats
-    specimens = counted(tests.specimens[tests.tested].sum(), "specimen")
-    facts = [("Tests", f"{_share(tests.results, repeats)}, on {specimens}")]
-    start = 0
-    for name, count in test_counts if len(test_counts) > 1 else ():
-        part = slice(start, start := start + count)
-        of = f", {_size_range(sizes[part])}" if count else ""
-        facts.append(("", f"{name}: {_share(tests.results[part], repeats[part])}{of}"))
-    return [
-        *facts,
-        ("Pool sizes", _span(sizes, ",")),
-        ("Design", _design(tests)),
-        ("Accuracy", _accuracy(tests, [name for name, _ in test_counts])),
-    ]
-
-
-def covariate_facts(X: pd.DataFrame) -> list[tuple[str, str]]:
-    """The summary's line on the covariates, if there are any."""
-    described = [f"{name} ({_describe_kind(values)})" for name, values in X.items()]
-    return [("Covariates", ", ".join(described))] if described else []
-
-
-def _describe_kind(values: "pd.Series") -> str:
-    """``number, 12 blank`` or ``category, 3 levels``."""
-    if (kind := declared_kind(values) or "number") == "category":
-        kind += f", {counted(len(values.cat.categories), 'level')}"
-    n_blank = int(values.isna().sum())
-    return f"{kind}, {n_blank:,} blank" if n_blank else kind
+        """What was read and assumed, as labels and texts. It holds no individual's values."""
+        rows = counted(self.n_input_rows, "row")
+        if self.n_rows_used < self.n_input_rows:
+            rows += f", {self.n_rows_used:,} used"
+        facts = [("Data", f"{self.table.name.rstrip(',')}: {rows}")]
+        if self.pathogen is not None:
+            facts.append(("Pathogen", self.pathogen))
+        if self.layout.has_tests:
+            facts += design_facts(self.tests, [(each.name, len(each)) for each in self.batches])
+        facts += covariate_facts(self.X)
+        if weeks := describe_weeks(name for name in self.table.asked if name not in self.table):
+            facts.append(("Weeks", weeks))
+        return [*facts, *(("Note", note) for note in self.notes)]
 
 
 def _renamed(frame: pd.DataFrame, taken: Sequence[str]) -> pd.DataFrame:
@@ -160,51 +264,18 @@ def _renamed(frame: pd.DataFrame, taken: Sequence[str]) -> pd.DataFrame:
     return frame.set_axis(names, axis="columns")
 
 
-def _design(tests: PooledTests) -> str:
-    """``10,506 pools in 136 clusters``: the units that share no test with one another."""
-    starting = tests.test_subgroups[tests.first_stage]
-    if len(starting) > tests.n_subgroups:
-        units = f"{counted(tests.n_subgroups, 'set')} of linked tests"
-    else:
-        alone, repeats = tests.pool_sizes[tests.first_stage] == 1, tests.test_repeats
-        pools, singles = (repeats[tests.first_stage][which].sum() for which in (~alone, alone))
-        parts = [counted(pools, "pool"), f"{counted(singles, 'specimen')} tested alone"]
-        units = listed([part for part, count in zip(parts, (pools, singles), strict=True) if count])
-    if tests.clusters is None:
-        return units
-    return f"{units} in {counted(tests.n_groups, 'cluster')}"
-
-
-def _share(results: Bools, repeats: Ints) -> str:
-    return f"{counted(repeats.sum(), 'test')}, {int(repeats[results].sum()):,} positive"
-
-
-def _span(values: Ints | Floats, form: str) -> str:
-    low, high = values.min(), values.max()
-    return f"{low:{form}}" if low == high else f"{low:{form}} to {high:{form}}"
-
-
-def _size_range(sizes: Ints) -> str:
-    return "each of one specimen" if sizes.max() == 1 else f"pools of {_span(sizes, ',')}"
-
-
-def _accuracy(tests: PooledTests, headers: Sequence[str]) -> str:
-    def stated(values: Floats) -> str:
-        known = values[~np.isnan(values)]
-        parts = [_span(known, "g")] if len(known) else []
-        return " or ".join(parts + ["to be estimated"] * (len(known) < len(values)))
-
-    def of(chosen: Bools | slice) -> str:
-        se, sp = tests.sensitivity[chosen], tests.specificity[chosen]
-        return f"sensitivity {stated(se)}, specificity {stated(sp)}"
-
-    by_assay = of(slice(None))
-    if tests.assays is not None:
-        codes, names = pd.factorize(tests.assays)
-        # A label that few rows share may be somebody's name, typed in the wrong column.
-        rows = np.bincount(codes, tests.membership.lengths * tests.test_repeats)
-        if len(names) <= _LISTED and (enough(rows) | np.isin(names, headers)).all():
-            by_assay = "; ".join(f"{name}: {of(codes == code)}" for code, name in enumerate(names))
-        else:
-            by_assay += f", over {counted(len(names), 'assay')}{common_values(list(names), rows)}"
-    return "; ".join([by_assay, *tests.accuracy.details()])
+def _clusters(table: Table, tested: Bools, names: Sequence[str]) -> Any:
+    """A label for each row, from one column or several."""
+    if [fold(name) for name in names] == ["none"] and "none" not in table:
+        return "none"
+    labels = None
+    for column in key_columns(table, names):
+        part = pd.Series(categories(column))
+        problem = "gives no cluster to a row that was tested. Fill it in."
+        column.refuse_rows(tested & part.isna().to_numpy(), problem)
+        if labels is None:
+            labels = part.astype(object)
+        else:  # Escaped, so that no two keys share a label.
+            escaped = part.cat.rename_categories(lambda name: re.sub(r"[\\/]", r"\\\g<0>", name))
+            labels = labels + "/" + escaped.astype(object)
+    return labels if labels is None else labels.to_numpy(object)

@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +11,6 @@ from poolboost.arrays import Bools, Ints
 from poolboost.data.cells.kinds import find, has_column, header_names
 from poolboost.data.cells.options import Conditions, TableOptions, split_commas
 from poolboost.data.cells.table import Column, Table
-from poolboost.data.cells.values import Cells
 from poolboost.data.codes import Codes
 from poolboost.feedback import warn
 from poolboost.reading.formats.sources import open_table
@@ -123,17 +121,9 @@ def _refuse_two_values(column: Column, key: Column, needed: Bools, chosen: Ints)
 
 def _with_columns(table: Table, other: Table, rows: Ints) -> Table:
     added = [i for i, header in enumerate(other.headers) if header and header not in table]
-    width = len(table.headers)
-
-    def cells(index: int) -> Cells:
-        if index < width:
-            return table.cells(index)
-        return other.column_at(added[index - width]).cells.take(rows)
-
+    width, headers = len(table.headers), [other.headers[i] for i in added]
     return dataclasses.replace(
-        table,
-        headers=[*table.headers, *(other.headers[i] for i in added)],
-        cells=cache(cells),
+        table.with_columns(headers, lambda i: other.column_at(added[i]).cells.take(rows)),
         merged=table.merged | {width + i for i, there in enumerate(added) if there in other.merged},
         joined={**table.joined, **{width + i: (other, rows) for i in range(len(added))}},
     )

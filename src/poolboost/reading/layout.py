@@ -1,11 +1,11 @@
 """What the user says about a table: how to read its cells and where its tests are."""
 
-import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, TypeAlias
 
+from poolboost.arguments import typed_number
 from poolboost.data.cells.options import TableOptions, choice, option, pairs, split_commas, texts
 from poolboost.errors import InputError
 from poolboost.text import as_text, fold, quoted
@@ -38,13 +38,7 @@ def _pathogens(given: Any) -> tuple[str, ...]:
 
 
 def _cut_off(given: Any) -> float:
-    try:
-        cycles = float(as_text(given).replace(",", "."))
-    except ValueError:
-        cycles = math.nan
-    if not 1 < cycles <= 100:
-        raise InputError(f"`ct_below=` is {quoted(given)}. Give a number of cycles, such as 38.")
-    return cycles
+    return typed_number("`ct_below=`", given, above=1, at_most=100, example="cycles, such as 38")
 
 
 def _filled(value: Any, pathogen: str) -> Any:
@@ -84,6 +78,10 @@ class Layout(TableOptions):
     @property
     def result_columns(self) -> list[str]:
         return [*(pool.result for pool in self.pools), *self.result]
+
+    @property
+    def has_tests(self) -> bool:
+        return bool(self.result_columns) or self.tests is not None
 
     @property
     def rates(self) -> dict[str, Accuracy | None]:
@@ -132,7 +130,7 @@ class Layout(TableOptions):
 
     def validate(self) -> None:
         """Refuse settings that no file could suit."""
-        if not self.result_columns and self.tests is None:
+        if not self.has_tests:
             raise InputError(
                 "Say where the tests are: `result=` for a test of each row, `pools=` for rows "
                 "tested together, or `tests=` for a table of tests."

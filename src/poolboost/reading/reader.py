@@ -8,23 +8,21 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from poolboost.arrays import Bools
 from poolboost.data.cells.kinds import find
 from poolboost.data.cells.options import texts
 from poolboost.data.cells.table import Table
 from poolboost.data.frames import index_of
 from poolboost.errors import InputError
 from poolboost.feedback import collecting, warn
-from poolboost.reading.as_read import AsRead
 from poolboost.reading.checks.questions import ask_questions, check_accepted
-from poolboost.reading.dataset import Covariates, Dataset
+from poolboost.reading.dataset import Dataset
 from poolboost.reading.formats.sources import open_table
 from poolboost.reading.joining import open_second_tables
 from poolboost.reading.layout import Accuracy, Layout, Source
 from poolboost.reading.layouts.from_table import Listing, open_tests
 from poolboost.reading.layouts.pathogens import each_pathogen
 from poolboost.reading.layouts.results import BLANK, UNFINISHED
-from poolboost.text import fold, quoted
+from poolboost.text import quoted
 
 Names: TypeAlias = str | Iterable[str]
 
@@ -194,22 +192,15 @@ def read_datasets(
     layouts = each_pathogen(tables, layout, len(listings))
     for (pathogen, own), listing in zip(layouts.items(), cycle(listings or [None])):
         with collecting() as notes:
-            read = AsRead(data, seconds, own, kinds, listing)
-            _refuse_results_as_covariates(read.whole, own, covariates)
-            if len(layouts) > 1 and _awaits_results(read):
+            dataset = Dataset(data, seconds, own, kinds, covariates, listing, pathogen)
+            _refuse_results_as_covariates(dataset.whole, own, covariates)
+            if len(layouts) > 1 and _awaits_results(dataset):
                 untested.append(f"{quoted(pathogen)} has no results, and was left out.")
                 continue
-            ask_questions(read)
-            tests = read.tests
-        dataset = Dataset(
-            **_fields(read, tables, [*of_files, *notes]),
-            X=read.columns[list(dict.fromkeys(covariates))],
-            columns=read.columns[list(dict.fromkeys([*columns, *by]))],
-            numbered=source is not None,
-            tests=tests,
-            test_counts=[(batch.name, len(batch)) for batch in read.batches],
-            pathogen=pathogen,
-        )
+            ask_questions(dataset)
+            _ = dataset.tests  # Now, so that its notes are kept and its errors precede any output.
+        _check_columns(dataset)
+        dataset.notes = [str(note) for note in (*of_files, *notes)]
         datasets.append(dataset)
     if not datasets:
         raise InputError(f"{data.name} holds no test results for any pathogen.")
@@ -218,30 +209,26 @@ def read_datasets(
 
 
 def read_covariates(
-    source: Source, kinds: Mapping[str, str | None] | Sequence[str] = (), **settings: Any
-) -> Covariates:
-    """Read a table without tests. ``kinds`` names the columns, and may say what each must be.
-
-    The settings are the fields of `TableOptions`.
-    """
+    source: Source,
+    kinds: Mapping[str, str | None] | Sequence[str] = (),
+    layout: Layout | None = None,
+    **settings: Any,
+) -> Dataset:
+    """Read a table without tests. ``kinds`` names the columns, and may say what each must be."""
     kinds = kinds if isinstance(kinds, Mapping) else dict.fromkeys(kinds)
-    with collecting() as notes:
-        read = _without_tests(source, Layout().with_settings(**settings), kinds)
-        ask_questions(read)
-    tables = [read.whole, *(match.second_key.table for match in read.matches)]
-    return Covariates(**_fields(read, tables, notes), X=read.columns)
-
-
-def open_rows(source: Source, layout: Layout, names: Sequence[str] = ()) -> tuple[Table, Bools]:
-    """The table with any joined columns, and the rows that ``where`` keeps. Nothing is checked."""
-    read = _without_tests(source, layout, dict.fromkeys(names))
-    return read.whole, read.selected
-
-
-def _without_tests(source: Source, layout: Layout, kinds: Mapping[str, str | None]) -> AsRead:
+    layout = (layout or Layout()).with_settings(**settings)
     check_accepted(layout)
-    data = open_table(source, [*layout.named_columns, *kinds], layout)
-    return AsRead(data, open_second_tables(data, layout), layout, kinds)
+    with collecting() as notes:
+        data = open_table(source, [*layout.named_columns, *kinds], layout)
+        dataset = Dataset(data, open_second_tables(data, layout), layout, kinds, list(kinds))
+        ask_questions(dataset)
+    _check_columns(dataset)
+    dataset.notes = [str(note) for note in notes]
+    return dataset
+
+
+def open_rows(source: Source, layout: Layout, names: Sequence[str] = ()) -> tuple[Table, None]:
+    return open_table(source, names, layout), None
 
 
 def _open_specimens(
@@ -261,10 +248,10 @@ def _open_specimens(
     return table, layout
 
 
-def _awaits_results(read: AsRead) -> bool:
+def _awaits_results(dataset: Dataset) -> bool:
     """Whether every result is blank or pending, which should not stop the other pathogens."""
-    marks = [column.marks for column in read.written]
-    return bool(marks) and not read.listing and np.isin(marks, (BLANK, UNFINISHED)).all().item()
+    marks = [column.marks for column in dataset.written]
+    return bool(marks) and not dataset.listing and np.isin(marks, (BLANK, UNFINISHED)).all().item()
 
 
 def _refuse_results_as_covariates(table: Table, layout: Layout, covariates: Sequence[str]) -> None:
@@ -288,18 +275,11 @@ def _refuse_results_as_covariates(table: Table, layout: Layout, covariates: Sequ
             )
 
 
-def _fields(read: AsRead, tables: Sequence[Table], notes: Iterable[Warning]) -> dict[str, Any]:
-    """What is recorded of any table, after the last checks of its columns."""
-    for name, kind in read.kinds.items():
-        if kind is None and read.columns[name].isna().all():
-            raise find(read.table, name).error([], "is blank in every row used. Leave it out.")
-    for name in read.layout.categorical:
-        find(read.whole, name)  # A misspelt name would leave the codes as numbers.
-    labels = {fold(name): name for name in (read.layout.id, *read.layout.keep) if name is not None}
-    return {
-        "table": read.rows.table,
-        "label_columns": [find(read.whole, name) for name in labels.values()],
-        "own_rows": read.own_rows,
-        "inputs": [table.path for table in tables if table.path],
-        "notes": list(map(str, notes)),
-    }
+def _check_columns(dataset: Dataset) -> None:
+    """Refuse a covariate without values, and names that nothing has looked up yet."""
+    for name, kind in dataset.kinds.items():
+        if dataset.columns[name].isna().all() and kind is None:
+            raise find(dataset.table, name).error([], "is blank in every row used. Leave it out.")
+    layout = dataset.layout
+    for name in filter(None, (*layout.categorical, layout.id, *layout.keep)):
+        find(dataset.whole, name)

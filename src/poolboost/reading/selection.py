@@ -6,15 +6,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from poolboost.arguments import number_in
 from poolboost.arrays import Bools
 from poolboost.data import limits
 from poolboost.data.cells import dates
 from poolboost.data.cells.kinds import find, has_column, typed
-from poolboost.data.cells.numbers import number_in, numbers
+from poolboost.data.cells.numbers import numbers
 from poolboost.data.cells.options import Conditions, Inequality
 from poolboost.data.cells.table import Column, Table
 from poolboost.data.cells.values import among
-from poolboost.data.codes import group_sizes
+from poolboost.data.codes import Codes, group_sizes
 from poolboost.data.disclosure.counts import enough
 from poolboost.data.levels import is_blank, label_key, level_keys
 from poolboost.errors import InputError
@@ -22,6 +23,7 @@ from poolboost.feedback import warn
 from poolboost.text import counted, listed, quoted, suggestion
 
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+CUT_POOL = "`where=` leaves out part of a pool, whose result depends on all its specimens"
 
 
 def conditions_on(table: Table, where: Conditions) -> Conditions:
@@ -100,7 +102,7 @@ def _compared(column: Column, condition: Inequality) -> Bools:
         if len(days) == 1 and len(re.findall(r"\d+|[^\W\d]+", condition.value)) != 2:
             return np.asarray(compare(dates.dates(column), days[0]))
         bound = "one day. Write it as 2013-08-01"
-    elif number is not None and not re.fullmatch(r"[1-9]\d{0,2},\d{3}", condition.value):
+    elif number is not None:
         remedy = "To compare dates, write a whole date, as in 2013-08-01, or use year()."
         return np.asarray(compare(numbers(column, remedy), number))
     else:
@@ -134,6 +136,11 @@ def selected_rows(table: Table, where: Conditions, pathogen: Sequence[str]) -> t
                 note += f", {n_blank:,} of them with nothing in {quoted(column.name)}"
         warn(f"{note}.")
     return selected, own
+
+
+def cut_members(pools: Codes, kept: Bools, left_out: Bools) -> Bools:
+    """The rows left out of pools that are kept. `CUT_POOL` says what is wrong with that."""
+    return left_out & pools.spread(pools.any(kept))
 
 
 def _condition_text(column: Column, wanted: Sequence[str | Inequality]) -> str:

@@ -1,33 +1,37 @@
 """A lab's sheet, read as the pools of a protocol and the results so far."""
 
-import dataclasses
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
-from poolboost.arrays import Bools, Ints
-from poolboost.data.cells.kinds import categories, key_columns
-from poolboost.data.cells.values import matches
-from poolboost.data.codes import Codes, group_sizes
+from poolboost.arrays import Ints
+from poolboost.data.cells.kinds import key_columns
+from poolboost.data.cells.table import Table
+from poolboost.data.codes import Codes, group_sizes, linked_codes
 from poolboost.errors import InputError
-from poolboost.reading.layout import PLACEHOLDER, Layout, Pool
+from poolboost.feedback import collecting, warn
+from poolboost.reading.checks.keys import placeholder_key, split_pools
+from poolboost.reading.checks.questions import check_accepted
+from poolboost.reading.checks.results import dashes
+from poolboost.reading.dataset import Dataset
+from poolboost.reading.formats.sources import open_table
+from poolboost.reading.joining import open_second_tables
+from poolboost.reading.layout import Layout
 from poolboost.reading.layouts import results as marks
-from poolboost.reading.reader import open_rows
-from poolboost.reading.selection import conditions_met, refuse_repeated_ids
-from poolboost.study.arrangement import UNKNOWN, Arrangement, Layer
+from poolboost.reading.layouts.from_columns import refuse_incomplete_ids
+from poolboost.reading.selection import conditions_on, refuse_repeated_ids, rows_meeting
+from poolboost.study.arrangement import Arrangement, Layer
+from poolboost.study.bench_columns import (
+    has_pathogen_rows,
+    layouts_by_pathogen,
+    with_columns_to_come,
+)
 from poolboost.study.calls import Recorded
 from poolboost.study.protocols import Array, Protocol
-from poolboost.text import counted, fold, listed, natural_order, quoted
-
-_AWAITED = 2
-"""A mark beside those of `reading.layouts.results`, for which a pending test is unfinished."""
-_POOL_RESULT = r"(pool|pool_\d+|row_pool|column_pool)_result"
-_RESULT_WORDS = r"pos|neg|positive|negative|(?:not )?detected"
+from poolboost.text import listed, natural_order, quoted_list
 
 
 @dataclass(frozen=True)
@@ -45,99 +49,72 @@ class BenchSheet:
     """Arrays have an entry per specimen, in the sheet's order, unless they say otherwise."""
 
     def __init__(self, source: object, protocol: Protocol, layout: Layout) -> None:
-        self.protocol, self._given = protocol, layout
+        self.protocol, self.layout = protocol, layout
+        check_accepted(layout)
         usual = [] if layout.pools else [layer.name for layer in protocol.pool_layers]
-        self.whole, selected = open_rows(source, layout, usual)
-        self.rows = self.whole.take(selected)
-        self.is_long = (
-            len(layout.pathogen) == 1 and not layout.is_wide and layout.pathogen[0] in self.whole
+        data = open_table(source, [*layout.named_columns, *usual], layout)
+        seconds = open_second_tables(data, layout)
+        tables = [data, *(second.table for second in seconds)]
+        layouts = layouts_by_pathogen(tables, protocol, layout)
+        data = with_columns_to_come(tables, protocol, layout, list(layouts.values()))
+        with collecting() as notes:
+            self.datasets = [Dataset(data, seconds, own, {}) for own in layouts.values()]
+        for note in dict.fromkeys(map(str, notes)):
+            warn(note)
+        self.pathogens = [name for name in layouts if name is not None]
+        self.is_long = has_pathogen_rows([data], layout)
+        """Whether the sheet itself has a row for each specimen and pathogen."""
+        self.whole = self.datasets[0].whole if _joined_alike(self.datasets) else data
+        self.rows = self.whole.take(
+            rows_meeting(self.whole, conditions_on(self.whole, layout.where))
         )
-        self.layout = self._with_usual_columns()
-        self.pathogens, self.pathogen_of_row = self._pathogens()
-        self._refuse_unread_results()
         self.specimen_of_row = self._specimens()
-        self.table = self.rows.take(~pd.Index(self.specimen_of_row).duplicated())
+        """For each row of the whole sheet; -1 for one that is left out."""
+        self.table = self.rows.take(~pd.Index(self.specimens_of(self.rows)).duplicated())
         """A row for each specimen."""
+        for dataset in self.datasets:
+            split_pools(dataset, protocol.largest_pool)
+            placeholder_key(dataset)
+            for column in dataset.written[: len(protocol.pool_layers)]:
+                # A specimen with a day but no pool is yet to be tested alone.
+                refuse_incomplete_ids(column, in_test=True)
         self.pools, self.block = self._pools()
 
-    def _with_usual_columns(self) -> Layout:
-        """Columns that the user did not name have the names that ``assign`` gives them."""
-        given, protocol = self._given, self.protocol
-        usual = protocol.result_columns(bool(given.pathogen) and not self.is_long)
-        alone = [usual.pop(name) for name in protocol.individual_tests]
-        pools = [Pool((self._header(name),), result) for name, result in usual.items()]
-        partial = isinstance(protocol, Array) and 0 < len(given.pools) < len(pools)
-        if len(given.pools) > len(pools) or len(given.result) > len(alone) or partial:
-            raise InputError(
-                f"{protocol} has {counted(len(pools), 'kind')} of pool and "
-                f"{counted(len(alone), 'test')} of a specimen alone, which does not match `pools=` "
-                "and `result=`. Name them in the order of testing, or change `protocol=`."
-            )
-        return dataclasses.replace(
-            given,
-            pools=(*given.pools, *pools[len(given.pools) :]),
-            result=(*given.result, *alone[len(given.result) :]),
-        )
+    def specimens_of(self, table: Table) -> Ints:
+        """The specimen of each row in view."""
+        return self.specimen_of_row[table.positions]
 
-    def _header(self, name: str) -> str:
-        """The sheet's spelling of a name, such as Pool Result for pool_result."""
-        similar = (header for header in self.whole.headers if _snake(header) == _snake(name))
-        return name if name in self.whole else next(similar, name)
-
-    def _refuse_unread_results(self) -> None:
-        """Results under another name, or of another protocol, would be ordered again."""
-        names = [name for each in self.layout.result_columns for name in self.result_names(each)]
-        absent = [name for name in names if name not in self.whole]
-        of_pathogen = "(_.+)?" if self.layout.is_wide else ""
-        for index, header in enumerate(self.whole.headers):
-            name = _snake(header)
-            if name in map(_snake, names) or re.match("(typed_)?(call|next_test)", name):
-                continue
-            usual = re.fullmatch(rf"{_POOL_RESULT}{of_pathogen}|result|confirm_\d+", name)
-            instead = absent and (
-                re.search("result|retest", name)
-                or matches(self.whole.cells(index).folded, _RESULT_WORDS).any()
-            )
-            if instead or (usual and not self._given.result_columns):
-                lacking = (
-                    f" It has no {quoted(absent[0])}: if that is right, add it." if absent else ""
-                )
-                raise InputError(
-                    f"{self.whole.name} has a column {quoted(header)}, which {self.protocol} would "
-                    "not read. Give the `protocol=` and any `pathogen=` that the sheet was made "
-                    f"with, or name the columns with `pools=` and `result=`.{lacking}",
-                    columns=[header],
-                )
-
-    def _pathogens(self) -> tuple[list[str], Ints | None]:
-        if not self.is_long:
-            wide = self.layout.pathogen or self.layout.is_wide
-            return list(self.layout.wide_layouts()) if wide else [], None
-        column = self.rows[self.layout.pathogen[0]]
-        levels = categories(column)
-        column.refuse_rows(np.asarray(levels.codes < 0), "names no pathogen. Fill it in.")
-        return list(levels.categories), np.asarray(levels.codes, np.int64)
+    def result_names(self, layer: int) -> list[str]:
+        """The columns that hold a layer's results: one, or one per pathogen."""
+        return list(dict.fromkeys(each.layout.result_columns[layer] for each in self.datasets))
 
     def _specimens(self) -> Ints:
-        if not len(self.rows):
-            raise InputError(f"{self.whole.name} has no specimens.")
-        if self.layout.id is None:
-            if self.is_long:
-                raise InputError("With a row for each pathogen, name the specimens with `id=`.")
-            return np.arange(len(self.rows))
-        ids = self.rows[self.layout.id]
-        ids.refuse_rows(ids.key_codes() < 0, "names no specimen. Give the row an id or delete it.")
-        for index in range(len(self.pathogens)) if self.is_long else [None]:
-            own = np.broadcast_to(self.pathogen_of_row == index, len(self.rows))
-            refuse_repeated_ids(self.rows.take(own)[self.layout.id])
-        return np.asarray(pd.factorize(ids.key_codes())[0], np.int64)
+        if self.is_long:
+            names = self.rows[self.layout.pathogen[0]]
+            names.refuse_rows(names.blank, "names no pathogen. Fill it in.")
+        codes = np.arange(len(self.rows))
+        if self.layout.id is not None:
+            ids = self.rows[self.layout.id]
+            blank = ids.key_codes() < 0
+            ids.refuse_rows(blank, "has no specimen ID. Give the row one, or delete it.")
+            own = [each.table[ids.name] for each in self.datasets] if self.is_long else [ids]
+            for column in own:
+                refuse_repeated_ids(column)
+            # Letter case counts only where it tells two specimens apart.
+            by_case = any(group_sizes(column.key_codes()).max() > 1 for column in own)
+            codes = ids.key_codes(as_written=by_case)
+        elif self.is_long:
+            raise InputError("With a row for each pathogen, name the specimens with `id=`.")
+        specimens = np.full(len(self.whole), -1)
+        specimens[self.rows.positions] = pd.factorize(codes)[0]
+        return specimens
 
     def _pools(self) -> tuple[list[SheetPools], Ints]:
         """The sheet's pools. Where it does not say how one is split, the protocol does."""
         n, protocol = len(self.table), self.protocol
         written = [
             self._written(like, pool.keys)
-            for like, pool in zip(protocol.pool_layers, self.layout.pools, strict=True)
+            for like, pool in zip(protocol.pool_layers, self.datasets[0].layout.pools, strict=True)
         ]
         block = _connected([one.layer for one in written], n)
         self._check(written, block)
@@ -160,49 +137,18 @@ class BenchSheet:
 
     def _written(self, like: Layer, keys: tuple[str, ...]) -> SheetPools:
         """Pools are numbered in the order of their labels, with 2 before 10."""
-        pool, labels = np.full(len(self.table), -1), []
-        named = any(keys == given.keys for given in self._given.pools)
-        if named or like.stage == 1 or keys[0] in self.table:
-            columns = key_columns(self.table, keys)
-            keys = tuple(column.name for column in columns)
-            codes = [column.key_codes() for column in columns]
-            for column, part in zip(columns, codes, strict=True):
-                column.refuse_rows(
-                    (part < 0) & (codes[-1] >= 0), "leaves half a pool key. Fill it in."
-                )
-            pools = Codes.of(*codes)
-            self._refuse_cut_pools(keys)
-            texts = zip(*(column.texts()[pools.first_rows] for column in columns), strict=True)
-            labels = [", ".join(text) for text in texts]
-            order = np.argsort([natural_order(text) for text in labels])
-            pool, labels = pools.spread(np.argsort(order), -1), [labels[i] for i in order]
-        return SheetPools(Layer.from_pools(like.name, like.stage, pool), keys, labels, len(labels))
-
-    def _refuse_cut_pools(self, keys: tuple[str, ...]) -> None:
-        """A label that more specimens share than a pool can hold was used again, as on another day.
-
-        Its pools are then told apart by the other conditions, or as runs of adjacent rows.
-        """
-        whole, used = self.whole, np.isin(self.whole.positions, self.rows.positions)
-        if used.all():
-            return
-        labels = Codes.of(*(key.value_codes() for key in key_columns(whole, keys)))
-        ids = whole[self.layout.id].value_codes() if self.layout.id else np.arange(len(whole))
-        # A specimen's rows for other pathogens are no loss, and count once.
-        left_out = ~np.isin(ids, ids[used])
-        unmet = ~np.array(conditions_met(whole, self.layout.where))
-        runs = np.cumsum(np.diff(labels.of_row, prepend=-1) != 0)
-        scopes = [runs, 0 * runs, *(np.where(unmet.sum(axis=0) > own, -1, 0) for own in unmet)]
-        for pools in (Codes.of(labels.of_row, scope) for scope in scopes):
-            members = ~pd.Index(Codes.of(pools.of_row, ids).of_row).duplicated()
-            fits = pools.tally(members) <= self.protocol.largest_pool
-            if (cut := pools.spread(fits & pools.any(used)) & left_out).any():
-                raise whole.error(
-                    cut,
-                    "`where=` leaves out part of a pool, whose result depends on all its "
-                    "specimens. Keep pools whole. If pool numbers restart, name both columns in "
-                    "`pools=`.",
-                )
+        columns, specimens = key_columns(self.rows, keys), self.specimens_of(self.rows)
+        pools = Codes.of(*(column.key_codes() for column in columns))
+        pool, differs = Codes(specimens, len(self.table)).shared(pools.of_row)
+        columns[-1].refuse_rows(
+            differs[specimens], "is one of two pools that its specimen's rows name. Correct one."
+        )
+        texts = zip(*(column.texts()[pools.first_rows] for column in columns), strict=True)
+        labels = [", ".join(text) for text in texts]
+        order = np.argsort([natural_order(text) for text in labels])
+        layer = Layer.from_pools(like.name, like.stage, np.append(np.argsort(order), -1)[pool])
+        names = tuple(column.name for column in columns)
+        return SheetPools(layer, names, [labels[i] for i in order], len(labels))
 
     def _check(self, written: Sequence[SheetPools], block: Ints) -> None:
         protocol, sizes = self.protocol, group_sizes(block)
@@ -233,62 +179,55 @@ class BenchSheet:
                 "restart in each of those, name both columns in `pools=`, as in pool,subpool.",
             )
 
-    def result_names(self, template: str) -> list[str]:
-        """The columns that hold a test's results: one, or one per pathogen."""
-        wide = self.pathogens if self.pathogens and not self.is_long else [""]
-        return [self._header(template.replace(PLACEHOLDER, name)) for name in wide]
-
     def recorded(self) -> list[Recorded]:
         """The results of every layer, in the order of testing."""
-        n, found = len(self.table), []
-        layers = [(pools.layer, pools.n_written) for pools in self.pools]
-        layers += [(layer, n) for layer in self.protocol.individual_layers(n)]
-        for (layer, n_written), template in zip(layers, self.layout.result_columns, strict=True):
-            unnamed = (layer.of_row < 0) | (layer.of_row >= n_written)
-            cells = np.full((len(self.pathogens) or 1, n), marks.BLANK)
-            for index, name in enumerate(self.result_names(template)):
-                if name in self.rows or template in self._given.result_columns:
-                    which = self.pathogen_of_row if self.is_long else index
-                    cells[which, self.specimen_of_row] = self._marks(name, layer, unnamed)
-            positive, negative, awaited, failed = (
-                np.array([layer.any(row == mark) for row in cells])
-                for mark in (marks.POSITIVE, marks.NEGATIVE, _AWAITED, marks.UNFINISHED)
+        n, n_pooled = len(self.table), len(self.pools)
+        layers = [*(pools.layer for pools in self.pools), *self.protocol.individual_layers(n)]
+        shape = len(layers), len(self.datasets), n
+        outcomes, pending = np.full(shape, marks.BLANK), np.zeros(shape, dtype=bool)
+        for index, dataset in enumerate(self.datasets):
+            dashes(dataset)
+            specimens = self.specimens_of(dataset.table)
+            outcomes[:, index, specimens] = [each.by_row for each in dataset.settled]
+            pending[:, index, specimens] = [marks.is_pending(c.column) for c in dataset.settled]
+        for place, layer in enumerate(layers):
+            if self._is_yet_to_start(place, outcomes[place]):
+                outcomes[place] = marks.BLANK
+            # Under an ID such as "individual", the result in a pool's column is the specimen's own.
+            if (own := (layer.of_row < 0) & (outcomes[place] != marks.BLANK)).any():
+                outcomes[n_pooled][own], pending[n_pooled][own] = (
+                    outcomes[place][own],
+                    pending[place][own],
+                )
+        return list(map(Recorded.of, layers, outcomes, pending))
+
+    def _is_yet_to_start(self, layer: int, outcomes: Ints) -> bool:
+        """Whether a layer's columns are empty, so that no blank there can stand for a negative."""
+        if any((each.written[layer].marks != marks.BLANK).any() for each in self.datasets):
+            return False
+        if (outcomes == marks.NEGATIVE).any():
+            warn(
+                f"Nothing is written in {quoted_list(self.result_names(layer))}, so those tests "
+                "count as still to run. If all were negative, write that in one cell."
             )
-            mistyped = np.sum([positive, negative, awaited | failed], axis=0) > 1
-            results = np.where(mistyped | (positive == negative), UNKNOWN, positive)
-            found.append(Recorded(layer, results, awaited, failed, mistyped))
-        return found
-
-    def _marks(self, name: str, layer: Layer, unnamed: Bools) -> marks.Marks:
-        column = self.rows[name]
-        if layer.alone and column.merged:
-            raise column.error([], "has cells merged across specimens. Give each its own result.")
-        found = marks.result_marks(column, self.layout)
-        found[(found == marks.UNFINISHED) & marks.is_pending(column)] = _AWAITED
-        dash_is_negative = self.layout.dash or marks.uses_plus(column)
-        found[found == marks.UNDECIDED_DASH] = marks.NEGATIVE if dash_is_negative else marks.BLANK
-        column.refuse_rows(
-            np.isin(found, [marks.NEGATIVE, marks.POSITIVE]) & unnamed[self.specimen_of_row],
-            "is the result of a pool, but the row names no such pool. Write the pool on every one "
-            "of its rows: unmerge any merged cells and fill down.",
-        )
-        return found
-
-
-def _snake(name: str) -> str:
-    return re.sub(r"[\W_]+", "_", fold(name)).strip("_")
+        return True
 
 
 def _connected(layers: Sequence[Layer], n: int) -> Ints:
     """A number for each set of specimens that pools link together."""
-    own = np.arange(n)
-    partners = [own]
+    # Each specimen counts as a pool of its own too, and those come first.
+    pools, members, start = [np.arange(n)], [np.arange(n)], n
     for layer in layers:
-        first_member = pd.Series(own).groupby(layer.of_row).transform("first")
-        partners.append(np.where(layer.of_row < 0, own, first_member))
-    links = np.tile(own, len(partners)), np.concatenate(partners)
-    graph = sparse.csr_array((np.ones(len(links[0])), links), (n, n))
-    return np.asarray(connected_components(graph, directed=False)[1], np.int64)
+        members.append(np.flatnonzero(layer.grouped))
+        pools.append(start + layer.of_row[layer.grouped])
+        start += layer.count
+    return linked_codes(np.concatenate(pools), by=np.concatenate(members))[:n]
+
+
+def _joined_alike(datasets: Sequence[Dataset]) -> bool:
+    """Not so where an export has rows for each pathogen, which one sheet cannot all show."""
+    rows = [[match.rows for match in dataset.matches] for dataset in datasets]
+    return all(np.array_equal(rows[0], other) for other in rows[1:])
 
 
 def _with_added(given: SheetPools, implied: Ints) -> SheetPools:

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from poolboost.arrays import Bools, Floats, Ints
+from poolboost.reading.layouts.results import CONFLICT, NEGATIVE, POSITIVE, UNFINISHED
 from poolboost.study.arrangement import UNKNOWN, Layer, LayerResults
 from poolboost.study.protocols import Protocol
 
@@ -42,6 +44,19 @@ class Recorded:
     awaited: Bools
     failed: Bools
     mistyped: Bools
+
+    @classmethod
+    def of(cls, layer: Layer, outcomes: Ints, pending: Bools) -> Self:
+        """From each specimen's outcome as the reader marks it, (pathogens, specimens)."""
+
+        def pools(specimens: Bools) -> Bools:
+            return np.array([layer.any(row) for row in specimens])
+
+        positive, negative = pools(outcomes == POSITIVE), pools(outcomes == NEGATIVE)
+        failed = pools((outcomes == UNFINISHED) & ~pending)
+        results = np.where(positive | negative, positive, UNKNOWN)
+        awaited = pools(np.isin(outcomes, (UNFINISHED, CONFLICT)) & pending)
+        return cls(layer, results, awaited, failed, pools(outcomes == CONFLICT))
 
 
 @dataclass(frozen=True)

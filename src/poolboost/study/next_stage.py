@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from poolboost.arguments import probabilities
 from poolboost.arrays import Bools, Floats
 from poolboost.data.cells.kinds import typed
 from poolboost.data.frames import aligned, index_of
+from poolboost.data.validation import probabilities
 from poolboost.errors import InputError
 from poolboost.feedback import warn
 from poolboost.reading.layout import NOT_FOR_BENCH_SHEETS, PLACEHOLDER, Layout
@@ -241,8 +241,8 @@ def _prior(sheet: BenchSheet, index: int, risk: Any, model: Any) -> Floats:
         risk = risk.replace(PLACEHOLDER, pathogens[index])
         if not sheet.is_long:
             return stated_risks(table, risk)
-        own = np.asarray(sheet.pathogen_of_row == index)
-        risks = pd.Series(stated_risks(sheet.rows.take(own), risk), sheet.specimen_of_row[own])
+        own = sheet.datasets[index].table
+        risks = pd.Series(stated_risks(own, risk), sheet.specimens_of(own))
         return np.asarray(risks.reindex(range(len(table)), fill_value=risks.mean()))
     n_rows = len(sheet.whole.row_numbers)
     values = probabilities(risk if np.ndim(risk) else [risk] * n_rows, "The risk")

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from poolboost.arrays import Bools, Floats
-from poolboost.data.cells.kinds import typed
-from poolboost.data.cells.numbers import number_in
+from poolboost.arguments import number_in, proportion
+from poolboost.arrays import Floats
+from poolboost.data.cells.kinds import find, typed
 from poolboost.data.cells.table import Table
+from poolboost.data.frames import rows_error
 from poolboost.errors import InputError
-from poolboost.text import fold
+from poolboost.text import fold, quoted
 
 _LONGEST_FOLDER_NAME = 60
 
@@ -25,12 +26,10 @@ def risk_column(risk: str | None) -> str | None:
 def stated_risks(table: Table, risk: str) -> Floats:
     """The risk of each of the table's rows, from a number or a column's name."""
     if (number := number_in(risk)) is not None:
-        if not 0 < number < 1:
-            raise InputError(f"`risk=` is {risk}, but must be between 0 and 1. For 1%, write 0.01.")
-        return np.full(len(table), number)
+        return np.full(len(table), proportion("`risk=`", number))
     risks: Floats = complete(table, typed(table, risk, "number")).to_numpy(np.float64)
-    problem = "must be from 0 to 1 (5% is 0.05), and is not in {}."
-    _refuse(table, risk, (risks < 0) | (risks > 1), problem)
+    if (bad := (risks < 0) | (risks > 1)).any():
+        raise find(table, risk).error(bad, "a risk must be from 0 to 1. For 5%, write 0.05.")
     return risks
 
 
@@ -46,15 +45,10 @@ def predicted_risks(table: Table, model: Any, X: pd.DataFrame) -> Floats:
 
 def complete(table: Table, column: "pd.Series[Any]") -> "pd.Series[Any]":
     """One of the table's columns, which may have no blanks."""
-    problem = "is blank in {}. Fill it in, or leave those rows out."
-    _refuse(table, str(column.name), column.isna().to_numpy(), problem)
+    if (blank := column.isna().to_numpy()).any():
+        problem, names = f"Column {quoted(column.name)} is blank in", [str(column.name)]
+        raise rows_error(table.index, blank, problem, "Fill it in, or leave those rows out.", names)
     return column
-
-
-def _refuse(table: Table, name: str, rows: Bools, problem: str) -> None:
-    if rows.any():
-        message = f"Column {name!r} {problem.format(table.name_rows(rows))}"
-        raise InputError(message, rows=table.numbers_of(rows).tolist(), columns=[name])
 
 
 def model_for_each(pathogens: Sequence[str | None], models: Any) -> list[Any]:

@@ -22,19 +22,14 @@ def updated_sheet(
 ) -> pd.DataFrame:
     """``calls`` has the specimens of one pathogen after another; ``next_test`` one per specimen."""
     copy, rows = _SheetCopy(sheet), sheet.rows.positions
-    specimen, n = sheet.specimen_of_row, len(sheet.table)
+    specimen, n = sheet.specimens_of(sheet.rows), len(sheet.table)
     for pools, due in zip(sheet.pools, decision.outcomes, strict=False):
         pool = pools.layer.of_row[specimen]
         new = pools.layer.spread(due.due, False)[specimen] & (pool >= pools.n_written)
         copy.fill(pools.keys[-1], rows[new], np.array(pools.labels, object)[pool[new]])
-    for template in sheet.layout.result_columns:
-        for name in sheet.result_names(template):
-            copy.fill(name, rows[:0], [])
     ordered_earlier = copy.text("next_test").str.fullmatch(_NEXT_TEST)
     copy.renew("next_test", rows, next_test[specimen], ordered_earlier)
-    for index, suffix in enumerate(sheet.result_names("_{}") if sheet.pathogens else [""]):
-        suffix = "" if sheet.is_long else suffix
-        pathogen = index if sheet.pathogen_of_row is None else sheet.pathogen_of_row
+    for suffix, pathogen in _call_columns(sheet).items():
         own = calls.iloc[n * pathogen + specimen]
         call, reason, chance = (f"{name}{suffix}" for name in ("call", "call_reason", "posterior"))
         implied = copy.text(reason).map(_CALL_FOR)
@@ -46,6 +41,16 @@ def updated_sheet(
             values = own["posterior"].round(6) if "posterior" in own else np.nan
             copy.renew(chance, rows, values, numbers.notna() & implied.notna())
     return copy.frame()
+
+
+def _call_columns(sheet: BenchSheet) -> dict[str, int | Ints]:
+    """What ends the names of each set of calls, with the pathogen whose calls each row shows."""
+    if not sheet.is_long:
+        return {f"_{name}": index for index, name in enumerate(sheet.pathogens)} or {"": 0}
+    pathogen = np.zeros(len(sheet.whole), np.int64)
+    for index, dataset in enumerate(sheet.datasets):
+        pathogen[dataset.selected] = index
+    return {"": pathogen[sheet.rows.positions]}
 
 
 class _SheetCopy:

@@ -60,12 +60,10 @@ def due_tests(
         row: f"{plate}-{letter}{column}" for row, plate, letter, column in wells.itertuples()
     }
     rows, next_test = [], [list[str]() for _ in range(n)]
-    for index, (one, template) in enumerate(
-        zip(recorded, sheet.layout.result_columns, strict=True)
-    ):
+    for index, one in enumerate(recorded):
         layer, awaited = one.layer, decision.awaited[index]
-        open_ = order[layer.spread(decision.to_run[index] | awaited, False)[order]]
-        groups = pd.Series(open_).groupby(layer.of_row[open_], sort=not layer.alone)
+        due = order[layer.spread(decision.to_run[index] | awaited, False)[order]]
+        groups = pd.Series(due).groupby(layer.of_row[due], sort=not layer.alone)
         for key, members in groups:
             pool, name = int(key), "alone" if layer.name == "result" else layer.name
             name += "" if layer.alone else f" {sheet.pools[index].labels[pool]}"
@@ -76,7 +74,7 @@ def due_tests(
                 )
             if not awaited[pool]:
                 at = [position[member] for member in members if member in position]
-                columns = ", ".join(sheet.result_names(template))
+                columns = ", ".join(sheet.result_names(index))
                 follows = _last_pool(sheet, layer.stage, members.iloc[0])
                 rows.append(
                     (name, layer.stage, ids[members].tolist(), at, follows, repeat, columns)

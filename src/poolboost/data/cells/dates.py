@@ -157,12 +157,13 @@ def _order(column: Column, read: Days) -> int:
         fitting[-1] = years[-1] < min(years[:-1])
     if (differ := (some & (read[fitting] != read[order]).any(axis=0))[column.codes]).any():
         orders = compress(ORDERS, fitting)
-        column.doubt(
+        column.ask(
+            "dates",
             differ,
             "can be read with day and month in more than one order, and no other date settles it.",
             [Answer(f"Dates are {_ORDER_NAMES[each]}", {"dates": each}) for each in orders],
             "Take the first of these",
-        ).ask("dates", column.table.options)
+        )
     return order
 
 

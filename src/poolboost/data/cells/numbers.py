@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from poolboost.arrays import Bools, Floats
 from poolboost.data.cells.table import Column, Table
-from poolboost.data.cells.values import TEXT, Cells, Texts, flags, matches
+from poolboost.data.cells.values import Cells, Texts, flags, matches
 from poolboost.errors import Answer
 
 _SLIPS = 2
@@ -64,7 +64,7 @@ def numbers(column: Column, remedy: str = "Correct it or clear the cell.") -> Fl
         if read.percent.any():
             plain = ~read.percent & (np.fmin(read.point, read.comma) > 1)
             column.refuse(plain, "has no % sign, unlike other cells. Write them all alike.")
-        values = _settle(column, read)[column.codes]
+        values = _chosen_readings(column, read)[column.codes]
     if cells.stated_blank.any():
         values = np.where(cells.stated_blank[column.codes], np.nan, values)
     column.refuse_rows(np.isinf(values), "is not a finite number. Correct it or clear the cell.")
@@ -72,40 +72,46 @@ def numbers(column: Column, remedy: str = "Correct it or clear the cell.") -> Fl
 
 
 def plain_numbers(column: Column) -> Floats:
-    """For a check that must not fail: each row's number, or NaN where it has none."""
+    """For a check that must not fail or ask: each row's number, or NaN where it has none."""
     cells = column.cells
     if cells.numeric:
         return column.in_view(cells.floats)
-    read = readings(cells.folded)
-    return np.where(cells.blank, np.nan, np.fmax(read.point, read.comma))[column.codes]
+    values = _chosen_readings(column, readings(cells.folded), may_ask=False)
+    return np.where(cells.blank, np.nan, values)[column.codes]
 
 
-def _settle(column: Column, read: NumberReadings) -> Floats:
+def _chosen_readings(column: Column, read: NumberReadings, *, may_ask: bool = True) -> Floats:
     """Choose between the two readings of values such as 1,234."""
     values = np.where(np.isnan(read.point), read.comma, read.point)
     differ = (read.point < read.comma) | (read.point > read.comma)
-    open_ = differ & ~column.cells.stored_as_number & column.used
-    if not open_.any():
+    ambiguous = differ & ~column.cells.stored_as_number & column.used
+    if not ambiguous.any():
         return values
-    mark = column.table.options.decimal or _infer_mark(column, read, open_)
+    mark = column.table.options.decimal or _infer_mark(column, read, ambiguous)
+    if mark is None and not may_ask:
+        # The checks look for counts, which have no decimals.
+        return np.where(ambiguous, np.fmax(read.point, read.comma), values)
     if mark is None:
-        marks = {"point": ".", "comma": ","}
-        answers = [
-            Answer(f"The decimal mark is a {name}", {"decimal": marks[name]}) for name in marks
-        ]
-        problem = "may have a decimal mark or a thousands separator."
-        doubt = column.doubt(open_[column.codes], problem, answers, "Take the point")
-        doubt.ask("decimal", column.table.options)
-    return np.where(open_, read.comma, values) if mark == "," else values
+        column.ask(
+            "decimal",
+            ambiguous[column.codes],
+            "may have a decimal mark or a thousands separator.",
+            [
+                Answer("The decimal mark is a point", {"decimal": "."}),
+                Answer("The decimal mark is a comma", {"decimal": ","}),
+            ],
+            "Use the point as the decimal mark",
+        )
+    return np.where(ambiguous, read.comma, values) if mark == "," else values
 
 
-def _infer_mark(column: Column, read: NumberReadings, open_: Bools) -> str | None:
+def _infer_mark(column: Column, read: NumberReadings, ambiguous: Bools) -> str | None:
     """The decimal mark that the column's other values show, or else the rest of the table."""
     cells = column.cells
     has = {sign: flags(pc.match_substring(cells.folded, sign)) for sign in ".,"}
-    sign, other = ".," if has["."][open_].any() else ",."
+    sign, other = ".," if has["."][ambiguous].any() else ",."
     for_sign, for_other = (read.needs(mark) & ~cells.stored_as_number for mark in (sign, other))
-    if has[other][open_].any() or (for_sign.any() and for_other.any()):
+    if has[other][ambiguous].any() or (for_sign.any() and for_other.any()):
         return None
     if for_sign.any():
         return sign
@@ -115,7 +121,7 @@ def _infer_mark(column: Column, read: NumberReadings, open_: Bools) -> str | Non
     table = column.joined[0] if column.joined else column.table
     elsewhere = _marks_in(table)
     # Whoever writes 12.500 for twelve and a half also writes 950.000, and not 950.
-    padded = (open_ & flags(pc.ends_with(cells.folded, "0"))).any()
+    padded = (ambiguous & flags(pc.ends_with(cells.folded, "0"))).any()
     if padded and matches(cells.folded, r"-?[1-9]\d*")[column.counts > 0].any():
         return other if elsewhere == {other} else None
     if sign == ("," if table.separator == ";" else "."):
@@ -135,9 +141,3 @@ def _marks_in(table: Table) -> set[str]:
         if (read.is_number | head.blank).all() and not whole.stored_as_number.any():
             marks |= {mark for mark in ".," if read.needs(mark).any()}
     return marks
-
-
-def number_in(text: str) -> float | None:
-    """The number in an option's value, where a comma can only be a decimal mark."""
-    value = readings(pa.array([text.strip().lower().replace(",", ".")], TEXT)).point[0]
-    return None if np.isnan(value) else float(value)

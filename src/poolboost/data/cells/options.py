@@ -1,4 +1,4 @@
-"""What the user says about how to read a table's cells, and doubts about what was said."""
+"""What the user says about how to read a table's cells."""
 
 import csv
 import dataclasses
@@ -154,22 +154,20 @@ class TableOptions:
         keys = [key.partition("=")[0] for join in self.join for key in join.keys]
         return [self.id, *self.keep, *self.categorical, *self.where, *keys]
 
+    def ask(
+        self,
+        name: str,
+        cause: str,
+        answers: Sequence[Answer],
+        if_accepted: str,
+        *,
+        rows: Iterable[Any] = (),
+        columns: Iterable[str] = (),
+    ) -> None:
+        """Stop with a `Question`, unless the user has accepted it.
 
-@dataclass(frozen=True)
-class Doubt:
-    """A sign that a file may not mean what the settings say, on its way to becoming a question.
-
-    It holds what was seen, the other readings, and what it means to accept the file as it is read.
-    """
-
-    cause: str
-    answers: Sequence[Answer]
-    as_read: str
-    rows: Sequence[Any] = ()
-    columns: Sequence[str] = ()
-
-    def ask(self, name: str, options: TableOptions) -> None:
-        """Stop with the question, unless the user has accepted it."""
-        if name not in options.accept:
-            answers = [*self.answers, Answer(self.as_read, {"accept": name})]
-            raise Question(name, self.cause, answers, rows=self.rows, columns=self.columns)
+        ``answers`` are the other readings, and ``if_accepted`` is what the present one means.
+        """
+        if name not in self.accept:
+            answers = [*answers, Answer(if_accepted, {"accept": name})]
+            raise Question(name, cause, answers, rows=rows, columns=columns)

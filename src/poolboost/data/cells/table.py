@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from poolboost.arrays import Bools, Ints
-from poolboost.data.cells.options import Doubt, TableOptions
+from poolboost.data.cells.options import TableOptions
 from poolboost.data.cells.values import LETTER, Cells, among, matches
 from poolboost.data.frames import name_rows
 from poolboost.data.levels import DITTOS
@@ -57,6 +57,8 @@ class Table:
     """Columns from a second table: that table, and each row's position in it or -1."""
     asked: tuple[str, ...] = ()
     """Every column that this reading names. A week among them decides what its year means."""
+    numbered: bool = True
+    """False where the rows are those of no file, but the specimens that a table of tests names."""
     chosen: Ints | None = None
     """Positions of the rows in view; None for all."""
 
@@ -82,12 +84,23 @@ class Table:
     def positions(self) -> Ints:
         return np.arange(len(self)) if self.chosen is None else self.chosen
 
+    @property
+    def index(self) -> pd.Index[Any]:
+        """The user's numbers for the rows in view, as the index of a frame."""
+        return pd.Index(self.row_numbers[self.positions], name="row")
+
     def take(self, keep: Bools) -> Table:
         return self if keep.all() else dataclasses.replace(self, chosen=self.positions[keep])
 
     def at(self, rows: Ints) -> Table:
         """These rows of the view, which may repeat."""
         return dataclasses.replace(self, chosen=self.positions[rows])
+
+    def with_columns(self, headers: Sequence[str], cells: Callable[[int], Cells]) -> Table:
+        """The table with more columns, which ``cells`` gives by their positions among them."""
+        width = len(self.headers)
+        both = cache(lambda index: self.cells(index) if index < width else cells(index - width))
+        return dataclasses.replace(self, headers=[*self.headers, *headers], cells=both)
 
     def numbers_of(self, rows: Rows) -> NDArray[Any]:
         """The user's numbers for these rows, each once."""
@@ -242,10 +255,14 @@ class Column:
         if bad.any():
             raise self.error_at_first(bad, problem)
 
-    def doubt(self, rows: Bools, problem: str, answers: Sequence[Answer], as_read: str) -> Doubt:
-        """A doubt about these cells, worded as `refuse_rows` would."""
+    def ask(
+        self, name: str, rows: Bools, problem: str, answers: Sequence[Answer], if_accepted: str
+    ) -> None:
+        """`TableOptions.ask` about these cells, worded as `refuse_rows` would."""
         error = self.error_at_first(rows, problem)
-        return Doubt(str(error), answers, as_read, error.rows, error.columns)
+        self.table.options.ask(
+            name, str(error), answers, if_accepted, rows=error.rows, columns=error.columns
+        )
 
     def refuse(self, bad_values: Bools, problem: str) -> None:
         """Raise for the first row in view that holds a bad distinct value. No blank is bad."""

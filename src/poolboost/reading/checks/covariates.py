@@ -5,41 +5,42 @@ import re
 import numpy as np
 import pandas as pd
 
-from poolboost.arrays import Floats
+from poolboost.arrays import Bools, Floats, Ints
 from poolboost.data.cells.kinds import find
-from poolboost.data.cells.options import Doubt
 from poolboost.data.cells.values import among
 from poolboost.errors import Answer
-from poolboost.reading.as_read import AsRead
+from poolboost.reading.dataset import Dataset
 from poolboost.text import as_text
 
 _CODE = re.compile(r"-?(?:9{2,}(?:\.9+)?|9{2,}[78]|7{3,}|8{3,})|-(?:1|9|77|88|98)")
 _COMPANIONS = (77, 88, 97, 98)
 """Codes that surveys use beside 99, and that alone are ordinary numbers."""
-_NEIGHBOURS = 5
+_NEIGHBOURS, _ROWS_SAMPLED, _FEW = 5, 10_000, 0.05
 _NEARLY_A_YEAR, _LATE_ENTRY = 300, 60
 
 
-def missing_code(read: AsRead) -> Doubt | None:
+def missing_code(data: Dataset) -> None:
     """A value such as -999 or 9999, far from all the others in a covariate."""
-    for name, kind in read.kinds.items():
-        column = read.columns[name]
+    for name, kind in data.kinds.items():
+        column = data.columns[name]
         if kind == "label" or column.dtype.kind != "f":
             continue
         if not (codes := _codes_among(pd.unique(column.dropna().to_numpy()))):
             continue
         words = [as_text(code) for code in codes]
-        others = [find(read.table, each) for each in read.layout.columns_of_tests(read.table)]
-        others += [find(read.table, each) for each in read.kinds if each != name]
+        others = [
+            find(data.selection, each) for each in data.layout.columns_of_tests(data.selection)
+        ]
+        others += [find(data.selection, each) for each in data.kinds if each != name]
         if any(among(other.cells.keys, words).any() for other in others) and min(codes) > -99:
             words = [f"{name}={word}" for word in words]
-        return find(read.rows.table, name).doubt(
+        find(data.table, name).ask(
+            "missing-code",
             column.isin(codes).to_numpy(),
             "is far from the column's other values, and looks like a code for a missing value.",
             [Answer("It means missing", {"blank": words})],
             "It is a real value",
         )
-    return None
 
 
 def _codes_among(values: Floats) -> list[float]:
@@ -68,38 +69,44 @@ def _codes_among(values: Floats) -> list[float]:
     return codes if set(codes) - set(_COMPANIONS) else []
 
 
-def mistyped_year(read: AsRead) -> Doubt | None:
+def mistyped_year(data: Dataset) -> None:
     """A few dates that are a year or more out: in a file kept in date order, or in the future.
 
     The latest date decides which week is reported on, and the first and last set a trend's ends.
     """
-    for name, column in read.columns.select_dtypes("datetime").items():
-        if len(days := (column.dropna() - pd.Timestamp.today()).dt.days) <= 4 * _NEIGHBOURS:
+    for name, column in data.columns.select_dtypes("datetime").items():
+        rows = column.notna().to_numpy(copy=True)
+        days = (column.to_numpy("datetime64[D]")[rows] - np.datetime64("today")).astype(np.int64)
+        if len(days) <= 4 * _NEIGHBOURS:
             continue
-        stray = _in_the_future(days) | _out_of_order(days)
-        if stray.any():
-            rows = column.notna().to_numpy(copy=True)
+        # Rows without tests may lie ahead, as those of a forecast do.
+        if (stray := (_in_the_future(days) & data.layout.has_tests) | _out_of_order(days)).any():
             rows[rows] = stray
-            return find(read.rows.table, str(name)).doubt(
+            find(data.table, str(name)).ask(
+                "mistyped-year",
                 rows,
                 "is far from the dates around it, and its year looks mistyped.",
                 [Answer("It is mistyped: correct it", {})],
                 "The date is right",
             )
-    return None
 
 
-def _in_the_future(days: "pd.Series[int]") -> "pd.Series[bool]":
+def _in_the_future(days: Ints) -> Bools:
     """Simulated dates may run on into the future, but they do so without a gap."""
     future = days > _LATE_ENTRY
-    apart = days[future].min() - days[~future].max() > _LATE_ENTRY
-    return future & bool(apart and future.mean() < 0.05)
+    if not 0 < future.mean() < _FEW:
+        return np.zeros_like(future)
+    return future & bool(days[future].min() - days[~future].max() > _LATE_ENTRY)
 
 
-def _out_of_order(days: "pd.Series[int]") -> "pd.Series[bool] | bool":
-    steps = days.diff()
-    if not 0 < min((steps > _NEARLY_A_YEAR).mean(), (steps < -_NEARLY_A_YEAR).mean()) < 0.05:
+def _out_of_order(days: Ints) -> Bools | bool:
+    """Dates nearly a year from their neighbours, in a file that is otherwise in date order."""
+    steps = np.diff(days)
+    if not 0 < min(np.mean(steps > _NEARLY_A_YEAR), np.mean(steps < -_NEARLY_A_YEAR)) < _FEW:
         return False
-    usual = days.rolling(2 * _NEIGHBOURS + 1, center=True).median()
-    behind = min((usual.cummax() - usual).max(), (usual - usual.cummin()).max())
-    return ((days - usual).abs() > _NEARLY_A_YEAR) & bool(behind <= _LATE_ENTRY)
+    # A sample of the rows shows most files to be in another order, at a fraction of the cost.
+    for rows in (days[:: 1 + len(days) // _ROWS_SAMPLED], days):
+        usual = pd.Series(rows).rolling(2 * _NEIGHBOURS + 1, center=True).median()
+        if min((usual.cummax() - usual).max(), (usual - usual.cummin()).max()) > _LATE_ENTRY:
+            return False
+    return np.asarray(np.abs(days - usual.to_numpy()) > _NEARLY_A_YEAR)

@@ -5,15 +5,15 @@ import pandas as pd
 
 from poolboost.arrays import Bools, Ints
 from poolboost.data.cells.kinds import has_column, key_columns
-from poolboost.data.cells.options import Doubt
 from poolboost.data.cells.values import LETTER, among, matches
 from poolboost.data.codes import Codes
 from poolboost.errors import Answer
-from poolboost.reading.as_read import AsRead, says
+from poolboost.reading.dataset import Dataset
+from poolboost.reading.headers import columns_headed, has_words, unnamed_columns
 from poolboost.reading.layouts.from_columns import ResultColumn, in_pool_and_in_test
 from poolboost.reading.layouts.results import BLANK, NEGATIVE, POSITIVE, UNDECIDED_DASH
 from poolboost.reading.layouts.sizes import size_column
-from poolboost.reading.selection import conditions_met
+from poolboost.reading.selection import CUT_POOL, conditions_met, cut_members
 from poolboost.text import fold, quoted
 
 _PLACEHOLDER = (
@@ -32,9 +32,9 @@ _OTHER_TESTS = "pathogen|virus|analyte|target|rep|replicate"
 _MISTYPED = Answer("The keys are mistyped or rows are missing: correct them. 007 is not 7", {})
 
 
-def placeholder_key(read: AsRead) -> Doubt | None:
+def placeholder_key(data: Dataset) -> None:
     """A word or code in place of a key, which would make one pool of all who were tested alone."""
-    for each in (each for each in read.written if each.keys and each.tests.count):
+    for each in (each for each in data.written if each.keys and each.tests.count):
         key, n_rows = each.keys[-1], each.tests.sizes
         if key.cells.all_digits and np.ptp(n_rows) <= n_rows.min():
             continue
@@ -50,31 +50,31 @@ def placeholder_key(read: AsRead) -> Doubt | None:
             rows = each.tests.spread(suspect)
             word = key.text(int(np.argmax(rows)))
             blank = word if word.isalpha() else f"{key.name}={word}"
-            return key.doubt(
+            key.ask(
+                "placeholder-key",
                 rows,
                 "looks like a placeholder, but as a key it puts all these rows in one pool.",
                 [Answer("They were tested alone", {"blank": blank})],
                 "They are one pool",
             )
-    return None
 
 
-def pool_numbers_restart(read: AsRead) -> Doubt | None:
+def pool_numbers_restart(data: Dataset) -> None:
     """Pools numbered afresh each day or plate, which would be merged into larger ones."""
-    pools = [each for each in read.written if each.keys]
+    pools = [each for each in data.written if each.keys]
     for position, each in enumerate(pools):
         if each.tests.count < 2:
             continue
         rows = np.flatnonzero(each.tests.grouped & (each.tests.of_row < _POOLS_EXAMINED))
         test = each.tests.of_row[rows]
         scattered = np.count_nonzero(np.diff(test)) > test.max()
-        own = {fold(name) for name in read.layout.columns_of_tests(read.table)}
-        columns = read.headed("" if scattered else f"{_BATCH}|{_AREA}|{_SITE}")
-        columns.sort(key=lambda column: not says(column.name, _BATCH))
+        own = {fold(name) for name in data.layout.columns_of_tests(data.selection)}
+        columns = columns_headed(data.selection, "" if scattered else f"{_BATCH}|{_AREA}|{_SITE}")
+        columns.sort(key=lambda column: not has_words(column.name, _BATCH))
         candidates = (column for column in columns if fold(column.name) not in own)
         batch = next((c for c in candidates if _restarts(each, rows, c.value_codes(rows))), None)
         if batch is not None:
-            named = list(read.layout.pools)
+            named = list(data.layout.pools)
             named[position] = named[position]._replace(keys=(batch.name, *named[position].keys))
             cause = f"start again for each {quoted(batch.name)}"
             answer = Answer("They are different pools", {"pools": [tuple(p) for p in named]})
@@ -83,7 +83,8 @@ def pool_numbers_restart(read: AsRead) -> Doubt | None:
             answer = Answer("They are different pools: add a column for the day or plate", {})
         else:
             continue
-        return Doubt(
+        data.layout.ask(
+            "pool-numbers-restart",
             f"The pool numbers in {quoted(each.key_names)} {cause}, so pools with the same number "
             "would be read as one.",
             [answer],
@@ -91,7 +92,6 @@ def pool_numbers_restart(read: AsRead) -> Doubt | None:
             rows=each.column.table.numbers_of(each.tests.of_row == 0).tolist(),
             columns=[column.name for column in [*each.keys, *filter(None, [batch])]],
         )
-    return None
 
 
 def _restarts(each: ResultColumn, rows: Ints, batch: Ints) -> bool:
@@ -124,25 +124,30 @@ def _numbered_afresh(number: Ints, batch: Ints) -> bool:
     return bool(reused > 0.5 and uses.max() >= 0.8 * len(held) and held.median() > 1)
 
 
-def site_numbers_restart(read: AsRead) -> Doubt | None:
+def site_numbers_restart(data: Dataset) -> None:
     """Sites numbered afresh in each village, which would be merged across villages."""
-    table, cluster = read.table, read.layout.cluster
+    table, cluster = data.selection, data.layout.cluster
     clusters = key_columns(table, cluster) if all(has_column(table, n) for n in cluster) else []
-    others = [table[name] for name in read.kinds if name in table and says(name, _SITE)]
+    others = [table[name] for name in data.kinds if name in table and has_words(name, _SITE)]
     for site in [*(clusters if len(clusters) == 1 else ()), *others]:
         short = matches(site.cells.keys, _SHORT_LABEL) | site.cells.blank
-        if says(site.name, _BATCH) or not short[site.codes].all():
+        if has_words(site.name, _BATCH) or not short[site.codes].all():
             continue
         is_cluster = any(site is each for each in clusters)
-        for area in read.headed(_AREA) if is_cluster else read.unnamed(_AREA):
+        for area in (
+            columns_headed(data.selection, _AREA)
+            if is_cluster
+            else unnamed_columns(data.selection, _AREA)
+        ):
             codes = site.value_codes(), area.value_codes()
             known = (codes[0] >= 0) & (codes[1] >= 0)
-            if says(area.name, "type|use|size|urban|rural|km2|ha") or not known.any():
+            if has_words(area.name, "type|use|size|urban|rural|km2|ha") or not known.any():
                 continue
             if _numbered_afresh(codes[0][known], codes[1][known]):
                 key = [area.name, site.name]
                 remedy = f": name {quoted(area.name)} too, or give each site a name of its own"
-                return Doubt(
+                data.layout.ask(
+                    "site-numbers-restart",
                     f"The numbers in {quoted(site.name)} start again for each {quoted(area.name)}, "
                     "so different places with the same number would be read as one.",
                     [
@@ -153,17 +158,17 @@ def site_numbers_restart(read: AsRead) -> Doubt | None:
                     "The same number is the same place",
                     columns=key,
                 )
-    return None
 
 
-def merged_keys(read: AsRead) -> Doubt | None:
+def merged_keys(data: Dataset) -> None:
     """A key written once for a block of rows looks like a pool of one, then rows in no pool."""
-    if not read.layout.pools:
-        return None
+    if not data.layout.pools:
+        return
     # A selection may drop the very rows that give this away.
-    selected = True if read.selected.all() else read.selected
-    in_test = in_pool_and_in_test(read.whole_written)[1]
-    for each in (each for each in read.whole_written if each.keys):
+    selected = True if data.selected.all() else data.selected
+    written = data.written_in_all_rows()
+    in_test = in_pool_and_in_test(written)[1]
+    for each in (each for each in written if each.keys):
         single, keyed = each.tests.spread(each.tests.sizes == 1), each.tests.grouped
         if not (heads := single & selected & np.append(~keyed[1:], False)).any():
             continue
@@ -172,57 +177,81 @@ def merged_keys(read: AsRead) -> Doubt | None:
         elif heads.sum() == 1:
             heads &= each.before_empty_key()
         if heads.any():
-            return each.keys[-1].doubt(
+            each.keys[-1].ask(
+                "merged-keys",
                 heads,
                 "is written on one row, and the next row has no key, as happens with merged cells.",
                 [Answer("The rows below are in that pool: fill its key down", {})],
                 "It is a pool of one",
             )
-    return None
 
 
-def split_pools(read: AsRead) -> Doubt | None:
+def split_pools(data: Dataset, largest_pool: int | None = None) -> None:
     """A condition that leaves out members of a pool that it keeps.
 
     Rows left out may share a key with rows kept and still not be members: they are the same
     specimens under another target, or another day's pools. A header, ids or results show that.
+    On the bench results are still to come, and the protocol's ``largest_pool`` shows it instead.
     """
-    table, layout, selected = read.whole, read.layout, read.selected
+    table, layout, selected = data.whole, data.layout, data.selected
     if not layout.pools or selected.all():
-        return None
-    lost = ~selected
-    if layout.id is not None:
-        ids = table[layout.id].key_codes()
-        lost &= ~np.isin(ids, ids[selected & (ids >= 0)])
-    if (size := size_column(table, layout)) is not None:
-        lost &= ~among(size.cells.keys, ["0"])[size.codes]
-    met = dict(zip(read.where, conditions_met(table, read.where), strict=True))
+        return
+    met = dict(zip(data.where, conditions_met(table, data.where), strict=True))
     alike = np.ones(len(table), dtype=bool)
-    for name in [name for name in met if name in layout.pathogen or says(name, _OTHER_TESTS)]:
+    for name in [name for name in met if name in layout.pathogen or has_words(name, _OTHER_TESTS)]:
         alike &= met.pop(name)
-    pools = [each for each in read.whole_written if each.keys]
+    if not met:
+        return
+    lost = _specimens_left_out(data)
+    pools = [each for each in data.written_in_all_rows() if each.keys]
     # That one condition picks a virus says nothing of what another does to that virus's pools.
-    alone = len(met) - np.sum(list(met.values()), axis=0) == 1
-    for left_out in [*(~rows & alone for rows in met.values()), ~selected] if met else ():
-        if any(_are_other_tests(each, selected, left_out & alike) for each in pools):
+    fails_one = len(met) - np.sum(list(met.values()), axis=0) == 1
+    for unmet in [*(~rows & fails_one for rows in met.values()), ~selected]:
+        left_out = unmet & alike
+        if not largest_pool and any(_are_other_tests(each, selected, left_out) for each in pools):
             continue
         for each in pools:
-            kept = each.tests.spread(each.tests.any(selected))
-            if (cut := lost & alike & left_out & kept).any():
+            cut = cut_members(each.tests, selected, left_out & lost)
+            if largest_pool:
+                cut &= _could_be_one_pool(each.tests, selected, left_out & lost, largest_pool)
+            if cut.any():
                 row = int(np.argmax(cut))
                 wider = [((*met, *pool.keys), pool.result) for pool in layout.pools]
-                return Doubt(
-                    f"{table.name}, {table.name_rows([row])}: `where=` would cut {each.name(row)} "
-                    "in two, leaving this row out.",
+                layout.ask(
+                    "split-pools",
+                    f"{table.name}, {table.name_rows([row])}: {CUT_POOL}. This row is in "
+                    f"{each.name(row)}.",
                     [
                         Answer("It is one pool: select on a column that its members share", {}),
-                        Answer("They are separate tests with the same key", {"pools": wider}),
+                        Answer("They are separate tests with the same pool ID", {"pools": wider}),
                     ],
                     "The rows left out were not in the pool",
                     rows=table.numbers_of(cut).tolist(),
                     columns=list(met),
                 )
-    return None
+
+
+def _specimens_left_out(data: Dataset) -> Bools:
+    """The rows left out, but for those of size 0 and those of a specimen that is kept."""
+    lost = ~data.selected
+    if data.layout.id is not None:
+        ids = data.whole[data.layout.id].key_codes()
+        lost &= ~np.isin(ids, ids[data.selected & (ids >= 0)])
+    if (size := size_column(data.whole, data.layout)) is not None:
+        lost &= ~among(size.cells.keys, ["0"])[size.codes]
+    return lost
+
+
+def _could_be_one_pool(labels: Codes, kept: Bools, left_out: Bools, largest_pool: int) -> Bools:
+    """A label with more rows than a pool can hold was used again, as on another day.
+
+    Each run of adjacent rows may then be a pool.
+    """
+    runs = Codes.of(labels.of_row, np.cumsum(np.diff(labels.of_row, prepend=-1) != 0))
+    fits = np.zeros(len(kept), dtype=bool)
+    for pools in (labels, runs):
+        fits |= pools.spread(pools.any(kept) & (pools.tally(kept | left_out) <= largest_pool))
+    return fits
 
 
 def _are_other_tests(column: ResultColumn, selected: Bools, left_out: Bools) -> bool:
@@ -242,28 +271,29 @@ def _are_other_tests(column: ResultColumn, selected: Bools, left_out: Bools) -> 
     return bool(n_differ and (mirrored or 2 * n_differ >= some.sum()))
 
 
-def unmatched_keys(read: AsRead) -> Doubt | None:
+def unmatched_keys(data: Dataset) -> None:
     """A tube without its result or site, or a result without its tube.
 
     A list of traps may hold unused ones, and a list of retests need not hold everybody.
     """
-    layout = read.layout
+    layout = data.layout
     results = set(map(fold, layout.result_columns))
     retests = set(map(fold, layout.result)) if layout.pools or layout.tests is not None else set()
-    for match in read.matches:
+    for match in data.matches:
         supplied = set(map(fold, match.columns))
         if match.unmatched.any() and not (supplied and supplied <= retests):
-            return match.key.doubt(
+            match.key.ask(
+                "unmatched-keys",
                 match.unmatched,
                 f"has no row in {match.second_key.table.name}.",
                 [_MISTYPED],
                 "There is none, so the joined cells are blank",
             )
         if match.unused.any() and supplied & results:
-            return match.second_key.doubt(
+            match.second_key.ask(
+                "unmatched-keys",
                 match.unused,
                 f"has no row in {match.key.table.name}, so its result would be lost.",
                 [_MISTYPED],
                 "These are controls or other work, to be left out",
             )
-    return None

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 
-from poolboost.data.cells.options import Doubt, TableOptions
+from poolboost.data.cells.options import TableOptions
 from poolboost.errors import InputError
-from poolboost.reading.as_read import AsRead
 from poolboost.reading.checks import covariates, keys, results, rows
+from poolboost.reading.dataset import Dataset
 from poolboost.text import quoted, suggestion
 
-CHECKS: Sequence[Callable[[AsRead], Doubt | None]] = (
+CHECKS: Sequence[Callable[[Dataset], None]] = (
     keys.unmatched_keys,
     keys.split_pools,
     rows.summary_rows,
@@ -32,15 +32,15 @@ CHECKS: Sequence[Callable[[AsRead], Doubt | None]] = (
 _ASKED_WHILE_PARSING = ("sheet", "short-rows", "quotation-marks", "dates", "decimal")
 
 
-def _name(check: Callable[[AsRead], Doubt | None]) -> str:
+def _name(check: Callable[[Dataset], None]) -> str:
     return check.__name__.replace("_", "-")
 
 
-def ask_questions(read: AsRead) -> None:
-    """Raise the `Question` of the first check that has a doubt and is not accepted."""
+def ask_questions(data: Dataset) -> None:
+    """Raise the `Question` of the first check that has one and is not accepted."""
     for check in CHECKS:
-        if _name(check) not in read.layout.accept and (doubt := check(read)):
-            doubt.ask(_name(check), read.layout)
+        if _name(check) not in data.layout.accept:
+            check(data)
 
 
 def check_accepted(options: TableOptions) -> None:

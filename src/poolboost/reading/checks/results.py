@@ -6,9 +6,8 @@ import numpy as np
 from scipy import special
 
 from poolboost.assay.grammar import is_perfect
-from poolboost.data.cells.options import Doubt
 from poolboost.errors import Answer, InputError
-from poolboost.reading.as_read import AsRead
+from poolboost.reading.dataset import Dataset
 from poolboost.reading.layouts.results import EMPTY_WORD, NEGATIVE, POSITIVE, uses_plus
 from poolboost.text import quoted
 
@@ -18,35 +17,35 @@ _BY_CHANCE = 1e-4
 _USUAL_ERROR = 0.02
 
 
-def dashes(read: AsRead) -> Doubt | None:
+def dashes(data: Dataset) -> None:
     """A dash that may mean negative, or that no test was done."""
-    for each in [*read.listed_results, *read.settled]:
+    for each in [*data.listed_results, *data.settled]:
         if not each.doubtful_dashes.any():
             continue
         negative = Answer("It is a negative test", {"dash": "negative"})
         if uses_plus(each.column):
             answers = [Answer("It was not retested", {"dash": "not-retested"}), negative]
             cause = "follows a negative test, so it may mean negative or not retested."
-            return each.column.doubt(each.doubtful_dashes, cause, answers, "Read it as negative")
+            each.column.ask("dashes", each.doubtful_dashes, cause, answers, "Read it as negative")
         answers = [negative, Answer("It was not tested", {"not_tested": "-"})]
         cause = "may mean negative, as the column has no other negative, or not tested."
-        return each.column.doubt(each.doubtful_dashes, cause, answers, "Read it as blank")
-    return None
+        each.column.ask("dashes", each.doubtful_dashes, cause, answers, "Read it as blank")
 
 
-def copied_negatives(read: AsRead) -> Doubt | None:
+def copied_negatives(data: Dataset) -> None:
     """Exports often report each member of a negative pool as negative, though none was tested."""
-    layout, columns = read.layout, read.settled
+    layout, columns = data.layout, data.settled
     # Under a perfect assay such results add nothing, tested or not.
     perfect = is_perfect(layout.sensitivity, "sensitivity") and not layout.dilution
     if layout.cleared or (perfect and is_perfect(layout.specificity, "specificity")):
-        return None
+        return
     for each in columns:
         negative, positive = each.under_earlier(only_pools=True)
         cleared, said = negative & ~positive, each.by_row
         n_negative, n_positive = (np.sum(cleared & (said == mark)) for mark in (NEGATIVE, POSITIVE))
         if n_negative >= max(_FILLED_IN_FROM, cleared.sum() / 2, 1000 * n_positive):
-            return each.column.doubt(
+            each.column.ask(
+                "copied-negatives",
                 cleared & (said == NEGATIVE),
                 "is in a negative pool, so it may be a test or only the pool's result copied down.",
                 [
@@ -55,49 +54,49 @@ def copied_negatives(read: AsRead) -> Doubt | None:
                 ],
                 "Count them as tests",
             )
-    return None
 
 
-def only_positives(read: AsRead) -> Doubt | None:
+def only_positives(data: Dataset) -> None:
     """A sheet that marks only its positives would show every test as positive.
 
     So would an instrument that leaves the Ct blank where nothing was amplified.
     """
-    for each in [*read.listed_results, *read.settled]:
+    for each in [*data.listed_results, *data.settled]:
         positive, done = each.by_row == POSITIVE, each.by_row >= NEGATIVE
-        if not done.any() or each.states_negatives(read.layout):
+        if not done.any() or each.states_negatives(data.layout):
             continue
-        unsettled = each.unexplained_blanks(read.settled if each in read.settled else [])
-        least = 1 if read.layout.ct_below else max(_ONLY_POSITIVES_FROM, int(positive.sum()))
+        unsettled = each.unexplained_blanks(data.settled if each in data.settled else [])
+        least = 1 if data.layout.ct_below else max(_ONLY_POSITIVES_FROM, int(positive.sum()))
         followed_up = each.under_earlier()[1]
-        if not read.layout.ct_below and np.sum(positive & followed_up) < _ONLY_POSITIVES_FROM:
+        if not data.layout.ct_below and np.sum(positive & followed_up) < _ONLY_POSITIVES_FROM:
             unsettled &= ~followed_up
         if unsettled.sum() >= least:
-            holds = "Ct values and no word for negative" if read.layout.ct_below else "positives"
-            return each.column.doubt(
+            holds = "Ct values and no word for negative" if data.layout.ct_below else "positives"
+            each.column.ask(
+                "only-positives",
                 unsettled,
                 f"may mean negative, as the column holds only {holds}.",
                 [Answer("A blank is negative", {"negative": EMPTY_WORD})],
                 "A blank was not tested",
             )
-    return None
 
 
-def unrelated_results(read: AsRead) -> Doubt | None:
+def unrelated_results(data: Dataset) -> None:
     """A column for each virus looks like a test and its repeat, except that they seldom agree."""
-    for one, other in combinations([each for each in read.settled if not each.keys], 2):
+    for one, other in combinations([each for each in data.settled if not each.keys], 2):
         done = (one.outcome >= NEGATIVE) & (other.outcome >= NEGATIVE)
         neither, just_one, both = np.bincount((one.outcome + other.outcome)[done], minlength=3)
         if not neither or just_one < max(2 * both, 1):
             continue
-        missed, false = _error_rates(read)
+        missed, false = _error_rates(data)
         expected = 2 * (false * done.sum() + missed * (both + 1) / (1 - missed))
         if special.gammainc(just_one, expected) < _BY_CHANCE and just_one > 1:
             names = [one.column.name, other.column.name]
-            alone = [each.column.name for each in read.settled if not each.keys]
+            alone = [each.column.name for each in data.settled if not each.keys]
             each_apart = Answer("They are different pathogens", {"pathogen": alone, "result": "{}"})
-            apart = [] if read.layout.pools or read.listed or read.layout.pathogen else [each_apart]
-            return Doubt(
+            apart = [] if data.layout.pools or data.listed or data.layout.pathogen else [each_apart]
+            data.layout.ask(
+                "unrelated-results",
                 f"{quoted(names[0])} and {quoted(names[1])} count as tests for one infection, yet "
                 f"agree on only {both:,} of {both + just_one:,} positives.",
                 [*apart, *(Answer(f"Use only {quoted(n)}", {"result": n}) for n in names)],
@@ -105,13 +104,12 @@ def unrelated_results(read: AsRead) -> Doubt | None:
                 rows=one.column.table.numbers_of(done & (one.outcome != other.outcome)).tolist(),
                 columns=names,
             )
-    return None
 
 
-def _error_rates(read: AsRead) -> tuple[float, float]:
+def _error_rates(data: Dataset) -> tuple[float, float]:
     """The most that the stated assay misses, and calls falsely."""
     try:
-        tests = read.tests
+        tests = data.tests
     except InputError:  # Under a perfect assay, results that disagree are impossible.
         return 0, 0
     rates = tests.sensitivity, tests.specificity

@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from poolboost.arrays import Bools, Ints
-from poolboost.data.cells.options import Doubt
 from poolboost.data.cells.values import TEXT, Texts, flags, matches
 from poolboost.errors import Answer, InputError
 from poolboost.feedback import warn
@@ -55,13 +54,14 @@ def check_short_rows(grid: CellGrid, rows: Ints, file: SourceFile) -> None:
     if len(damaged):
         row = int(damaged[0])
         sign = "The file may have been cut off" if row == rows[-1] else "A cell may have been lost"
-        Doubt(
+        file.options.ask(
+            "short-rows",
             f"{file.name}, row {row + 1} has {counted(grid.lengths[row], 'cell')}, but the "
             f"header has {width}. {sign}.",
             [Answer("It is damaged: complete the row, with separators for any empty cells", {})],
             "Its last cells are empty",
             rows=(damaged + 1).tolist(),
-        ).ask("short-rows", file.options)
+        )
     warn(
         f"{counted(len(short), 'row')} ({listed((short + 1).tolist())}) had fewer cells than the "
         "header; the last cells were taken to be blank."
@@ -97,13 +97,14 @@ def check_swallowed_rows(
         for cell in cells.filter(n_separators == n_breaks * (width - 1)).to_pylist()[:_CELLS_TRIED]:
             if holds_rows(cell, index):
                 row = pc.index(grid.columns[index], cell).as_py() + 1
-                Doubt(
+                file.options.ask(
+                    "quotation-marks",
                     f'{file.name}, row {row}: a quotation mark (") is only closed on a later line, '
                     "and what lies between looks like rows of the table.",
                     [Answer("They are rows: remove the two quotation marks", {})],
                     "It is one cell of several lines",
                     rows=[row],
-                ).ask("quotation-marks", file.options)
+                )
 
 
 def _shifted(grid: CellGrid, short: Ints, full: Ints) -> Bools:

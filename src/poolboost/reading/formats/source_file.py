@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from poolboost.data import limits
-from poolboost.data.cells.options import Doubt, TableOptions
+from poolboost.data.cells.options import TableOptions
 from poolboost.data.cells.table import Table
 from poolboost.errors import Answer, InputError
 from poolboost.text import fold, quoted, quoted_list, suggestion
@@ -63,7 +63,7 @@ class SourceFile:
             answers = [Answer("Another is meant: save it as a file of its own", {})]
             if keyword:
                 answers = [Answer(f"Read {quoted(one)}", {keyword: one}) for one in best[:_OFFERED]]
-            Doubt(cause, answers, "Read the first").ask("sheet", self.options)
+            self.options.ask("sheet", cause, answers, "Read the first")
         return best[0]
 
 

@@ -19,7 +19,7 @@ from poolboost.feedback import warn
 from poolboost.reading.layout import Layout
 from poolboost.reading.layouts import results
 from poolboost.reading.layouts.recorded_tests import Batch
-from poolboost.reading.layouts.results import BLANK, NEGATIVE, POSITIVE, UNFINISHED, Marks
+from poolboost.reading.layouts.results import BLANK, CONFLICT, NEGATIVE, POSITIVE, UNFINISHED, Marks
 from poolboost.text import counted, quoted, setting
 
 
@@ -53,7 +53,7 @@ class ResultColumn:
         """For a test with two results."""
         wider = setting("pools", [(f"Date,{self.key_names}", self.column.name)])
         return (
-            f"If pool numbers restart each day or plate, use a composite key, as in {wider}. If "
+            f"If pool numbers restart each day or plate, name both columns, as in {wider}. If "
             "each pool has rows for several targets, name that column with `pathogen=`. Otherwise "
             "correct the result."
         )
@@ -106,18 +106,31 @@ class ResultColumn:
     def settle(self, layout: Layout) -> None:
         """Give each test one outcome."""
         self._decide_dashes(layout)
-        column, marks = self.column, self.marks
         if self.keys:
             self.outcome = self._outcome_of_pools()
         else:
-            _refuse_shared_cells(column, marks)
-            self.outcome = marks
+            _refuse_shared_cells(self.column, self.marks)
+            self.outcome = self.marks
+
+    def refuse_conflicts(self) -> None:
+        column, marks = self.column, self.marks
+        if (conflict := self.outcome == CONFLICT).any():
+            rows = np.flatnonzero((self.tests.of_row == np.argmax(conflict)) & (marks != BLANK))
+            one, other = rows[0], rows[marks[rows] != marks[rows[0]]][0]
+            more = f" (as do {conflict.sum() - 1:,} more)" if conflict.sum() > 1 else ""
+            raise column.error(
+                [one, other],
+                f"{self.name(one)} has two results, {quoted(column.text(one))} and "
+                f"{quoted(column.text(other))}{more}. {self.remedy}",
+            )
+
+    def note_unfinished(self) -> None:
         if n_tests := np.count_nonzero(self.outcome == UNFINISHED):
-            spellings = column.value_codes()[marks == UNFINISHED]
+            spellings = self.column.value_codes()[self.marks == UNFINISHED]
             codes, counts = np.unique(spellings[spellings >= 0], return_counts=True)
-            words = common_values(column.cells.texts.take(codes).to_pylist(), counts)
+            words = common_values(self.column.cells.texts.take(codes).to_pylist(), counts)
             tests = counted(n_tests, "test")
-            warn(f"{tests} in {quoted(column.name)} counted as not tested{words}.")
+            warn(f"{tests} in {quoted(self.column.name)} counted as not tested{words}.")
 
     def _decide_dashes(self, layout: Layout) -> None:
         has_plus, dash = results.uses_plus(self.column), self.marks == results.UNDECIDED_DASH
@@ -141,24 +154,18 @@ class ResultColumn:
 
     def _outcome_of_pools(self) -> Marks:
         """A pool's one result may be written on any of its rows."""
-        column, marks = self.column, self.marks
-        column.refuse_rows(
+        marks = self.marks
+        self.column.refuse_rows(
             (marks >= NEGATIVE) & ~self.tests.grouped,
-            f"is a pool result, but the row's key ({self.key_names}) is blank or incomplete. Write "
-            "the whole key on every row of a pool: unmerge any merged cells and fill down.",
+            f"is a pool result, but the row names no such pool: its pool ID ({self.key_names}) is "
+            "blank or incomplete. Write the whole ID on every row of a pool: unmerge any merged "
+            "cells and fill down.",
         )
         # Shifted, because `shared` takes every negative number for a blank.
         shared, conflict = self.tests.shared(np.where(marks == BLANK, -1, marks - UNFINISHED))
-        if conflict.any():
-            rows = np.flatnonzero((self.tests.of_row == np.argmax(conflict)) & (marks != BLANK))
-            one, other = rows[0], rows[marks[rows] != marks[rows[0]]][0]
-            more = f" (as do {conflict.sum() - 1:,} more)" if conflict.sum() > 1 else ""
-            raise column.error(
-                [one, other],
-                f"{self.name(one)} has two results, {quoted(column.text(one))} and "
-                f"{quoted(column.text(other))}{more}. {self.remedy}",
-            )
-        return np.where(shared < 0, BLANK, shared + UNFINISHED).astype(np.int8)
+        outcome = np.where(shared < 0, BLANK, shared + UNFINISHED).astype(np.int8)
+        outcome[conflict] = CONFLICT
+        return outcome
 
     def batch(self, wanted: Bools | bool = True, specimens: Ints | None = None) -> Batch:
         """The wanted tests that were done. ``specimens`` are the rows' own, unless given."""
@@ -212,15 +219,23 @@ def settled(
             _drop_inferred(each)
     for each in in_order:
         each.fill_blanks(layout, columns)
-    in_pool, in_test = in_pool_and_in_test(columns)
     for each in pools:
-        _refuse_half_keys(each, in_test)
         # A time in a key may be that of a run; if it leaves most rows alone, it is a specimen's.
         mostly_alone = bool(2 * each.tests.count > each.tests.grouped.sum())
         for key in each.keys:
             refuse_days_written_twice(key, True, by_time=mostly_alone)
-        _note_odd_pools(each, in_pool)
     return columns
+
+
+def check_finished(columns: Sequence[ResultColumn]) -> None:
+    """The errors and notes for data to be analysed, which a sheet still on the bench is spared."""
+    for each in columns:
+        each.refuse_conflicts()
+        each.note_unfinished()
+    in_pool, in_test = in_pool_and_in_test(columns)
+    for each in (each for each in columns if each.keys):
+        refuse_incomplete_ids(each, in_test)
+        _note_odd_pools(each, in_pool)
 
 
 def in_pool_and_in_test(columns: Sequence[ResultColumn]) -> tuple[Bools, Bools]:
@@ -253,7 +268,7 @@ def _drop_inferred(each: ResultColumn) -> None:
     for other in (other for other in each.earlier if not other.keys):
         inferred &= other.by_row != POSITIVE
     pools = [*(other.batch() for other in each.earlier if other.keys), *each.listed]
-    inferred[_on_lone_lines(pools, len(inferred))] = False
+    inferred[_in_unmatched_lines(pools, len(inferred))] = False
     if (tests := each.tests.any(inferred)).any():
         each.outcome = np.where(tests, np.int8(BLANK), each.outcome)
         warn(
@@ -262,7 +277,7 @@ def _drop_inferred(each: ResultColumn) -> None:
         )
 
 
-def _on_lone_lines(batches: Sequence[Batch], n_rows: int) -> Ints:
+def _in_unmatched_lines(batches: Sequence[Batch], n_rows: int) -> Ints:
     """Rows in an array's positive line that crosses only negative ones, which are all retested."""
     cells = [(np.ones(len(one.row)), (one.tests.of_row, one.row)) for one in batches]
     shapes = [(len(one), n_rows) for one in batches]
@@ -275,7 +290,7 @@ def _on_lone_lines(batches: Sequence[Batch], n_rows: int) -> Ints:
     return np.asarray(lines[denied.sum(axis=1) == np.diff(lines.indptr)].indices)
 
 
-def _refuse_half_keys(each: ResultColumn, in_test: Bools) -> None:
+def refuse_incomplete_ids(each: ResultColumn, in_test: Bools | bool) -> None:
     """A row tested in another way may have the day or plate and no pool; nothing else may."""
     if len(each.keys) == 1 or each.tests.grouped.all():
         return
@@ -285,8 +300,8 @@ def _refuse_half_keys(each: ResultColumn, in_test: Bools) -> None:
     for key, blank in zip(each.keys, blanks, strict=True):
         key.refuse_rows(
             bad & blank,
-            f"leaves half a pool key ({each.key_names}). Write the whole key on every row of a "
-            "pool, and none of it for a row in no pool. Name the day or plate first in `pools=`.",
+            f"leaves a pool ID ({each.key_names}) incomplete. Write all of it on every row "
+            "of a pool, and none for a row in no pool. Name the day or plate first in `pools=`.",
         )
 
 
@@ -305,11 +320,11 @@ def _note_odd_pools(each: ResultColumn, in_pool: Bools) -> None:
     note(
         (written > 1) & (written < tests.sizes),
         f"had {name} on several rows but not on all. If pool numbers restart each day or plate, "
-        "use a composite key.",
+        "name both columns in `pools=`.",
     )
     if (single := tests.sizes == 1).any():
         note(
             single & tests.any(each.before_empty_key() & ~np.roll(in_pool, -1)),
-            f"had one row, just before rows with no key in {each.key_names}. If those rows were "
-            "in the pool, fill the key down.",
+            f"had one row, just before rows with no pool ID in {each.key_names}. If those rows "
+            "were in the pool, fill its ID down.",
         )

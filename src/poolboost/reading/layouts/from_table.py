@@ -24,7 +24,7 @@ from poolboost.reading.layout import Layout
 from poolboost.reading.layouts import results
 from poolboost.reading.layouts.from_columns import ResultColumn
 from poolboost.reading.layouts.recorded_tests import Batch
-from poolboost.reading.selection import selected_rows
+from poolboost.reading.selection import CUT_POOL, cut_members, selected_rows
 from poolboost.text import counted, fold, quoted
 
 _TWO_DISEASES = ("result 0", "result 1", "size", "se 0", "se 1", "sp 0", "sp 1")
@@ -37,7 +37,8 @@ _MATRICES = {
 """The columns that come before the members."""
 _MATRIX_HEADERS = ("z", "z1", "z2", "psz", "se", "se1", "se2", "sp", "sp1", "sp2", "assay")
 _TWICE = "{} names {} twice. Remove one, or give a repeated test a name of its own."
-_CUT = "`where=` would cut {} in two, leaving out {}. Select on a column that its members share."
+_KEEP_WHOLE = "Select on a column that its members share."
+_CUT = f"{CUT_POOL}: {{}} includes {{}}. {_KEEP_WHOLE}"
 _EMPTY_ROW = "{} includes {}, whose size is 0. Correct the size or the test."
 
 
@@ -62,12 +63,12 @@ class Listing:
         """The tests that meet these conditions on the table's own columns."""
         selected, of_pathogen = selected_rows(self.table, where, layout.pathogen)
         alike, kept = self.take(of_pathogen), selected[of_pathogen]
-        test, person = alike.keys.key_codes(), alike.ids.key_codes()
-        member = test * (person.max() + 2) + person
-        alike.keys.refuse_rows(
-            ~kept & np.isin(test, test[kept]) & ~np.isin(member, member[kept]),
-            "is a test that `where=` would cut in two. Select on a column that its members share.",
-        )
+        tests, person = Codes.of(alike.keys.key_codes()), alike.ids.key_codes()
+        # A member that is listed again in a row that is kept is no loss.
+        members = Codes.of(tests.of_row, person + 1)
+        lost = ~members.spread(members.any(kept))
+        if (cut := cut_members(tests, kept, lost)).any():
+            raise alike.table.error(cut, f"{CUT_POOL}. {_KEEP_WHOLE}")
         return self.take(selected)
 
     def everyone(self, layout: Layout) -> Table:
@@ -77,7 +78,7 @@ class Listing:
         else:
             ids = pd.Series(categories(self.ids).categories)
         name = f"{self.table.name}, read without DATA,"
-        return Table(name, [str(layout.id)], [Cells(ids)].__getitem__, ids.to_numpy(), layout)
+        return Table.of(name, [layout.id], lambda _: ids, ids.to_numpy(), layout, numbered=False)
 
 
 class ListedResults(ResultColumn):
@@ -91,11 +92,15 @@ class ListedResults(ResultColumn):
         keys.refuse_rows(
             ~tests.grouped, "names no test. Write the test on every row: fill it down."
         )
-        ids.refuse_rows(ids.key_codes() < 0, "names nobody. Write one member's id on each row.")
+        ids.refuse_rows(
+            ids.key_codes() < 0, "has no specimen ID. Write one member's id on each row."
+        )
         column = listing.table["result"]
         super().__init__(column, results.result_marks(column, layout), tests, [keys])
         dashes = self.marks == results.UNDECIDED_DASH
         self.settle(layout)
+        self.refuse_conflicts()
+        self.note_unfinished()
         if layout.dash == "not-retested" and not layout.result_columns:
             column.refuse_rows(
                 dashes & (self.marks == results.NEGATIVE),
@@ -117,16 +122,19 @@ class ListedResults(ResultColumn):
         source_row = _match_members(self.listing, specimens, layout)
         in_view = np.full(len(selected), -1)
         in_view[specimens.positions] = np.arange(len(specimens))
-        row, wanted = in_view[source_row], self.tests.any(selected[source_row])
-        done = self.tests.spread(wanted & (self.outcome >= results.NEGATIVE))
-        twice = pd.Index(self.tests.of_row * len(selected) + source_row).duplicated()
-        faults = {_TWICE: twice, _CUT: done & ~selected[source_row], _EMPTY_ROW: done & (row < 0)}
+        row, kept = in_view[source_row], selected[source_row]
+        done = self.by_row >= results.NEGATIVE
+        faults = {
+            _TWICE: pd.Index(self.tests.of_row * len(selected) + source_row).duplicated(),
+            _CUT: done & cut_members(self.tests, kept, ~kept),
+            _EMPTY_ROW: done & kept & (row < 0),
+        }
         for problem, bad in faults.items():
             if bad.any():
                 member = self.listing.ids.text(at := int(np.argmax(bad)))
                 who = f"member {member}" if self.listing.is_matrix else f"id {quoted(member)}"
                 raise self.listing.table.error([at], problem.format(self.name(at), who))
-        batch = self.batch(wanted, row)
+        batch = self.batch(self.tests.any(kept), row)
         return dataclasses.replace(batch, stages=_stages(batch))
 
 

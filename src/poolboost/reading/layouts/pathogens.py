@@ -16,7 +16,7 @@ _MOST_PATHOGENS = 200
 
 
 def each_pathogen(
-    tables: Sequence[Table], layout: Layout, in_matrix: int
+    tables: Sequence[Table], layout: Layout, in_matrix: int = 0
 ) -> dict[str | None, Layout]:
     """The pathogens of a wide file, a long one or a matrix, each with the layout of its tests."""
     found: Mapping[str, Layout]

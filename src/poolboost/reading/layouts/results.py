@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from poolboost.arguments import number_in
 from poolboost.arrays import Bools, Floats
-from poolboost.data.cells.numbers import number_in, readings
+from poolboost.data.cells.numbers import readings
 from poolboost.data.cells.table import Column
 from poolboost.data.cells.values import among, flags, matches
 from poolboost.data.levels import DASH, label_key
@@ -19,6 +20,8 @@ from poolboost.text import fold, listed, quoted
 Marks = NDArray[np.int8]
 """For each row, one of the following."""
 POSITIVE, NEGATIVE, BLANK, UNFINISHED, UNDECIDED_DASH, UNKNOWN = 1, 0, -1, -2, -3, -4
+CONFLICT = -5
+"""The outcome of a pool whose rows give different results."""
 
 EMPTY_WORD = "blank"
 """Given as a word for negative, it stands for the blanks that no other test explains."""

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from poolboost.arguments import number_in
 from poolboost.arrays import Bools, Floats, Ints
 from poolboost.data import limits
-from poolboost.data.cells.numbers import number_in, numbers
+from poolboost.data.cells.numbers import numbers
 from poolboost.data.cells.table import Column, Table
 from poolboost.data.codes import Codes
 from poolboost.errors import InputError
