@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from poolboost.arrays import Floats, Ints
 from poolboost.likelihood.compiling import kernel
-from poolboost.likelihood.engine import Outputs
+from poolboost.likelihood.engine import Engine, Outputs
 from poolboost.likelihood.graph_kernels import SCRAMBLE
 from poolboost.likelihood.vector_math import WIDTH
 
@@ -77,7 +77,7 @@ class Blocks:
         return BlockEngine(self, log_ratio)
 
 
-class BlockEngine:
+class BlockEngine(Engine):
     """Blocks with their evidence."""
 
     def __init__(self, blocks: Blocks, log_ratio: Floats) -> None:

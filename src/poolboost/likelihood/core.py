@@ -10,8 +10,8 @@ from poolboost.likelihood.engine import Engine, Outputs
 from poolboost.likelihood.engine_plan import EnginePlan
 from poolboost.likelihood.links import LOGIT, Link, Logit
 
-# Plain probabilities round the log-likelihood by up to one epsilon a row. Where its mean is nearer
-# zero than this, fewer than twelve digits could be left, so the sum is redone in logarithms.
+# Plain probabilities round the log-likelihood by up to one epsilon per row. Where its mean is
+# nearer zero than this, fewer than twelve digits could be left, so the sum is redone in logarithms.
 _NEARLY_CERTAIN = 1e12 * float(np.finfo(np.float64).eps)
 # A row's chance rounds to one above these log-odds, and a residual this small is then rounding.
 _SATURATED_LOG_ODDS = 25.0
@@ -23,14 +23,18 @@ _NOT_WANTED = np.empty(0)
 class Evaluation:
     """The log-likelihood at one score.
 
-    ``gradient`` has one value a row (the pseudo-residual, on the logit scale), ``by_subgroup``
-    one a subgroup, and ``test_posterior`` one a test: the chance that its pool is truly positive.
-    All but the last count a row as often as it is repeated.
+    ``gradient`` has one value per row (the pseudo-residual, on the logit scale), and
+    ``by_subgroup`` one per subgroup. Both count a row as often as it is repeated.
+    ``test_posterior`` is the chance that each test's pool is truly positive. ``row_log_odds`` are
+    of a row holding some positive specimen, and ``row_slope`` is their derivative, or None where
+    they are the score itself.
     """
 
     log_likelihood: float
     gradient: Floats
     test_posterior: Floats | None
+    row_log_odds: Floats
+    row_slope: Floats | None
     _scaled: Floats
     _constant: Floats
 
@@ -40,7 +44,7 @@ class Evaluation:
 
 
 class Likelihood:
-    """The log-likelihood of the test results as a function of one score a row.
+    """The log-likelihood of the test results as a function of one score per row.
 
     Nothing in it changes once built, so threads can share it.
     """
@@ -79,7 +83,7 @@ class Likelihood:
 
     @property
     def nested(self) -> bool:
-        """Whether every subgroup nests, so that an evaluation takes nanoseconds a row."""
+        """Whether every subgroup nests, so that an evaluation takes nanoseconds per row."""
         return self._plan.swept is None and self.exact
 
     def evaluate(
@@ -99,30 +103,29 @@ class Likelihood:
             with np.errstate(invalid="ignore"):
                 gradient *= slope
         by_test = outputs.node_posterior[self._plan.graph.test_node] if test_posterior else None
+        found = gradient, by_test, log_odds, slope
         if (repeats := self._plan.repeats) is None:
-            return Evaluation(total, gradient, by_test, outputs.by_subgroup, self._constant)
+            return Evaluation(total, *found, outputs.by_subgroup, self._constant)
         gradient *= repeats
         weights = np.empty(len(self._constant) + 1)
         weights[self._plan.graph.row_subgroup] = repeats
         scaled, constant = weights[:-1] * outputs.by_subgroup, weights[:-1] * self._constant
-        return Evaluation(float((scaled + constant).sum()), gradient, by_test, scaled, constant)
+        return Evaluation(float((scaled + constant).sum()), *found, scaled, constant)
 
     def posterior(self, score: Floats, link: Link = LOGIT, *, as_fitted: bool = False) -> Floats:
         """The chance that one specimen of each row is positive, given every test.
 
         ``as_fitted`` keeps belief propagation's own posteriors, which agree with its gradient.
         """
-        from poolboost.likelihood.propagation import PropagationEngine
-
         graph = self._plan.graph
         log_odds, log_chance = self._row_log_odds(score, link)
         by_node = np.zeros(graph.n_nodes)
         outputs = Outputs(np.empty(graph.n_rows), np.zeros(graph.n_subgroups), by_node)
         for engine in self._engines:
-            if isinstance(engine, PropagationEngine) and not as_fitted:
-                engine.decode(graph, log_odds, by_node)
-            else:
+            if as_fitted:
                 engine.run(log_odds, outputs, False)
+            else:
+                engine.decode(graph, log_odds, outputs)
         posterior = np.minimum(by_node[: graph.n_rows], 1)
         if log_chance is not None and self._plan.sizes is not None:
             possible = log_chance > -np.inf
@@ -131,7 +134,7 @@ class Likelihood:
         return posterior
 
     def surrogate(self, score: Floats) -> "Likelihood":
-        """A likelihood that costs nanoseconds a row, and touches this one at a logit ``score``.
+        """A likelihood that costs nanoseconds per row, and touches this one at a logit ``score``.
 
         Where pools overlap, each row keeps the likelihood ratio that it has at ``score``. That
         ratio moves slowly, so the surrogate can guide a search between exact evaluations.
@@ -169,7 +172,7 @@ class Likelihood:
         if out is None:
             out = np.empty(graph.n_rows)
         elif out.shape != log_odds.shape or out.dtype != np.float64 or not out.flags.c_contiguous:
-            raise ValueError("out must be a contiguous float64 array with one value a row.")
+            raise ValueError("out must be a contiguous float64 array with one value per row.")
         out[graph.untested_rows] = 0
         # An engine looks at the others' subgroups when it checks for underflow.
         by_subgroup = (np.empty if len(self._engines) == 1 else np.zeros)(graph.n_subgroups)
@@ -185,7 +188,7 @@ class Likelihood:
 
 
 @dataclass(frozen=True)
-class _FrozenRows:
+class _FrozenRows(Engine):
     """Takes the rows of overlapping subgroups as if each had been tested alone."""
 
     rows: Ints

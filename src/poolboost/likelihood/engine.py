@@ -1,9 +1,10 @@
 """What every engine does."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Protocol
 
 from poolboost.arrays import Floats
+from poolboost.likelihood.graph import Graph
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,11 @@ class Outputs:
     node_posterior: Floats
 
 
-class Engine(Protocol):
+class Engine(ABC):
+    @abstractmethod
     def run(self, log_odds: Floats, outputs: Outputs, in_logs: bool) -> None:
         """Write the answers for this engine's own subgroups and rows."""
+
+    def decode(self, graph: Graph, log_odds: Floats, outputs: Outputs) -> None:
+        """Write its rows' posteriors. An approximate engine may take more trouble over them."""
+        self.run(log_odds, outputs, False)

@@ -16,7 +16,7 @@ from poolboost.errors import ConvergenceError
 from poolboost.feedback import progress
 from poolboost.likelihood import sparse_sweep
 from poolboost.likelihood.compiling import kernel
-from poolboost.likelihood.engine import Outputs
+from poolboost.likelihood.engine import Engine, Outputs
 from poolboost.likelihood.graph import Graph, Part
 
 TOLERANCE = 1e-11
@@ -38,7 +38,7 @@ class Propagation:
 
 
 @dataclass(frozen=True)
-class PropagationEngine:
+class PropagationEngine(Engine):
     """Subgroups with their evidence."""
 
     part: Part
@@ -73,7 +73,7 @@ class PropagationEngine:
                 outputs.node_posterior[part.row_nodes] = belief
                 outputs.node_posterior[part.pool_nodes] = np.exp(pool_some - pool_total)
 
-    def decode(self, graph: Graph, log_odds: Floats, posterior: Floats) -> None:
+    def decode(self, graph: Graph, log_odds: Floats, outputs: Outputs) -> None:
         """Write the rows' posteriors, from the sparse sweep wherever it is precise."""
         part = self.part
         rows, pools = part.subgroup_rows, part.subgroup_pools
@@ -85,22 +85,20 @@ class PropagationEngine:
                     self.row_ratio[rows[k] : rows[k + 1]],
                     self.pool_ratio[pools[k] : pools[k + 1]],
                 )
-                own._decode_one(graph, log_odds, posterior)
+                own._decode_one(log_odds, outputs)
                 advance()
 
-    def _decode_one(self, graph: Graph, log_odds: Floats, posterior: Floats) -> None:
+    def _decode_one(self, log_odds: Floats, outputs: Outputs) -> None:
         rows = self.part.row_nodes
         with np.errstate(invalid="ignore"):
             own = log_odds[rows] + self.row_ratio
         found = (
             None if np.isnan(own).any() else sparse_sweep.decode(self.part, own, self.pool_ratio)
         )
-        if found is not None:
-            posterior[rows] = found
-            return
-        self.run(
-            log_odds, Outputs(np.empty(graph.n_rows), np.empty(graph.n_subgroups), posterior), False
-        )
+        if found is None:
+            self.run(log_odds, outputs, False)
+        else:
+            outputs.node_posterior[rows] = found
 
     def _by_row(self, on_edges: Floats) -> Floats:
         return np.add.reduceat(on_edges[self.part.edges_by_row], self.part.row_edges[:-1])
