@@ -11,6 +11,7 @@ from scipy import optimize, special, stats
 import poolboost as pb
 from poolboost.models.prevalence.mean_risk import mean_risk
 from poolboost.report.analysis import Analysis
+from poolboost.report.overview import methods_paragraph
 
 ASSAY = {"sensitivity": 0.95, "specificity": 0.98}
 
@@ -196,6 +197,22 @@ def test_a_pools_other_results_are_not_what_it_was_filled_by():
     assert pb.prevalence(tests, data=pd.DataFrame(results)).equals(pb.prevalence(tests))
 
 
+def test_what_was_worked_out_from_the_results_is_not_what_pools_were_filled_by():
+    rng = np.random.default_rng(0)
+    risk = 0.06 * rng.uniform(0.3, 1.7, 3000)
+    tests = pb.simulate(risk, "master:5", grouping="arrival", random_state=0, **ASSAY)
+    positive, done = tests.results[tests.subgroups], np.arange(3000) < 1500
+    retest = np.where(positive & done, np.where(rng.random(3000) < 0.25, "pos", "neg"), None)
+    columns = {
+        "chance": tests.posterior(risk),
+        "retest": retest,
+        "retest_ct": np.where(retest == "pos", rng.uniform(20, 38, 3000), np.nan),
+        "status": np.where(positive, np.where(retest == "pos", "phoned", "waiting"), "sent"),
+        "posterior_NG": (positive + rng.normal(size=600).repeat(5)) * risk,
+    }
+    assert pb.prevalence(tests, data=pd.DataFrame(columns)).equals(pb.prevalence(tests))
+
+
 def test_many_clinics_of_one_risk_do_not_raise_the_estimate():
     X, tests, _ = alike(4000, log_odds=lambda x: -3 + 0 * x)
     X["clinic"] = pd.Categorical((np.arange(4000) + 3) // 100)
@@ -216,4 +233,6 @@ def test_a_reports_interval_allows_for_villages_too_few_to_hold_out():
     model = pb.PoolGLM(formula="x", random="village/site", interval=None).fit(X, tests)
     by_village = numbers(mean_risk(model, X, tests.with_clusters(X.village)))
     assert numbers(Analysis(model, X, tests).prevalence) == pytest.approx(by_village)
+    methods = methods_paragraph(Analysis(model, X, tests), "", [])
+    assert "prevalence instead allows for 3 clusters, defined by village" in methods
     assert numbers(mean_risk(model, X, tests.with_clusters(site))) == pytest.approx(by_village)

@@ -3,6 +3,7 @@
 Without retests the results cannot show it, but the table's other columns can.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,7 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import special
 
-from poolboost.arrays import Ints
+from poolboost.arrays import Floats, Ints
 from poolboost.data.codes import distinct_codes, is_within
 from poolboost.data.covariates import as_levels
 from poolboost.data.pooled_tests import PooledTests
@@ -27,11 +28,14 @@ from poolboost.models.prevalence.estimate import (
 from poolboost.models.prevalence.modelled import estimate_with_covariates, is_better, regression
 from poolboost.parallel import one_blas_thread
 from poolboost.reading.layouts.results import reads_as_results
-from poolboost.text import quoted_list
+from poolboost.text import fold, quoted_list
 
 _LEAST_CORRELATION, _LEVEL = 0.2, 1e-6
 _MOST_LEVELS = 50
 _STRATUM_LEVEL, _NEARLY_ALL = 0.01, 0.9
+_LARGEST_AUC = 0.98
+_DECODED = re.compile(r"(?:posterior|call)(?:_.+)?")
+"""The columns that poolboost works out from the results, for this pathogen or another."""
 # In standard errors.
 _MATERIAL = 0.5
 
@@ -140,7 +144,13 @@ def _sorting_columns(data: pd.DataFrame, tests: PooledTests) -> list[str]:
             return _is_stratum(column, tests)
         return _is_alike(column, tests.subgroups)
 
-    return [str(name) for name, column in data.items() if fills_pools(column)]
+    return [
+        str(name)
+        for name, column in data.items()
+        if not _DECODED.fullmatch(fold(str(name)))
+        and fills_pools(column)
+        and not _follows_results(column, tests)
+    ]
 
 
 def _is_stratum(column: "pd.Series", tests: PooledTests) -> bool:
@@ -163,16 +173,9 @@ def _is_stratum(column: "pd.Series", tests: PooledTests) -> bool:
 
 
 def _is_alike(column: "pd.Series", pools: Ints) -> bool:
-    """By an analysis of variance between pools, of a number's ranks or a category's indicators."""
-    if column.dtype.kind in "biufM":
-        ranks = column.rank()
-        values = [ranks.fillna(ranks.mean()).to_numpy(np.float64)]
-    elif (codes := as_levels(column).cat.codes.to_numpy()).max() < _MOST_LEVELS:
-        values = [1.0 * (codes == code) for code in np.unique(codes)]
-    else:
-        return False
+    """By an analysis of variance between pools."""
     sizes, total, within = np.bincount(pools), 0.0, 0.0
-    for each in values:
+    for each in _ranks_or_indicators(column):
         total += ((each - each.mean()) ** 2).sum()
         within += ((each - (np.bincount(pools, each) / sizes)[pools]) ** 2).sum()
     if not within > 1e-9 or len(sizes) < 2:
@@ -181,3 +184,32 @@ def _is_alike(column: "pd.Series", pools: Ints) -> bool:
     correlation = 1 - (within / degrees[1]) / (total / sum(degrees))
     ratio = ((total - within) / degrees[0]) / (within / degrees[1])
     return bool(correlation > _LEAST_CORRELATION and special.fdtrc(*degrees, ratio) < _LEVEL)
+
+
+def _follows_results(column: "pd.Series", tests: PooledTests) -> bool:
+    """Whether it was written after the pools were tested, as a retest, a call or a posterior is.
+
+    It then ranks nearly all the positive pools apart from the others, or has a value that only
+    positive pools hold.
+    """
+    pools = tests.subgroups
+    positive, sizes = np.bincount(tests.test_subgroups, tests.results) > 0, np.bincount(pools)
+    if positive.all():
+        return False
+    for each in [*_ranks_or_indicators(column), 1.0 * column.notna().to_numpy()]:
+        means = np.bincount(pools, each) / sizes
+        ranks = pd.Series(means).rank().to_numpy()
+        auc = 0.5 + (ranks[positive].mean() - ranks[~positive].mean()) / len(ranks)
+        only_positive = positive[means > 0].all() and positive.mean() ** np.sum(means > 0) < 1e-3
+        if max(auc, 1 - auc) > _LARGEST_AUC or only_positive:
+            return True
+    return False
+
+
+def _ranks_or_indicators(column: "pd.Series") -> list[Floats]:
+    """A number's ranks, or an indicator of each of a category's levels if they are few."""
+    if column.dtype.kind in "biufM":
+        ranks = column.rank()
+        return [ranks.fillna(ranks.mean()).to_numpy(np.float64)]
+    codes = as_levels(column).cat.codes.to_numpy()
+    return [1.0 * (codes == code) for code in np.unique(codes) if codes.max() < _MOST_LEVELS]
