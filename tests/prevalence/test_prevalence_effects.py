@@ -190,3 +190,16 @@ def test_villages_that_a_covariate_reveals_get_effects_beside_the_named_sites():
         found = pb.prevalence(tests, covariates="height", random="site", data=X)
     named = pb.prevalence(tests, covariates="height", random="village/site", data=X)
     np.testing.assert_allclose(found[NUMBERS], named[NUMBERS], rtol=1e-3)
+
+
+@pytest.mark.parametrize("moving", [0, 0.8])
+def test_hot_spots_that_move_are_not_taken_for_a_difference_between_years(moving):
+    rng, trap, year = np.random.default_rng(0), np.arange(800) % 20, np.arange(800) // 400
+    effects = 0.4 * rng.normal(size=20)[trap] + moving * rng.normal(size=(2, 20))[year, trap]
+    tests = pools([30] * 800, rng.random(800) > special.expit(4.5 - effects) ** 30)
+    X = pd.DataFrame({"trap": trap, "year": year})
+    with quietly():
+        found = pb.prevalence(tests, "year", random="trap", data=X)
+    model = "trap/year" if moving else "trap"
+    stated = pb.prevalence(tests.with_clusters("none"), "year", random=model, data=X)
+    np.testing.assert_allclose(found[NUMBERS], stated[NUMBERS], rtol=1e-4)

@@ -13,7 +13,7 @@ import pandas as pd
 from scipy import sparse, special
 
 from poolboost.arrays import Floats, Ints
-from poolboost.data.codes import is_within, joint_codes
+from poolboost.data.codes import indicator_matrix, is_within, joint_codes
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.feedback import progress
 from poolboost.inference.covariate_groups import (
@@ -34,6 +34,7 @@ from poolboost.text import quoted_list
 _LEVEL_FOR_SITES, _LEVEL_FOR_STEPS = 0.05, 0.001
 # With very many rows the least misfit is significant. Below this, a 5% test rejects under 10%.
 _LEAST_DISPERSION = 1.35
+_MOST_SITES = 2_000
 _WORTH_REFITTING = 0.5
 _PRIOR_PRECISION = 0.02
 _INFLUENTIAL_UNITS = 10_000
@@ -130,6 +131,24 @@ def further_sites(X: pd.DataFrame, fit: SiteFit) -> FoundClusters | None:
             )
     groupings = (unnamed_grouping(f"({', '.join(each.names)})", each.codes) for each in places)
     return FoundClusters(fit.tests, _names(places), " ".join(notes), tuple(groupings))
+
+
+def site_by_group(fit: SiteFit, groups: Ints) -> tuple[Grouping, Ints] | None:
+    """The coarsest sites whose differences change from group to group, and a code for each pair.
+
+    Hot spots that move between years would otherwise pass for a difference between the years.
+    """
+    tests, score = fit.tests.with_provisional_accuracy(), fit.score + fit.posterior.mode.shift
+    for sites in sorted(fit.groupings, key=lambda each: each.count):
+        cells = joint_codes(sites.codes, groups)
+        fitted = any(_nearly_same(cells, each.codes) for each in fit.groupings)
+        if fitted or tests.independent or sites.count > _MOST_SITES:
+            continue
+        design = sparse.hstack([indicator_matrix(sites.codes), indicator_matrix(groups)], "csr")
+        ratio, p_value = _overdispersion(tests, cells, design, score, fit.link, None)
+        if p_value < _LEVEL_FOR_SITES / len(fit.groupings) and ratio > _LEAST_DISPERSION:
+            return sites, cells
+    return None
 
 
 def _nearly_same(one: Ints, other: Ints) -> bool:
