@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metadata_routing import UNUSED
 
@@ -43,6 +43,9 @@ class RiskModel(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
     """Its name in a model file."""
     weighs_repeats: ClassVar[bool] = False
     """Whether `_fit` takes rows that stand for several pools as they are."""
+
+    has_coefficients: ClassVar[bool] = False
+    """Whether it has a regression's table of terms, `summary_frame`, for a report to show."""
 
     random: Any
 
@@ -118,6 +121,15 @@ class RiskModel(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
     def accuracy_(self) -> pd.DataFrame:
         """Whatever was estimated of the assay, with intervals."""
         return accuracy_table(self._fitted.accuracy)
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether each covariate has only a slope, or an offset for each level."""
+        return False
+
+    def regression_settings(self) -> dict[str, str]:
+        """Any formula and link with which a regression would be this model again."""
+        return {}
 
     def linear_predictor(self, X: Any) -> tuple[Floats, dict[str, float]] | None:
         """The design matrix and its coefficients, if the score is their product."""
@@ -224,12 +236,19 @@ class RiskModel(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     def retuned(self) -> Self:
         """An unfitted copy that makes every tuned choice afresh."""
-        fresh: Self = clone(self)
-        return fresh
+        return self.frozen()
 
     @abstractmethod
     def summary(self) -> str:
         """What was fitted, as text."""
+
+    @abstractmethod
+    def description(self) -> tuple[str, str]:
+        """Its name, and the end of the sentence "Risk was modelled by", for a report."""
+
+    def tuning_summary(self) -> list[str] | None:
+        """What cross-validation chose: empty if it did not run, and None with nothing to tune."""
+        return None
 
     def save(self, path: FilePath) -> None:
         """Write the model as JSON, for `poolboost.load` and ``poolboost predict``."""

@@ -1,6 +1,5 @@
 """The computations behind a report, each done once and shared by its sections."""
 
-import re
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -25,13 +24,12 @@ from poolboost.models.prevalence.mean_risk import clusters_for_mean, mean_of_mod
 from poolboost.models.prevalence.sorting import OmittedColumns
 from poolboost.report.plot_process import Draw, Svg, draw_here
 from poolboost.report.wording import RateUnit
-from poolboost.text import fold
+from poolboost.text import site_noun
 
 RESAMPLES = 20
 FEW_POSITIVES = 30
 # Refitting without each of more covariates would take too long, and fill too many pages.
 _MOST_COVARIATES = 10
-_PLACES = "trap site clinic village household farm school ward herd flock hospital district zone"
 
 
 class Analysis:
@@ -99,7 +97,7 @@ class Analysis:
         if self.tests.pool_sizes.max() == 1:
             return "specimen"
         first_tests = np.bincount(self.tests.test_subgroups[self.tests.first_stage])
-        return "pool" if first_tests.max() == 1 else "pool set"
+        return "pool" if first_tests.max() == 1 else "linked pool group"
 
     @property
     def approximation(self) -> str | None:
@@ -114,9 +112,9 @@ class Analysis:
         if self.tests.clusters is None:
             return self.pool
         labels = [*self.cluster_labels, *self.model.site_columns_]
-        noun = cluster_noun(self.cluster_columns or labels[:1])
+        noun = site_noun(self.cluster_columns or labels[:1])
         same = [name for name in labels if self.X[name].nunique() == self.tests.n_groups]
-        return cluster_noun(same[:1]) if noun == "cluster" else noun
+        return site_noun(same[:1]) if noun == "cluster" else noun
 
     @cached_property
     def cluster_labels(self) -> list[str]:
@@ -197,10 +195,3 @@ class Analysis:
             )
         except PoolboostError as error:
             return f"There are no bands. {error}"
-
-
-def cluster_noun(columns: Sequence[str]) -> str:
-    """``trap`` for clusters in a column such as ``Trap.ID``, and otherwise ``cluster``."""
-    last = "".join(columns[-1:])
-    found = re.fullmatch(r"([a-z]+?)s?[\W_]*(id|no|number|name|code)?", fold(last))
-    return found[1] if found and found[1] in _PLACES.split() else "cluster"

@@ -6,10 +6,10 @@ import numpy as np
 
 from poolboost import __version__
 from poolboost.reading.dataset import covariate_facts, design_facts
-from poolboost.report.analysis import FEW_POSITIVES, Analysis, cluster_noun
+from poolboost.report.analysis import FEW_POSITIVES, Analysis
 from poolboost.report.frame import Block, Section, Tile
 from poolboost.report.wording import percent
-from poolboost.text import counted, listed
+from poolboost.text import counted, listed, site_noun
 
 _FEW_CLUSTERS = 30
 
@@ -74,8 +74,8 @@ def _assumptions(analysis: Analysis) -> str:
     return (
         f"Sensitivity and specificity are taken {stated}, and tests are assumed to err "
         f"independently of each other. {independence}"
-        + " A pool set is the pools that share specimens, as on one plate."
-        * (analysis.pool == "pool set")
+        + " A linked pool group is the pools that share specimens, as on one plate."
+        * (analysis.pool == "linked pool group")
     )
 
 
@@ -116,7 +116,7 @@ def data_cautions(analysis: Analysis) -> list[str]:
     if analysis.larger_sites:
         count, names = analysis.larger_sites
         cautions.append(
-            f"The interval of the prevalence rests on only {counted(count, cluster_noun(names))}, "
+            f"The interval of the prevalence rests on only {counted(count, site_noun(names))}, "
             "and so is wide."
         )
     if not tests.exact:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from poolboost.arguments import is_number
+from poolboost.arguments import number
 from poolboost.arrays import Ints
 from poolboost.data.covariates import group_codes
 from poolboost.data.pooled_tests import PooledTests
@@ -147,8 +147,7 @@ def fit_prevalence(
     per: float,
 ) -> PrevalenceTables:
     """`prevalence`, with the tables of sites that its one table has no room for."""
-    if not is_number(per, 1, 1e15):
-        raise InputError(f"per is {per!r}. Give a number of specimens, such as 1000.")
+    number("per", per, at_least=1, at_most=1e15, example="1000 is per 1,000")
     if not isinstance(tests, PooledTests) or not tests.n_tests:
         raise InputError("Give PooledTests with at least one test, as poolboost.read returns.")
     data = None if data is None else row_values(data, tests, "data")

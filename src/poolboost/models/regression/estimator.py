@@ -90,7 +90,7 @@ class PoolGLM(RegressionSettings, RiskModel):
     """
 
     file_kind = "glm"
-    weighs_repeats = True
+    weighs_repeats = has_coefficients = True
     fit_: Regression
     _fitted: Regression
 
@@ -189,6 +189,14 @@ class PoolGLM(RegressionSettings, RiskModel):
         """The columns that the coefficients multiply. What training never saw is warned of."""
         return self._fitted.inputs.matrix(X)
 
+    @property
+    def is_linear(self) -> bool:
+        return self.formula is None
+
+    def regression_settings(self) -> dict[str, str]:
+        formula = {"formula": self.formula} if self.formula else {}
+        return formula | ({} if self.link == "logit" else {"link": self.link})
+
     def linear_predictor(self, X: Any) -> tuple[Floats, dict[str, float]] | None:
         if self._fitted.sites:
             return None
@@ -223,6 +231,9 @@ class PoolGLM(RegressionSettings, RiskModel):
         """The fit as text."""
         return summary.summary_text(self._fitted)
 
+    def description(self) -> tuple[str, str]:
+        return summary.description(self._fitted)
+
     def term_tests(self, X: Any, tests: PooledTests) -> pd.DataFrame:
         """A likelihood-ratio test of each term, after all others but its own interactions."""
         with one_blas_thread():
@@ -245,6 +256,3 @@ class PoolGLM(RegressionSettings, RiskModel):
         """An unfitted copy for resamples and subsets of the covariates. It profiles nothing."""
         changes = {"lenient": True, "interval": None, "method": "direct", "sandwich": "plain"}
         return type(self)(**self.get_params() | changes | {"random": self._random_for_refits()})
-
-    def retuned(self) -> Self:
-        return self.frozen()

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 
-from poolboost.arguments import check_choice, check_level, is_number
+from poolboost.arguments import check_choice, check_level, number
 from poolboost.errors import InputError
 from poolboost.inference.sites.groupings import site_keys, site_terms
 from poolboost.likelihood.links import LINKS
@@ -40,13 +40,12 @@ class RegressionSettings:
         """A copy with plain values, or a refusal."""
         for name, choices in _CHOICES.items():
             check_choice(name, getattr(self, name), choices)
-        if not is_number(self.ridge, 0, 1e12):
-            raise InputError(f"ridge is {self.ridge!r}. Give 0 for none, or a number such as 1.")
+        ridge = number("ridge", self.ridge, at_least=0, at_most=1e12, example="0 is none")
         if not isinstance(self.formula, str | None):
             raise InputError(f"formula is {self.formula!r}. Give text, such as 'age + C(site)'.")
         site_keys(self.random)
         copy = RegressionSettings(**{each.name: getattr(self, each.name) for each in fields(self)})
-        copy.ridge, copy.level = float(self.ridge), check_level(self.level)
+        copy.ridge, copy.level = ridge, check_level(self.level)
         copy.random = tuple(site_terms(self.random)) or None
         copy.lenient = bool(self.lenient)
         return copy
