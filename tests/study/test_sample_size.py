@@ -7,7 +7,7 @@ from scipy.special import expit, xlogy
 
 import poolboost as pb
 from poolboost.study import surveys
-from poolboost.study.notation import assay_for
+from poolboost.study.accuracy import Assay
 
 PERFECT = {"sensitivity": 1, "specificity": 1}
 plan = partial(pb.plan, **PERFECT)
@@ -101,7 +101,8 @@ def test_a_threshold_without_site_effects():
 
 
 def test_a_threshold_among_sites():
-    needed = below_one_percent(icc=0.01, pools_per_site=4).needed
+    found = below_one_percent(icc=0.01, pools_per_site=4)
+    needed = found.needed
     assert needed["sites"] == pytest.approx(40, rel=0.15)  # PoolPoweR
     rng = np.random.default_rng(0)
     for prevalence, name in [(0.005, "power"), (0.01, "false_claim")]:
@@ -110,14 +111,12 @@ def test_a_threshold_among_sites():
         assert np.mean(positive <= needed["cut_off"]) == pytest.approx(needed[name], abs=0.01)
     assert needed["power"] >= 0.8
     assert needed["false_claim"] <= 0.05
-    analyse = partial(pb.prevalence, one_sided=True, level=needed["level"])
-    at, past = (tubes(needed["cut_off"] + more, needed["pools"], 25) for more in (0, 1))
-    assert analyse(at)["upper"][0] < 0.01 < analyse(past)["upper"][0]
+    assert "95% confidence" not in str(found)  # No limit that ignores the sites has that level.
 
 
 def test_surveys_of_sites_get_the_intervals_of_a_fit_with_site_effects(monkeypatch):
     monkeypatch.setattr(surveys, "SIMULATED_SURVEYS", 1)
-    survey = surveys.Survey(assay_for("master:10", 0.9, 1), 0.03, 0.02, 4, seed=0)
+    survey = surveys.Survey(Assay("master:10", 0.9, 1), 0.03, 0.02, 4, seed=0)
     _, lower, upper = survey.intervals(0.03, 60, 0.95)
     positive = 0.9 * (1 - (1 - site_risks(0.03, 0.02)) ** 10)
     chances = stats.binom.pmf(np.arange(5)[:, None], 4, positive).mean(axis=1)
@@ -135,9 +134,13 @@ def test_surveys_of_sites_get_the_intervals_of_a_fit_with_site_effects(monkeypat
         ({"goal": "threshold", "threshold": 0.02}, "must differ"),
         ({"goal": "detect", "people": 100}, "`people=` does not apply"),
         ({"goal": "diagnose", "people": 100, "icc": 0.1}, "`icc=` does not apply"),
+        ({"goal": "detect", "groupings": "nonsense"}, "alike, random or different"),
+        ({"goal": "detect", "groupings": "alike"}, "`groupings=` does not apply"),
+        ({"goal": "detect", "min_efficiency": 0.5}, "`min_efficiency=` does not apply"),
+        ({"goal": "detect", "simulated": 2000}, "`simulated=` does not apply"),
         ({"goal": "detect", "icc": 0.01}, "together"),
         ({"goal": "detect", "protocols": "dorfman:5"}, "has retests"),
-        ({"goal": "detect", "confidence": 95}, "for 95%, 0.95"),
+        ({"goal": "detect", "confidence": 95}, "95% is 0.95"),
         ({"goal": "precision", "margin": 1e-6}, "No practical number"),
     ],
 )

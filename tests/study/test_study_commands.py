@@ -133,7 +133,7 @@ def test_plan_prints_a_table_and_writes_a_plot():
         f"plan --prevalence 0.05 {ASSAY} --people 3000 --goal diagnose --protocol dorfman "
         "--sizes 3-30 --threads 1 --out plan"
     ).stdout
-    assert "Recommended for 3,000 people: dorfman:5." in printed
+    assert "Recommended for 3,000 specimens: dorfman:5." in printed
     assert printed.splitlines()[1].split()[:5] == ["dorfman:5", "3000", "1291", "0.430", "0.9025"]
     assert len(pd.read_csv("plan/designs.csv")) == 29
     assert Path("plan/plan.png").read_bytes().startswith(b"\x89PNG")
@@ -320,15 +320,9 @@ def test_rows_left_out_of_the_pools_are_not_ordered_alone():
     assert sorted(one for test in day["tests"] for one in test["members"]) == list(chosen)
 
 
-def test_a_threshold_plans_commands_give_its_verdict():
+def test_a_threshold_among_sites_suggests_no_limit_that_ignores_them():
     aim = "--goal threshold --prevalence 0.005 --threshold 0.03 --icc 0.01 --pools-per-site 4"
     plan = json.loads(run(f"plan {aim} --sizes 25 --se 1 --sp 1 --json").stdout)
-    needed, (known, estimated) = plan["needed"], plan["commands"]
+    (estimated,) = plan["commands"]
     assert "--random site" in estimated
-    pools = np.arange(needed["pools"])
-    for extra, passes in [(0, True), (1, False)]:
-        sheet = pd.DataFrame({"site": pools // 4, "result": pools < needed["cut_off"] + extra})
-        sheet.to_csv("pools.csv", index=False)
-        lines = run(known.removeprefix("poolboost ")).stdout.splitlines()
-        upper = next(line for line in lines if "MLE" in line).split()[5]
-        assert (float(upper) < 0.03) == passes
+    assert f"at most {plan['needed']['cut_off']} of the pools test positive" in plan["reason"]

@@ -11,6 +11,7 @@ from poolboost.assay.grammar import SENSITIVITY, SPECIFICITY, Rules, parse_dilut
 from poolboost.assay.rates import Rates
 from poolboost.data.validation import check_informative
 from poolboost.errors import InputError
+from poolboost.study.notation import as_protocol
 from poolboost.study.protocols import Protocol
 from poolboost.text import setting
 
@@ -22,13 +23,13 @@ class Assay:
     """
 
     def __init__(
-        self, protocol: Protocol, sensitivity: Any, specificity: Any, dilution: Any = None
+        self, protocol: Protocol | str, sensitivity: Any, specificity: Any, dilution: Any = None
     ) -> None:
-        self.protocol, self.dilution = protocol, parse_dilution(dilution)
+        self.protocol, self.dilution = as_protocol(protocol), parse_dilution(dilution)
         self.sensitivity = parse_rules(sensitivity, SENSITIVITY)
         self.specificity = parse_rules(specificity, SPECIFICITY)
         matching.refuse_dilution_by_size(self.sensitivity, self.dilution)
-        self.protocol = protocol.sized_for(self)
+        self.protocol = self.protocol.sized_for(self)
 
     @property
     def largest_known_size(self) -> float:
@@ -52,11 +53,11 @@ class Assay:
         return model
 
     def _rates(self, rules: Rules, tests: matching.StagedTests, quantity: str) -> Rates:
-        for count in matching.stage_counts(rules) - {self.protocol.n_stages}:
+        if counts := matching.stage_counts(rules) - {self.protocol.n_stages}:
             raise InputError(
-                f"The {quantity} has {count} values, one per stage, but {self.protocol} has "
-                f"{self.protocol.n_stages}. To cover several protocols, give it by pool size or "
-                "for 'pool' and 'individual' tests."
+                f"The {quantity} has {max(counts)} values, one per stage, but {self.protocol} "
+                f"has {self.protocol.n_stages}. To cover several protocols, give it by pool size "
+                "or for 'pool' and 'individual' tests."
             )
         shared = matching.RulesByAssay.shared(rules, len(tests.sizes))
         return matching.rates_of(shared, tests, quantity)

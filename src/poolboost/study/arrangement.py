@@ -28,7 +28,7 @@ class Arrangement:
 
     rows: Ints
     position: Ints
-    filled: Ints
+    block_sizes: Ints
     parts: "Arrangement | None" = None
     """The smaller pools within the blocks, where they depend on the risks."""
 

@@ -11,8 +11,8 @@ from poolboost.data.frames import index_of
 from poolboost.data.limits import MAX_ROWS
 from poolboost.data.validation import probabilities
 from poolboost.errors import InputError
-from poolboost.study.grouping import Grouping, arrange, column_or_values, in_one_order
-from poolboost.study.notation import assay_for
+from poolboost.study.accuracy import Assay
+from poolboost.study.grouping import arrange, column_or_values, in_one_order
 from poolboost.study.protocols import Array, Protocol
 
 ARRAY_PLACES = ("array", "array_row", "array_column")
@@ -22,7 +22,7 @@ def assign(
     specimens: int | Any,
     protocol: Protocol | str,
     *,
-    grouping: Grouping | None = None,
+    grouping: str | None = None,
     by: Any = None,
     batch: Any = None,
     risk: Any = None,
@@ -68,7 +68,7 @@ def assign(
     >>> pb.assign(6, pb.Dorfman(3), by=[41, 19, 35, 22, 18, 50])["pool"].tolist()
     [2, 1, 2, 1, 1, 2]
     """
-    assay = assay_for(protocol, sensitivity, specificity, dilution)
+    assay = Assay(protocol, sensitivity, specificity, dilution)
     protocol = assay.protocol
     if protocol.block_size == 1:
         raise InputError("Individual testing has no pools to assign. Choose another protocol.")

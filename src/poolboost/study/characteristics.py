@@ -8,12 +8,12 @@ import pandas as pd
 
 from poolboost.arguments import Seed, generator
 from poolboost.arrays import Floats
+from poolboost.assay.accuracy import chance_positive
 from poolboost.assay.grammar import Rate
 from poolboost.data.validation import probabilities
 from poolboost.study.accuracy import Assay
 from poolboost.study.arrangement import Arrangement, Layer
-from poolboost.study.grouping import Grouping, arrange, in_one_order
-from poolboost.study.notation import assay_for
+from poolboost.study.grouping import arrange, in_one_order
 from poolboost.study.protocols import Array, Protocol
 
 # Keeps logarithms finite, so that one specimen's factor can be divided out of its pool's product.
@@ -52,7 +52,7 @@ def operating_characteristics(
     sensitivity: Rate,
     specificity: Rate,
     dilution: Any = None,
-    grouping: Grouping | None = None,
+    grouping: str | None = None,
     by: Any = None,
     batch: Any = None,
     random_state: Seed = 0,
@@ -79,10 +79,10 @@ def operating_characteristics(
     >>> found[["tests_per_person", "sensitivity"]].round(4).tolist()
     [0.4304, 0.9025]
     """
-    assay = assay_for(protocol, sensitivity, specificity, dilution)
+    assay = Assay(protocol, sensitivity, specificity, dilution)
     by, batch = in_one_order(risk, by=by, batch=batch)
     n = _MANY if assay.protocol.needs_risks else assay.protocol.block_size
-    risk = probabilities(risk if np.ndim(risk) else [risk] * n, "The risk")
+    risk = probabilities(risk, "The risk", None if np.ndim(risk) else n)
     rng = generator(random_state)
     arrangement = arrange(len(risk), assay, rng, grouping=grouping, by=by, batch=batch, risk=risk)
     ratios = expectations(risk, arrangement, assay).ratios()
@@ -132,7 +132,7 @@ class _PoolChances:
         return cls(layer, log_clear, layer.spread(se, 0.0), layer.spread(sp, 1.0), clear)
 
     def positive(self, clear: Any) -> Floats:
-        return np.asarray(self.se * (1 - clear) + (1 - self.sp) * clear)
+        return chance_positive(1 - clear, self.se, self.sp)
 
     def all_clear(self) -> "_PoolChances":
         """The same pools when nobody is infected."""

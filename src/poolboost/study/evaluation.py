@@ -82,7 +82,7 @@ def evaluate_design(scenario: Scenario, design: tuple[Protocol, str]) -> DesignF
         name: _ratio(studies.totals(top), studies.totals(bottom))
         for name, (top, bottom) in expected.ratios().items()
     }
-    largest = min(protocol.largest_pool, int(studies.arrangement.filled.max()))
+    largest = min(protocol.largest_pool, int(studies.arrangement.block_sizes.max()))
     sparse = _rarer_results(studies, expected) < FEWEST_RESULTS
     if protocol.block_size == 1 or scenario.population.is_uniform:
         grouping = "any"

@@ -15,7 +15,7 @@ from poolboost.study.accuracy import Assay
 from poolboost.study.arrangement import Arrangement
 
 Grouping: TypeAlias = Literal["random", "alike", "different", "arrival"]
-GROUPINGS: tuple[Grouping, ...] = ("random", "alike", "different", "arrival")
+GROUPINGS = ("random", "alike", "different", "arrival")
 SORTED_GROUPINGS = ("alike", "different")
 
 

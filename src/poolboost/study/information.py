@@ -6,6 +6,7 @@ import numpy as np
 from scipy.stats import binom
 
 from poolboost.arrays import Floats
+from poolboost.assay.accuracy import chance_positive
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.inference.curvature import curvature_along
 from poolboost.inference.objective import Objective
@@ -74,7 +75,7 @@ def _tested_once(people: AssumedPopulation, arrangement: Arrangement, assay: Ass
     se, sp = assay.at(1, layer.sizes)
     log_pool_clear = layer.total(log_clear)
     clear, infected = np.exp(log_pool_clear), -np.expm1(log_pool_clear)
-    variance = (se * infected + (1 - sp) * clear) * ((1 - se) * infected + sp * clear)
+    variance = chance_positive(infected, se, sp) * ((1 - se) * infected + sp * clear)
     weight = ((se + sp - 1) * clear) ** 2 / np.maximum(variance, np.finfo(float).tiny)
     totals = np.column_stack([layer.total(hazard_slope * x) for x in people.design.T])
     return np.asarray((hazard_slope * weight[layer.of_row])[:, None] * totals[layer.of_row])
@@ -84,8 +85,8 @@ def _dorfman(people: AssumedPopulation, arrangement: Arrangement, assay: Assay) 
     """With a constant risk, a pool's data are its result and its count of positive retests."""
     risk = float(people.risk[0])
     ((se, sp),) = assay.alone()
-    retest = se * risk + (1 - sp) * (1 - risk)
-    sizes, size_of_specimen = np.unique(arrangement.filled, return_inverse=True)
+    retest = chance_positive(risk, se, sp)
+    sizes, size_of_specimen = np.unique(arrangement.block_sizes, return_inverse=True)
     per_person = np.full(len(sizes), (se + sp - 1) ** 2 / (retest * (1 - retest)))
     for index in np.flatnonzero(sizes > 1):
         size = sizes[index]

@@ -5,17 +5,20 @@ Once specimens are sorted by risk, the best split into consecutive pools is a sh
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from poolboost.arguments import whole_number
 from poolboost.arrays import Floats, Ints
+from poolboost.assay.accuracy import chance_positive
 from poolboost.feedback import progress
-from poolboost.study.accuracy import Assay
 from poolboost.study.arrangement import Arrangement, Layer
 from poolboost.study.protocols import SAFE_SHARE, Protocol, first_pools, subpools
+
+if TYPE_CHECKING:
+    from poolboost.study.accuracy import Assay
 
 MAX_SIZE = 100
 USUAL_LARGEST = 20
@@ -61,7 +64,7 @@ class Informative(Protocol):
     def _form(self) -> str:
         return f":{self.size}" * bool(self.size) + "+stages:3" * (self.stages == 3)
 
-    def sized_for(self, assay: Assay) -> Self:
+    def sized_for(self, assay: "Assay") -> Self:
         if self.size is not None:
             return self
         sizes = np.arange(2, max(int(min(assay.largest_known_size, USUAL_LARGEST)), 2) + 1)
@@ -70,7 +73,7 @@ class Informative(Protocol):
         floor = SAFE_SHARE * (1 if found[0] >= SAFE_SHARE else found[0])
         return replace(self, size=int(sizes[np.minimum.accumulate(found) >= floor - 1e-12][-1]))
 
-    def arranged(self, rows: Ints, batch: Ints, risk: Floats | None, assay: Assay) -> Arrangement:
+    def arranged(self, rows: Ints, batch: Ints, risk: Floats | None, assay: "Assay") -> Arrangement:
         assert risk is not None
         costs, n = _ExpectedTests(risk, assay), len(rows)
         table = np.full((n, min(self.block_size, n)), np.inf)
@@ -85,8 +88,8 @@ class Informative(Protocol):
         if self.stages == 2:
             return blocks
         opens = np.asarray(blocks.position == 0)
-        for size in np.unique(blocks.filled[blocks.filled > 1]):
-            starts = np.flatnonzero((blocks.position == 0) & (blocks.filled == size))
+        for size in np.unique(blocks.block_sizes[blocks.block_sizes > 1]):
+            starts = np.flatnonzero((blocks.position == 0) & (blocks.block_sizes == size))
             last_part, end = costs.last_parts(starts, size), np.full(len(starts), size)
             while end.any():
                 end -= last_part[end, np.arange(len(starts))]
@@ -99,14 +102,14 @@ class Informative(Protocol):
         if self.stages == 3:
             # Without the risks there is no best split, and a pool's members are tested alone.
             parts = parts or arrangement
-            layers.append(subpools(2, parts.position, parts.filled, arrangement.filled))
+            layers.append(subpools(2, parts.position, parts.block_sizes, arrangement.block_sizes))
         return layers
 
 
 class _ExpectedTests:
     """The expected tests of runs of consecutive specimens, for many starting points at once."""
 
-    def __init__(self, risk: Floats, assay: Assay) -> None:
+    def __init__(self, risk: Floats, assay: "Assay") -> None:
         self._stages = assay.protocol.pooled_stages
         sizes = np.arange(2, min(assay.protocol.block_size, len(risk)) + 1)
         self._accuracy = [np.column_stack(assay.at(1 + s, sizes)) for s in range(self._stages)]
@@ -150,8 +153,8 @@ class _ExpectedTests:
         return last_part
 
     def _positive(self, stage: int, starts: Ints, size: int) -> Floats:
-        (se, sp), clear = self._accuracy[stage - 1][size - 2], self._clear(starts, size)
-        return np.asarray(se * (1 - clear) + (1 - sp) * clear)
+        se, sp = self._accuracy[stage - 1][size - 2]
+        return chance_positive(1 - self._clear(starts, size), se, sp)
 
     @cached_property
     def _after_subpool(self) -> Floats:

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from poolboost.arguments import is_number
+from poolboost.arguments import number, proportion
 from poolboost.arrays import Bools, Floats
 from poolboost.assay.grammar import for_pathogen
 from poolboost.errors import InputError
@@ -33,21 +33,24 @@ class Infections:
     @classmethod
     def of(cls, prevalences: Any, coinfection: float | None) -> Self:
         """Independent infections, or two with the given chance of both."""
-        values = list(prevalences.values()) if isinstance(prevalences, Mapping) else []
-        if not 1 < len(values) <= MAX_PATHOGENS or not all(is_number(p, 1e-12, 1) for p in values):
+        if not isinstance(prevalences, Mapping) or not 1 < len(prevalences) <= MAX_PATHOGENS:
             raise InputError(
-                f"Give `prevalence=` for 2 to {MAX_PATHOGENS} pathogens, each above 0 and below 1 "
-                "(5% is 0.05), as in `prevalence={'CT': 0.06, 'NG': 0.02}`."
+                f"Give `prevalence=` for 2 to {MAX_PATHOGENS} pathogens, as in "
+                "`prevalence={'CT': 0.06, 'NG': 0.02}`."
             )
+        values = [proportion(f"The prevalence of {name}", p) for name, p in prevalences.items()]
         has = np.array(list(product([False, True], repeat=len(values))))
         chances = np.where(has, values, np.subtract(1, values)).prod(axis=1)
         if coinfection is not None:
-            lowest, highest = max(sum(values) - 1, 0), min(values)
-            if len(values) != 2 or not is_number(coinfection, lowest, highest + 1e-15):
-                raise InputError(
-                    "`coinfection=` is the chance of having both of two pathogens. With these "
-                    f"prevalences it lies from {lowest:g} to {highest:g}."
-                )
+            if len(values) != 2:
+                raise InputError("`coinfection=` is the chance of having both of two pathogens.")
+            number(
+                "`coinfection=`",
+                coinfection,
+                at_least=max(sum(values) - 1, 0),
+                at_most=min(values) + 1e-15,
+                example="the chance of having both, at these prevalences",
+            )
             chances = np.maximum(chances + (coinfection - chances[3]) * np.array([1, -1, -1, 1]), 0)
         return cls(list(map(str, prevalences)), has, chances)
 

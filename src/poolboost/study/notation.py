@@ -3,13 +3,10 @@
 import re
 from collections.abc import Iterable
 from math import isinf, isqrt
-from typing import Any
 
 from poolboost.arguments import whole_number
-from poolboost.assay.grammar import Rate
 from poolboost.data.limits import MAX_SUBGROUP_ROWS
 from poolboost.errors import InputError
-from poolboost.study.accuracy import Assay
 from poolboost.study.informative import MAX_SIZE, Informative
 from poolboost.study.protocols import (
     Array,
@@ -25,7 +22,7 @@ SIZES = (2, 3, 4, 5, 6, 8, 10, 12, 16, 20)
 # Compared by default only if the accuracy is stated for pools so large.
 LARGE_SIZES = (25, 30, 40, 50, 64, 80, 100)
 FAMILIES = ("master", "dorfman", "hierarchy", "array")
-TUBE_SIZES = range(1, 101)
+SURVEY_SIZES = range(1, 101)
 MAX_PROTOCOLS = 2_000
 # The likelihood of a wider array takes twice as long with each further row.
 _DEFAULT_SIDES = range(4, 11)
@@ -72,12 +69,6 @@ def as_protocol(protocol: Protocol | str) -> Protocol:
     raise _unreadable(protocol)
 
 
-def assay_for(
-    protocol: Protocol | str, sensitivity: Rate, specificity: Rate, dilution: Any = None
-) -> Assay:
-    return Assay(as_protocol(protocol), sensitivity, specificity, dilution)
-
-
 def _unreadable(text: object) -> InputError:
     return InputError(
         f"Cannot read the protocol {text!r}. Write one like: individual, master:10, dorfman:5, "
@@ -97,7 +88,7 @@ def candidates(
 
     By default, a survey chooses from pools of every size up to 100.
     """
-    usual = TUBE_SIZES if survey else SIZES if isinf(largest_known) else SIZES + LARGE_SIZES
+    usual = SURVEY_SIZES if survey else SIZES if isinf(largest_known) else SIZES + LARGE_SIZES
     chosen = [size for size in usual if size <= largest_known] if sizes is None else sizes
     chosen = [
         whole_number("A pool size", size, 1 if survey else 2, MAX_SUBGROUP_ROWS) for size in chosen
@@ -133,3 +124,9 @@ def candidates(
             if len(found) > MAX_PROTOCOLS:
                 raise InputError(f"Compare at most {MAX_PROTOCOLS:,} protocols. List fewer sizes.")
     return list(found)
+
+
+def assay_for(protocol: Protocol | str, sensitivity, specificity, dilution=None):  # type: ignore[no-untyped-def]
+    from poolboost.study.accuracy import Assay
+
+    return Assay(protocol, sensitivity, specificity, dilution)

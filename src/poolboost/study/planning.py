@@ -9,19 +9,21 @@ import numpy as np
 import pandas as pd
 
 from poolboost import parallel
-from poolboost.arguments import Seed, check_choice, generator, is_number, whole_number
+from poolboost.arguments import Seed, check_choice, generator, number, whole_number
 from poolboost.assay.grammar import Rate
 from poolboost.data.covariates import INTERCEPT
 from poolboost.errors import InputError
+from poolboost.study.accuracy import Assay
 from poolboost.study.evaluation import DesignFigures, Scenario, evaluate_design, evaluate_multiplex
-from poolboost.study.grouping import Grouping, column_or_values, in_one_order, sort_key
+from poolboost.study.grouping import column_or_values, in_one_order, sort_key
 from poolboost.study.multiplex import Infections, accuracy_for
-from poolboost.study.notation import FAMILIES, assay_for, candidates
+from poolboost.study.notation import FAMILIES, candidates
 from poolboost.study.population import PREVALENCE, assumed_population
 from poolboost.study.protocols import Individual, Protocol
 from poolboost.study.recommendation import Recommendation, plan_tables
-from poolboost.study.sample_size import Aim, sample_size
+from poolboost.study.sample_size import sample_size
 from poolboost.study.spending import Prices, SpendingLimit
+from poolboost.study.survey_goals import survey_goal
 from poolboost.text import counted
 
 COMPARING_GOALS = ("estimate", "diagnose")
@@ -29,6 +31,7 @@ SURVEY_GOALS = ("detect", "precision", "threshold")
 MAX_SIMULATED = 5_000_000
 MAX_BATCH = 100_000
 _GOALS_OF = {
+    **dict.fromkeys(["groupings", "min_efficiency", "simulated"], COMPARING_GOALS),
     **dict.fromkeys(["people", "tests", "budget", "by", "batch"], COMPARING_GOALS),
     **dict.fromkeys(["target", "min_sensitivity", "coinfection"], COMPARING_GOALS),
     **dict.fromkeys(["icc", "pools_per_site", "site_cost", "confidence"], SURVEY_GOALS),
@@ -50,7 +53,7 @@ class Plan:
         Monte Carlo errors. ``method`` is exact, averaged (closed forms, over random pools) or
         simulated. ``sparse`` marks designs too small for large-sample standard errors, and
         ``rank`` is 1 for the recommended design. ``saved_per_1000`` are tests and
-        ``missed_per_1000`` infections, per 1,000 people.
+        ``missed_per_1000`` infections, per 1,000 specimens.
     estimates : DataFrame
         A row for each design and estimate: its assumed ``value``, ``std_error`` and ``efficiency``,
         the variance under individual testing within the same limit divided by the design's.
@@ -110,7 +113,7 @@ def plan(
     site_cost: float | None = None,
     protocols: Iterable[Protocol | str] | Protocol | str | None = None,
     sizes: Iterable[int] | None = None,
-    groupings: Iterable[Grouping] | Grouping = ("alike", "random"),
+    groupings: Iterable[str] | str = ("alike", "random"),
     by: Any = None,
     batch: int | None = None,
     goal: str = "estimate",
@@ -134,7 +137,7 @@ def plan(
     prevalence, X, model, risk
         What is assumed true: a ``prevalence``; or a covariate sample ``X`` with a ``model`` (a
         fitted PoolGLM or PoolBoost, or logistic coefficients such as ``{"Intercept": -2, "age":
-        -0.02}``); or each sampled person's ``risk``. Where there are no coefficients, the
+        -0.02}``); or each sampled specimen's ``risk``. Where there are no coefficients, the
         estimates are the prevalence and ``risk_slope``, the slope on the assumed log-odds.
     coinfection : float, optional
         With two pathogens on one assay, as in ``prevalence={"CT": 0.06, "NG": 0.02}``, the chance
@@ -153,22 +156,22 @@ def plan(
         The groupings to compare; what they sort on, a column of ``X`` or an array (by default
         the risk); and the number of specimens that arrive together, if they cannot wait.
     goal : {"estimate", "diagnose", "detect", "precision", "threshold"}
-        To estimate: the most precise design within the tests or budget, or for fixed people the
-        cheapest that keeps ``min_efficiency``. To diagnose: the fewest tests per person among
-        protocols that end in individual tests. The others size a survey of pools
-        tested once: to find a positive pool with the chance ``confidence`` (0.95); to have an
-        interval that reaches ``margin`` to each side; or to show, with ``power`` (0.8), on which
-        side of a ``threshold`` the prevalence lies.
+        To estimate: the most precise design within the tests or budget, or for fixed ``people`` the
+        cheapest that keeps ``min_efficiency``. To diagnose: the fewest tests per specimen among
+        protocols that end in individual tests. The others size a survey of pools tested once: to
+        find a positive pool with the chance ``confidence`` (0.95); to have an interval that reaches
+        ``margin`` to each side; or to show, with ``power`` (0.8), on which side of a ``threshold``
+        the prevalence lies.
     icc, pools_per_site, site_cost
         For a survey of sites: the correlation of two specimens from one site, the pools taken
         at each, and the cost of a visit.
     target : str, optional
         The estimate whose precision counts. By default, whichever but the intercept fares worst.
     min_sensitivity : float, optional
-        Recommend no procedure that finds a smaller share of the positive people. By default, one
+        Recommend no procedure that finds a smaller share of the positives. By default, one
         that gives diagnoses must find 90% of what individual testing finds.
     simulated : int
-        People simulated for each design without a closed form. Four times as many halve the error.
+        Specimens simulated for each design without a closed form. Four times as many halve the error.
 
     Returns
     -------
@@ -184,6 +187,7 @@ def plan(
     >>> pb.plan(0.001, sensitivity=1, specificity=1, goal="detect", sizes=[50]).needed["pools"]
     60
     """
+    groupings = _groupings(groupings)
     _check_settings(goal, locals())
     risk, by = in_one_order(X, risk=risk, by=column_or_values(X, by))
     prices = Prices.given(specimen_cost, test_cost, site_cost, needed=budget is not None)
@@ -195,7 +199,7 @@ def plan(
         infections = Infections.of(prevalence, coinfection)
         prevalences, names = list(infections.prevalences), infections.names
         rates = [accuracy_for(name, names, *rates[0]) for name in names]
-    assays = [partial(assay_for, sensitivity=a, specificity=b, dilution=c) for a, b, c in rates]
+    assays = [partial(Assay, sensitivity=a, specificity=b, dilution=c) for a, b, c in rates]
     largest_known = min(assay_of(Individual()).largest_known_size for assay_of in assays)
 
     def finished(designs: pd.DataFrame, estimates: pd.DataFrame, **findings: Any) -> Plan:
@@ -212,18 +216,17 @@ def plan(
             raise InputError("Size a survey for one pathogen at a time: usually the rarest.")
         if prevalence is None or model is not None or risk is not None:
             prevalences = [assumed_population(prevalence, X, model, risk).estimates[PREVALENCE]]
-        levels = (0.95 if confidence is None else confidence, 0.8 if power is None else power)
-        aim = Aim(goal, prevalences[0], margin, threshold, *levels)
-        tubes = candidates(protocols or "master", sizes, largest_known, survey=True)
+        sought = survey_goal(goal, prevalences[0], margin, threshold, confidence, power)
+        pools = candidates(protocols or "master", sizes, largest_known, survey=True)
         by_size, findings = sample_size(
-            aim, [*map(assays[0], tubes)], icc, pools_per_site, seed, prices
+            sought, [*map(assays[0], pools)], icc, pools_per_site, seed, prices
         )
         none = pd.DataFrame(columns=["protocol", "grouping", "estimate"])
-        return finished(by_size, none, limit=str(aim), targets=[PREVALENCE], **findings)
+        return finished(by_size, none, limit=str(sought), targets=[PREVALENCE], **findings)
 
     populations = [assumed_population(one, X, model, risk) for one in prevalences]
     population, n_sample = populations[0], len(populations[0].score)
-    if not 1e-12 < population.risk.mean() < 1 - 1e-12:
+    if not all(1e-12 < one.risk.mean() < 1 - 1e-12 for one in populations):
         raise InputError("The assumed risks are all near 0 or 1. Check their scale and units.")
     if people is None and tests is None and budget is None and prevalence is None:
         people = n_sample
@@ -267,17 +270,25 @@ def plan(
     )
 
 
+def _groupings(given: Iterable[str] | str) -> tuple[str, ...]:
+    names = tuple(dict.fromkeys([given] if isinstance(given, str) else given))
+    if not names or not set(names) <= {"alike", "random", "different"}:
+        raise InputError(f"Compare the groupings alike, random or different, not {list(names)}.")
+    return names
+
+
 def _check_settings(goal: str, given: Mapping[str, Any]) -> None:
     check_choice("`goal=`", goal, COMPARING_GOALS + SURVEY_GOALS)
+    defaults = plan.__kwdefaults__ or {}
     for name, goals in _GOALS_OF.items():
-        if given[name] is not None and goal not in goals:
+        is_default = defaults[name] is not None and given[name] == defaults[name]
+        if given[name] is not None and not is_default and goal not in goals:
             choices = " or ".join(f"`goal={one!r}`" for one in goals)
             raise InputError(f"`{name}=` does not apply to `goal={goal!r}`, only to {choices}.")
     if given["site_cost"] is not None and given["pools_per_site"] is None:
         raise InputError("`site_cost=` needs `icc=` and `pools_per_site=`.")
     for name in ("min_efficiency", "min_sensitivity"):
-        if not is_number(given[name] or 0, 0, np.nextafter(1, 2)):
-            raise InputError(f"`{name}=` must be from 0 to 1, not {given[name]!r}.")
+        number(f"`{name}=`", given[name] or 0, at_least=0, at_most=1)
 
 
 def _amount(needed: Mapping[str, Any]) -> str:
@@ -290,11 +301,8 @@ def _amount(needed: Mapping[str, Any]) -> str:
 
 
 def _designs(
-    scenarios: Sequence[Scenario], protocols: list[Protocol], groupings: Iterable[str] | str
+    scenarios: Sequence[Scenario], protocols: list[Protocol], groupings: Sequence[str]
 ) -> list[tuple[Protocol, str]]:
-    groupings = list(dict.fromkeys([groupings] if isinstance(groupings, str) else groupings))
-    if not groupings or not set(groupings) <= {"alike", "random", "different"}:
-        raise InputError(f"Compare the groupings alike, random or different, not {groupings}.")
     designs = []
     for named in protocols:
         assay = scenarios[0].assay_of(named)

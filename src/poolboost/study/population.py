@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from poolboost.arguments import proportion
 from poolboost.arrays import Floats, Ints
 from poolboost.data.covariates import INTERCEPT
 from poolboost.data.validation import probabilities
@@ -59,14 +60,10 @@ def assumed_population(prevalence: Any, X: Any, model: Any, risk: Any) -> Assume
     if sum(given is not None for given in (prevalence, model, risk)) != 1:
         raise InputError(
             "Give exactly one of: a prevalence; a model, fitted or assumed, with a sample of "
-            "covariates; or each person's risk."
+            "covariates; or each specimen's risk."
         )
     if prevalence is not None:
-        if not isinstance(prevalence, Real) or not 0 < float(prevalence) < 1:
-            raise InputError(
-                f"The prevalence must be above 0 and below 1 (5% is 0.05), not {prevalence!r}."
-            )
-        return _around(LOGIT.score(np.array([float(prevalence)])))
+        return _around(LOGIT.score(np.array([proportion("The prevalence", prevalence)])))
     if risk is not None:
         risk = probabilities(risk, "The risk")
         if ((risk == 0) | (risk == 1)).any():

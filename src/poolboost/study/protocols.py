@@ -86,8 +86,8 @@ class Protocol:
         """Cut rows, given in order with their batches, into whole blocks and a short one each."""
         in_batch = ranks_within(batch)
         position = in_batch % self.block_size
-        filled = np.minimum(self.block_size, group_sizes(batch) - in_batch + position)
-        return Arrangement(rows, position, filled)
+        sizes = np.minimum(self.block_size, group_sizes(batch) - in_batch + position)
+        return Arrangement(rows, position, sizes)
 
     def individual_layers(self, n: int) -> list[Layer]:
         """The tests of ``n`` specimens alone, which follow the pools."""
@@ -185,7 +185,7 @@ class MasterPool(_OfOneSize):
             raise InputError("Master pools have no retests to confirm. Use Dorfman's protocol.")
 
     def layers(self, arrangement: Arrangement) -> list[Layer]:
-        return [Layer.from_offsets("pool", 1, arrangement.position, arrangement.filled > 0)]
+        return [Layer.from_offsets("pool", 1, arrangement.position, arrangement.block_sizes > 0)]
 
 
 @dataclass(frozen=True)
@@ -264,10 +264,10 @@ class Hierarchy(Protocol):
         return stages[1:]
 
     def layers(self, arrangement: Arrangement) -> list[Layer]:
-        layers, before = [first_pools(arrangement)], arrangement.filled
+        layers, before = [first_pools(arrangement)], arrangement.block_sizes
         for stage, starts in enumerate(self._starts()[:-1], start=2):
             part = np.searchsorted(starts, arrangement.position, "right") - 1
-            end = np.minimum(np.append(starts[1:], self.block_size)[part], arrangement.filled)
+            end = np.minimum(np.append(starts[1:], self.block_size)[part], arrangement.block_sizes)
             size = end - starts[part]
             layers.append(subpools(stage, arrangement.position - starts[part], size, before))
             before = size
@@ -309,7 +309,11 @@ class Halving(_OfOneSize):
         return f":{self.size}" + (f"+stages:{self.stages}" if self.stages else "")
 
     def layers(self, arrangement: Arrangement) -> list[Layer]:
-        layers, offset, size = [first_pools(arrangement)], arrangement.position, arrangement.filled
+        layers, offset, size = (
+            [first_pools(arrangement)],
+            arrangement.position,
+            arrangement.block_sizes,
+        )
         for stage in range(2, self.stages or self._most_stages):
             before, half = size, (size + 1) // 2
             second = offset >= half
@@ -363,10 +367,10 @@ class Array(Protocol):
         return f":{self.rows}x{self.columns}" + ("+master" if self.master else "")
 
     def layers(self, arrangement: Arrangement) -> list[Layer]:
-        stage, is_grid = 2 if self.master else 1, arrangement.filled > self.columns
+        stage, is_grid = 2 if self.master else 1, arrangement.block_sizes > self.columns
         along = arrangement.position % self.columns
         axes = [
-            Layer.from_offsets("row_pool", stage, along, arrangement.filled > 1),
+            Layer.from_offsets("row_pool", stage, along, arrangement.block_sizes > 1),
             Layer.from_offsets("column_pool", stage, arrangement.position - along, is_grid),
         ]
         if self.master:
@@ -390,7 +394,7 @@ def _largest_in_block(values: Floats, block: Ints) -> Floats:
 
 def first_pools(arrangement: Arrangement) -> Layer:
     # A specimen left over on its own is tested once, not as a pool of one and then again.
-    return Layer.from_offsets("pool", 1, arrangement.position, arrangement.filled > 1)
+    return Layer.from_offsets("pool", 1, arrangement.position, arrangement.block_sizes > 1)
 
 
 def subpools(stage: int, offset: Ints, size: Ints, size_before: Ints) -> Layer:

@@ -90,8 +90,8 @@ class Recommendation:
         keys = [designs["tests_per_person"], self._saves_by_missing]
         if self.goal == "estimate":
             good_enough = self.fixed_people & (designs["efficiency"] >= self.min_efficiency)
-            merit = designs["tests_per_person"].where(good_enough, -designs["efficiency"])
-            keys = [merit, ~good_enough, self._saves_by_missing, designs["sparse"]]
+            criterion = designs["tests_per_person"].where(good_enough, -designs["efficiency"])
+            keys = [criterion, ~good_enough, self._saves_by_missing, designs["sparse"]]
         return np.argsort(np.lexsort([*keys, ~self._allowed])) + 1
 
     @property
@@ -100,10 +100,10 @@ class Recommendation:
 
     def reason(self) -> str:
         """Why the first-ranked design is so."""
-        sentences, best = [self._merit()], self.best
+        sentences, best = [self._why_best()], self.best
         if best["diagnoses"] and best["protocol"] != "individual":
             sentences.append(
-                f"Per 1,000 people it saves {best['saved_per_1000']:.0f} tests and misses "
+                f"Per 1,000 specimens it saves {best['saved_per_1000']:.0f} tests and misses "
                 f"{best['missed_per_1000']:.3g} infections, where individual testing misses "
                 f"{self.designs['missed_per_1000'][0]:.3g}."
             )
@@ -125,15 +125,15 @@ class Recommendation:
         fewer = rival["tests_per_person"] - ours["tests_per_person"]
         return [
             f"Pooling by risk ({ours['protocol']}) needs {1000 * abs(fewer):.0f} "
-            f"{'fewer' if fewer >= 0 else 'more'} tests per 1,000 people "
+            f"{'fewer' if fewer >= 0 else 'more'} tests per 1,000 specimens "
             f"({abs(fewer) / rival['tests_per_person']:.0%}) than the best random pools "
             f"({rival['protocol']})."
         ]
 
-    def _merit(self) -> str:
+    def _why_best(self) -> str:
         best = self.best
         subject = self.targets[0] if len(self.targets) == 1 else "every estimate"
-        fewest = f"It needs the fewest tests, {best['tests_per_person']:.3g} per person,"
+        fewest = f"It needs the fewest tests, {best['tests_per_person']:.3g} per specimen,"
         if self.goal == "diagnose" and best["protocol"] == "individual":
             return "No pooled design saves tests while finding enough of the infections."
         if self.goal == "diagnose":
@@ -157,7 +157,7 @@ class Recommendation:
         if self.goal == "estimate" and (close := self._close_calls()):
             notes.append(
                 f"Monte Carlo error could tip the choice for or against {', '.join(close)}. "
-                "Simulate more people to settle it."
+                "Simulate more specimens to settle it."
             )
         unsafe = replace(self, min_sensitivity=0.0).best
         if self.min_sensitivity is None and unsafe.name != best.name:
@@ -165,7 +165,7 @@ class Recommendation:
                 f"Designs that find under {SAFE_SHARE:.0%} of what individual testing finds were "
                 f"passed over. The best of them, {unsafe['protocol']}, would save "
                 f"{unsafe['saved_per_1000']:.0f} tests and miss {unsafe['missed_per_1000']:.3g} "
-                "infections per 1,000 people. `min_sensitivity=` sets another floor."
+                "infections per 1,000 specimens. `min_sensitivity=` sets another floor."
             )
         if (designs["tests_per_person"][self._saves_by_missing] < best["tests_per_person"]).any():
             notes.append(
@@ -181,7 +181,7 @@ class Recommendation:
                 "standard errors are rough and a fit may separate. Plan a larger study."
             )
         if not best["diagnoses"]:
-            notes.append("Master pools diagnose nobody. If people need results, plan to diagnose.")
+            notes.append("Master pools give no individual results. For those, plan to diagnose.")
         return notes
 
     @property

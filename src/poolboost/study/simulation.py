@@ -16,8 +16,7 @@ from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.validation import probabilities
 from poolboost.study.accuracy import Assay
 from poolboost.study.arrangement import Arrangement, Layer, LayerResults
-from poolboost.study.grouping import Grouping, arrange, in_one_order
-from poolboost.study.notation import assay_for
+from poolboost.study.grouping import arrange, in_one_order
 from poolboost.study.protocols import Protocol
 
 
@@ -144,7 +143,7 @@ def screen(
     sensitivity: Rate,
     specificity: Rate,
     dilution: Any = None,
-    grouping: Grouping | None = None,
+    grouping: str | None = None,
     by: Any = None,
     batch: Any = None,
     random_state: Seed = None,
@@ -164,7 +163,7 @@ def screen(
     """
     index, (by, batch) = index_of(risk), in_one_order(risk, by=by, batch=batch)
     risk = probabilities(risk, "The risk")
-    assay = assay_for(protocol, sensitivity, specificity, dilution)
+    assay = Assay(protocol, sensitivity, specificity, dilution)
     # A stream of its own, or covariates drawn from the same seed would decide the statuses.
     rng = np.random.default_rng(generator(random_state).integers(2**63, size=4))
     status = rng.random(len(risk)) < risk

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from poolboost.arguments import positive_number, whole_number
+from poolboost.arguments import number, whole_number
 from poolboost.errors import InputError
 
 MAX_PEOPLE = 10**10
@@ -26,9 +26,9 @@ class Prices:
                 "(`test_cost=`)."
             )
         return cls(
-            positive_number("`specimen_cost=`", specimen, or_zero=True),
-            positive_number("`test_cost=`", test),
-            positive_number("`site_cost=`", site or 0, or_zero=True),
+            number("`specimen_cost=`", specimen, at_least=0),
+            number("`test_cost=`", test, above=0),
+            number("`site_cost=`", site or 0, at_least=0),
         )
 
     def of(self, specimens: Any, tests: Any, sites: Any = 0) -> Any:
@@ -37,7 +37,7 @@ class Prices:
 
 @dataclass(frozen=True)
 class SpendingLimit:
-    """A number of people, or else a budget. So many tests are a budget at 1 per test."""
+    """A number of specimens, or else a budget. So many tests are a budget at 1 per test."""
 
     text: str
     people: int | None
@@ -49,16 +49,16 @@ class SpendingLimit:
         if sum(limit is not None for limit in (people, tests, budget)) != 1:
             raise InputError("Give exactly one limit: `people=`, `tests=` or `budget=`.")
         if people is not None:
-            people = whole_number("The number of people", people, 1, MAX_PEOPLE)
-            return cls(f"{people:,} people", people)
+            people = whole_number("The number of specimens", people, 1, MAX_PEOPLE)
+            return cls(f"{people:,} specimens", people)
         if tests is not None or prices is None:
             tests = whole_number("The number of tests", tests, 1, MAX_PEOPLE)
             return cls(f"{tests:,} tests", None, tests)
-        if positive_number("`budget=`", budget, or_zero=True) > MAX_PEOPLE * prices.of(1, 1):
-            raise InputError(f"The budget pays for over {MAX_PEOPLE:,} people. Check the costs.")
+        if number("`budget=`", budget, at_least=0) > MAX_PEOPLE * prices.of(1, 1):
+            raise InputError(f"The budget pays for over {MAX_PEOPLE:,} specimens. Check the costs.")
         return cls(f"a budget of {budget:,.10g}", None, budget, prices)
 
     def affordable(self, tests_per_person: float, unit: int) -> int:
-        """The people whose expected cost is within the limit, in whole blocks of ``unit``."""
+        """The specimens whose expected cost is within the limit, in whole blocks of ``unit``."""
         each = self.prices.of(1, tests_per_person)
         return self.people or int(self.budget / each / unit + 1e-9) * unit

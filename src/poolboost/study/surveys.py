@@ -10,6 +10,7 @@ from scipy.special import expit, logit, xlog1py
 from scipy.stats import binom
 
 from poolboost.arrays import Floats, Ints
+from poolboost.assay.accuracy import chance_positive
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
 from poolboost.feedback import quietly
@@ -67,8 +68,7 @@ class Survey:
         return _infected(_site_risks(prevalence, _site_sd(self.assumed, self.icc)), self.size)
 
     def _positive(self, prevalence: float) -> Floats:
-        se, sp = self._accuracy
-        return np.asarray(1 - sp + (se + sp - 1) * self._infected(prevalence))
+        return chance_positive(self._infected(prevalence), *self._accuracy)
 
     def detection(self, prevalence: float, units: int) -> float:
         """The chance that some infected pool tests positive."""
@@ -101,29 +101,10 @@ class Survey:
         infected, length = self._infected(prevalence), sites * self.pools + 1
         spectra, weights = [], []
         for se, sp, log_likelihood in self.plausible_accuracies:
-            site = self._site_counts(1 - sp + (se + sp - 1) * infected)
+            site = self._site_counts(chance_positive(infected, se, sp))
             spectra.append(np.fft.rfft(site, length) ** sites)
             weights.append(np.exp(log_likelihood))
         return np.maximum(np.fft.irfft(np.average(spectra, 0, weights), length), 0)
-
-    def level_between(self, count: int, sites: int, threshold: float, side: str) -> float | None:
-        """A level at which a limit that ignores sites clears the threshold up to this count."""
-        pools, below = sites * self.pools, side == "below"
-
-        def clears(positive: int, level: float) -> bool:
-            lower, upper = self._analysed(positive, pools, level, side)
-            return bool(upper < threshold if below else lower > threshold)
-
-        low, high = 0.75, 1 - 1e-8
-        for digits in np.arange(2, 8).repeat(4):
-            level = round((low + high) / 2, int(digits))
-            if level >= 1 or not clears(count, level):
-                high = level
-            elif clears(count + (1 if below else -1), level):
-                low = level
-            else:
-                return level
-        return None
 
     def intervals(self, prevalence: float, units: int, level: float, side: str = "") -> Intervals:
         """What the analysis would report. With a ``side``, only that limit has the ``level``."""
@@ -220,7 +201,7 @@ def _likelihood_grid(survey: Survey, sites: int) -> tuple[Floats, list[tuple[Flo
     for sd in _LARGEST_SD * np.linspace(0, 1, 31) ** 1.5:
         infected = _infected(_site_risks(means, sd), survey.size)
         for se, sp, log_likelihood in survey.plausible_accuracies:
-            positive = np.clip(1 - sp + (se + sp - 1) * infected, 1e-300, 1 - 1e-16)
+            positive = np.clip(chance_positive(infected, se, sp), 1e-300, 1 - 1e-16)
             terms = np.multiply.outer(counts, logit(positive)) + counts[-1] * np.log1p(-positive)
             by_count = np.log(np.maximum(np.exp(terms) @ _EFFECT_WEIGHTS, 1e-300))
             tables.append((by_count, log_likelihood))
