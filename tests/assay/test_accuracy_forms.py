@@ -33,6 +33,7 @@ FORMS = [
     ("1=0,98, 5=43/50", BY_SIZE),
     ({5: 0.86, 1: 0.98}, BY_SIZE),
     ({"pool": {2: 0.95, 4: 0.89}, "individual": 0.98}, BY_SIZE),
+    ("pool:2=0.95,pool:4=0.89,individual=0.98", BY_SIZE),
 ]
 
 
@@ -116,6 +117,11 @@ def test_each_pathogen_takes_its_own_part():
     given = "CT=47/50,NG:pool=0.8,NG:individual=0.9"
     own = [for_pathogen(given, "sensitivity", name, ["CT", "NG"]) for name in ("CT", "NG")]
     assert own == [parse_rate(each, "sensitivity") for each in ("47/50", "pool=0.8,individual=0.9")]
+
+
+def test_a_label_takes_pool_sizes():
+    given = "Swab, vaginal:1=0.98,Swab, vaginal:5=0.86,Urine=0.7"
+    assert read(sensitivity=given, assay="kind").sensitivity[:3] == pytest.approx([0.89, 0.7, 0.98])
 
 
 def test_a_pathogen_takes_exceptions_too():

@@ -42,6 +42,11 @@ class Value:
     number: float | None
     counts: Counts | None = None
 
+    @property
+    def is_stated(self) -> bool:
+        """Whether it is taken as known: neither estimated nor from a validation study."""
+        return self.number is not None and self.counts is None
+
     def __str__(self) -> str:
         if self.counts is not None:
             return "{:.0f}/{:.0f}".format(*self.counts)

@@ -75,25 +75,26 @@ def refuse_dilution_by_size(names: Iterable[str], dilution: float) -> None:
 
 def rates_of(stated: RulesByAssay, tests: StagedTests, quantity: str) -> Rates:
     """Each assay label has its own estimate. A validation study serves every test that cites it."""
-    count, only = len(tests.sizes), stated.assays[0][1] if len(stated.assays) == 1 else {}
-    if only.keys() == {""} and only[""].number is not None and only[""].counts is None:
+    count = len(tests.sizes)
+    only = stated.assays[0][1] if len(stated.assays) == 1 else {}
+    if only.keys() == {""} and only[""].is_stated:
         return Rates(np.broadcast_to(only[""].number, count))
     known = np.zeros(count)
     parts: dict[Unknown, list[tuple[Ints, Floats]]] = {}
     for code in np.unique(stated.of_test).tolist():
         (assay, rules), own = stated.assays[code], np.flatnonzero(stated.of_test == code)
-        for conditions, value, chosen, weights in _matches(rules, tests, own, quantity):
-            if value.counts is None and value.number is not None:
+        for conditions, value, chosen, weights in _matches(rules, tests, own, (), quantity):
+            if value.is_stated:
                 known[chosen] += weights * value.number
                 continue
-            codes, owners = np.zeros(len(chosen), np.int64), [assay]
+            codes, names = np.zeros(len(chosen), np.int64), [assay]
             if value.counts is None and tests.labels is not None:
                 codes, labels = pd.factorize(tests.labels[chosen].astype(str))
-                owners = labels.tolist()
-            for index, owner in enumerate(owners):
-                name = ":".join(filter(None, [owner, *conditions])) or None
+                names = labels.tolist()
+            for index, name in enumerate(names):
+                governed = ":".join(filter(None, [name, *conditions])) or None
                 part = chosen[codes == index], weights[codes == index]
-                parts.setdefault(Unknown(quantity, name, value.counts), []).append(part)
+                parts.setdefault(Unknown(quantity, governed, value.counts), []).append(part)
     if not parts:
         return Rates(known)
     unknowns = sorted(parts, key=lambda unknown: unknown.name)
@@ -104,50 +105,53 @@ def rates_of(stated: RulesByAssay, tests: StagedTests, quantity: str) -> Rates:
 
 
 def _matches(
-    rules: Rules, tests: StagedTests, chosen: Ints, quantity: str
-) -> Iterator[tuple[list[str], Value, Ints, Floats]]:
+    rules: Rules, tests: StagedTests, chosen: Ints, met: tuple[str, ...], quantity: str
+) -> Iterator[tuple[tuple[str, ...], Value, Ints, Floats]]:
     """Each rule that some chosen tests meet: its conditions and value, the tests and their weights.
 
-    It takes the names a part at a time.
+    It takes the names a part at a time. ``met`` are the parts already taken.
     """
     if rules.keys() == {""}:
-        yield [], rules[""], chosen, np.ones(len(chosen))
+        yield met, rules[""], chosen, np.ones(len(chosen))
     elif all(map(SIZE.fullmatch, rules)):
         values = {int(name): value for name, value in rules.items()}
         for size, weights in _interpolated(sorted(values), tests.sizes[chosen], quantity):
             if (near := weights > 0).any():
-                yield [f"size {size}"], values[size], chosen[near], weights[near]
+                yield (*met, f"size {size}"), values[size], chosen[near], weights[near]
     else:
-        branches, codes = _branches(rules, tests.stages[chosen], tests.pooled_stages, quantity)
+        branches, codes = _branches(rules, tests.stages[chosen], tests.pooled_stages)
         for code in np.unique(codes).tolist():
             name, inner = branches[code]
-            for conditions, *rest in _matches(inner, tests, chosen[codes == code], quantity):
-                yield [name, *conditions], *rest
+            if not inner:
+                raise InputError(
+                    f"Give the {quantity} for 'pool' and 'individual' tests, and optionally for "
+                    "'confirm', or else by pool size. It was given for "
+                    f"{quoted_list(filter(None, rules), 6)}."
+                )
+            yield from _matches(inner, tests, chosen[codes == code], (*met, name), quantity)
 
 
 def _branches(
-    rules: Rules, stages: Ints, pooled_stages: int, quantity: str
+    rules: Rules, stages: Ints, pooled_stages: int
 ) -> tuple[list[tuple[str, Rules]], Ints]:
-    """The name and rules of each stage, or else each kind of test, and each test's among them."""
+    """The name and rules of each stage, or else of each kind of test, and which each test is.
+
+    Names that are neither, or a mixture, leave every test without rules.
+    """
     heads = {fold(name.partition(":")[0]) for name in rules}
     if all(map(STAGE.fullmatch, heads)):
-        count, codes = max(stage_counts(heads)), stages - 1
+        count = max(stage_counts(heads))
         names = [f"stage {stage}" for stage in range(1, count + 1)]
-        branches = [(name, rules_under(rules, f"{name} of {count}")) for name in names]
-    else:
-        branches = [(role, rules_under(rules, role)) for role in ROLES]
-        codes = np.clip(stages - pooled_stages, 0, 2 if "confirm" in heads else 1)
-        # The rule for all tests serves the kinds that have none of their own.
-        left = [code for code, role in enumerate(ROLES[:2]) if role not in heads and "" in heads]
+        return [(name, rules_under(rules, f"{name} of {count}")) for name in names], stages - 1
+    if not heads <= {"", *ROLES}:
+        return [("", {})], np.zeros_like(stages)
+    branches = [(role, rules_under(rules, role)) for role in ROLES]
+    if "" in heads:
+        # The rule for all tests serves the kinds that have none. If that is both, it is one rate.
+        left = [code for code, role in enumerate(ROLES[:2]) if role not in heads]
         for code in left:
             branches[code] = ROLES[code] if len(left) == 1 else "", {"": rules[""]}
-    is_mixed = not (all(map(STAGE.fullmatch, heads)) or heads <= {"", *ROLES})
-    if is_mixed or not all(branches[code][1] for code in np.unique(codes)):
-        raise InputError(
-            f"Give the {quantity} for 'pool' and 'individual' tests, and optionally for 'confirm', "
-            f"or else by pool size. It was given for {quoted_list(filter(None, rules), 6)}."
-        )
-    return branches, codes
+    return branches, np.clip(stages - pooled_stages, 0, 2 if "confirm" in heads else 1)
 
 
 def _interpolated(known: list[int], sizes: Ints, quantity: str) -> list[tuple[int, Floats]]:

@@ -171,7 +171,7 @@ def plan(
         Recommend no procedure that finds a smaller share of the positives. By default, one
         that gives diagnoses must find 90% of what individual testing finds.
     simulated : int
-        Specimens simulated for each design without a closed form. Four times as many halve the error.
+        Specimens for each design without a closed form. Four times as many halve the error.
 
     Returns
     -------
