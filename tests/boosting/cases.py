@@ -1,12 +1,12 @@
 """Simulated data and learners that the boosting tests share."""
 
-import msgspec
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
 import poolboost as pb
 from poolboost.models.saving import boosting as records
+from poolboost.models.saving.records import plain
 
 LEARNERS = {
     "tree": pb.Tree(2, 100),
@@ -32,7 +32,7 @@ def fixed(learner, rounds, **options):
 
 def reloaded(model):
     """The model as its file would restore it."""
-    return records.from_record(msgspec.to_builtins(records.to_record(model)))
+    return records.from_record(model.file_kind, plain(records.to_record(model)))
 
 
 def rms(values):

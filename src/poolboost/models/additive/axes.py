@@ -112,7 +112,7 @@ class BinnedAxis:
 
     def line(self, feature: int, values: Floats) -> CurveTerm:
         """The term for values that lie on a line, and are zero for a blank."""
-        return CurveTerm(feature, self.knots[[0, -1]], values[[0, -2]])
+        return CurveTerm(feature, self.knots[[0, -1]], values[[0, -2]], blank=0.0)
 
 
 def round_the_year(times: Floats) -> tuple[Floats, Ints]:

@@ -13,7 +13,7 @@ from poolboost.models.additive.binned_rows import BinnedRows, normal_equations
 from poolboost.models.additive.evidence import EffectPosterior
 from poolboost.models.additive.histogram import Histogram
 from poolboost.models.additive.quadratic import LocalQuadratic
-from poolboost.models.ensemble.terms import EnsembleTerm, SurfaceTerm
+from poolboost.models.ensemble.terms import EnsembleTerm, SurfaceAxis, SurfaceTerm
 
 
 @dataclass(frozen=True)
@@ -147,7 +147,8 @@ class PairEffect(EffectCandidate):
         down, across = self.rows.features[first].medium, self.rows.features[second].medium
         down_knots, table = down.tabulated(values.reshape(len(down), -1))
         across_knots, table = across.tabulated(table.T)
-        return [SurfaceTerm((first, second), (down_knots, across_knots), table.T.copy())]
+        axes = SurfaceAxis(first, down_knots), SurfaceAxis(second, across_knots)
+        return [SurfaceTerm(axes, table.T.copy())]
 
 
 @dataclass(frozen=True, eq=False)

@@ -272,7 +272,7 @@ class DateEffect(EffectCandidate):
         # Out of season nothing holds the waves, so the season's two ends are joined by a line.
         seen = np.unique(np.round(time_of_year(days) * 122))
         times = round_the_year(np.unique(seen[:, None] + np.arange(-4, 5)) / 122)[0]
-        season = CurveTerm(self.features[1], times, waves(times) @ of_waves)
+        season = CurveTerm(self.features[1], times, waves(times) @ of_waves, blank=0.0)
 
         knots = _with_fading_knots(days)
         course = level[0] + self.calendar.lasting(knots) @ lasting

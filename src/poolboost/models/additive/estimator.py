@@ -1,10 +1,10 @@
 """`PoolGAM`: a sum of curves, thresholds and interactions, each chosen by its evidence."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.inference.one_parameter import best_constant
@@ -70,7 +70,7 @@ class PoolGAM(EnsembleModel):
         self, data: TrainingData, tests: PooledTests, X: Any, given: PooledTests
     ) -> Ensemble:
         if not can_learn(data, tests):
-            return Ensemble(best_constant(tests))
+            return Ensemble(best_constant(tests), [])
         return self.fit_encoded(RowSubset(data), tests)
 
     def description(self) -> tuple[str, str]:

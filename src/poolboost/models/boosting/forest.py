@@ -1,17 +1,20 @@
 """Fitted trees as plain arrays, which predict without LightGBM."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
+from msgspec import Meta, Struct
+from msgspec.structs import astuple, replace
 from numpy.typing import NDArray
 
 from poolboost.arrays import Bools, Floats, Ints
 from poolboost.data.disclosure.rounding import rounded_thresholds
+from poolboost.data.encoding import Feature
 from poolboost.likelihood.compiling import kernel
-from poolboost.models.ensemble.terms import EnsembleTerm
+from poolboost.models.ensemble.terms import SavedTerm
+from poolboost.models.saving.records import Count, require
 
 LEAF = -1
 _ROWS_PER_CHUNK = 1 << 14
@@ -20,13 +23,19 @@ _ROWS_PER_BLOCK = 128
 _BESIDE_ZERO = 1e-34
 
 
-@dataclass(frozen=True, eq=False)
-class Forest(EnsembleTerm):
+class LevelSplit(Struct, frozen=True):
+    """The codes of a category that go left at a node."""
+
+    node: Count
+    levels: Annotated[list[Count], Meta(min_length=1)]
+
+
+class Forest(SavedTerm, frozen=True, tag="forest"):
     """A sum of trees. Each array has one entry per node, and children follow their parent.
 
     A node sends a row to ``left[node]`` or to the node after that one. It goes left if its
-    number is at most ``value[node]``, or if its code is among ``left_levels[node]`` where the
-    node has such a list. In a leaf, ``feature`` is -1 and ``value`` is the tree's answer.
+    number is at most ``value[node]``, or if its code is among the node's ``left_levels``, where
+    it has those. In a leaf, ``feature`` is -1 and ``value`` is the tree's answer.
     """
 
     roots: Ints
@@ -34,7 +43,7 @@ class Forest(EnsembleTerm):
     value: Floats
     left: Ints
     blank_left: Bools
-    left_levels: dict[int, list[int]]
+    left_levels: list[LevelSplit]
 
     @classmethod
     def from_lightgbm(cls, booster: Any, steps: Sequence[float], min_rows: int = 1) -> Self:
@@ -47,7 +56,7 @@ class Forest(EnsembleTerm):
         nodes: list[dict[str, Any]] = []
         roots = []
         entries: list[tuple[int, float, int, bool]] = []
-        left_levels = {}
+        left_levels = []
         for tree, step in zip(trees, steps, strict=True):
             position = len(nodes)
             roots.append(position)
@@ -61,7 +70,8 @@ class Forest(EnsembleTerm):
                 else:
                     threshold = node["threshold"]
                     if node["decision_type"] == "==":
-                        left_levels[position] = [int(c) for c in str(threshold).split("||")]
+                        levels = [int(code) for code in str(threshold).split("||")]
+                        left_levels.append(LevelSplit(position, levels))
                         threshold = 0.0
                     entry = (node["split_feature"], threshold, len(nodes), _blank_goes_left(node))
                     nodes += _children(node)
@@ -108,7 +118,7 @@ class Forest(EnsembleTerm):
         table_start, table_last = np.zeros((2, len(leaf)), np.int64)
         tables = [np.zeros(1, np.bool_)]
         filled = 1
-        for node, levels in self.left_levels.items():
+        for node, levels in map(astuple, self.left_levels):
             tables.append(np.ones(max(levels) + 2, np.bool_))
             tables[-1][levels] = False
             table_start[node], table_last[node] = filled, max(levels) + 1
@@ -137,6 +147,20 @@ class Forest(EnsembleTerm):
 
     def scaled(self, factor: float) -> Self:
         return replace(self, value=np.where(self.feature == LEAF, factor, 1.0) * self.value)
+
+    def restored(self, features: Sequence[Feature]) -> Self:
+        """The compiled walk checks no bounds, so every index is checked here."""
+        feature, left, count = self.feature, self.left, len(self.feature)
+        require(len(left) == len(self.blank_left) == len(self.value) == count, "left")
+        require(((feature >= LEAF) & (feature < len(features))).all(), "feature")
+        splits = np.flatnonzero(feature != LEAF)
+        require((left >= 0).all() and (left[splits] > splits).all(), "left")
+        reached = np.sort(np.concatenate([self.roots, left[splits], left[splits] + 1]))
+        require(np.array_equal(reached, np.arange(count)), "left")
+        for split in self.left_levels:
+            require(split.node < count and feature[split.node] != LEAF, "node")
+            require(max(split.levels) < features[feature[split.node]].n_levels, "levels")
+        return self
 
 
 def _children(node: dict[str, Any]) -> list[dict[str, Any]]:

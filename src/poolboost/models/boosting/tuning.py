@@ -174,7 +174,7 @@ def fit_rounds(
     """Boost on all the rows. Return the model, and the step of each round that it took."""
     start = best_constant(tests)
     if not schedule.max_rounds:
-        return Ensemble(start), []
+        return Ensemble(start, []), []
     with parallel.one_blas_thread(), progress("Boosting", schedule.max_rounds) as advance:
         boosting = _begin(learner, RowSubset(data), tests, schedule, start)
         while len(boosting.steps) < schedule.max_rounds and boosting.advance():

@@ -5,17 +5,19 @@ would carry the end of one season into the whole of the next.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
+from msgspec import Meta
+from msgspec.structs import replace
 from scipy.special import softmax
 
 from poolboost.arrays import Floats
 from poolboost.data.disclosure.rounding import covered_periods
-from poolboost.data.encoding import YEAR_DAYS, time_of_year
+from poolboost.data.encoding import YEAR_DAYS, Feature, time_of_year
 from poolboost.models.ensemble.data import TrainingData
-from poolboost.models.ensemble.terms import Ensemble, EnsembleTerm, features_of
+from poolboost.models.ensemble.terms import Ensemble, EnsembleTerm, SavedTerm, features_of
+from poolboost.models.saving.records import LAST_DAY, Count, require
 
 OFF_SEASON_DAYS = 90
 FADE_DAYS = 90.0
@@ -24,17 +26,17 @@ USUAL_YEARS = 10
 _NEAR_DAYS = 5.0
 # A trend lasts if a line explains this share of the variance among three or more years.
 _STEADY = 0.9
+_Day = Annotated[float, Meta(gt=-LAST_DAY, lt=LAST_DAY)]
 
 
-@dataclass(frozen=True, eq=False)
-class FadingTerm(EnsembleTerm):
+class FadingTerm(SavedTerm, frozen=True, tag="fading"):
     """The sum of ``terms`` within the ``periods`` of the date ``feature``.
 
     Away from them it fades into their average at the same time of the latest years.
     """
 
-    feature: int
-    periods: Floats
+    feature: Count
+    periods: list[tuple[_Day, _Day]]
     terms: Sequence[EnsembleTerm]
 
     @property
@@ -59,8 +61,13 @@ class FadingTerm(EnsembleTerm):
     def scaled(self, factor: float) -> Self:
         return replace(self, terms=[term.scaled(factor) for term in self.terms])
 
+    def restored(self, features: Sequence[Feature]) -> Self:
+        require(self.feature < len(features), "feature")
+        require(self.periods and (np.diff(np.ravel(self.periods)) >= 0).all(), "periods")
+        return replace(self, terms=[term.restored(features) for term in self.terms])
+
     def _nearest(self, days: Floats) -> Floats:
-        first, last = self.periods.T
+        first, last = np.transpose(self.periods)
         period = np.searchsorted((last[:-1] + first[1:]) / 2, days)
         return np.asarray(np.clip(days, first[period], last[period]))
 
@@ -70,7 +77,7 @@ class FadingTerm(EnsembleTerm):
         return Ensemble(0.0, self.terms).predict(moved)
 
     def _usual(self, matrix: Floats) -> Floats:
-        latest = self.periods[-1, 1] + YEAR_DAYS / 2
+        latest = self.periods[-1][1] + YEAR_DAYS / 2
         years_back = YEAR_DAYS * np.arange(USUAL_YEARS + 1)[:, None]
         same_time = latest - (latest - matrix[:, self.feature]) % YEAR_DAYS - years_back
         nearest = self._nearest(same_time)
@@ -83,7 +90,7 @@ class FadingTerm(EnsembleTerm):
     def has_steady_trend(self, matrix: Floats) -> bool:
         """Whether, on these rows, the years at each time of year lie on a line."""
         rows = matrix[:: max(1, len(matrix) // 200)].copy()
-        days = self.periods[-1, 1] - np.arange(0, USUAL_YEARS * YEAR_DAYS, YEAR_DAYS / 24)
+        days = self.periods[-1][1] - np.arange(0, USUAL_YEARS * YEAR_DAYS, YEAR_DAYS / 24)
         on_line = total = 0.0
         for same_time in (days[start::24] for start in range(24)):
             if len(seen := same_time[self._nearest(same_time) == same_time]) >= 3:
@@ -102,7 +109,7 @@ def with_fading_dates(terms: Sequence[EnsembleTerm], data: TrainingData) -> list
         dated = [term for term in terms if date in term.features]
         if dated and not np.isnan(data.matrix[:, date]).all():
             periods = covered_periods(data.matrix[:, date], OFF_SEASON_DAYS)
-            fading = FadingTerm(date, periods, dated)
+            fading = FadingTerm(date, periods.tolist(), dated)
             if not fading.has_steady_trend(data.matrix):
                 terms = [*(term for term in terms if date not in term.features), fading]
     return terms

@@ -1,26 +1,55 @@
 """A `PoolBoost` or a `PoolGAM` in a model file."""
 
 from dataclasses import asdict
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias, get_args
 
 import msgspec
 import numpy as np
 import pandas as pd
 from msgspec import Meta
 
+from poolboost.data.encoding import CovariateEncoder
 from poolboost.errors import InputError
 from poolboost.inference.sites.groupings import site_keys
 from poolboost.models.additive.estimator import PoolGAM
 from poolboost.models.boosting.blend import Blend
 from poolboost.models.boosting.estimator import PoolBoost
+from poolboost.models.boosting.forest import Forest
 from poolboost.models.boosting.learners import Learner
+from poolboost.models.ensemble import terms
+from poolboost.models.ensemble.fading import FadingTerm
 from poolboost.models.ensemble.fitted import EnsembleFit
 from poolboost.models.ensemble.monotone import monotone_by_name
-from poolboost.models.ensemble.terms import Ensemble
+from poolboost.models.ensemble.terms import Ensemble, EnsembleTerm
 from poolboost.models.saving.assay import AccuracyRecord
-from poolboost.models.saving.records import Count, EncoderRecord, Number, Record, parse, require
+from poolboost.models.saving.records import (
+    LARGEST_NUMBER,
+    LAST_DAY,
+    Count,
+    Kind,
+    Number,
+    Record,
+    parse,
+    read_array,
+    require,
+)
 from poolboost.models.saving.sites import SiteResultRecord
-from poolboost.models.saving.terms import TermRecord, term_record
+
+_Term: TypeAlias = (
+    terms.CurveTerm
+    | terms.LevelsTerm
+    | terms.SurfaceTerm
+    | terms.ProductTerm
+    | terms.IndexTerm
+    | Forest
+    | FadingTerm
+)
+
+
+def _read_field(annotation: Any, content: Any) -> Any:
+    if annotation is EnsembleTerm:
+        return msgspec.convert(content, _Term, dec_hook=_read_field)
+    return read_array(annotation, content)
 
 
 class _LearnerRecord(Record):
@@ -73,11 +102,6 @@ class _TuningRecord(Record):
         return pd.DataFrame(msgspec.structs.asdict(self) | {"selected": selected})
 
 
-class _EnsembleRecord(Record):
-    intercept: Number
-    terms: list[TermRecord]
-
-
 _Signs: TypeAlias = dict[str, Literal[-1, 0, 1]]
 
 
@@ -112,8 +136,8 @@ class _FitRecord(Record, kw_only=True):
 class _GamRecord(_FitRecord):
     settings: _GamSettingsRecord
     exact: bool
-    encoder: EncoderRecord
-    ensemble: _EnsembleRecord
+    encoder: CovariateEncoder
+    ensemble: Ensemble
 
 
 class _BoostRecord(_FitRecord):
@@ -121,18 +145,17 @@ class _BoostRecord(_FitRecord):
     exact: bool
     learner: Any
     steps: list[Number] | None
-    encoder: EncoderRecord
-    ensemble: _EnsembleRecord
+    encoder: CovariateEncoder
+    ensemble: Ensemble
     cv_results: _TuningRecord | None
 
 
 def _fit_fields(model: PoolBoost | PoolGAM) -> dict[str, Any]:
     fit, random = model.fit_, model.random
-    terms = [term_record(term) for term in fit.ensemble.terms]
     return {
         "exact": fit.exact,
-        "encoder": EncoderRecord.of(fit.encoder),
-        "ensemble": _EnsembleRecord(float(fit.ensemble.intercept), terms),
+        "encoder": fit.encoder,
+        "ensemble": fit.ensemble,
         "clusters_found": fit.clusters_found,
         "dates_fade": fit.dates_fade,
         "random": random if isinstance(random, str | None) else tuple(random),
@@ -143,15 +166,22 @@ def _fit_fields(model: PoolBoost | PoolGAM) -> dict[str, Any]:
     }
 
 
+def _check_encoder(encoder: CovariateEncoder) -> None:
+    require(len(encoder.kinds) == len(encoder.covariates), "covariates")
+    for covariate in encoder.covariates:
+        require(covariate.kind in get_args(Kind), "kind")
+        largest = LAST_DAY if covariate.kind == "date" else LARGEST_NUMBER
+        require(-largest < covariate.low <= covariate.high < largest, "low")
+
+
 def _restored_fit(record: _GamRecord | _BoostRecord) -> EnsembleFit:
-    encoder = record.encoder.restored()
+    _check_encoder(encoder := record.encoder)
     monotone_by_name(record.settings.monotone, encoder)  # It raises for signs that cannot apply.
-    terms = [term.restored(encoder.features) for term in record.ensemble.terms]
-    ensemble = Ensemble(record.ensemble.intercept, terms)
+    restored = [term.restored(encoder.features) for term in record.ensemble.terms]
     site_keys(record.random)
     return EnsembleFit(
         encoder,
-        ensemble,
+        Ensemble(record.ensemble.intercept, restored),
         record.exact,
         record.clusters_found,
         record.dates_fade,
@@ -185,14 +215,14 @@ def to_record(model: PoolBoost | PoolGAM) -> Record:
     )
 
 
-def from_record(content: dict[str, Any]) -> PoolBoost | PoolGAM:
-    if "learner" not in content:
-        saved = parse(content, _GamRecord)
+def from_record(kind: str, content: dict[str, Any]) -> PoolBoost | PoolGAM:
+    if kind == PoolGAM.file_kind:
+        saved = parse(content, _GamRecord, _read_field)
         gam = PoolGAM(monotone=saved.settings.monotone or None, additive=saved.settings.additive)
         gam.set_params(random=saved.random, level=saved.level)
         gam.fit_ = _restored_fit(saved)
         return gam
-    record = parse(content, _BoostRecord)
+    record = parse(content, _BoostRecord, _read_field)
     settings = msgspec.structs.asdict(record.settings)
     learners = [_restored_learner(each) for each in settings.pop("learners")]
     settings["monotone"] = settings["monotone"] or None

@@ -13,7 +13,7 @@ from poolboost import __version__
 from poolboost.errors import ApproximationWarning, ModelFileError
 from poolboost.feedback import warn
 from poolboost.files import FilePath, write_atomically
-from poolboost.models.saving.records import Record, parse
+from poolboost.models.saving.records import Record, parse, plain
 
 if TYPE_CHECKING:
     from poolboost.models.base import RiskModel
@@ -41,7 +41,7 @@ def _module(kind: str) -> Any:
 
 def _content(model: "RiskModel") -> Any:
     model.require_fit()
-    return msgspec.to_builtins(_module(model.file_kind).to_record(model))
+    return plain(_module(model.file_kind).to_record(model))
 
 
 def model_text(model: "RiskModel") -> str:
@@ -114,7 +114,7 @@ def load(path: FilePath) -> Any:
     except (ValueError, RecursionError) as error:
         raise ModelFileError(f"{name} was edited or damaged: {error}. {_REMEDY}") from None
     try:
-        model = _module(envelope.kind).from_record(envelope.model)
+        model = _module(envelope.kind).from_record(envelope.kind, envelope.model)
     except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
         raise ModelFileError(
             f"{name} is not a {kind!s:.20} model that poolboost {__version__} can use: "

@@ -4,7 +4,7 @@ The formula's text is kept for display and refitting only: predictions come from
 """
 
 import math
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import numpy as np
 from msgspec import Meta, structs
@@ -13,7 +13,6 @@ from poolboost.data.levels import label_key
 from poolboost.errors import InputError
 from poolboost.inference.scaling import Scaling
 from poolboost.models.regression.estimator import PoolGLM
-from poolboost.models.regression.formula.curves import MAX_DEGREE, Basis
 from poolboost.models.regression.formula.design import Design, Inputs, TermBlock
 from poolboost.models.regression.formula.expressions import columns_in, is_tree
 from poolboost.models.regression.formula.factors import Factor
@@ -46,40 +45,18 @@ class _RangeRecord(Record):
     range: tuple[Number, ...]
 
 
-class _BasisRecord(Record):
-    kind: Literal["bs", "cr", "cc", "poly", "powers"]
-    degree: Annotated[int, Meta(ge=1, le=MAX_DEGREE)]
-    constants: list[Number]
-
-
-class _FactorRecord(Record):
-    name: str
-    tree: list[Any]
-    curve: _BasisRecord | None
-    levels: Annotated[tuple[str, ...], Meta(max_length=MAX_COEFFICIENTS)]
-    shares: tuple[Number, ...]
-
-    @classmethod
-    def of(cls, factor: Factor) -> "_FactorRecord":
-        curve: Any = factor.curve
-        saved = curve and _BasisRecord(curve.kind, curve.degree, curve.constants.tolist())
-        return cls(factor.name, factor.tree, saved, factor.levels, factor.shares)
-
-    def restored(self, kinds: dict[str, str]) -> Factor:
-        require(is_tree(self.tree) and set(columns_in(self.tree)) <= set(kinds), "tree")
-        curve = None
-        if self.curve is not None:
-            curve = Basis(self.curve.kind, self.curve.degree, np.array(self.curve.constants))
-            require(curve.valid and curve.width <= MAX_COEFFICIENTS and not self.levels, "curve")
-        distinct = len(set(map(label_key, self.levels)))
-        require(distinct == len(self.levels) == len(self.shares), "levels")
-        return Factor(self.name, self.tree, curve, self.levels, self.shares)
+def _check_factor(factor: Factor, kinds: dict[str, str]) -> None:
+    require(is_tree(factor.tree) and set(columns_in(factor.tree)) <= set(kinds), "tree")
+    if curve := factor.curve:
+        require(curve.valid and curve.width <= MAX_COEFFICIENTS and not factor.levels, "curve")
+    distinct = len(set(map(label_key, factor.levels)))
+    require(distinct == len(factor.levels) == len(factor.shares) <= MAX_COEFFICIENTS, "levels")
 
 
 class _InputsRecord(Record):
     by_name: bool
     covariates: list[_RangeRecord]
-    factors: list[_FactorRecord]
+    factors: tuple[Factor, ...]
     blocks: tuple[TermBlock, ...]
     omitted: tuple[Count, ...]
 
@@ -88,18 +65,18 @@ class _InputsRecord(Record):
         kinds: dict[str, Any] = inputs.kinds
         ranges = [_RangeRecord(name, kinds[name], inputs.ranges.get(name, ())) for name in kinds]
         design = inputs.design
-        factors = [_FactorRecord.of(factor) for factor in design.factors]
-        return cls(inputs.by_name, ranges, factors, design.blocks, design.omitted)
+        return cls(inputs.by_name, ranges, design.factors, design.blocks, design.omitted)
 
     def restored(self) -> Inputs:
         kinds: dict[str, str] = {each.name: each.kind for each in self.covariates}
         require(len(kinds) == len(self.covariates), "covariates")
         numbers = [each for each in self.covariates if each.kind in ("number", "date")]
         require(all(len(each.range) == 2 for each in numbers), "range")
-        factors = tuple(each.restored(kinds) for each in self.factors)
+        for factor in self.factors:
+            _check_factor(factor, kinds)
         used = {index for block in self.blocks for part in vars(block).values() for index in part}
-        require(used <= set(range(len(factors))), "blocks")
-        design = Design(factors, self.blocks, self.omitted)
+        require(used <= set(range(len(self.factors))), "blocks")
+        design = Design(self.factors, self.blocks, self.omitted)
         require(max(self.omitted, default=0) < design.full_width <= MAX_COEFFICIENTS, "blocks")
         ranges = {each.name: (each.range[0], each.range[1]) for each in numbers}
         return Inputs(kinds, ranges, self.by_name, design)
@@ -170,7 +147,7 @@ def to_record(model: PoolGLM) -> Record:
     return _RegressionRecord(_ResultRecord.of(fit), settings, _InputsRecord.of(fit.inputs))
 
 
-def from_record(content: dict[str, Any]) -> PoolGLM:
+def from_record(kind: str, content: dict[str, Any]) -> PoolGLM:
     record = parse(content, _RegressionRecord)
     require(set(_SETTINGS) <= set(record.settings), "settings")
     settings = RegressionSettings(**record.settings).checked()

@@ -12,6 +12,7 @@ from poolboost.models.regression.formula.syntax import Request, refusal
 
 MAX_DEGREE = 10
 MAX_DF = 100
+_KINDS = ("bs", "cr", "cc", "poly", "powers")
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Basis:
 
     For a spline, ``constants`` are its knots from the lower bound to the upper. For orthogonal
     polynomials they are the centres and then the squared norms of the three-term recurrence.
+    Its fields are written to model files as they stand.
     """
 
     kind: str
@@ -33,6 +35,8 @@ class Basis:
 
     @property
     def valid(self) -> bool:
+        if self.kind not in _KINDS or not 1 <= self.degree <= MAX_DEGREE:
+            return False
         if self.kind == "powers":
             return not len(self.constants)
         if self.kind == "poly":

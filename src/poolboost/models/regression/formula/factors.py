@@ -13,6 +13,7 @@ from poolboost.models.regression.formula import expressions
 from poolboost.models.regression.formula.curves import Basis, learn_basis
 from poolboost.models.regression.formula.expressions import Labels, Tree, Values
 from poolboost.models.regression.formula.syntax import Request
+from poolboost.models.saving.records import Number
 from poolboost.text import as_text, counted, quoted, suggestion
 
 RARE = "(rare)"
@@ -22,13 +23,16 @@ _FEW_LEVELS = 10
 
 @dataclass(frozen=True)
 class Factor:
-    """A category has ``levels``, the reference first, and each one's share of the training rows."""
+    """A category has ``levels``, the reference first, and each one's share of the training rows.
+
+    Its fields are written to model files as they stand.
+    """
 
     name: str
     tree: Tree
-    curve: Basis | None = None
-    levels: tuple[str, ...] = ()
-    shares: tuple[float, ...] = ()
+    curve: Basis | None
+    levels: tuple[str, ...]
+    shares: tuple[Number, ...]
 
     def names(self, *, every_level: bool) -> list[str]:
         if self.curve is not None:
@@ -78,12 +82,12 @@ def learn_factor(request: Request, values: Values, repeats: Ints, *, lenient: bo
     if request.expansion == "C" or (request.expansion is None and is_category):
         return _learn_category(request, tree, _labels(tree, values, count), repeats, lenient)
     if request.expansion is None:
-        return Factor(request.name, tree)
+        return Factor(request.name, tree, None, levels=(), shares=())
     x = expressions.numbers(tree, values, count)
     finite = np.isfinite(x)
     # With no finite value the rows are named, as for any other undefined term.
     curve = learn_basis(request, x[finite], repeats[finite]) if finite.any() else None
-    return Factor(request.name, tree, curve)
+    return Factor(request.name, tree, curve, levels=(), shares=())
 
 
 def _learn_category(
