@@ -164,7 +164,6 @@ def test_trees_that_cannot_win_are_given_up():
     model = pb.PoolBoost(cv=3).fit(X, tested(-2 + 1.5 * np.sin(X.sum(axis=1) / 1.5)))
     trees = model.cv_results_.query("learner == 'Trees'")
     assert trees.rounds.max() <= 20
-    assert model.retuned().cv is None
 
 
 def test_a_resample_seeks_only_the_interactions_that_were_found():

@@ -18,7 +18,7 @@ from poolboost.models.saving.model_file import model_text
 
 pytestmark = pytest.mark.filterwarnings("ignore::poolboost.errors.DataWarning")
 OWN = [pb.Tree(), pb.Tree(5, newton=True), pb.Spline(), pb.Kernel(), pb.Linear()]
-each_model = pytest.mark.parametrize("learner", [*OWN, Blend(0.4, 0.3, 0.3, 10, 10)], ids=repr)
+each_model = pytest.mark.parametrize("learner", [*OWN, Blend(0.7, 0.3, 10)], ids=repr)
 
 
 def numbers_in(model):
@@ -55,7 +55,7 @@ def test_no_private_value_or_midpoint_of_two_is_in_the_file(learner):
 
 
 # A slope is a sum over all the rows, and like a mean it moves with any of them.
-@pytest.mark.parametrize("learner", [*OWN[:-1], Blend(0.4, 0.3, 0.3, 10, 10)], ids=repr)
+@pytest.mark.parametrize("learner", [*OWN[:-1], Blend(0.7, 0.3, 10)], ids=repr)
 def test_a_stray_value_cannot_be_worked_back(learner):
     x = np.random.default_rng(0).integers(2, size=2000).astype(float)
     tests = pooled(-3 + 2 * x)

@@ -15,18 +15,16 @@ from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.subgroups import with_subgroup_mates
 from poolboost.errors import InputError
 from poolboost.feedback import quietly
+from poolboost.inference.folds import Fold, Gain, log_likelihood_by_group
 from poolboost.inference.objective import ridge_coefficients
-from poolboost.inference.one_parameter import best_constant
 from poolboost.inspection.fitted import covariate_table, fitted_data, paired_as_given, scored_rows
 from poolboost.inspection.held_out import (
     HeldOut,
-    TrainingSplit,
-    by_group,
     by_row,
+    constant_by_group,
     fit_folds,
     held_out_for,
     is_clear,
-    std_error_of_sum,
 )
 from poolboost.inspection.labels import CONSTANT, FITTED, LINEAR
 from poolboost.models.base import RiskModel
@@ -81,23 +79,22 @@ def compare(
     else:
         fits = held_out_for(model, X, tests, held_out, n_jobs)
         with quietly():
-            scores = {
-                LINEAR: by_row(fits.folds, map(_predict_linear, fits.splits)),
-                FITTED: fits.log_odds,
-            }
-    tests, first = fits.tests, by_group(fits.tests, fits.log_odds)
-    constant = by_group(tests, fits.constant)
-    each = {CONSTANT: constant} | {name: by_group(tests, score) for name, score in scores.items()}
+            linear = [_predict_linear(fits.table, fold) for fold in fits.splits]
+        scores = {LINEAR: by_row(fits.tests, fits.splits, linear), FITTED: fits.log_odds}
+    tests = fits.tests
+    first = log_likelihood_by_group(tests, fits.log_odds)
+    by_group = {CONSTANT: constant_by_group(tests, fits.splits)}
+    by_group |= {name: log_likelihood_by_group(tests, score) for name, score in scores.items()}
     return pd.DataFrame(
         {
             "model": name,
             "log_likelihood": values.sum(),
-            "predictiveness": 1 - values.sum() / constant.sum(),
+            "predictiveness": 1 - values.sum() / by_group[CONSTANT].sum(),
             "lead": (lead := first - values).sum(),
-            "std_error": std_error_of_sum(lead),
+            "std_error": Gain.of(lead).std_error,
             "clear": is_clear(np.sign(lead.sum()) * lead, tests, among=len(scores)),
         }
-        for name, values in each.items()
+        for name, values in by_group.items()
     )
 
 
@@ -137,26 +134,26 @@ def _cross_fitted(
     scores = [fits.log_odds]
     for model in others:
         table = covariate_table(model, frame)
-        scores.append(fit_folds(model, table, fits.tests, fits.folds, n_jobs=n_jobs).log_odds)
+        scores.append(fit_folds(model, table, fits.tests, fits.splits, n_jobs=n_jobs).log_odds)
     return fits, dict(zip(models, scores, strict=True))
 
 
-def _predict_linear(split: TrainingSplit) -> Floats:
+def _predict_linear(table: pd.DataFrame, fold: Fold) -> Floats:
     """A linear fit that, unlike maximum likelihood, exists for any covariates.
 
     One positive in a level that had none in training would otherwise sink the linear model, and
     favour whatever it is compared with.
     """
-    training, held_out = linear_design(split)
-    start = best_constant(split.tests)
-    offset = np.full(split.tests.n_rows, start)
-    return np.asarray(start + held_out @ ridge_fit(training, split.tests, offset, _WEAK_PRIOR))
+    training, held_out = linear_design(table, fold)
+    offset = np.full(len(fold.rows), fold.start)
+    coefficients = ridge_fit(training, fold.training, offset, _WEAK_PRIOR)
+    return np.asarray(fold.start + held_out @ coefficients)
 
 
-def linear_design(split: TrainingSplit) -> tuple[sparse.csr_array, sparse.csr_array]:
+def linear_design(table: pd.DataFrame, fold: Fold) -> tuple[sparse.csr_array, sparse.csr_array]:
     """An intercept, standardised numbers and indicators, for the training and held-out rows."""
-    encoder, count = CovariateEncoder.fit(split.table), len(split.table)
-    matrix = encoder.transform(pd.concat([split.table, split.held_out]), notes=False)
+    encoder, count = CovariateEncoder.fit(table.iloc[fold.rows]), len(fold.rows)
+    matrix = encoder.transform(table.iloc[np.r_[fold.rows, fold.held_out_rows]], notes=False)
     unbounded = [replace(each, low=-np.inf, high=np.inf) for each in encoder.features]
     indicators = Indicators.of(unbounded, matrix[:count])
     columns = indicators.apply(matrix).tocsc()

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,12 +11,11 @@ from poolboost import parallel
 from poolboost.arguments import whole_number
 from poolboost.arrays import Floats, Ints
 from poolboost.data.pooled_tests import PooledTests
-from poolboost.data.splitting import assign_folds, require_groups
-from poolboost.data.subgroups import sum_by_group
+from poolboost.data.splitting import SubgroupKFold, require_groups
 from poolboost.errors import InputError
 from poolboost.feedback import quietly
 from poolboost.inference.clusters import critical_value
-from poolboost.inference.one_parameter import best_constant
+from poolboost.inference.folds import Fold, Gain, folds_of, log_likelihood_by_group
 from poolboost.inspection.fitted import fitted_data
 from poolboost.likelihood.links import LOGIT
 from poolboost.models.base import RiskModel
@@ -25,35 +23,22 @@ from poolboost.models.base import RiskModel
 FALSE_CLAIMS = 0.05
 
 
-@dataclass(frozen=True, eq=False)
-class TrainingSplit:
-    """The rows to train on, with their tests, and the rows held out."""
-
-    table: pd.DataFrame
-    tests: PooledTests
-    held_out: pd.DataFrame
-
-    def predict(self, unfitted: RiskModel, covariates: list[str]) -> Floats:
-        """Fit on these covariates of the training rows; give the held-out rows' log-odds."""
-        fitted = unfitted.fit(self.table[covariates], self.tests)
-        return fitted.log_odds(self.held_out[covariates])
+def dealt_folds(tests: PooledTests, count: int, seed: int | None, n_jobs: int | None) -> list[Fold]:
+    """So many folds, which keep pools and clusters whole."""
+    return folds_of(tests, SubgroupKFold(count, seed).split(None, tests), n_jobs)
 
 
-def training_splits(table: pd.DataFrame, tests: PooledTests, folds: Ints) -> list[TrainingSplit]:
-    """A split for each fold."""
-    splits = []
-    for number in range(folds.max() + 1):
-        training = np.flatnonzero((folds != number) & tests.tested)
-        splits.append(TrainingSplit(table.iloc[training], tests[training], table[folds == number]))
-    return splits
-
-
-def by_row(folds: Ints, by_fold: Iterable[Floats | float]) -> Floats:
+def by_row(tests: PooledTests, folds: list[Fold], by_fold: Iterable[Floats | float]) -> Floats:
     """Each fold's held-out values in the order of the rows, with 0 for a row in no fold."""
-    values = np.zeros(len(folds))
-    for number, held_out in enumerate(by_fold):
-        values[folds == number] = held_out
+    values = np.zeros(tests.n_rows)
+    for fold, held_out in zip(folds, by_fold, strict=True):
+        values[fold.held_out_rows] = held_out
     return values
+
+
+def constant_by_group(tests: PooledTests, folds: list[Fold]) -> Floats:
+    """Each independent unit's held-out log-likelihood under a constant risk."""
+    return log_likelihood_by_group(tests, by_row(tests, folds, (fold.start for fold in folds)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -70,21 +55,21 @@ class HeldOut:
         Each row's held-out log-odds. Rows that a regression dropped for blanks are left out.
     """
 
+    table: pd.DataFrame
     tests: PooledTests
-    folds: Ints
-    splits: list[TrainingSplit]
+    splits: list[Fold]
     models: list[RiskModel]
     log_odds: Floats
+
+    @property
+    def folds(self) -> Ints:
+        counted_from_one = by_row(self.tests, self.splits, range(1, len(self.splits) + 1))
+        return counted_from_one.astype(np.int64) - 1
 
     @property
     def risk(self) -> Floats:
         """Each row's held-out risk."""
         return LOGIT.risk(self.log_odds)
-
-    @cached_property
-    def constant(self) -> Floats:
-        """The held-out log-odds of a constant risk, on the same folds."""
-        return by_row(self.folds, (best_constant(split.tests) for split in self.splits))
 
 
 def cross_fit(
@@ -124,7 +109,8 @@ def cross_fit(
     """
     table, tests, _ = fitted_data(model, X, tests)
     require_groups(tests, whole_number("cv", cv, 2), f"Holding out {cv} folds")
-    tests, folds = model.with_fitted_accuracy(tests), assign_folds(tests, cv, random_state)
+    tests = model.with_fitted_accuracy(tests)
+    folds = dealt_folds(tests, cv, random_state, n_jobs)
     return fit_folds(model, table, tests, folds, retune=retune, n_jobs=n_jobs)
 
 
@@ -132,27 +118,27 @@ def fit_folds(
     model: RiskModel,
     table: pd.DataFrame,
     tests: PooledTests,
-    folds: Ints,
+    folds: list[Fold],
     *,
     retune: bool = True,
     n_jobs: int | None,
 ) -> HeldOut:
     """`cross_fit` on folds that are already chosen."""
-    splits = training_splits(table, tests, folds)
     unfitted = model.retuned if retune else model.frozen
     with quietly():
         models = parallel.run(
-            lambda split: unfitted().fit(split.table, split.tests),
-            splits,
+            lambda fold: unfitted().fit(table.iloc[fold.rows], fold.training),
+            folds,
             n_jobs=n_jobs,
             label="Refitting on held-out folds",
         )
-        pairs = zip(models, splits, strict=True)
-        scores = by_row(folds, (fitted.log_odds(split.held_out) for fitted, split in pairs))
+        pairs = zip(models, folds, strict=True)
+        by_fold = (fitted.log_odds(table.iloc[fold.held_out_rows]) for fitted, fold in pairs)
+        scores = by_row(tests, folds, by_fold)
         if not tests.tested.all():
             # No fold's model has seen the rows that are in no test.
             scores[~tests.tested] = models[0].log_odds(table[~tests.tested])
-    return HeldOut(tests, folds, splits, models, scores)
+    return HeldOut(table, tests, folds, models, scores)
 
 
 def held_out_for(
@@ -172,17 +158,7 @@ def held_out_for(
     return held_out
 
 
-def by_group(tests: PooledTests, score: Floats) -> Floats:
-    """The log-likelihood of each independent unit: a cluster, or else a set of linked pools."""
-    return sum_by_group(tests, tests.likelihood.evaluate(score).by_subgroup)
-
-
-def std_error_of_sum(values: Floats) -> float:
-    """The standard error of a sum of independent terms."""
-    return float(np.sqrt(len(values) * np.var(values, ddof=1)))
-
-
-def is_clear(gain: Floats, tests: PooledTests, among: int = 1) -> bool:
+def is_clear(by_group: Floats, tests: PooledTests, among: int = 1) -> bool:
     """Whether this gain in log-likelihood, by independent unit, is clear as one ``among`` several.
 
     It must pass two bars. A held-out likelihood ratio has a mean of about 1 or less under the null
@@ -194,5 +170,5 @@ def is_clear(gain: Floats, tests: PooledTests, among: int = 1) -> bool:
     informative = min(positive, len(np.unique(tests.test_groups[~tests.results])))
     if informative < 2:
         return False
-    quantile = critical_value(1 - FALSE_CLAIMS, informative - 1)
-    return bool(gain.sum() > max(np.log(among / FALSE_CLAIMS), quantile * std_error_of_sum(gain)))
+    gain, quantile = Gain.of(by_group), critical_value(1 - FALSE_CLAIMS, informative - 1)
+    return bool(gain.total > max(np.log(among / FALSE_CLAIMS), quantile * gain.std_error))

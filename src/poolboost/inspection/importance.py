@@ -1,6 +1,7 @@
 """How much worse the model predicts when it is refitted without a covariate."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -10,26 +11,24 @@ from poolboost import parallel
 from poolboost.arrays import Floats
 from poolboost.data.covariates import group_codes
 from poolboost.data.pooled_tests import PooledTests
-from poolboost.data.splitting import assign_folds
 from poolboost.errors import InputError
 from poolboost.feedback import quietly
+from poolboost.inference.folds import Fold, Gain, folds_of, log_likelihood_by_group
 from poolboost.inspection.comparison import linear_design, ridge_fit
 from poolboost.inspection.fitted import fitted_data, known_covariates, with_column, without_sites
 from poolboost.inspection.held_out import (
     HeldOut,
-    TrainingSplit,
-    by_group,
     by_row,
+    constant_by_group,
+    dealt_folds,
     held_out_for,
     is_clear,
-    std_error_of_sum,
-    training_splits,
 )
 from poolboost.inspection.proxies import names_clusters, proxy_sets
 from poolboost.models.base import RiskModel
 
 # Standard deviations, in log-odds, of the clusters' own effects. Held-out pools choose one.
-_CLUSTER_SPREADS = (0.25, 0.5, 1.0)
+_CLUSTER_SDS = (0.25, 0.5, 1.0)
 _COLUMNS = ["covariate", "importance", "std_error", "clear", "judged_together", "known_clusters"]
 
 
@@ -86,20 +85,19 @@ def importance(
     if in_sample:
         sets: dict[str, tuple[str, ...]] = {name: (name,) for name in names}
         tests = model.with_fitted_accuracy(tests)
-        everything = TrainingSplit(table, tests, table)
-        with quietly():
-            fitted = everything.predict(model.frozen(), list(table.columns))
-        fits = HeldOut(tests, np.zeros(len(table), np.int64), [everything], [model], fitted)
+        every_row = np.arange(len(table))
+        folds, models = folds_of(tests, [(every_row, every_row)], n_jobs), [model]
+        scores = _refitted_without([()], table, tests, folds, models, n_jobs)[()]
     else:
         related = proxy_sets(without_sites(model, table))
         sets = {name: related.get(name, sites) for name in names}
         fits = held_out_for(model, table, tests, held_out, n_jobs)
-    tests = fits.tests
+        table, tests, scores = fits.table, fits.tests, fits.log_odds
+        folds, models = fits.splits, fits.models
     refitted = [members for members in dict.fromkeys(sets.values()) if members != sites]
     # Held-out sites are predicted without their own effects already.
-    without = _refitted_without(fits, refitted, n_jobs) | {sites: fits.log_odds}
-    full = by_group(tests, fits.log_odds)
-    null_loss = -by_group(tests, fits.constant)
+    without = _refitted_without(refitted, table, tests, folds, models, n_jobs) | {sites: scores}
+    full, null_loss = log_likelihood_by_group(tests, scores), -constant_by_group(tests, folds)
 
     judged = {}
     for members in dict.fromkeys(sets.values()):
@@ -112,12 +110,12 @@ def importance(
                 columns = with_column(columns, sites[-1], joint)
             gain = _gain_for_known_clusters(columns, tests, without[members])
         else:
-            gain = full - by_group(tests, without[members])
+            gain = full - log_likelihood_by_group(tests, without[members])
         drop = gain.sum() / null_loss.sum()
         # The delta method for a ratio of two sums over the same groups.
-        error = np.nan if in_sample else std_error_of_sum(gain - drop * null_loss) / null_loss.sum()
+        error = Gain.of(gain - drop * null_loss).std_error / null_loss.sum()
         clear = not in_sample and is_clear(gain, tests, among=table.shape[1])
-        judged[members] = drop, error, clear, members, known
+        judged[members] = drop, np.nan if in_sample else error, clear, members, known
     frame = pd.DataFrame([(name, *judged[sets[name]]) for name in names], columns=_COLUMNS)
     drops = frame["importance"].to_numpy(np.float64).clip(min=0)
     frame.insert(3, "scaled", 100 * drops / (drops.max(initial=0) or 1))
@@ -125,22 +123,26 @@ def importance(
 
 
 def _refitted_without(
-    fits: HeldOut, sets: list[tuple[str, ...]], n_jobs: int | None
+    sets: list[tuple[str, ...]],
+    table: pd.DataFrame,
+    tests: PooledTests,
+    folds: list[Fold],
+    models: list[RiskModel],
+    n_jobs: int | None,
 ) -> dict[tuple[str, ...], Floats]:
     """Held-out log-odds without each set of covariates, under each fold's tuned settings."""
 
-    def predict(job: tuple[tuple[str, ...], int]) -> Floats:
-        left_out, fold = job
-        split = fits.splits[fold]
-        kept = [name for name in split.table.columns if name not in left_out]
-        return split.predict(fits.models[fold].frozen(), kept)
+    def predict(job: tuple[tuple[str, ...], tuple[Fold, RiskModel]]) -> Floats:
+        left_out, (fold, model) = job
+        kept = table.drop(columns=list(left_out))
+        fitted = model.frozen().fit(kept.iloc[fold.rows], fold.training)
+        return fitted.log_odds(kept.iloc[fold.held_out_rows])
 
-    count = len(fits.splits)
-    jobs = [(members, fold) for members in sets for fold in range(count)]
+    count, jobs = len(folds), product(sets, zip(folds, models, strict=True))
     with quietly():
         scores = parallel.run(predict, jobs, n_jobs=n_jobs, label="Leaving out each covariate")
     return {
-        members: by_row(fits.folds, scores[position * count : (position + 1) * count])
+        members: by_row(tests, folds, scores[position * count : (position + 1) * count])
         for position, members in enumerate(sets)
     }
 
@@ -150,17 +152,14 @@ def _gain_for_known_clusters(table: pd.DataFrame, tests: PooledTests, offset: Fl
 
     The model itself cannot be asked: it was tuned to predict new clusters, where they are useless.
     """
-    unclustered = tests.with_clusters("none")
-    folds = assign_folds(unclustered, 5, 0)
-    splits = training_splits(table, unclustered, folds)
-    designs = [linear_design(split) for split in splits]
+    folds = dealt_folds(tests.with_clusters("none"), 5, 0, n_jobs=1)
+    designs = [linear_design(table, fold) for fold in folds]
 
-    def held_out(spread: float, width: int | None = None) -> Floats:
+    def held_out(sd: float, width: int | None = None) -> Floats:
         shifts = (
-            new[:, :width]
-            @ ridge_fit(seen[:, :width], split.tests, offset[split.table.index], spread)
-            for split, (seen, new) in zip(splits, designs, strict=True)
+            new[:, :width] @ ridge_fit(seen[:, :width], fold.training, offset[fold.rows], sd)
+            for fold, (seen, new) in zip(folds, designs, strict=True)
         )
-        return by_group(tests, offset + by_row(folds, shifts))
+        return log_likelihood_by_group(tests, offset + by_row(tests, folds, shifts))
 
-    return max(map(held_out, _CLUSTER_SPREADS), key=np.sum) - held_out(1.0, width=1)
+    return max(map(held_out, _CLUSTER_SDS), key=np.sum) - held_out(1.0, width=1)

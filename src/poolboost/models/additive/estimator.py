@@ -17,7 +17,6 @@ from poolboost.models.additive.search import search
 from poolboost.models.ensemble.data import RowSubset, TrainingData
 from poolboost.models.ensemble.fading import with_fading_dates
 from poolboost.models.ensemble.model import EnsembleModel
-from poolboost.models.ensemble.summary import constant_lines, method_lines
 from poolboost.models.ensemble.terms import CurveTerm, Ensemble, EnsembleTerm, LevelsTerm
 from poolboost.models.ensemble.training import can_learn
 
@@ -71,43 +70,35 @@ class PoolGAM(EnsembleModel):
     ) -> Ensemble:
         if not can_learn(data, tests):
             return Ensemble(best_constant(tests), [])
-        return self.fit_encoded(RowSubset(data), tests)
+        return fit_effects(RowSubset(data), tests)
 
     def description(self) -> tuple[str, str]:
         method = "a penalised additive model of the log-odds"
         return "Additive model", f"{method}, fitted to the likelihood of the tests."
 
-    def summary(self) -> str:
-        """What was fitted, in a few lines."""
-        fit = self._fitted
-        lines = ["The model is a sum of fitted curves, thresholds and interactions."]
-        return "\n".join(
-            [*(lines if fit.ensemble.terms else constant_lines(fit)), *method_lines(fit)]
-        )
 
-    def fit_encoded(
-        self,
-        split: RowSubset,
-        tests: PooledTests,
-        start: float | None = None,
-        interacting: Collection[frozenset[int]] | None = None,
-    ) -> Ensemble:
-        """The effects of some encoded rows, from their constant log-odds if that is known.
+def fit_effects(
+    split: RowSubset,
+    tests: PooledTests,
+    start: float | None = None,
+    interacting: Collection[frozenset[int]] | None = None,
+) -> Ensemble:
+    """The effects of some encoded rows, from their constant log-odds if that is known.
 
-        Interactions are sought only within the ``interacting`` sets of features, if given.
-        """
-        data = split.data
-        features, calendars = data.shared.once("axes", lambda: _axes(data))
-        chosen = slice(None) if split.rows is None else split.rows
-        rows = BinnedRows(features, data.dates, chosen)
-        dates = [
-            DateEffect(rows, (j, j + 1), calendar, calendar.axis.codes[chosen])
-            for j, calendar in zip(data.dates, calendars, strict=True)
-            if len(calendar.days) > 1
-        ]
-        quadratic = LocalQuadratic(tests, best_constant(tests) if start is None else start)
-        rivals = search(rows, quadratic, dates, [] if self.additive else interacting)
-        return _ensemble(*rivals.average(), data)
+    Interactions are sought only within the ``interacting`` sets of features, if given.
+    """
+    data = split.data
+    features, calendars = data.shared.once("axes", lambda: _axes(data))
+    chosen = slice(None) if split.rows is None else split.rows
+    rows = BinnedRows(features, data.dates, chosen)
+    dates = [
+        DateEffect(rows, (j, j + 1), calendar, calendar.axis.codes[chosen])
+        for j, calendar in zip(data.dates, calendars, strict=True)
+        if len(calendar.days) > 1
+    ]
+    quadratic = LocalQuadratic(tests, best_constant(tests) if start is None else start)
+    rivals = search(rows, quadratic, dates, [] if data.additive else interacting)
+    return _ensemble(*rivals.average(), data)
 
 
 def _axes(data: TrainingData) -> tuple[list[FeatureShapes], list[Calendar]]:

@@ -11,22 +11,26 @@ import pandas as pd
 from scipy.optimize import minimize
 
 from poolboost import parallel
-from poolboost.arrays import Floats, Ints
+from poolboost.arrays import Floats
 from poolboost.data.pooled_tests import PooledTests
+from poolboost.inference.folds import Fold, Gain
 from poolboost.inference.one_parameter import best_constant
-from poolboost.models.additive.estimator import PoolGAM
+from poolboost.models.additive.estimator import fit_effects
 from poolboost.models.boosting.default_trees import begin_trees
 from poolboost.models.boosting.held_out_paths import (
     HeldOutPath,
     TreeGrowth,
+    after,
     effects_path,
-    fits_at,
+    gain_curve,
     tree_paths,
 )
-from poolboost.models.boosting.tuning import HeldOutFit, TuningFold, splits_of
+from poolboost.models.boosting.tuning import results_table
 from poolboost.models.ensemble.data import RowSubset, TrainingData
 from poolboost.models.ensemble.fading import with_fading_dates
+from poolboost.models.ensemble.summary import EFFECTS
 from poolboost.models.ensemble.terms import Ensemble, EnsembleTerm
+from poolboost.text import counted
 
 # The best of several models looks better than it is. So moving all the weight away from the effects
 # costs a penalty, and a blend must beat them by a margin, both in held-out log-likelihood.
@@ -40,67 +44,61 @@ FIRST_TREES = 20
 class Blend:
     """What the default's tuning chose. The weights are on each part's log-odds, and what they
     leave of one goes to a constant.
-
-    Only files of format 1 have trees that follow the effects. A refit leaves those trees out.
     """
 
     effects: float = 1.0
-    effects_then_trees: float = 0.0
     trees: float = 0.0
-    rounds_after_effects: int = 0
     rounds_alone: int = 0
     interacting: frozenset[frozenset[int]] | None = field(default=None, repr=False, compare=False)
     """If given, the only sets of features within which interactions are sought."""
 
+    def parts(self) -> dict[str, float]:
+        """The weight of each part but the constant, by its name in a summary."""
+        return {EFFECTS: self.effects, counted(self.rounds_alone, "decision tree"): self.trees}
+
 
 def tune(
-    gam: PoolGAM, data: TrainingData, tests: PooledTests, cv: Any, max_rounds: int
+    data: TrainingData, tests: PooledTests, folds: list[Fold], max_rounds: int
 ) -> tuple[Blend, pd.DataFrame, Ensemble | None]:
     """Return the blend, the held-out curves, and the effects fitted to every row."""
-    splits = splits_of(data, tests, cv)
     if not max_rounds:
-        nothing = [TuningFold.of(data, tests, split).constant for split in splits]
-        return Blend(0.0), pd.DataFrame([_record("Blend", 0, nothing, nothing)]), None
-    jobs: list[Callable[[], Any]] = [partial(gam.fit_encoded, RowSubset(data), tests)]
-    jobs += [partial(_begin_fold, gam, data, tests, max_rounds, split) for split in splits]
+        nothing = Gain(tests.n_groups, 0.0, 0.0)
+        return Blend(0.0), results_table(folds, [("Blend", {0: nothing})], (0, 0)), None
+    jobs: list[Callable[[], Any]] = [partial(fit_effects, RowSubset(data), tests)]
+    jobs += [partial(_begin_fold, data, fold, max_rounds) for fold in folds]
     whole, *begun = parallel.run(operator.call, jobs, n_jobs=data.n_jobs, label="Cross-validating")
     growths, effects = map(list, zip(*begun, strict=True))
-    folds, constant = [growth.fold for growth in growths], fits_at(effects, 0)
-
-    def curve(learner: str, paths: list[HeldOutPath]) -> list[dict[str, Any]]:
-        kept = sorted(set().union(*paths))
-        return [_record(learner, n, fits_at(paths, n), constant) for n in kept]
-
-    of_effects = curve("Effects", effects)
-    n_effects = of_effects[-1]["rounds"]
-    trees = tree_paths(growths, of_effects[-1]["log_likelihood"], max_rounds, data.n_jobs)
-    of_trees = curve("Trees", trees)
-    n_trees = max(of_trees, key=lambda row: row["log_likelihood"])["rounds"]
-    parts = fits_at(effects, n_effects), fits_at(trees, n_trees), constant
-    stacked = [np.array([each.score for each in fits]) for fits in zip(*parts, strict=True)]
+    of_effects = gain_curve(effects)
+    n_effects = max(of_effects)
+    trees = tree_paths(growths, of_effects[n_effects].total, max_rounds, data.n_jobs)
+    of_trees = gain_curve(trees)
+    n_trees = max(of_trees, key=lambda rounds: of_trees[rounds].total)
+    stacked = [
+        np.array([after(effect, n_effects).score, after(tree, n_trees).score, effect[0].score])
+        for effect, tree in zip(effects, trees, strict=True)
+    ]
     weights = _best_weights(folds, stacked)
     on_effects, on_trees, _ = weights.tolist()
     n_effects, n_trees = n_effects * bool(on_effects), n_trees * bool(on_trees)
     # All the rows bear more trees than a fold's share of them does.
-    more = tests.n_rows / np.mean([fold.split.n_rows for fold in folds])
-    blend = Blend(on_effects, trees=on_trees, rounds_alone=min(round(n_trees * more), max_rounds))
-    blended = [fold.judged(weights @ scores) for fold, scores in zip(folds, stacked, strict=True)]
-    chosen = _record("Blend", n_effects + n_trees, blended, constant)
-    return blend, pd.DataFrame([*of_effects, *of_trees, chosen]), whole
+    more = tests.n_rows / np.mean([len(fold.rows) for fold in folds])
+    blend = Blend(on_effects, on_trees, min(round(n_trees * more), max_rounds))
+    gains = (fold.gain(weights @ scores) for fold, scores in zip(folds, stacked, strict=True))
+    rounds = n_effects + n_trees
+    curves = [("Effects", of_effects), ("Trees", of_trees), ("Blend", {rounds: Gain.over(gains)})]
+    return blend, results_table(folds, curves, (2, rounds)), whole
 
 
-def fit(
-    gam: PoolGAM, data: TrainingData, tests: PooledTests, blend: Blend, effects: Ensemble | None
-) -> Ensemble:
+def fit(data: TrainingData, tests: PooledTests, blend: Blend, effects: Ensemble | None) -> Ensemble:
     """Fit the parts that have weight on every row, and add them up."""
     if effects is not None and blend == Blend():
         return effects
     intercept = constant = best_constant(tests)
     terms: list[EnsembleTerm] = []
-    if weight := blend.effects + blend.effects_then_trees:
-        effects = effects or gam.fit_encoded(RowSubset(data), tests, constant, blend.interacting)
-        intercept += weight * (effects.intercept - constant)
-        terms += [term.scaled(weight) for term in effects.terms]
+    if blend.effects:
+        effects = effects or fit_effects(RowSubset(data), tests, constant, blend.interacting)
+        intercept += blend.effects * (effects.intercept - constant)
+        terms += [term.scaled(blend.effects) for term in effects.terms]
     if blend.trees and blend.rounds_alone:
         boosting = begin_trees(RowSubset(data), tests, constant)
         boosting.advance_to(blend.rounds_alone)
@@ -108,30 +106,15 @@ def fit(
     return Ensemble(intercept, terms)
 
 
-def _record(
-    learner: str, rounds: int, fits: list[HeldOutFit], constant: list[HeldOutFit]
-) -> dict[str, Any]:
-    by_group = np.concatenate([each.by_group for each in fits])
-    gains = by_group - np.concatenate([each.by_group for each in constant])
-    return {
-        "learner": learner,
-        "rounds": rounds,
-        "log_likelihood": by_group.sum(),
-        "std_error": np.sqrt(len(by_group)) * gains.std(ddof=1),
-        "selected": learner == "Blend",
-    }
-
-
-def _begin_fold(
-    gam: PoolGAM, data: TrainingData, tests: PooledTests, max_rounds: int, split: tuple[Ints, Ints]
-) -> tuple[TreeGrowth, HeldOutPath]:
+def _begin_fold(data: TrainingData, fold: Fold, max_rounds: int) -> tuple[TreeGrowth, HeldOutPath]:
     """The first trees come first, so that their binning overlaps with that of the whole fit."""
-    fold = TuningFold.of(data, tests, split)
-    growth = TreeGrowth.start(fold).carried_on(FIRST_TREES, max_rounds)
-    return growth, effects_path(fold, gam.fit_encoded(fold.split, fold.training, fold.start))
+    split = RowSubset(data, fold.rows, fold.held_out_rows)
+    growth = TreeGrowth.start(fold, split).carried_on(FIRST_TREES, max_rounds)
+    effects = fit_effects(split, fold.training, fold.start)
+    return growth, effects_path(fold, effects, data.matrix[fold.held_out_rows])
 
 
-def _best_weights(folds: list[TuningFold], stacked: list[Floats]) -> Floats:
+def _best_weights(folds: list[Fold], stacked: list[Floats]) -> Floats:
     """Weights that sum to one, for each fold's stack of held-out scores. Effects come first,
     and the constant last.
     """

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
@@ -12,14 +11,13 @@ from poolboost.arguments import flag, number, seed_of, whole_number
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.data.splitting import SubgroupKFold
 from poolboost.errors import InputError
-from poolboost.models.additive.estimator import PoolGAM
+from poolboost.inference.folds import Fold
 from poolboost.models.boosting import blend, tuning
 from poolboost.models.boosting.blend import Blend
 from poolboost.models.boosting.learners import checked_learners
 from poolboost.models.boosting.summary import gain_lines, learner_line
 from poolboost.models.ensemble.data import TrainingData
 from poolboost.models.ensemble.model import EnsembleModel
-from poolboost.models.ensemble.summary import constant_lines, method_lines
 from poolboost.models.ensemble.terms import Ensemble
 from poolboost.models.ensemble.training import can_learn
 
@@ -128,30 +126,28 @@ class PoolBoost(EnsembleModel):
                 "Choosing among learners needs folds. Set `cv=5`, or give one learner."
             )
         data = replace(data, seed=seed_of(self.random_state), n_jobs=self.n_jobs)
-        cv = tuning.planned_folds(self.cv, X, given)
+        folds = None if self.cv is None else tuning.tuning_folds(self.cv, data, tests, X, given)
         if not can_learn(data, tests):
             schedule = replace(schedule, max_rounds=0)
         self.cv_results_: pd.DataFrame | None = None
         self.steps_: list[float] | None = None
         if not learners:
-            return self._fit_default(data, tests, schedule.max_rounds, cv)
+            return self._fit_default(data, tests, schedule.max_rounds, folds)
         self.learner_ = learners[0]
-        if cv is not None:
-            results = tuning.cross_validate(data, tests, learners, schedule, cv)
-            index, rounds = divmod(int(np.argmax(results["selected"])), schedule.max_rounds + 1)
-            self.learner_, self.cv_results_ = learners[index], results
+        if folds is not None:
+            tuned = tuning.cross_validate(data, folds, learners, schedule)
+            self.learner_, rounds, self.cv_results_ = tuned
             schedule = replace(schedule, max_rounds=rounds)
         ensemble, self.steps_ = tuning.fit_rounds(data, tests, self.learner_, schedule)
         return ensemble
 
     def _fit_default(
-        self, data: TrainingData, tests: PooledTests, max_rounds: int, cv: Any
+        self, data: TrainingData, tests: PooledTests, max_rounds: int, folds: list[Fold] | None
     ) -> Ensemble:
-        gam = PoolGAM(monotone=self.monotone, additive=self.additive)
         self.learner_, effects = self.learner or Blend(), None
-        if self.learner is None and cv is not None:
-            self.learner_, self.cv_results_, effects = blend.tune(gam, data, tests, cv, max_rounds)
-        return blend.fit(gam, data, tests, self.learner_ if max_rounds else Blend(0.0), effects)
+        if self.learner is None and folds is not None:
+            self.learner_, self.cv_results_, effects = blend.tune(data, tests, folds, max_rounds)
+        return blend.fit(data, tests, self.learner_ if max_rounds else Blend(0.0), effects)
 
     def stated_learners(self) -> list[Any]:
         """The learners to choose from, or none for the default model."""
@@ -198,16 +194,6 @@ class PoolBoost(EnsembleModel):
             fixed.learner = replace(fixed.learner, interacting=self.ensemble_.interacting)
         return fixed
 
-    def retuned(self) -> Self:
-        """An unfitted copy that makes every tuned choice afresh.
-
-        Where the default model took no trees, its search for effects is all there is to repeat.
-        """
-        fresh = super().retuned()
-        if self.learner is None and self.__sklearn_is_fitted__() and self.learner_ == Blend():
-            fresh.set_params(cv=None)
-        return fresh
-
     def description(self) -> tuple[str, str]:
         method = "gradient boosting of the log-odds on the likelihood of the tests"
         tuned = "" if self.cv_results_ is None else ", tuned by cross-validation"
@@ -221,13 +207,7 @@ class PoolBoost(EnsembleModel):
         if not self.n_rounds_:
             return ["No covariate improved the held-out predictions."]
         gains = gain_lines(self.cv_results_, self.schedule().max_rounds)
-        return [learner_line(self.learner_, self.n_rounds_), *gains]
+        return [self._terms_in_words(), *gains]
 
-    def summary(self) -> str:
-        """What was fitted, in a few lines."""
-        fit, lines = self._fitted, self.tuning_summary()
-        if not self.n_rounds_:
-            lines += constant_lines(fit)
-        return "\n".join(
-            [*(lines or [learner_line(self.learner_, self.n_rounds_)]), *method_lines(fit)]
-        )
+    def _terms_in_words(self) -> str:
+        return learner_line(self.learner_, self.n_rounds_)

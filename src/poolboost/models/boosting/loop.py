@@ -38,9 +38,8 @@ class WeakFitter(Protocol):
 class Boosting:
     """A fit in progress, advanced one round at a time.
 
-    ``start`` and ``held_out_start`` hold the log-odds of each row. Later rounds
-    overwrite ``score`` and ``held_out_score``, so copy them to keep them. ``history`` holds the
-    training log-likelihood from round zero on.
+    ``start`` and ``held_out_start`` hold the log-odds of each row. Later rounds overwrite ``score``
+    and ``held_out_score``, so copy them to keep them. ``log_likelihood`` is of the training tests.
 
     With a fixed rate and overlapping pools, ``exact_every=k`` evaluates the exact likelihood every
     k rounds, and its surrogate in between.
@@ -71,7 +70,7 @@ class Boosting:
         self.finished = False
         self._gradient = np.empty_like(self.score)
         self._trial = np.empty_like(self.score) if line_search else self.score
-        self.history = [self._evaluate(self.score)]
+        self.log_likelihood = self._evaluate(self.score)
 
     def advance(self) -> bool:
         """Add one round. Return False, and change nothing, once the learner can gain no more."""
@@ -84,12 +83,12 @@ class Boosting:
             return False
         self.steps.append(step)
         if self._line_search:
-            self.history.append(self.history[-1] + self._try(direction, step)[0])
+            self.log_likelihood += self._try(direction, step)[0]
             self.score, self._trial = self._trial, self.score
         else:
             _move(self.score, step, direction, self.score)
-            self.history.append(self._evaluate(self.score))
-            if not math.isfinite(self.history[-1]):
+            self.log_likelihood = self._evaluate(self.score)
+            if not math.isfinite(self.log_likelihood):
                 raise ConvergenceError(
                     f"Boosting diverged in round {len(self.steps)}. Lower `learning_rate=`, or "
                     "set `line_search=True`."
@@ -102,10 +101,9 @@ class Boosting:
         while len(self.steps) < rounds and self.advance():
             pass
 
-    def terms(self, rounds: int | None = None) -> list[EnsembleTerm]:
-        """What the first ``rounds`` rounds, or all of them, added to the start."""
-        steps = self.steps[:rounds]
-        return self._fitter.terms(steps) if steps else []
+    def terms(self) -> list[EnsembleTerm]:
+        """What the rounds have added to the start."""
+        return self._fitter.terms(self.steps) if self.steps else []
 
     def _evaluate(self, score: Floats) -> float:
         if self._exact_every > 1 and len(self.steps) % self._exact_every == 0:
@@ -116,7 +114,7 @@ class Boosting:
         """The gain and slope at a step. The next round reuses the last trial's gradient."""
         if step != self._tried[0]:
             _move(self.score, step, direction, self._trial)
-            gain = self._evaluate(self._trial) - self.history[-1]
+            gain = self._evaluate(self._trial) - self.log_likelihood
             self._tried = (step, gain, _dot(self._gradient, direction))
         return self._tried[1:]
 
@@ -129,7 +127,7 @@ class Boosting:
         guess = self._last_optimum
         if not guess * reach < _LARGEST_MOVE / 2:
             guess = 0.5 / reach
-        noise = _ROUNDING * (abs(self.history[-1]) + len(direction))
+        noise = _ROUNDING * (abs(self.log_likelihood) + len(direction))
         self._last_optimum = best_step(
             lambda step: self._try(direction, step),
             slope,

@@ -6,23 +6,17 @@ import pandas as pd
 
 from poolboost.models.boosting.blend import Blend
 from poolboost.models.boosting.tuning import describe
+from poolboost.models.ensemble.summary import EFFECTS, SUM_OF_EFFECTS
 from poolboost.text import counted
 
 
 def learner_line(learner: Any, n_rounds: int) -> str:
     if not isinstance(learner, Blend):
         return f"{counted(n_rounds, 'round')} of {describe(learner)}."
-    effects = "fitted curves, thresholds and interactions"
-    if learner == Blend():
-        return f"The model is a sum of {effects}."
-    parts = {
-        effects: learner.effects,
-        f"those effects followed by {counted(learner.rounds_after_effects, 'decision tree')}": (
-            learner.effects_then_trees
-        ),
-        counted(learner.rounds_alone, "decision tree"): learner.trees,
-        "a constant risk": 1 - learner.effects - learner.effects_then_trees - learner.trees,
-    }
+    parts = learner.parts()
+    if parts[EFFECTS] == 1:
+        return SUM_OF_EFFECTS
+    parts["a constant risk"] = 1 - sum(parts.values())
     shares = [f"{share:.0%} on {name}" for name, share in parts.items() if share > 1e-9]
     return f"The model is a blend, with weights of {'; '.join(shares)}."
 

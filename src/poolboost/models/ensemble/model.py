@@ -19,6 +19,7 @@ from poolboost.models.ensemble.fitted import EnsembleFit
 from poolboost.models.ensemble.fitting import fit_with_sites_and_assay
 from poolboost.models.ensemble.monotone import SettledMonotone, monotone_by_name
 from poolboost.models.ensemble.sites import plan_sites
+from poolboost.models.ensemble.summary import SUM_OF_EFFECTS, summary_lines
 from poolboost.models.ensemble.terms import Ensemble
 from poolboost.models.ensemble.training import training_data
 
@@ -78,15 +79,20 @@ class EnsembleModel(RiskModel):
     def site_columns_(self) -> list[str]:
         return list(self._fitted.site_columns)
 
+    def summary(self) -> str:
+        """What was fitted, in a few lines."""
+        terms = [self._terms_in_words()] if self.ensemble_.terms else []
+        return "\n".join([*(self.tuning_summary() or terms), *summary_lines(self._fitted)])
+
+    def _terms_in_words(self) -> str:
+        return SUM_OF_EFFECTS
+
     def frozen(self) -> Self:
         """An unfitted copy with every tuned choice fixed, for a resample or fewer covariates."""
         monotone = SettledMonotone(monotone_by_name(self.monotone, self.encoder_))
-        fixed: Self = self._for_refits().set_params(monotone=monotone)
+        fixed: Self = self.retuned().set_params(monotone=monotone)
         return fixed
 
     def retuned(self) -> Self:
-        return self._for_refits()
-
-    def _for_refits(self) -> Self:
         fresh: Self = clone(self).set_params(level=None, random=self._random_for_refits())
         return fresh

@@ -1,35 +1,32 @@
 """A fitted ensemble in words and tables."""
 
-import numpy as np
 from scipy.special import expit
 
 from poolboost.inference.pool_effects import CLUSTERS
 from poolboost.inference.sites.groupings import POOLS
 from poolboost.models.ensemble.fitted import EnsembleFit
-from poolboost.text import quoted, quoted_list
+from poolboost.text import quoted, quoted_list, with_interval
 
+EFFECTS = "fitted curves, thresholds and interactions"
+SUM_OF_EFFECTS = f"The model is a sum of {EFFECTS}."
 _UNNAMED = {POOLS: "pools", CLUSTERS: "clusters"}
 
 
-def _limits(lower: float, upper: float) -> str:
-    return "" if np.isnan(lower) else f" (interval {lower:.3g} to {upper:.3g})"
+def _with_limits(estimate: float, lower: float, upper: float) -> str:
+    return with_interval(estimate, lower, upper, "{:.3g}".format, label="interval")
 
 
-def constant_lines(fit: EnsembleFit) -> list[str]:
-    """For an ensemble without terms."""
-    if fit.sites:
-        return ["The fitted risk depends on no covariate."]
-    return [f"The risk is constant: {expit(fit.ensemble.intercept):.3g}."]
-
-
-def method_lines(fit: EnsembleFit) -> list[str]:
-    """Whatever a reader must know of how it was fitted."""
+def summary_lines(fit: EnsembleFit) -> list[str]:
+    """Whether the risk is constant, and whatever a reader must know of how it was fitted."""
     lines = []
+    if not fit.ensemble.terms:
+        constant = f"The risk is constant: {expit(fit.ensemble.intercept):.3g}."
+        lines.append("The fitted risk depends on no covariate." if fit.sites else constant)
     for each in fit.sites.spreads if fit.sites else ():
         units = _UNNAMED.get(each.name, f"values of {quoted(each.name)}")
         lines.append(
             f"The {each.sites:,} {units} have effects of their own, with a standard deviation of "
-            f"{each.sd:.3g}{_limits(each.lower, each.upper)} in log-odds."
+            f"{_with_limits(each.sd, each.lower, each.upper)} in log-odds."
         )
     if fit.site_columns:
         lines.append(
@@ -37,7 +34,7 @@ def method_lines(fit: EnsembleFit) -> list[str]:
             "known site's risk includes its effect, and a new site's is the average over sites."
         )
     lines += [
-        f"The estimate of {one.unknown} is {one.estimate:.3g}{_limits(one.lower, one.upper)}."
+        f"The estimate of {one.unknown} is {_with_limits(one.estimate, one.lower, one.upper)}."
         for one in fit.accuracy
     ]
     if fit.clusters_found:

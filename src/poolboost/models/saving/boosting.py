@@ -1,6 +1,6 @@
 """A `PoolBoost` or a `PoolGAM` in a model file."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import Annotated, Any, Literal, TypeAlias, get_args
 
 import msgspec
@@ -20,6 +20,7 @@ from poolboost.models.ensemble import terms
 from poolboost.models.ensemble.fading import FadingTerm
 from poolboost.models.ensemble.fitted import EnsembleFit
 from poolboost.models.ensemble.monotone import monotone_by_name
+from poolboost.models.ensemble.summary import EFFECTS
 from poolboost.models.ensemble.terms import Ensemble, EnsembleTerm
 from poolboost.models.saving.assay import AccuracyRecord
 from poolboost.models.saving.records import (
@@ -34,6 +35,7 @@ from poolboost.models.saving.records import (
     require,
 )
 from poolboost.models.saving.sites import SiteResultRecord
+from poolboost.text import counted
 
 _Term: TypeAlias = (
     terms.CurveTerm
@@ -65,9 +67,31 @@ class _BlendRecord(Record, tag_field="type", tag="blend"):
     rounds_alone: Count
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Format1Blend(Blend):
+    """Some of its effects were followed by trees. It keeps its record, and so the model's id."""
+
+    record: _BlendRecord
+
+    def parts(self) -> dict[str, float]:
+        saved = self.record
+        after = counted(saved.rounds_after_effects, "decision tree")
+        return {
+            EFFECTS: saved.effects,
+            f"those effects followed by {after}": saved.effects_then_trees,
+            counted(saved.rounds_alone, "decision tree"): saved.trees,
+        }
+
+    def __sklearn_clone__(self) -> Blend:
+        """A refit leaves those trees out."""
+        return Blend(self.effects, self.trees, self.rounds_alone)
+
+
 def _learner_record(learner: Any) -> Any:
+    if isinstance(learner, _Format1Blend):
+        return learner.record
     if isinstance(learner, Blend):
-        return _BlendRecord(*(getattr(learner, name) for name in _BlendRecord.__struct_fields__))
+        return _BlendRecord(learner.effects, 0.0, learner.trees, 0, learner.rounds_alone)
     if not isinstance(learner, Learner):
         raise InputError(
             f"A model with the scikit-learn learner {type(learner).__name__} cannot be saved as "
@@ -78,7 +102,10 @@ def _learner_record(learner: Any) -> Any:
 
 def _restored_learner(content: Any) -> Blend | Learner:
     if isinstance(content, dict) and content.get("type") == "blend":
-        return Blend(*msgspec.structs.astuple(parse(content, _BlendRecord)))
+        saved = parse(content, _BlendRecord)
+        parts = saved.effects + saved.effects_then_trees, saved.trees, saved.rounds_alone
+        followed = saved.effects_then_trees or saved.rounds_after_effects
+        return _Format1Blend(*parts, record=saved) if followed else Blend(*parts)
     record = parse(content, _LearnerRecord)
     require(record.type in Learner.by_name, "type")
     return Learner.by_name[record.type](**record.settings).checked()
