@@ -20,7 +20,7 @@ _FURTHEST = 700
 
 
 @dataclass(frozen=True, eq=False)
-class Variation:
+class EffectGrid:
     """Weighted rows, and the ``values`` that one covariate, or ``part`` of it, takes in them."""
 
     model: RiskModel
@@ -83,13 +83,13 @@ class Variation:
 
 
 def averager(
-    variations: Sequence[Variation], limit: int, *, of_risk: bool
+    grids: Sequence[EffectGrid], limit: int, *, of_risk: bool
 ) -> Callable[[RiskModel], list[Floats]]:
     """A function that gives a model's mean log-odds, or log-odds of mean risk, at each value.
 
-    It predicts for all the variations at once, since a call costs as much as thousands of rows.
+    It predicts for all the grids at once, since a call costs as much as thousands of rows.
     """
-    tables, shares = zip(*(each.rows(limit) for each in variations), strict=True)
+    tables, shares = zip(*(each.rows(limit) for each in grids), strict=True)
     rows, ends = pd.concat(tables, ignore_index=True), np.cumsum([len(table) for table in tables])
     batches = [rows[start : start + _ROWS_AT_ONCE] for start in range(0, len(rows), _ROWS_AT_ONCE)]
 

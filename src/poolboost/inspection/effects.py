@@ -14,7 +14,7 @@ from poolboost.data.disclosure.reports import SHOWN_ROWS
 from poolboost.data.levels import level_codes
 from poolboost.errors import InputError
 from poolboost.feedback import quietly
-from poolboost.inspection.averaging import Variation, averager
+from poolboost.inspection.averaging import EffectGrid, averager
 from poolboost.inspection.bootstrap import Bootstrap
 from poolboost.inspection.fitted import held_at, known_covariates, scored_population, without_sites
 from poolboost.inspection.grids import DatePart, grid, has_levels
@@ -94,15 +94,15 @@ def effect(
     profiles = [at or {}] if at is None or isinstance(at, Mapping) else at
     if not profiles:
         raise InputError("at is an empty list. Give at least one profile, or leave it out.")
-    variations = []
+    grids = []
     for profile in profiles:
         if name in known_covariates(table, list(profile)):
             raise InputError(f"{name} is the covariate that varies. Leave it out of `at=`.")
         rows = table
         for held, value in profile.items():
             rows = held_at(rows, held, _typed_like(table[held], [value]))
-        variations.append(Variation.of(model, rows, weights, name, shown, part))
-    found = _estimates(model, variations, bands, of_risk=scale == "risk")
+        grids.append(EffectGrid.of(model, rows, weights, name, shown, part))
+    found = _estimates(model, grids, bands, of_risk=scale == "risk")
     labels: dict[str, Any] = {"covariate": name} | ({"part": part} if part else {})
     if at is not None:
         texts = [", ".join(f"{k} = {as_text(v)}" for k, v in each.items()) for each in profiles]
@@ -153,7 +153,7 @@ def contrasts(
     names = known_covariates(table if covariates else without_sites(model, table), covariates)
     reference = reference or {}
     known_covariates(table, list(reference))
-    variations, compared = [], []
+    grids, compared = [], []
     for name in names:
         column = table[name]
         if covariates is not None and not has_levels(column):
@@ -163,11 +163,11 @@ def contrasts(
             base = _typed_like(column, [reference.get(name, usual)]).iloc[0]
             others = [level for level in levels if level != base]
             values = _typed_like(column, [base, *others])
-            variations.append(Variation.of(model, table, weights, name, values))
+            grids.append(EffectGrid.of(model, table, weights, name, values))
             compared += [(name, level, base) for level in others]
     found = pd.DataFrame(columns=["estimate", *["lower", "upper"] * bool(bands)], dtype=float)
-    if variations:
-        found = _estimates(model, variations, bands, against_first=True)
+    if grids:
+        found = _estimates(model, grids, bands, against_first=True)
     frame = pd.DataFrame(compared, columns=["covariate", "value", "reference"])
     frame = frame.join(found.rename(columns={"estimate": "change"}))
     with np.errstate(over="ignore"):
@@ -191,7 +191,7 @@ def _typed_like(column: "pd.Series[Any]", values: Sequence[Any]) -> "pd.Series[A
 
 def _estimates(
     model: RiskModel,
-    variations: list[Variation],
+    grids: list[EffectGrid],
     bands: Bootstrap | None,
     *,
     of_risk: bool = False,
@@ -202,7 +202,7 @@ def _estimates(
         raise InputError("bands must be the result of bootstrap(model, X, tests).")
 
     def statistic(limit: int) -> Callable[[RiskModel], Floats]:
-        average = averager(variations, limit, of_risk=of_risk)
+        average = averager(grids, limit, of_risk=of_risk)
         return lambda fit: np.concatenate(
             [means[1:] - means[0] if against_first else means for means in average(fit)]
         )
@@ -215,7 +215,7 @@ def _estimates(
             down, up = np.where(np.abs(estimate) > SEPARATED, np.nan, margins)
             limits = bands.level_limits
             low, high = np.vstack(
-                [limits.of(v.name, v.values, against_first) for v in variations]
+                [limits.of(each.name, each.values, against_first) for each in grids]
             ).T
             found["lower"] = estimate + np.fmin(-down, np.minimum(low, 0))
             found["upper"] = estimate + np.fmax(up, np.maximum(high, 0))

@@ -23,7 +23,9 @@ _MOST_COVARIATES = 12
 _ROUNDING = 1e-9
 
 
-def reliance(model: RiskModel, X: Any, *, random_state: int | None = 0) -> "pd.Series[float]":
+def permutation_importance(
+    model: RiskModel, X: Any, *, random_state: int | None = 0
+) -> "pd.Series[float]":
     """The standard deviation of the score that is due to each covariate, largest first.
 
     It needs no refit, so it can choose among many covariates. It says what the model uses, not
@@ -33,6 +35,9 @@ def reliance(model: RiskModel, X: Any, *, random_state: int | None = 0) -> "pd.S
     change, names = _shuffler(model, table, random_state), without_sites(model, table).columns
     spread = [_root_mean_square(change(name)) / np.sqrt(2) for name in names]
     return pd.Series(spread, names, float).sort_values(ascending=False, kind="stable")
+
+
+reliance = permutation_importance
 
 
 def interactions(
@@ -71,7 +76,7 @@ def interactions(
     """
     table, _ = scored_population(model, X, None)
     if covariates is None:
-        covariates = list(reliance(model, table, random_state=random_state).index)
+        covariates = list(permutation_importance(model, table, random_state=random_state).index)
         del covariates[_MOST_COVARIATES:]
     change = _shuffler(model, table, random_state)
     alone = {name: change(name) for name in known_covariates(table, covariates)}

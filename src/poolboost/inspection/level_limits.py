@@ -48,33 +48,33 @@ class LevelLimits:
         return np.array([self._of_level(rows) for rows in levels])
 
     def _of_level(self, rows: Bools) -> Floats:
-        lift = self._lift(rows)
-        return lift + self._along(lambda shift: self.score + (lift + shift) * rows)
+        offset = self._offset(rows)
+        return offset + self._along(lambda shift: self.score + (offset + shift) * rows)
 
     def _of_contrast(self, levels: Bools) -> Floats:
         """The two levels move apart while their expected positives keep the same total.
 
-        For two groups of people tested alone, that is exactly the profile likelihood.
+        For two groups of specimens tested alone, that is exactly the profile likelihood.
         """
-        lifts = np.array([self._lift(rows) for rows in levels])
+        offsets = np.array([self._offset(rows) for rows in levels])
         specimens = levels * (self.tests.sizes * self.tests.tested)
         counts = specimens.sum(axis=1)
         if not counts.all():
             return np.array([-np.inf, np.inf])
         total = np.clip(specimens.sum(axis=0) @ LOGIT.risk(self.score), 0.1, counts.sum() - 0.1)
-        lifted = self.score + lifts @ levels
-        means = special.logit((specimens @ LOGIT.risk(lifted) / counts).clip(1e-12, 1 - 1e-12))
+        moved = self.score + offsets @ levels
+        means = special.logit((specimens @ LOGIT.risk(moved) / counts).clip(1e-12, 1 - 1e-12))
 
         def apart(shift: float) -> Floats:
             shifts = np.array([shift, 0])
             both = root_between(
                 lambda move: counts @ special.expit(means + shifts + move) - total, -99, 99
             )
-            return np.asarray(lifted + (shifts + both) @ levels)
+            return np.asarray(moved + (shifts + both) @ levels)
 
-        return np.asarray(lifts[0] - lifts[1] + self._along(apart))
+        return np.asarray(offsets[0] - offsets[1] + self._along(apart))
 
-    def _lift(self, rows: Bools) -> float:
+    def _offset(self, rows: Bools) -> float:
         """The shift that brings a separated level back to where its limit can be sought."""
         if not rows.any() or abs(middle := float(np.median(self.score[rows]))) < SEPARATED:
             return 0.0

@@ -29,8 +29,8 @@ from poolboost.models.ensemble.terms import CurveTerm, EnsembleTerm
 
 HARMONICS = np.arange(1, 13)
 ANOMALY_DAYS = 35.0
-# The width of the bells that draw a year's departure, and the most of them.
-BELL_DAYS, MOST_BELLS = 160.0, 100
+# The width of the radial basis functions that draw a year's departure, and the most of them.
+BASIS_DAYS, MOST_BASIS_FUNCTIONS = 160.0, 100
 # Over a shorter span no time of year is seen twice, so departures pass for the season.
 MORE_THAN_A_YEAR = 400
 # Over fewer seasons, one bad year would pass for a trend.
@@ -94,25 +94,26 @@ class Calendar:
         ]
 
     @cached_property
-    def _bells(self) -> tuple[Floats, float]:
-        spacing = 0.75 * BELL_DAYS
+    def _year_basis(self) -> tuple[Floats, float]:
+        """The centres of the basis functions, and their width."""
+        spacing = 0.75 * BASIS_DAYS
         centres = np.unique(np.round(self.days / spacing)[:, None] + [-1, 0, 1])
-        coarser = math.ceil(len(centres) / MOST_BELLS)
+        coarser = math.ceil(len(centres) / MOST_BASIS_FUNCTIONS)
         centres = np.unique(np.round(centres / coarser)) * coarser * spacing
-        return centres[: len(centres) * self.several_years], coarser * BELL_DAYS
+        return centres[: len(centres) * self.several_years], coarser * BASIS_DAYS
 
     def lasting(self, days: Floats) -> Floats:
-        """The columns of the trend, which is held beyond the data, and of the years' bells."""
+        """The columns of the trend, which is held beyond the data, and of the years' basis."""
         mean = self.axis.filled @ self.days
         spread = math.sqrt(self.axis.filled @ (self.days - mean) ** 2)
         trend = (np.clip(days, self.days[0], self.days[-1]) - mean) / spread
-        centres, width = self._bells
+        centres, width = self._year_basis
         distance = np.minimum(np.abs(days[:, None] - centres) / width, 10)
         return np.column_stack([trend, np.exp(-(distance**2)) / 1.3])
 
     @cached_property
     def columns(self) -> Floats:
-        """Level, blank, waves, trend and bells, by bin."""
+        """Level, blank, waves, trend and years, by bin."""
         filled = np.hstack([waves(time_of_year(self.days)), self.lasting(self.days)])
         columns = np.pad(filled, ((0, 1), (2, 0)))
         columns[:, 0] = columns[-1, 1] = 1
@@ -121,7 +122,7 @@ class Calendar:
     def variances(self, prior: DatePrior) -> Floats:
         spectrum = np.exp(-2 * (np.pi * prior.length) ** 2 * (HARMONICS**2 - 1)) + 1e-12
         season = np.tile(prior.season**2 * spectrum / spectrum.sum(), 2)
-        years = np.full(len(self._bells[0]), prior.year**2)
+        years = np.full(len(self._year_basis[0]), prior.year**2)
         return np.concatenate([[_LEVEL_VARIANCE, _BLANK_VARIANCE], season, [prior.trend**2], years])
 
     @cached_property

@@ -1,6 +1,6 @@
 """`PoolGAM`: a sum of curves, thresholds and interactions, each chosen by its evidence."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,13 @@ from poolboost.models.additive.search import search
 from poolboost.models.ensemble.data import RowSubset, TrainingData
 from poolboost.models.ensemble.fading import with_fading_dates
 from poolboost.models.ensemble.model import EnsembleModel
-from poolboost.models.ensemble.terms import CurveTerm, Ensemble, EnsembleTerm, LevelsTerm
+from poolboost.models.ensemble.terms import (
+    CurveTerm,
+    Ensemble,
+    EnsembleTerm,
+    LevelsTerm,
+    SurfaceTerm,
+)
 from poolboost.models.ensemble.training import can_learn
 
 
@@ -111,23 +117,25 @@ def _axes(data: TrainingData) -> tuple[list[FeatureShapes], list[Calendar]]:
 
 
 def _ensemble(intercept: float, found: list[EnsembleTerm], data: TrainingData) -> Ensemble:
-    """Each feature's main effects as one term, and every interaction; the strongest first."""
-    mains: dict[int, CurveTerm | LevelsTerm] = {}
-    interactions: list[EnsembleTerm] = []
+    """One term for each feature's main effects and each pair's surfaces; the strongest first.
+
+    A sum of products is no product, so each rival's own stays a term, as does its index.
+    """
+    sums: dict[Hashable, EnsembleTerm] = {}
     for term in found:
-        if isinstance(term, CurveTerm | LevelsTerm):
-            mains[term.feature] = _added(term, mains.get(term.feature))
-        else:
-            interactions.append(term)
-    terms = [*mains.values(), *with_fading_dates(interactions, data)]
+        key = term.features if isinstance(term, CurveTerm | LevelsTerm | SurfaceTerm) else term
+        sums[key] = _added(term, sums[key]) if key in sums else term
+    mains = [term for term in sums.values() if len(term.features) == 1]
+    interactions = [term for term in sums.values() if len(term.features) > 1]
+    terms = [*mains, *with_fading_dates(interactions, data)]
     some_rows = data.matrix[:: max(1, len(data.matrix) // 1000)]
     terms.sort(key=lambda term: -term.predict(some_rows).var())
     return Ensemble(intercept, terms)
 
 
 def _added(term: Any, other: Any) -> Any:
-    if other is None:
-        return term
+    if isinstance(term, SurfaceTerm):
+        return replace(term, values=term.values + other.values)
     if isinstance(term, LevelsTerm):
         return replace(term, values=term.values + other.values, blank=term.blank + other.blank)
     knots = np.union1d(term.knots, other.knots)

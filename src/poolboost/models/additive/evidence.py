@@ -55,12 +55,10 @@ def of_any_shape(
 
     They are thresholds, other atoms, curves, and thresholds on a slope.
     """
-    kinds = (
-        of_thresholds(bins, np.zeros(len(line))),
-        of_atoms(atoms, bins),
-        of_curves(basis, bins),
-        of_thresholds(bins, line),
-    )
+    thresholds = of_thresholds(bins, np.zeros(len(line)))
+    # Without prior weight, as in a product's factor, anything can stand in for the last kind.
+    sloped = of_thresholds(bins, line) if priors[-1] else thresholds
+    kinds = thresholds, of_atoms(atoms, bins), of_curves(basis, bins), sloped
     logs, effects = np.zeros(len(kinds)), np.zeros((len(kinds), len(line)))
     for kind, found in enumerate(kinds):
         logs[kind] = math.log(priors[kind]) + found.log_evidence

@@ -76,20 +76,20 @@ def smooth_columns(axis: BinnedAxis, scale: float) -> Floats:
     count = len(axis) - 1
     if count < 2:
         return np.zeros((count + 1, 0))
-    # Evenly spaced bells span the process, far more cheaply than its full covariance does.
+    # Evenly spaced radial basis functions span the process, far more cheaply than its full covariance does.
     if axis.kind == "category":
-        bells = np.eye(count)
+        basis = np.eye(count)
     elif axis.kind == "year-round":
         centres = np.linspace(0, 1, int(2 / scale) + 2, endpoint=False)
-        bells = np.exp(-((np.sin(np.pi * (axis.position[:, None] - centres)) / np.pi / scale) ** 2))
+        basis = np.exp(-((np.sin(np.pi * (axis.position[:, None] - centres)) / np.pi / scale) ** 2))
     else:
         centres = np.arange(-2 * scale, 1 + 2.2 * scale, scale / 1.5)
-        bells = np.exp(-(((axis.position[:, None] - centres) / scale) ** 2))
-    bells -= axis.filled @ bells
-    variance, directions = np.linalg.eigh(bells.T @ (axis.filled[:, None] * bells))
+        basis = np.exp(-(((axis.position[:, None] - centres) / scale) ** 2))
+    basis -= axis.filled @ basis
+    variance, directions = np.linalg.eigh(basis.T @ (axis.filled[:, None] * basis))
     total = max(variance.sum(), 1e-300)
     kept = np.flatnonzero(variance > NEGLIGIBLE_VARIANCE * total)[::-1]
-    return np.vstack([bells @ directions[:, kept] / np.sqrt(total), np.zeros(len(kept))])
+    return np.vstack([basis @ directions[:, kept] / np.sqrt(total), np.zeros(len(kept))])
 
 
 def lines(axis: BinnedAxis) -> Floats:

@@ -133,7 +133,7 @@ def _knots(feature: Feature, column: Floats, straight: bool) -> Floats | None:
     candidates = np.union1d(quantiles, even[(even > quantiles[0]) & (even < quantiles[-1])])
     below = np.searchsorted(ordered, candidates, "left")
     up_to = np.searchsorted(ordered, candidates, "right")
-    # With several rows between knots, no bump in a curve can be one person's.
+    # With several rows between knots, no peak in a curve can be one individual's.
     kept = [0]
     for index in range(1, len(candidates)):
         if enough(up_to[index] - up_to[kept[-1]]):

@@ -17,7 +17,7 @@ from poolboost.models.base import RiskModel
 from poolboost.models.ensemble.data import TrainingData
 from poolboost.models.ensemble.fitted import EnsembleFit
 from poolboost.models.ensemble.fitting import fit_with_sites_and_assay
-from poolboost.models.ensemble.monotone import SettledMonotone, monotone_by_name
+from poolboost.models.ensemble.monotone import CheckedConstraints, monotone_by_name
 from poolboost.models.ensemble.sites import plan_sites
 from poolboost.models.ensemble.summary import SUM_OF_EFFECTS, summary_lines
 from poolboost.models.ensemble.terms import Ensemble
@@ -89,7 +89,7 @@ class EnsembleModel(RiskModel):
 
     def frozen(self) -> Self:
         """An unfitted copy with every tuned choice fixed, for a resample or fewer covariates."""
-        monotone = SettledMonotone(monotone_by_name(self.monotone, self.encoder_))
+        monotone = CheckedConstraints(monotone_by_name(self.monotone, self.encoder_))
         fixed: Self = self.retuned().set_params(monotone=monotone)
         return fixed
 

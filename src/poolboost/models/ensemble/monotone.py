@@ -10,7 +10,7 @@ from poolboost.errors import InputError
 from poolboost.text import quoted, suggestion
 
 
-class SettledMonotone(dict[str, int]):
+class CheckedConstraints(dict[str, int]):
     """Constraints that were checked in an earlier fit, whose covariates may now be left out."""
 
 
@@ -31,7 +31,7 @@ def monotone_by_name(
     for key, sign in (monotone or {}).items():
         by_position = isinstance(key, int | np.integer) and 0 <= key < len(kinds)
         name = list(kinds)[key] if by_position else str(key)
-        if name not in kinds and isinstance(monotone, SettledMonotone):
+        if name not in kinds and isinstance(monotone, CheckedConstraints):
             continue
         if name not in kinds:
             raise InputError(
