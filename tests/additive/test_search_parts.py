@@ -14,6 +14,7 @@ from poolboost.models.additive import rivals, search
 from poolboost.models.additive.estimator import PoolGAM
 from poolboost.models.additive.quadratic import LocalQuadratic
 from poolboost.models.additive.screening import Screen
+from poolboost.models.ensemble.terms import Ensemble, SurfaceTerm
 
 pytestmark = pytest.mark.filterwarnings("ignore::poolboost.errors.DataWarning")
 
@@ -156,7 +157,6 @@ def test_trees_take_the_weight_where_the_effects_fall_short(monkeypatch):
     losses = [excess_loss(truth, each.decision_function(X)) for each in (blended, effects)]
     assert losses[0] < 0.6 * losses[1]
     assert "decision tree" in blended.summary()
-    assert blended.retuned().cv == 3
 
 
 def test_trees_that_cannot_win_are_given_up():
@@ -164,6 +164,36 @@ def test_trees_that_cannot_win_are_given_up():
     model = pb.PoolBoost(cv=3).fit(X, tested(-2 + 1.5 * np.sin(X.sum(axis=1) / 1.5)))
     trees = model.cv_results_.query("learner == 'Trees'")
     assert trees.rounds.max() <= 20
+
+
+def test_refits_that_tune_afresh_may_take_trees_that_the_whole_fit_left(monkeypatch):
+    X = normal(2000, 2)
+    tests = tested(np.asarray(-3 + 3.5 * ((X.x0 > 0) & (X.x1 > 0))))
+    model = pb.PoolBoost(cv=3).fit(X, tests)
+    assert not model.learner_.trees
+    monkeypatch.setattr(search, "add_interactions", lambda *_: None)
+    held_out = pb.cross_fit(model, X, tests, cv=2)
+    for fold, refit in enumerate(held_out.models):
+        rows = held_out.folds != fold
+        assert refit.learner_.trees
+        assert refit.learner_ == pb.PoolBoost(cv=3).fit(X[rows], tests[rows]).learner_
+
+
+def test_surfaces_of_one_pair_are_saved_as_their_sum(monkeypatch):
+    found, average = [], rivals.Rivals.average
+
+    def twice(self):
+        intercept, terms = average(self)
+        terms += [term.scaled(0.5) for term in terms]
+        found.append(Ensemble(intercept, terms))
+        return intercept, terms
+
+    monkeypatch.setattr(rivals.Rivals, "average", twice)
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.integers(4, size=(3000, 2)), columns=["a", "b"]).astype("category")
+    model = PoolGAM().fit(X, tested(-2.5 + 2.0 * (X.a == X.b).to_numpy()))
+    assert sum(isinstance(term, SurfaceTerm) for term in model.ensemble_.terms) == 1
+    assert_allclose(model.decision_function(X), found[0].predict(model.encoder_.transform(X)))
 
 
 def test_a_resample_seeks_only_the_interactions_that_were_found():

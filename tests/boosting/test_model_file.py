@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from boosting.cases import LEARNERS, fitted_on_visits
+from boosting.cases import LEARNERS, fitted_on_visits, pooled, visits
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -174,6 +174,33 @@ def test_a_tree_that_loops_is_refused(load):
     content["model"]["ensemble"]["terms"][0]["left"][1] = 0
     with pytest.raises(pb.ModelFileError, match="'left' does not fit"):
         load(resealed(content))
+
+
+@pytest.mark.parametrize("name", ["default_with_trees", "format_2_default", "format_2_glm"])
+def test_a_part_that_lacks_a_field_is_refused(load, name):
+    content = json.loads(saved(name))
+    model = content["model"]
+    if "inputs" in model:
+        parts = [*model["inputs"]["factors"], model["inputs"]["factors"][0]["curve"]]
+    else:
+        terms = {term["type"]: term for term in model["ensemble"]["terms"]}
+        parts = [model["ensemble"], model["encoder"]["covariates"][0], *terms.values()]
+    for part in parts:
+        for field in list(part):
+            value = part.pop(field)
+            with pytest.raises(pb.ModelFileError, match=field):
+                load(resealed(content))
+            part[field] = value
+
+
+def test_trees_that_follow_the_effects_are_described_but_not_refitted():
+    model = pb.load(SAVED / "default_with_trees.json")
+    weights = json.loads(saved("default_with_trees"))["model"]["learner"]
+    assert f"{weights['effects_then_trees']:.0%} on those effects followed by" in model.summary()
+    X, parts = visits(500)
+    refit = model.frozen().fit(X, pooled(parts.sum(axis=1) - 2))
+    assert refit.learner_.effects == weights["effects"] + weights["effects_then_trees"]
+    assert "followed by" not in refit.summary()
 
 
 def test_newer_files_ask_for_an_upgrade(load):

@@ -76,7 +76,7 @@ def smooth_columns(axis: BinnedAxis, scale: float) -> Floats:
     count = len(axis) - 1
     if count < 2:
         return np.zeros((count + 1, 0))
-    # Evenly spaced radial basis functions span the process, far more cheaply than its full covariance does.
+    # Evenly spaced basis functions span the process, far more cheaply than its covariance does.
     if axis.kind == "category":
         basis = np.eye(count)
     elif axis.kind == "year-round":
