@@ -243,20 +243,19 @@ def to_record(model: PoolBoost | PoolGAM) -> Record:
 
 
 def from_record(kind: str, content: dict[str, Any]) -> PoolBoost | PoolGAM:
-    if kind == PoolGAM.file_kind:
-        saved = parse(content, _GamRecord, _read_field)
-        gam = PoolGAM(monotone=saved.settings.monotone or None, additive=saved.settings.additive)
-        gam.set_params(random=saved.random, level=saved.level)
-        gam.fit_ = _restored_fit(saved)
-        return gam
-    record = parse(content, _BoostRecord, _read_field)
+    record: Any = parse(content, _GamRecord if kind == "gam" else _BoostRecord, _read_field)
     settings = msgspec.structs.asdict(record.settings)
-    learners = [_restored_learner(each) for each in settings.pop("learners")]
     settings["monotone"] = settings["monotone"] or None
-    model = PoolBoost(learners[0] if len(learners) == 1 else learners or None, **settings)
+    model = PoolGAM(**settings) if kind == "gam" else _restored_tuning(record, settings)
     model.set_params(random=record.random, level=record.level)
-    model.schedule()  # It raises for settings that no fit could have had.
     model.fit_ = _restored_fit(record)
+    return model
+
+
+def _restored_tuning(record: _BoostRecord, settings: dict[str, Any]) -> PoolBoost:
+    learners = [_restored_learner(each) for each in settings.pop("learners")]
+    model = PoolBoost(learners[0] if len(learners) == 1 else learners or None, **settings)
+    model.schedule()  # It raises for settings that no fit could have had.
     model.learner_, model.steps_ = _restored_learner(record.learner), record.steps
     model.cv_results_ = None if record.cv_results is None else record.cv_results.restored()
     return model
