@@ -207,7 +207,9 @@ class PoolBoost(EnsembleModel):
         if not self.n_rounds_:
             return ["No covariate improved the held-out predictions."]
         gains = gain_lines(self.cv_results_, self.schedule().max_rounds)
-        return [self._terms_in_words(), *gains]
+        return [learner_line(self.learner_, self.n_rounds_), *gains]
 
-    def _terms_in_words(self) -> str:
-        return learner_line(self.learner_, self.n_rounds_)
+    def _opening_lines(self) -> list[str]:
+        if (lines := self.tuning_summary()) or not self.n_rounds_:
+            return lines
+        return [learner_line(self.learner_, self.n_rounds_)]

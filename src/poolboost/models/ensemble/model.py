@@ -81,11 +81,10 @@ class EnsembleModel(RiskModel):
 
     def summary(self) -> str:
         """What was fitted, in a few lines."""
-        terms = [self._terms_in_words()] if self.ensemble_.terms else []
-        return "\n".join([*(self.tuning_summary() or terms), *summary_lines(self._fitted)])
+        return "\n".join([*self._opening_lines(), *summary_lines(self._fitted)])
 
-    def _terms_in_words(self) -> str:
-        return SUM_OF_EFFECTS
+    def _opening_lines(self) -> list[str]:
+        return [SUM_OF_EFFECTS] if self.ensemble_.terms else []
 
     def frozen(self) -> Self:
         """An unfitted copy with every tuned choice fixed, for a resample or fewer covariates."""
