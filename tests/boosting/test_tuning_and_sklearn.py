@@ -73,7 +73,7 @@ def test_too_few_subgroups_is_an_error_that_leaves_no_model(wave, learner):
 
 def test_a_splitter_may_not_cut_a_subgroup_or_a_cluster(wave):
     X, tests = wave
-    with pytest.raises(pb.InputError, match="subgroup"):
+    with pytest.raises(pb.InputError, match="leaves out some members of test"):
         pb.PoolBoost(pb.Linear(), cv=KFold(3, shuffle=True, random_state=0)).fit(X, tests)
     in_sites = pb.PooledTests(np.arange(2000)[:, None], X[:, 0] > 8, 1, 1, clusters=X[:, 0])
     with pytest.raises(pb.InputError, match="cuts a cluster"):

@@ -10,7 +10,7 @@ from poolboost.arrays import Bools, Floats, Ints
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.inference.clusters import design_effect
 from poolboost.likelihood.compiling import kernel
-from poolboost.likelihood.links import LOGIT
+from poolboost.likelihood.core import Evaluation
 from poolboost.models.additive.axes import BinCodes, BinnedAxis
 from poolboost.models.additive.histogram import Histogram
 
@@ -39,7 +39,6 @@ class LocalQuadratic:
         self.intercept = start
         self.score = np.full(tests.n_rows, start)
         self.residual, self.weight = np.empty((2, tests.n_rows))
-        self._sizes = tests.sizes.astype(np.float64) if tests.sizes.max() > 1 else None
         self.log_likelihood = self._moved = 0.0
         self.refresh(force=True)
 
@@ -56,7 +55,7 @@ class LocalQuadratic:
     def _step_intercept(self) -> float:
         """Take a Newton step, and return its length in standard errors."""
         found = self.tests.likelihood.evaluate(self.score, out=self.residual)
-        self._weigh()
+        self._weigh(found)
         by_subgroup = np.zeros(self.tests.n_subgroups)
         _add_by(self.tests.subgroups, self.residual, by_subgroup)
         information = max(by_subgroup @ by_subgroup, self.weight.sum())
@@ -68,13 +67,12 @@ class LocalQuadratic:
         self.score += step
         return abs(step) * float(np.sqrt(information))
 
-    def _weigh(self) -> None:
+    def _weigh(self, found: Evaluation) -> None:
         expected = chance = _risk(self.score)
         self._mean_risk = float(chance.mean())
-        if self._sizes is not None:
-            log_odds, slope = LOGIT.row_log_odds_and_slope(self.score, self._sizes)
-            chance = _risk(log_odds)
-            expected = slope * chance
+        if found.row_slope is not None:
+            chance = _risk(found.row_log_odds)
+            expected = found.row_slope * chance
         # The weight is ``signal / (chance + background)``, where ``background`` is b / (1 - b).
         signal = expected**2 * (1 - chance)
         class_signal, class_chance = _by_class(signal, chance)
