@@ -9,7 +9,7 @@ class KnownModel(RiskModel):
     """A formula in the place of a fitted model."""
 
     covariate_kinds_, exact_ = None, True
-    _fit = frozen = summary = None
+    _fit = frozen = summary = description = None
 
     def __init__(self, formula, covariate_kinds_):
         self.formula, self.covariate_kinds_ = formula, covariate_kinds_

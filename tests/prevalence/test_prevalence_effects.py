@@ -203,3 +203,8 @@ def test_hot_spots_that_move_are_not_taken_for_a_difference_between_years(moving
     model = "trap/year" if moving else "trap"
     stated = pb.prevalence(tests.with_clusters("none"), "year", random=model, data=X)
     np.testing.assert_allclose(found[NUMBERS], stated[NUMBERS], rtol=1e-4)
+    with quietly():
+        regression = pb.PoolGLM(formula="year + (1|trap)", interval=None).fit(X, tests)
+    expected = pb.PoolGLM(formula=f"year + (1|{model})", interval=None)
+    expected.fit(X, tests.with_clusters("none"))
+    np.testing.assert_allclose(regression.std_errors_, expected.std_errors_, rtol=1e-4)

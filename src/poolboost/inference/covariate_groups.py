@@ -16,7 +16,7 @@ from poolboost.data.covariates import as_numbers, learn_covariates
 _ROWS_PER_GROUP = 2.5
 _FEWEST_SITES = 5
 # Fewer steps of a scale than this, such as years of school, are a category in all but name.
-_FEWEST_STEPS = 12
+FEWEST_STEPS = 12
 _STEPS_PER_KNOT = 3
 _MOST_KNOTS = 200
 _MOST_LEVELS = 200
@@ -103,8 +103,8 @@ def groupings_in(covariates: list[CodedCovariate], repeats: Ints) -> list[Shared
             continue
         constant = tuple(each for each in covariates if is_within(codes, each.codes))
         measured = [each for each in constant if each.irregular]
-        sites = any(count >= _FEWEST_STEPS or len(measured) > 1 or not c.round for c in measured)
-        if sites or count >= _FEWEST_STEPS:
+        sites = any(count >= FEWEST_STEPS or len(measured) > 1 or not c.round for c in measured)
+        if sites or count >= FEWEST_STEPS:
             names = tuple(each.name for each in constant if each.ordered)
             timed = any(each.kind == "date" and is_within(each.codes, codes) for each in constant)
             found.append(SharedValues(codes, count, names, constant, sites and not timed))
@@ -118,8 +118,8 @@ def _rare_combinations(covariates: list[CodedCovariate], repeats: Ints) -> list[
 
     Many of their combinations are then missing, and yet none is rare, as some are in a survey.
     """
-    chosen = [each for each in covariates if 1 < len(each.values) < _FEWEST_STEPS][:_MOST_COMBINED]
-    if math.prod(len(each.values) for each in chosen) * _MOST_OCCUPIED < _FEWEST_STEPS:
+    chosen = [each for each in covariates if 1 < len(each.values) < FEWEST_STEPS][:_MOST_COMBINED]
+    if math.prod(len(each.values) for each in chosen) * _MOST_OCCUPIED < FEWEST_STEPS:
         return []
     rng = np.random.default_rng(0)
     rows = rng.choice(len(repeats), _SAMPLE, p=repeats / repeats.sum())
@@ -129,7 +129,7 @@ def _rare_combinations(covariates: list[CodedCovariate], repeats: Ints) -> list[
     both = {name: np.array([codes, rng.permutation(codes)]) for name, codes in drawn.items()}
 
     def occupied(some: list[CodedCovariate]) -> float:
-        cells = sum(both[each.name] * _FEWEST_STEPS**place for place, each in enumerate(some))
+        cells = sum(both[each.name] * FEWEST_STEPS**place for place, each in enumerate(some))
         seen, by_chance = 1 + np.count_nonzero(np.diff(np.sort(cells)), axis=1)
         return float(seen / by_chance)
 
@@ -143,7 +143,7 @@ def _rare_combinations(covariates: list[CodedCovariate], repeats: Ints) -> list[
         return []
     codes = reduce(joint_codes, (each.codes for each in chosen))
     sizes = np.bincount(codes, repeats)
-    if len(sizes) < _FEWEST_STEPS or np.quantile(sizes, 0.1) < max(sizes.mean() / 10, 3):
+    if len(sizes) < FEWEST_STEPS or np.quantile(sizes, 0.1) < max(sizes.mean() / 10, 3):
         return []
     constant = tuple(each for each in covariates if is_within(codes, each.codes))
     return [SharedValues(codes, len(sizes), tuple(each.name for each in chosen), constant, False)]

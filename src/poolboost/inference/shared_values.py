@@ -17,6 +17,7 @@ from poolboost.data.codes import indicator_matrix, is_within, joint_codes
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.feedback import progress
 from poolboost.inference.covariate_groups import (
+    FEWEST_STEPS,
     CodedCovariate,
     SharedValues,
     coded_covariates,
@@ -26,15 +27,15 @@ from poolboost.inference.covariate_groups import (
 from poolboost.inference.objective import complete_information, ridge_coefficients
 from poolboost.inference.one_parameter import best_constant
 from poolboost.inference.sites.fit import SiteFit
-from poolboost.inference.sites.groupings import Grouping, unnamed_grouping, whole_subgroups
+from poolboost.inference.sites.groupings import POOLS, Grouping, unnamed_grouping, whole_subgroups
 from poolboost.likelihood.links import LOGIT, Link
-from poolboost.text import quoted_list
+from poolboost.text import quoted, quoted_list
 
 # Places usually do differ, and a miss costs false discoveries. Ages and days usually do not.
 _LEVEL_FOR_SITES, _LEVEL_FOR_STEPS = 0.05, 0.001
 # With very many rows the least misfit is significant. Below this, a 5% test rejects under 10%.
 _LEAST_DISPERSION = 1.35
-_MOST_SITES = 2_000
+_MOST_SITES = 1_000
 _WORTH_REFITTING = 0.5
 _PRIOR_PRECISION = 0.02
 _INFLUENTIAL_UNITS = 10_000
@@ -101,7 +102,8 @@ def further_sites(X: pd.DataFrame, fit: SiteFit) -> FoundClusters | None:
     """The groups with shared values of ``X`` whose results vary more than the sites explain.
 
     Those that look like places get effects. Steps, such as weeks, are only pointed out, since
-    their effects would take over part of the curve that the user asked for.
+    their effects would take over part of the curve that the user asked for. Sites that change with
+    a covariate of few values get an effect at each.
     """
     if fit.tests.independent or not X.shape[1]:
         return None
@@ -118,8 +120,6 @@ def further_sites(X: pd.DataFrame, fit: SiteFit) -> FoundClusters | None:
         if _varies(tests, covariates, candidate, candidates, score, fit.link, units):
             found.append(candidate)
             sites.append(candidate.codes)
-    if not found:
-        return None
     places, notes = [each for each in found if each.sites], []
     for some, remedy in (
         (places, "Those groups therefore have effects too. `cluster='none'` turns this off."),
@@ -129,12 +129,21 @@ def further_sites(X: pd.DataFrame, fit: SiteFit) -> FoundClusters | None:
             notes.append(
                 f"Results vary beyond the site effects between {_described(some)}. {remedy}"
             )
-    groupings = (unnamed_grouping(f"({', '.join(each.names)})", each.codes) for each in places)
+    groupings = [unnamed_grouping(f"({', '.join(each.names)})", each.codes) for each in places]
+    few = (each for each in covariates if len(each.values) < FEWEST_STEPS and not places)
+    changing = (changing_sites(fit, each.codes, each.name, _LEVEL_FOR_STEPS) for each in few)
+    if first := next(filter(None, changing), None):
+        groupings += first[1].groupings
+        notes.append(first[1].note)
+    if not notes:
+        return None
     return FoundClusters(fit.tests, _names(places), " ".join(notes), tuple(groupings))
 
 
-def site_by_group(fit: SiteFit, groups: Ints) -> tuple[Grouping, Ints] | None:
-    """The coarsest sites whose differences change from group to group, and a code for each pair.
+def changing_sites(
+    fit: SiteFit, groups: Ints, name: str, level: float = _LEVEL_FOR_SITES
+) -> tuple[Grouping, FoundClusters] | None:
+    """The coarsest sites whose effects change with the groups, and a grouping for each in each.
 
     Hot spots that move between years would otherwise pass for a difference between the years.
     """
@@ -142,12 +151,17 @@ def site_by_group(fit: SiteFit, groups: Ints) -> tuple[Grouping, Ints] | None:
     for sites in sorted(fit.groupings, key=lambda each: each.count):
         cells = joint_codes(sites.codes, groups)
         fitted = any(_nearly_same(cells, each.codes) for each in fit.groupings)
-        if fitted or tests.independent or sites.count > _MOST_SITES:
+        if fitted or tests.independent or sites.count > _MOST_SITES or sites.name == POOLS:
             continue
         design = sparse.hstack([indicator_matrix(sites.codes), indicator_matrix(groups)], "csr")
         ratio, p_value = _overdispersion(tests, cells, design, score, fit.link, None)
-        if p_value < _LEVEL_FOR_SITES / len(fit.groupings) and ratio > _LEAST_DISPERSION:
-            return sites, cells
+        if p_value < level / len(fit.groupings) and ratio > _LEAST_DISPERSION:
+            note = (
+                f"The effects of {quoted(sites.name)} change with {quoted(name)}, so each "
+                "combination has an effect too. `cluster='none'` turns this off."
+            )
+            grouping = unnamed_grouping(f"({sites.name}:{name})", cells)
+            return sites, FoundClusters(fit.tests, [], note, (grouping,))
     return None
 
 

@@ -97,7 +97,7 @@ class Analysis:
         if self.tests.pool_sizes.max() == 1:
             return "specimen"
         first_tests = np.bincount(self.tests.test_subgroups[self.tests.first_stage])
-        return "pool" if first_tests.max() == 1 else "linked pool group"
+        return "pool" if first_tests.max() == 1 else "plate"
 
     @property
     def approximation(self) -> str | None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from poolboost import __version__
-from poolboost.reading.dataset import covariate_facts, design_facts
+from poolboost.reading.facts import covariate_facts, design_facts
 from poolboost.report.analysis import FEW_POSITIVES, Analysis
 from poolboost.report.frame import Block, Section, Tile
 from poolboost.report.wording import percent
@@ -32,6 +32,8 @@ def overview(
             "Prevalence is the mean fitted risk over all specimens, allowing for pooling and the "
             f"assay's errors ({found.method})."
         )
+        if "recalibrated" in found.estimator:
+            method += " The model's risks were first rescaled to agree with the tests."
         if analysis.omitted:
             method += (
                 " Those risks are from a separate logistic regression on the columns that pools "
@@ -74,8 +76,8 @@ def _assumptions(analysis: Analysis) -> str:
     return (
         f"Sensitivity and specificity are taken {stated}, and tests are assumed to err "
         f"independently of each other. {independence}"
-        + " A linked pool group is the pools that share specimens, as on one plate."
-        * (analysis.pool == "linked pool group")
+        + " A plate here is any set of pools that share specimens."
+        * (analysis.pool == "plate")
     )
 
 

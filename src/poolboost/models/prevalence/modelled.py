@@ -21,9 +21,9 @@ from poolboost.inference.pool_effects import (
     with_pool_effects,
 )
 from poolboost.inference.pool_independence import pool_independence, retested_pools
-from poolboost.inference.shared_values import further_sites, site_by_group, with_found_clusters
+from poolboost.inference.shared_values import changing_sites, further_sites, with_found_clusters
 from poolboost.inference.sites.fit import SiteFit, with_site_effects
-from poolboost.inference.sites.groupings import POOLS, Grouping, unnamed_grouping
+from poolboost.inference.sites.groupings import POOLS, Grouping
 from poolboost.inference.solution import NO_RISK, Solution
 from poolboost.inference.solving import solve
 from poolboost.likelihood.links import LOGIT
@@ -45,7 +45,7 @@ from poolboost.models.prevalence.estimate import (
     rough_error,
 )
 from poolboost.models.regression.formula.curves import Basis
-from poolboost.text import counted, quoted
+from poolboost.text import counted
 
 _KNOT_QUANTILES = np.array([0, 0.25, 0.5, 0.75, 1])
 # Needless terms raise the mean risk, and add much noise where the riskiest pools are all positive.
@@ -235,24 +235,20 @@ def estimate_with_sites(
     if further := further_sites(covariates, fit):
         warn(further.note)
         fit = with_site_effects(plain, [*groupings, *further.groupings])
-    if changing := site_by_group(fit, strata):
-        name = ":".join([changing[0].name, *map(str, labels.columns)])
-        cells = unnamed_grouping(f"({name})", changing[1])
+    if changing := changing_sites(fit, strata, ", ".join(map(str, labels.columns))):
+        sites, by_group = changing
         with suppress(InputError):  # The pools may say too little of each site in each group.
-            fit = with_site_effects(plain, [*fit.groupings, cells])
-            known = cells if known is changing[0] else known
-            warn(
-                f"The differences in {quoted(changing[0].name)} change from group to group, so "
-                "each site has a further effect in each group. `cluster='none'` turns this off."
-            )
+            fit = with_site_effects(plain, [*fit.groupings, *by_group.groupings])
+            known = fit.groupings[-1] if known is sites else known
+            warn(by_group.note)
     fit = _pool_effects(fit) or fit
     if known is None:
         return _over_sites(fit, groups, "mean over sites", method)
-    sites = fit.site_table(fit.groupings.index(known), method.level, cells=groups)
+    table = fit.site_table(fit.groupings.index(known), method.level, cells=groups)
     boundary = _at_a_boundary(fit, groups, method)
     estimates = [
         boundary.get(group) or Estimate(risk, lower, upper, "shrunken estimate", "posterior")
-        for group, (risk, lower, upper) in enumerate(sites[["risk", "lower", "upper"]].to_numpy())
+        for group, (risk, lower, upper) in enumerate(table[["risk", "lower", "upper"]].to_numpy())
     ]
     return _with_sites_described(GroupEstimates(estimates, contrast=lambda *_: None), fit, method)
 

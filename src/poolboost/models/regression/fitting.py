@@ -79,7 +79,7 @@ class RegressionFit:
             clusters_found=tuple(found.names),
             notes=[*rows.notes, found.note],
         )
-        if not found.names:
+        if not (found.names or found.groupings):
             return replace(self, rows=rows)
         # Where the pools say too little to add effects, the model stays as it was asked for.
         with suppress(InputError):
