@@ -16,7 +16,7 @@ from poolboost.inspection.comparison import compare
 from poolboost.inspection.fitted import fitted_data, paired_as_given, without_sites
 from poolboost.inspection.held_out import HeldOut, cross_fit
 from poolboost.inspection.importance import importance
-from poolboost.inspection.interactions import reliance
+from poolboost.inspection.interactions import permutation_importance
 from poolboost.inspection.proxies import names_clusters, proxy_sets
 from poolboost.models.base import RiskModel
 from poolboost.models.prevalence.estimate import Estimate
@@ -140,7 +140,7 @@ class Analysis:
 
     @cached_property
     def reliance(self) -> "pd.Series[float]":
-        return reliance(self.model, self.X, random_state=self.seed)
+        return permutation_importance(self.model, self.X, random_state=self.seed)
 
     @cached_property
     def proxies(self) -> dict[str, list[str]]:
