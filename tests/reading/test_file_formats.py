@@ -141,6 +141,19 @@ def test_open_document_sheets(tmp_path):
     refused("past the limit", source=ods(path, header, far), result="pr")
 
 
+@pytest.mark.parametrize(("form", "prefix"), [("000000", ""), ('"S"000000', "S")])
+def test_identifiers_keep_the_zeros_that_their_number_format_shows(tmp_path, form, prefix):
+    ids = [f"{prefix}000123", f"{prefix}004501"]
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        sheet, style = book.add_worksheet(), book.add_format({"num_format": form})
+        sheet.write_column("A1", ["id", 123, 4501], style)
+        sheet.write_column("B1", ["r", 1, 0])
+    number = '<table:table-cell office:value-type="float" office:value="{}"><text:p>{}</text:p>'
+    rows = [f"{number.format(int(one[-4:]), one)}</table:table-cell>{cell('pos')}" for one in ids]
+    for path in (tmp_path / "a.xlsx", ods(tmp_path / "a.ods", cell("id") + cell("r"), *rows)):
+        assert load(path, result="r", id="id").labels["id"].tolist() == ids
+
+
 def test_formulas_that_were_never_calculated(cases, tmp_path):
     path = cases / "uncalculated_formulas.xlsx"
     refused("column 'virus'", "never calculated", source=path, size="count", result="virus")

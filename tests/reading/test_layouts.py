@@ -200,6 +200,21 @@ def test_a_joined_export_with_a_row_for_each_target(save):
     assert design(load(save(VIALS), join=join, where="target=B", **JOINED)) == "0- 1- 2+"
 
 
+def test_a_join_fills_blanks_and_never_overrules(save):
+    join = save("vial,r / V1,+ / V2,- / V3,-", "pcr.csv"), "vial"
+    for own in ("V1, / V2, / V3,", "V1,+ / V2, / V3,-"):
+        assert design(load(save(f"vial,r / {own}"), join=join, result="r")) == "0+ 1- 2-"
+    for own in ("V1,- / V2, / V3,", "V1, / V2,+ / V3,"):
+        refused("differs", source=save(f"vial,r / {own}"), join=join, result="r")
+
+
+def test_a_tube_never_takes_another_target_s_joined_result(save):
+    tubes = save("vial,target / V1,A / V1,B / V2,A / V2,B")
+    join = save("vial,target,r / V1,A,1 / V1,B,0 / V2,B,1", "pcr.csv"), "vial"
+    found = each(tubes, join=join, pathogen="target", result="r", accept="unmatched-keys")
+    assert [design(one) for one in found.values()] == ["0+", "0- 1+"]
+
+
 DAYS = "day,age,band,r / 7/31/2013,9,<65,0 / 8/1/2013,70,>=65,0 / 8/20/2013,,<65,0"
 
 

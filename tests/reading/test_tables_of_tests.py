@@ -149,3 +149,12 @@ def test_where_is_never_ignored_for_a_matrix(save):
     tests = save("Z,psz,Assay,Mem1,Mem2 / 1,2,1,1,2 / 0,1,2,1,-9", "z.csv")
     refused("no column 'assay'", source=save(PEOPLE), tests=tests, where="assay=1")
     refused("Leave out `tests_sheet=`", source=save(PEOPLE), tests=tests, tests_sheet="Z")
+
+
+@pytest.mark.parametrize(
+    ("separator", "mark", "header"), [(",", ".", []), (";", ",", ["V1;V2;V3;V4;V5;V6;V7"])]
+)
+def test_a_matrix_written_with_three_decimals(save, separator, mark, header):
+    rows = [[1, 2, 0.95, 0.98, 1, 1, 2], [0, 2, 0.95, 0.98, 1, 3, 4], [1, 1, 0.95, 0.98, 1, 1, -9]]
+    lines = [separator.join(f"{value:.3f}".replace(".", mark) for value in row) for row in rows]
+    assert design(load(None, tests=save(" / ".join(header + lines)))) == "01+ 23- 0+"

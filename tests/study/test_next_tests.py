@@ -245,3 +245,104 @@ def test_a_cut_pool_is_noticed_with_a_row_for_each_pathogen():
     sheet = pd.DataFrame({"id": list("aabb"), "target": ["CT", "NG"] * 2, "pool": 1})
     with pytest.raises(pb.InputError, match="leaves out part of a pool"):
         pb.next_tests(sheet, "dorfman:2", id="id", pathogen="target", where="id=a")
+
+
+def calls_of(sheet, protocol="dorfman:3", **settings):
+    day = pb.next_tests(sheet, protocol, id="id", **settings)
+    return " ".join(day.calls["call"].str[:3])
+
+
+TWO_POOLS = pd.DataFrame({"id": list("abcdef"), "pool": [1, 1, 1, 2, 2, 2]})
+
+
+def test_blanks_are_negative_if_the_lab_says_so_but_not_in_an_empty_column():
+    sheet = TWO_POOLS.assign(pool_result=["pos"] * 3 + [None] * 3, result=None)
+    assert calls_of(sheet) == "pen pen pen pen pen pen"
+    with pytest.warns(pb.DataWarning, match="Nothing is written in 'result'"):
+        assert calls_of(sheet, negative="blank") == "pen pen pen neg neg neg"
+    sheet.loc[1, "result"] = "pos"
+    assert calls_of(sheet, negative="blank") == "neg pos neg neg neg neg"
+
+
+@pytest.mark.parametrize("settings", [{}, {"dash": "not-retested"}])
+def test_a_dash_beside_a_word_for_positive_is_asked_about(settings):
+    sheet = TWO_POOLS.assign(pool_result=["pos"] * 3 + ["neg"] * 3, result=["pos", *"-----"])
+    with pytest.raises(pb.Question) as asked:
+        calls_of(sheet, **settings)
+    negative, not_tested = (settings | answer.settings for answer in asked.value.answers[:2])
+    assert calls_of(sheet, **negative) == "pos neg neg neg neg neg"
+    assert calls_of(sheet, **not_tested) == "pos pen pen neg neg neg"
+
+
+@pytest.mark.parametrize(
+    ("retests", "calls"),
+    [
+        ([None, "lost", "QNS"], "neg rev rev"),
+        ([None, "not tested", "pending"], "neg neg neg"),
+        (["NR", "NR", "QNS"], "neg neg rev"),
+    ],
+)
+def test_a_negative_pool_does_not_clear_a_specimen_that_could_not_be_tested(retests, calls):
+    sheet = TWO_POOLS[:3].assign(pool_result="neg", result=retests)
+    assert calls_of(sheet, not_tested=["lost", "NR"]) == calls
+
+
+def test_specimens_tested_alone_under_a_placeholder():
+    sheet = TWO_POOLS.assign(pool=[1, 1, 1, *["single"] * 3], pool_result=[0, 0, 0, 1, 0, None])
+    with pytest.raises(pb.Question, match="placeholder"):
+        calls_of(sheet)
+    assert calls_of(sheet, blank="single") == "neg neg neg pos neg pen"
+
+
+@pytest.mark.filterwarnings("ignore:Left out")
+def test_a_long_sheet_whose_pathogens_differ_in_pools_or_specimens():
+    ct = pd.DataFrame({"id": list("abcd"), "target": "CT", "pool": [1, 1, 2, 2], "pool_result": 0})
+    ng = ct.assign(target="NG", pool=[3, 4, 3, 4], pool_result=[0, 1, 0, 1])
+    for others, cause in [(ng, "different pools"), (ct[:3].assign(target="NG"), "no row for 'NG'")]:
+        with pytest.raises(pb.InputError, match=cause):
+            calls_of(pd.concat([ct, others]), "dorfman:2", pathogen="target")
+    one = {"pathogen": "target", "where": "target=NG"}
+    assert calls_of(pd.concat([ct, ng]), "dorfman:2", **one) == "neg pen neg pen"
+
+
+@pytest.mark.parametrize(
+    ("pools", "results", "dated"),
+    [("1122", "nnnn", False), ("1122", "n.n.", False), ("1212", "nn..", True)],
+)
+def test_today_s_pools_do_not_take_yesterday_s_results(pools, results, dated):
+    one = pd.DataFrame({"pool": list(pools), "pool_result": list(results), "day": 1})
+    sheet = pd.concat([one, one.assign(pool_result=None, day=2)]).assign(id=range(8))
+    with pytest.raises(pb.Question) as asked:
+        calls_of(sheet if dated else sheet.drop(columns="day"), "informative")
+    assert asked.value.name == "pool-numbers-restart"
+    by_day = calls_of(sheet, "informative", pools=[("day,pool", "pool_result")])
+    assert by_day == "neg neg neg neg pen pen pen pen"
+
+
+@pytest.mark.parametrize("protocol", ["dorfman:5", "informative", "array:3x4"])
+def test_results_on_each_pool_s_first_row_raise_no_question(protocol):
+    risk = np.random.default_rng(0).beta(0.7, 20, 103)
+    sheet = pb.screen(risk, protocol, random_state=0, **POOR).table()
+    sheet["day"] = np.arange(103) // 40
+    expected = pb.next_tests(sheet, protocol).calls
+    for name in {"pool", "row_pool", "column_pool"} & set(sheet):
+        sheet[f"{name}_result"] = sheet[f"{name}_result"].mask(sheet[name].duplicated())
+    pd.testing.assert_frame_equal(pb.next_tests(sheet, protocol).calls, expected)
+
+
+@pytest.mark.filterwarnings("ignore:3 rows of")
+@pytest.mark.parametrize("columns", [{}, {"result": None}, {"result": ["pos", *[None] * 5]}])
+def test_joined_retests_fill_the_sheet(columns):
+    sheet = TWO_POOLS.assign(pool_result=[1, 1, 1, 0, 0, 0], **columns)
+    export = pd.DataFrame({"id": list("abc"), "result": ["pos", "neg", "neg"]})
+    assert calls_of(sheet, join=(export, "id")) == "pos neg neg neg neg neg"
+
+
+def test_a_joined_export_with_a_row_for_each_target():
+    export = pd.DataFrame(
+        {"pool": [1, 1, 2, 2], "target": ["CT", "NG"] * 2, "Ct": [40, 30, 40, 40]}
+    )
+    reading = {"pools": [("pool", "Ct")], "ct_below": 38, "pathogen": "target"}
+    sheet = pb.next_tests(TWO_POOLS, "dorfman:3", id="id", join=(export, "pool"), **reading).sheet
+    assert set(sheet["call_CT"]) == {"negative"}
+    assert sheet["call_NG"].tolist() == ["pending"] * 3 + ["negative"] * 3

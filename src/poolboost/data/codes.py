@@ -39,7 +39,7 @@ class Codes:
 
     @property
     def first_rows(self) -> Ints:
-        return first_rows(self.of_row)
+        return first_rows(self.of_row, self.count)
 
     def tally(self, rows: Bools) -> Ints:
         """For each group, its number of marked rows."""
@@ -77,9 +77,9 @@ def joint_codes(one: Ints, other: Ints, *, sort: bool = True) -> Ints:
     return np.asarray(pd.factorize(pairs, sort=sort)[0], np.int64)
 
 
-def first_rows(codes: Ints) -> Ints:
-    """Where each code from 0 first occurs. Every one must, and -1 is passed over."""
-    first = np.full(codes.max(initial=-1) + 2, len(codes))
+def first_rows(codes: Ints, count: int = 0) -> Ints:
+    """Where each code from 0 first occurs, or one past the last row if it never does."""
+    first = np.full(max(codes.max(initial=-1) + 1, count) + 1, len(codes))
     np.minimum.at(first, codes, np.arange(len(codes)))
     return first[:-1]
 

@@ -95,4 +95,4 @@ def _accuracy(tests: PooledTests, headers: Sequence[str]) -> str:
             by_assay = "; ".join(f"{name}: {of(codes == code)}" for code, name in enumerate(names))
         else:
             by_assay += f", over {counted(len(names), 'assay')}{common_values(list(names), rows)}"
-    return "; ".join([by_assay, *tests.accuracy.details()])
+    return "; ".join([by_assay, *tests.shown_accuracy.details()])

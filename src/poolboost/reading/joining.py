@@ -5,13 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from poolboost.arrays import Bools, Ints
 from poolboost.data.cells.kinds import find, has_column, header_names
 from poolboost.data.cells.options import Conditions, TableOptions, split_commas
 from poolboost.data.cells.table import Column, Table
+from poolboost.data.cells.values import Cells, among
 from poolboost.data.codes import Codes
+from poolboost.data.levels import DASH
 from poolboost.feedback import warn
 from poolboost.reading.formats.sources import open_table
 from poolboost.reading.selection import conditions_on, rows_meeting
@@ -33,13 +36,15 @@ class Match:
     key: Column
     second_key: Column
     columns: Sequence[str]
-    """The named columns that it supplies."""
+    """The named columns that it supplies, or whose blanks it fills."""
     rows: Ints
     """For each row of DATA, its row in the second table, or -1."""
     unmatched: Bools
     """Rows of DATA in use that have a key and found no row."""
     unused: Bools
     """Rows of the second table whose key is nowhere in DATA."""
+    n_repeats: int
+    """Rows of the second table that say the same as an earlier one with their key."""
 
 
 def open_second_tables(first: Table, options: TableOptions) -> list[SecondTable]:
@@ -60,51 +65,82 @@ def open_second_tables(first: Table, options: TableOptions) -> list[SecondTable]
 def joined(
     table: Table, seconds: Sequence[SecondTable], where: Conditions
 ) -> tuple[Table, list[Match]]:
-    """DATA with the columns that it lacks. Conditions choose among a key's several rows."""
+    """DATA with the columns and cells that it lacks. Conditions choose among a key's rows."""
     matches = []
     for second in seconds:
-        matches.append(_match(table, second, where))
-        table = _with_columns(table, second.table, matches[-1].rows)
-        _note_leftovers(matches[-1])
+        matches.append(match := _match(table, second, where))
+        for name in (name for name in match.columns if name in table):
+            table = _with_blanks_filled(table, name, second.table, match.rows)
+        table = _with_columns(table, second.table, match.rows)
+        _note_leftovers(match)
     return table, matches
 
 
 def _match(table: Table, second: SecondTable, where: Conditions) -> Match:
     other = second.table
     pairs = [(find(table, here), find(other, there)) for here, there in second.keys]
-    codes = Codes.of(*(_shared_codes(*pair) for pair in pairs))
+    codes = Codes.of(*(_shared_keys(*pair) for pair in pairs))
     here, there = np.split(codes.of_row, [len(table)])
-    in_use, wanted = (rows_meeting(each, conditions_on(each, where)) for each in (table, other))
+    own_conditions = conditions_on(table, where)
+    in_use = rows_meeting(table, own_conditions)
+    wanted = rows_meeting(other, conditions_on(other, where))
     # A key with no wanted row takes another, so that the conditions then leave its rows out.
     order = np.argsort(~wanted, kind="stable")
     chosen = np.append(order, -1)[np.append(Codes(there[order], codes.count).first_rows, -1)]
-    needed = wanted & np.isin(there, here[in_use & (here >= 0)])
-    named = [name for name in dict.fromkeys(header_names(table.asked)) if name in other]
-    keys = {name for pair in second.keys for name in pair}
     rows = chosen[here]
-    for name in (name for name in named if name not in keys):
+    # They would not where DATA has the column too: a tube would take another target's result.
+    rows[in_use & ~rows_meeting(other, conditions_on(other, own_conditions))[rows]] = -1
+    needed = wanted & np.isin(there, here[in_use & (here >= 0)])
+    keys = {name for pair in second.keys for name in pair}
+    supplied = []
+    for name in dict.fromkeys(header_names(table.asked)):
+        if name not in other or name in keys or name in own_conditions:
+            continue
         _refuse_two_values(other[name], pairs[0][1], needed, chosen[there])
-        if name in table and name not in where:
-            mine, theirs = np.split(_shared_codes(table[name], other[name]), [len(table)])
-            table[name].refuse_rows(
-                in_use & (rows >= 0) & (theirs[rows] >= 0) & (mine != theirs[rows]),
-                f"differs from the column of that name in {other.name}. Rename one of the two.",
-            )
+        if name in table:
+            _refuse_disagreement(table[name], other[name], np.where(in_use, rows, -1))
+        if name not in table or _to_fill(table[name], other[name], rows).any():
+            supplied.append(name)
     return Match(
         *pairs[-1],
-        columns=[name for name in named if name not in table],
+        columns=supplied,
         rows=rows,
         unmatched=in_use & (here >= 0) & (rows < 0),
         unused=wanted & ~np.isin(there, here[here >= 0]),
+        n_repeats=int(needed.sum()) - len(np.unique(there[needed])),
     )
 
 
-def _shared_codes(here: Column, there: Column) -> Ints:
-    """A code for each row of both columns in turn, shared by equal keys; -1 for a blank."""
+def _shared_codes(here: Column, there: Column) -> tuple[Ints, Ints]:
+    """A code for each row of both columns, shared by equal values in any spelling."""
     keys = pa.concat_arrays([here.cells.keys, there.cells.keys]).dictionary_encode()
-    same = np.split(keys.indices.to_numpy().astype(np.int64), [here.cells.n_distinct])
-    pairs = zip((here, there), same, strict=True)
-    return np.concatenate([np.where(c.key_codes() < 0, -1, code[c.codes]) for c, code in pairs])
+    mine, theirs = np.split(keys.indices.to_numpy().astype(np.int64), [here.cells.n_distinct])
+    return mine[here.codes], theirs[there.codes]
+
+
+def _shared_keys(here: Column, there: Column) -> Ints:
+    """Those codes for the rows of one column and then the other, with -1 for a blank."""
+    blank = np.concatenate([here.key_codes(), there.key_codes()]) < 0
+    return np.where(blank, -1, np.concatenate(_shared_codes(here, there)))
+
+
+def _is_empty(column: Column) -> Bools:
+    """Blank, but not a dash, which may be a result."""
+    return (column.cells.blank & ~among(column.cells.folded, [DASH]))[column.codes]
+
+
+def _to_fill(here: Column, there: Column, rows: Ints) -> Bools:
+    return _is_empty(here) & (rows >= 0) & ~_is_empty(there)[rows]
+
+
+def _refuse_disagreement(here: Column, there: Column, rows: Ints) -> None:
+    mine, theirs = _shared_codes(here, there)
+    both = (rows >= 0) & ~_is_empty(here) & ~_is_empty(there)[rows]
+    here.refuse_rows(
+        both & (mine != theirs[rows]),
+        f"differs from the column of that name in {there.table.name}. Correct or clear one of the "
+        "two, or rename the column.",
+    )
 
 
 def _refuse_two_values(column: Column, key: Column, needed: Bools, chosen: Ints) -> None:
@@ -117,6 +153,22 @@ def _refuse_two_values(column: Column, key: Column, needed: Bools, chosen: Ints)
             f"{quoted(column.name)}. If there is a row for each target, name that column with "
             "`pathogen=`, or keep one with `where=`. Otherwise keep one row for each key.",
         )
+
+
+def _with_blanks_filled(table: Table, name: str, other: Table, rows: Ints) -> Table:
+    """A sheet often has the column already, waiting for the instrument's results."""
+    own, index = table[name], table.position_of(name)
+    rows = np.where(_to_fill(own, other[name], rows), rows, -1)
+    filled = other[name].cells.take(rows)
+    if not _is_empty(own).all():
+        mine, theirs = own.cells.values.to_numpy(object), filled.values.to_numpy(object)
+        filled = Cells(pd.Series(np.where(rows < 0, mine, theirs)), own.cells.stated_blanks)
+    return dataclasses.replace(
+        table,
+        cells=lambda position: filled if position == index else table.cells(position),
+        merged=table.merged | ({index} if other[name].merged else set()),
+        joined={**table.joined, index: (other, rows)},
+    )
 
 
 def _with_columns(table: Table, other: Table, rows: Ints) -> Table:
@@ -132,12 +184,10 @@ def _with_columns(table: Table, other: Table, rows: Ints) -> Table:
 def _note_leftovers(match: Match) -> None:
     table, other = match.key.table, match.second_key.table
     keyless = match.key.key_codes() < 0
-    keys = match.second_key.key_codes()
-    used = keys[np.isin(keys, keys[match.rows[match.rows >= 0]])]
     counts = [
         (np.sum(match.unmatched | keyless), f"of {table.name} had no row in {other.name}"),
         (match.unused.sum(), f"of {other.name} had no row in {table.name}: not used"),
-        (len(used) - len(set(used)), f"of {other.name} repeated a key; one row was used for each"),
+        (match.n_repeats, f"of {other.name} repeated a key; one row was used for each"),
     ]
     for count, what in counts:
         if count:

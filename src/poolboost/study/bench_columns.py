@@ -66,13 +66,10 @@ def with_columns_to_come(
     for place in range(len(given.result), len(protocol.individual_tests)):
         results += [own.result[place] for own in layouts]
     absent = [name for name in dict.fromkeys([*keys, *results]) if not _has(tables, name)]
-    # A join checks that a key has one value in each column that it is asked for.
-    sheet = tables[0]
-    joined = [name for own in layouts for name in own.result_columns if name not in sheet]
-    empty = pd.Series([None] * len(sheet), dtype=object)
-    return replace(
-        sheet.with_columns(absent, lambda _: Cells(empty)), asked=(*sheet.asked, *joined)
-    )
+    sheet, empty = tables[0], pd.Series([None] * len(tables[0]), dtype=object)
+    # A join fills and checks only the columns that are asked for.
+    asked = (*sheet.asked, *results)
+    return replace(sheet.with_columns(absent, lambda _: Cells(empty)), asked=asked)
 
 
 def _refuse_unread_results(

@@ -10,10 +10,10 @@ import pandas as pd
 from poolboost.arrays import Ints
 from poolboost.data.cells.kinds import key_columns
 from poolboost.data.cells.table import Table
-from poolboost.data.codes import Codes, group_sizes, linked_codes
+from poolboost.data.codes import Codes, first_rows, group_sizes, linked_codes
 from poolboost.errors import InputError
 from poolboost.feedback import collecting, warn
-from poolboost.reading.checks.keys import placeholder_key, split_pools
+from poolboost.reading.checks.keys import placeholder_key, results_from_another_day, split_pools
 from poolboost.reading.checks.questions import check_accepted
 from poolboost.reading.checks.results import dashes
 from poolboost.reading.dataset import Dataset
@@ -21,7 +21,7 @@ from poolboost.reading.formats.sources import open_table
 from poolboost.reading.joining import open_second_tables
 from poolboost.reading.layout import Layout
 from poolboost.reading.layouts import results as marks
-from poolboost.reading.layouts.from_columns import refuse_incomplete_ids
+from poolboost.reading.layouts.from_columns import ResultColumn, refuse_incomplete_ids
 from poolboost.reading.selection import conditions_on, refuse_repeated_ids, rows_meeting
 from poolboost.study.arrangement import Arrangement, Layer
 from poolboost.study.bench_columns import (
@@ -29,9 +29,11 @@ from poolboost.study.bench_columns import (
     layouts_by_pathogen,
     with_columns_to_come,
 )
-from poolboost.study.calls import Recorded
+from poolboost.study.calls import AWAITED, FAILED, Recorded
 from poolboost.study.protocols import Array, Protocol
-from poolboost.text import listed, natural_order, quoted_list
+from poolboost.text import listed, natural_order, quoted, quoted_list
+
+_ONE_AT_A_TIME = "If each pathogen has specimens or pools of its own, choose one with `where=`."
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,8 @@ class BenchSheet:
         """For each row of the whole sheet; -1 for one that is left out."""
         self.table = self.rows.take(~pd.Index(self.specimens_of(self.rows)).duplicated())
         """A row for each specimen."""
+        if self.is_long:
+            self._refuse_missing_pathogens()
         for dataset in self.datasets:
             split_pools(dataset, protocol.largest_pool)
             placeholder_key(dataset)
@@ -109,6 +113,14 @@ class BenchSheet:
         specimens[self.rows.positions] = pd.factorize(codes)[0]
         return specimens
 
+    def _refuse_missing_pathogens(self) -> None:
+        """A pool's result would be reported for a specimen that was never to be tested for it."""
+        for name, dataset in zip(self.pathogens, self.datasets, strict=True):
+            lacking = ~np.isin(np.arange(len(self.table)), self.specimens_of(dataset.table))
+            if lacking.any():
+                problem = f"the specimen has no row for {quoted(name)}. Add one. {_ONE_AT_A_TIME}"
+                raise self.table.error(lacking, problem)
+
     def _pools(self) -> tuple[list[SheetPools], Ints]:
         """The sheet's pools. Where it does not say how one is split, the protocol does."""
         n, protocol = len(self.table), self.protocol
@@ -139,10 +151,12 @@ class BenchSheet:
         """Pools are numbered in the order of their labels, with 2 before 10."""
         columns, specimens = key_columns(self.rows, keys), self.specimens_of(self.rows)
         pools = Codes.of(*(column.key_codes() for column in columns))
-        pool, differs = Codes(specimens, len(self.table)).shared(pools.of_row)
-        columns[-1].refuse_rows(
-            differs[specimens], "is one of two pools that its specimen's rows name. Correct one."
-        )
+        pool = pools.of_row[first_rows(specimens)]
+        if (differs := pools.of_row != pool[specimens]).any():
+            raise columns[-1].error(
+                specimens == specimens[np.argmax(differs)],
+                f"one specimen's rows name different pools. Correct them. {_ONE_AT_A_TIME}",
+            )
         texts = zip(*(column.texts()[pools.first_rows] for column in columns), strict=True)
         labels = [", ".join(text) for text in texts]
         order = np.argsort([natural_order(text) for text in labels])
@@ -183,23 +197,21 @@ class BenchSheet:
         """The results of every layer, in the order of testing."""
         n, n_pooled = len(self.table), len(self.pools)
         layers = [*(pools.layer for pools in self.pools), *self.protocol.individual_layers(n)]
-        shape = len(layers), len(self.datasets), n
-        outcomes, pending = np.full(shape, marks.BLANK), np.zeros(shape, dtype=bool)
+        outcomes = np.full((len(layers), len(self.datasets), n), marks.BLANK)
         for index, dataset in enumerate(self.datasets):
             dashes(dataset)
-            specimens = self.specimens_of(dataset.table)
-            outcomes[:, index, specimens] = [each.by_row for each in dataset.settled]
-            pending[:, index, specimens] = [marks.is_pending(c.column) for c in dataset.settled]
-        for place, layer in enumerate(layers):
+            results_from_another_day(dataset, self.protocol.largest_pool)
+            outcomes[:, index, self.specimens_of(dataset.table)] = [
+                _bench_outcomes(column) for column in dataset.settled
+            ]
+        for place in range(len(layers)):
             if self._is_yet_to_start(place, outcomes[place]):
                 outcomes[place] = marks.BLANK
+        for place, layer in enumerate(layers):
             # Under an ID such as "individual", the result in a pool's column is the specimen's own.
-            if (own := (layer.of_row < 0) & (outcomes[place] != marks.BLANK)).any():
-                outcomes[n_pooled][own], pending[n_pooled][own] = (
-                    outcomes[place][own],
-                    pending[place][own],
-                )
-        return list(map(Recorded.of, layers, outcomes, pending))
+            if (own := ~layer.grouped & (outcomes[place] != marks.BLANK)).any():
+                outcomes[n_pooled][own] = outcomes[place][own]
+        return list(map(Recorded.of, layers, outcomes))
 
     def _is_yet_to_start(self, layer: int, outcomes: Ints) -> bool:
         """Whether a layer's columns are empty, so that no blank there can stand for a negative."""
@@ -211,6 +223,19 @@ class BenchSheet:
                 "count as still to run. If all were negative, write that in one cell."
             )
         return True
+
+
+def _bench_outcomes(each: ResultColumn) -> marks.Marks:
+    """Each row's outcome, with the tests that gave no result told apart by their words."""
+    outcomes, column = each.by_row, each.column
+    unfinished = (each.marks == marks.UNFINISHED) & (outcomes != marks.CONFLICT)
+    cleared = each.under_earlier()[0]
+    # A word such as NR beside most cleared specimens is the lab's way to write "not retested".
+    words = Codes.of(np.where(cleared, column.value_codes(), -1))
+    usual = words.spread(2 * words.sizes > cleared.sum()) & words.grouped[cleared].all()
+    outcomes[unfinished & ~usual & ~marks.is_not_tested(column)] = FAILED
+    outcomes[unfinished & marks.is_pending(column)] = AWAITED
+    return outcomes
 
 
 def _connected(layers: Sequence[Layer], n: int) -> Ints:

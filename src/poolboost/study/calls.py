@@ -14,6 +14,8 @@ from poolboost.study.arrangement import UNKNOWN, Layer, LayerResults
 from poolboost.study.protocols import Protocol
 
 CALLS = ("positive", "review", "pending", "negative")
+AWAITED, FAILED = 2, 3
+"""Two kinds of unfinished test, beside the reader's marks for results."""
 
 
 class Reason(StrEnum):
@@ -28,6 +30,7 @@ class Reason(StrEnum):
     REVIEW_UNCONFIRMED = "Positive when tested alone, but negative on the confirmatory test"
     REVIEW_UNEXPECTED = "A positive result contradicts an earlier negative one"
     REVIEW_MISTYPED = "Its pool has different results on different rows"
+    REVIEW_FAILED = "Its pool is negative, but its own result says invalid, QNS or the like"
 
     @property
     def call(self) -> str:
@@ -42,21 +45,22 @@ class Recorded:
     results: Floats
     """1, 0 or `UNKNOWN`."""
     awaited: Bools
+    unfinished: Bools
+    """The tests that have a word in place of a result, and are not awaited."""
     failed: Bools
+    """Those of them whose word says that something went wrong."""
     mistyped: Bools
 
     @classmethod
-    def of(cls, layer: Layer, outcomes: Ints, pending: Bools) -> Self:
-        """From each specimen's outcome as the reader marks it, (pathogens, specimens)."""
+    def of(cls, layer: Layer, outcomes: Ints) -> Self:
+        """From each specimen's outcome, (pathogens, specimens)."""
 
-        def pools(specimens: Bools) -> Bools:
-            return np.array([layer.any(row) for row in specimens])
+        def pools(*marks: int) -> Bools:
+            return np.array([layer.any(np.isin(row, marks)) for row in outcomes])
 
-        positive, negative = pools(outcomes == POSITIVE), pools(outcomes == NEGATIVE)
-        failed = pools((outcomes == UNFINISHED) & ~pending)
-        results = np.where(positive | negative, positive, UNKNOWN)
-        awaited = pools(np.isin(outcomes, (UNFINISHED, CONFLICT)) & pending)
-        return cls(layer, results, awaited, failed, pools(outcomes == CONFLICT))
+        results = np.where(pools(POSITIVE, NEGATIVE), pools(POSITIVE), UNKNOWN)
+        unfinished = pools(UNFINISHED, FAILED)
+        return cls(layer, results, pools(AWAITED), unfinished, pools(FAILED), pools(CONFLICT))
 
 
 @dataclass(frozen=True)
@@ -92,7 +96,7 @@ def decide(protocol: Protocol, recorded: Sequence[Recorded], block: Ints) -> Dec
         awaited.append(wanted.any(axis=0) & one.awaited.any(axis=0))
         to_run.append(wanted.any(axis=0) & ~awaited[-1])
     reasons = [
-        _reasons(protocol, own, state, overall, [one.mistyped[index] for one in recorded])
+        _reasons(protocol, own, state, overall, recorded, index)
         for index, (own, state) in enumerate(each)
     ]
     return Decision(to_run, awaited, outcomes, reasons)
@@ -103,35 +107,39 @@ def _reasons(
     outcomes: Sequence[LayerResults],
     state: Floats,
     overall: Floats,
-    mistyped: Sequence[Bools],
+    recorded: Sequence[Recorded],
+    pathogen: int,
 ) -> NDArray[np.object_]:
     """``state`` is where this pathogen's results leave each specimen, and ``overall`` any's."""
     results = np.array([one.layer.spread(one.results[0], UNKNOWN) for one in outcomes])
     stages = np.array([one.layer.stage for one in outcomes])
     alone = results[stages > protocol.pooled_stages]
     pending = (state == UNKNOWN) | ((state == 1) & (alone == UNKNOWN).any(axis=0))
-    unexpected, unexplained, unconfirmed, confused = np.zeros((4, len(state)), np.bool_)
-    for one, both in zip(outcomes, mistyped, strict=True):
+    unexpected, unexplained, unconfirmed, mistyped, failed = np.zeros((5, len(state)), np.bool_)
+    for one, written in zip(outcomes, recorded, strict=True):
         layer, positive, later = one.layer, one.results[0] == 1, results[stages > one.layer.stage]
         surprise = layer.spread(positive & one.cleared, False) & ~(later == 0).any(axis=0)
         # Another pathogen may have called for retests that will say more.
         retesting = surprise & (overall == UNKNOWN) & (not layer.alone)
         pending |= retesting
         unexpected |= surprise & ~retesting
-        confused |= layer.spread(both, False)
+        mistyped |= layer.spread(written.mistyped[pathogen])
+        if layer.alone:
+            failed |= written.failed[pathogen]
         if len(later):
             traced = layer.any((later == 1).any(axis=0) | pending)
             (unconfirmed if layer.alone else unexplained)[:] |= layer.spread(
                 positive & ~traced, False
             )
     cases = {
-        Reason.REVIEW_MISTYPED: confused,
+        Reason.REVIEW_MISTYPED: mistyped,
         Reason.REVIEW_UNEXPECTED: unexpected,
         Reason.REVIEW_UNCONFIRMED: unconfirmed,
         Reason.REVIEW_UNEXPLAINED: unexplained,
         Reason.PENDING: pending,
         Reason.POSITIVE_ALONE if len(alone) else Reason.POSITIVE_POOL: state == 1,
         Reason.NEGATIVE_ALONE: (alone == 0).any(axis=0),
+        Reason.REVIEW_FAILED: failed,
         Reason.NEGATIVE_POOL: np.ones(len(state), np.bool_),
     }
     return np.asarray(np.array(list(cases), dtype=object)[np.argmax(list(cases.values()), axis=0)])

@@ -244,11 +244,7 @@ def _prior(sheet: BenchSheet, index: int, risk: Any, model: Any) -> Floats:
         own = sheet.datasets[index].table
         risks = pd.Series(stated_risks(own, risk), sheet.specimens_of(own))
         return np.asarray(risks.reindex(range(len(table)), fill_value=risks.mean()))
-    n_rows = len(sheet.whole.row_numbers)
-    values = probabilities(risk if np.ndim(risk) else [risk] * n_rows, "The risk")
-    if len(values) != n_rows:
-        raise InputError(f"`risk=` must hold one value for each of the {n_rows:,} rows.")
-    return values[table.positions]
+    return probabilities(risk, "The risk", len(sheet.whole))[table.positions]
 
 
 def _posterior(

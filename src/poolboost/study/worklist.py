@@ -67,7 +67,7 @@ def due_tests(
         for key, members in groups:
             pool, name = int(key), "alone" if layer.name == "result" else layer.name
             name += "" if layer.alone else f" {sheet.pools[index].labels[pool]}"
-            repeat = bool(one.failed[:, pool].any())
+            repeat = bool(one.unfinished[:, pool].any())
             for member in members:
                 next_test[member].append(
                     name + (" (awaited)" if awaited[pool] else " (repeat)" * repeat)

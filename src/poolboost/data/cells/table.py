@@ -110,6 +110,9 @@ class Table:
         return bool(self._candidates(name))
 
     def __getitem__(self, name: str) -> Column:
+        return self.column_at(self.position_of(name))
+
+    def position_of(self, name: str) -> int:
         found = self._candidates(name)
         if not found and not any(self.headers):
             raise InputError(f"{self.name} has no header. Add a first row that names the columns.")
@@ -125,7 +128,7 @@ class Table:
                 f"(columns {listed([i + 1 for i in found])}). Rename all but one.",
                 columns=[name],
             )
-        return self.column_at(found[0])
+        return found[0]
 
     def column_at(self, index: int) -> Column:
         name = self.headers[index].strip() or str(index + 1)

@@ -74,13 +74,14 @@ def mistyped_year(data: Dataset) -> None:
 
     The latest date decides which week is reported on, and the first and last set a trend's ends.
     """
+    if not data.layout.has_tests:  # A far date is what a forecast asks for.
+        return
     for name, column in data.columns.select_dtypes("datetime").items():
         rows = column.notna().to_numpy(copy=True)
         days = (column.to_numpy("datetime64[D]")[rows] - np.datetime64("today")).astype(np.int64)
         if len(days) <= 4 * _NEIGHBOURS:
             continue
-        # Rows without tests may lie ahead, as those of a forecast do.
-        if (stray := (_in_the_future(days) & data.layout.has_tests) | _out_of_order(days)).any():
+        if (stray := _in_the_future(days) | _out_of_order(days)).any():
             rows[rows] = stray
             find(data.table, str(name)).ask(
                 "mistyped-year",

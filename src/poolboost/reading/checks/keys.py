@@ -53,7 +53,7 @@ def placeholder_key(data: Dataset) -> None:
             key.ask(
                 "placeholder-key",
                 rows,
-                "looks like a placeholder, but as a key it puts all these rows in one pool.",
+                "looks like a placeholder, but as a pool ID it puts all these rows in one pool.",
                 [Answer("They were tested alone", {"blank": blank})],
                 "They are one pool",
             )
@@ -124,6 +124,43 @@ def _numbered_afresh(number: Ints, batch: Ints) -> bool:
     return bool(reused > 0.5 and uses.max() >= 0.8 * len(held) and held.median() > 1)
 
 
+def results_from_another_day(data: Dataset, largest_pool: int) -> None:
+    """On the bench, today's untested pool 1 must not take the result of yesterday's pool 1.
+
+    The signs are a result on several rows but not on all; or pools that dates, plates or runs of
+    adjacent rows cut into parts of two or more, unless the pool is just full.
+    """
+    own = {fold(name) for name in data.layout.columns_of_tests(data.selection)}
+    batches = [
+        each for each in columns_headed(data.selection, _BATCH) if fold(each.name) not in own
+    ]
+    for each in (each for each in data.settled if each.keys):
+        pools, written = each.tests, each.marks != BLANK
+        if not (borrowing := (each.by_row >= NEGATIVE) & ~written).any():
+            continue
+        suspect = pools.spread(pools.tally(written) > 1)
+        for batch in [_runs(pools), *(column.value_codes() + 1 for column in batches)]:
+            parts = Codes.of(pools.of_row, batch)
+            if parts.sizes.min() > 1:
+                unanswered = ~parts.spread(parts.any(written))
+                suspect |= unanswered & pools.spread(pools.sizes != largest_pool)
+        if (suspect & borrowing).any():
+            remedy = "name both columns in `pools=`, as in date,pool, or give them other numbers"
+            each.keys[-1].ask(
+                "pool-numbers-restart",
+                suspect & borrowing,
+                f"has no {quoted(each.column.name)} on this row, and would take that of other rows "
+                "with the same pool number. They may be another day's pool.",
+                [Answer(f"They are different pools: {remedy}", {})],
+                "Rows with the same number were tested together",
+            )
+
+
+def _runs(pools: Codes) -> Ints:
+    """A number for each run of adjacent rows that have the same pool."""
+    return np.cumsum(np.diff(pools.of_row, prepend=-1) != 0)
+
+
 def site_numbers_restart(data: Dataset) -> None:
     """Sites numbered afresh in each village, which would be merged across villages."""
     table, cluster = data.selection, data.layout.cluster
@@ -180,8 +217,8 @@ def merged_keys(data: Dataset) -> None:
             each.keys[-1].ask(
                 "merged-keys",
                 heads,
-                "is written on one row, and the next row has no key, as happens with merged cells.",
-                [Answer("The rows below are in that pool: fill its key down", {})],
+                "is written on one row, and the next row has no pool ID, as with merged cells.",
+                [Answer("The rows below are in that pool: fill its ID down", {})],
                 "It is a pool of one",
             )
 
@@ -247,7 +284,7 @@ def _could_be_one_pool(labels: Codes, kept: Bools, left_out: Bools, largest_pool
 
     Each run of adjacent rows may then be a pool.
     """
-    runs = Codes.of(labels.of_row, np.cumsum(np.diff(labels.of_row, prepend=-1) != 0))
+    runs = Codes.of(labels.of_row, _runs(labels))
     fits = np.zeros(len(kept), dtype=bool)
     for pools in (labels, runs):
         fits |= pools.spread(pools.any(kept) & (pools.tally(kept | left_out) <= largest_pool))

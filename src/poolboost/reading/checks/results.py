@@ -29,7 +29,8 @@ def dashes(data: Dataset) -> None:
             each.column.ask("dashes", each.doubtful_dashes, cause, answers, "Read it as negative")
         answers = [negative, Answer("It was not tested", {"not_tested": "-"})]
         cause = "may mean negative, as the column has no other negative, or not tested."
-        each.column.ask("dashes", each.doubtful_dashes, cause, answers, "Read it as blank")
+        reading = "Read it as negative" if data.layout.dash else "Read it as blank"
+        each.column.ask("dashes", each.doubtful_dashes, cause, answers, reading)
 
 
 def copied_negatives(data: Dataset) -> None:

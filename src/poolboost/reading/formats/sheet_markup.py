@@ -13,12 +13,16 @@ from poolboost.errors import InputError
 Merge = tuple[tuple[int, int], tuple[int, int]]
 """The first and last cell, each as its row and column from 0."""
 
+ERROR = "#ERROR!"
+"""Stands for any error value that has no other text."""
+
 _BLOCK_BYTES = 1 << 22
 _CELL = rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})(\d{1,9})"([^>/]*)>'
 _FILLED_CELL = re.compile(_CELL)
 _FORMULA = re.compile(
     _CELL + rb"\s*<(?:\w+:)?f\b(?:[^>]*/>|[^<]*<[^>]*>)\s*(?:<(?:\w+:)?v(?: [^>/]*)?>([^<]*))?"
 )
+_WHOLE_NUMBER = re.compile(_CELL + rb"\s*<(?:\w+:)?v>(\d+)<")
 _FORMULA_TAG = re.compile(rb"<(?:\w+:)?f[ >/]")
 _BEYOND_COLUMN_Z = re.compile(rb' r="[A-Z][A-Z]')
 
@@ -31,7 +35,8 @@ class SheetMarkup:
     uncalculated: dict[int, list[int]] = field(default_factory=dict)
     """For each column, the rows of any formulas that have no value."""
     merges: list[Merge] = field(default_factory=list)
-    errors: list[Merge] = field(default_factory=list)
+    shown: list[tuple[Merge, str]] = field(default_factory=list)
+    """Cells whose text is not their value: errors, and identifiers formatted as in 000123."""
 
 
 def read_markup(archive: zipfile.ZipFile, name: str) -> dict[str, SheetMarkup]:
@@ -66,11 +71,22 @@ def _xlsx_markup(archive: zipfile.ZipFile, name: str) -> dict[str, SheetMarkup]:
     # Programs that cannot calculate store 0 for each formula, and ask the spreadsheet to do it.
     stale = any(each.get("fullCalcOnLoad") in ("1", "true") for each in book.iterfind("{*}calcPr"))
     stored = {part.lower(): part for part in archive.namelist()}
-    found = {}
+    styles = stored.get("xl/styles.xml")
+    found, padded = {}, _padded_styles(archive.read(styles)) if styles else {}
     for sheet in map(_attributes, book.iterfind("{*}sheets/{*}sheet")):
         if part := stored.get(f"xl/{parts.get(sheet.get('id'))}".lower()):
-            found[sheet.get("name", "")] = _xlsx_sheet(_blocks(archive, part), name, stale)
+            found[sheet.get("name", "")] = _xlsx_sheet(_blocks(archive, part), name, stale, padded)
     return found
+
+
+def _padded_styles(styles: bytes) -> dict[bytes, tuple[str, int]]:
+    """The styles with a number format such as 000000 or "S"0000, with its prefix and digits."""
+    root, formats = ElementTree.fromstring(styles), {}
+    for each in root.iterfind("{*}numFmts/{*}numFmt"):
+        if parts := re.fullmatch(r'((?:"[^"]*"|\\.)*)(00+)', each.get("formatCode", "")):
+            formats[each.get("numFmtId")] = re.sub(r'["\\]', "", parts[1]), len(parts[2])
+    used = enumerate(style.get("numFmtId") for style in root.iterfind("{*}cellXfs/{*}xf"))
+    return {b"%d" % index: formats[number] for index, number in used if number in formats}
 
 
 def _blocks(archive: zipfile.ZipFile, part: str) -> Iterator[bytes]:
@@ -88,8 +104,10 @@ def _column_number(letters: bytes) -> int:
     return sum((letter - 64) * 26**i for i, letter in enumerate(reversed(letters)))
 
 
-def _xlsx_sheet(blocks: Iterator[bytes], name: str, stale: bool) -> SheetMarkup:
-    width, last_row = 26, 0
+def _xlsx_sheet(
+    blocks: Iterator[bytes], name: str, stale: bool, padded: dict[bytes, tuple[str, int]]
+) -> SheetMarkup:
+    markup, width, last_row = SheetMarkup(), 26, 0
     formulas: dict[bytes, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for block in blocks:
         # Rows come in order, so the end of a narrow block tells all that is needed.
@@ -101,8 +119,13 @@ def _xlsx_sheet(blocks: Iterator[bytes], name: str, stale: bool) -> SheetMarkup:
             empty = not value and b'"str"' not in kind
             state = "empty" if empty else "zero" if value == b"0" and stale else "calculated"
             formulas[letters][state].append(int(row) - 1)
+        for cell in _WHOLE_NUMBER.finditer(block) if padded else ():
+            style = re.search(rb' s="(\d+)"', cell[0])
+            if style and style[1] in padded and not re.search(rb' t="[^n]', cell[0]):
+                prefix, digits = padded[style[1]]
+                place = int(cell[2]) - 1, _column_number(cell[1]) - 1
+                markup.shown.append(((place, place), prefix + cell[4].decode().zfill(digits)))
     _check_extent(name, last_row, width)
-    markup = SheetMarkup()
     for letters, rows in formulas.items():
         zeros = [] if rows["calculated"] else rows["zero"]
         markup.uncalculated[_column_number(letters) - 1] = rows["empty"] + zeros
@@ -135,8 +158,11 @@ def _ods_row(cells: ElementTree.Element, row: int, last_row: int, markup: SheetM
             used = end
         if "formula" in about and "value-type" not in about and not len(cell):
             markup.uncalculated.setdefault(column, []).append(row)
-        if "error" in cell.attrib.values() and "".join(cell.itertext()) != "#N/A":
-            markup.errors.append(((row, column), (last_row - 1, end - 1)))
+        text, place = "".join(cell.itertext()).strip(), ((row, column), (last_row - 1, end - 1))
+        if "error" in cell.attrib.values() and text != "#N/A":
+            markup.shown.append((place, ERROR))
+        elif about.get("value-type") == "float" and re.fullmatch(r"0\d+|[A-Za-z]+-?\d\d+", text):
+            markup.shown.append((place, text))
         if (spanned := int(about.get("number-rows-spanned", 1))) > 1:
             markup.merges.append(((row, column), (row + spanned - 1, column)))
         column = end

@@ -17,12 +17,11 @@ from poolboost.data.cells.table import FAILED_FORMULA, Table
 from poolboost.data.cells.values import TEXT, Texts, matches
 from poolboost.reading.formats.data_rows import data_rows
 from poolboost.reading.formats.grid import CellGrid, find_header
-from poolboost.reading.formats.sheet_markup import Merge, SheetMarkup, read_markup
+from poolboost.reading.formats.sheet_markup import ERROR, Merge, SheetMarkup, read_markup
 from poolboost.reading.formats.source_file import SourceFile, damage_reported
 from poolboost.text import as_text, quoted
 
 STATES_ENCODING = True
-_ERROR = "#ERROR!"
 
 
 def read(file: SourceFile) -> Table:
@@ -33,9 +32,9 @@ def read(file: SourceFile) -> Table:
         merges = markup.merges if markup.is_ods else sheet.merged_cell_ranges
     name = f"{file.name} (sheet {quoted(sheet.name)})"
     limits.check(name, len(rows[0]) if rows else 0, limits.MAX_COLUMNS, "columns")
-    for (top, left), (bottom, right) in markup.errors:
+    for ((top, left), (bottom, right)), text in markup.shown:
         for row in rows[top : bottom + 1]:
-            row[left : right + 1] = [_ERROR] * len(row[left : right + 1])
+            row[left : right + 1] = [text] * len(row[left : right + 1])
     merged = _fill_merged_cells(rows, [merge for merge in merges if merge[0][0] > header])
     columns = [_texts(cells) for cells in zip(*rows, strict=True)]
     grid = CellGrid(columns, np.full(len(rows), len(columns)), file.names)
@@ -120,7 +119,7 @@ def _texts(cells: Sequence[Any]) -> Texts:
 
 def _error_text(cell: calamine.CellError) -> str:
     known = cell.value == "#N/A" or matches(pa.array([cell.value], TEXT), FAILED_FORMULA)[0]
-    return cell.value if known else _ERROR
+    return cell.value if known else ERROR
 
 
 def _fill_merged_cells(rows: list[list[Any]], merges: Sequence[Merge]) -> frozenset[int]:

@@ -142,6 +142,9 @@ class ResultColumn:
         under_negative, under_positive = self.under_earlier()
         if layout.dash is not None:
             marks[dash if layout.dash == "negative" else dash & ~under_negative] = NEGATIVE
+            if layout.dash != "negative" and not has_plus and (marks == POSITIVE).any():
+                # Beside a word for positive, a dash may mean "not retested" wherever it stands.
+                self.doubtful_dashes = dash & under_positive & ~under_negative
         elif has_plus:
             # Where blanks already mark those not retested, a dash in a positive pool is a result.
             has_blanks = ((marks == BLANK) & ~dash & under_negative).any()

@@ -26,6 +26,7 @@ CONFLICT = -5
 EMPTY_WORD = "blank"
 """Given as a word for negative, it stands for the blanks that no other test explains."""
 _PENDING = "pending|in progress|awaited|awaiting"
+_NOT_TESTED = "nt|(?:not|un)[-_ ]?(?:tested|retested|done)"
 _NO_AMPLIFICATION = (
     r"undetermined|undet|no ?c[tqp]|no amp(?:lification)?|not amplified|no signal|no value"
 )
@@ -43,8 +44,8 @@ _WORDS = {
     r"|\+?1(?:[.,]0*)?(?:e[+-]?0+)?",
     NEGATIVE: r"-ve|neg|negative|no|n|false|f|(?:not|non|un)[-_ ]?(?:detected|reactive)|absent"
     r"|none detected|0(?:[.,]0*)?(?:e[+-]?0+)?",
-    UNFINISHED: rf"{_PENDING}|inconclusive|invalid|indeterminate|equivocal|insufficient|qns|nt"
-    r"|(?:not|un)[-_ ]?(?:tested|retested|done)",
+    UNFINISHED: rf"{_PENDING}|inconclusive|invalid|indeterminate|equivocal|insufficient|qns"
+    rf"|{_NOT_TESTED}",
 }
 
 
@@ -108,6 +109,11 @@ def has_ct(column: Column) -> Bools:
 def is_pending(column: Column) -> Bools:
     """The rows whose result is still to come, unlike those whose test failed."""
     return matches(column.cells.folded, rf"(?:{_PENDING})\.?")[column.codes]
+
+
+def is_not_tested(column: Column) -> Bools:
+    """The rows that say that no test was run, and not that one failed."""
+    return matches(column.cells.folded, rf"(?:{_NOT_TESTED}|{DASH})\.?")[column.codes]
 
 
 def refuse_unknown_words(columns: Sequence[Column], layout: Layout) -> None:
