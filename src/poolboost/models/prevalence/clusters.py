@@ -9,6 +9,7 @@ Clusters are taken to differ by a normal effect, whose SD has a weak prior. That
 """
 
 import copy
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -106,10 +107,7 @@ def _cluster_effects(fit: Solution) -> tuple[Floats, float]:
     typical = link.score(np.clip(fitted, NO_RISK, 1 - NO_RISK))
     weighted = likelihoods * link.risk(np.add.outer(typical, _SHIFTS))
     log_evidence, risks = [], []
-    for deviation in _DEVIATIONS:
-        kernel = _normal_kernel(_SHIFTS, deviation)
-        marginal = likelihoods @ kernel + 1e-300
-        by_centre = np.log(marginal).sum(axis=0)
+    for kernel, marginal, [by_centre] in _integrated(likelihoods, _SHIFTS, [0]):
         log_evidence.append(special.logsumexp(by_centre))
         risks.append(weighted @ kernel / marginal @ special.softmax(by_centre))
     posterior = special.softmax(_LOG_PRIOR + log_evidence)
@@ -118,9 +116,19 @@ def _cluster_effects(fit: Solution) -> tuple[Floats, float]:
     return link.score(np.minimum(posterior @ risks, 1 - NO_RISK)) - typical, doubt
 
 
-def _normal_kernel(grid: Floats, deviation: float) -> Floats:
-    """(effects, centres): a normal distribution on the grid, centred on each of its points."""
-    return np.asarray(special.softmax(-(((grid[:, None] - grid) / deviation) ** 2) / 2, axis=0))
+def _integrated(
+    likelihoods: Floats, grid: Floats, starts: Sequence[int]
+) -> Iterator[tuple[Floats, Floats, Floats]]:
+    """Integrate out each cluster's effect, for each of `_DEVIATIONS` and any centre on the grid.
+
+    ``likelihoods`` is (clusters, grid), and each group of clusters begins at one of ``starts``. It
+    gives the effects' distribution, the clusters' likelihoods and the groups' log-likelihoods, all
+    with a column for each centre.
+    """
+    for deviation in _DEVIATIONS:
+        kernel = special.softmax(-(((grid[:, None] - grid) / deviation) ** 2) / 2, axis=0)
+        marginal = likelihoods @ kernel + 1e-300
+        yield kernel, marginal, np.add.reduceat(np.log(marginal), starts)
 
 
 def with_borrowed_clustering(
@@ -151,15 +159,12 @@ def _deviation_posterior(tests: PooledTests, groups: Ints) -> tuple[Floats, bool
         total = values.sum(axis=0)
         if len(values) > 1 and total.max() > max(total[0], total[-1]) + 1e-6:
             informative.append(np.exp(values - values.max(axis=1, keepdims=True)))
-    log_posterior = _LOG_PRIOR.copy()
-    if informative:
-        likelihoods = np.vstack(informative)
-        starts = np.cumsum([0, *map(len, informative[:-1])])
-        for position, deviation in enumerate(_DEVIATIONS):
-            kernel = _normal_kernel(grid, deviation)
-            by_group = np.add.reduceat(np.log(likelihoods @ kernel + 1e-300), starts)
-            log_posterior[position] += special.logsumexp(by_group, axis=1).sum()
-    return special.softmax(log_posterior), bool(informative)
+    if not informative:
+        return special.softmax(_LOG_PRIOR), False
+    starts = np.cumsum([0, *map(len, informative[:-1])]).tolist()
+    by_deviation = _integrated(np.vstack(informative), grid, starts)
+    log_evidence = [special.logsumexp(by_group, axis=1).sum() for *_, by_group in by_deviation]
+    return special.softmax(_LOG_PRIOR + log_evidence), True
 
 
 def mean_effect_variance(deviations: Floats, concentrations: Floats) -> Floats:
