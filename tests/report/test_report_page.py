@@ -235,7 +235,7 @@ def test_the_pieces_of_a_curve_have_no_odds_ratio(lab, curve):
         specificity=0.98,
     )
     model = pb.PoolGLM(formula=f"{curve} + smoker").fit(X, tests)
-    section = regression_sections.ratios(model, analysis.Analysis(model, X, tests, quick=True))
+    section = regression_sections.ratios(analysis.Analysis(model, X, tests, quick=True))
     assert [row[0] for row in section.blocks[0].table.rows] == ["smoker: yes vs no"]
 
 
@@ -353,7 +353,7 @@ def test_the_clearest_odds_ratios_lead_the_findings():
     X = pd.DataFrame({"zone": np.repeat(list("abcdefg"), 400)})
     tests = pb.PooledTests(np.arange(len(X))[:, None], results, 1, 1)
     model = pb.PoolGLM().fit(X, tests)
-    section = regression_sections.ratios(model, analysis.Analysis(model, X, tests, quick=True))
+    section = regression_sections.ratios(analysis.Analysis(model, X, tests, quick=True))
     clear, doubtful, rest = section.findings
     assert re.fullmatch(r"The odds ratio for zone: g vs a is 3(\.0+)? \(95%.*\)\.", clear)
     assert re.search("zone: f vs a .* among 6 odds ratios may be chance", doubtful)

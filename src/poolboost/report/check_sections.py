@@ -31,12 +31,12 @@ _TREND_SHARE = 0.8
 class Check:
     """If ``p`` is small, ``concern`` says what is wrong and ``meaning`` what may be the cause.
 
-    Otherwise the data do not show what is ``unfound``.
+    Otherwise the data do not show what is in ``not_shown``.
     """
 
     p: float
     concern: str
-    unfound: str
+    not_shown: str
     block: Block
     meaning: str = ""
 
@@ -47,7 +47,7 @@ class Check:
             return f"{concern} ({p})."
         if self.p < _WEAK:
             return f"There is weak evidence that {concern[0].lower()}{concern[1:]} ({p})."
-        return f"These data do not show {self.unfound} ({p}), nor rule it out."
+        return f"These data do not show {self.not_shown} ({p}), nor rule it out."
 
 
 def checks(analysis: Analysis) -> Section:
@@ -60,28 +60,25 @@ def checks(analysis: Analysis) -> Section:
             remarks.append(f"The check of {subject} could not be run. {error}")
     if analysis.tests.first_stage.all():
         remarks.append("Nothing was retested, so the results cannot check the assay's accuracy.")
+    if not done:
+        return Section(CHECKS, [Block(remarks)] if remarks else [])
     blocks = []
     findings: list[str] = []
     cautions: list[str] = []
     for _, check in done:
-        meaning = [check.meaning] * bool(check.meaning and check.p < _WEAK)
+        meaning = [check.meaning] if check.meaning and check.p < _WEAK else []
         sentences = [check.verdict, *check.block.sentences, *meaning]
         blocks.append(replace(check.block, sentences=sentences))
         if check.p < _WEAK:
             (cautions if check.p < _ALARM else findings).append(" ".join([check.verdict, *meaning]))
+    if remarks:
+        blocks.append(Block(remarks))
     subjects = listed(list(dict(done)), len(done))
-    if done and not findings + cautions:
+    if not findings and not cautions:
         power = "a small one" if analysis.positive_pools >= FEW_POSITIVES else "even a large one"
         findings.append(f"Checks of {subjects} found no mismatch, but could have missed {power}.")
-    return Section(
-        CHECKS,
-        blocks + [Block(remarks)] * bool(remarks),
-        f"A check raises a concern at p < {_ALARM}, and gives weak evidence at p < {_WEAK}."
-        * bool(done),
-        findings,
-        cautions,
-        procedure=f"We checked {subjects}." * bool(done),
-    )
+    method = f"A check raises a concern at p < {_ALARM}, and gives weak evidence at p < {_WEAK}."
+    return Section(CHECKS, blocks, method, findings, cautions, procedure=f"We checked {subjects}.")
 
 
 def _worst_row(frame: pd.DataFrame) -> tuple[int, float]:
@@ -97,7 +94,8 @@ def misfit(frame: pd.DataFrame) -> tuple[float, int | None]:
         return of_bins, worst
     of_trend = min(2 * float(special.ndtr(-abs(trend))) / _TREND_SHARE, 1)
     of_bins /= 1 - _TREND_SHARE
-    return min(of_trend, of_bins), worst if of_bins < of_trend >= _ALARM else None
+    blames_bin = of_bins < of_trend and of_trend >= _ALARM
+    return min(of_trend, of_bins), worst if blames_bin else None
 
 
 def _counts(frame: pd.DataFrame, row: int) -> str:
@@ -124,7 +122,7 @@ def _by_risk(analysis: Analysis) -> Iterator[Check]:
         f"Of {counted(total['pools'], 'first-stage test')}, {total['observed']:,.0f} were "
         f"positive; models that never saw them expected {total['expected']:,.0f}."
     )
-    block = Block([sentence], "Do the predicted risks come true?", analysis.drawn(frame))
+    block = Block([sentence], "Are the predicted risks accurate?", analysis.drawn(frame))
     yield Check(p, concern, "a bias from low to high risk", block)
 
 
@@ -162,7 +160,7 @@ def _pool_sensitivity(analysis: Analysis) -> Iterator[Check]:
     known = analysis.model.with_fitted_accuracy(analysis.tests)
     found = pool_sensitivity(known, analysis.log_odds)
     for each in found:
-        of = f" ({each.assay})" * (each.assay in analysis.common_values)
+        of = f" ({each.assay})" if each.assay in analysis.common_values else ""
         expected, than = each.single, "tests of single specimens"
         if each.stated is not None:
             expected, than = each.stated, "was assumed"
@@ -221,11 +219,11 @@ def _independence(analysis: Analysis) -> Iterator[Check]:
         "Pool-mates may be alike in ways that the covariates miss, or a positive may contaminate "
         "its neighbours. Pools then find fewer positives than assumed, so estimates may be too low."
     )
-    if POOLS in (spreads := analysis.model.random_effects_).index:
+    if POOLS in (random_effects := analysis.model.random_effects_).index:
         concern = "Positives share pools more often than the covariates explain"
         meaning = (
             "The model allows for that with an effect for each pool, whose SD is "
-            f"{fixed(spreads['sd'][POOLS], 2)}."
+            f"{fixed(random_effects['sd'][POOLS], 2)}."
         )
     sentence = (
         f"This compares the positives found together in {counted(found.pools, 'pool')} with what "

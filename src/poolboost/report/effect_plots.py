@@ -1,6 +1,7 @@
 """Plots of effects, odds ratios and prevalence."""
 
 import calendar
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -187,7 +188,7 @@ def draw_prevalence(axes: Axes, frame: pd.DataFrame, series: SeriesStyle) -> Non
     if on_scale:
         _mark_curve_axis(axes, values, None)
     else:
-        step = -(-len(labels) // 8)
+        step = math.ceil(len(labels) / 8)
         ticks = [plain(label, 24) for label in labels[::step]]
         axes.set_xticks(range(0, len(labels), step), ticks, rotation=30, ha="right")
     rate_axis(axes.yaxis, "Prevalence", per)

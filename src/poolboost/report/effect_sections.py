@@ -1,5 +1,6 @@
 """The sections on how risk changes with each covariate, and with pairs of them."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -35,9 +36,13 @@ _NOTABLE = 0.1
 _ROWS_FOR_PAIR = 1000
 
 
-def effects(analysis: Analysis, *, with_ratios: bool = True) -> Section:
-    """Without ``with_ratios``, odds ratios are left to the model's own section."""
-    X, labels = analysis.X, analysis.cluster_labels
+def effects(analysis: Analysis) -> Section:
+    """A model that has coefficients gives its odds ratios and findings in their own section."""
+    X, labels, with_ratios = (
+        analysis.X,
+        analysis.cluster_labels,
+        not analysis.model.has_coefficients,
+    )
     used = [name for name in analysis.reliance.index if analysis.reliance[name] > 0]
     if not used:
         return note(
@@ -79,30 +84,33 @@ def effects(analysis: Analysis, *, with_ratios: bool = True) -> Section:
         if names
     ]
     remarks += [text for name in unused[:8] for text in _proxy_remark(analysis, name)]
-    bands = analysis.bands if plotted or indicators else ""
-    procedure = "Effects are shown as partial dependence"
-    if isinstance(bands, Bootstrap):
-        source = f"from {len(bands.models)} refits on resampled {analysis.unit}s"
-        procedure += f", with pointwise 95% bootstrap bands {source}"
-        bands = (
-            f"Bands and intervals are pointwise 95%, {source}. A level's interval is widened to "
-            "take in all that its own tests allow."
-        )
-    leading = [headlines[name] for name in analysis.confirmed or [] if name in headlines]
-    return Section(
-        EFFECTS,
-        blocks + [Block(remarks)] * bool(remarks),
+    method = (
         "Each risk is the model's average over all specimens, with one covariate set to that value "
         "and the others as they are. These are associations, not causes. Levels with fewer than "
-        f"{SHOWN_ROWS} rows, and both ends of a range, are left out. {bands}",
-        leading[:2] if with_ratios else [],
-        procedure=f"{procedure}." * bool(blocks),
+        f"{SHOWN_ROWS} rows, and both ends of a range, are left out."
     )
+    if not blocks:
+        return Section(EFFECTS, [Block(remarks)], method)
+    procedure = "Effects are shown as partial dependence"
+    if isinstance(analysis.bands, Bootstrap):
+        source = f"from {len(analysis.bands.models)} refits on resampled {analysis.unit}s"
+        procedure += f", with pointwise 95% bootstrap bands {source}"
+        method += (
+            f" Bands and intervals are pointwise 95%, {source}. A level's interval is widened to "
+            "cover the likelihood-ratio interval from its own tests."
+        )
+    else:
+        method += f" {analysis.bands}"
+    if remarks:
+        blocks.append(Block(remarks))
+    leading = [headlines[name] for name in analysis.confirmed or [] if name in headlines]
+    findings = leading[:2] if with_ratios else []
+    return Section(EFFECTS, blocks, method, findings, procedure=f"{procedure}.")
 
 
 def _proxy_remark(analysis: Analysis, name: str) -> list[str]:
     others = analysis.proxies[name]
-    return [f"Any effect of {name} may be carried by {listed(others, 6)}."] * bool(others)
+    return [f"Any effect of {name} may be carried by {listed(others, 6)}."] if others else []
 
 
 def _views(column: "pd.Series[Any]") -> list[DatePart | None]:
@@ -132,7 +140,7 @@ def _one_effect(analysis: Analysis, name: str, part: DatePart | None) -> Block:
         remarks[0] += " Among so many, some stand out by chance."
     elif column.dtype.kind == "f" and not has_levels(column):
         marks = _round_values([value for value in values if value is not None])
-        values = sorted({*marks, *values} - {None}) + [None] * (None in values)
+        values = sorted({*marks, *values} - {None}) + ([None] if None in values else [])
     curve = _effect(analysis, name, values=values, part=part, bands=_bands(analysis))
     if has_levels(column):
         curve = curve.sort_values("risk", ascending=False, kind="stable")
@@ -156,7 +164,7 @@ def _one_effect(analysis: Analysis, name: str, part: DatePart | None) -> Block:
 def _round_values(values: list[float]) -> list[float]:
     """A few values to read off a curve. A count or a score keeps to those that occur."""
     if len(values) <= MOST_LEVELS:
-        return values[:: -(-len(values) // _MOST_READINGS)]
+        return values[:: math.ceil(len(values) / _MOST_READINGS)]
     low, high = values[0], values[-1]
     least = (high - low) / _MOST_READINGS
     steps = np.array([1, 2, 5, 10]) * 10 ** np.floor(np.log10(least))

@@ -107,5 +107,5 @@ def describe_curve(
             f"Predicted risk varies with {subject}: it is highest {place(high)} "
             f"({rates(risk[high])}) and lowest {place(low)} ({rates(risk[low])})."
         )
-    remarks = ["A flat line would also fit within the band."] * could_be_flat(curve)
+    remarks = ["A flat line would also fit within the band."] if could_be_flat(curve) else []
     return [sentence, *if_blank, *remarks]

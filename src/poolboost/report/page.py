@@ -1,15 +1,11 @@
-"""``report.html``: one page that needs no network and holds no individual's row.
-
-Only `_kind_of` asks what kind a model is.
-"""
+"""``report.html``: one page that needs no network and holds no individual's row."""
 
 import platform
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from importlib import metadata
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from poolboost import __version__
 from poolboost.data.disclosure.reports import quoted_command
@@ -20,18 +16,17 @@ from poolboost.files import FilePath, check_outputs, write_atomically
 from poolboost.models.base import RiskModel
 from poolboost.models.prevalence.mean_risk import omitted_by
 from poolboost.models.saving.model_file import model_id
-from poolboost.report import regression_sections
 from poolboost.report.analysis import Analysis
 from poolboost.report.check_sections import CHECKS, checks
 from poolboost.report.effect_sections import EFFECTS, PAIRS, effects, pairs
 from poolboost.report.frame import Block, Section, note, render_page, table_of
 from poolboost.report.overview import data_cautions, methods_paragraph, overview
 from poolboost.report.performance_sections import COMPARISON, IMPORTANCE, comparison, importance
+from poolboost.report.regression_sections import COEFFICIENTS, coefficients, ratios
 from poolboost.report.site_sections import site_heading, sites
 from poolboost.report.wording import fixed, spans
 from poolboost.text import counted
 
-_Build: TypeAlias = Callable[[Analysis], Section]
 _LIBRARIES = ("numpy", "scipy", "pandas", "numba", "lightgbm", "scikit-learn")
 _ACCURACY, _TUNING = "The assay's accuracy", "How was the model tuned?"
 
@@ -74,7 +69,7 @@ def save_report(
 
 
 def report_html(
-    model: Any,
+    model: RiskModel,
     X: Any,
     tests: PooledTests,
     *,
@@ -86,101 +81,79 @@ def report_html(
     """The page. ``facts`` say what was read, and the ``options`` are those of `Analysis`."""
     with quietly():
         analysis = Analysis(model, X, tests, **options)
-        kind, count = _kind_of(model, analysis), len(analysis.covariates)
-        refits = count > 0 and not analysis.quick
         try:
-            name = model_id(model)
+            identity = model_id(model)
         except InputError:
-            if kind.coefficients:
+            if model.has_coefficients:
                 raise  # What its file would give away, its report would too.
-            name = ""  # A model with a scikit-learn learner has no file.
-
-        def section(heading: str, build: _Build | None, wanted: bool = True) -> Section:
-            """One that these data cannot support says so, and the rest of the page stands."""
-            if build is None or not wanted or analysis.tests.results_agree:
-                return Section(heading, [])
-            try:
-                return build(analysis)
-            except PoolboostError as error:
-                return note(heading, f"This could not be worked out for these data. {error}")
-
+            identity = ""  # A model with a scikit-learn learner has no file.
         tiles, read = overview(analysis, facts)
-        sections = [
-            section("Effects", kind.ratios),
-            read,
-            section("Coefficients", kind.coefficients),
-            section(IMPORTANCE, importance, refits),
-            section(EFFECTS, partial(effects, with_ratios=kind.ratios is None), count > 0),
-            section(PAIRS, pairs, count > 1 and not kind.linear),
-            section(site_heading(analysis), sites),
-            section(COMPARISON, partial(comparison, with_linear=not kind.linear), refits),
-            section(_ACCURACY, _accuracy, len(model.accuracy_) > 0),
-            section(CHECKS, checks),
-            section(_TUNING, kind.tuning),
-        ]
-    sections = [each for each in sections if each.blocks]
-    methods = note("Methods, to paste", methods_paragraph(analysis, kind.procedure, sections))
+        sections = _sections(analysis, read)
+    name, procedure = model.description()
+    description = (
+        f"{name} of each specimen's risk on {counted(len(analysis.covariates), 'covariate')}."
+    )
+    methods = note("Methods, to paste", methods_paragraph(analysis, procedure, sections))
     return render_page(
         title,
-        [*sections, _provenance(analysis, name, command), methods],
-        kind="Pooled testing report" + " (quick)" * analysis.quick,
-        description=f"{kind.name} of each specimen's risk on {counted(count, 'covariate')}."
-        + f" Model {name}." * bool(name),
+        [*sections, _provenance(analysis, identity, command), methods],
+        kind="Pooled testing report (quick)" if analysis.quick else "Pooled testing report",
+        description=f"{description} Model {identity}." if identity else description,
         tiles=tiles,
         cautions=data_cautions(analysis),
     )
 
 
-@dataclass(frozen=True)
-class _ModelKind:
-    """What the page has for one kind of model. ``procedure`` ends "Risk was modelled by ..."."""
+def _sections(analysis: Analysis, read: Section) -> list[Section]:
+    """Those that apply to this model and these data, with what was ``read`` in its place."""
+    model, count = analysis.model, len(analysis.covariates)
+    refits = count > 0 and not analysis.quick
 
-    name: str
-    procedure: str
-    ratios: _Build | None = None
-    coefficients: _Build | None = None
-    tuning: _Build | None = None
-    linear: bool = False
+    def section(heading: str, build: Callable[[Analysis], Section], wanted: bool = True) -> Section:
+        """One that these data cannot support says so, and the rest of the page stands."""
+        if not wanted or analysis.tests.results_agree:
+            return Section(heading, [])
+        try:
+            return build(analysis)
+        except PoolboostError as error:
+            return note(heading, f"This could not be worked out for these data. {error}")
 
-
-def _kind_of(model: Any, analysis: Analysis) -> _ModelKind:
-    match model.file_kind:
-        case "glm":
-            return _ModelKind(
-                f"Regression ({model.link_.name} link)",
-                regression_sections.procedure(model, analysis),
-                partial(regression_sections.ratios, model),
-                partial(regression_sections.coefficients, model),
-                linear=model.formula is None,
-            )
-        case "gam":
-            return _ModelKind(
-                "Additive model",
-                "a penalised additive model of the log-odds, fitted to the likelihood of the "
-                "tests.",
-            )
-    tuned = ", tuned by cross-validation" * (model.cv_results_ is not None)
-    procedure = f"gradient boosting of the log-odds on the likelihood of the tests{tuned}."
-    return _ModelKind("Gradient boosting", procedure, tuning=partial(_tuning, model))
+    sections = [
+        section("Effects", ratios, model.has_coefficients),
+        read,
+        section(COEFFICIENTS, coefficients, model.has_coefficients),
+        section(IMPORTANCE, importance, refits),
+        section(EFFECTS, effects, count > 0),
+        section(PAIRS, pairs, count > 1 and not model.is_linear),
+        section(site_heading(analysis), sites),
+        section(COMPARISON, comparison, refits),
+        section(_ACCURACY, _accuracy, len(model.accuracy_) > 0),
+        section(CHECKS, checks),
+        section(_TUNING, _tuning, model.tuning_summary() is not None),
+    ]
+    return [each for each in sections if each.blocks]
 
 
 def _accuracy(analysis: Analysis) -> Section:
     frame, write = analysis.model.accuracy_, partial(fixed, decimals=3)
     columns = {"Estimate": map(write, frame["estimate"]), "Interval": spans(frame, write)}
-    table = table_of(frame.index, columns)
+    unknowns = zip(analysis.tests.unknowns, analysis.tests.shown_accuracy.unknowns, strict=True)
+    shown = {unknown.name: masked.name for unknown, masked in unknowns}
+    table = table_of(frame.rename(index=shown).index, columns)
     return Section(_ACCURACY, [Block(["These were fitted with the model."], table=table)])
 
 
-def _tuning(model: Any, analysis: Analysis) -> Section:
+def _tuning(analysis: Analysis) -> Section:
+    model = analysis.model
     if not (sentences := model.tuning_summary()):
         return note(_TUNING, "The model's settings were fixed, not tuned by cross-validation.")
     return Section(_TUNING, [Block(sentences, svg=analysis.drawn(model.cv_results_))])
 
 
-def _provenance(analysis: Analysis, name: str, command: str) -> Section:
+def _provenance(analysis: Analysis, identity: str, command: str) -> Section:
     versions = [f"{library} {metadata.version(library)}" for library in _LIBRARIES]
     facts = [
-        ("Model", f"{name}, as in its file and its predictions" if name else "has no file"),
+        ("Model", f"{identity}, as in its file and its predictions" if identity else "has no file"),
         ("Seed", str(analysis.seed)),
         (
             "Likelihood",

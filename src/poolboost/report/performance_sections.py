@@ -17,12 +17,12 @@ COMPARISON, IMPORTANCE = "Is the model better than a simple one?", "Which covari
 _ROW_NAMES = {CONSTANT: "A constant risk", LINEAR: "Linear model", FITTED: "This model"}
 
 
-def comparison(analysis: Analysis, *, with_linear: bool = True) -> Section:
+def comparison(analysis: Analysis) -> Section:
     """A model that is itself linear is set beside the linear model only if it loses to it."""
     scores = analysis.comparison
     difference, error = scores["lead"], scores["std_error"]
     ahead, behind = scores["ahead"], scores["behind"]
-    rivals = [CONSTANT, LINEAR] if with_linear or behind[LINEAR] else [CONSTANT]
+    rivals = [CONSTANT] if analysis.model.is_linear and not behind[LINEAR] else [CONSTANT, LINEAR]
     scores = scores.loc[[*rivals, FITTED]].reset_index()
 
     def verdict(name: str) -> str:
@@ -44,7 +44,7 @@ def comparison(analysis: Analysis, *, with_linear: bool = True) -> Section:
             "not rely on its ranking of specimens."
         )
     elif behind[LINEAR]:
-        cautions.append("A simple linear model predicts these results better than this one.")
+        cautions.append("A linear model predicts these results better than this one.")
     columns = {
         "Held-out log-likelihood": map(fixed, scores["log_likelihood"]),
         "Deviance explained": _percentages(scores["predictiveness"], 1),
@@ -52,18 +52,21 @@ def comparison(analysis: Analysis, *, with_linear: bool = True) -> Section:
     table = table_of(scores["model"].map(_ROW_NAMES), columns)
     sentences = [finding, f"The difference in log-likelihood is {differences}."]
     folds = len(analysis.held_out.models)
-    return Section(
-        COMPARISON,
-        [Block(sentences, svg=analysis.drawn(scores), table=table)],
+    method = (
         f"The {analysis.unit}s were split into {folds} folds, and each was predicted by a "
         "model fitted to the others alone, keeping any settings that were tuned on all the data. A "
         "higher log-likelihood means better predictions. Lines span two standard errors each way."
-        + (
+    )
+    if LINEAR in rivals:
+        method += (
             " The linear model has a slope for each number or date and an offset for each level, "
             "lightly shrunk."
         )
-        * (LINEAR in rivals),
-        [finding, *([_range_of_risks(analysis)] if ahead[CONSTANT] else [])],
+    return Section(
+        COMPARISON,
+        [Block(sentences, svg=analysis.drawn(scores), table=table)],
+        method,
+        [finding, _range_of_risks(analysis)] if ahead[CONSTANT] else [finding],
         cautions,
         procedure=f"The model was compared with {listed([RIVALS[name] for name in rivals])} by "
         f"{folds}-fold cross-validated log-likelihood, keeping {analysis.unit}s whole and "
@@ -111,11 +114,12 @@ def importance(analysis: Analysis) -> Section:
         )
     sentences = [finding]
     if unclear:
+        chance = f"For {named(unclear)}, the gain could be chance. " if clear else ""
         sentences.append(
-            f"For {named(unclear)}, the gain could be chance. " * bool(clear)
-            + "That does not prove there is no effect: it may be too small for these data to show."
+            f"{chance}That does not prove there is no effect: it may be too small for these data "
+            "to show."
         )
-    sentences += [text for row in judged for text in _how_judged(analysis, row)]
+    sentences += [text for row in judged for text in _how_assessed(analysis, row)]
     if (total := len(analysis.covariates)) > len(analysis.leading):
         sentences.append(
             f"Of {total:,} covariates, only those that move the predictions most were tried, and "
@@ -127,6 +131,11 @@ def importance(analysis: Analysis) -> Section:
         "Relative importance": [fixed(scaled, 0) for scaled in sets["scaled"]],
     }
     table = table_of(map(" + ".join, sets["judged_together"]), columns)
+    jointly = (
+        "; closely related covariates were left out together"
+        if sets["judged_together"].map(len).max() > 1
+        else ""
+    )
     return Section(
         IMPORTANCE,
         [Block(sentences, svg=analysis.drawn(frame), table=table)],
@@ -137,10 +146,7 @@ def importance(analysis: Analysis) -> Section:
         "5% of reports.",
         [finding],
         procedure="A covariate's importance is the cross-validated share of deviance lost by "
-        "refitting without it"
-        + "; closely related covariates were left out together"
-        * any(len(row["judged_together"]) > 1 for row in judged)
-        + ".",
+        f"refitting without it{jointly}.",
     )
 
 
@@ -148,12 +154,13 @@ def _set_name(analysis: Analysis, row: dict[Any, Any]) -> str:
     first, *others = sorted(
         row["judged_together"], key=lambda name: name not in analysis.cluster_labels
     )
-    remarks = [f"together with {listed(others, 6)}"] * bool(others)
-    remarks += [f"for {analysis.unit}s already sampled"] * row["known_clusters"]
+    remarks = [f"together with {listed(others, 6)}"] if others else []
+    if row["known_clusters"]:
+        remarks.append(f"for {analysis.unit}s already sampled")
     return f"{first} ({', '.join(remarks)})" if remarks else first
 
 
-def _how_judged(analysis: Analysis, row: dict[Any, Any]) -> list[str]:
+def _how_assessed(analysis: Analysis, row: dict[Any, Any]) -> list[str]:
     members, unit, sentences = row["judged_together"], analysis.unit, []
     names = listed(members, 6)
     if len(members) > 1:

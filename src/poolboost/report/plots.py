@@ -152,7 +152,7 @@ def _draw_interactions(axes: Axes, frame: pd.DataFrame, _: SeriesStyle) -> None:
         f"{shortened(first, 22)} \N{MULTIPLICATION SIGN} {shortened(second, 22)}"
         for first, second in zip(top["first"], top["second"], strict=True)
     ]
-    _draw_bars(axes, labels, top["strength"], "Strength (SD of log-odds)")
+    _draw_bars(axes, labels, top["strength"], "Strength of the interaction")
     axes.set_xlim(left=0)
 
 

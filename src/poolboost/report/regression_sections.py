@@ -1,10 +1,10 @@
-"""The sections that only a regression has."""
+"""The sections for a model that has coefficients."""
 
 from __future__ import annotations
 
 import re
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pandas as pd
@@ -13,13 +13,15 @@ from poolboost.data.covariates import INTERCEPT
 from poolboost.data.disclosure.reports import SHOWN_ROWS, quoted_formula, shown
 from poolboost.report.analysis import Analysis
 from poolboost.report.frame import Block, Section, table_of
-from poolboost.report.wording import digits_to_part, fixed, number, p_value, spans, value_text
+from poolboost.report.wording import digits_for_interval, fixed, number, p_value, spans, value_text
 from poolboost.text import counted, percentage, span, with_interval
 
 if TYPE_CHECKING:  # Other models' reports need not load it.
     from poolboost.models.regression.estimator import PoolGLM
 
+COEFFICIENTS = "Coefficients"
 _SCALES = {"logit": "log-odds", "probit": "probit", "cloglog": "complementary log-log"}
+_PER = {"number": " (per unit)", "date": " (per day)"}
 _LEVEL = re.compile(
     r"(?P<factor>C\((?P<inner>[^,()]*(?:\([^()]*\))?).*?\)|[^:\[]*)\[T\.(?P<level>.*)\]"
 )
@@ -28,8 +30,9 @@ _OWN_LEVEL = re.compile(r"(?<=[\w)`])(\[.*?\])(?=$|:)")
 _MOST_PLOTTED, _MOST_FINDINGS = 24, 4
 
 
-def ratios(model: PoolGLM, analysis: Analysis) -> Section:
+def ratios(analysis: Analysis) -> Section:
     """Each term's odds or rate ratio, where its coefficient means something by itself."""
+    model = cast("PoolGLM", analysis.model)
     ratio = model.ratio_name_
     name = (ratio or "coefficient").replace("_", " ")
     heading, frame = f"{name.capitalize()}s", _shown_terms(model, analysis)
@@ -44,7 +47,7 @@ def ratios(model: PoolGLM, analysis: Analysis) -> Section:
     interval = f"{percentage(model.level)} interval"
     estimates, limits, texts = [], [], []
     for label, estimate, lower, upper in frame[columns].itertuples():
-        write = partial(number, digits=digits_to_part(lower, upper))
+        write = partial(number, digits=digits_for_interval(lower, upper))
         estimates.append(write(estimate))
         limits.append(span(lower, upper, write))
         stated = with_interval(estimate, lower, upper, write, label=interval)
@@ -81,14 +84,16 @@ def _findings(terms: pd.DataFrame, name: str, level: float) -> list[str]:
     # The best of many may be chance, so those that fail Bonferroni's test say so.
     doubt = f", which among {len(terms):,} {name}s may be chance"
     findings = [
-        f"{text}{doubt * (p * len(terms) > 1 - level)}."
+        f"{text}{doubt}." if p * len(terms) > 1 - level else f"{text}."
         for text, p in clear[["text", "p_value"]].head(_MOST_FINDINGS).to_numpy()
     ]
     if len(clear) > len(findings):
         more = counted(len(clear) - len(findings), f"more {name}")
         return [*findings, f"The table has {more} with p under {1 - level:.2g}."]
-    others = counted(len(terms) - len(findings), "other " * bool(findings) + "term")
-    return findings + [f"There is no clear effect for {others}."] * (len(terms) > len(findings))
+    if others := len(terms) - len(findings):
+        noun = "other term" if findings else "term"
+        findings.append(f"There is no clear effect for {counted(others, noun)}.")
+    return findings
 
 
 def _describe(term: str, model: PoolGLM, analysis: Analysis) -> tuple[str, str]:
@@ -101,10 +106,9 @@ def _describe(term: str, model: PoolGLM, analysis: Analysis) -> tuple[str, str]:
             named = column.dtype != "category" or str(base) in map(str, analysis.common_values)
             return name, f"{name}: {found['level']} vs {value_text(base) if named else 'reference'}"
     name = term.strip("`")
-    per = {"number": " (per unit)", "date": " (per day)"}.get(
-        model.covariate_kinds_.get(name, ""), ""
-    )
-    return name, name + per if name in model.covariate_kinds_ else _quoted_term(term, analysis)
+    if name not in model.covariate_kinds_:
+        return name, _quoted_term(term, analysis)
+    return name, name + _PER.get(model.covariate_kinds_[name], "")
 
 
 def _quoted_term(term: str, analysis: Analysis) -> str:
@@ -121,7 +125,8 @@ def _shown_terms(model: PoolGLM, analysis: Analysis) -> pd.DataFrame:
     return frame[shown(present) | (frame.index == INTERCEPT)]
 
 
-def coefficients(model: PoolGLM, analysis: Analysis) -> Section:
+def coefficients(analysis: Analysis) -> Section:
+    model = cast("PoolGLM", analysis.model)
     frame, link = _shown_terms(model, analysis), model.link_.name
     terms = [_quoted_term(term, analysis) for term in frame.index]
     columns = {
@@ -155,17 +160,4 @@ def coefficients(model: PoolGLM, analysis: Analysis) -> Section:
     elif not model.converged_:
         cautions.append("The fit did not reach a single maximum, so its estimates are unreliable.")
     block = Block(sentences + cautions, table=table_of(terms, columns))
-    return Section("Coefficients", [block], cautions=cautions)
-
-
-def procedure(model: PoolGLM, analysis: Analysis) -> str:
-    kinds = {"wald": "Wald", "profile": "profile-likelihood"}
-    used = [kinds[kind] for kind in model.summary_frame()["interval"].unique() if kind in kinds]
-    clustered = analysis.tests.clusters is not None and model.random_effects_.empty
-    robust = ", with cluster-robust variances" * clustered
-    return (
-        f"a generalised linear model with the {model.link_.name} link, fitted by maximum "
-        f"likelihood{f' with a ridge penalty of {model.ridge:g}' * bool(model.ridge)}."
-        + f" Coefficients have {' or '.join(used)} intervals{robust}."
-        * bool(used)
-    )
+    return Section(COEFFICIENTS, [block], cautions=cautions)

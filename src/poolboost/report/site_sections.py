@@ -1,6 +1,7 @@
 """The section on how traps, clinics or other sites differ."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -26,40 +27,46 @@ def site_heading(analysis: Analysis) -> str:
     return f"How do the {analysis.unit}s differ?"
 
 
+@dataclass(frozen=True)
+class _SiteLevel:
+    """One level of sites: its row of ``random_effects_``, and its table of ``site_effects_``."""
+
+    name: str
+    effect: Mapping[Any, Any]
+    table: pd.DataFrame
+    remarks: Sequence[str] = ()
+
+
 def sites(analysis: Analysis) -> Section:
     """For a model's random effects, and for covariates that name the clusters."""
     levels = [*_fitted_sites(analysis), *_named_clusters(analysis)]
-    blocks, findings = [], []
-    for name, spread, table, remark in levels:
-        block = _one_level(analysis, name, spread, table, remark)
-        blocks.append(block)
-        if spread["p_value"] * len(levels) < FALSE_CLAIMS / (analysis.X.shape[1] + 1):
-            findings.append(" ".join(block.sentences[:2]))
+    blocks = [_one_level(analysis, level) for level in levels]
+    findings = [
+        " ".join(block.sentences[:2])
+        for level, block in zip(levels, blocks, strict=True)
+        if level.effect["p_value"] * len(levels) < FALSE_CLAIMS / (analysis.X.shape[1] + 1)
+    ]
     return Section(
         site_heading(analysis),
         blocks,
-        "Each risk is the mean for that site's own specimens, pulled towards the others the more "
-        "the fewer results it has. The SD is that of a normal effect for each site, and the ICC is "
+        "Each risk is the mean for that site's own specimens, shrunk towards the others where it "
+        "has few results. The SD is that of a normal effect for each site, and the ICC is "
         "the correlation between two specimens from one site. Sites with fewer than "
         f"{SHOWN_ROWS} specimens are not named.",
         findings,
-        procedure=f"Differences by {listed([level[0] for level in levels], 5)} were estimated as "
+        procedure=f"Differences by {listed([level.name for level in levels], 5)} were estimated as "
         "normal random intercepts, with profile-likelihood intervals for their SD.",
     )
 
 
-Level = tuple[str, Mapping[str, Any], pd.DataFrame, str]
-"""A grouping's name, the spread between its sites, their table, and a remark."""
-
-
-def _fitted_sites(analysis: Analysis) -> Iterator[Level]:
-    spreads = analysis.model.random_effects_.to_dict("index")
+def _fitted_sites(analysis: Analysis) -> Iterator[_SiteLevel]:
+    effects = analysis.model.random_effects_.to_dict("index")
     for name, table in analysis.model.site_effects_.items():
-        if table.columns[0] != "specimens":
-            yield name, spreads[name], table, ""  # type: ignore[misc]
+        if table.columns[0] != "specimens":  # Effects of pools have no columns that name them.
+            yield _SiteLevel(name, effects[name], table)
 
 
-def _named_clusters(analysis: Analysis) -> Iterator[Level]:
+def _named_clusters(analysis: Analysis) -> Iterator[_SiteLevel]:
     """A model that was tuned on held-out clusters shrinks their own effects away."""
     X, model = analysis.X, analysis.model
     for name in analysis.cluster_labels:
@@ -75,16 +82,15 @@ def _named_clusters(analysis: Analysis) -> Iterator[Level]:
             [grouping_by(labels, name, [name])],
             moderated(model.log_odds(level)),
         )
-        remark = f"This takes in any effect of {listed(others, 6)}." * bool(others)
-        yield name, vars(fit.spreads(0.95)[0]), fit.site_table(0, 0.95), remark
+        remarks = [f"This includes any effect of {listed(others, 6)}."] if others else []
+        yield _SiteLevel(name, vars(fit.spreads(0.95)[0]), fit.site_table(0, 0.95), remarks)
 
 
-def _one_level(
-    analysis: Analysis, name: str, spread: Mapping[str, Any], table: pd.DataFrame, remark: str
-) -> Block:
+def _one_level(analysis: Analysis, level: _SiteLevel) -> Block:
+    name, effect, table = level.name, level.effect, level.table
     rates, noun = analysis.rates, site_noun(name.split("/"))
     subject = f"values of {name}" if noun == "cluster" else f"{noun}s"
-    p, beyond = spread["p_value"], ""
+    p, beyond = effect["p_value"], ""
     if noun == "cluster" and set(name.split(":")) <= set(analysis.model.clusters_found_):
         # These covariates only mark the clusters, and must not seem to be the cause.
         subject, beyond = "clusters", ", beyond what the covariates explain"
@@ -102,11 +108,11 @@ def _one_level(
         risks = table[["risk", "lower", "upper"]].assign(covariate=name, value=labels)
         svg = analysis.drawn(risks)
     columns = {
-        "Sites": [f"{spread['sites']:,}"],
-        "SD": [number(spread["sd"])],
-        "Interval": [span(spread["lower"], spread["upper"], number)],
+        "Sites": [f"{effect['sites']:,}"],
+        "SD": [number(effect["sd"])],
+        "Interval": [span(effect["lower"], effect["upper"], number)],
         "p": [p_value(p)],
-        "ICC": [number(spread["icc"], 2)],
+        "ICC": [number(effect["icc"], 2)],
     }
     summary = table_of([name], columns)
-    return Block([*sentences, *[remark] * bool(remark)], svg=svg, table=summary)
+    return Block([*sentences, *level.remarks], svg=svg, table=summary)

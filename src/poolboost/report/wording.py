@@ -39,6 +39,7 @@ def fixed(value: float, decimals: int = 1, *, signed: bool = False) -> str:
 
 
 def percent(share: float, digits: int = 2) -> str:
+    """An estimate as a percentage, which keeps its trailing zeros and never rounds to 0 or 100."""
     if 0 < share < 1e-6:
         return "under 0.0001%"
     if 0.99 < share < 1:
@@ -79,7 +80,7 @@ def spans(frame: pd.DataFrame, write: Callable[[float], str] = number) -> list[s
     return [span(lower, upper, write) for lower, upper in limits]
 
 
-def digits_to_part(lower: float, upper: float) -> int:
+def digits_for_interval(lower: float, upper: float) -> int:
     """Three significant digits, or more where an interval is too narrow for those to show it."""
     if not 0 < lower < upper < np.inf:
         return 3
