@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import poolboost as pb
 from poolboost.data.disclosure.reports import quoted_command
 
 
@@ -64,3 +65,30 @@ def test_marked_cells_stay_out_of_the_page(lab, run, tmp_path, command):
         if "mark" in line.casefold().replace("marked", "").replace("remark", "")
     ] == []
     assert "077177" not in page
+
+
+@pytest.mark.filterwarnings("ignore::poolboost.DataWarning")
+def test_a_rare_level_stays_out_of_the_names_of_terms_and_accuracies(lab, parse, tmp_path):
+    table = lab.assign(
+        name=np.where(lab.index < 2, "Smith", "withheld"),
+        site=lab.site.replace({"south": "St John's"}),
+        smoker=lab.smoker.replace({"yes": "yes, won't stop"}),
+        assay=np.where(lab.pool == lab.pool[0], "Smith", "pcr"),
+    )
+    X, tests = pb.read(
+        table,
+        ["dose", "name", "site", "smoker"],
+        pools=[("pool", "pool_result")],
+        result="result",
+        assay="assay",
+        sensitivity={"pcr": "95/100", "Smith": "47/50"},
+        specificity=0.98,
+    )
+    formula = "I(dose * (name != 'Smith')) + I(dose * (site == 'north')) + site * smoker"
+    model = pb.PoolGLM(formula=formula).fit(X, tests)
+    pb.save_report(model, X, tests, tmp_path / "report.html", quick=True)
+    page = parse(tmp_path / "report.html")
+    assert "Smith" not in page.source
+    kept = ["(name != '…')", "(site == 'north')", "site[T.St John's]:smoker[T.yes, won't stop]"]
+    assert all(any(name in piece for piece in page.pieces) for name in kept)
+    assert "sensitivity[pcr]" in page.text
