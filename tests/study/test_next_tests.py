@@ -4,8 +4,8 @@ import pytest
 
 import poolboost as pb
 from poolboost.feedback import collecting
+from poolboost.study.accuracy import Assay
 from poolboost.study.grouping import arrange
-from poolboost.study.notation import assay_for
 from poolboost.study.simulation import run_protocol
 
 POOR = {"sensitivity": 0.85, "specificity": 0.9}
@@ -25,7 +25,7 @@ PROTOCOLS = [
 
 def replay(protocol, pathogens, n, seed):
     """Answer each ordered test from a simulation, and check the orders against it."""
-    rng, assay = np.random.default_rng(seed), assay_for(protocol, **POOR)
+    rng, assay = np.random.default_rng(seed), Assay(protocol, **POOR)
     risk = rng.beta(0.7, 7, n)
     arrangement = arrange(n, assay, rng, batch=rng.integers(0, 3, n), risk=risk)
     statuses = [rng.random(n) < risk for _ in pathogens or [""]]

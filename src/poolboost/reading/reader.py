@@ -256,13 +256,6 @@ def _awaits_results(dataset: Dataset) -> bool:
 
 def _refuse_results_as_covariates(table: Table, layout: Layout, covariates: Sequence[str]) -> None:
     results = [table[name].cells for name in layout.result_columns]
-    for position, name in enumerate(layout.result_columns):
-        if results[position] in results[:position]:
-            raise InputError(
-                f"{quoted(name)} is named as a result twice, which would count its tests twice. "
-                "Name each result column once.",
-                columns=[name],
-            )
     for name in layout.pathogen:
         if name in table and table[name].cells in results:
             raise table[name].error([], "holds results. Give `pathogen=` a column of names.")

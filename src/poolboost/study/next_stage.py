@@ -14,11 +14,11 @@ from poolboost.data.validation import probabilities
 from poolboost.errors import InputError
 from poolboost.feedback import warn
 from poolboost.reading.layout import NOT_FOR_BENCH_SHEETS, PLACEHOLDER, Layout
+from poolboost.study.accuracy import Assay
 from poolboost.study.arrangement import UNKNOWN, Arrangement, LayerResults
 from poolboost.study.bench_sheet import BenchSheet
 from poolboost.study.calls import CALLS, Decision, decide
-from poolboost.study.multiplex import accuracy_for
-from poolboost.study.notation import as_protocol, assay_for
+from poolboost.study.notation import as_protocol
 from poolboost.study.protocols import Protocol
 from poolboost.study.risks import model_for_each, predicted_risks, stated_risks
 from poolboost.study.sheet_update import updated_sheet
@@ -239,11 +239,9 @@ def _prior(sheet: BenchSheet, index: int, risk: Any, model: Any) -> Floats:
         return predicted_risks(table, model, pd.DataFrame(columns, range(len(table))))
     if isinstance(risk, str):
         risk = risk.replace(PLACEHOLDER, pathogens[index])
-        if not sheet.is_long:
-            return stated_risks(table, risk)
-        own = sheet.datasets[index].table
-        risks = pd.Series(stated_risks(own, risk), sheet.specimens_of(own))
-        return np.asarray(risks.reindex(range(len(table)), fill_value=risks.mean()))
+        own, risks = sheet.datasets[index].table if sheet.is_long else table, np.empty(len(table))
+        risks[sheet.specimens_of(own)] = stated_risks(own, risk)
+        return risks
     return probabilities(risk, "The risk", len(sheet.whole))[table.positions]
 
 
@@ -251,10 +249,8 @@ def _posterior(
     sheet: BenchSheet, decision: Decision, index: int, risk: Floats, doubted: Bools
 ) -> Floats:
     """With a perfect assay, contradictory results have no chance to give, and get none."""
-    layout, names = sheet.layout, sheet.pathogens
-    rates: tuple[Any, Any, Any] = (layout.sensitivity, layout.specificity, layout.dilution)
-    rates = accuracy_for(names[index], names, *rates) if names else rates
-    assay = assay_for(sheet.protocol, *rates)
+    layout = sheet.datasets[index].layout
+    assay = Assay(sheet.protocol, layout.sensitivity, layout.specificity, layout.dilution)
     in_order = Arrangement.of_sizes(np.arange(len(risk)), np.ones(len(risk), np.int64))
 
     def given(usable: Bools) -> Floats:

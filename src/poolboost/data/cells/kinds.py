@@ -20,7 +20,7 @@ from poolboost.text import fold, natural_order, quoted, setting
 _TRUE = (*YES, "t")
 _FALSE = (*NO, "f")
 _LEADING_ZERO = r"0\d+"
-_DRESSED_NUMBER = r"""\(\d[\d.,]*\)|\d*[.,]\d+-|=?['"]-?\d[\d.,]*['"]?"""
+_FORMATTED_NUMBER = r"""\(\d[\d.,]*\)|\d*[.,]\d+-|=?['"]-?\d[\d.,]*['"]?"""
 """Accountants' negatives, and numbers quoted to keep a spreadsheet from touching them."""
 _MANY_VALUES = 12
 
@@ -86,7 +86,7 @@ def _kind(found: Column, *, strays_are_errors: bool, remedy: str) -> str:
     if used.any() and among(cells.folded, ("true", "false"))[used].all():
         return "boolean"
 
-    def prevails(fits: Bools) -> bool:
+    def mostly(fits: Bools) -> bool:
         if fits[used].all() or not strays_are_errors:
             return bool(fits[used].all())
         n_fitting, n_others = (fits & used).sum(), (~fits & used).sum()
@@ -94,16 +94,16 @@ def _kind(found: Column, *, strays_are_errors: bool, remedy: str) -> str:
         return bool(most_rows or n_fitting > min(max(2 * n_others, 4), _MANY_VALUES))
 
     read = numbers.readings(cells.folded)
-    if prevails(read.is_number | matches(cells.folded, _DRESSED_NUMBER)):
+    if mostly(read.is_number | matches(cells.folded, _FORMATTED_NUMBER)):
         padded = matches(cells.folded, _LEADING_ZERO) & used
         if padded.any() and not strays_are_errors:
             return "category"
         clash = padded & np.isin(read.point, read.point[used & ~padded])
         found.refuse(clash, f"also appears without its leading zeros, so may be a code. {remedy}")
         return "date" if read.is_number[used].all() and _dates_as_numbers(found) else "number"
-    if not _seasons(cells, used) and prevails(dates.is_date(cells)):
+    if not _seasons(cells, used) and mostly(dates.is_date(cells)):
         return "date"
-    if strays_are_errors and prevails(matches(cells.folded, dates.LOOKALIKE)):
+    if strays_are_errors and mostly(matches(cells.folded, dates.LOOKALIKE)):
         found.refuse(
             ~dates.is_date(cells),
             "is not a date that can be read. Write the day, month and year, as in 2024-05-31, or "
@@ -150,7 +150,7 @@ def _booleans(found: Column) -> "pd.Series":
 
 def categories(found: Column, *, limited: bool = False) -> "pd.Categorical[str]":
     """Text labels, sorted, each in its commonest spelling."""
-    found.refuse_stand_ins()
+    found.refuse_placeholders()
     cells, used = found.cells, found.used
     if among(cells.folded, ["+"]).any() or (not used.any() and limited):
         used |= (found.counts > 0) & among(cells.folded, [DASH])  # Beside +, as in Rh, a level.

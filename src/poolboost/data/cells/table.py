@@ -87,7 +87,8 @@ class Table:
     @property
     def index(self) -> pd.Index[Any]:
         """The user's numbers for the rows in view, as the index of a frame."""
-        return pd.Index(self.row_numbers[self.positions], name="row")
+        index: pd.Index[Any] = pd.Index(self.row_numbers[self.positions], name="row")
+        return index
 
     def take(self, keep: Bools) -> Table:
         return self if keep.all() else dataclasses.replace(self, chosen=self.positions[keep])
@@ -202,7 +203,7 @@ class Column:
             self.refuse_rows(self.in_view(np.abs(cells.floats) >= 2**53), _ROUNDED)
         elif not (cells.numeric or cells.all_digits):
             self.refuse(matches(cells.texts, _EXPONENT), _ROUNDED)
-            self.refuse_stand_ins()
+            self.refuse_placeholders()
         same = cells.spellings
         if as_written and not cells.numeric:
             same = pc.index_in(cells.texts, cells.texts).to_numpy().astype(np.int64)
@@ -226,7 +227,7 @@ class Column:
             failed = matches(self.cells.texts, FAILED_FORMULA)
             self.refuse(failed, "is a formula that failed. Correct it or clear the cell.")
 
-    def refuse_stand_ins(self) -> None:
+    def refuse_placeholders(self) -> None:
         """Texts that would pass for one label, though each cell stands for something else."""
         self.refuse_failed_formulas()
         dittos = among(self.cells.folded, DITTOS)

@@ -34,7 +34,7 @@ def read(file: SourceFile) -> Table:
     head = head.decode(errors="ignore").encode()
     present = [mark for mark in _SEPARATORS if mark.encode() in head] or [","]
     samples = {mark: _split(_tight(head, mark), mark, 1, file) for mark in present}
-    separator = max(samples, key=lambda mark: _merit(samples[mark]))
+    separator = max(samples, key=lambda mark: _score(samples[mark]))
     lengths = samples[separator].lengths.tolist()
     width = mode([length for length in lengths if length > 1] or [1])
     limits.check(name, n_lines * width, limits.MAX_CELLS, "cells")
@@ -58,6 +58,11 @@ def read(file: SourceFile) -> Table:
 
 
 def _as_utf8(data: bytes, name: str, encoding: str | None) -> bytes:
+    not_text = InputError(
+        f"{name} is not a table in a known form, nor text in "
+        f"{encoding or 'UTF-8, UTF-16 or Windows-1252'}. Save it as CSV (UTF-8) or xlsx, or name "
+        "its encoding with `encoding=`."
+    )
     try:
         if encoding or not data.isascii():
             text = data.decode(encoding) if encoding else western_text(data)
@@ -67,13 +72,9 @@ def _as_utf8(data: bytes, name: str, encoding: str | None) -> bytes:
             f"`encoding=` is {quoted(encoding)}, which is no encoding. Try cp1251, cp1250 or gbk."
         ) from None
     except UnicodeError:
-        data = b"\0"
+        raise not_text from None
     if b"\0" in data:
-        raise InputError(
-            f"{name} is not a table in a known form, nor text in "
-            f"{encoding or 'UTF-8, UTF-16 or Windows-1252'}. Save it as CSV (UTF-8) or xlsx, or "
-            "name its encoding with `encoding=`."
-        )
+        raise not_text
     if not data or data.isspace():
         raise InputError(f"{name} is empty. Export it again.")
     return data
@@ -139,7 +140,7 @@ def _rows_of_width(
     return [column.combine_chunks() for column in table.columns], others
 
 
-def _merit(head: CellGrid) -> tuple[int, int]:
+def _score(head: CellGrid) -> tuple[int, int]:
     """How many of the names a separator reveals, then how many columns."""
     # With no name to go by, trust the first row: decimal commas split only the rows below it.
     return head.n_found, head.width if head.n_found else head.lengths[np.argmax(head.n_filled > 0)]

@@ -81,8 +81,8 @@ def find_header(rows: Sequence[Sequence[str]], names: Iterable[str]) -> tuple[in
     # R and pandas leave the header blank above the rows' names.
     filled = [n + (n > 0 and not row[0].strip()) for n, row in zip(filled, rows, strict=True)]
     typical = np.median([count for count in filled if count] or [0])
-    merit = [(n, count > 0, count >= typical) for n, count in zip(found, filled, strict=True)]
-    if not merit:
+    score = [(n, count > 0, count >= typical) for n, count in zip(found, filled, strict=True)]
+    if not score:
         return 0, 0
-    best = merit.index(max(merit))
+    best = score.index(max(score))
     return best, found[best]

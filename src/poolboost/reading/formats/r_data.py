@@ -24,8 +24,8 @@ class _RTable:
 def read(file: SourceFile) -> Table:
     """The data frame or matrix in the file. Of several, the one that holds the named columns."""
     tables = _tables(file)
-    merits = {title: find_header([list(tables[title])], file.names)[1] for title in tables}
-    title = file.chosen_title(list(tables), merits.__getitem__, "data frame")
+    scores = {title: find_header([list(tables[title])], file.names)[1] for title in tables}
+    title = file.chosen_title(list(tables), scores.__getitem__, "data frame")
     headers, columns = list(tables[title]), list(tables[title].values())
     n_rows = len(columns[0])
     limits.check(file.name, len(headers), limits.MAX_COLUMNS, "columns")

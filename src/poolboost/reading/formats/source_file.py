@@ -45,18 +45,18 @@ class SourceFile:
         numbers = np.arange(n_rows) + 1
         return Table.of(self.name, headers, series, numbers, self.options, path=self.path)
 
-    def chosen_title(self, titles: Sequence[str], merit: Callable[[str], int], noun: str) -> str:
-        """The sheet that the user named, or else the one of most merit. An empty one has -1."""
+    def chosen_title(self, titles: Sequence[str], score: Callable[[str], int], noun: str) -> str:
+        """The sheet that the user named, or else the one that scores highest. An empty one has -1."""
         keyword = self.sheet_keyword
         if keyword and (named := getattr(self.options, keyword)) is not None:
             if found := [title for title in titles if fold(title) == fold(named)]:
                 return found[0]
             hint = suggestion(named, titles, f"{noun}s")
             raise InputError(f"{self.name} has no {noun} {quoted(named)}. {hint}")
-        merits = [merit(title) for title in titles]
-        if (most := max(merits, default=-1)) < 0:
+        scores = [score(title) for title in titles]
+        if (most := max(scores, default=-1)) < 0:
             raise InputError(f"{self.name} is empty: it has no {noun} with data. Export it again.")
-        best = [title for title, each in zip(titles, merits, strict=True) if each == most]
+        best = [title for title, each in zip(titles, scores, strict=True) if each == most]
         if len(best) > 1:
             shown = quoted_list(best, _OFFERED)
             cause = f"{self.name} has several {noun}s that could be meant: {shown}."

@@ -105,10 +105,10 @@ def _chosen_sheet(file: SourceFile) -> tuple[calamine.CalamineSheet, SheetMarkup
         header, n_found = find_header([list(map(as_text, row)) for row in head], file.names)
         return sheet, markup, header, n_found if sheet.height else -1
 
-    def merit(title: str) -> int:
+    def score(title: str) -> int:
         return load(title)[3] if title in visible else -1
 
-    return load(file.chosen_title(book.sheet_names, merit, "sheet"))[:3]
+    return load(file.chosen_title(book.sheet_names, score, "sheet"))[:3]
 
 
 def _texts(cells: Sequence[Any]) -> Texts:

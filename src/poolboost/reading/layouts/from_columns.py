@@ -15,6 +15,7 @@ from poolboost.data.cells.values import among
 from poolboost.data.codes import Codes
 from poolboost.data.disclosure.counts import common_values
 from poolboost.data.levels import label_key
+from poolboost.errors import InputError
 from poolboost.feedback import warn
 from poolboost.reading.layout import Layout
 from poolboost.reading.layouts import results
@@ -182,6 +183,14 @@ class ResultColumn:
 
 def result_columns(table: Table, layout: Layout) -> list[ResultColumn]:
     """The result columns as written, pools first."""
+    cells = [table[name].cells for name in layout.result_columns]
+    for position, name in enumerate(layout.result_columns):
+        if cells[position] in cells[:position]:
+            raise InputError(
+                f"{quoted(name)} is named as a result twice, which would count its tests twice. "
+                "Name each result column once.",
+                columns=[name],
+            )
     each_row = Codes(np.arange(len(table)), len(table))
     own = [table[name] for name in layout.result]
     alone = [ResultColumn(one, results.written_marks(one, layout), each_row) for one in own]
