@@ -50,7 +50,7 @@ def test_a_column_of_only_positives_asks_about_its_blanks(run, tmp_path, save):
         marked = sheet.assign(**{name: sheet[name].where(sheet[name] == 1)})
         refused("only positives", repr(name), source=marked, **layout)
     confirmed = sheet.assign(again=sheet["result"].where(sheet["result"] == 1))
-    assert load(confirmed, **layout | {"result": ["result", "again"]}).batches[-1].tests.count > 10
+    assert load(confirmed, **layout | {"result": ["result", "again"]}).records[-1].tests.count > 10
 
 
 def test_spellings_of_one_level_are_one_level(save):

@@ -59,7 +59,7 @@ class SubgroupKFold:
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Ints, Ints]]:
         """Yield training and held-out rows. Rows in no test are never held out."""
         if not isinstance(y, PooledTests):
-            raise InputError("SubgroupKFold reads subgroups from y, which must be a PooledTests.")
+            raise InputError("SubgroupKFold reads the pools from y, which must be a PooledTests.")
         if groups is not None:
             raise InputError("SubgroupKFold takes no groups. Give them to PooledTests as clusters.")
         folds = assign_folds(y, self.n_splits, self.random_state)

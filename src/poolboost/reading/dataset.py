@@ -31,7 +31,7 @@ from poolboost.reading.layouts.from_columns import (
     settled,
 )
 from poolboost.reading.layouts.from_table import ListedResults, Listing
-from poolboost.reading.layouts.recorded_tests import Batch
+from poolboost.reading.layouts.recorded_tests import RecordedTests
 from poolboost.reading.selection import conditions_on, refuse_repeated_ids, selected_rows
 from poolboost.text import counted, fold, quoted, quoted_list
 
@@ -102,7 +102,7 @@ class Dataset:
     @cached_property
     def written(self) -> list[ResultColumn]:
         """The result columns cell by cell, before any word is refused or pool is settled."""
-        return [] if self.rows.batch is not None else result_columns(self.table, self.layout)
+        return [] if self.rows.record is not None else result_columns(self.table, self.layout)
 
     def written_in_all_rows(self) -> list[ResultColumn]:
         """The same with the rows that ``where`` leaves out."""
@@ -113,13 +113,13 @@ class Dataset:
         return [ListedResults(self.listing, self.layout)] if self.listing else []
 
     @cached_property
-    def listed(self) -> list[Batch]:
+    def listed(self) -> list[RecordedTests]:
         """The tests of a table of their own, whose members need ids that do not repeat."""
         table = self.table
         if self.layout.id is not None:
             distinct = table.take(np.diff(table.positions, prepend=-1) > 0)
             refuse_repeated_ids(distinct[self.layout.id])
-        return [each.batch_of(table, self.selected, self.layout) for each in self.listed_results]
+        return [each.record_for(table, self.selected, self.layout) for each in self.listed_results]
 
     @cached_property
     def settled(self) -> list[ResultColumn]:
@@ -127,26 +127,26 @@ class Dataset:
         return settled(self.written, self.layout, self.listed)
 
     @cached_property
-    def batches(self) -> list[Batch]:
+    def records(self) -> list[RecordedTests]:
         """The tests of every layout."""
         check_finished(self.settled)
-        summaries = [] if self.rows.batch is None else [self.rows.batch]
-        return [*summaries, *(column.batch() for column in self.settled), *self.listed]
+        summaries = [] if self.rows.record is None else [self.rows.record]
+        return [*summaries, *(column.record() for column in self.settled), *self.listed]
 
     @cached_property
     def tests(self) -> PooledTests:
-        """The batches joined, with the checks and notes that need them together."""
-        batches, table, size = self.batches, self.table, self.rows.sizes
-        starts = np.cumsum([0, *map(len, batches)])
+        """The tests of all result columns, with the checks and notes that need them together."""
+        records, table, size = self.records, self.table, self.rows.sizes
+        starts = np.cumsum([0, *map(len, records)])
         if not starts[-1]:
             raise InputError(
-                f"{batches[0].table.name} holds no test results in "
-                f"{quoted_list(batch.name for batch in batches)}. Check the column names.",
-                columns=[batch.name for batch in batches],
+                f"{records[0].table.name} holds no test results in "
+                f"{quoted_list(record.name for record in records)}. Check the column names.",
+                columns=[record.name for record in records],
             )
-        for batch in (batch for batch in batches if not batch):
-            warn(f"Column {quoted(batch.name)} holds no results.")
-        rows = np.concatenate([batch.row for batch in batches])
+        for record in (record for record in records if not record):
+            warn(f"Column {quoted(record.name)} holds no results.")
+        rows = np.concatenate([record.row for record in records])
         tested = np.zeros(len(table), dtype=bool)
         tested[rows] = True
         if size is not None and (column := sizes.size_column(table, self.layout)) is not None:
@@ -154,21 +154,21 @@ class Dataset:
             column.refuse_rows(tested & np.isnan(size), problem)
 
         def describe(test: int) -> str:
-            batch = int(np.searchsorted(starts, test, side="right")) - 1
-            return batches[batch].describe(test - starts[batch])
+            record = int(np.searchsorted(starts, test, side="right")) - 1
+            return records[record].describe(test - starts[record])
 
-        stages = [batch.stages for batch in batches if batch.stages is not None]
+        stages = [record.stages for record in records if record.stages is not None]
         tests = PooledTests.from_pairs(
-            np.concatenate([one.tests.of_row + starts[i] for i, one in enumerate(batches)]),
+            np.concatenate([one.tests.of_row + starts[i] for i, one in enumerate(records)]),
             rows,
-            np.concatenate([batch.results for batch in batches]),
-            **accuracies(batches, table, self.layout),
+            np.concatenate([record.results for record in records]),
+            **accuracies(records, table, self.layout),
             dilution=self.layout.dilution,
             n_rows=len(table),
             sizes=None if size is None else np.nan_to_num(size, nan=1).astype(np.int64),
             repeats=self.rows.repeats,
             clusters=_clusters(table, tested, self.layout.cluster),
-            stages=np.concatenate(stages) if len(stages) == len(batches) else None,
+            stages=np.concatenate(stages) if len(stages) == len(records) else None,
             describe_test=describe,
         )
         if not tested.all():
@@ -246,7 +246,7 @@ class Dataset:
         if self.pathogen is not None:
             facts.append(("Pathogen", self.pathogen))
         if self.layout.has_tests:
-            facts += design_facts(self.tests, [(each.name, len(each)) for each in self.batches])
+            facts += design_facts(self.tests, [(each.name, len(each)) for each in self.records])
         facts += covariate_facts(self.X)
         if weeks := describe_weeks(name for name in self.table.asked if name not in self.table):
             facts.append(("Weeks", weeks))

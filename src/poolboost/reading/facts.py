@@ -52,7 +52,7 @@ def _design(tests: PooledTests) -> str:
     """``10,506 pools in 136 clusters``: the units that share no test with one another."""
     starting = tests.test_subgroups[tests.first_stage]
     if len(starting) > tests.n_subgroups:
-        units = f"{counted(tests.n_subgroups, 'set')} of linked tests"
+        units = f"{counted(tests.n_subgroups, 'set')} of linked pools"
     else:
         alone, repeats = tests.pool_sizes[tests.first_stage] == 1, tests.test_repeats
         pools, singles = (repeats[tests.first_stage][which].sum() for which in (~alone, alone))

@@ -154,7 +154,7 @@ def _condition_text(column: Column, wanted: Sequence[str | Inequality]) -> str:
 
 
 def refuse_repeated_ids(ids: Column) -> None:
-    """Ids that differ only in letter case are taken to be different people."""
+    """Ids that differ only in letter case are taken to be different specimens."""
     codes = ids.key_codes(as_written=True)
     repeated = (codes >= 0) & (group_sizes(codes) > 1)
     if repeated.any():

@@ -150,7 +150,7 @@ def _booleans(found: Column) -> "pd.Series":
 
 def categories(found: Column, *, limited: bool = False) -> "pd.Categorical[str]":
     """Text labels, sorted, each in its commonest spelling."""
-    found.refuse_placeholders()
+    found.refuse_errors_and_dittos()
     cells, used = found.cells, found.used
     if among(cells.folded, ["+"]).any() or (not used.any() and limited):
         used |= (found.counts > 0) & among(cells.folded, [DASH])  # Beside +, as in Rh, a level.

@@ -203,7 +203,7 @@ class Column:
             self.refuse_rows(self.in_view(np.abs(cells.floats) >= 2**53), _ROUNDED)
         elif not (cells.numeric or cells.all_digits):
             self.refuse(matches(cells.texts, _EXPONENT), _ROUNDED)
-            self.refuse_placeholders()
+            self.refuse_errors_and_dittos()
         same = cells.spellings
         if as_written and not cells.numeric:
             same = pc.index_in(cells.texts, cells.texts).to_numpy().astype(np.int64)
@@ -227,7 +227,7 @@ class Column:
             failed = matches(self.cells.texts, FAILED_FORMULA)
             self.refuse(failed, "is a formula that failed. Correct it or clear the cell.")
 
-    def refuse_placeholders(self) -> None:
+    def refuse_errors_and_dittos(self) -> None:
         """Texts that would pass for one label, though each cell stands for something else."""
         self.refuse_failed_formulas()
         dittos = among(self.cells.folded, DITTOS)

@@ -100,7 +100,9 @@ def pool_size(data: Dataset) -> None:
     if (sizes := data.rows.sizes) is None or data.layout.n_pools:
         return
     groups = [(each.tests, sizes) for each in data.written if each.keys]
-    groups += [(batch.tests, sizes[batch.row]) for batch in (data.listed if data.listing else ())]
+    groups += [
+        (record.tests, sizes[record.row]) for record in (data.listed if data.listing else ())
+    ]
     for tests, size in groups:
         n_rows = tests.spread(tests.sizes, 0)
         if 2 * np.sum((size == n_rows) & (n_rows > 1)) > np.sum(n_rows > 1):

@@ -46,7 +46,7 @@ class SourceFile:
         return Table.of(self.name, headers, series, numbers, self.options, path=self.path)
 
     def chosen_title(self, titles: Sequence[str], score: Callable[[str], int], noun: str) -> str:
-        """The sheet that the user named, or else the one that scores highest. An empty one has -1."""
+        """The sheet that the user named, or else that of the highest score. An empty one has -1."""
         keyword = self.sheet_keyword
         if keyword and (named := getattr(self.options, keyword)) is not None:
             if found := [title for title in titles if fold(title) == fold(named)]:

@@ -17,7 +17,7 @@ from poolboost.data.stated_accuracy import missing_rule, name_key, rules_by_assa
 from poolboost.errors import InputError
 from poolboost.feedback import warn
 from poolboost.reading.layout import Layout
-from poolboost.reading.layouts.recorded_tests import Batch
+from poolboost.reading.layouts.recorded_tests import RecordedTests
 from poolboost.text import fold, listed, quoted, setting, suggestion
 
 _MISSING = -1
@@ -25,17 +25,19 @@ _ESTIMATED = {"": Value(None)}
 _OWN_COLUMNS = {"sensitivity": "se", "specificity": "sp"}
 
 
-def accuracies(batches: Sequence[Batch], specimens: Table, layout: Layout) -> dict[str, Any]:
+def accuracies(
+    records: Sequence[RecordedTests], specimens: Table, layout: Layout
+) -> dict[str, Any]:
     """The accuracy and the assays that `PooledTests` takes. It applies sizes and stages itself."""
-    parts = [_LabelledBatch(batch, specimens, layout.assay) for batch in batches]
-    columns = [batch.name for batch in batches]
+    parts = [_LabelledTests(record, specimens, layout.assay) for record in records]
+    columns = [record.name for record in records]
     labels = [label for part in parts for label in part.labels]
     known = [*columns, *labels, *(f"{label}:{column}" for label in labels for column in columns)]
     found: dict[str, Any] = {}
     names: set[str] = set()
     for quantity, given in layout.rates.items():
         own = _OWN_COLUMNS[quantity]
-        tables = [part.batch.table.name for part in parts if part.has_own(own)]
+        tables = [part.record.table.name for part in parts if part.has_own(own)]
         form = parse_rate(own if given is None and len(tables) == len(parts) else given, quantity)
         if tables and not (isinstance(form, str) and fold(form) == own):
             warn(f"{setting(quantity)} was used in place of the {own} column of {tables[0]}.")
@@ -55,31 +57,31 @@ def accuracies(batches: Sequence[Batch], specimens: Table, layout: Layout) -> di
     return found
 
 
-class _LabelledBatch:
-    """A batch with its assay labels. The code -1 means none."""
+class _LabelledTests:
+    """Recorded tests with their assay labels. The code -1 means none."""
 
-    def __init__(self, batch: Batch, specimens: Table, assay: str | None) -> None:
-        self.batch, self._specimens = batch, specimens
+    def __init__(self, record: RecordedTests, specimens: Table, assay: str | None) -> None:
+        self.record, self._specimens = record, specimens
         self.labels: list[str] = []
-        self._by_member = np.full(len(batch.row), -1)
-        self._by_test, self._mixed = np.full(len(batch), -1), np.zeros(len(batch), dtype=bool)
+        self._by_member = np.full(len(record.row), -1)
+        self._by_test, self._mixed = np.full(len(record), -1), np.zeros(len(record), dtype=bool)
         if assay is not None or self.has_own("assay"):
             column, places = self._column(assay or "assay")
             levels = categories(column, limited=True)
             self.labels, codes = list(levels.categories), levels.codes.astype(np.int64)[places]
-            self._by_test, self._mixed = batch.tests.shared(codes)
+            self._by_test, self._mixed = record.tests.shared(codes)
             # A member without a label goes with the rest of its pool.
-            self._by_member = np.where(codes < 0, batch.tests.spread(self._by_test), codes)
+            self._by_member = np.where(codes < 0, record.tests.spread(self._by_test), codes)
 
     def has_own(self, name: str) -> bool:
-        """Whether the batch is a table of tests that has this column."""
-        return self.batch.table is not self._specimens and name in self.batch.table
+        """Whether the tests have a table of their own with this column."""
+        return self.record.table is not self._specimens and name in self.record.table
 
     def _column(self, name: str) -> tuple[Column, Ints]:
         """A column of the tests' own table or else of DATA, and each member's row in it."""
-        if has_column(self.batch.table, name):
-            return find(self.batch.table, name), self.batch.place
-        return find(self._specimens, name), self.batch.row
+        if has_column(self.record.table, name):
+            return find(self.record.table, name), self.record.place
+        return find(self._specimens, name), self.record.row
 
     def rates_in(self, name: str, quantity: str) -> Floats:
         column, places = self._column(name)
@@ -91,15 +93,15 @@ class _LabelledBatch:
         codes, distinct = pd.factorize(values[places])
         shared = self._agreed(codes, lambda code: f"{distinct[code]:g}", quantity)
         if (missing := shared == _MISSING).any():
-            problem = f"{self.batch.describe(np.argmax(missing))} has no {quantity}. Fill it in."
-            raise column.error(places[self.batch.tests.first_rows[missing][:1]], problem)
+            problem = f"{self.record.describe(np.argmax(missing))} has no {quantity}. Fill it in."
+            raise column.error(places[self.record.tests.first_rows[missing][:1]], problem)
         return np.asarray(distinct[shared])
 
     def assay_codes(
         self, stated: Rules, assays: dict[str, tuple[str, Rules]], quantity: str
     ) -> Ints:
         """Each test's position among the ``assays``, which are the ``stated`` rules by name."""
-        batch, codes, named = self.batch, self._by_member, list(assays.values())
+        record, codes, named = self.record, self._by_member, list(assays.values())
         all_rules = [rules for _, rules in named]
 
         def code_of(name: str) -> int:
@@ -114,52 +116,52 @@ class _LabelledBatch:
             name, rules = named[code]
             return str(rules[""]) if rules.keys() == {""} else quoted(name)
 
-        table = np.full(len(self.labels) + 1, by_column := code_of(batch.name))
+        table = np.full(len(self.labels) + 1, by_column := code_of(record.name))
         for code in np.unique(codes[codes >= 0]).tolist():
-            label, both = self.labels[code], f"{self.labels[code]}:{batch.name}"
+            label, both = self.labels[code], f"{self.labels[code]}:{record.name}"
             by_both, by_label = code_of(both), code_of(label)
             if by_both == _MISSING and _MISSING != by_label != by_column != _MISSING:
                 raise InputError(
                     f"{setting(quantity)} gives one value for {quoted(label)} and another for "
-                    f"{quoted(batch.name)}, and some tests are both. "
+                    f"{quoted(record.name)}, and some tests are both. "
                     f"Add {setting(quantity, {both: 'number'})}."
                 )
             table[code] = max(by_label, by_column) if by_both == _MISSING else by_both
         table[table == _MISSING] = code_of("")
         if (missing := table[codes] == _MISSING).any():
             member = np.argmax(missing)
-            name = [*self.labels, batch.name][codes[member]]
+            name = [*self.labels, record.name][codes[member]]
             extra = ", or give it a label with `assay=`" if codes[member] < 0 else ""
-            raise missing_rule(stated, name, batch.name_at(batch.place[member]), quantity, extra)
+            raise missing_rule(stated, name, record.name_at(record.place[member]), quantity, extra)
         chosen = self._agreed(table[codes], show, quantity)
         self.require_one_label(np.array([one == _ESTIMATED for one in all_rules])[chosen], quantity)
         return chosen
 
     def _agreed(self, by_member: Ints, show: Callable[[int], str], quantity: str) -> Ints:
-        batch = self.batch
-        shared, differ = batch.tests.shared(by_member)
+        record = self.record
+        shared, differ = record.tests.shared(by_member)
         if differ.any():
-            members = np.flatnonzero((batch.tests.of_row == np.argmax(differ)) & (by_member >= 0))
+            members = np.flatnonzero((record.tests.of_row == np.argmax(differ)) & (by_member >= 0))
             pair = [members[0], members[by_member[members] != by_member[members[0]]][0]]
-            raise batch.table.error(
-                batch.place[pair],
-                f"the members of {batch.describe(np.argmax(differ))} differ in {quantity} "
+            raise record.table.error(
+                record.place[pair],
+                f"the members of {record.describe(np.argmax(differ))} differ in {quantity} "
                 f"({listed(list(map(show, by_member[pair])))}), but a test has only one. Make "
                 "their assay or accuracy agree, or give it by result column: "
-                f"{setting(quantity, {batch.name: 'number'})}.",
+                f"{setting(quantity, {record.name: 'number'})}.",
             )
         return shared
 
     def require_one_label(self, estimated: Any, quantity: str) -> None:
         if (unclear := self._mixed & estimated).any():
             raise InputError(
-                f"The members of {self.batch.describe(np.argmax(unclear))} have different assay "
+                f"The members of {self.record.describe(np.argmax(unclear))} have different assay "
                 f"labels, so its {quantity} cannot be estimated. Give them one label."
             )
 
     def assays(self, stated_names: set[str]) -> NDArray[np.object_]:
         """Labels that tell apart all tests to which the names give their own accuracy."""
-        column = self.batch.name
+        column = self.record.name
         by_column = name_key(column) in stated_names
 
         def assay(label: str) -> str:

@@ -19,7 +19,7 @@ from poolboost.errors import InputError
 from poolboost.feedback import warn
 from poolboost.reading.layout import Layout
 from poolboost.reading.layouts import results
-from poolboost.reading.layouts.recorded_tests import Batch
+from poolboost.reading.layouts.recorded_tests import RecordedTests
 from poolboost.reading.layouts.results import BLANK, CONFLICT, NEGATIVE, POSITIVE, UNFINISHED, Marks
 from poolboost.text import counted, quoted, setting
 
@@ -35,7 +35,7 @@ class ResultColumn:
     keys: Sequence[Column] = ()
     earlier: Sequence["ResultColumn"] = ()
     """The columns that it may follow up."""
-    listed: Sequence[Batch] = ()
+    listed: Sequence[RecordedTests] = ()
     """The tests in a table of their own, which results of one row may follow up too."""
     outcome: Marks = field(init=False)
     """For each test. This and the following are set by `settle`."""
@@ -83,10 +83,10 @@ class ResultColumn:
                 within = self.tests.spread(~self.tests.shared(outer.tests.of_row + 1)[1])
             negative |= within & (said == NEGATIVE)
             positive |= within & (said == POSITIVE)
-        for batch in () if self.keys else self.listed:
-            counts = batch.tests.sizes >= (2 if only_pools else 1)
-            negative[batch.members_of(counts & ~batch.results)] = True
-            positive[batch.members_of(counts & batch.results)] = True
+        for record in () if self.keys else self.listed:
+            counts = record.tests.sizes >= (2 if only_pools else 1)
+            negative[record.members_of(counts & ~record.results)] = True
+            positive[record.members_of(counts & record.results)] = True
         return negative, positive
 
     def unexplained_blanks(self, columns: Sequence["ResultColumn"]) -> Bools:
@@ -94,8 +94,8 @@ class ResultColumn:
         blanks: Bools = self.tests.grouped & (self.by_row == BLANK)
         for other in columns:
             blanks &= other.by_row != NEGATIVE if other.keys else other.by_row == BLANK
-        for batch in self.listed:
-            blanks[batch.members_of(~batch.results | (batch.tests.sizes == 1))] = False
+        for record in self.listed:
+            blanks[record.members_of(~record.results | (record.tests.sizes == 1))] = False
         return blanks
 
     def fill_blanks(self, layout: Layout, columns: Sequence["ResultColumn"]) -> None:
@@ -171,14 +171,16 @@ class ResultColumn:
         outcome[conflict] = CONFLICT
         return outcome
 
-    def batch(self, wanted: Bools | bool = True, specimens: Ints | None = None) -> Batch:
+    def record(self, wanted: Bools | bool = True, specimens: Ints | None = None) -> RecordedTests:
         """The wanted tests that were done. ``specimens`` are the rows' own, unless given."""
         done = wanted & (self.outcome >= NEGATIVE)
         place = np.flatnonzero(self.tests.spread(done))
         tests = Codes((np.cumsum(done) - 1)[self.tests.of_row[place]], int(done.sum()))
         rows, positive = place if specimens is None else specimens[place], self.outcome == POSITIVE
         column = self.column
-        return Batch(column.name, column.table, tests, rows, place, positive[done], self.name)
+        return RecordedTests(
+            column.name, column.table, tests, rows, place, positive[done], self.name
+        )
 
 
 def result_columns(table: Table, layout: Layout) -> list[ResultColumn]:
@@ -214,7 +216,7 @@ def _said_to_be_alone(keys: Sequence[Column]) -> Bools:
 
 
 def settled(
-    written: Sequence[ResultColumn], layout: Layout, listed: Sequence[Batch]
+    written: Sequence[ResultColumn], layout: Layout, listed: Sequence[RecordedTests]
 ) -> list[ResultColumn]:
     """Copies of the columns with each test's outcome, which are settled largest pools first."""
     results.refuse_unknown_words([each.column for each in written], layout)
@@ -279,7 +281,7 @@ def _drop_inferred(each: ResultColumn) -> None:
         return
     for other in (other for other in each.earlier if not other.keys):
         inferred &= other.by_row != POSITIVE
-    pools = [*(other.batch() for other in each.earlier if other.keys), *each.listed]
+    pools = [*(other.record() for other in each.earlier if other.keys), *each.listed]
     inferred[_in_unmatched_lines(pools, len(inferred))] = False
     if (tests := each.tests.any(inferred)).any():
         each.outcome = np.where(tests, np.int8(BLANK), each.outcome)
@@ -289,12 +291,12 @@ def _drop_inferred(each: ResultColumn) -> None:
         )
 
 
-def _in_unmatched_lines(batches: Sequence[Batch], n_rows: int) -> Ints:
+def _in_unmatched_lines(records: Sequence[RecordedTests], n_rows: int) -> Ints:
     """Rows in an array's positive line that crosses only negative ones, which are all retested."""
-    cells = [(np.ones(len(one.row)), (one.tests.of_row, one.row)) for one in batches]
-    shapes = [(len(one), n_rows) for one in batches]
+    cells = [(np.ones(len(one.row)), (one.tests.of_row, one.row)) for one in records]
+    shapes = [(len(one), n_rows) for one in records]
     holds = sparse.vstack(list(map(sparse.csr_array, cells, shapes)), format="csr")
-    positive = np.concatenate([one.results for one in batches])
+    positive = np.concatenate([one.results for one in records])
     lines, others = holds[positive], holds[~positive]
     crosses = lines @ others.T
     crosses.data = crosses.data < np.diff(others.indptr)[crosses.indices]  # Not wholly inside.

@@ -23,7 +23,7 @@ from poolboost.reading.formats.sources import open_table
 from poolboost.reading.layout import Layout
 from poolboost.reading.layouts import results
 from poolboost.reading.layouts.from_columns import ResultColumn
-from poolboost.reading.layouts.recorded_tests import Batch
+from poolboost.reading.layouts.recorded_tests import RecordedTests
 from poolboost.reading.selection import CUT_POOL, cut_members, selected_rows
 from poolboost.text import counted, fold, quoted
 
@@ -117,7 +117,7 @@ class ListedResults(ResultColumn):
             return f"the test in {table.name_rows([row])} of {table.name}"
         return f"pool {self.listing.keys.text(row)} of {table.name}"
 
-    def batch_of(self, specimens: Table, selected: Bools, layout: Layout) -> Batch:
+    def record_for(self, specimens: Table, selected: Bools, layout: Layout) -> RecordedTests:
         """The tests of the specimens in view. ``selected`` marks all rows that ``where`` keeps."""
         source_row = _match_members(self.listing, specimens, layout)
         in_view = np.full(len(selected), -1)
@@ -134,8 +134,8 @@ class ListedResults(ResultColumn):
                 member = self.listing.ids.text(at := int(np.argmax(bad)))
                 who = f"member {member}" if self.listing.is_matrix else f"id {quoted(member)}"
                 raise self.listing.table.error([at], problem.format(self.name(at), who))
-        batch = self.batch(self.tests.any(kept), row)
-        return dataclasses.replace(batch, stages=_stages(batch))
+        record = self.record(self.tests.any(kept), row)
+        return dataclasses.replace(record, stages=_stages(record))
 
 
 def open_tests(layout: Layout) -> list[Listing]:
@@ -242,19 +242,19 @@ def _look_up(wanted: Cells, ids: Column, preferred: Ints) -> Ints:
     return found
 
 
-def _stages(batch: Batch) -> Ints | None:
-    if "stage" not in batch.table:
+def _stages(record: RecordedTests) -> Ints | None:
+    if "stage" not in record.table:
         return None
-    column = batch.table["stage"]
+    column = record.table["stage"]
     cells = column.cells
     numbered = matches(cells.keys, r"(?:stage ?)?\d{1,9}")
     if (numbered | cells.blank)[column.codes].all():
         digits = pc.if_else(numbered, pc.utf8_ltrim(cells.keys, "stage "), "-1")
-        values = digits.cast(pa.int64()).to_numpy()[column.codes[batch.place]]
-        stages, differ = batch.tests.shared(values)
+        values = digits.cast(pa.int64()).to_numpy()[column.codes[record.place]]
+        stages, differ = record.tests.shared(values)
         if differ.any():
             raise InputError(
-                f"{batch.describe(np.argmax(differ))} is in two stages. Give every test a "
+                f"{record.describe(np.argmax(differ))} is in two stages. Give every test a "
                 "name of its own, across all stages."
             )
         if (stages >= 0).all():

@@ -1,4 +1,4 @@
-"""What every layout yields: a batch of tests."""
+"""What every layout yields: the tests that one result column records."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from poolboost.data.codes import Codes
 
 
 @dataclass(frozen=True)
-class Batch:
+class RecordedTests:
     """Tests, with one entry of ``tests``, ``row`` and ``place`` for each member of each."""
 
     name: str

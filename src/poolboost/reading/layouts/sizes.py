@@ -13,7 +13,7 @@ from poolboost.data.codes import Codes
 from poolboost.errors import InputError
 from poolboost.feedback import warn
 from poolboost.reading.layout import Layout
-from poolboost.reading.layouts.recorded_tests import Batch
+from poolboost.reading.layouts.recorded_tests import RecordedTests
 from poolboost.reading.layouts.results import NEGATIVE, UNFINISHED, written_marks
 from poolboost.text import counted, quoted
 
@@ -25,7 +25,7 @@ class SpecimenRows:
     table: Table
     sizes: Floats | None = None
     repeats: Ints | None = None
-    batch: Batch | None = None
+    record: RecordedTests | None = None
     """The tests of summary rows."""
 
 
@@ -109,8 +109,8 @@ def counted_pools(table: Table, layout: Layout) -> SpecimenRows:
         return f"the pools of {parts.name_rows([row])}"
 
     each_row = Codes(np.arange(len(rows)), len(rows))
-    batch = Batch(result.name, parts, each_row, rows, rows, kind[rows] < 2, name)
-    return SpecimenRows(parts, size[source] + kind % 2, counts[source, kind], batch)
+    record = RecordedTests(result.name, parts, each_row, rows, rows, kind[rows] < 2, name)
+    return SpecimenRows(parts, size[source] + kind % 2, counts[source, kind], record)
 
 
 def _pools_and_positives(
