@@ -43,9 +43,9 @@ class Value:
     counts: Counts | None = None
 
     @property
-    def is_stated(self) -> bool:
-        """Whether it is taken as known: neither estimated nor from a validation study."""
-        return self.number is not None and self.counts is None
+    def known(self) -> float | None:
+        """The number, unless it is to be estimated or comes from a validation study."""
+        return self.number if self.counts is None else None
 
     def __str__(self) -> str:
         if self.counts is not None:

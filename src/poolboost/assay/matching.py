@@ -40,7 +40,7 @@ class RulesByAssay:
 
     @classmethod
     def shared(cls, rules: Rules, count: int) -> "RulesByAssay":
-        return cls([("", rules)], np.broadcast_to(0, count))
+        return cls([("", rules)], np.zeros(count, np.int64))
 
 
 def is_condition(part: str) -> bool:
@@ -77,15 +77,15 @@ def rates_of(stated: RulesByAssay, tests: StagedTests, quantity: str) -> Rates:
     """Each assay label has its own estimate. A validation study serves every test that cites it."""
     count = len(tests.sizes)
     only = stated.assays[0][1] if len(stated.assays) == 1 else {}
-    if only.keys() == {""} and only[""].is_stated:
-        return Rates(np.broadcast_to(only[""].number, count))
-    known = np.zeros(count)
+    if only.keys() == {""} and (rate := only[""].known) is not None:
+        return Rates(np.broadcast_to(rate, count))
+    total = np.zeros(count)
     parts: dict[Unknown, list[tuple[Ints, Floats]]] = {}
-    for code in np.unique(stated.of_test).tolist():
+    for code in np.flatnonzero(np.bincount(stated.of_test)).tolist():
         (assay, rules), own = stated.assays[code], np.flatnonzero(stated.of_test == code)
         for conditions, value, chosen, weights in _matches(rules, tests, own, (), quantity):
-            if value.is_stated:
-                known[chosen] += weights * value.number
+            if value.known is not None:
+                total[chosen] += weights * value.known
                 continue
             codes, names = np.zeros(len(chosen), np.int64), [assay]
             if value.counts is None and tests.labels is not None:
@@ -96,12 +96,12 @@ def rates_of(stated: RulesByAssay, tests: StagedTests, quantity: str) -> Rates:
                 part = chosen[codes == index], weights[codes == index]
                 parts.setdefault(Unknown(quantity, governed, value.counts), []).append(part)
     if not parts:
-        return Rates(known)
+        return Rates(total)
     unknowns = sorted(parts, key=lambda unknown: unknown.name)
     cells = [(w, t, np.full(len(t), i)) for i, one in enumerate(unknowns) for t, w in parts[one]]
     weights, rows, columns = map(np.concatenate, zip(*cells, strict=True))
     matrix = sparse.csr_array((weights, (rows, columns)), (count, len(unknowns)))
-    return Rates(known, tuple(unknowns), matrix)
+    return Rates(total, tuple(unknowns), matrix)
 
 
 def _matches(
@@ -120,7 +120,7 @@ def _matches(
                 yield (*met, f"size {size}"), values[size], chosen[near], weights[near]
     else:
         branches, codes = _branches(rules, tests.stages[chosen], tests.pooled_stages)
-        for code in np.unique(codes).tolist():
+        for code in np.flatnonzero(np.bincount(codes)).tolist():
             name, inner = branches[code]
             if not inner:
                 raise InputError(

@@ -42,9 +42,9 @@ def accuracy_model(
         names = {name for _, rules in stated.assays for name in rules}
         if quantity == SENSITIVITY:
             matching.refuse_dilution_by_size(names, loss)
-        # Working out the stages takes time, so it is done only for rules that name conditions.
+        # Working out the stages takes time, so it is done only for rules that need them.
         found = np.broadcast_to(1, len(sizes)), 1
-        if names != {""}:
+        if not all(map(SIZE.fullmatch, names - {""})):
             found = _stages(members, sizes, stages, matching.stage_counts(names), quantity)
         return matching.rates_of(stated, StagedTests(sizes, *found, labels), quantity)
 
