@@ -4,32 +4,43 @@ import numpy as np
 import pytest
 
 import poolboost as pb
-from poolboost.data.disclosure.reports import quoted_command
+from poolboost.data.disclosure.reports import shareable_command
+from poolboost.workflows.settings.jobs import JOBS
 
 
 @pytest.mark.parametrize(
-    ("typed", "quoted"),
+    ("given", "quoted"),
     [
-        ("/home/doe/lab.csv --out ../doe/out --quick", "lab.csv --out out --quick"),
-        (r"--quick 'C:\doe\lab.csv' --out=doe/out/", "--quick lab.csv --out=out"),
+        ({"data": "/home/doe/lab.csv", "out": "../doe/out"}, "lab.csv --out out"),
         (
-            "--join doe/pcr.csv vial --random village/site",
-            "--join pcr.csv vial --random village/site",
+            {"quick": True, "data": r"C:\doe\lab.csv", "out": "doe/out/"},
+            "lab.csv --quick --out out",
         ),
         (
-            "--where id!=17 --where=site=south --where a=south,17",
-            "--where 'id!=…' --where=site=south --where a=…",
+            {"join": ["doe/pcr.csv", "vial/no"], "random": "village/site"},
+            "--join pcr.csv vial/no --random village/site",
         ),
-        ("--where 'born>=1980-01-02' --blank doe", "--where 'born>=…' --blank …"),
-        ("--se doe=0.9,south=47/50 --sp 1=0.9,pool=1", "--se …=0.9,south=47/50 --sp 1=0.9,pool=1"),
         (
-            """--formula 'C(a, ref="doe") + I(b == "south")' """,
-            """--formula 'C(a, ref="…") + I(b == "south")'""",
+            {"where": ["id!=17", "site=south", "a=south,17"]},
+            "--where 'id!=…' --where site=south --where a=…",
+        ),
+        ({"where": "born>=1980-01-02", "blank": "doe"}, "--where 'born>=…' --blank …"),
+        (
+            {"se": "doe=0.9,south=47/50", "sp": "1=0.9,pool=1"},
+            "--se …=0.9,south=47/50 --sp 1=0.9,pool=1",
+        ),
+        (
+            {"formula": 'C(a, ref="doe") + I(b == "south")', "against": 'I(b == "doe")'},
+            """--formula 'C(a, ref="…") + I(b == "south")' --against 'I(b == "…")'""",
+        ),
+        (
+            {"result": "Pos/Neg", "size": "n/pool", "cluster": "a/b", "against": "I(age/10)"},
+            "--result Pos/Neg --size n/pool --cluster a/b --against 'I(age/10)'",
         ),
     ],
 )
-def test_a_command_is_quoted_without_folders_or_rare_values(typed, quoted):
-    assert quoted_command(typed, ["South"]) == quoted
+def test_a_command_is_quoted_without_folders_or_rare_values(given, quoted):
+    assert shareable_command(JOBS["glm"].words(given), ["South"]) == f"poolboost glm {quoted}"
 
 
 @pytest.mark.parametrize("command", [["fit", "--learner", "linear"], ["glm", "--rare", "merge"]])

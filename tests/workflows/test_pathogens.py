@@ -54,3 +54,16 @@ def test_next_finds_the_model_of_a_pathogen_whose_folder_is_spelt_differently(co
     calls = pd.DataFrame(json.loads(command(f"{line} --model fit --json").stdout)["calls"])
     risk = pd.read_csv("fit/Flu_A_B/predictions.csv")["risk"][0]
     assert calls.query("pathogen == 'Flu A/B'")["posterior"].tolist() == pytest.approx([risk] * 60)
+
+
+def test_assign_pools_by_the_risk_of_any_pathogen_and_for_the_weakest_test(command):
+    command(f"glm {LONG} --pathogen virus --covariates zone --quick --out fit")
+    line = "assign traps.csv --id tube --protocol informative --model fit --sp 0.99 --json"
+    both = f"{line} --pathogen SLEV,WNV"
+    found = json.loads(command(f"{both} --se SLEV=0.99,WNV=0.8").stdout)
+    slev, wnv = (pd.read_csv(f"fit/{name}/predictions.csv")["risk"] for name in ("SLEV", "WNV"))
+    risks = [row["risk"] for row in found["sheet"]]
+    assert risks == pytest.approx((1 - (1 - slev) * (1 - wnv)).tolist(), abs=1e-8)
+    assert found == json.loads(command(f"{both} --se 0.8").stdout)
+    assert found != json.loads(command(f"{both} --se 0.99").stdout)
+    assert "such as fit" in command(f"{line} --se 0.9", status=2).stderr

@@ -1,8 +1,20 @@
-"""Settings files, and options that have no effect."""
+"""Settings: typed, kept in a file, offered in messages, and without effect."""
 
+import dataclasses
+import json
+import re
+import shlex
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
+from hypothesis import given
+from hypothesis import strategies as st
+
+from poolboost.cli.main import main
+from poolboost.reading.layout import Layout
+from poolboost.workflows.settings import shared
+from poolboost.workflows.settings.jobs import JOBS
 
 KEPT = 'data = "traps.csv"\nsize = "count"\nresult = "virus"\nse = 1\nsp = 1\n'
 PLAN = "plan --prevalence 0.1 --se 1 --sp 1 --people 80"
@@ -74,7 +86,6 @@ def test_bad_settings_are_explained(command, text, said):
         ("check T --overwrite", "--overwrite has no effect"),
         ("glm T --formula 1 --title Summer", "--title has no effect"),
         ("decode T --risk 0.1 --above 0.5 --json", "--above has no effect"),
-        ("prevalence T --level 0.9 --level 0.8", "--level is given more than once"),
         ("assign traps.csv --protocol master:4 --by day --grouping random", "--by has no effect"),
         (f"{PLAN} --protocol master:4 --sizes 8", "--sizes has no effect"),
         (f"{PLAN} --protocol master:4 --grouping alike", "--grouping has no effect"),
@@ -91,3 +102,87 @@ def test_a_question_is_answered_with_options(command, cases):
     line = f"prevalence {cases}/summary_rows.csv --size PoolSize --result PosPools --se 1 --sp 1"
     said = command(line, status=2).stderr
     assert ("--n-pools Pools" in said, "--accept " in said, "`" in said) == (True, True, False)
+
+
+def test_the_reading_settings_are_the_layouts_fields():
+    fields = {field.name for field in dataclasses.fields(Layout)}
+    assert {one.keyword for one in shared.READING} == fields
+
+
+@pytest.mark.parametrize("twice", ["--level 0.9 --level 0.8", "--dates dmy --dates mdy"])
+def test_an_option_with_one_value_is_not_given_two(command, twice):
+    assert "only once" in command(f"prevalence T {twice}", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "plain", "others"),
+    [
+        (
+            "simulate --protocol dorfman:4 --se 1 --sp 1 --people 400 --out sim --prevalence",
+            "0.02",
+            ["2%", "0,02"],
+        ),
+        ("plan --goal detect --se 1 --sp 1 --sizes 9 --prevalence", "0.02", ["2%", "0,02"]),
+        (
+            "plan --protocol dorfman:4 --people 80 --se 1 --sp 1 --prevalence",
+            "A=0.06,B=0.02",
+            ["A=0,06,B=2%"],
+        ),
+        ("prevalence T --level", "0.9", ["90%", "0,9"]),
+        ("check T --cluster", "zone,day", ["zone --cluster day"]),
+    ],
+)
+def test_every_form_of_a_value_means_the_same(command, line, plain, others):
+    for other in others:
+        assert command(f"{line} {other}").stdout == command(f"{line} {plain}").stdout
+
+
+def test_a_comma_that_may_mark_thousands_is_no_decimal_mark(command):
+    assert "20000 or 20.000" in command(f"{PLAN} --budget 20,000", status=2).stderr
+
+
+def test_a_settings_file_leaves_typed_options_as_they_are(command):
+    Path("traps.csv").write_text(
+        Path("traps.csv").read_text("utf-8").replace("day", '"Trap, type"'), "utf-8"
+    )
+    keep(KEPT)
+    kept = command("check --settings weekly.toml --cluster 'Trap, type'").stdout
+    assert "28 clusters" in kept
+    assert kept == command("check T --cluster 'Trap, type'").stdout
+
+
+def test_an_answer_that_names_a_column_with_a_comma_works_as_printed(command):
+    rows = [f"T{n},9,{virus},{int(n % 4 == 0)}" for n in range(20) for virus in ("WNV", "SLEV")]
+    Path("long.csv").write_text("\n".join(['tube,count,"Virus, target",result', *rows]))
+    line = "prevalence long.csv --size count --result result --se 1 --sp 1 --json"
+    answer = re.search("--pathogen .*", command(line, status=2).stderr)[0]
+    found = json.loads(command(f"{line} {answer}").stdout)
+    assert [row["pathogen"] for row in found] == ["SLEV", "WNV"]
+
+
+NAMES = st.text("ab ,\"/='-é", min_size=1).filter(lambda name: name == name.strip())
+
+
+@given(by=st.lists(NAMES, min_size=1, max_size=3), result=NAMES, key=NAMES, data=NAMES)
+def test_a_printed_command_gives_back_its_settings(by, result, key, data):
+    job, seen = JOBS["prevalence"], []
+    settings = {"data": f"x{data}", "by": by, "result": result, "pool": [[[key, "day"], "r"]]}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(job, "workflow", lambda settings: seen.append(settings.given) or [])
+        CliRunner().invoke(main, shlex.split(job.command_line(settings))[1:])
+    assert seen == [job.tidied(settings)]
+    assert seen[0]["by"] == by
+
+
+def test_informative_pools_are_sorted_only_by_risks(command):
+    for job in ("simulate", "assign"):
+        line = f"{job} traps.csv --protocol informative --risk 0.1 --by count --se 1 --sp 1"
+        said = command(f"{line} --out sorted", status=2).stderr
+        assert "column 'count' does not hold a risk" in said
+
+
+def test_the_weekly_page_quotes_no_folder_or_rare_value(command):
+    folder = Path("doe").resolve()
+    command(f"monitor T --date day --where tube!=Ö7 --out {folder}/week")
+    page = re.sub("<.*?>", "", (folder / "week" / "report.html").read_text("utf-8"))
+    assert ("--out week" in page, "doe/" in page, "Ö7" in page) == (True, False, False)

@@ -23,8 +23,9 @@ class RowKind:
 class JobCard:
     """``needs`` is a file with tests, a file of rows with or without tests, or no file.
 
-    ``outputs`` are the settings that name what it writes, within the folder of results.
-    ``more_labels`` are for those under "More settings", which leaves out the ``unused``.
+    ``outputs`` are the settings that name what it writes, within the folder of results. In them
+    and in ``afterwards``, {} stands for the ending of a sheet that the lab fills in.
+    ``more_labels`` are for those under "More settings".
     """
 
     title: str
@@ -34,7 +35,6 @@ class JobCard:
     labels: Labels
     required: tuple[str, ...] = ()
     more_labels: Labels = field(default_factory=dict)
-    unused: tuple[str, ...] = ()
     afterwards: str = ""
 
 
@@ -115,7 +115,6 @@ JOB_CARDS = {
             "per": ("Positives per", "1 for a proportion, 100 for a percentage, or 1000."),
         },
         more_labels={"covariates": ("What the pools were sorted by", " ")},
-        unused=("keep",),
     ),
     "fit": JobCard(
         "Risk model",
@@ -148,7 +147,6 @@ JOB_CARDS = {
             "catch": ("Number caught", "A column of the table of collections."),
             "title": _TITLE,
         },
-        unused=("keep",),
     ),
     "predict": JobCard(
         "Predictions",
@@ -161,20 +159,19 @@ JOB_CARDS = {
         "Pools for today",
         "A sheet for the bench, with blanks for the results.",
         "rows",
-        {"out": "pools.csv", "page": "pools.html", **_WORKBOOK},
+        {"out": "pools{}", "page": "pools.html", **_WORKBOOK},
         {"protocol": _PROTOCOL, "id": _ID, "keep": _KEEP},
-        afterwards="Type the results into pools.csv. Then load it in step 1, and choose “What to "
+        afterwards="Type the results into pools{}. Then load it in step 1, and choose “What to "
         "test next”.",
     ),
     "next": JobCard(
         "What to test next",
         "The retests that are due, and each specimen's call so far.",
         "tests",
-        {"out": "next.csv", "page": "next.html", **_WORKBOOK},
+        {"out": "next{}", "page": "next.html", **_WORKBOOK},
         {"protocol": _PROTOCOL, "id": _ID},
         ("id",),
-        unused=("keep",),
-        afterwards="If there are tests to run, type their results into next.csv and load that.",
+        afterwards="If there are tests to run, type their results into next{} and load that.",
     ),
     "decode": JobCard(
         "Who is positive",
@@ -194,7 +191,7 @@ JOB_CARDS = {
         _FOLDER,
         {
             "goal": ("Goal", " "),
-            "prevalence": ("Expected prevalence", "As a proportion: 2% is 0.02."),
+            "prevalence": ("Expected prevalence", "Such as 0.02 or 2%."),
             **ACCURACY,
             "people": ("Number of specimens", "For the first two goals. The others work it out."),
             "sizes": ("Pool sizes to consider", "Such as 5,10,25 or 3-30."),
@@ -223,7 +220,7 @@ OTHER_LABELS: Labels = {
     "se": ("Sensitivity", ""),
     "sp": ("Specificity", ""),
     "risk": ("Risk before testing", ""),
-    "random": ("Site effects", ""),
+    "random": ("Site effects (random effects)", ""),
     "pool": ("The pool", ""),
     "level": ("Confidence level", " "),
     "blank": ("Values that mean missing", "Such as -999. Separate several with commas."),

@@ -6,22 +6,38 @@ from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 from poolboost.data.cells.options import split_commas
-from poolboost.workflows.outcome import FilePreview
-from poolboost.workflows.settings import Setting, as_list, comma_separated
+from poolboost.workflows.file_preview import FilePreview
+from poolboost.workflows.settings import kinds
+from poolboost.workflows.settings.setting import Setting, as_list, comma_separated
 
 Control: TypeAlias = Literal[
     "flag", "file", "join", "pool", "choice", "size", "column", "columns", "text"
 ]
+_CONTROLS: dict[kinds.SettingKind, Control] = {
+    kinds.FLAG: "flag",
+    kinds.INPUT_FILE: "file",
+    kinds.JOINS: "join",
+    kinds.POOLS: "pool",
+}
+_COLUMN_CONTROLS: dict[kinds.SettingKind, Control] = {
+    kinds.COLUMN: "column",
+    kinds.DATE_COLUMN: "column",
+    kinds.COLLECTIONS_COLUMN: "column",
+    kinds.REPEATED_COLUMN: "column",
+    kinds.COORDINATES: "column",
+    kinds.KEY: "column",
+    kinds.PATHOGENS: "column",
+    kinds.COLUMN_OR_SIZE: "size",
+    kinds.COLUMNS: "columns",
+    kinds.COVARIATES: "columns",
+}
+"""These need the file's columns. Without them, names are typed."""
 _DATE_PARTS = ("year", "month", "epiyear", "epiweek", "week")
-_TAKE_DATE_PARTS = ("by", "covariates")
-_IN_COLLECTIONS = ("catch", "nights")
-_IN_ORDER = ("coordinates",)
-_ONE_COLUMN_USUALLY = ("cluster", "pathogen")
 
 
 @dataclass(frozen=True)
 class FormField:
-    """A setting and its tidied value. Columns are typed where no ``preview`` lists them."""
+    """A setting and its tidied value."""
 
     setting: Setting
     value: Any
@@ -33,42 +49,38 @@ class FormField:
 
     @cached_property
     def control(self) -> Control:
-        setting = self.setting
-        if setting.form == "flag":
-            return "flag"
-        if setting.form == "pair":
-            return "join" if setting.is_path else "pool"
-        if setting.is_path or setting.choices:
-            return "file" if setting.is_path else "choice"
-        if setting.placeholder not in ("COL", "COLS") or self.preview is None:
-            return "text"
-        if setting.name == "size":
-            return "size"
-        listed = setting.form == "names" and setting.name not in (*_IN_ORDER, *_ONE_COLUMN_USUALLY)
-        return "columns" if listed else "column"
+        kind = self.setting.kind
+        controls = _CONTROLS | (_COLUMN_CONTROLS if self.preview else {})
+        return controls.get(kind, "choice" if kind.choices else "text")
 
     @property
     def options(self) -> list[str]:
-        name, preview = self.setting.name, self.preview
+        kind, preview = self.setting.kind, self.preview
         if self.control in ("choice", "text") or preview is None:
-            return list(self.setting.choices)
-        if name in _IN_COLLECTIONS:
+            return list(kind.choices)
+        if kind is kinds.COLLECTIONS_COLUMN:
             return list(preview.other_columns.get("collections", []))
         columns = list(dict.fromkeys([*preview.columns, *preview.other_columns.get("join", [])]))
-        if name == "date":
+        if kind is kinds.DATE_COLUMN:
             return sorted(columns, key=lambda column: column not in preview.date_columns)
-        if self.control != "columns" or name == "keep":
-            return columns
-        dates = preview.date_columns if name in _TAKE_DATE_PARTS else []
-        parts = [f"{part}({date})" for date in dates for part in _DATE_PARTS]
-        return [column for column in columns if column not in self.result_columns] + parts
+        if kind is kinds.COVARIATES:
+            parts = [f"{part}({date})" for date in preview.date_columns for part in _DATE_PARTS]
+            return [column for column in columns if column not in self.result_columns] + parts
+        return columns
 
     @property
     def repeats(self) -> bool:
-        if self.control == "column" and self.setting.form == "names":
-            return self.setting.name not in _IN_ORDER
-        may = self.setting.repeatable and "repeat" in self.setting.help.lower()
-        return may and self.control in ("pool", "choice", "column", "text")
+        """Whether the user may add lines of controls."""
+        kind = self.setting.kind
+        if kind in (kinds.RATES, kinds.JOINS):  # One line holds every rate, and one file is joined.
+            return False
+        is_menu = kind is kinds.PATHOGENS and self.control == "column"
+        return is_menu or kind.form in ("repeated", "pairs")
+
+    def is_missing(self, value: str) -> bool:
+        """Whether a value that is not on offer should have been one of the file's columns."""
+        may_be_other = self.setting.kind in (kinds.KEY, kinds.PATHOGENS) or "{}" in value
+        return self.control != "choice" and not may_be_other
 
     @property
     def rows(self) -> list[list[str]]:
@@ -81,11 +93,11 @@ class FormField:
             return [["on" if self.value else ""]]
         if control == "columns":
             return [[name for name in values if name]]
-        if control == "column" and self.setting.name in _IN_ORDER:
+        if control == "column" and self.setting.kind is kinds.COORDINATES:
             values += [""] * (2 - len(values))
         if control == "size":
             return [["", values[0]] if values[0].isdecimal() else [values[0], ""]]
-        if control == "text" and self.setting.form == "names":
+        if control == "text" and self.setting.kind.form == "list":
             return [[comma_separated(values)]]
         return [[one] for one in values]
 
@@ -99,6 +111,6 @@ class FormField:
             return bool(words)
         if control == "columns":
             return [name for name in dict.fromkeys([*(self.value or ()), *words]) if name in words]
-        if self.setting.form == "names":
+        if self.setting.kind.form == "list":
             return list(split_commas(words)) if control == "text" else words
         return words[0] if len(words) == 1 or (words and control == "size") else words

@@ -10,21 +10,22 @@ import jinja2
 
 from poolboost.app import catalogue
 from poolboost.app.catalogue import JOB_CARDS, ROW_KINDS, UNTESTED
-from poolboost.app.choices import NEVER_CHOSEN
+from poolboost.app.choices import job_settings, reading_settings
 from poolboost.app.fields import FormField
 from poolboost.app.tab import STEPS, Tab
 from poolboost.app.tasks import OPENING
 from poolboost.printing import inert
 from poolboost.text import as_text, counted, respell_settings, settings_in
 from poolboost.text import setting as setting_text
-from poolboost.workflows.settings import option_name
+from poolboost.workflows.settings.jobs import JOBS, option_name
 
 _OPTION = re.compile(r"('?)--([a-z][a-z-]*)\1")
-_DEFAULT = re.compile(r"\[default: (.*?)\]")
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True
 )
-_TEMPLATES.globals.update(catalogue=catalogue, steps=STEPS, setting=setting_text, counted=counted)
+_TEMPLATES.globals.update(
+    catalogue=catalogue, jobs=JOBS, steps=STEPS, setting=setting_text, counted=counted
+)
 
 
 def screen(tab: Tab, version: int) -> str:
@@ -47,21 +48,21 @@ def _groups(tab: Tab) -> dict[str, Iterable[str]]:
         return {"more": ["encoding"]}
     if tab.step == "check" and run and run.problem and not run.problem.answers:
         # What an error asks for can be given beside it, short of another layout or file.
-        declared = choices.reading_settings()
+        declared = reading_settings()
         named = [option_name(keyword) for keyword in settings_in(run.problem.text)]
         named = [name for name in named if name in declared and name not in catalogue.LAYOUT]
-        return {"main": [name for name in named if not declared[name].is_path]}
+        return {"main": [name for name in named if not declared[name].is_input]}
     if tab.step == "rows" and choices.kind:
         groups["main"] = ROW_KINDS[choices.kind].labels
         if choices.kind != UNTESTED:
             groups |= {"accuracy": catalogue.ACCURACY, "common": catalogue.COMMON_READING}
-        names = [*choices.reading_settings("rows" if choices.kind == UNTESTED else "tests")]
+        names = [*reading_settings("rows" if choices.kind == UNTESTED else "tests")]
         hidden = [*OPENING, *(name for name in catalogue.LAYOUT if name not in choices.reading)]
         hidden += ["tests", "tests-sheet"] * (choices.kind == catalogue.LISTING)
     elif tab.step == "job" and choices.job:
         card = JOB_CARDS[choices.job]
-        groups["main"], names = card.labels, [*choices.jobs[choices.job].settings]
-        hidden = [*NEVER_CHOSEN, *choices.reading_settings(card.needs), *card.unused]
+        groups["main"], names = card.labels, [*job_settings(choices.job)]
+        hidden = [*reading_settings(card.needs), *JOBS[choices.job].unused]
         hidden += ["data"] * (card.needs != "nothing")
     else:
         return {}
@@ -79,7 +80,8 @@ def _fields(tab: Tab, names: Iterable[str]) -> list[FormField]:
     for field in map(tab.field, names):
         setting = field.setting
         label, hint = _label_and_hint(tab, setting.name)
-        hint = hint or _without_options(tab, _DEFAULT.sub(r"By default: \1.", setting.help))
+        usual = f" By default: {setting.by_default}." if setting.by_default else ""
+        hint = hint or _without_options(tab, setting.help + usual)
         needed = setting.required or setting.name in required
         fields.append(replace(field, label=label, hint=hint, required=needed))
     return fields
@@ -101,8 +103,7 @@ def _label(tab: Tab, name: str) -> str:
 
 
 def _without_options(tab: Tab, text: str) -> str:
-    choices = tab.choices
-    known = {*choices.jobs[choices.job or "check"].settings, *choices.reading_settings()}
+    known = {*JOBS[tab.choices.job or "check"].settings, *reading_settings()}
     text = _OPTION.sub(lambda found: _label(tab, found[2]) if found[2] in known else found[0], text)
     return re.sub(r"\bDATA\b(?!\.\w|')", "the file", text)
 

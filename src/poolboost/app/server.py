@@ -7,7 +7,7 @@ import signal
 import socket
 import sys
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -17,13 +17,12 @@ from poolboost.app.guard import LOOPBACK, Guard
 from poolboost.app.tab import Tab
 from poolboost.app.workers import Workers
 from poolboost.errors import InputError
-from poolboost.workflows.settings import Job
 
 _HERE = Path(__file__).parent
 _SECONDS_TO_STOP = 1
 
 
-def serve(jobs: Mapping[str, Job], port: int, announce: Callable[[str], None]) -> None:
+def serve(port: int, announce: Callable[[str], None]) -> None:
     """Serve until stopped. ``announce`` is given the address once it can be opened."""
     try:
         listener = socket.create_server((LOOPBACK, port))
@@ -38,7 +37,7 @@ def serve(jobs: Mapping[str, Job], port: int, announce: Callable[[str], None]) -
         tempfile.TemporaryDirectory(prefix="poolboost-") as folder,
         closing(Workers(Path(folder), tasks.prepare)) as workers,
     ):
-        _run(listener, lambda: Tab(Path(folder), workers, TabChoices(jobs)), announce)
+        _run(listener, lambda: Tab(Path(folder), workers, TabChoices()), announce)
 
 
 def _run(

@@ -10,11 +10,12 @@ from typing import Any
 
 from poolboost.app import tasks
 from poolboost.app.catalogue import EXAMPLES, JOB_CARDS, ROW_KINDS, UNTESTED
-from poolboost.app.choices import NEVER_CHOSEN, TabChoices
+from poolboost.app.choices import TabChoices, job_settings
 from poolboost.app.fields import FormField
 from poolboost.app.workers import Run, Workers
-from poolboost.workflows.outcome import FilePreview
-from poolboost.workflows.settings import parse_settings
+from poolboost.workflows.file_preview import FilePreview
+from poolboost.workflows.settings.file import parse_settings
+from poolboost.workflows.settings.jobs import JOBS
 
 STEPS = ("file", "rows", "check", "job", "result", "save")
 _LONGEST_NAME = 60
@@ -64,11 +65,9 @@ class Tab:
     def field(self, name: str) -> FormField:
         """One of the present step's settings."""
         job, choices = self.form_job, self.choices
-        value, preview = (
-            choices.store(job, name).get(name),
-            None if self.type_names else self.preview,
-        )
-        return FormField(choices.jobs[job].settings[name], value, preview, choices.result_columns())
+        value = choices.store(job, name).get(name)
+        preview = None if self.type_names else self.preview
+        return FormField(JOBS[job].settings[name], value, preview, choices.result_columns())
 
     def is_suggested(self, field: FormField) -> bool:
         guesses = self.preview.suggestions.get(self.choices.kind or "", {}) if self.preview else {}
@@ -79,7 +78,7 @@ class Tab:
         if "known-column" in values:
             self.known_column = values["known-column"][0][0].strip()
         for name, rows in values.items():
-            if name in self.choices.jobs[self.form_job].settings and name not in NEVER_CHOSEN:
+            if name in job_settings(self.form_job):
                 self.choices.set(self.form_job, name, self.field(name).value_from(rows))
 
     def act(self, action: str, argument: str) -> None:
@@ -148,7 +147,7 @@ class Tab:
             self.choices.set(self.form_job, role, True)
 
     def load_settings(self, content: bytes, file_name: str) -> None:
-        self.choices.load(*parse_settings(content, file_name, self.choices.jobs))
+        self.choices.load(*parse_settings(content, file_name))
         self.is_example, self.rows_seen = False, bool(self.choices.reading)
         self.message = f"The choices in {file_name} are filled in."
 
@@ -163,16 +162,16 @@ class Tab:
         return ended
 
     def _take_example(self, job: str, settings: dict[str, Any]) -> None:
-        declared = self.choices.jobs[job].settings
+        declared = JOBS[job].settings
         self._start_afresh()
         self.is_example = self.rows_seen = True
         self.choices.load({}, {job: settings})
-        self.choices.files = {k: v for k, v in settings.items() if declared[k].is_path}
+        self.choices.files = {k: v for k, v in settings.items() if declared[k].is_input}
         self.message = "This example is simulated. Its choices are filled in for you."
         self._look()
 
     def _start_afresh(self) -> None:
-        self.choices = TabChoices(self.choices.jobs)
+        self.choices = TabChoices()
         self.is_example, self.rows_seen, self.known_column = False, False, ""
         self._forget("file", "check", "result")
 
@@ -218,7 +217,7 @@ class Tab:
         request = (job, self.choices.settings(job))
         run = self.runs.get(step)
         if again or run is None or run.cancelled or run.request != request:
-            self._start(step, request, tasks.run_job, self.choices.jobs[job], request[1])
+            self._start(step, request, tasks.run_job, *request)
 
     def _start(self, name: str, request: Any, task: Any, *arguments: Any) -> None:
         self._forget(name)

@@ -17,18 +17,12 @@ from poolboost.app.catalogue import DOWNLOAD_KINDS
 from poolboost.app.workers import Problem, Report
 from poolboost.data.cells.options import TableOptions
 from poolboost.errors import InputError, PoolboostError, Question
+from poolboost.files import write_atomically
 from poolboost.printing import cell_text
-from poolboost.workflows.outcome import (
-    Commands,
-    Facts,
-    FilePreview,
-    Files,
-    Outcome,
-    Paragraph,
-    ShownTable,
-    Tables,
-)
-from poolboost.workflows.settings import Job
+from poolboost.workflows.file_preview import FilePreview
+from poolboost.workflows.outcome import Commands, Facts, Paragraph, ShownTable, Tables
+from poolboost.workflows.settings.job import JobSettings
+from poolboost.workflows.settings.jobs import JOBS
 
 RESULTS = Path("results")
 OPENING = ("sheet", "encoding")
@@ -59,31 +53,36 @@ def look_at(report: Report, settings: Mapping[str, Any]) -> FilePreview:
 
 def write_example(_report: Report, name: str) -> tuple[str, dict[str, Any]]:
     """Write an example's files, and return its job and settings."""
+    from poolboost.report.spreadsheets import table_file
     from poolboost.workflows.demo import EXAMPLES
-    from poolboost.workflows.saving import saved
 
-    files, settings = EXAMPLES[name].files_in(Path())
-    list(saved(iter([files]), overwrite=True))
+    tables, settings = EXAMPLES[name].files_in(Path())
+    write_atomically({path: table_file(path, {path.stem: each}) for path, each in tables.items()})
     return EXAMPLES[name].job, settings
 
 
-def run_job(report: Report, job: Job, settings: Mapping[str, Any]) -> None:
-    from poolboost.workflows.saving import saved
+def run_job(report: Report, job: str, settings: Mapping[str, Any]) -> None:
+    from poolboost.workflows.saving import saved_outcome
 
     writes = "out" in settings
     if writes:
         shutil.rmtree(RESULTS, ignore_errors=True)
-    workbook = Path(settings["workbook"]) if "workbook" in settings else None
     try:
-        for part in saved(_illustrated(job.outcome(settings)), workbook=workbook):
-            if isinstance(part, Facts) and part.aside:  # The page folds these away.
-                for label, text in part.items:
-                    if label == "Note":
-                        report("notes", text)
-            if isinstance(part, Facts | Paragraph | Commands):
-                report("shown", part)
-            elif isinstance(part, ShownTable):
-                report("shown", _as_text(part))
+        for part in saved_outcome(JobSettings(JOBS[job], settings)):
+            match part:
+                case Facts(aside=True):  # The page folds these away, but not their notes.
+                    report("shown", part)
+                    for label, text in part.items:
+                        if label == "Note":
+                            report("notes", text)
+                case Facts() | Paragraph() | Commands():
+                    report("shown", part)
+                case ShownTable():
+                    report("shown", _as_text(part))
+                case Tables(on_page="listed"):
+                    report("shown", _as_text(ShownTable(next(iter(part.frames.values())))))
+                case Tables(on_page="plotted"):
+                    _plot(next(iter(part.frames.values())), RESULTS / f"{job}.png")
     except InputError as error:
         report("problem", _problem(error, settings))
     finally:
@@ -94,20 +93,13 @@ def run_job(report: Report, job: Job, settings: Mapping[str, Any]) -> None:
                 report("downloads", path)
 
 
-def _illustrated(outcome: Outcome) -> Outcome:
-    """The page draws prevalences and lists predictions, which the commands only write."""
-    for part in outcome:
-        yield part
-        frames = part.frames if isinstance(part, Tables) else {}
-        if "Risks" in frames:
-            yield ShownTable(frames["Risks"])
-        table = frames.get("Prevalence")
-        if table is not None and 1 < len(table) <= _MOST_ROWS_SHOWN:
-            from poolboost.report.plots import plot
-            from poolboost.report.style import image
+def _plot(table: Any, path: Path) -> None:
+    if 1 < len(table) <= _MOST_ROWS_SHOWN:
+        from poolboost.report.plots import plot
+        from poolboost.report.style import image
 
-            with suppress(InputError):
-                yield Files({RESULTS / "prevalence.png": image(plot(table, width=8))})
+        with suppress(InputError):
+            write_atomically({path: image(plot(table, width=8))})
 
 
 def _download_order(path: Path) -> tuple[Path, int, str]:

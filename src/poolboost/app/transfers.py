@@ -7,11 +7,11 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import FileResponse, Response
 from starlette.routing import Route
 
-from poolboost.app.choices import NEVER_CHOSEN
+from poolboost.app.choices import job_settings
 from poolboost.app.tab import Tab
 from poolboost.data import limits
 from poolboost.errors import InputError
-from poolboost.workflows.settings import LARGEST_SETTINGS_FILE
+from poolboost.workflows.settings.file import LARGEST_SETTINGS_FILE
 
 # A report may show itself, and do nothing else.
 _INERT = "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:"
@@ -26,8 +26,8 @@ def _tab(request: Request) -> Tab:
 
 async def _upload(request: Request) -> Response:
     tab, role = _tab(request), request.path_params["role"]
-    setting = tab.choices.jobs[tab.form_job].settings.get(role)
-    if role != "settings" and (setting is None or not setting.is_path or role in NEVER_CHOSEN):
+    setting = job_settings(tab.form_job).get(role)
+    if role != "settings" and (setting is None or not setting.is_input):
         raise HTTPException(404)
     name, scratch = request.query_params.get("name", role), tab.scratch_file()
     limit = LARGEST_SETTINGS_FILE if role == "settings" else limits.MAX_FILE_BYTES

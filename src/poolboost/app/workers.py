@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 
 from poolboost.errors import Answer, PoolboostError
 from poolboost.feedback import listening
-from poolboost.workflows.outcome import FilePreview
+from poolboost.workflows.file_preview import FilePreview
 
 Report: TypeAlias = Callable[[str, Any], None]
 """Sets an attribute of the task's `Run`, or appends to it if it is a list."""

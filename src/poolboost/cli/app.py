@@ -2,17 +2,16 @@
 
 import click
 
-from poolboost.cli.job import all_jobs
+from poolboost.cli.job import epilog
 from poolboost.cli.output import say
 
-EXAMPLES = """\b
-Examples:
+EXAMPLES = """
   poolboost app
   poolboost app --port 8765 --no-browser
 """
 
 
-@click.command("app", epilog=EXAMPLES)
+@click.command("app", epilog=epilog(EXAMPLES))
 @click.option(
     "--port", metavar="N", type=click.IntRange(0, 65535), default=0, help="[default: any free one]"
 )
@@ -30,4 +29,4 @@ def command(port: int, no_browser: bool) -> None:
         if not no_browser:
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
 
-    serve(all_jobs(), port, announce)
+    serve(port, announce)

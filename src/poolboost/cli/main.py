@@ -11,16 +11,16 @@ import click
 
 from poolboost import __version__
 from poolboost.cli import app
-from poolboost.cli.job import JOBS, job_named
+from poolboost.cli.job import epilog, job_command
 from poolboost.cli.output import say
 from poolboost.errors import PoolboostError
 from poolboost.feedback import listening
+from poolboost.workflows.settings.jobs import JOBS
 
-COMMANDS = (JOBS[0], "app", *JOBS[1:])
+COMMANDS = tuple(dict.fromkeys(["demo", "app", *JOBS]))
 BAD_INPUT = 2
 
-EXAMPLES = """\b
-Examples:
+EXAMPLES = """
   poolboost app
   poolboost demo
   poolboost check lab.csv --pool pool pool_result --result retest --se 0.95 --sp 0.98
@@ -47,7 +47,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command = app.command if cmd_name == "app" else job_named(cmd_name)
+        command = app.command if cmd_name == "app" else job_command(JOBS[cmd_name])
         command.short_help = command.get_short_help_str(limit=100)
         return command
 
@@ -68,7 +68,7 @@ class _Commands(click.Group):
 @click.group(
     "poolboost",
     cls=_Commands,
-    epilog=EXAMPLES,
+    epilog=epilog(EXAMPLES),
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="poolboost")

@@ -12,7 +12,7 @@ from poolboost.feedback import warn
 from poolboost.printing import inert, table_text
 from poolboost.text import respell_settings
 from poolboost.workflows.outcome import Commands, Facts, Json, Outcome, Paragraph, ShownTable
-from poolboost.workflows.settings import typed_option
+from poolboost.workflows.settings.jobs import typed_option
 
 _WIDTH = 100
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from poolboost import __version__
-from poolboost.data.disclosure.reports import quoted_command
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError, PoolboostError
 from poolboost.feedback import quietly
@@ -162,5 +161,5 @@ def _provenance(analysis: Analysis, identity: str, command: str) -> Section:
         ("Software", f"poolboost {__version__}, Python {platform.python_version()}"),
         ("", ", ".join(versions)),
     ]
-    block = Block(command=quoted_command(command, analysis.common_values), facts=facts)
+    block = Block(command=command, facts=facts)
     return Section("How this report was made", [block])

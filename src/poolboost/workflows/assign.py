@@ -1,7 +1,6 @@
 """Turn a list of specimens into a sheet of pools for the bench."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,84 +8,84 @@ import pandas as pd
 
 from poolboost.arrays import Floats
 from poolboost.data.cells.kinds import find
-from poolboost.data.cells.options import TableOptions
 from poolboost.errors import InputError
 from poolboost.feedback import warn
 from poolboost.study import assignment
 from poolboost.study.accuracy import Assay
 from poolboost.study.characteristics import operating_characteristics
-from poolboost.study.grouping import SORTED_GROUPINGS, Grouping
 from poolboost.study.informative import NEVER_POOLED_ABOVE, USUAL_LARGEST
+from poolboost.study.multiplex import accuracy_for
 from poolboost.study.next_stage import next_tests
-from poolboost.study.notation import as_protocol, assay_for
+from poolboost.study.notation import as_protocol
 from poolboost.study.protocols import SAFE_SHARE, Protocol
 from poolboost.text import counted
 from poolboost.workflows.next import bench_files, bench_paths
-from poolboost.workflows.outcome import Commands, Json, Outcome, Paragraph, Reserve, ShownTable
-from poolboost.workflows.settings import suggested_command, typed_options
-from poolboost.workflows.specimens import LOG_ODDS, SpecimenList, batches, log_odds_of, sheet_layout
+from poolboost.workflows.outcome import Commands, Json, Outcome, Paragraph, ShownTable
+from poolboost.workflows.settings.job import JobSettings
+from poolboost.workflows.settings.jobs import suggested_command, typed_options
+from poolboost.workflows.settings.study_jobs import ACCURACY, RISKS
+from poolboost.workflows.specimens import (
+    LOG_ODDS,
+    SpecimenList,
+    analysis_command,
+    batches,
+    fill_order,
+    note_unused_settings,
+    sheet_layout,
+    sorting_column,
+)
 
 
-def assign(
-    source: TableOptions,
-    data: Path,
-    *,
-    protocol: str,
-    grouping: Grouping | None,
-    by: str | None,
-    batch: str | None,
-    batch_size: int | None,
-    pathogen: Sequence[str],
-    seed: int,
-    worklist: bool,
-    out: Path | None,
-    page: Path | None,
-    **assumed: Any,
-) -> Outcome:
-    """``assumed`` are the source of the risks, and the accuracy. By default that is perfect."""
-    named = as_protocol(protocol)
-    stated = {name: assumed.pop(name) for name in ("sensitivity", "specificity", "dilution")}
-    if sum(map(bool, assumed.values())) > 1:
+def run(settings: JobSettings) -> Outcome:
+    """Unless its accuracy is stated, the assay is taken as perfect."""
+    note_unused_settings(settings)
+    named, stated = as_protocol(settings.protocol), settings.keywords(ACCURACY)
+    by, pathogen = settings.by, settings.pathogen or ()
+    if sum(map(bool, settings.keywords(RISKS).values())) > 1:
         raise InputError("Give one of `risk=`, `model=` and `coefficient=`.")
-    if (perfect := not stated["sensitivity"]) != (not stated["specificity"]):
+    if (perfect := not settings.sensitivity) != (not settings.specificity):
         raise InputError("Give both `sensitivity=` and `specificity=`, or neither.")
-    specimens = SpecimenList(source, data, [(by, None), (batch, "label")], keep_all=True, **assumed)
-    out, page = bench_paths(out, page)
-    yield Reserve([out, page], specimens.inputs)
+    out, page = bench_paths(settings.out, settings.page)
+    columns = [(by, None), (settings.batch, "label")]
+    specimens = SpecimenList(settings, columns, keep_all=True, pathogens=pathogen)
     yield specimens.summary()
-    if source.id is not None:
-        ids = find(specimens.rows.table, source.id)
+    if settings.id is not None:
+        ids = find(specimens.rows.table, settings.id)
         ids.refuse_rows(
             ids.key_codes() < 0,
-            "names no specimen, yet would take a place in a pool. Give the row an id or delete it.",
+            "has no specimen ID, yet would take a place in a pool. Fill it in or delete the row.",
         )
 
     risks, key = specimens.risks, specimens.column(by)
     accuracy = stated | {"sensitivity": 1.0, "specificity": 1.0} if perfect else stated
-    assay = assay_for(named, **accuracy)
+    if pathogen:
+        accuracy = _least_sensitive(named, pathogen, accuracy)
+    assay = Assay(named, **accuracy)
     chosen = assay.protocol
-    settings = accuracy | {"batch": batches(specimens, batch, batch_size), "random_state": seed}
-    pools = assignment.assign(
-        specimens.X, chosen, risk=risks, grouping=grouping, by=key, **settings
-    )
-    sorted_by = []
-    if grouping in (None, *SORTED_GROUPINGS):
-        sorted_by = [by] if by else [LOG_ODDS] if risks is not None and np.ptp(risks) else []
-    sheet = _sheet(
-        specimens, pools, chosen, pathogen, with_risks=sorted_by == [LOG_ODDS] and not by
-    )
-    if worklist:
+    grouping = fill_order(settings.grouping, chosen, key is not None or risks is not None)
+    sorted_by = sorting_column(chosen, grouping, key, risks)
+    testing = accuracy | {
+        "batch": batches(specimens, settings),
+        "random_state": settings.random_state,
+    }
+    pools = assignment.assign(specimens.X, chosen, risk=risks, grouping=grouping, by=key, **testing)
+    log_odds = None if by == LOG_ODDS else sorted_by.get(LOG_ODDS)
+    sheet = _sheet(specimens, pools, chosen, pathogen, log_odds)
+    if settings.worklist:
         sheet = sheet.sort_values(list(pools.columns), kind="stable")
-    id_column = str(sheet.columns[int(source.id is not None)])
+    id_column = str(sheet.columns[int(settings.id is not None)])
     first = next_tests(sheet, chosen, id=id_column, pathogen=pathogen)
 
     facts, expected = [("Protocol", str(chosen)), *_sizes(pools.filter(like="pool"))], None
     if risks is not None:
         sorting = {"grouping": grouping, "by": risks if key is None else key}
-        expected, outlook = _outlook(risks, assay, sorting, settings)
+        expected, outlook = _outlook(risks, assay, sorting, testing)
         facts += outlook + [("Assay", "taken as perfect")] * perfect
         if len(pathogen) > 1:
-            warn("The expected tests take the risk as that of having any of the pathogens.")
+            warn(
+                "The expected tests take the risk as that of having any of the pathogens, and the "
+                "accuracy as that of the least sensitive one's test."
+            )
     elif any(stated.values()) and not sorted_by:
         warn("The assay's accuracy has no effect here without `risk=` or `model=`.")
     if named.block_size != chosen.block_size < USUAL_LARGEST:
@@ -97,7 +96,7 @@ def assign(
     yield from bench_files(sheet, first, facts, out, page)
     summary = {"protocol": str(chosen), "specimens": len(pools), "expected_tests": expected}
     yield Json(summary | {"tests": first.tests, "sheet": sheet})
-    if source.id is None and not source.keep:
+    if settings.id is None and not settings.keep:
         note = "The sheet names specimens only by their row in DATA. Add `id=` for barcodes."
         yield Paragraph(note, aside=True)
     if out is None:
@@ -105,15 +104,27 @@ def assign(
         yield Paragraph("Add `out=` for a sheet to fill in.", aside=True)
         return
     layout = sheet_layout(chosen, pathogen)
-    follow_up = suggested_command("next", out, id=id_column, protocol=chosen, pathogen=[*pathogen])
+    follow_up = suggested_command("next", out, id=id_column, protocol=chosen, pathogen=pathogen)
     yield Commands("\nAs the results come in, see what to test next with:", [follow_up])
     if sorted_by:
         unstated = ", adding the assay's `sensitivity=` and `specificity=`" * perfect
         purpose = f"The pools are sorted, so estimate the prevalence like this{unstated}:"
-        codes = [name for name in sorted_by if name in source.categorical]
-        analysis = layout | stated | {"covariates": sorted_by, "categorical": codes}
-        yield Commands(purpose, [suggested_command("prevalence", out, **analysis)])
-    yield Commands("The other commands read the sheet with:", [f"  {typed_options(**layout)}"])
+        yield Commands(purpose, [analysis_command("prevalence", out, layout | stated, sorted_by)])
+    yield Commands("The other commands read the sheet with:", [f"  {typed_options(layout)}"])
+
+
+def _least_sensitive(
+    protocol: Protocol, pathogens: Sequence[str], accuracy: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The accuracy of the pathogen that pooling suits least, so that the pools are safe for all."""
+
+    def size_and_sensitivity(own: Sequence[Any]) -> tuple[int, float]:
+        assay = Assay(protocol, *own)
+        size = assay.protocol.largest_pool
+        return size, assay.at(1, np.array([size]))[0][0]
+
+    each = [accuracy_for(name, pathogens, *accuracy.values()) for name in pathogens]
+    return dict(zip(accuracy, min(each, key=size_and_sensitivity), strict=True))
 
 
 def _sheet(
@@ -121,8 +132,7 @@ def _sheet(
     pools: pd.DataFrame,
     protocol: Protocol,
     pathogens: Sequence[str],
-    *,
-    with_risks: bool,
+    log_odds: Floats | None,
 ) -> pd.DataFrame:
     columns: dict[str, Any] = {}
     results = protocol.result_columns(bool(pathogens))
@@ -132,9 +142,9 @@ def _sheet(
         if name in results:
             columns |= {results[name].replace("{}", each): np.nan for each in pathogens or [""]}
     sort_keys = {}
-    if with_risks:
+    if log_odds is not None:
         sort_keys = {} if specimens.model is None else {"risk": specimens.risks.round(8)}
-        sort_keys[LOG_ODDS] = log_odds_of(specimens.risks)
+        sort_keys[LOG_ODDS] = log_odds
     # A row that was left out would pass for a specimen to be tested alone.
     sheet = specimens.rows.per_input_row(**sort_keys, **columns).iloc[specimens.rows.source_rows]
     return sheet.astype(dict.fromkeys(columns, "Int64"))
@@ -152,11 +162,11 @@ def _sizes(pools: pd.DataFrame) -> list[tuple[str, str]]:
 
 
 def _outlook(
-    risks: Floats, assay: Assay, sorting: Mapping[str, Any], settings: Mapping[str, Any]
+    risks: Floats, assay: Assay, sorting: Mapping[str, Any], testing: Mapping[str, Any]
 ) -> tuple[float, list[tuple[str, str]]]:
     """The expected tests, and in words what the pools save and what they may miss."""
     n, protocol = len(risks), assay.protocol
-    found = operating_characteristics(risks, protocol, **sorting, **settings)
+    found = operating_characteristics(risks, protocol, **sorting, **testing)
     expected = n * float(found["tests_per_person"])
     saving = f"{abs(n - expected):,.1f} {'fewer' if expected <= n else 'more'}"
     facts = [("Expected tests", f"{expected:,.1f}: {saving} than testing each specimen alone")]
@@ -174,7 +184,7 @@ def _outlook(
         )
     if protocol.needs_risks:
         # Random pools behave as if everyone had the mean risk.
-        blind = operating_characteristics(np.full(n, risks.mean()), protocol, **settings)
+        blind = operating_characteristics(np.full(n, risks.mean()), protocol, **testing)
         if (fewer := n * blind["tests_per_person"] - expected) > 0:
             text = f"{fewer:,.1f} fewer tests ({fewer / (fewer + expected):.0%})"
             facts.append(("Pooling by risk", f"{text} than the best random pools"))

@@ -1,6 +1,5 @@
 """What was read and how, without fitting."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
@@ -8,17 +7,19 @@ import pandas as pd
 from poolboost.reading.dataset import Dataset
 from poolboost.text import counted, listed
 from poolboost.workflows.outcome import Facts, Json, Outcome, Paragraph
-from poolboost.workflows.pathogens import each_pathogen
-from poolboost.workflows.sources import LayoutSource
+from poolboost.workflows.pathogens import combined
+from poolboost.workflows.settings.job import JobSettings
+from poolboost.workflows.sources import read_tests
 
 _LISTED = 12
 
 
-def check(source: LayoutSource, covariates: Sequence[str] = ()) -> Outcome:
-    return each_pathogen(source.load_each(covariates), _describe, summarise=False)
+def run(settings: JobSettings) -> Outcome:
+    datasets = read_tests(settings, settings.covariates)
+    return combined({dataset.pathogen: _describe(dataset) for dataset in datasets})
 
 
-def _describe(dataset: Dataset, _out: None) -> Outcome:
+def _describe(dataset: Dataset) -> Outcome:
     tests = dataset.tests
     by_size = pd.Series(tests.test_repeats).groupby(tests.pool_sizes).sum()
     values = {str(name): _values(column) for name, column in dataset.X.items()}

@@ -8,23 +8,25 @@ import pandas as pd
 from poolboost.reading.dataset import Dataset
 from poolboost.study.risks import model_for_each, predicted_risks, risk_column, stated_risks
 from poolboost.workflows.outcome import Json, Outcome, Paragraph, ShownTable, Tables
-from poolboost.workflows.pathogens import each_pathogen
-from poolboost.workflows.sources import LayoutSource, exactly_one, load_models
+from poolboost.workflows.pathogens import analyse_each
+from poolboost.workflows.settings.job import JobSettings
+from poolboost.workflows.sources import exactly_one, load_models, read_tests
 
 _DIGITS = 6
 
 
-def decode(
-    source: LayoutSource, risk: str | None, model: Path | None, above: float, out: Path | None
-) -> Outcome:
-    """``risk`` is a number or a column. Rows with a posterior below ``above`` are not listed."""
-    exactly_one(risk=risk, model=model)
-    models, model_files = load_models(model)
+def run(settings: JobSettings) -> Outcome:
+    exactly_one(settings, "risk", "model")
+    if settings.json:
+        settings.note_unused("--json gives every row", "above")
+    risk, model = settings.risk, settings.model
+    models = load_models(model)
     kinds: dict[str, str] = {}
     for each in models.values() if isinstance(models, dict) else [models] * bool(model):
         kinds |= each.covariate_kinds_
-    source = source.with_categories([name for name in kinds if kinds[name] == "category"])
-    datasets = source.load_each(list(kinds), by=[*filter(None, [risk_column(risk)])])
+    codes = [name for name in kinds if kinds[name] == "category"]
+    stated = [*filter(None, [risk_column(risk)])]
+    datasets = read_tests(settings, list(kinds), by=stated, codes=codes)
     pathogens = [dataset.pathogen for dataset in datasets]
     fitted = dict(zip(pathogens, model_for_each(pathogens, models), strict=True)) if model else {}
 
@@ -40,9 +42,9 @@ def decode(
             rows["method"] = "approximate"
         yield Tables({"Specimens": rows}, out)
         yield Json(rows)
-        yield from _likely(rows, above)
+        yield from _likely(rows, settings.above)
 
-    return each_pathogen(datasets, analyse, out, inputs=model_files)
+    return analyse_each(datasets, analyse, settings.out)
 
 
 def _likely(rows: pd.DataFrame, above: float) -> Outcome:

@@ -14,10 +14,14 @@ from poolboost.study.protocols import Dorfman
 from poolboost.study.simulation import screen
 from poolboost.surveillance.example import mosquito_programme
 from poolboost.workflows.model_results import REPORT, RESULT_FILES
-from poolboost.workflows.outcome import Files, Outcome, Paragraph, Reserve
+from poolboost.workflows.outcome import Files, Outcome, Paragraph, PlannedFiles
+from poolboost.workflows.settings.analysis_jobs import REPORT_SETTINGS
+from poolboost.workflows.settings.job import JobSettings
+from poolboost.workflows.settings.jobs import JOBS
 
 PATIENTS = 8000
 POOL_SIZE, SENSITIVITY, SPECIFICITY = 4, 0.95, 0.98
+_FIRST_RUN = "The first run after installing also compiles the numerical code, once.\n"
 
 
 @dataclass(frozen=True)
@@ -33,31 +37,38 @@ class Example:
     settings: Mapping[str, Any]
     results: Callable[[], tuple[str, ...]]
 
-    def files_in(self, folder: Path, seed: int = 0) -> tuple[Files, dict[str, Any]]:
+    def files_in(
+        self, folder: Path, seed: int = 0
+    ) -> tuple[dict[Path, pd.DataFrame], dict[str, Any]]:
         """The files to write, and the settings with their paths."""
         tables = self.tables(seed)
         paths = {name: str(folder / name) for name in tables}
         named = {k: paths[v] for k, v in self.settings.items() if isinstance(v, str) and v in paths}
-        files = Files({folder / name: table for name, table in tables.items()})
-        return files, {**self.settings, **named}
+        return {folder / name: table for name, table in tables.items()}, {**self.settings, **named}
 
 
-def demo(
-    example: Example, out: Path, seed: int, analyse: Callable[[dict[str, Any]], Outcome]
-) -> Outcome:
-    """``analyse`` runs the example's job with the given settings."""
-    files, settings = example.files_in(out, seed)
-    yield Reserve([*files.contents, *(out / name for name in example.results())], [])
-    yield files
+def run(settings: JobSettings) -> Outcome:
+    example, out = EXAMPLES[settings.example], settings.out
+    files, given = example.files_in(out, settings.random_state)
+    job, given["out"] = JOBS[example.job], str(out)
+    for name in (one.name for one in REPORT_SETTINGS):
+        if name not in job.settings:
+            settings.note_unused("the weekly report is always quick, and takes one core", name)
+        elif name in settings.given:
+            given[name] = settings.given[name]
+    yield PlannedFiles([*files, *(out / name for name in example.results())])
+    yield Files(files)
     yield Paragraph(f"Simulated {example.description}.", aside=True)
-    yield from analyse(settings | {"out": str(out)})
+    yield Paragraph(f"Now running:\n\n  {job.command_line(given)}\n", aside=True)
+    yield Paragraph(_FIRST_RUN, aside=True)
+    yield from JobSettings(job, given).outcome()
     yield Paragraph(f"\nOpen {(out / REPORT).resolve().as_uri()}")
 
 
 def _clinic(seed: int) -> dict[str, pd.DataFrame]:
     rng = np.random.default_rng(seed)
     patients = clinic(PATIENTS, rng)[0].round().astype(int)
-    run = screen(
+    screening = screen(
         LOGIT.risk(clinic_log_odds(patients)),
         Dorfman(POOL_SIZE),
         sensitivity=SENSITIVITY,
@@ -65,7 +76,7 @@ def _clinic(seed: int) -> dict[str, pd.DataFrame]:
         grouping="arrival",
         random_state=rng,
     )
-    results = run.table().rename(columns={"result": "retest"})
+    results = screening.table().rename(columns={"result": "retest"})
     for name in ("pool_result", "retest"):
         results[name] = results[name].map({0: "negative", 1: "positive"})
     for name in ("multiple_partners", "contact", "symptoms"):

@@ -16,28 +16,16 @@ from poolboost.report.plot_process import Draw
 from poolboost.text import fold, quoted, suggestion
 from poolboost.workflows.model_results import RESULT_FILES, model_results
 from poolboost.workflows.outcome import Facts, Outcome, Paragraph
-from poolboost.workflows.pathogens import each_pathogen
-from poolboost.workflows.sources import LayoutSource, ReportSettings
+from poolboost.workflows.pathogens import analyse_each
+from poolboost.workflows.settings.job import JobSettings
+from poolboost.workflows.sources import read_tests
 
 # The tuning of Porter et al., section 4.1.
 _PAPER_SCHEDULE: dict[str, Any] = {"max_rounds": 30, "learning_rate": 1.0}
 
 
-def fit(
-    source: LayoutSource,
-    covariates: Sequence[str],
-    out: Path,
-    *,
-    report: ReportSettings,
-    draw: Draw,
-    monotone: Mapping[str, int] | None = None,
-    additive: bool = False,
-    random: Sequence[str] = (),
-    learners: Sequence[str] = (),
-    bandwidths: Sequence[float] = (),
-) -> Outcome:
-    if not covariates:
-        raise InputError("Name at least one column in `covariates=`, or use prevalence.")
+def fit(settings: JobSettings, draw: Draw) -> Outcome:
+    learners, bandwidths = settings.learner or (), settings.bandwidth
     if bandwidths and "kernel" not in map(fold, learners):
         raise InputError("`bandwidth=` goes with `learner='kernel'`.")
 
@@ -46,11 +34,11 @@ def fit(
         remedy = "Use glm, prevalence or decode instead."
         require_groups(dataset.tests, PoolBoost().cv, "Tuning the model", remedy)
         model = PoolBoost(
-            monotone=_by_covariate(monotone or {}, dataset) or None,
-            additive=additive,
-            random=list(random) or None,
-            n_jobs=report.threads,
-            random_state=report.seed,
+            monotone=_by_covariate(settings.monotone, dataset) or None,
+            additive=settings.additive,
+            random=list(settings.random) or None,
+            n_jobs=settings.n_jobs,
+            random_state=settings.random_state,
         )
         if learners:
             model.set_params(learner=_paper_grid(learners, bandwidths), **_PAPER_SCHEDULE)
@@ -58,11 +46,12 @@ def fit(
         lines = [("", line) for line in model.summary().splitlines()]
         yield Paragraph("", aside=True)
         yield Facts([("Model", model_id(model)), *lines])
-        yield from model_results(model, dataset, out, report, draw=draw)
+        yield from model_results(model, dataset, out, settings, draw=draw)
 
-    sites = site_columns(random)
-    datasets = source.with_categories(sites).load_each(list(dict.fromkeys([*covariates, *sites])))
-    return each_pathogen(datasets, analyse, out, RESULT_FILES)
+    sites = site_columns(settings.random)
+    columns = list(dict.fromkeys([*settings.covariates, *sites]))
+    datasets = read_tests(settings, columns, codes=sites)
+    return analyse_each(datasets, analyse, settings.out, RESULT_FILES)
 
 
 def _by_covariate(signs: Mapping[str, int], dataset: Dataset) -> dict[str, int]:

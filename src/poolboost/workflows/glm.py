@@ -1,8 +1,7 @@
 """Regression, with intervals and tests."""
 
-from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -20,9 +19,11 @@ from poolboost.parallel import one_blas_thread
 from poolboost.reading.dataset import Dataset
 from poolboost.workflows.model_results import RESULT_FILES, model_results, site_table
 from poolboost.workflows.outcome import Json, Outcome, Paragraph, ShownTable, Tables
-from poolboost.workflows.pathogens import each_pathogen
-from poolboost.workflows.prevalence import with_other_columns
-from poolboost.workflows.sources import LayoutSource, ReportSettings
+from poolboost.workflows.pathogens import analyse_each
+from poolboost.workflows.prevalence import possible_sort_keys
+from poolboost.workflows.settings.analysis_jobs import REGRESSION
+from poolboost.workflows.settings.job import JobSettings
+from poolboost.workflows.sources import read_tests
 
 if TYPE_CHECKING:
     from poolboost.models.base import RiskModel
@@ -34,33 +35,24 @@ _HEADINGS = {
 }
 
 
-def glm(
-    source: LayoutSource,
-    *,
-    report: ReportSettings,
-    covariates: Sequence[str] = (),
-    formula: str | None = None,
-    random: Sequence[str] = (),
-    test_terms: bool = False,
-    against: str | None = None,
-    out: Path | None = None,
-    **options: Any,
-) -> Outcome:
-    """``options`` are those of `PoolGLM`."""
-    if (covariates and formula is not None) or not (covariates or formula is not None or random):
+def run(settings: JobSettings) -> Outcome:
+    covariates, has_formula = settings.covariates, settings.formula is not None
+    if (covariates and has_formula) or not (covariates or has_formula or settings.random):
         raise InputError("Give either `covariates=` or `formula=`; `formula='1'` has no terms.")
-    settings = RegressionSettings(formula=formula, random=random, **options).checked()
-    named, categorical = settings.named_columns()
+    if settings.out is None:
+        settings.note_unused("there is no report without --out", "title", "quick", "seed", "keep")
+    regression = RegressionSettings(**settings.keywords(REGRESSION)).checked()
+    named, categorical = regression.named_columns()
 
     def analyse(dataset: Dataset, out: Path | None) -> Outcome:
         with one_blas_thread():
             with collecting() as notes:  # The summary ends with these.
-                rows = prepare(*paired(dataset.X, dataset.tests, keep_repeats=True), settings)
+                rows = prepare(*paired(dataset.X, dataset.tests, keep_repeats=True), regression)
                 if out:
                     require_saveable(rows)
-                fit = RegressionFit.of(rows, settings)
+                fit = RegressionFit.of(rows, regression)
                 fitted = regression_of(fit)
-            tests = _ratio_tests(fit, test_terms, against)
+            tests = _ratio_tests(fit, settings.test_terms, settings.against)
         yield Json(summary.json_values(fitted) | tests, [str(note) for note in notes])
         yield Paragraph(f"\n{summary.summary_text(fitted)}", verbatim=True)
         for kind, table in tests.items():
@@ -72,17 +64,17 @@ def glm(
         if out:
             yield Tables(named)
             beside = {COEFFICIENTS: coefficients}
-            yield from model_results(_estimator(fitted), dataset, out, report, beside)
+            yield from model_results(_estimator(fitted), dataset, out, settings, beside)
         else:
-            if omitted := omitted_columns(dataset.X, with_other_columns(dataset), dataset.tests):
+            if omitted := omitted_columns(dataset.X, possible_sort_keys(dataset), dataset.tests):
                 warn(omitted.caution)
             by_site = fitted.sites and fitted.sites.tables
             sites = {"Sites": site_table(by_site)} if by_site else {}
             yield Tables({"Coefficients": coefficients} | sites | named)
 
     columns = list(dict.fromkeys([*covariates, *named]))
-    datasets = source.with_categories(categorical).load_each(columns)
-    return each_pathogen(datasets, analyse, out, (*RESULT_FILES, COEFFICIENTS))
+    datasets = read_tests(settings, columns, codes=categorical)
+    return analyse_each(datasets, analyse, settings.out, (*RESULT_FILES, COEFFICIENTS))
 
 
 def _estimator(fitted: Regression) -> "RiskModel":

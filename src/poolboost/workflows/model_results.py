@@ -9,15 +9,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from poolboost.data.disclosure.reports import common_levels, shareable_command
 from poolboost.data.subgroups import with_subgroup_mates
 from poolboost.errors import PoolboostError
 from poolboost.feedback import quietly, warn
 from poolboost.models.saving.model_file import model_id, model_text
 from poolboost.reading.dataset import Dataset
-from poolboost.reading.layout import Layout
 from poolboost.report.plot_process import Draw, draw_here
 from poolboost.workflows.outcome import Files, Outcome, Paragraph
-from poolboost.workflows.sources import MODEL, ReportSettings
+from poolboost.workflows.settings.job import JobSettings
+from poolboost.workflows.sources import MODEL
 
 if TYPE_CHECKING:  # The demo names these files before it loads scikit-learn.
     from poolboost.models.base import RiskModel
@@ -30,7 +31,7 @@ def model_results(
     model: RiskModel,
     dataset: Dataset,
     out: Path,
-    report: ReportSettings,
+    settings: JobSettings,
     tables: Mapping[str, pd.DataFrame] | None = None,
     draw: Draw = draw_here,
 ) -> Outcome:
@@ -44,30 +45,30 @@ def model_results(
         files[SITES] = site_table(sites)
     stale = [out / name for name in RESULT_FILES if name not in files]
     yield Files({out / name: each for name, each in {**files, **(tables or {})}.items()}, stale)
-    if not report.quick:
+    if not settings.quick:
         text = "Checking the model for the report, which takes longer (`quick=True` skips this)."
         yield Paragraph(text, aside=True)
 
     from poolboost.models.prevalence.mean_risk import omitted_by
     from poolboost.report.page import report_html
-    from poolboost.workflows.prevalence import with_other_columns
+    from poolboost.workflows.prevalence import possible_sort_keys
 
-    if omitted := omitted_by(model, with_other_columns(dataset), dataset.tests):
+    if omitted := omitted_by(model, possible_sort_keys(dataset), dataset.tests):
         warn(omitted.caution)
-    layout = dataset.table.options
-    title = report.title or dataset.inputs[0].name
+    title = settings.title or dataset.inputs[0].name
+    common = common_levels(dataset.X, dataset.tests.assays)
     page = report_html(
         model,
         dataset.X,
         dataset.tests,
         title=title if dataset.pathogen is None else f"{title}: {dataset.pathogen}",
         facts=dataset.summary(),
-        cluster=layout.cluster if isinstance(layout, Layout) else (),
+        cluster=dataset.layout.cluster,
         omitted=omitted,
-        command=report.command,
-        seed=report.seed,
-        quick=report.quick,
-        n_jobs=report.threads,
+        command=shareable_command(settings.command(), common),
+        seed=settings.random_state,
+        quick=settings.quick,
+        n_jobs=settings.n_jobs,
         draw=draw,
     )
     if (out / MODEL).is_file() and (out / MODEL).read_bytes() != saved.encode():

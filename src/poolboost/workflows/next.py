@@ -10,45 +10,24 @@ from poolboost.errors import InputError
 from poolboost.report.spreadsheets import table_file
 from poolboost.study.next_stage import NextTests, next_tests
 from poolboost.text import counted
-from poolboost.workflows.outcome import (
-    Facts,
-    Files,
-    Json,
-    Outcome,
-    Paragraph,
-    Reserve,
-    ShownTable,
-    Tables,
-)
-from poolboost.workflows.sources import LayoutSource, load_models
+from poolboost.workflows.outcome import Facts, Files, Json, Outcome, Paragraph, ShownTable, Tables
+from poolboost.workflows.settings.job import JobSettings
+from poolboost.workflows.sources import load_models
 
 _PAGE_SUFFIXES = (".html", ".htm")
 
 
-def next_stage(
-    source: LayoutSource,
-    protocol: str,
-    risk: str | None,
-    model: Path | None,
-    list_all: bool,
-    out: Path | None,
-    page: Path | None,
-) -> Outcome:
-    """``risk`` is a number or a column. Negative calls are listed only with ``list_all``."""
-    if source.data is None:
-        raise InputError("Name the DATA file: the sheet of specimens, pools and results.")
-    out, page = bench_paths(out, page)
-    models, model_files = load_models(model)
-    joined = [Path(join.source) for join in source.layout.join]
-    yield Reserve([out, page], [source.data, *joined, *model_files])
-    day = next_tests(source.data, protocol, risk=risk, model=models, **vars(source.layout))
+def run(settings: JobSettings) -> Outcome:
+    out, page = bench_paths(settings.out, settings.page)
+    prior = {"risk": settings.risk, "model": load_models(settings.model)}
+    day = next_tests(settings.data, settings.protocol, **prior, **vars(settings.layout()))
     yield from bench_files(day.sheet, day, day.facts(), out, page)
     yield Json({"tests": day.tests, "calls": day.calls, "summary": day.counts})
     if len(day.tests):
         yield ShownTable(day.worklist(), f"\nRun {counted(len(day.tests), 'test')} now:")
     else:
         yield Paragraph(f"\n{day.status}")
-    if len(calls := day.calls_to_read(everyone=list_all)):
+    if len(calls := day.calls_to_read(everyone=settings.all)):
         yield ShownTable(calls, "\nCalls:")
     if out is None:
         yield Paragraph("Add `out=` for the sheet with every call.", aside=True)

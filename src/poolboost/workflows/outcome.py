@@ -7,10 +7,10 @@ yield inside one of that module's ``with`` blocks, which would then cover the co
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,29 +55,31 @@ class Tables:
     """The result's tables in full, by name. They make up the job's workbook.
 
     ``out`` is a file for them: a sheet for each if it ends in .xlsx, or else the first as CSV.
+    ``on_page`` is how the browser page, which has room, also shows the first.
     """
 
     frames: Mapping[str, pd.DataFrame]
     out: Path | None = None
+    on_page: Literal["listed", "plotted"] | None = None
 
 
 @dataclass(frozen=True)
 class Json:
-    """The result for programs, with any ``notes`` that the other parts already show."""
+    """The result for programs, with any ``notes`` that the other parts already show.
+
+    ``combine`` makes one value of several pathogens' objects.
+    """
 
     value: Any
     notes: Sequence[str] = ()
+    combine: Callable[[list[Any]], Any] = list
 
 
 @dataclass(frozen=True)
-class Reserve:
-    """The files that the job will write and those that it reads, checked before the long work.
+class PlannedFiles:
+    """What the job will write in its folder, to be checked before the long work."""
 
-    None stands for an output that was not asked for.
-    """
-
-    paths: Sequence[Path | None]
-    inputs: Sequence[Path]
+    paths: Sequence[Path]
 
 
 @dataclass(frozen=True)
@@ -91,19 +93,5 @@ class Files:
     remove: Sequence[Path] = ()
 
 
-@dataclass(frozen=True)
-class FilePreview:
-    """The result of `preview`, which is light enough for a server that loads no tables."""
-
-    columns: Sequence[str]
-    date_columns: Sequence[str]
-    n_rows: int
-    rows: Mapping[int, Sequence[str]]
-    """Cells as written, by the row's number in the file."""
-    suggestions: Mapping[str, Mapping[str, Any]]
-    other_columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """Those of further files, by the setting that names each file."""
-
-
-Part: TypeAlias = Facts | Paragraph | Commands | ShownTable | Tables | Json | Reserve | Files
+Part: TypeAlias = Facts | Paragraph | Commands | ShownTable | Tables | Json | PlannedFiles | Files
 Outcome: TypeAlias = Iterator[Part]

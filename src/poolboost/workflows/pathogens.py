@@ -1,8 +1,9 @@
 """Running a job on each pathogen apart, and putting the results together."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 
@@ -11,50 +12,44 @@ from poolboost.feedback import collecting, warn
 from poolboost.reading.dataset import Dataset
 from poolboost.study.risks import folder_names
 from poolboost.text import counted, listed
-from poolboost.workflows.outcome import Facts, Files, Json, Outcome, Paragraph, Reserve, Tables
-
-Analyse: TypeAlias = Callable[[Dataset, Any], Outcome]
-"""Takes one pathogen's data and where its output goes: a path, or None if the job has none."""
+from poolboost.workflows.outcome import Facts, Files, Json, Outcome, Paragraph, PlannedFiles, Tables
 
 
-def each_pathogen(
+def analyse_each(
     datasets: Sequence[Dataset],
-    analyse: Analyse,
+    analyse: Callable[[Dataset, Any], Outcome],
     out: Path | None = None,
     files: Sequence[str] = (),
-    *,
-    inputs: Sequence[Path] = (),
-    summarise: bool = True,
 ) -> Outcome:
-    """Reserve the outputs, say what was read, and analyse each data set.
+    """Say what was read, and call ``analyse`` with each pathogen's data and its output's path.
 
     ``out`` is a folder if ``files`` names what goes in it, and each pathogen then has its own
-    inside it. Otherwise it is one file for all. Tables and JSON gain a column ``pathogen``.
-    ``inputs`` are any files that the job reads beside the data.
+    inside it. Otherwise it is one file for all.
     """
     places = [out] * len(datasets)
     if out and files:
-        places = [out / name for name in folder_names([each.pathogen for each in datasets])]
-    paths = [place / name for place in places if place for name in files]
-    yield Reserve(paths or [out], [*inputs, *(path for each in datasets for path in each.inputs)])
+        folders = [out / name for name in folder_names([each.pathogen for each in datasets])]
+        yield PlannedFiles([folder / name for folder in folders for name in files])
+        places = [*folders]
 
     def run(dataset: Dataset, place: Path | None) -> Outcome:
-        if summarise:
-            yield Facts(dataset.summary(), aside=True)
+        yield Facts(dataset.summary(), aside=True)
         yield from analyse(dataset, place)
 
     pairs = zip(datasets, places, strict=True)
-    yield from together({dataset.pathogen: run(dataset, place) for dataset, place in pairs})
+    yield from combined({dataset.pathogen: run(dataset, place) for dataset, place in pairs})
 
 
-def together(outcomes: Mapping[Any, Outcome]) -> Outcome:
-    """The pathogens' outcomes as one. One's failure does not cost the others their folders."""
+def combined(outcomes: Mapping[Any, Outcome]) -> Outcome:
+    """The pathogens' outcomes as one, whose tables and JSON gain a column ``pathogen``.
+
+    One's failure does not cost the others their folders.
+    """
     if None in outcomes:
         yield from outcomes[None]
         return
-    tables: dict[Path | None, dict[str, list[pd.DataFrame]]] = {}
-    records: list[Any] = []
-    notes: list[str] = []
+    tables: list[Tables] = []
+    records: list[Json] = []
     failures: dict[str, PoolboostError] = {}
     for pathogen, outcome in outcomes.items():
         yield Paragraph(f"\nPathogen: {pathogen}\n")
@@ -62,15 +57,12 @@ def together(outcomes: Mapping[Any, Outcome]) -> Outcome:
             for part in _with_named_notes(outcome, pathogen):
                 match part:
                     case Tables():
-                        for name, frame in part.frames.items():
-                            frames = tables.setdefault(part.out, {}).setdefault(name, [])
-                            frames.append(_labelled(frame, pathogen))
+                        tables.append(replace(part, frames=_each_labelled(part.frames, pathogen)))
                     case Json():
-                        records.append(_labelled(part.value, pathogen))
-                        notes += [f"{pathogen}: {note}" for note in part.notes]
+                        notes = [f"{pathogen}: {note}" for note in part.notes]
+                        records.append(Json(_labelled(part.value, pathogen), notes, part.combine))
                     case Files():
-                        own = {at: _labelled(file, pathogen) for at, file in part.contents.items()}
-                        yield Files(own, part.remove)
+                        yield Files(_each_labelled(part.contents, pathogen), part.remove)
                     case _:
                         yield part
         except PoolboostError as error:
@@ -80,10 +72,12 @@ def together(outcomes: Mapping[Any, Outcome]) -> Outcome:
         also = f"\n{counted(len(others), 'other pathogen')} failed too: {listed(others)}."
         failures[first].args = (f"{first}: {failures[first]}{also if others else ''}",)
         raise failures[first]
-    for out, named in tables.items():
-        yield Tables({name: _stacked(frames) for name, frames in named.items()}, out)
+    if tables:
+        yield _one_set_of_tables(tables)
     if records:
-        yield Json(_stacked(records), notes)
+        values = [part.value for part in records]
+        combine = _stacked if isinstance(values[0], pd.DataFrame) else records[0].combine
+        yield Json(combine(values), [note for part in records for note in part.notes])
 
 
 def _with_named_notes(outcome: Outcome, pathogen: str) -> Outcome:
@@ -107,6 +101,17 @@ def _labelled(value: Any, pathogen: str) -> Any:
     return value
 
 
-def _stacked(values: list[Any]) -> Any:
-    frames = isinstance(values[0], pd.DataFrame)
-    return pd.concat(values, ignore_index=True) if frames else values
+def _each_labelled(values: Mapping[Any, Any], pathogen: str) -> dict[Any, Any]:
+    return {key: _labelled(value, pathogen) for key, value in values.items()}
+
+
+def _one_set_of_tables(parts: Sequence[Tables]) -> Tables:
+    by_name: dict[str, list[pd.DataFrame]] = {}
+    for part in parts:
+        for name, frame in part.frames.items():
+            by_name.setdefault(name, []).append(frame)
+    return replace(parts[0], frames={name: _stacked(frames) for name, frames in by_name.items()})
+
+
+def _stacked(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat(frames, ignore_index=True)

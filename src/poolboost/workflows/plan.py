@@ -1,13 +1,10 @@
 """Recommend a design, or size a survey, before there are data."""
 
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from poolboost.data.cells.options import TableOptions
 from poolboost.errors import InputError
 from poolboost.study import planning
 from poolboost.study.grouping import SORTED_GROUPINGS
@@ -20,50 +17,48 @@ from poolboost.workflows.outcome import (
     Json,
     Outcome,
     Paragraph,
-    Reserve,
+    PlannedFiles,
     ShownTable,
     Tables,
 )
-from poolboost.workflows.settings import suggested_command
+from poolboost.workflows.settings.job import JobSettings
+from poolboost.workflows.settings.jobs import suggested_command
+from poolboost.workflows.settings.study_jobs import ACCURACY, PLANNING, RISKS
 from poolboost.workflows.sources import exactly_one
-from poolboost.workflows.specimens import LOG_ODDS, SpecimenList, sheet_layout
+from poolboost.workflows.specimens import (
+    SpecimenList,
+    analysis_command,
+    note_unused_settings,
+    sheet_layout,
+    sorting_column,
+)
 
 FILES = ("designs.csv", "estimates.csv", "plan.png")
 _MOST_LISTED = 16
 _ROUND_SIZES = (1, 5, 10, 25, 50, 100)
 
 
-def plan(
-    source: TableOptions,
-    data: Path | None,
-    *,
-    by: str | None,
-    list_all: bool,
-    out: Path | None,
-    **settings: Any,
-) -> Outcome:
-    """``settings`` are the source of any risks, and the keywords of `poolboost.plan`."""
-    assumed = {name: settings.pop(name) for name in ("risk", "model", "coefficients")}
-    exactly_one(prevalence=settings["prevalence"], **assumed)
-    specimens, sample = None, {}
-    if settings["prevalence"] is None:
-        if data is None:
-            raise InputError("Name the DATA file: a sample of the people to be tested.")
-        specimens = SpecimenList(source, data, [(by, None)], **assumed)
+def run(settings: JobSettings) -> Outcome:
+    exactly_one(settings, "prevalence", "risk", "model", "coefficients")
+    _note_unused(settings)
+    paths = [settings.out / name for name in FILES] if settings.out else []
+    yield PlannedFiles(paths)
+    specimens, sample, by = None, {}, settings.by
+    if settings.prevalence is None:
+        if settings.data is None:
+            raise InputError("Name the DATA file: a sample of the specimens to be tested.")
+        specimens = SpecimenList(settings, [(by, None)])
         yield specimens.summary()
         sample = {"X": specimens.X, "model": specimens.model, "by": specimens.column(by)}
-        sample["risk"] = specimens.risks if assumed["risk"] else None
-    elif data is not None or by is not None:
+        sample["risk"] = specimens.risks if settings.risk else None
+    elif settings.data is not None or by is not None:
         raise InputError("With `prevalence=` everyone is alike: omit DATA and `by=`.")
-    paths = [out / name for name in FILES] if out else []
-    yield Reserve(paths, specimens.inputs if specimens else [])
 
-    result = planning.plan(random_state=settings.pop("seed"), **sample, **settings)
-    assay = {name: settings[name] for name in ("sensitivity", "specificity", "dilution")}
+    result = planning.plan(batch=settings.batch_size, **sample, **settings.keywords(PLANNING))
     if result.needed:
-        commands = list(_survey_commands(result.needed, assay, settings))
+        commands = _survey_commands(result.needed, settings)
     else:
-        commands = list(_commands(result, specimens, assumed, by, assay, settings))
+        commands = list(_commands(result, specimens, settings))
     if paths:
         from poolboost.report.study_plots import plot_plan
         from poolboost.report.style import image
@@ -73,75 +68,79 @@ def plan(
     else:
         yield Tables({"Designs": result.designs, "Estimates": result.estimates})
     yield Json(vars(result) | {"commands": [text.strip() for text in commands]})
-    yield from _survey(result, list_all) if result.needed else _comparison(result, list_all)
+    yield from (_survey if result.needed else _comparison)(result, settings.all)
     purpose = "\nTo carry it out and reach these figures, with your own files and columns:"
-    yield Commands(purpose, commands)
+    if result.needed and (sites := result.needed.get("sites_if_icc_estimated")):
+        purpose = f"\nIf the ICC has to be estimated, survey {sites:,} sites and run:"
+    if commands:
+        yield Commands(purpose, commands)
     if not paths:
         yield Paragraph("Add `out=` for the plot and tables.", aside=True)
 
 
-def _commands(
-    result: Plan,
-    specimens: SpecimenList | None,
-    assumed: dict[str, Any],
-    by: str | None,
-    assay: dict[str, Any],
-    settings: Mapping[str, Any],
-) -> Iterator[str]:
+def _note_unused(settings: JobSettings) -> None:
+    note_unused_settings(settings)
+    if settings.prevalence:
+        settings.note_unused("everyone has the same risk", "grouping")
+    if settings.protocols and all(":" in protocol for protocol in settings.protocols):
+        settings.note_unused("each protocol states its own size", "sizes")
+    if settings.goal != "estimate" or settings.tests or settings.budget:
+        reason = "it guides only --goal estimate for a fixed number of specimens"
+        settings.note_unused(reason, "min-efficiency")
+
+
+def _commands(result: Plan, specimens: SpecimenList | None, settings: JobSettings) -> Iterator[str]:
     """From the list of specimens to the analysis whose precision the plan states."""
     protocol, grouping = as_protocol(result.recommended["protocol"]), result.recommended["grouping"]
-    prevalence, risk = settings["prevalence"], risk_column(assumed["risk"])
+    by, prevalence, assay = settings.by, settings.prevalence, settings.keywords(ACCURACY)
     pathogens = list(prevalence) if isinstance(prevalence, Mapping) else []
-    covariates = [risk] if risk else specimens.covariates if specimens else []
     by_risk = protocol.needs_risks or (grouping in SORTED_GROUPINGS and not by)
+    covariates: dict[str, Any] = {}
+    if specimens:
+        risk = risk_column(settings.risk)
+        covariates = {
+            name: specimens.column(name) for name in ([risk] if risk else specimens.covariates)
+        }
     if protocol.block_size > 1:
         named = {"id": "id", "protocol": protocol}
-        pooling = (assumed if specimens else {"risk": prevalence}) if by_risk else {}
+        risks = settings.keywords(RISKS) if specimens else {"risk": prevalence}
         yield suggested_command(
             "assign",
             "specimens.csv",
-            **(assay if protocol.needs_risks else {}) | named | pooling,
+            **(assay if protocol.needs_risks else {}) | named | (risks if by_risk else {}),
             by=by if grouping in SORTED_GROUPINGS and not by_risk else None,
             grouping="different" if grouping == "different" else None,
-            batch_size=settings["batch"],
-            keep=[] if by_risk else covariates,
+            batch_size=settings.batch_size,
+            keep=[] if by_risk else list(covariates),
             pathogen=pathogens,
             out="bench.csv",
         )
         if protocol.tests_individuals:
             yield suggested_command("next", "bench.csv", **named, pathogen=pathogens)
-    sheet = sheet_layout(protocol, pathogens) | assay
+    layout = sheet_layout(protocol, pathogens) | assay
     has_coefficients = set(result.estimates["estimate"]) - {"prevalence", "risk_slope"}
-    if specimens and by_risk and not has_coefficients and np.ptp(specimens.risks):
-        covariates = [LOG_ODDS]
-    if specimens:
-        categories = specimens.X.select_dtypes("category")
-        sheet["categorical"] = [name for name in categories if name in covariates]
-    yield suggested_command("prevalence", "bench.csv", **sheet, covariates=covariates)
+    if specimens and by_risk and not has_coefficients:
+        covariates = sorting_column(protocol, "alike", None, specimens.risks) or covariates
+    yield analysis_command("prevalence", "bench.csv", layout, covariates)
     if specimens and has_coefficients:
-        fitted = specimens.model.get_params() if assumed["model"] else {}
-        formula = fitted.get("formula")
-        terms = {"formula": formula, "covariates": [] if formula else covariates}
-        link = None if fitted.get("link") == "logit" else fitted.get("link")
-        yield suggested_command("glm", "bench.csv", **sheet, **terms, link=link)
+        terms = specimens.model.regression_settings() if settings.model else {}
+        in_formula = {"covariates": None} if "formula" in terms else {}
+        yield analysis_command("glm", "bench.csv", layout, covariates, **terms, **in_formula)
 
 
-def _survey_commands(
-    needed: Mapping[str, Any], assay: dict[str, Any], settings: Mapping[str, Any]
-) -> Iterator[str]:
-    def analysis(level: float | None, **sites: Any) -> str:
-        layout = {"size": needed["pool_size"], "result": "result", **assay, **sites}
-        if needed.get("side") == "above":
-            level = round(2 * (level or 0.95) - 1, 8)
-        below = needed.get("side") == "below"
-        return suggested_command("prevalence", "pools.csv", **layout, one_sided=below, level=level)
-
-    if "cut_off" not in needed:
-        yield analysis(settings["confidence"], random="site" if settings["icc"] else None)
-    if needed.get("level"):
-        yield analysis(needed["level"], cluster="none")
-    if needed.get("sites_if_icc_estimated"):
-        yield analysis(settings["confidence"], random="site")
+def _survey_commands(needed: Mapping[str, Any], settings: JobSettings) -> list[str]:
+    if "cut_off" in needed and not needed.get("sites_if_icc_estimated"):
+        return []  # The cut-off is the whole analysis.
+    level, side = settings.confidence, needed.get("side")
+    if side == "above":
+        level = round(2 * (level or 0.95) - 1, 8)
+    layout = {"size": needed["pool_size"], "result": "result", **settings.keywords(ACCURACY)}
+    method = {
+        "random": "site" if settings.icc else None,
+        "one_sided": side == "below",
+        "level": level,
+    }
+    return [suggested_command("prevalence", "pools.csv", **layout, **method)]
 
 
 def _survey(result: Plan, list_all: bool) -> Outcome:
@@ -161,7 +160,7 @@ def _comparison(result: Plan, list_all: bool) -> Outcome:
     shown = designs.filter(["protocol", "grouping", "people", "tests", "cost"]).round()
     if (result.designs["grouping"] == "any").all():
         del shown["grouping"]
-    shown["tests/person"] = _with_error(designs, "tests_per_person", ".3f")
+    shown["tests/specimen"] = _with_error(designs, "tests_per_person", ".3f")
     for name in designs.filter(["sensitivity", "specificity", "ppv", "npv"]):
         shown[name] = _with_error(designs, str(name), ".4f")
     if result.goal == "diagnose":

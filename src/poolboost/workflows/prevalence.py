@@ -1,45 +1,34 @@
 """The share of specimens that are positive, overall or by group."""
 
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-from poolboost.data.cells.kinds import typed
 from poolboost.data.levels import BLANK_LABEL
-from poolboost.errors import InputError
-from poolboost.feedback import quietly
 from poolboost.inference.accuracy import accuracy_table
 from poolboost.inference.sites.groupings import site_columns
 from poolboost.models.prevalence.estimate import GroupEstimates, PrevalenceMethod
 from poolboost.models.prevalence.sorting import may_be_sorted
 from poolboost.models.prevalence.table import fit_prevalence
 from poolboost.reading.dataset import Dataset
-from poolboost.text import as_text, fold, percentage
+from poolboost.text import as_text, percentage
 from poolboost.workflows.outcome import Json, Outcome, ShownTable, Tables
-from poolboost.workflows.pathogens import each_pathogen
-from poolboost.workflows.sources import LayoutSource
+from poolboost.workflows.pathogens import analyse_each
+from poolboost.workflows.settings.job import JobSettings
+from poolboost.workflows.sources import read_tests
 
 _SITES_SHOWN = 10
 
 
-def estimate_prevalence(
-    source: LayoutSource,
-    *,
-    by: Sequence[str] = (),
-    covariates: Sequence[str] = (),
-    random: Sequence[str] = (),
-    versus: str | None = None,
-    level: float = 0.95,
-    per: int = 1,
-    out: Path | None = None,
-    **settings: Any,
-) -> Outcome:
-    """``settings`` are the other keywords of `poolboost.prevalence`."""
-    method = PrevalenceMethod(confidence=level, **settings)
+def run(settings: JobSettings) -> Outcome:
+    by, covariates, random, per = settings.by, settings.covariates, settings.random, settings.per
+    method = PrevalenceMethod(
+        estimator=settings.estimator,
+        interval=settings.interval,
+        confidence=settings.level,
+        one_sided=settings.one_sided,
+    )
 
     def analyse(dataset: Dataset, out: Path | None) -> Outcome:
         data = dataset.columns
@@ -47,17 +36,17 @@ def estimate_prevalence(
         for name in labels.select_dtypes("float"):  # Week 23, not 23.0.
             labels[name] = labels[name].convert_dtypes()
         if not (covariates or random):
-            data = with_other_columns(dataset)
+            data = possible_sort_keys(dataset)
         fit = fit_prevalence(
-            dataset.tests, labels, dataset.X, list(random), versus, data, method, per
+            dataset.tests, labels, dataset.X, list(random), settings.versus, data, method, per
         )
         shared = _shared_tables(fit.found, per)
-        yield Tables({"Prevalence": fit.table, **shared}, out)
+        yield Tables({"Prevalence": fit.table, **shared}, out, on_page="plotted")
         yield Json(fit.table)
         sides = "one-sided upper limits" if method.one_sided else "intervals"
         unit = "Prevalence" if per == 1 else f"Positives per {per:,} specimens"
         yield from _shown_groups(
-            fit.groups, labels.shape[1], f"{unit}, with {percentage(level)} {sides}"
+            fit.groups, labels.shape[1], f"{unit}, with {percentage(settings.level)} {sides}"
         )
         if fit.corrected:
             overall = pd.DataFrame([asdict(fit.corrected)]).loc[:, :"upper"]
@@ -66,21 +55,13 @@ def estimate_prevalence(
             shared, by_site=any(one.interval == "posterior" for one in fit.found.groups)
         )
 
-    datasets = source.load_each(covariates, by=[*dict.fromkeys([*by, *site_columns(random)])])
-    return each_pathogen(datasets, analyse, out)
+    datasets = read_tests(settings, covariates, by=[*dict.fromkeys([*by, *site_columns(random)])])
+    return analyse_each(datasets, analyse, settings.out)
 
 
-def with_other_columns(dataset: Dataset) -> pd.DataFrame:
+def possible_sort_keys(dataset: Dataset) -> pd.DataFrame:
     """The covariates and, if pools may have been sorted, whatever else could be a covariate."""
-    if not may_be_sorted(dataset.tests):
-        return dataset.X
-    layout = replace(dataset.table.options, keep=(), categorical=(), where={})
-    used, columns = {fold(name) for name in [*layout.named_columns, *dataset.X] if name}, {}
-    for name in dataset.table.headers:
-        if name and fold(name) not in used:
-            with quietly(), suppress(InputError):
-                columns[name] = typed(dataset.table, name).array
-    return pd.concat([dataset.X, pd.DataFrame(columns, dataset.X.index)], axis="columns")
+    return dataset.with_other_columns() if may_be_sorted(dataset.tests) else dataset.X
 
 
 def _shared_tables(found: GroupEstimates, per: int) -> dict[str, pd.DataFrame]:

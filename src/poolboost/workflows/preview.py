@@ -18,7 +18,7 @@ from poolboost.reading.formats.sources import open_table
 from poolboost.reading.layout import Layout
 from poolboost.reading.layouts.results import result_marks
 from poolboost.text import fold
-from poolboost.workflows.outcome import FilePreview
+from poolboost.workflows.file_preview import FilePreview
 
 _ROWS_SHOWN, _ROWS_STUDIED, _COLUMNS_SHOWN, _CELL_LENGTH = 6, 1000, 200, 80
 _CT = r"(?<![a-z])c[tq](?![a-z])"

@@ -1,15 +1,16 @@
-"""Where a job's data and models are, and how to read them."""
+"""Reading a job's tests and models.
 
-from __future__ import annotations
+The slow imports wait, so that `fit` can start its second process before them.
+"""
 
-import dataclasses
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from poolboost.errors import InputError
-from poolboost.reading.layout import Layout
 from poolboost.text import listed
+from poolboost.workflows.settings.job import JobSettings
 
 if TYPE_CHECKING:
     from poolboost.reading.dataset import Dataset
@@ -17,25 +18,33 @@ if TYPE_CHECKING:
 MODEL = "model.json"
 
 
-@dataclasses.dataclass(frozen=True)
-class LayoutSource:
-    """DATA and the options that locate its tests."""
+def read_tests(
+    settings: JobSettings,
+    covariates: Sequence[str] = (),
+    *,
+    columns: Sequence[str] = (),
+    by: Sequence[str] = (),
+    codes: Sequence[str] = (),
+) -> "list[Dataset]":
+    """For each pathogen: the tests, covariates, further columns, and labels to group by.
 
-    data: Path | None
-    layout: Layout
+    ``codes`` are more columns whose numbers stand for categories.
+    """
+    from poolboost.reading.reader import read_datasets
 
-    def with_categories(self, columns: Sequence[str]) -> LayoutSource:
-        """The source, with more columns whose numbers are codes."""
-        layout = dataclasses.replace(self.layout, categorical=(*self.layout.categorical, *columns))
-        return dataclasses.replace(self, layout=layout)
+    layout = settings.layout()
+    layout = replace(layout, categorical=(*layout.categorical, *codes))
+    return read_datasets(settings.data, layout, covariates, columns, by)
 
-    def load_each(
-        self, covariates: Sequence[str] = (), columns: Sequence[str] = (), by: Sequence[str] = ()
-    ) -> list[Dataset]:
-        """For each pathogen: the tests, covariates, further columns, and labels to group by."""
-        from poolboost.reading.reader import read_datasets
 
-        return read_datasets(self.data, self.layout, covariates, columns, by)
+def load_models(path: Path | None) -> Any:
+    """None, the model, or a dict of them by pathogen."""
+    if path is None:
+        return None
+    from poolboost.models.saving.model_file import load
+
+    models = {name: load(file) for name, file in model_files(path).items()}
+    return models.get(None, models)
 
 
 def model_files(path: Path) -> dict[str | None, Path]:
@@ -45,30 +54,8 @@ def model_files(path: Path) -> dict[str | None, Path]:
     return {one.parent.name: one for one in each} or {None: file}
 
 
-def load_models(path: Path | None) -> tuple[Any, list[Path]]:
-    """None, the model, or a dict of them by pathogen; and their files."""
-    if path is None:
-        return None, []
-    from poolboost.models.saving.model_file import load
-
-    files = model_files(path)
-    models = {name: load(file) for name, file in files.items()}
-    return models.get(None, models), list(files.values())
-
-
-def exactly_one(**settings: Any) -> None:
+def exactly_one(settings: JobSettings, *keywords: str) -> None:
     """Refuse none or several of these settings."""
-    if sum(value not in (None, {}) for value in settings.values()) != 1:
-        names = [f"`{name}=`" for name in settings]
+    if sum(getattr(settings, keyword) not in (None, {}) for keyword in keywords) != 1:
+        names = [f"`{keyword}=`" for keyword in keywords]
         raise InputError(f"Give exactly one of {listed(names, len(names))}.")
-
-
-@dataclasses.dataclass(frozen=True)
-class ReportSettings:
-    """How a model is checked and reported. ``command`` is what would repeat the run."""
-
-    title: str | None = None
-    quick: bool = False
-    seed: int = 0
-    threads: int | None = None
-    command: str = ""

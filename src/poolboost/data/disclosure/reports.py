@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterable, Sequence
 from pathlib import PureWindowsPath
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,11 +19,7 @@ SHOWN_ROWS = 2 * MIN_ROWS
 HIDDEN = "\N{HORIZONTAL ELLIPSIS}"
 OTHER = "(other)"
 
-_CONDITIONS = ("--where", "--collections-where")
-_CELLS = ("--positive", "--negative", "--not-tested", "--blank", "--versus", "--reference")
-_ACCURACIES = ("--se", "--sp", "--dilution")
-# A slash in these is part of a name.
-_NOT_PATHS = ("--covariates", "--categorical", "--monotone", "--random", "--by", "--title")
+_ASSAY_LABEL = re.compile(r"(?s)(^|(?<=[\de]),)(?!(?:pool|individual|\d{1,3})=)([^=]+)=")
 _QUOTED_LEVEL = re.compile(r"""`[^`]*`|(?P<quote>['"])(?P<level>.*?)(?P=quote)""")
 
 
@@ -31,22 +28,24 @@ def shown(counts: ArrayLike) -> Bools:
     return np.asarray(np.asarray(counts) >= SHOWN_ROWS)
 
 
-def quoted_command(command: str, common: Iterable[object] = ()) -> str:
-    """The command without its folders, and without cells of the data other than ``common`` ones.
+def common_levels(X: pd.DataFrame, assays: Any = None) -> list[object]:
+    """The levels, and the labels of assays, that so many rows have that a page may quote them."""
+    columns = [column for _, column in X.items() if column.dtype == "category"]
+    if assays is not None:
+        columns.append(pd.Series(assays))
+    counts = (column.value_counts() for column in columns)
+    return [value for each in counts for value in each.index[enough(each)]]
 
-    A value that picks rows may be a record number, and a folder may be named for a person.
+
+def shareable_command(words: Iterable[tuple[str, str]], common: Iterable[object] = ()) -> str:
+    """A command without its folders, and without cells of the data other than ``common`` ones.
+
+    Each word comes with what is sensitive in it. A value that picks rows may be a record number,
+    and a folder may be named for a person.
     """
     allowed = {label_key(value) for value in common}
-    words, option = [], ""
-    for word in shlex.split(command):
-        if word.startswith("--"):
-            option, equals, value = word.partition("=")
-            words.append(option + equals + (value and _argument(option, value, allowed)))
-            option *= not equals
-        else:
-            words.append(_argument(option, word, allowed))
-            option = ""
-    return " ".join(word if _is_plain(word) else shlex.quote(word) for word in words)
+    masked = (_masked(text, sensitive, allowed) for text, sensitive in words)
+    return " ".join(word if _is_plain(word) else shlex.quote(word) for word in masked)
 
 
 def quoted_formula(formula: str, common: Iterable[object] = ()) -> str:
@@ -60,21 +59,22 @@ def quoted_formula(formula: str, common: Iterable[object] = ()) -> str:
     return _QUOTED_LEVEL.sub(masked, formula)
 
 
-def _argument(option: str, value: str, allowed: set[str]) -> str:
+def _masked(word: str, sensitive: str, allowed: set[str]) -> str:
     def cells(text: str) -> str:
         return text if all(label_key(cell) in allowed for cell in text.split(",")) else HIDDEN
 
-    if option in _CONDITIONS:
-        return re.sub(r"(?s)([=<>]+)(.*)", lambda found: found[1] + cells(found[2]), value)
-    if option in _CELLS:
-        return cells(value)
-    if option in _ACCURACIES:
-        labels = r"(?s)(^|(?<=[\de]),)(?!(?:pool|individual|\d{1,3})=)([^=]+)="
-        return re.sub(labels, lambda found: f"{found[1]}{cells(found[2])}=", value)
-    if option == "--formula":
-        return quoted_formula(value, allowed)
-    # A Windows path takes either kind of slash.
-    return value if option in _NOT_PATHS else PureWindowsPath(value).name or value[-1:]
+    match sensitive:
+        case "path":  # A Windows path takes either kind of slash.
+            return PureWindowsPath(word).name or word[-1:]
+        case "cells":
+            return cells(word)
+        case "condition":
+            return re.sub(r"(?s)([=<>]+)(.*)", lambda found: found[1] + cells(found[2]), word)
+        case "accuracy":
+            return _ASSAY_LABEL.sub(lambda found: f"{found[1]}{cells(found[2])}=", word)
+        case "formula":
+            return quoted_formula(word, allowed)
+    return word
 
 
 def _is_plain(word: str) -> bool:
