@@ -1,10 +1,11 @@
 """No cell that few rows share reaches a report, from the data or from the command line."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import poolboost as pb
-from poolboost.data.disclosure.reports import shareable_command
+from poolboost.data.disclosure.reports import common_levels, quoted_formula, shareable_command
 from poolboost.workflows.settings.jobs import JOBS
 
 
@@ -41,6 +42,19 @@ from poolboost.workflows.settings.jobs import JOBS
 )
 def test_a_command_is_quoted_without_folders_or_rare_values(given, quoted):
     assert shareable_command(JOBS["glm"].words(given), ["South"]) == f"poolboost glm {quoted}"
+
+
+@pytest.mark.parametrize(
+    ("formula", "quoted"),
+    [
+        ("I(age * (id != 34)) + I(age == 34)", "I(age * (id != …)) + I(age == 34)"),
+        ("I(34 == id) + I(id %in% c(1, 2.0))", "I(… == id) + I(id %in% c(…, …))"),
+        ("I(`dose 2`==1.0) + I(age > 7) + bs(id, df=4)", None),
+    ],
+)
+def test_a_number_that_picks_a_few_rows_is_not_quoted(formula, quoted):
+    X = pd.DataFrame({"id": np.arange(40.0), "age": 34.0, "dose 2": 1.0})
+    assert quoted_formula(formula, common_levels(X)) == (quoted or formula)
 
 
 @pytest.mark.parametrize("command", [["fit", "--learner", "linear"], ["glm", "--rare", "merge"]])

@@ -20,6 +20,8 @@ HIDDEN = "\N{HORIZONTAL ELLIPSIS}"
 OTHER = "(other)"
 
 _ASSAY_LABEL = re.compile(r"(?s)(^|(?<=[\de]),)(?!(?:pool|individual|\d{1,3})=)([^=]+)=")
+_EQUALITY = re.compile(r"(`[^`]*`|[\w.]*)(\)* *(?:==|!=|%in%) *)(`[^`]*`|c\([^)]*\)|[(-]*[\w.]+)")
+_NUMBER = re.compile(r"""(?<![\w.'"])-?\d[\d.]*(?![\w'"])""")
 _QUOTED_LEVEL = re.compile(r"""`[^`]*`|(?P<quote>['"])(?P<level>.*?)(?P=quote)""")
 
 
@@ -29,12 +31,21 @@ def shown(counts: ArrayLike) -> Bools:
 
 
 def common_levels(X: pd.DataFrame, assays: Any = None) -> list[object]:
-    """The levels, and the labels of assays, that so many rows have that a page may quote them."""
-    columns = [column for _, column in X.items() if column.dtype == "category"]
-    if assays is not None:
-        columns.append(pd.Series(assays))
-    counts = (column.value_counts() for column in columns)
-    return [value for each in counts for value in each.index[enough(each)]]
+    """The levels, and the labels of assays, that so many rows have that a page may quote them.
+
+    A number that many rows share comes with its column, as ``age=34``: 34 may also be an id.
+    """
+    common: list[object] = [] if assays is None else _shared_by_many(pd.Series(assays))
+    for name, column in X.items():
+        values = _shared_by_many(column)
+        common += values if column.dtype == "category" else []
+        common += [f"{name}={label_key(value)}" for value in values]
+    return common
+
+
+def _shared_by_many(column: "pd.Series[Any]") -> list[object]:
+    counts = column.value_counts()
+    return list(counts.index[enough(counts)])
 
 
 def shareable_command(words: Iterable[tuple[str, str]], common: Iterable[object] = ()) -> str:
@@ -49,14 +60,25 @@ def shareable_command(words: Iterable[tuple[str, str]], common: Iterable[object]
 
 
 def quoted_formula(formula: str, common: Iterable[object] = ()) -> str:
-    """The formula without the levels that it names, other than ``common`` ones."""
+    """The formula without the levels and numbers that pick rows, other than ``common`` ones."""
     allowed = {label_key(value) for value in common}
 
-    def masked(found: re.Match[str]) -> str:
+    def level(found: re.Match[str]) -> str:
         kept = found["level"] is None or label_key(found["level"]) in allowed
         return found[0] if kept else f"{found['quote']}{HIDDEN}{found['quote']}"
 
-    return _QUOTED_LEVEL.sub(masked, formula)
+    def numbers(side: str, column: str) -> str:
+        def number(found: re.Match[str]) -> str:
+            key = label_key(f"{column.strip('`')}={label_key(found[0])}")
+            return found[0] if key in allowed else HIDDEN
+
+        return side if side.startswith("`") else _NUMBER.sub(number, side)
+
+    def equality(found: re.Match[str]) -> str:
+        left, sign, right = found.groups()
+        return numbers(left, right) + sign + numbers(right, left)
+
+    return _EQUALITY.sub(equality, _QUOTED_LEVEL.sub(level, formula))
 
 
 def _masked(word: str, sensitive: str, allowed: set[str]) -> str:
