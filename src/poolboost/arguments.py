@@ -85,19 +85,6 @@ def positive_number(name: str, value: Any, *, or_zero: bool = False) -> float:
     return number(name, value, at_least=0) if or_zero else number(name, value, above=0)
 
 
-def is_number(value: Any, low: float, high: float) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and low <= float(value) < high
-
-
-def probabilities(values: Any, name: str) -> Any:
-    import numpy as np
-
-    vector = np.asarray(values, dtype=np.float64)
-    for extreme in (vector.min(), vector.max()):
-        number(name, extreme, at_least=0, at_most=1, example="5% is 0.05")
-    return vector
-
-
 def check_choice(name: str, value: Any, choices: Collection[str | None]) -> None:
     if not isinstance(value, str | None) or value not in choices:
         raise InputError(f"{name} is {value!r}. Choose from {', '.join(map(repr, choices))}.")

@@ -37,7 +37,7 @@ class Assay:
 
     def model(self, stage: int | Ints, sizes: Ints) -> AccuracyModel:
         """For pools of these sizes at a stage, counted from 1. Its unknowns all have counts."""
-        stages = np.broadcast_to(stage, len(sizes))
+        stages = np.full(len(sizes), stage)
         tests = matching.StagedTests(sizes, stages, self.protocol.pooled_stages)
         model = AccuracyModel(
             self._rates(self.sensitivity, tests, SENSITIVITY),
@@ -53,7 +53,8 @@ class Assay:
         return model
 
     def _rates(self, rules: Rules, tests: matching.StagedTests, quantity: str) -> Rates:
-        if counts := matching.stage_counts(rules) - {self.protocol.n_stages}:
+        counts = [n for n in matching.stage_counts(rules) if n != self.protocol.n_stages]
+        if counts:
             raise InputError(
                 f"The {quantity} has {max(counts)} values, one per stage, but {self.protocol} "
                 f"has {self.protocol.n_stages}. To cover several protocols, give it by pool size "
@@ -64,7 +65,7 @@ class Assay:
 
     def at(self, stage: int | Ints, sizes: Ints) -> tuple[Floats, Floats]:
         """The sensitivity, after dilution, and the specificity."""
-        model, stages = self.model(stage, sizes), np.broadcast_to(stage, len(sizes))
+        model, stages = self.model(stage, sizes), np.full(len(sizes), stage)
         se, sp = model.diluted(sizes), np.array(model.specificity.values)
         check_informative(
             se, sp, self.dilution, lambda test: f"a test of {sizes[test]} at stage {stages[test]}"
