@@ -37,9 +37,6 @@ def permutation_importance(
     return pd.Series(spread, names, float).sort_values(ascending=False, kind="stable")
 
 
-reliance = permutation_importance
-
-
 def interactions(
     model: RiskModel,
     X: Any,

@@ -151,7 +151,7 @@ def _at_ranks(ordered: Floats, repeats: Ints, ranks: Floats) -> Floats:
 
 
 def _bounds(ordered: Floats, repeats: Ints, kind: str) -> tuple[float, float]:
-    """The extremes, unless they are a few people's own values, which a saved model must not hold.
+    """The extremes, unless they are a few rows' own values, which a saved model must not hold.
 
     Wider bounds leave a B-spline's fit as it is. A natural spline's fit depends on its bounds, so
     they move in by rank, which no change of units affects.
