@@ -208,6 +208,11 @@ def test_a_join_fills_blanks_and_never_overrules(save):
         refused("differs", source=save(f"vial,r / {own}"), join=join, result="r")
 
 
+def test_a_join_that_supplies_nothing_is_noted(save):
+    join = save("vial,Ct / V1,30", "pcr.csv"), "vial"
+    assert "none of the named columns" in notes(load(save("vial,r / V1,1"), join=join, result="r"))
+
+
 def test_a_tube_never_takes_another_target_s_joined_result(save):
     tubes = save("vial,target / V1,A / V1,B / V2,A / V2,B")
     join = save("vial,target,r / V1,A,1 / V1,B,0 / V2,B,1", "pcr.csv"), "vial"

@@ -92,10 +92,11 @@ def _match(table: Table, second: SecondTable, where: Conditions) -> Match:
     rows[in_use & ~rows_meeting(other, conditions_on(other, own_conditions))[rows]] = -1
     needed = wanted & np.isin(there, here[in_use & (here >= 0)])
     keys = {name for pair in second.keys for name in pair}
+    named = [n for n in dict.fromkeys(header_names(table.asked)) if n in other and n not in keys]
+    if not named:
+        warn(f"{other.name} has none of the named columns, so no result was read from it.")
     supplied = []
-    for name in dict.fromkeys(header_names(table.asked)):
-        if name not in other or name in keys or name in own_conditions:
-            continue
+    for name in (name for name in named if name not in own_conditions):
         _refuse_two_values(other[name], pairs[0][1], needed, chosen[there])
         if name in table:
             _refuse_disagreement(table[name], other[name], np.where(in_use, rows, -1))
