@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -32,7 +33,7 @@ class Reason(StrEnum):
     REVIEW_MISTYPED = "Its pool has different results on different rows"
     REVIEW_FAILED = "Its pool is negative, but its own result says invalid, QNS or the like"
 
-    @property
+    @cached_property
     def call(self) -> str:
         return self.name.partition("_")[0].lower()
 

@@ -64,7 +64,9 @@ def due_tests(
         layer, awaited = one.layer, decision.awaited[index]
         due = order[layer.spread(decision.to_run[index] | awaited, False)[order]]
         groups = pd.Series(due).groupby(layer.of_row[due], sort=not layer.alone)
-        for key, members in groups:
+        columns = ", ".join(sheet.result_names(index))
+        for key, group in groups:
+            members = group.to_numpy()
             pool, name = int(key), "alone" if layer.name == "result" else layer.name
             name += "" if layer.alone else f" {sheet.pools[index].labels[pool]}"
             repeat = bool(one.unfinished[:, pool].any())
@@ -74,8 +76,7 @@ def due_tests(
                 )
             if not awaited[pool]:
                 at = [position[member] for member in members if member in position]
-                columns = ", ".join(sheet.result_names(index))
-                follows = _last_pool(sheet, layer.stage, members.iloc[0])
+                follows = _last_pool(sheet, layer.stage, members[0])
                 rows.append(
                     (name, layer.stage, ids[members].tolist(), at, follows, repeat, columns)
                 )
