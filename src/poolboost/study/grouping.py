@@ -1,6 +1,6 @@
 """Who shares a pool with whom."""
 
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,10 +13,17 @@ from poolboost.data.validation import probabilities
 from poolboost.errors import InputError
 from poolboost.study.accuracy import Assay
 from poolboost.study.arrangement import Arrangement
+from poolboost.study.protocols import Protocol
 
-Grouping: TypeAlias = Literal["random", "alike", "different", "arrival"]
 GROUPINGS = ("random", "alike", "different", "arrival")
 SORTED_GROUPINGS = ("alike", "different")
+
+
+def fill_order(grouping: str | None, protocol: Protocol, has_key: bool) -> str:
+    """The grouping that was asked for; else alike if there is something to sort on, or random."""
+    grouping = grouping or ("alike" if has_key or protocol.needs_risks else "random")
+    check_choice("The grouping", grouping, GROUPINGS)
+    return grouping
 
 
 def arrange(
@@ -31,8 +38,7 @@ def arrange(
 ) -> Arrangement:
     """Put ``n`` rows in the blocks of the assay's protocol. ``risk`` stands in for ``by``."""
     protocol = assay.protocol
-    grouping = grouping or ("alike" if by is not None or protocol.needs_risks else "random")
-    check_choice("The grouping", grouping, GROUPINGS)
+    grouping = fill_order(grouping, protocol, by is not None)
     by = risk if by is None else by
     if protocol.needs_risks:
         if by is None or grouping != "alike":

@@ -124,9 +124,3 @@ def candidates(
             if len(found) > MAX_PROTOCOLS:
                 raise InputError(f"Compare at most {MAX_PROTOCOLS:,} protocols. List fewer sizes.")
     return list(found)
-
-
-def assay_for(protocol: Protocol | str, sensitivity, specificity, dilution=None):  # type: ignore[no-untyped-def]
-    from poolboost.study.accuracy import Assay
-
-    return Assay(protocol, sensitivity, specificity, dilution)

@@ -13,6 +13,7 @@ from poolboost.feedback import warn
 from poolboost.study import assignment
 from poolboost.study.accuracy import Assay
 from poolboost.study.characteristics import operating_characteristics
+from poolboost.study.grouping import fill_order
 from poolboost.study.informative import NEVER_POOLED_ABOVE, USUAL_LARGEST
 from poolboost.study.multiplex import accuracy_for
 from poolboost.study.next_stage import next_tests
@@ -29,7 +30,6 @@ from poolboost.workflows.specimens import (
     SpecimenList,
     analysis_command,
     batches,
-    fill_order,
     note_unused_settings,
     sheet_layout,
     sorting_column,

@@ -11,7 +11,7 @@ from poolboost.data.limits import MAX_ROWS
 from poolboost.errors import InputError
 from poolboost.likelihood.links import LOGIT
 from poolboost.study.examples import clinic, clinic_log_odds
-from poolboost.study.grouping import column_or_values
+from poolboost.study.grouping import column_or_values, fill_order
 from poolboost.study.notation import as_protocol
 from poolboost.study.risks import risk_column
 from poolboost.study.simulation import Screening, screen
@@ -24,7 +24,6 @@ from poolboost.workflows.specimens import (
     SpecimenList,
     analysis_command,
     batches,
-    fill_order,
     note_unused_settings,
     sheet_layout,
     sorting_column,

@@ -120,10 +120,6 @@ def batches(specimens: SpecimenList | None, settings: JobSettings) -> Any:
     return specimens.complete(column).array
 
 
-def fill_order(grouping: str | None, protocol: Protocol, has_key: bool) -> str:
-    return grouping or ("alike" if has_key or protocol.needs_risks else "random")
-
-
 def sorting_column(
     protocol: Protocol, grouping: str, by: "pd.Series[Any] | None", risks: Any
 ) -> dict[str, Any]:
