@@ -80,7 +80,7 @@ def test_the_disclosure_threshold_is_applied_in_one_folder():
     assert list(compared) == []
 
 
-def test_one_place_outside_the_models_asks_a_models_kind():
+def test_nothing_outside_the_models_asks_a_models_kind():
     asking = [
         path.name
         for path, node in nodes("models")
@@ -90,7 +90,7 @@ def test_one_place_outside_the_models_asks_a_models_kind():
             and re.match(r"isinstance\(.*\bPool(GLM|GAM|Boost)\b", ast.unparse(node))
         )
     ]
-    assert asking == ["page.py"]
+    assert asking == []
 
 
 def test_library_errors_name_no_command_line_option():

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from poolboost.arrays import Floats
-from poolboost.data.disclosure.counts import enough
+from poolboost.data.disclosure.reports import common_levels
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import PoolboostError
 from poolboost.inspection.bootstrap import Bootstrap, bootstrap
@@ -132,11 +132,7 @@ class Analysis:
     @cached_property
     def common_values(self) -> list[object]:
         """The levels and assays that so many rows have that the page may quote them."""
-        columns = [column for _, column in self.X.items() if column.dtype == "category"]
-        if self.tests.assays is not None:
-            columns.append(pd.Series(self.tests.assays))
-        counts = (column.value_counts() for column in columns)
-        return [value for each in counts for value in each.index[enough(each)]]
+        return common_levels(self.X, self.tests.assays)
 
     @cached_property
     def reliance(self) -> "pd.Series[float]":
