@@ -1,6 +1,7 @@
 """The weekly report: its error and coverage on simulated programmes, its forecasts and its time.
 
 python benchmarks/surveillance.py simulated [PROGRAMMES]
+python benchmarks/surveillance.py uneven [PROGRAMMES]
 python benchmarks/surveillance.py forecasts chicago_west_nile.csv
 python benchmarks/surveillance.py speed chicago_west_nile.csv
 """
@@ -9,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -79,6 +81,68 @@ def simulated(count=100):
         print(f"Coverage of the {name}: {held.mean():.1%} of {len(rows):,}")
 
 
+def trapped(rng, zones, year=2024, weeks=3, cap=None):
+    """Pools and collections, from each zone's traps, mean catch and rate. ``cap`` is per trap."""
+    pools, collections = [], []
+    for week in range(weeks):
+        day = calendar.start_date(calendar.parse_week(f"{year}-{28 + week}"))
+        for zone, (traps, catch, rate) in zones.items():
+            for trap in range(traps):
+                caught = rng.poisson(catch * rng.gamma(4, 1 / 4))
+                visit = {"date": day, "trap": f"{zone}{trap}", "zone": zone}
+                collections.append(visit | {"caught": caught})
+                tested = min(caught, cap or caught)
+                for size in np.diff([*range(0, tested, 50), tested]):
+                    result = rng.random() > (1 - rate) ** size
+                    pools.append(visit | {"count": size, "result": result})
+    return pd.DataFrame(pools), pd.DataFrame(collections)
+
+
+def monitored(pools, **settings):
+    X, tests = pb.read(pools, ["date", "trap", "zone"], size="count", result="result", **PERFECT)
+    return pb.monitor(X, tests, date="date", site="trap", **settings)
+
+
+def uneven(count=100):
+    """The overall index where testing is uneven or missing, and ratios where traps were added."""
+    warnings.simplefilter("ignore", pb.DataWarning)
+    rng, count = np.random.default_rng(int(count)), int(count)
+    for name, marsh, town, cap, by, awaited in (
+        ("Capped at 100, by zone", 0.012, 0.002, 100, "zone", False),
+        ("Capped at 100, without zones", 0.012, 0.002, 100, (), False),
+        ("Capped, the small catches infected", 0.002, 0.012, 100, (), False),
+        ("Capped, rates alike", 0.005, 0.005, 100, (), False),
+        ("All tested, by zone", 0.012, 0.002, None, "zone", False),
+        ("The marsh's last week awaited", 0.012, 0.002, None, "zone", True),
+    ):
+        truth, found = (10 * 400 * marsh + 30 * 50 * town) / 40, []
+        for _ in range(count):
+            zones = {"Marsh": (10, 400, marsh), "Town": (30, 50, town)}
+            pools, collections = trapped(rng, zones, cap=cap)
+            last = (pools["date"] == pools["date"].max()) & (pools["zone"] == "Marsh")
+            result = monitored(
+                pools[~(last & awaited)], by=by, collections=collections, catch="caught"
+            )
+            found.append(result.totals.tail(1) if awaited else result.totals)
+        rows = pd.concat(found)
+        held = (rows["vector_index_lower"] < truth) & (truth < rows["vector_index_upper"])
+        print(
+            f"{name}: index over truth {rows['vector_index'].mean() / truth:.2f}, coverage "
+            f"{held.mean():.1%} of {len(rows)}, weighted in {rows['weighted_by_catch'].mean():.0%}"
+        )
+    for by in ("zone", ()):
+        old, new, found = {"Old": (20, 60, 0.003)}, {"New": (8, 100, 0.015)}, []
+        for _ in range(count):
+            years = [trapped(rng, old | new if y == 2024 else old, y, 6)[0] for y in (2023, 2024)]
+            found.append(monitored(pd.concat(years, ignore_index=True), by=by).comparisons.tail(2))
+        rows = pd.concat(found)
+        held = ((rows["lower"] < 1) & (rows["upper"] > 1)).groupby(rows["period"]).mean()
+        print(
+            f"Hotter traps added, by {by or 'nothing'}: median ratio {rows['ratio'].median():.2f}, "
+            f"coverage {held.round(3).to_dict()}"
+        )
+
+
 def forecasts(path):
     """Each week beginning 30 June to 18 September of 2011 and 2013, from the weeks before it."""
     X, tests = pb.read(path, ["Date", "Species", "Trap"], **CHICAGO)
@@ -123,4 +187,5 @@ def speed(path):
 
 
 if __name__ == "__main__":
-    {"simulated": simulated, "forecasts": forecasts, "speed": speed}[sys.argv[1]](*sys.argv[2:])
+    jobs = {"simulated": simulated, "uneven": uneven, "forecasts": forecasts, "speed": speed}
+    jobs[sys.argv[1]](*sys.argv[2:])

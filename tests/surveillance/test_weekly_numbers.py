@@ -10,6 +10,7 @@ from scipy import stats
 
 import poolboost as pb
 from poolboost.feedback import collecting
+from poolboost.report.weekly_findings import findings
 from poolboost.surveillance import calendar
 from poolboost.surveillance.example import mosquito_programme
 
@@ -243,7 +244,8 @@ def test_each_zone_may_have_its_own_first_trap():
 
 def test_males_are_never_counted_unasked():
     rows = [("A", "Females - Mixed", 300), ("A", "Males", 80), ("B", "Males", 5)]
-    pools, catches = tubes([0.02], trap="A"), catches_of(*rows, columns=("trap", "kind", "caught"))
+    pools = tubes([0.02], each=12, trap="A")
+    catches = catches_of(*rows, columns=("trap", "kind", "caught"))
     with pytest.raises(pb.InputError, match="males as well as females"):
         monitored(pools, **catches)
     with collecting():
@@ -300,11 +302,15 @@ def test_no_table_gives_away_a_withheld_week():
 
 def test_a_zone_that_the_collections_lack_is_named():
     pools = tubes([0.02], each=20, zone=["North", "South"] * 10, trap=["A", "B"] * 10)
-    catches = catches_of(("North", "A", 300), ("S", "B", 500), columns=("zone", "trap", "caught"))
+    catches = catches_of(("North", "A", 300), ("S", "C", 500), columns=("zone", "trap", "caught"))
     with collecting() as notes:
         found = monitored(pools, by="zone", **catches)
     assert "No vector index for 'South'" in str(notes[-1])
     assert found.weeks["vector_index"].notna().tolist() == [True, False, False, True]
+    assert "no vector index for South and S" in " ".join(findings(found))
+    catches["collections"]["trap"] = ["A", "B"]
+    with collecting(), pytest.raises(pb.InputError, match="no trap-night in 'South'"):
+        monitored(pools, by="zone", **catches)
 
 
 def test_clusters_stand_in_for_sites():
@@ -318,7 +324,10 @@ def test_clusters_stand_in_for_sites():
 
 
 def test_collections_without_the_zone_take_it_from_each_traps_pools():
-    pools = tubes([0.02], each=30, zone=["N", "N", "S"] * 10, trap=list("ABC") * 10)
+    pools = tubes([0.02], each=21, zone=["N", "N", "S"] * 7, trap=list("ABC") * 7).drop(
+        range(4, 21, 3)
+    )
+    pools.loc[pools["trap"] == "B", "count"] = 5
     rows = [("a", 300), ("B", 0), ("C", 600)]
     found = monitored(pools, by="zone", **catches_of(*rows))
     assert found.weeks["abundance"].tolist() == [150, 600, 300]

@@ -13,7 +13,6 @@ import poolboost as pb
 from poolboost.cli.main import main
 from poolboost.report.weekly_findings import findings
 from poolboost.report.weekly_plots import season_plot, site_map
-from poolboost.report.weekly_view import WeeklyView
 from poolboost.surveillance.example import mosquito_programme
 
 TUBES = ["--size", "count", "--result", "result", "--se", "1", "--sp", "1", "--date", "date"]
@@ -26,12 +25,12 @@ def run(*words):
     return result
 
 
-def view_of(results, days, **columns):
+def result_of(results, days, **columns):
     pools = pd.DataFrame({"date": pd.to_datetime(days), "count": 25, "result": results, **columns})
     X, tests = pb.read(
         pools, ["date", *columns], size="count", result="result", sensitivity=1, specificity=1
     )
-    return WeeklyView(pb.monitor(X, tests, date="date", coordinates=list(columns)))
+    return pb.monitor(X, tests, date="date", coordinates=list(columns))
 
 
 def test_the_command_writes_the_same_numbers_everywhere(tmp_path):
@@ -99,10 +98,10 @@ def test_each_pathogen_has_its_own_rows(tmp_path):
     [(0, "No pool has been positive so far"), (1, "only that the rate is at least")],
 )
 def test_results_that_all_agree_are_worded_as_such(result, expected):
-    view = view_of([result] * 30, ["2024-06-04", "2024-06-11", "2024-06-18"] * 10)
-    assert expected in " ".join(findings(view))
-    assert ("forecast" in " ".join(findings(view))) == (not result)
-    forecast = view.result.forecast.iloc[0]
+    found = result_of([result] * 30, ["2024-06-04", "2024-06-11", "2024-06-18"] * 10)
+    assert expected in " ".join(findings(found))
+    assert ("forecast" in " ".join(findings(found))) == (not result)
+    forecast = found.forecast.iloc[0]
     assert 0 < forecast.lower < forecast.estimate < forecast.upper <= 1000
 
 
@@ -110,7 +109,7 @@ def test_the_curve_breaks_at_a_gap_and_runs_through_week_53():
     days = pd.to_datetime("2020-12-22") + pd.to_timedelta(7 * np.array([0, 1, 2, 4] * 5), "D")
     (line,) = (
         line
-        for line in season_plot(view_of([1, 0, 0, 0, 0] * 4, days)).axes[0].lines
+        for line in season_plot(result_of([1, 0, 0, 0, 0] * 4, days)).axes[0].lines
         if "smoothed" in line.get_label()
     )
     assert np.diff(line.get_xdata()).tolist() == [1] * 4
@@ -119,7 +118,9 @@ def test_the_curve_breaks_at_a_gap_and_runs_through_week_53():
 
 def test_the_map_keeps_distances_across_the_date_line():
     positions = {"lat": [60, 60, 60.5, 0], "lon": [179.5, -179.5, 179.5, 0]}
-    points = site_map(view_of([1, 0, 0, 0], ["2024-06-04"] * 4, **positions)).axes[0].collections[0]
+    points = (
+        site_map(result_of([1, 0, 0, 0], ["2024-06-04"] * 4, **positions)).axes[0].collections[0]
+    )
     # At 60 degrees north, a degree of longitude is half one of latitude.
     assert np.ptp(points.get_offsets().data, axis=0) == pytest.approx([55.6, 55.6], rel=0.01)
 
@@ -127,5 +128,5 @@ def test_the_map_keeps_distances_across_the_date_line():
 @pytest.mark.filterwarnings("ignore::poolboost.DataWarning")
 def test_the_findings_count_this_weeks_specimens_without_a_result():
     days = ["2024-07-30"] * 3 + ["2024-08-06"] * 4 + [None]
-    view = view_of([1, 0, "pending", 0, 0, "pending", "pending", "pending"], days)
-    assert "leave out 50 specimens of this week" in findings(view)[1]
+    found = result_of([1, 0, "pending", 0, 0, "pending", "pending", "pending"], days)
+    assert "leave out 50 specimens of this week" in findings(found)[1]

@@ -5,34 +5,55 @@ from typing import Any
 
 import pandas as pd
 
-from poolboost.report.weekly_view import WeeklyView, chance_of, figure_of, range_of, with_range
+from poolboost.report.weekly_wording import (
+    chance_of,
+    figure_of,
+    full_unit,
+    interval_label,
+    limits_of,
+    site_names,
+    unit,
+    with_limits,
+)
+from poolboost.surveillance.calendar import week_name
+from poolboost.surveillance.comparisons import LAST_YEAR, SEASON_SO_FAR, THIS_WEEK
+from poolboost.surveillance.programme import TOTAL
+from poolboost.surveillance.result import Surveillance
 from poolboost.surveillance.smoother import RECENT_WEEKS
-from poolboost.surveillance.tables import LAST_YEAR, SEASON_SO_FAR, THIS_WEEK
-from poolboost.text import counted, listed
+from poolboost.text import counted, listed, span
 
 _NAMED = 3
+# An untested share of the catch below this is told only beside the figure of the index.
+_SMALL_SHARE = 0.1
 
 
-def findings(view: WeeklyView) -> list[str]:
-    parts = [_this_week, _untested, _vector_index]
-    if not view.unbounded:
-        parts += [_where, _against_earlier, _next_week]
-    return [sentence for part in parts for sentence in part(view)]
+def findings(result: Surveillance) -> list[str]:
+    parts = [_later_weeks, _this_week, _without_result, _vector_index]
+    if not result.all_pools_positive:
+        parts += [_highest_area, _highest_sites, _against_earlier, _next_week]
+    return [sentence for part in parts for sentence in part(result)]
 
 
-def _interval(view: WeeklyView, row: Any, name: str) -> str:
-    return f"{view.level} interval {range_of(row, name)}"
+def _rate(result: Surveillance, row: Any, name: str) -> str:
+    return with_limits(row, name, unit(result), interval_label(result))
 
 
-def _rate(view: WeeklyView, row: Any, name: str) -> str:
-    return f"{figure_of(row[name])} {view.unit} ({_interval(view, row, name)})"
+def _later_weeks(result: Surveillance) -> Iterator[str]:
+    if len(later := result.awaited.drop(result.week_number, errors="ignore")):
+        weeks = f"week{'s' * (len(later) > 1)} {listed([week_name(week) for week in later.index])}"
+        yield (
+            f"There is no result yet for the {counted(later.sum(), 'specimen')} of {weeks}, so "
+            f"this report is on week {result.week}."
+        )
 
 
-def _this_week(view: WeeklyView) -> Iterator[str]:
-    row, week = view.headline, view.result.week
+def _this_week(result: Surveillance) -> Iterator[str]:
+    row, week = result.headline, result.week
     if row is None:
-        if view.this_week["pools"].isna().any():
-            yield f"Too few people were tested in week {week} for their results to be shown."
+        if result.this_week["pools"].isna().any():
+            yield f"Too few specimens were tested in week {week} for their results to be shown."
+        elif result.week_number in result.awaited:
+            yield f"No pool of week {week} has a result yet. It is a gap, not a rate of zero."
         else:
             yield f"No pools were tested in week {week}. It is a gap, not a rate of zero."
         return
@@ -41,96 +62,123 @@ def _this_week(view: WeeklyView) -> Iterator[str]:
     if not positive:
         yield (
             f"No pool was positive in week {week}, of {pools:,} tested ({specimens}). Those tests "
-            f"alone leave room for a rate of up to {figure_of(row['upper'])} {view.full_unit}."
+            f"alone leave room for a rate of up to {figure_of(row['upper'])} {full_unit(result)}."
         )
-        season = view.courses[view.season].dropna(subset="epiweek")["positive_pools"]
+        season = result.seasons[result.season]["positive_pools"]
         if season.notna().all() and not season.sum():  # A withheld week may have had one.
             yield "No pool has been positive so far this season."
         return
     verb = "was" if positive == 1 else "were"
     share = f"{positive:,} of {counted(pools, 'pool')}"
     found = f"{share} ({specimens}) {verb} positive in week {week}."
-    if positive == pools and (view.result.of_tubes or row["upper"] >= view.result.per):
+    if positive == pools and (result.rows_are_pools or row["upper"] >= result.per):
         yield (
             f"{found} With every pool positive, the tests show only that the rate is at least "
-            f"{figure_of(row['lower'])} {view.full_unit}: smaller pools would measure it."
+            f"{figure_of(row['lower'])} {full_unit(result)}: smaller pools would measure it."
         )
     else:
-        yield f"{found} The smoothed infection rate is {_rate(view, row, 'smoothed')}."
+        yield f"{found} The smoothed infection rate is {_rate(result, row, 'smoothed')}."
 
 
-def _untested(view: WeeklyView) -> Iterator[str]:
-    if count := view.result.untested:
+def _without_result(result: Surveillance) -> Iterator[str]:
+    if count := result.awaited.get(result.week_number):
         yield (
             f"These figures leave out {counted(count, 'specimen')} of this week with no result. "
             "If those are positives awaiting confirmation, the rate is higher than shown."
         )
 
 
-def _vector_index(view: WeeklyView) -> Iterator[str]:
-    row, threshold = view.headline, view.result.threshold
+def _vector_index(result: Surveillance) -> Iterator[str]:
+    row, threshold = result.headline, result.threshold
     if row is None or pd.isna(row["vector_index"]):
         return
-    sentence = (
-        f"The vector index is {figure_of(row['vector_index'])} infected specimens per trap-night "
-        f"({_interval(view, row, 'vector_index')})."
-    )
-    if view.unbounded:
-        least = figure_of(row["vector_index_lower"])
-        sentence = f"The vector index is at least {least} infected specimens per trap-night."
+    per_night = "infected specimens per trap-night"
+    index = with_limits(row, "vector_index", per_night, interval_label(result))
+    if result.all_pools_positive:
+        index = f"at least {figure_of(row['vector_index_lower'])} {per_night}"
+    sentence, areas = f"The vector index is {index}.", result.this_week_by("area")
     if threshold is not None:
         chance = chance_of(row["chance_above_threshold"])
         sentence += f" The chance that it is above the threshold of {threshold:g} is {chance}."
-        likely = view.areas[view.areas["chance_above_threshold"] > 0.5]
+        likely = areas[areas["chance_above_threshold"] > 0.5]
         likely = likely.sort_values("chance_above_threshold", ascending=False)
-        pairs = zip(view.area_names(likely), likely["chance_above_threshold"], strict=True)
+        pairs = zip(result.names(likely, "area"), likely["chance_above_threshold"], strict=True)
         if len(likely):
             named = listed([f"{name} ({chance_of(share)})" for name, share in pairs], 5)
             sentence += f" It is probably above the threshold in {named}."
     yield sentence
-
-
-def _where(view: WeeklyView) -> Iterator[str]:
-    areas, sites = view.areas.dropna(subset="smoothed"), view.result.sites
-    if len(areas) > 1 and areas["positive_pools"].sum():
-        top = areas.iloc[0]
-        clear = top["smoothed_lower"] > areas["smoothed"].iloc[1]
-        place = view.area_names(areas)[0]
-        place = f"{view.columns.by[0]} {place}" if place.isdecimal() else place
+    if len(lacking := areas[areas["vector_index"].isna() & areas["pools"].notna()]):
         yield (
-            f"The rate is highest in {place}, at {_rate(view, top, 'smoothed')}"
-            + ("." if clear else ", though it is not clearly above the next area's.")
+            f"There is no vector index for {listed(result.names(lacking, 'area'), 5)}, for want of "
+            "either collections or results."
         )
+    if row["untested_abundance"] > _SMALL_SHARE * row["abundance"]:
+        yield from untested_catch(result)
+
+
+def untested_catch(result: Surveillance) -> Iterator[str]:
+    """How this week's index treats the catch that has no results."""
+    rows = result.this_week[result.this_week["area"] == TOTAL]
+    if result.columns.species:
+        rows = result.this_week_by("species")
+    rows = rows[rows["untested_abundance"] > 0]
+    for has_rate, own in rows.groupby(rows["vector_index"].notna()):
+        kinds = f" ({listed(result.names(own, 'species'))})" if result.columns.species else ""
+        catch = f"{figure_of(own['untested_abundance'].sum())} specimens per trap-night{kinds}"
+        if has_rate:
+            yield f"{catch} have no result this week, so the index gives them the smoothed rate."
+        else:
+            yield f"The index leaves out {catch} that were caught but are not usually tested."
+
+
+def _highest_area(result: Surveillance) -> Iterator[str]:
+    areas = result.this_week_by("area").dropna(subset="smoothed")
+    if len(areas) > 1 and areas["positive_pools"].sum():
+        top = areas.nlargest(1, "smoothed")
+        (place,) = result.names(top, "area")
+        place = f"{result.columns.by[0]} {place}" if place.isdecimal() else place
+        rate = _rate(result, top.iloc[0], "smoothed")
+        if not result.one_area_is_clearly_highest:
+            rate += ", though it is not clearly above every other area's"
+        yield f"The rate is highest in {place}, at {rate}."
+
+
+def _highest_sites(result: Surveillance) -> Iterator[str]:
+    sites, noun = result.sites, result.site_noun
     if len(sites) < 2:
         return
-    if not view.result.of_tubes:
-        recent = view.totals.index > view.result.week_number - RECENT_WEEKS
-        if view.totals["positive_pools"][recent].sum():
-            first = view.site_names(sites)[0]
-            yield f"Over the last {RECENT_WEEKS} weeks, the site with the highest rate is {first}."
+    if not result.rows_are_pools:
+        recent = result.totals.index > result.week_number - RECENT_WEEKS
+        if result.totals["positive_pools"][recent].sum():
+            first = site_names(result, sites)[0]
+            yield (
+                f"Over the last {RECENT_WEEKS} weeks, the {noun} with the highest rate is {first}."
+            )
     elif len(positive := sites[sites["positive_pools"] > 0].head(_NAMED)):
         yield (
-            f"Of the {view.site_noun}s with a positive pool in the last {RECENT_WEEKS} weeks, the "
-            f"rate is highest at {listed(view.site_names(positive))}."
+            f"Of the {noun}s with a positive pool in the last {RECENT_WEEKS} weeks, the "
+            f"rate is highest at {listed(site_names(result, positive))}."
         )
 
 
-def _against_earlier(view: WeeklyView) -> Iterator[str]:
-    rows = view.only_totals(view.result.comparisons, *view.columns.by)
-    if not view.totals["positive_pools"].sum():
+def _against_earlier(result: Surveillance) -> Iterator[str]:
+    rows = result.coded_comparisons[result.coded_comparisons["area"] == TOTAL]
+    if not result.totals["positive_pools"].sum():
         return
-    for period, subject in ((THIS_WEEK, "This week's rate"), (SEASON_SO_FAR, "The season so far")):
+    places = result.site_noun if result.columns.site else "area" if result.columns.by else ""
+    for period, subject in ((THIS_WEEK, "this week's rate"), (SEASON_SO_FAR, "the season so far")):
         clauses = []
         for _, row in rows[rows["period"] == period].iterrows():
-            other = "last year's" if row["against"] == LAST_YEAR else "the usual year's"
+            other = "last year's" if row["against"] == LAST_YEAR else "the mean of earlier years"
             verdict = "higher" if row["lower"] > 1 else "lower" if row["upper"] < 1 else ""
             verdict = f"clearly {verdict}" if verdict else "no clear difference"
-            ratio = with_range(row, "ratio").replace(" (", f" times {other} (")
-            clauses.append(f"{ratio[:-1]}: {verdict})")
-        if clauses and (period != THIS_WEEK or view.headline is not None):
-            yield f"{subject} is {', and '.join(clauses)}."
+            limits = span(*limits_of(row, "ratio"), figure_of)
+            clauses.append(f"{figure_of(row['ratio'])} times {other} ({limits}: {verdict})")
+        if clauses and (period != THIS_WEEK or result.headline is not None):
+            opening = f"Comparing the same {places}s, {subject}" if places else subject.capitalize()
+            yield f"{opening} is {', and '.join(clauses)}."
 
 
-def _next_week(view: WeeklyView) -> Iterator[str]:
-    forecast = view.result.overall_forecast.iloc[0]
-    yield f"The forecast for next week is {_rate(view, forecast, 'estimate')}."
+def _next_week(result: Surveillance) -> Iterator[str]:
+    forecast = result.overall_forecast.iloc[0]
+    yield f"The forecast for next week is {_rate(result, forecast, 'estimate')}."

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from poolboost.arrays import Ints
+from poolboost.arrays import Bools, Ints
 from poolboost.data.codes import first_rows
 from poolboost.data.covariates import as_levels, group_codes, paired, select_covariates
 from poolboost.data.disclosure.reports import with_rare_labels_merged
@@ -18,11 +18,12 @@ from poolboost.data.subgroups import with_subgroup_mates
 from poolboost.errors import InputError
 from poolboost.feedback import warn
 from poolboost.surveillance import calendar
-from poolboost.text import counted, quoted
+from poolboost.text import as_text, counted, quoted
 
 TOTAL = -1
 """The code of all areas, or of all species."""
 STRATA = ["week", "area", "species"]
+CELL = [*STRATA, "site"]
 COUNTS = ["pools", "specimens", "positive_pools"]
 RATES = ["estimate", "lower", "upper"]
 
@@ -66,18 +67,19 @@ class Programme:
     table: pd.DataFrame
     tests: PooledTests
     week: int
-    of_tubes: bool
-    """Whether rows are tubes of specimens, such as mosquitoes, and not individual people."""
-    untested: int
-    """The specimens of ``week`` that have no result."""
+    rows_are_pools: bool
+    """Whether each row is a pool, as of mosquitoes, and not one specimen, perhaps a person's."""
+    without_result: pd.DataFrame
+    """The species, ``week`` and ``specimens`` of every dated row without a result."""
 
     @classmethod
     def of(cls, X: Any, tests: PooledTests, columns: ProgrammeColumns, week: Any) -> "Programme":
         frame, tests = paired(X, tests, keep_repeats=True)
         table = select_covariates(frame, columns.kinds)
         no_result = ~tests.tested & table[columns.date].notna().to_numpy()
-        their_weeks = weeks_of(table[no_result], columns.date)
-        specimens = tests.specimens[no_result]
+        without_result = table.loc[no_result, columns.strata["species"]].assign(
+            week=weeks_of(table[no_result], columns.date), specimens=tests.specimens[no_result]
+        )
         if not tests.tested.all():
             table, tests = table[tests.tested], tests[tests.tested]
         weeks = weeks_of(table, columns.date)
@@ -92,20 +94,19 @@ class Programme:
             warn(f"Left out {counted(waiting, 'row')} pooled with specimens of a later week.")
         if later.any():
             table, tests = table[~later], tests[~later]
-        table, of_tubes = table.copy(), bool(tests.sizes.max() > 1)
+        table, rows_are_pools = table.copy(), bool(tests.sizes.max() > 1)
         for name in columns.labels:
             labels = labels_of(table[name])
-            table[name] = labels if of_tubes else with_rare_labels_merged(labels)
+            table[name] = labels if rows_are_pools else with_rare_labels_merged(labels)
         remedy = "Give `coordinates=` in decimal degrees: the latitude, then the longitude."
         for name, largest in zip(columns.coordinates, (90, 360), strict=False):
             refuse_rows(table, name, table[name].abs() > largest, f"is past {largest}", remedy)
-        return cls(columns, table, tests, last, of_tubes, int(specimens[their_weeks == last].sum()))
+        return cls(columns, table, tests, last, rows_are_pools, without_result)
 
     @cached_property
     def rows(self) -> pd.DataFrame:
         """A code for each row's week, area, species and site, and its number of specimens."""
-        named = self.columns.strata | {"site": list(self.site_columns)}
-        codes = {key: group_codes(self.table[names]) for key, names in named.items()}
+        codes = {key: group_codes(self.table[names]) for key, names in self._named.items()}
         if not self.site_columns and self.tests.clusters is not None:
             codes["site"] = pd.factorize(self.tests.clusters, sort=True)[0]
         specimens = self.tests.specimens
@@ -120,14 +121,23 @@ class Programme:
             return columns.coordinates
         with_area = tuple(dict.fromkeys([columns.site, *columns.by]))
         visits = self.table[[columns.date, *with_area]].drop_duplicates()
-        restart = self.of_tubes and visits.duplicated([columns.date, columns.site]).any()
+        restart = self.rows_are_pools and visits.duplicated([columns.date, columns.site]).any()
         return with_area if restart else (columns.site,)
 
+    @property
+    def _named(self) -> dict[str, list[str]]:
+        return self.columns.strata | {"site": list(self.site_columns)}
+
     def labels(self, key: str) -> pd.DataFrame:
-        """A row for each code of ``"area"`` or ``"species"``."""
+        """A row for each code of ``"area"``, ``"species"`` or ``"site"``."""
         first = first_rows(self.rows[key].to_numpy())
-        labels = self.table[self.columns.strata[key]].iloc[first]
+        labels = self.table[self._named[key]].iloc[first]
         return labels.reset_index(drop=True).astype(object)
+
+    def with_all_areas(self, table: pd.DataFrame) -> pd.DataFrame:
+        """The rows as those of the area ``TOTAL``, and again as their own if there are areas."""
+        total = table.assign(area=TOTAL)
+        return pd.concat([total, table]) if self.columns.by else total
 
     @cached_property
     def _members(self) -> pd.DataFrame:
@@ -144,6 +154,15 @@ class Programme:
         pools = self._members.join(rows[keys], how="inner").drop_duplicates([*keys, "test"])
         counts = pools.groupby(keys).sum().reindex(specimens.index, fill_value=0)
         return counts.assign(specimens=specimens)[COUNTS]
+
+    @cached_property
+    def lasting(self) -> Bools:
+        """Whether each row's area, species and any named site are in this season and an earlier."""
+        seasons, _ = calendar.season_and_place(self.rows["week"], self.opening)
+        now = seasons == calendar.season_and_place(self.week, self.opening)[0]
+        codes = self.rows[["area", "species", "site"] if self.columns.site else ["area", "species"]]
+        in_both = codes.apply(lambda each: each.isin(each[now]) & each.isin(each[~now]))
+        return np.asarray(in_both.all(axis="columns"))
 
     @cached_property
     def opening(self) -> int:
@@ -168,6 +187,11 @@ def labels_of(column: "pd.Series") -> "pd.Series":
         )
         levels = levels.fillna(BLANK_LABEL)
     return levels
+
+
+def joined_labels(labels: pd.DataFrame) -> list[str]:
+    """Each row's labels as one name."""
+    return [", ".join(map(as_text, row)) for row in labels.to_numpy()]
 
 
 def refuse_rows(table: pd.DataFrame, name: str, bad: Any, problem: str, remedy: str) -> None:

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from poolboost.arrays import Floats, Ints
+from poolboost.assay.accuracy import chance_positive
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.feedback import progress
 from poolboost.inference.accuracy import with_estimates
@@ -16,7 +17,7 @@ from poolboost.models.prevalence.constant import fit_groups
 from poolboost.models.prevalence.curves import CLOGLOG
 from poolboost.models.prevalence.estimate import PrevalenceMethod
 from poolboost.surveillance.calendar import WEEKS_IN_YEAR
-from poolboost.surveillance.programme import RATES, STRATA, Programme
+from poolboost.surveillance.programme import CELL, RATES, STRATA, Programme
 from poolboost.surveillance.smoother import RECENT_WEEKS, Smoother
 
 _DRAWS, _PAST_DRAWS = 1000, 400
@@ -24,7 +25,6 @@ _PAST_FORECASTS = 10
 _FEWEST_WEEKS = 3
 _ONE_SD = 0.6827
 _ROWS_AT_ONCE = 4096
-_KEYS = [*STRATA, "site"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +48,10 @@ class RateDraws:
         means: Any = sum(weights[:, part] @ self.of(labels[part]) for part in _parts(len(cells)))
         return RateDraws(specimens.reset_index(), means.__getitem__)
 
+    def mean_of(self, cells: pd.DataFrame) -> Floats:
+        """Draws of the mean over the specimens in all these ``cells``."""
+        return self.mean_by(["all"], cells.assign(all=0)).of(np.arange(1)).ravel()
+
     def summary(self, keys: list[str], cells: pd.DataFrame, level: float) -> pd.DataFrame:
         """The `RATES` of those groups, indexed by their keys."""
         groups = self.mean_by(keys, cells)
@@ -59,11 +63,19 @@ class RateDraws:
 
 @dataclass(frozen=True, eq=False)
 class SmoothedRates:
-    """``strata`` ends with next week, whose specimens are those of each area's last few weeks."""
+    """``by_site`` and ``strata`` end with next week, with each area's specimens of late."""
 
     by_site: RateDraws
     strata: RateDraws
-    track_record: pd.DataFrame
+    lasting: RateDraws
+    """As ``by_site``, but fitted without the places and species that came or went. Shrinkage
+    would pass a part of their difference from the rest to the seasons that they were in."""
+    untested: RateDraws
+    """The further cells that were asked for."""
+    tested: pd.DataFrame
+    """By `CELL`: the ``specimens``, the infected ``expected`` from the smoothed rate, and the
+    ``infected`` that the results imply."""
+    past_forecasts: pd.DataFrame
 
 
 def _parts(count: int) -> list[slice]:
@@ -74,17 +86,21 @@ def limits(draws: Floats, level: float) -> Floats:
     return np.asarray(np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=-1))
 
 
-def smooth(programme: Programme, level: float, rng: np.random.Generator) -> SmoothedRates:
+def smooth(
+    programme: Programme, untested: pd.DataFrame | None, level: float, rng: np.random.Generator
+) -> SmoothedRates:
+    """``untested`` has the codes and specimens of any cells without tests that need a rate."""
     rows, (tests, assay_sd) = programme.rows, _with_settled_accuracy(programme.tests)
-    grouped = rows.groupby(_KEYS)
+    grouped = rows.groupby(CELL)
     cell, seen = np.asarray(grouped.ngroup(), np.int64), grouped["specimens"].sum().reset_index()
     # An area that was not tested in the last year is not forecast.
     latest = seen.groupby("area")["week"].transform("max")
     lately = seen[(seen["week"] > latest - RECENT_WEEKS) & (latest > latest.max() - WEEKS_IN_YEAR)]
-    coming = lately.assign(week=programme.week + 1).groupby(_KEYS)["specimens"].sum().reset_index()
-    cells = pd.concat([seen, coming], ignore_index=True)
+    coming = lately.assign(week=programme.week + 1).groupby(CELL)["specimens"].sum().reset_index()
+    every = pd.concat([seen, coming, untested], ignore_index=True)
+    cells, untested = every[: len(seen) + len(coming)], every[len(seen) + len(coming) :]
 
-    smoother = Smoother(tests, cell, cells, programme.week)
+    smoother = Smoother(tests, cell, every, programme.week)
     tested_in = rows["week"].groupby(tests.subgroups).max().to_numpy()
     weeks = np.unique(tested_in)
     # Only a week that follows a tested week was ever forecast.
@@ -106,8 +122,19 @@ def smooth(programme: Programme, level: float, rng: np.random.Generator) -> Smoo
         advance()
     names = ["week", *RATES, "expected", "fewest", "most", "positive_pools"]
     by_site = _rates(cells, smoother.draws(_DRAWS, rng, assay_sd))
-    track_record = pd.DataFrame(record, columns=names)
-    return SmoothedRates(by_site, by_site.mean_by(STRATA, cells), track_record)
+    expected, infected = smoother.infected(seen["specimens"].to_numpy())
+    lasting, kept = by_site, np.bincount(tests.subgroups, programme.lasting) > 0
+    if kept.any() and not kept.all():
+        smoother.fit(kept)
+        lasting = _rates(cells, smoother.draws(_DRAWS, rng, assay_sd))
+    return SmoothedRates(
+        by_site=by_site,
+        strata=by_site.mean_by(STRATA, cells),
+        lasting=lasting,
+        untested=RateDraws(untested, by_site.of),
+        tested=seen.set_index(CELL).assign(expected=expected, infected=infected),
+        past_forecasts=pd.DataFrame(record, columns=names),
+    )
 
 
 def _rates(cells: pd.DataFrame, log_hazards: Callable[[Ints], Floats]) -> RateDraws:
@@ -115,7 +142,7 @@ def _rates(cells: pd.DataFrame, log_hazards: Callable[[Ints], Floats]) -> RateDr
 
 
 def _with_settled_accuracy(tests: PooledTests) -> tuple[PooledTests, float]:
-    """The tests at their best accuracy, and the SD that doubt about it adds to the log rate."""
+    """The tests at their best accuracy, and the SD that its uncertainty adds to the log rate."""
     if not tests.unknowns:
         return tests, 0.0
     tests, everything = tests.with_clusters("none"), np.zeros(tests.n_rows, np.int64)
@@ -143,7 +170,7 @@ def _positive_pools(
     hazard, (mean, squares) = np.exp(log_hazards(used)), np.zeros((2, _PAST_DRAWS))
     for part in _parts(len(pools)):
         se, sp = (each[pools[part], None] for each in (tests.sensitivity, tests.specificity))
-        chance = se - (se + sp - 1) * np.exp(-(members[part][:, used] @ hazard))
+        chance = chance_positive(-np.expm1(-(members[part][:, used] @ hazard)), se, sp)
         repeats = tests.test_repeats[pools[part]]
         mean, squares = mean + repeats @ chance, squares + repeats @ chance**2
     trials = np.round(mean**2 / np.maximum(squares, 1e-300)).clip(min=1)

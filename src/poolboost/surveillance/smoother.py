@@ -23,7 +23,7 @@ from poolboost.models.prevalence.curves import CLOGLOG
 from poolboost.surveillance.calendar import WEEKS_IN_YEAR
 
 RECENT_WEEKS = 4
-# Bumps this many of their standard deviations apart add up to a process of even variance.
+# Gaussian basis functions this many of their widths apart add up to a process of even variance.
 _SPACING = 1.25
 _REACH = 3
 # The prior on each variance counts as this many weights seen at its usual size.
@@ -34,12 +34,12 @@ _NEAR_PEAK, _AT_PEAK = 5.0, 0.5
 _SETTLED = 0.025
 _PROBES = 48
 _LARGEST_MOVE = 2.0
-_LARGEST_SPREAD = 1.5
+_LARGEST_SD = 1.5
 
 
 @dataclass(frozen=True)
 class Component:
-    """A part of the log hazard: a sum of bumps, or of levels, with normal weights.
+    """A part of the log hazard: a sum of basis functions, or of levels, with normal weights.
 
     ``basis`` has a row for each of ``codes``' values. ``usual_sd`` centres a weak prior.
     """
@@ -55,16 +55,16 @@ def _components(cells: pd.DataFrame, last_week: int) -> Iterator[Component]:
     week = cells["week"].to_numpy()
     whole = np.zeros_like(week)
     yield _levels("level", whole, 3.0)
-    yield _bumps("season", week, whole, 7.0, 1.0, yearly=True)
-    yield _bumps("season's detail", week, whole, 2.5, 0.5, yearly=True)
-    yield _bumps("year", week, whole, 20.0, 0.5)
-    yield _bumps("months", week, whole, 5.0, 0.4)
-    yield _bumps("weeks", week, whole, 2.0, 0.3)
+    yield _curve("season", week, whole, 7.0, 1.0, yearly=True)
+    yield _curve("season's detail", week, whole, 2.5, 0.5, yearly=True)
+    yield _curve("year", week, whole, 20.0, 0.5)
+    yield _curve("months", week, whole, 5.0, 0.4)
+    yield _curve("weeks", week, whole, 2.0, 0.3)
     yield _levels("week", week, 0.2)
     for key, width in (("area", 3.0), ("species", 5.0)):
         if (codes := cells[key].to_numpy()).any():
             yield _levels(key, codes, 0.5)
-            yield _bumps(f"{key} over time", week, codes, width, 0.4)
+            yield _curve(f"{key} over time", week, codes, width, 0.4)
     if (area := cells["area"].to_numpy()).any():
         yield _levels("area in one week", area * 10**6 + week, 0.3)
     if (site := cells["site"].to_numpy()).any():
@@ -79,7 +79,7 @@ def _levels(name: str, codes: Ints, usual_sd: float) -> Component:
     return Component(name, codes, sparse.eye_array(len(levels), format="csr"), usual_sd)
 
 
-def _bumps(
+def _curve(
     name: str, week: Ints, group: Ints, width: float, usual_sd: float, *, yearly: bool = False
 ) -> Component:
     """A smooth course over time for each group, which may repeat every year."""
@@ -153,21 +153,33 @@ class Smoother(Surface[Point]):
         """From some cells to their log hazards, (cells, draws), with any error shared by them all.
 
         Draws lie in opposite pairs about the posterior's mean. Where positives are few that is
-        below the mode: one Newton step on the gradient averaged over each cell's doubt finds it.
+        below the mode: one Newton step on the gradient averaged over each cell's posterior finds
+        it.
         """
         noise = self._scaled_basis @ self._factor.draws(
             rng.standard_normal((self.size, count // 2))
         )
         variance = sum((self._placement @ column) ** 2 for column in noise.T[:100])
-        spread = np.sqrt(variance / min(count // 2, 100))[self._unit_cell].clip(max=_LARGEST_SPREAD)
+        sd = np.sqrt(variance / min(count // 2, 100))[self._unit_cell].clip(max=_LARGEST_SD)
         score = self._scores(self._weights)
-        averaged = (self._slopes(score + spread) + self._slopes(score - spread)) / 2
+        averaged = (self._slopes(score + sd) + self._slopes(score - sd)) / 2
         mean = self._weights + self._factor.solve(self._along(averaged) - self._weights)
         # The first component is the overall level.
         noise[0] += shared_sd * rng.standard_normal(count // 2)
         by_level = (self._scaled_basis @ mean)[:, None] + np.hstack([noise, -noise])
         by_level[0] += self._centre
         return lambda cells: np.asarray(self._placement[cells] @ by_level)
+
+    def infected(self, specimens: Ints) -> tuple[Floats, Floats]:
+        """The infected among each tested cell's specimens, as expected before and after testing.
+
+        The log-likelihood's slope is the difference of the two, times the hazard over the risk.
+        """
+        scores = self._scores(self._weights)
+        log_hazard = np.empty(len(specimens))
+        log_hazard[self._unit_cell] = scores
+        risk, slope = CLOGLOG.risk(log_hazard), np.bincount(self._unit_cell, self._slopes(scores))
+        return specimens * risk, (specimens * risk + slope * risk / np.exp(log_hazard)).clip(min=0)
 
     def at(self, parameters: Floats) -> Point:
         found = self._tests.likelihood.evaluate(self._scores(parameters)[self._unit], CLOGLOG)

@@ -6,7 +6,7 @@ from scipy import special
 
 from poolboost.arrays import Floats
 from poolboost.inference.clusters import critical_value
-from poolboost.surveillance.programme import COUNTS, RATES, TOTAL, ProgrammeColumns
+from poolboost.surveillance.programme import COUNTS, RATES, TOTAL, Programme
 
 _GROUP = ["week", "area"]
 # A few traps say little of their own spread, so the programme's counts as this many more.
@@ -15,23 +15,17 @@ _USUAL_SPREAD = 1.0
 
 
 def with_vector_index(
+    programme: Programme,
     weeks: pd.DataFrame,
     catches: pd.DataFrame,
-    columns: ProgrammeColumns,
+    rates: pd.DataFrame,
     level: float,
     threshold: float | None,
 ) -> pd.DataFrame:
     """The table of weeks, with further rows for what was caught and not tested."""
-    totals = [catches.assign(area=TOTAL)] + [catches] * bool(columns.by)
-    # Where every pool is positive the MLE is 1, as if one positive tube infected the whole catch.
-    bounded = weeks["smoothed"].clip(lower=weeks["lower"])
-    rates = weeks[RATES].assign(estimate=weeks["estimate"].mask(weeks["estimate"] >= 1, bounded))
-    if columns.species:
-        rates = rates.drop(TOTAL, level="species")
-    else:
-        rates = rates.rename({TOTAL: 0}, level="species")
-    indices = _vector_indices(pd.concat(totals, ignore_index=True), rates, level, threshold)
-    if not columns.species:
+    catches = programme.with_all_areas(catches).reset_index(drop=True)
+    indices = _vector_indices(catches, rates, level, threshold)
+    if not programme.columns.species:
         indices = indices.drop(0, level="species")
     return weeks.join(indices, how="outer").fillna(dict.fromkeys(COUNTS, 0))
 
@@ -42,15 +36,14 @@ def _vector_indices(
     """By week, area and species, totals included.
 
     ``catches`` has codes for week, area, species, site and visit, with ``nights`` and ``catch``;
-    species ``TOTAL`` there was never tested. ``rates`` has each species' ``estimate``, ``lower``
-    and ``upper`` by week, area and species.
+    species ``TOTAL`` there was never tested. ``rates`` is from `rates_of_catch`.
     """
     visits = catches.drop_duplicates(["area", "visit"])
     nights = visits.groupby([*_GROUP, "site"])["nights"].sum().reset_index()
     species = pd.DataFrame({"species": np.unique(rates.index.get_level_values("species"))})
     caught = catches.groupby([*_GROUP, "site", "species"])["catch"].sum().reset_index()
     by_site = nights.merge(species, how="cross").merge(caught, how="left").fillna({"catch": 0})
-    by_site = by_site.join(rates, on=[*_GROUP, "species"])
+    by_site = by_site.join(rates["estimate"], on=[*_GROUP, "species"])
     # Without a rate, a species' catch shows in the abundance and adds nothing to the index.
     by_site["infected"] = by_site["catch"] * by_site["estimate"]
 
@@ -58,11 +51,12 @@ def _vector_indices(
     table = pd.DataFrame({"trap_nights": each["nights"].sum()})
     table["abundance"] = each["catch"].sum() / table["trap_nights"]
     rates = rates.reindex(table.index)
-    rates.loc[table["abundance"] == 0] = 0
+    rates.loc[table["abundance"] == 0, RATES] = 0
     table["index"] = table["abundance"] * rates["estimate"]
     table["down"] = (table["abundance"] * (rates["estimate"] - rates["lower"])) ** 2
     table["up"] = (table["abundance"] * (rates["upper"] - rates["estimate"])) ** 2
-    table["untested"] = table["abundance"].where(rates["estimate"].isna(), 0)
+    table["untested"] = table["abundance"] * rates["modelled"].fillna(1)
+    table["weighted"] = rates["weighted"].eq(True)
     table = table.join(_catch_errors(by_site, [*_GROUP, "species"], "catch"))
 
     total = table.groupby(_GROUP).sum()
@@ -122,6 +116,7 @@ def _with_limits(table: pd.DataFrame, level: float, threshold: float | None) -> 
     if threshold is not None:
         ends = found.filter(like="vector_index").to_numpy().T
         found["chance_above_threshold"] = _chance_above(threshold, *ends, level=level)
+    found["weighted_by_catch"] = (table["weighted"] > 0).astype("boolean")
     return found.rename(columns={"untested": "untested_abundance"})
 
 

@@ -8,9 +8,15 @@ import pandas as pd
 from poolboost.data.disclosure.reports import common_levels, shareable_command
 from poolboost.reading.dataset import Dataset
 from poolboost.report.weekly_findings import findings
-from poolboost.report.weekly_page import NO_VECTOR_INDEX, WEEKLY_FILES, weekly_files, weekly_tables
-from poolboost.report.weekly_view import WeeklyView, days_of
-from poolboost.surveillance.monitoring import Surveillance, monitor
+from poolboost.report.weekly_page import (
+    WEEKLY_FILES,
+    weekly_files,
+    weekly_tables,
+    why_no_vector_index,
+)
+from poolboost.report.weekly_wording import days_of, full_unit
+from poolboost.surveillance.monitoring import monitor
+from poolboost.surveillance.result import Surveillance
 from poolboost.surveillance.trapping import CollectionsSource
 from poolboost.workflows.outcome import Files, Json, Outcome, Paragraph, ShownTable, Tables
 from poolboost.workflows.pathogens import analyse_each
@@ -52,17 +58,17 @@ def run(settings: JobSettings) -> Outcome:
 
 
 def _shown(result: Surveillance) -> Outcome:
-    view = WeeklyView(result)
     yield Paragraph(f"\nMMWR week {result.week}, {days_of(result.week_number)}\n")
-    for sentence in findings(view):
+    for sentence in findings(result):
         yield Paragraph(sentence)
-    if result.of_tubes and not result.has_vector_index:
-        yield Paragraph(f"{NO_VECTOR_INDEX} Add `collections=` and `catch=`.")
-    if len(view.this_week):
-        columns = result.programme_columns
+    if reason := why_no_vector_index(result):
+        yield Paragraph(f"{reason} Add `collections=` and `catch=`.")
+    if len(result.this_week):
+        columns = result.columns
         shown = [*columns.by, *filter(None, [columns.species]), *_SHOWN]
         shown += ["abundance", "vector_index"] * result.has_vector_index
-        yield ShownTable(view.this_week[shown], f"\nPositives {view.full_unit} this week", 3)
+        table = result.labelled(result.this_week)[shown]
+        yield ShownTable(table, f"\nPositives {full_unit(result)} this week", 3)
 
 
 def _one_record(records: list[dict[str, Any]]) -> dict[str, Any]:
