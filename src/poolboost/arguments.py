@@ -81,10 +81,6 @@ def whole_number(name: str, value: Any, low: int, high: float = math.inf) -> int
     return int(value)
 
 
-def positive_number(name: str, value: Any, *, or_zero: bool = False) -> float:
-    return number(name, value, at_least=0) if or_zero else number(name, value, above=0)
-
-
 def check_choice(name: str, value: Any, choices: Collection[str | None]) -> None:
     if not isinstance(value, str | None) or value not in choices:
         raise InputError(f"{name} is {value!r}. Choose from {', '.join(map(repr, choices))}.")
