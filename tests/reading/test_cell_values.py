@@ -13,6 +13,7 @@ from poolboost.data.cells.values import Cells, fold_all
 from poolboost.data.covariates import named_column
 from poolboost.data.levels import label_key
 from poolboost.errors import InputError
+from poolboost.reading.layout import Layout
 from poolboost.reading.reader import read_covariates
 from poolboost.text import fold
 
@@ -24,7 +25,7 @@ def read(save):
     def read_cells(cells, kind=None, *, name="x", separator=",", beside="a", **options):
         lines = [f'"{cell}"{separator}"{beside}"' for cell in cells.split("|")]
         path = save("\n".join([f"x{separator}y", *lines]))
-        return read_covariates(path, {name: kind}, **options).X[name]
+        return read_covariates(path, {name: kind}, Layout().with_settings(**options)).X[name]
 
     return read_cells
 

@@ -154,7 +154,8 @@ def test_which_numbers_look_like_codes(values, codes):
         with pytest.raises(pb.Question) as asked:
             read_covariates(frame, ["x"])
         assert asked.value.answers[0].settings == {"blank": codes}
-    assert read_covariates(frame, ["x"], blank=codes).X["x"].isna().sum() == len(codes)
+    layout = Layout().with_settings(blank=codes)
+    assert read_covariates(frame, ["x"], layout).X["x"].isna().sum() == len(codes)
 
 
 def test_a_blank_of_99_leaves_pool_99_whole(save):

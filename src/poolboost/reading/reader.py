@@ -212,11 +212,10 @@ def read_covariates(
     source: Source,
     kinds: Mapping[str, str | None] | Sequence[str] = (),
     layout: Layout | None = None,
-    **settings: Any,
 ) -> Dataset:
     """Read a table without tests. ``kinds`` names the columns, and may say what each must be."""
     kinds = kinds if isinstance(kinds, Mapping) else dict.fromkeys(kinds)
-    layout = (layout or Layout()).with_settings(**settings)
+    layout = layout or Layout()
     check_accepted(layout)
     with collecting() as notes:
         data = open_table(source, [*layout.named_columns, *kinds], layout)
@@ -225,10 +224,6 @@ def read_covariates(
     _check_columns(dataset)
     dataset.notes = [str(note) for note in notes]
     return dataset
-
-
-def open_rows(source: Source, layout: Layout, names: Sequence[str] = ()) -> tuple[Table, None]:
-    return open_table(source, names, layout), None
 
 
 def _open_specimens(

@@ -26,11 +26,11 @@ def dashes(data: Dataset) -> None:
         if uses_plus(each.column):
             answers = [Answer("It was not retested", {"dash": "not-retested"}), negative]
             cause = "follows a negative test, so it may mean negative or not retested."
-            each.column.ask("dashes", each.doubtful_dashes, cause, answers, "Read it as negative")
-        answers = [negative, Answer("It was not tested", {"not_tested": "-"})]
-        cause = "may mean negative, as the column has no other negative, or not tested."
-        reading = "Read it as negative" if data.layout.dash else "Read it as blank"
-        each.column.ask("dashes", each.doubtful_dashes, cause, answers, reading)
+        else:
+            answers = [negative, Answer("It was not tested", {"not_tested": "-"})]
+            cause = "may mean negative, as the column has no other negative, or not tested."
+        reading = "negative" if uses_plus(each.column) or data.layout.dash else "blank"
+        each.column.ask("dashes", each.doubtful_dashes, cause, answers, f"Read it as {reading}")
 
 
 def copied_negatives(data: Dataset) -> None:

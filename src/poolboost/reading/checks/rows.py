@@ -45,10 +45,8 @@ def summary_rows(data: Dataset) -> None:
     unread = written_marks(result, layout) == UNKNOWN
     is_count = unread.any() or has_words(result.name, _POSITIVE_COUNT)
     sizes = size_column(data.selection, layout)
-    for column in [
-        *unnamed_columns(data.selection, _POOL_COUNT),
-        *(unnamed_columns(data.selection, _ANY_COUNT) if is_count else ()),
-    ]:
+    patterns = [_POOL_COUNT, _ANY_COUNT] if is_count else [_POOL_COUNT]
+    for column in (one for each in patterns for one in unnamed_columns(data.selection, each)):
         pools = _counts(column)
         if pools is None or (pools < positives).any() or not (pools > 1).any():
             continue
@@ -100,9 +98,8 @@ def pool_size(data: Dataset) -> None:
     if (sizes := data.rows.sizes) is None or data.layout.n_pools:
         return
     groups = [(each.tests, sizes) for each in data.written if each.keys]
-    groups += [
-        (record.tests, sizes[record.row]) for record in (data.listed if data.listing else ())
-    ]
+    if data.listing:
+        groups += [(each.tests, sizes[each.row]) for each in data.listed]
     for tests, size in groups:
         n_rows = tests.spread(tests.sizes, 0)
         if 2 * np.sum((size == n_rows) & (n_rows > 1)) > np.sum(n_rows > 1):

@@ -1,3 +1,0 @@
-from poolboost.reading.headers import has_words as says
-
-__all__ = ["says"]
