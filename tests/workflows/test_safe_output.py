@@ -15,7 +15,7 @@ from poolboost.cli import output
 from poolboost.errors import InputError
 from poolboost.files import write_atomically
 from poolboost.report.spreadsheets import csv_text
-from poolboost.workflows.outcome import ShownTable
+from poolboost.workflows.job_output import ShownTable
 
 OLD = {"model.json": "old model", "predictions.csv": "old predictions", "report.html": "old report"}
 

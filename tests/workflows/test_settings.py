@@ -11,10 +11,12 @@ from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
+import poolboost
 from poolboost.cli.main import main
 from poolboost.reading.layout import Layout
+from poolboost.text import respell_settings
 from poolboost.workflows.settings import shared
-from poolboost.workflows.settings.jobs import JOBS
+from poolboost.workflows.settings.jobs import JOBS, typed_option
 
 KEPT = 'data = "traps.csv"\nsize = "count"\nresult = "virus"\nse = 1\nsp = 1\n'
 PLAN = "plan --prevalence 0.1 --se 1 --sp 1 --people 80"
@@ -90,6 +92,7 @@ def test_bad_settings_are_explained(command, text, said):
         (f"{PLAN} --protocol master:4 --sizes 8", "--sizes has no effect"),
         (f"{PLAN} --protocol master:4 --grouping alike", "--grouping has no effect"),
         (f"{PLAN} --protocol master:4 --where zone=north", "--where has no effect"),
+        ("plan traps.csv --risk 0.1 --se 1 --sp 1 --sizes 4 --keep zone", "--keep has no effect"),
         ("check --settings weekly.toml", "also sets per, which check does not use"),
     ],
 )
@@ -186,3 +189,12 @@ def test_the_weekly_page_quotes_no_folder_or_rare_value(command):
     command(f"monitor T --date day --where tube!=Ö7 --out {folder}/week")
     page = re.sub("<.*?>", "", (folder / "week" / "report.html").read_text("utf-8"))
     assert ("--out week" in page, "doe/" in page, "Ö7" in page) == (True, False, False)
+
+
+def test_every_setting_in_a_message_can_be_spelt_as_an_option():
+    source = "\n".join(
+        path.read_text("utf-8") for path in Path(poolboost.__file__).parent.rglob("*.py")
+    )
+    spelt = respell_settings(source, typed_option)
+    assert "--prevalence CT=0.06,NG=0.02" in spelt
+    assert typed_option("groupings") == "--grouping"

@@ -14,8 +14,8 @@ from pathlib import Path
 from poolboost.app import tasks
 from poolboost.app.choices import TabChoices
 from poolboost.app.guard import LOOPBACK, Guard
+from poolboost.app.processes import Workers
 from poolboost.app.tab import Tab
-from poolboost.app.workers import Workers
 from poolboost.errors import InputError
 
 _HERE = Path(__file__).parent

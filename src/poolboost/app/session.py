@@ -58,7 +58,7 @@ def shiny_app(tabs: dict[str, Tab], new_tab: Callable[[], Tab]) -> App:
                 if tab is not None and tab.busy:
                     async with reactive.lock():
                         # Redrawing a form for another step's run would move the cursor.
-                        if tab.settle() & {tab.step, "file", "example"}:
+                        if tab.follow_up() & {tab.step, "file", "example"}:
                             redraw()
                         show_progress()
                         await reactive.flush()

@@ -12,7 +12,7 @@ from poolboost.app import tasks
 from poolboost.app.catalogue import EXAMPLES, JOB_CARDS, ROW_KINDS, UNTESTED
 from poolboost.app.choices import TabChoices, job_settings
 from poolboost.app.fields import FormField
-from poolboost.app.workers import Run, Workers
+from poolboost.app.processes import Run, Workers
 from poolboost.workflows.file_preview import FilePreview
 from poolboost.workflows.settings.file import parse_settings
 from poolboost.workflows.settings.jobs import JOBS
@@ -37,7 +37,7 @@ class Tab:
         self.known_column = ""
         """A name that shows which row is the header, where the guess is wrong."""
         self.open_pages = 0
-        self._unsettled: set[str] = set()
+        self._pending: set[str] = set()
 
     def duplicate(self) -> "Tab":
         twin = Tab(self.folder.parent, self.workers, copy.deepcopy(self.choices))
@@ -55,7 +55,7 @@ class Tab:
 
     @property
     def busy(self) -> bool:
-        return bool(self._unsettled)
+        return bool(self._pending)
 
     @property
     def form_job(self) -> str:
@@ -151,10 +151,10 @@ class Tab:
         self.is_example, self.rows_seen = False, bool(self.choices.reading)
         self.message = f"The choices in {file_name} are filled in."
 
-    def settle(self) -> set[str]:
+    def follow_up(self) -> set[str]:
         """Follow up the runs that have ended, and name them."""
-        ended = {name for name in self._unsettled if self.runs[name].done}
-        self._unsettled -= ended
+        ended = {name for name in self._pending if self.runs[name].done}
+        self._pending -= ended
         if "example" in ended and self.runs["example"].value:
             self._take_example(*self.runs["example"].value)
         if "file" in ended and "file" in self.runs and self.runs["file"].done:
@@ -222,9 +222,9 @@ class Tab:
     def _start(self, name: str, request: Any, task: Any, *arguments: Any) -> None:
         self._forget(name)
         self.runs[name] = self.workers.start(request, self.folder, task, *arguments)
-        self._unsettled.add(name)
+        self._pending.add(name)
 
     def _forget(self, *names: str) -> None:
         for name in self.runs.keys() & set(names):
             self.runs.pop(name).cancel()
-            self._unsettled.discard(name)
+            self._pending.discard(name)

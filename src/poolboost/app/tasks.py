@@ -14,13 +14,13 @@ from pathlib import Path
 from typing import Any
 
 from poolboost.app.catalogue import DOWNLOAD_KINDS
-from poolboost.app.workers import Problem, Report
+from poolboost.app.processes import Problem, Publish
 from poolboost.data.cells.options import TableOptions
 from poolboost.errors import InputError, PoolboostError, Question
 from poolboost.files import write_atomically
 from poolboost.printing import cell_text
 from poolboost.workflows.file_preview import FilePreview
-from poolboost.workflows.outcome import Commands, Facts, Paragraph, ShownTable, Tables
+from poolboost.workflows.job_output import Commands, Facts, Paragraph, ShownTable, Tables
 from poolboost.workflows.settings.job import JobSettings
 from poolboost.workflows.settings.jobs import JOBS
 
@@ -36,12 +36,12 @@ def prepare() -> None:
     import_module("poolboost.workflows.preview")
 
 
-def look_at(report: Report, settings: Mapping[str, Any]) -> FilePreview:
+def look_at(publish: Publish, settings: Mapping[str, Any]) -> FilePreview:
     from poolboost.reading.formats.sources import sheet_names
 
     sheets = sheet_names(Path(settings["data"]))
     for name in sheets:
-        report("shown", name)
+        publish("shown", name)
     sheet = settings.get("sheet") if settings.get("sheet") in sheets else next(iter(sheets), None)
     others = {}
     for role in settings.keys() & set(OTHER_TABLES):
@@ -51,7 +51,7 @@ def look_at(report: Report, settings: Mapping[str, Any]) -> FilePreview:
     return dataclasses.replace(first_rows, other_columns=others)
 
 
-def write_example(_report: Report, name: str) -> tuple[str, dict[str, Any]]:
+def write_example(_publish: Publish, name: str) -> tuple[str, dict[str, Any]]:
     """Write an example's files, and return its job and settings."""
     from poolboost.report.spreadsheets import table_file
     from poolboost.workflows.demo import EXAMPLES
@@ -61,36 +61,36 @@ def write_example(_report: Report, name: str) -> tuple[str, dict[str, Any]]:
     return EXAMPLES[name].job, settings
 
 
-def run_job(report: Report, job: str, settings: Mapping[str, Any]) -> None:
-    from poolboost.workflows.saving import saved_outcome
+def run_job(publish: Publish, job: str, settings: Mapping[str, Any]) -> None:
+    from poolboost.workflows.saving import saved_output
 
     writes = "out" in settings
     if writes:
         shutil.rmtree(RESULTS, ignore_errors=True)
     try:
-        for part in saved_outcome(JobSettings(JOBS[job], settings)):
+        for part in saved_output(JobSettings(JOBS[job], settings)):
             match part:
-                case Facts(aside=True):  # The page folds these away, but not their notes.
-                    report("shown", part)
+                case Facts(secondary=True):  # The page folds these away, but not their notes.
+                    publish("shown", part)
                     for label, text in part.items:
                         if label == "Note":
-                            report("notes", text)
+                            publish("notes", text)
                 case Facts() | Paragraph() | Commands():
-                    report("shown", part)
+                    publish("shown", part)
                 case ShownTable():
-                    report("shown", _as_text(part))
+                    publish("shown", _as_text(part))
                 case Tables(on_page="listed"):
-                    report("shown", _as_text(ShownTable(next(iter(part.frames.values())))))
+                    publish("shown", _as_text(ShownTable(next(iter(part.frames.values())))))
                 case Tables(on_page="plotted"):
                     _plot(next(iter(part.frames.values())), RESULTS / f"{job}.png")
     except InputError as error:
-        report("problem", _problem(error, settings))
+        publish("problem", _problem(error, settings))
     finally:
         if writes:
             _gather_figures()
             files = [path for path in RESULTS.rglob("[!.]*") if path.is_file()]
             for path in sorted(files, key=_download_order):
-                report("downloads", path)
+                publish("downloads", path)
 
 
 def _plot(table: Any, path: Path) -> None:

@@ -27,9 +27,9 @@ def job_command(job: Job) -> click.Command:
         kept_in: Path | None = _SETTINGS_FILE.read(typed.pop("settings", None))
         settings = JobSettings(job, with_kept_settings(job, kept_in, typed) if kept_in else typed)
 
-        from poolboost.workflows.saving import saved_outcome
+        from poolboost.workflows.saving import saved_output
 
-        show(saved_outcome(settings, kept_in), as_json="json" in settings.given)
+        show(saved_output(settings, kept_in), as_json="json" in settings.given)
 
     parameters = list(map(_parameter, [*job.settings.values(), _SETTINGS_FILE]))
     return click.Command(

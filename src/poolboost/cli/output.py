@@ -11,7 +11,7 @@ import click
 from poolboost.feedback import warn
 from poolboost.printing import inert, table_text
 from poolboost.text import respell_settings
-from poolboost.workflows.outcome import Commands, Facts, Json, Outcome, Paragraph, ShownTable
+from poolboost.workflows.job_output import Commands, Facts, JobOutput, Json, Paragraph, ShownTable
 from poolboost.workflows.settings.jobs import typed_option
 
 _WIDTH = 100
@@ -22,18 +22,18 @@ def say(text: str, *, err: bool = False) -> None:
     click.echo(inert(respell_settings(text, typed_option)), err=err)
 
 
-def show(outcome: Outcome, *, as_json: bool = False) -> None:
+def show(output: JobOutput, *, as_json: bool = False) -> None:
     """Print each part as it comes. With ``as_json``, standard output holds nothing else."""
-    for part in outcome:
+    for part in output:
         match part:
             case Json() if as_json:
                 for text in part.notes:
                     warn(text)
                 print_json(part.value)
-            case Facts() if part.aside or not as_json:
-                print_facts(part.items, err=part.aside)
-            case Paragraph() if part.aside or not as_json:
-                say(part.text, err=part.aside)
+            case Facts() if part.secondary or not as_json:
+                print_facts(part.items, err=part.secondary)
+            case Paragraph() if part.secondary or not as_json:
+                say(part.text, err=part.secondary)
             case Commands() if not as_json:
                 say("\n".join([part.purpose, *part.lines]))
             case ShownTable() if not as_json:

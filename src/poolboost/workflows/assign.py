@@ -20,8 +20,8 @@ from poolboost.study.next_stage import next_tests
 from poolboost.study.notation import as_protocol
 from poolboost.study.protocols import SAFE_SHARE, Protocol
 from poolboost.text import counted
+from poolboost.workflows.job_output import Commands, JobOutput, Json, Paragraph, ShownTable
 from poolboost.workflows.next import bench_files, bench_paths
-from poolboost.workflows.outcome import Commands, Json, Outcome, Paragraph, ShownTable
 from poolboost.workflows.settings.job import JobSettings
 from poolboost.workflows.settings.jobs import suggested_command, typed_options
 from poolboost.workflows.settings.study_jobs import ACCURACY, RISKS
@@ -36,7 +36,7 @@ from poolboost.workflows.specimens import (
 )
 
 
-def run(settings: JobSettings) -> Outcome:
+def run(settings: JobSettings) -> JobOutput:
     """Unless its accuracy is stated, the assay is taken as perfect."""
     note_unused_settings(settings)
     named, stated = as_protocol(settings.protocol), settings.keywords(ACCURACY)
@@ -98,10 +98,10 @@ def run(settings: JobSettings) -> Outcome:
     yield Json(summary | {"tests": first.tests, "sheet": sheet})
     if settings.id is None and not settings.keep:
         note = "The sheet names specimens only by their row in DATA. Add `id=` for barcodes."
-        yield Paragraph(note, aside=True)
+        yield Paragraph(note, secondary=True)
     if out is None:
         yield ShownTable(sheet.dropna(axis="columns", how="all"), " ")
-        yield Paragraph("Add `out=` for a sheet to fill in.", aside=True)
+        yield Paragraph("Add `out=` for a sheet to fill in.", secondary=True)
         return
     layout = sheet_layout(chosen, pathogen)
     follow_up = suggested_command("next", out, id=id_column, protocol=chosen, pathogen=pathogen)

@@ -6,7 +6,7 @@ import pandas as pd
 
 from poolboost.reading.dataset import Dataset
 from poolboost.text import counted, listed
-from poolboost.workflows.outcome import Facts, Json, Outcome, Paragraph
+from poolboost.workflows.job_output import Facts, JobOutput, Json, Paragraph
 from poolboost.workflows.pathogens import combined
 from poolboost.workflows.settings.job import JobSettings
 from poolboost.workflows.sources import read_tests
@@ -14,12 +14,12 @@ from poolboost.workflows.sources import read_tests
 _LISTED = 12
 
 
-def run(settings: JobSettings) -> Outcome:
+def run(settings: JobSettings) -> JobOutput:
     datasets = read_tests(settings, settings.covariates)
     return combined({dataset.pathogen: _describe(dataset) for dataset in datasets})
 
 
-def _describe(dataset: Dataset) -> Outcome:
+def _describe(dataset: Dataset) -> JobOutput:
     tests = dataset.tests
     by_size = pd.Series(tests.test_repeats).groupby(tests.pool_sizes).sum()
     values = {str(name): _values(column) for name, column in dataset.X.items()}

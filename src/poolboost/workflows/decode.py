@@ -7,7 +7,7 @@ import pandas as pd
 
 from poolboost.reading.dataset import Dataset
 from poolboost.study.risks import model_for_each, predicted_risks, risk_column, stated_risks
-from poolboost.workflows.outcome import Json, Outcome, Paragraph, ShownTable, Tables
+from poolboost.workflows.job_output import JobOutput, Json, Paragraph, ShownTable, Tables
 from poolboost.workflows.pathogens import analyse_each
 from poolboost.workflows.settings.job import JobSettings
 from poolboost.workflows.sources import exactly_one, load_models, read_tests
@@ -15,7 +15,7 @@ from poolboost.workflows.sources import exactly_one, load_models, read_tests
 _DIGITS = 6
 
 
-def run(settings: JobSettings) -> Outcome:
+def run(settings: JobSettings) -> JobOutput:
     exactly_one(settings, "risk", "model")
     if settings.json:
         settings.note_unused("--json gives every row", "above")
@@ -30,7 +30,7 @@ def run(settings: JobSettings) -> Outcome:
     pathogens = [dataset.pathogen for dataset in datasets]
     fitted = dict(zip(pathogens, model_for_each(pathogens, models), strict=True)) if model else {}
 
-    def analyse(dataset: Dataset, out: Path | None) -> Outcome:
+    def analyse(dataset: Dataset, out: Path | None) -> JobOutput:
         tests = dataset.tests
         if risk is None:
             prior = predicted_risks(dataset.table, fitted[dataset.pathogen], dataset.X)
@@ -47,7 +47,7 @@ def run(settings: JobSettings) -> Outcome:
     return analyse_each(datasets, analyse, settings.out)
 
 
-def _likely(rows: pd.DataFrame, above: float) -> Outcome:
+def _likely(rows: pd.DataFrame, above: float) -> JobOutput:
     """The likeliest first. Rows that differ only by rounding error stay in the file's order."""
     posterior = rows["posterior"]
     likely, others = rows[posterior >= above], posterior[posterior < above]

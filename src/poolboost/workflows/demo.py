@@ -13,8 +13,8 @@ from poolboost.study.examples import clinic, clinic_log_odds
 from poolboost.study.protocols import Dorfman
 from poolboost.study.simulation import screen
 from poolboost.surveillance.example import mosquito_programme
+from poolboost.workflows.job_output import Files, JobOutput, Paragraph, PlannedFiles
 from poolboost.workflows.model_results import REPORT, RESULT_FILES
-from poolboost.workflows.outcome import Files, Outcome, Paragraph, PlannedFiles
 from poolboost.workflows.settings.analysis_jobs import REPORT_SETTINGS
 from poolboost.workflows.settings.job import JobSettings
 from poolboost.workflows.settings.jobs import JOBS
@@ -47,7 +47,7 @@ class Example:
         return {folder / name: table for name, table in tables.items()}, {**self.settings, **named}
 
 
-def run(settings: JobSettings) -> Outcome:
+def run(settings: JobSettings) -> JobOutput:
     example, out = EXAMPLES[settings.example], settings.out
     files, given = example.files_in(out, settings.random_state)
     job, given["out"] = JOBS[example.job], str(out)
@@ -58,10 +58,10 @@ def run(settings: JobSettings) -> Outcome:
             given[name] = settings.given[name]
     yield PlannedFiles([*files, *(out / name for name in example.results())])
     yield Files(files)
-    yield Paragraph(f"Simulated {example.description}.", aside=True)
-    yield Paragraph(f"Now running:\n\n  {job.command_line(given)}\n", aside=True)
-    yield Paragraph(_FIRST_RUN, aside=True)
-    yield from JobSettings(job, given).outcome()
+    yield Paragraph(f"Simulated {example.description}.", secondary=True)
+    yield Paragraph(f"Now running:\n\n  {job.command_line(given)}\n", secondary=True)
+    yield Paragraph(_FIRST_RUN, secondary=True)
+    yield from JobSettings(job, given).output()
     yield Paragraph(f"\nOpen {(out / REPORT).resolve().as_uri()}")
 
 

@@ -14,8 +14,8 @@ from poolboost.models.saving.model_file import model_id
 from poolboost.reading.dataset import Dataset
 from poolboost.report.plot_process import Draw
 from poolboost.text import fold, quoted, suggestion
+from poolboost.workflows.job_output import Facts, JobOutput, Paragraph
 from poolboost.workflows.model_results import RESULT_FILES, model_results
-from poolboost.workflows.outcome import Facts, Outcome, Paragraph
 from poolboost.workflows.pathogens import analyse_each
 from poolboost.workflows.settings.job import JobSettings
 from poolboost.workflows.sources import read_tests
@@ -24,12 +24,12 @@ from poolboost.workflows.sources import read_tests
 _PAPER_SCHEDULE: dict[str, Any] = {"max_rounds": 30, "learning_rate": 1.0}
 
 
-def fit(settings: JobSettings, draw: Draw) -> Outcome:
+def fit(settings: JobSettings, draw: Draw) -> JobOutput:
     learners, bandwidths = settings.learner or (), settings.bandwidth
     if bandwidths and "kernel" not in map(fold, learners):
         raise InputError("`bandwidth=` goes with `learner='kernel'`.")
 
-    def analyse(dataset: Dataset, out: Path) -> Outcome:
+    def analyse(dataset: Dataset, out: Path) -> JobOutput:
         # The library's own remedy names a setting that the command does not have.
         remedy = "Use glm, prevalence or decode instead."
         require_groups(dataset.tests, PoolBoost().cv, "Tuning the model", remedy)
@@ -44,7 +44,7 @@ def fit(settings: JobSettings, draw: Draw) -> Outcome:
             model.set_params(learner=_paper_grid(learners, bandwidths), **_PAPER_SCHEDULE)
         model.fit(dataset.X, dataset.tests)
         lines = [("", line) for line in model.summary().splitlines()]
-        yield Paragraph("", aside=True)
+        yield Paragraph("", secondary=True)
         yield Facts([("Model", model_id(model)), *lines])
         yield from model_results(model, dataset, out, settings, draw=draw)
 

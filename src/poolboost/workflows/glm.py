@@ -17,8 +17,8 @@ from poolboost.models.regression.settings import RegressionSettings
 from poolboost.models.regression.training import prepare
 from poolboost.parallel import one_blas_thread
 from poolboost.reading.dataset import Dataset
+from poolboost.workflows.job_output import JobOutput, Json, Paragraph, ShownTable, Tables
 from poolboost.workflows.model_results import RESULT_FILES, model_results, site_table
-from poolboost.workflows.outcome import Json, Outcome, Paragraph, ShownTable, Tables
 from poolboost.workflows.pathogens import analyse_each
 from poolboost.workflows.prevalence import possible_sort_keys
 from poolboost.workflows.settings.analysis_jobs import REGRESSION
@@ -35,7 +35,7 @@ _HEADINGS = {
 }
 
 
-def run(settings: JobSettings) -> Outcome:
+def run(settings: JobSettings) -> JobOutput:
     covariates, has_formula = settings.covariates, settings.formula is not None
     if (covariates and has_formula) or not (covariates or has_formula or settings.random):
         raise InputError("Give either `covariates=` or `formula=`; `formula='1'` has no terms.")
@@ -44,7 +44,7 @@ def run(settings: JobSettings) -> Outcome:
     regression = RegressionSettings(**settings.keywords(REGRESSION)).checked()
     named, categorical = regression.named_columns()
 
-    def analyse(dataset: Dataset, out: Path | None) -> Outcome:
+    def analyse(dataset: Dataset, out: Path | None) -> JobOutput:
         with one_blas_thread():
             with collecting() as notes:  # The summary ends with these.
                 rows = prepare(*paired(dataset.X, dataset.tests, keep_repeats=True), regression)

@@ -16,7 +16,7 @@ from poolboost.feedback import quietly, warn
 from poolboost.models.saving.model_file import model_id, model_text
 from poolboost.reading.dataset import Dataset
 from poolboost.report.plot_process import Draw, draw_here
-from poolboost.workflows.outcome import Files, Outcome, Paragraph
+from poolboost.workflows.job_output import Files, JobOutput, Paragraph
 from poolboost.workflows.settings.job import JobSettings
 from poolboost.workflows.sources import MODEL
 
@@ -34,7 +34,7 @@ def model_results(
     settings: JobSettings,
     tables: Mapping[str, pd.DataFrame] | None = None,
     draw: Draw = draw_here,
-) -> Outcome:
+) -> JobOutput:
     """The model and its predictions at once, dropping any older report; then the new report.
 
     ``tables`` are more results of the same fit, by file name.
@@ -47,7 +47,7 @@ def model_results(
     yield Files({out / name: each for name, each in {**files, **(tables or {})}.items()}, stale)
     if not settings.quick:
         text = "Checking the model for the report, which takes longer (`quick=True` skips this)."
-        yield Paragraph(text, aside=True)
+        yield Paragraph(text, secondary=True)
 
     from poolboost.models.prevalence.mean_risk import omitted_by
     from poolboost.report.page import report_html

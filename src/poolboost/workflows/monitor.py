@@ -18,7 +18,7 @@ from poolboost.report.weekly_wording import days_of, full_unit
 from poolboost.surveillance.monitoring import monitor
 from poolboost.surveillance.result import Surveillance
 from poolboost.surveillance.trapping import CollectionsSource
-from poolboost.workflows.outcome import Files, Json, Outcome, Paragraph, ShownTable, Tables
+from poolboost.workflows.job_output import Files, JobOutput, Json, Paragraph, ShownTable, Tables
 from poolboost.workflows.pathogens import analyse_each
 from poolboost.workflows.settings.analysis_jobs import SURVEILLANCE
 from poolboost.workflows.settings.job import JobSettings
@@ -28,14 +28,14 @@ _JSON_TABLES = ("weeks", "sites", "forecast", "overall_forecast", "comparisons",
 _SHOWN = ["pools", "specimens", "positive_pools", "estimate", "lower", "upper", "smoothed"]
 
 
-def run(settings: JobSettings) -> Outcome:
+def run(settings: JobSettings) -> JobOutput:
     keywords = settings.keywords(SURVEILLANCE)
     if settings.collections is not None:
         keywords["collections"] = CollectionsSource(settings.collections, settings.layout())
     if settings.out is None:
         settings.note_unused("no page is written without --out", "title")
 
-    def analyse(dataset: Dataset, out: Path | None) -> Outcome:
+    def analyse(dataset: Dataset, out: Path | None) -> JobOutput:
         result = monitor(dataset.columns, dataset.tests, **keywords)
         yield Tables(weekly_tables(result))
         tables = {name: getattr(result, name) for name in _JSON_TABLES}
@@ -57,7 +57,7 @@ def run(settings: JobSettings) -> Outcome:
     return analyse_each(datasets, analyse, settings.out, WEEKLY_FILES)
 
 
-def _shown(result: Surveillance) -> Outcome:
+def _shown(result: Surveillance) -> JobOutput:
     yield Paragraph(f"\nMMWR week {result.week}, {days_of(result.week_number)}\n")
     for sentence in findings(result):
         yield Paragraph(sentence)

@@ -10,14 +10,22 @@ from poolboost.errors import InputError
 from poolboost.report.spreadsheets import table_file
 from poolboost.study.next_stage import NextTests, next_tests
 from poolboost.text import counted
-from poolboost.workflows.outcome import Facts, Files, Json, Outcome, Paragraph, ShownTable, Tables
+from poolboost.workflows.job_output import (
+    Facts,
+    Files,
+    JobOutput,
+    Json,
+    Paragraph,
+    ShownTable,
+    Tables,
+)
 from poolboost.workflows.settings.job import JobSettings
 from poolboost.workflows.sources import load_models
 
 _PAGE_SUFFIXES = (".html", ".htm")
 
 
-def run(settings: JobSettings) -> Outcome:
+def run(settings: JobSettings) -> JobOutput:
     out, page = bench_paths(settings.out, settings.page)
     prior = {"risk": settings.risk, "model": load_models(settings.model)}
     day = next_tests(settings.data, settings.protocol, **prior, **vars(settings.layout()))
@@ -30,7 +38,7 @@ def run(settings: JobSettings) -> Outcome:
     if len(calls := day.calls_to_read(everyone=settings.all)):
         yield ShownTable(calls, "\nCalls:")
     if out is None:
-        yield Paragraph("Add `out=` for the sheet with every call.", aside=True)
+        yield Paragraph("Add `out=` for the sheet with every call.", secondary=True)
 
 
 def bench_paths(out: Path | None, page: Path | None) -> tuple[Path | None, Path | None]:
@@ -50,7 +58,7 @@ def bench_files(
     facts: Sequence[tuple[str, str]],
     out: Path | None,
     page: Path | None,
-) -> Outcome:
+) -> JobOutput:
     """The sheet to fill in and the page to print, and then the day's facts."""
     today = datetime.date.today().isoformat()
     dated = [("Date", today), *facts]

@@ -12,15 +12,23 @@ from poolboost.feedback import collecting, warn
 from poolboost.reading.dataset import Dataset
 from poolboost.study.risks import folder_names
 from poolboost.text import counted, listed
-from poolboost.workflows.outcome import Facts, Files, Json, Outcome, Paragraph, PlannedFiles, Tables
+from poolboost.workflows.job_output import (
+    Facts,
+    Files,
+    JobOutput,
+    Json,
+    Paragraph,
+    PlannedFiles,
+    Tables,
+)
 
 
 def analyse_each(
     datasets: Sequence[Dataset],
-    analyse: Callable[[Dataset, Any], Outcome],
+    analyse: Callable[[Dataset, Any], JobOutput],
     out: Path | None = None,
     files: Sequence[str] = (),
-) -> Outcome:
+) -> JobOutput:
     """Say what was read, and call ``analyse`` with each pathogen's data and its output's path.
 
     ``out`` is a folder if ``files`` names what goes in it, and each pathogen then has its own
@@ -32,29 +40,29 @@ def analyse_each(
         yield PlannedFiles([folder / name for folder in folders for name in files])
         places = [*folders]
 
-    def run(dataset: Dataset, place: Path | None) -> Outcome:
-        yield Facts(dataset.summary(), aside=True)
+    def run(dataset: Dataset, place: Path | None) -> JobOutput:
+        yield Facts(dataset.summary(), secondary=True)
         yield from analyse(dataset, place)
 
     pairs = zip(datasets, places, strict=True)
     yield from combined({dataset.pathogen: run(dataset, place) for dataset, place in pairs})
 
 
-def combined(outcomes: Mapping[Any, Outcome]) -> Outcome:
-    """The pathogens' outcomes as one, whose tables and JSON gain a column ``pathogen``.
+def combined(outputs: Mapping[Any, JobOutput]) -> JobOutput:
+    """The pathogens' outputs as one, whose tables and JSON gain a column ``pathogen``.
 
     One's failure does not cost the others their folders.
     """
-    if None in outcomes:
-        yield from outcomes[None]
+    if None in outputs:
+        yield from outputs[None]
         return
     tables: list[Tables] = []
     records: list[Json] = []
     failures: dict[str, PoolboostError] = {}
-    for pathogen, outcome in outcomes.items():
+    for pathogen, output in outputs.items():
         yield Paragraph(f"\nPathogen: {pathogen}\n")
         try:
-            for part in _with_named_notes(outcome, pathogen):
+            for part in _with_named_notes(output, pathogen):
                 match part:
                     case Tables():
                         tables.append(replace(part, frames=_each_labelled(part.frames, pathogen)))
@@ -80,10 +88,10 @@ def combined(outcomes: Mapping[Any, Outcome]) -> Outcome:
         yield Json(combine(values), [note for part in records for note in part.notes])
 
 
-def _with_named_notes(outcome: Outcome, pathogen: str) -> Outcome:
+def _with_named_notes(output: JobOutput, pathogen: str) -> JobOutput:
     while True:
         with collecting() as notes:
-            part = next(outcome, None)
+            part = next(output, None)
         for note in notes:
             warn(f"{pathogen}: {note}", type(note))
         if part is None:

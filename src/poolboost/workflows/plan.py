@@ -11,11 +11,11 @@ from poolboost.study.grouping import SORTED_GROUPINGS
 from poolboost.study.notation import as_protocol
 from poolboost.study.planning import Plan
 from poolboost.study.risks import risk_column
-from poolboost.workflows.outcome import (
+from poolboost.workflows.job_output import (
     Commands,
     Files,
+    JobOutput,
     Json,
-    Outcome,
     Paragraph,
     PlannedFiles,
     ShownTable,
@@ -38,7 +38,7 @@ _MOST_LISTED = 16
 _ROUND_SIZES = (1, 5, 10, 25, 50, 100)
 
 
-def run(settings: JobSettings) -> Outcome:
+def run(settings: JobSettings) -> JobOutput:
     exactly_one(settings, "prevalence", "risk", "model", "coefficients")
     _note_unused(settings)
     paths = [settings.out / name for name in FILES] if settings.out else []
@@ -75,7 +75,7 @@ def run(settings: JobSettings) -> Outcome:
     if commands:
         yield Commands(purpose, commands)
     if not paths:
-        yield Paragraph("Add `out=` for the plot and tables.", aside=True)
+        yield Paragraph("Add `out=` for the plot and tables.", secondary=True)
 
 
 def _note_unused(settings: JobSettings) -> None:
@@ -143,7 +143,7 @@ def _survey_commands(needed: Mapping[str, Any], settings: JobSettings) -> list[s
     return [suggested_command("prevalence", "pools.csv", **layout, **method)]
 
 
-def _survey(result: Plan, list_all: bool) -> Outcome:
+def _survey(result: Plan, list_all: bool) -> JobOutput:
     yield Paragraph(str(result))
     sizes = result.designs
     if not list_all and len(sizes) > _MOST_LISTED:
@@ -153,11 +153,12 @@ def _survey(result: Plan, list_all: bool) -> Outcome:
         yield ShownTable(shown, "\nBy the large-sample formula, for other pool sizes:")
 
 
-def _comparison(result: Plan, list_all: bool) -> Outcome:
+def _comparison(result: Plan, list_all: bool) -> JobOutput:
     everything = list_all or len(result.designs) <= _MOST_LISTED
     designs = result.designs.sort_values("rank") if everything else result.shortlist()
     designs = designs.round(12)  # Or equal figures could round differently.
     shown = designs.filter(["protocol", "grouping", "people", "tests", "cost"]).round()
+    shown = shown.rename(columns={"people": "specimens"})
     if (result.designs["grouping"] == "any").all():
         del shown["grouping"]
     shown["tests/specimen"] = _with_error(designs, "tests_per_person", ".3f")

@@ -13,7 +13,7 @@ from poolboost.models.prevalence.sorting import may_be_sorted
 from poolboost.models.prevalence.table import fit_prevalence
 from poolboost.reading.dataset import Dataset
 from poolboost.text import as_text, percentage
-from poolboost.workflows.outcome import Json, Outcome, ShownTable, Tables
+from poolboost.workflows.job_output import JobOutput, Json, ShownTable, Tables
 from poolboost.workflows.pathogens import analyse_each
 from poolboost.workflows.settings.job import JobSettings
 from poolboost.workflows.sources import read_tests
@@ -21,7 +21,7 @@ from poolboost.workflows.sources import read_tests
 _SITES_SHOWN = 10
 
 
-def run(settings: JobSettings) -> Outcome:
+def run(settings: JobSettings) -> JobOutput:
     by, covariates, random, per = settings.by, settings.covariates, settings.random, settings.per
     method = PrevalenceMethod(
         estimator=settings.estimator,
@@ -30,7 +30,7 @@ def run(settings: JobSettings) -> Outcome:
         one_sided=settings.one_sided,
     )
 
-    def analyse(dataset: Dataset, out: Path | None) -> Outcome:
+    def analyse(dataset: Dataset, out: Path | None) -> JobOutput:
         data = dataset.columns
         labels = data.iloc[:, : len(set(by))].copy()
         for name in labels.select_dtypes("float"):  # Week 23, not 23.0.
@@ -76,7 +76,7 @@ def _shared_tables(found: GroupEstimates, per: int) -> dict[str, pd.DataFrame]:
     return {name: table for name, table in tables.items() if len(table)}
 
 
-def _shown_groups(table: pd.DataFrame, n_labels: int, title: str) -> Outcome:
+def _shown_groups(table: pd.DataFrame, n_labels: int, title: str) -> JobOutput:
     table = table.copy()
     for name, labels in list(table.items())[:n_labels]:
         # A group's label is shown in full, where the estimates beside it are rounded.
@@ -92,7 +92,7 @@ def _shown_groups(table: pd.DataFrame, n_labels: int, title: str) -> Outcome:
         )
 
 
-def _shown_shared(tables: dict[str, pd.DataFrame], *, by_site: bool) -> Outcome:
+def _shown_shared(tables: dict[str, pd.DataFrame], *, by_site: bool) -> JobOutput:
     for name, table in tables.items():
         if name == "Accuracy":
             yield ShownTable(table, "\nThe assay")

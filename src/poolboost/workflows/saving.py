@@ -1,4 +1,4 @@
-"""Running a job, and writing the files of its outcome."""
+"""Running a job, and writing the files of its output."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -9,13 +9,13 @@ from poolboost.errors import InputError
 from poolboost.files import check_results, write_results
 from poolboost.report.spreadsheets import table_file
 from poolboost.text import listed
-from poolboost.workflows.outcome import Facts, Files, Outcome, Paragraph, PlannedFiles, Tables
+from poolboost.workflows.job_output import Facts, Files, JobOutput, Paragraph, PlannedFiles, Tables
 from poolboost.workflows.settings import kinds
 from poolboost.workflows.settings.job import JobSettings
 from poolboost.workflows.sources import model_files
 
 
-def saved_outcome(settings: JobSettings, settings_file: Path | None = None) -> Outcome:
+def saved_output(settings: JobSettings, settings_file: Path | None = None) -> JobOutput:
     """Write each file as the job yields it, and pass on the parts that may be shown."""
     inputs = [*_inputs(settings), *filter(None, [settings_file])]
     workbook, overwrite = settings.workbook, settings.overwrite
@@ -28,16 +28,16 @@ def saved_outcome(settings: JobSettings, settings_file: Path | None = None) -> O
             raise InputError("`workbook=` and `out=` name the same file. Change one.")
         check_results(planned, inputs, overwrite=overwrite)
 
-    def write(contents: Mapping[Path, str | bytes], remove: Iterable[Path] = ()) -> Outcome:
+    def write(contents: Mapping[Path, str | bytes], remove: Iterable[Path] = ()) -> JobOutput:
         write_results(contents, inputs=inputs, remove=remove, overwrite=overwrite)
         if contents:
-            yield Paragraph(f"Wrote {listed(list(contents), limit=len(contents))}", aside=True)
+            yield Paragraph(f"Wrote {listed(list(contents), limit=len(contents))}", secondary=True)
 
     if workbook and workbook.suffix.lower() != ".xlsx":
         raise InputError(f"End the name of `workbook=` with .xlsx, unlike {workbook}.")
     if not settings.paths(kinds.OUTPUT_FILE, kinds.OUTPUT_FOLDER):
         settings.note_unused("nothing is written", "overwrite")
-    for number, part in enumerate(settings.outcome()):
+    for number, part in enumerate(settings.output()):
         if number == 0:  # The inputs have been read, and the long work is yet to come.
             check([])
         match part:

@@ -15,7 +15,7 @@ from poolboost.study.grouping import column_or_values, fill_order
 from poolboost.study.notation import as_protocol
 from poolboost.study.risks import risk_column
 from poolboost.study.simulation import Screening, screen
-from poolboost.workflows.outcome import Commands, Facts, Files, Outcome, PlannedFiles
+from poolboost.workflows.job_output import Commands, Facts, Files, JobOutput, PlannedFiles
 from poolboost.workflows.settings.job import JobSettings
 from poolboost.workflows.settings.study_jobs import ACCURACY
 from poolboost.workflows.sources import exactly_one
@@ -32,7 +32,7 @@ from poolboost.workflows.specimens import (
 FILES = ("specimens.csv", "tests.csv", "truth.csv")
 
 
-def run(settings: JobSettings) -> Outcome:
+def run(settings: JobSettings) -> JobOutput:
     exactly_one(settings, "prevalence", "example", "status", "risk", "model", "coefficients")
     note_unused_settings(settings)
     protocol, rng = as_protocol(settings.protocol), np.random.default_rng(settings.random_state)

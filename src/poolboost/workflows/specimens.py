@@ -22,7 +22,7 @@ from poolboost.study.risks import (
     stated_risks,
 )
 from poolboost.text import listed
-from poolboost.workflows.outcome import Facts
+from poolboost.workflows.job_output import Facts
 from poolboost.workflows.settings.job import JobSettings
 from poolboost.workflows.settings.jobs import suggested_command
 from poolboost.workflows.settings.shared import TABLE
@@ -79,7 +79,7 @@ class SpecimenList:
         facts = [
             (name.replace("Covariates", "Columns"), text) for name, text in self.rows.summary()
         ]
-        return Facts(facts, aside=True)
+        return Facts(facts, secondary=True)
 
     def column(self, name: str | None) -> Any:
         return None if name is None else self.rows.X[name]

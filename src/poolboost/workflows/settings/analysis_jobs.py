@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from poolboost.report.plot_process import plot_process
-from poolboost.workflows.outcome import Outcome
+from poolboost.workflows.job_output import JobOutput
 from poolboost.workflows.settings import kinds, shared
 from poolboost.workflows.settings.job import Job, JobSettings
 from poolboost.workflows.settings.kinds import choice
@@ -77,7 +77,7 @@ CHECK = Job(
 )
 
 
-def _fit(settings: JobSettings) -> Outcome:
+def _fit(settings: JobSettings) -> JobOutput:
     with plot_process(settings.n_jobs) as draw:  # It starts up during the slow import below.
         from poolboost.workflows.fit import fit
 

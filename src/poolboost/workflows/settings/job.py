@@ -11,7 +11,7 @@ from typing import Any
 from poolboost.errors import InputError
 from poolboost.feedback import warn
 from poolboost.reading.layout import Layout
-from poolboost.workflows.outcome import Outcome
+from poolboost.workflows.job_output import JobOutput
 from poolboost.workflows.settings import shared
 from poolboost.workflows.settings.kinds import SettingKind
 from poolboost.workflows.settings.setting import CommandWord, Setting
@@ -32,7 +32,7 @@ class Job:
         settings: Sequence[Setting],
         *,
         unused: Mapping[str, str] | None = None,
-        workflow: Callable[["JobSettings"], Outcome] | None = None,
+        workflow: Callable[["JobSettings"], JobOutput] | None = None,
     ) -> None:
         self.name, self.help, self.examples = name, help, examples
         self.settings = {one.name: one for one in (*settings, shared.WORKBOOK, shared.OVERWRITE)}
@@ -96,7 +96,7 @@ class JobSettings:
             if name in self.given:
                 warn(f"--{name} has no effect here: {reason}.")
 
-    def outcome(self) -> Outcome:
+    def output(self) -> JobOutput:
         """Do the job, with nothing yet written or printed."""
         for name, reason in self.job.unused.items():
             self.note_unused(reason, name)

@@ -59,6 +59,7 @@ class Setting:
             return given
         if isinstance(given, Mapping):
             given = [f"{k}={self._text(one)}" for k, each in given.items() for one in as_list(each)]
+            given = ",".join(given) if form == "one" else given
         if form == "list":
             return list(split_commas(self._joined(given)))
         values = as_list(given)

@@ -208,6 +208,7 @@ PLAN = Job(
         *TABLE,
         JSON,
     ],
+    unused={"keep": "the tables have designs, not rows"},
 )
 
 ASSIGN = Job(

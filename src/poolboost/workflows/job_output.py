@@ -1,6 +1,6 @@
 """What a job produces: one kind of result for the command and the browser page alike.
 
-A job yields the parts of its outcome in order, so that early ones are shown and saved while it
+A job yields the parts of its output in order, so that early ones are shown and saved while it
 works on later ones. It neither prints nor writes. Notes and progress go through `feedback`; never
 yield inside one of that module's ``with`` blocks, which would then cover the consumer too.
 """
@@ -18,10 +18,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Facts:
-    """Labels and their texts. An ``aside`` is not the answer, and goes to standard error."""
+    """Labels and their texts. A ``secondary`` part is not the answer: it goes to stderr."""
 
     items: Sequence[tuple[str, str]]
-    aside: bool = False
+    secondary: bool = False
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Paragraph:
     """Text. If ``verbatim``, its spacing matters, as in a model's summary."""
 
     text: str
-    aside: bool = False
+    secondary: bool = False
     verbatim: bool = False
 
 
@@ -94,4 +94,4 @@ class Files:
 
 
 Part: TypeAlias = Facts | Paragraph | Commands | ShownTable | Tables | Json | PlannedFiles | Files
-Outcome: TypeAlias = Iterator[Part]
+JobOutput: TypeAlias = Iterator[Part]

@@ -17,7 +17,7 @@ from poolboost.errors import Answer, PoolboostError
 from poolboost.feedback import listening
 from poolboost.workflows.file_preview import FilePreview
 
-Report: TypeAlias = Callable[[str, Any], None]
+Publish: TypeAlias = Callable[[str, Any], None]
 """Sets an attribute of the task's `Run`, or appends to it if it is a list."""
 _IDLE_WORKERS = 2
 
@@ -68,7 +68,7 @@ class Workers:
         self._idle = [self._new()]
 
     def start(self, request: Any, folder: Path, task: Callable[..., Any], *arguments: Any) -> Run:
-        """Call ``task(report, *arguments)`` in ``folder``. What it returns is the run's value."""
+        """Call ``task(publish, *arguments)`` in ``folder``. What it returns is the run's value."""
         with self._lock:
             self._idle = [worker for worker in self._idle if worker[0].is_alive()]
             process, pipe = self._idle.pop() if self._idle else self._new()
@@ -124,7 +124,7 @@ def _work(pipe: Any, private_folder: Path, prepare: Callable[[], None]) -> None:
     prepare()
     sending = threading.Lock()
 
-    def report(name: str, value: Any) -> None:
+    def publish(name: str, value: Any) -> None:
         with sending:
             pipe.send((name, value))
 
@@ -132,7 +132,7 @@ def _work(pipe: Any, private_folder: Path, prepare: Callable[[], None]) -> None:
         while True:
             folder, task, arguments = pipe.recv()
             os.chdir(folder)
-            _attempt(task, arguments, report)
+            _attempt(task, arguments, publish)
             os.chdir(private_folder.parent)  # Windows cannot remove a folder that is in use.
             pipe.send(None)
     if (server := multiprocessing.parent_process()) is not None:
@@ -141,20 +141,22 @@ def _work(pipe: Any, private_folder: Path, prepare: Callable[[], None]) -> None:
             os._exit(0)
 
 
-def _attempt(task: Callable[..., Any], arguments: Sequence[Any], report: Report) -> None:
+def _attempt(task: Callable[..., Any], arguments: Sequence[Any], publish: Publish) -> None:
     try:
         with listening(
-            on_note=lambda note: report("notes", str(note)),
-            on_progress=lambda *step: report("progress", step),
+            on_note=lambda note: publish("notes", str(note)),
+            on_progress=lambda *step: publish("progress", step),
         ):
-            report("value", task(report, *arguments))
+            publish("value", task(publish, *arguments))
     except (PoolboostError, OSError) as error:
-        report("problem", Problem(str(error)))
+        publish("problem", Problem(str(error)))
     except MemoryError:
-        report("problem", Problem("Out of memory. Export only the rows and columns that you need."))
+        publish(
+            "problem", Problem("Out of memory. Export only the rows and columns that you need.")
+        )
     except Exception as error:
         traceback.print_exc()
-        report("problem", Problem(f"This is a fault in poolboost, not in your file: {error!r}"))
+        publish("problem", Problem(f"This is a fault in poolboost, not in your file: {error!r}"))
 
 
 def _outlive_server(private_folder: Path) -> None:
