@@ -64,7 +64,7 @@ def covered(X, score, effects, tests):
         critical = critical_value(0.95, fit.degrees_of_freedom(contrast))
         margin = critical * np.sqrt(contrast @ fit.covariance @ contrast)
         found[name] = abs(fit.coefficients[which] - truth) <= margin
-    [spread] = fit.spreads(0.95)
+    [spread] = fit.components(0.95)
     risks = special.expit(score[:, None] + SD * NODES) @ WEIGHTS / WEIGHTS.sum()
     _, lower, upper = fit.risk_interval(fit.mean_risk(), 0.95)
     own = np.bincount(X["site"], tests.sizes * special.expit(score + effects[X["site"]]))

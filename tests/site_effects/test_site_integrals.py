@@ -59,7 +59,7 @@ def test_the_fit_and_the_limits_of_the_sd_are_those_of_a_dense_grid(sd, se, sp):
     assert [*fit.coefficients, *fit.sds, fit.log_likelihood] == pytest.approx(
         [best[0], abs(best[1]), top], abs=2e-4
     )
-    [spread] = fit.spreads(0.95)
+    [spread] = fit.components(0.95)
     deviances = {0: spread.statistic, spread.upper: fit.upper_critical(0, 0.95) ** 2}
     for limit, expected in ({spread.lower: CHI_SQUARE} | deviances).items():
         lowest = optimize.minimize_scalar(lambda at, sd=limit: -height(at, sd), (-4, -2), tol=1e-4)
@@ -94,7 +94,7 @@ def test_two_sites_of_which_one_has_no_positives():
     assert [*fit.coefficients, *fit.sds, fit.log_likelihood] == pytest.approx(
         [best[0], abs(best[1]), top], abs=1e-3
     )
-    [spread] = fit.spreads(0.95)
+    [spread] = fit.components(0.95)
     assert 0 < spread.lower < spread.sd < 10 < spread.upper
     assert fit.degrees_of_freedom(fit.contrasts[0]) < 3
     positive, none = fit.site_table(0, 0.95).to_dict("records")

@@ -27,7 +27,7 @@ from poolboost.inference.sites.groupings import (
     grouping_by,
     site_terms,
 )
-from poolboost.inference.sites.result import Fitted, is_exact, spread_table
+from poolboost.inference.sites.result import Fitted, component_table, is_exact
 from poolboost.likelihood.links import LOGIT, Link
 from poolboost.models.saving import model_file
 from poolboost.parallel import one_blas_thread
@@ -109,7 +109,7 @@ class RiskModel(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
     @property
     def random_effects_(self) -> pd.DataFrame:
         """The standard deviation of each level of sites, with its interval."""
-        return spread_table(self._fitted.sites)
+        return component_table(self._fitted.sites)
 
     @property
     def site_effects_(self) -> dict[str, pd.DataFrame]:

@@ -83,7 +83,7 @@ def _named_clusters(analysis: Analysis) -> Iterator[_SiteLevel]:
             moderated(model.log_odds(level)),
         )
         remarks = [f"This includes any effect of {listed(others, 6)}."] if others else []
-        yield _SiteLevel(name, vars(fit.spreads(0.95)[0]), fit.site_table(0, 0.95), remarks)
+        yield _SiteLevel(name, vars(fit.components(0.95)[0]), fit.site_table(0, 0.95), remarks)
 
 
 def _one_level(analysis: Analysis, level: _SiteLevel) -> Block:

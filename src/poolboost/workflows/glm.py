@@ -8,7 +8,7 @@ import pandas as pd
 from poolboost.data.covariates import paired
 from poolboost.errors import InputError
 from poolboost.feedback import collecting, warn
-from poolboost.inference.sites.result import spread_table
+from poolboost.inference.sites.result import component_table
 from poolboost.models.prevalence.sorting import omitted_columns
 from poolboost.models.regression import summary
 from poolboost.models.regression.fitting import RegressionFit, require_saveable
@@ -59,7 +59,7 @@ def run(settings: JobSettings) -> JobOutput:
             yield ShownTable(table, f"\n{_HEADINGS[kind]}")
         named = {kind.replace("_", " ").capitalize(): table for kind, table in tests.items()}
         if fitted.sites:
-            named["Site effects"] = spread_table(fitted.sites).reset_index()
+            named["Site effects"] = component_table(fitted.sites).reset_index()
         coefficients = summary.coefficient_table(fitted).reset_index()
         if out:
             yield Tables(named)

@@ -66,10 +66,10 @@ def possible_sort_keys(dataset: Dataset) -> pd.DataFrame:
 
 def _shared_tables(found: GroupEstimates, per: int) -> dict[str, pd.DataFrame]:
     """What was fitted for all the groups together."""
-    spreads = pd.DataFrame([asdict(each) for each in found.spreads])
+    components = pd.DataFrame([asdict(each) for each in found.components])
     tables = {
         "Accuracy": accuracy_table(found.accuracy).reset_index(names="accuracy"),
-        "Effects": spreads.rename(columns={"name": "effect", "sites": "count"}),
+        "Effects": components.rename(columns={"name": "effect", "sites": "count"}),
     }
     for name, sites in found.sites.items():
         tables[f"Risk by {name}"] = sites.assign(**per * sites[["risk", "lower", "upper"]])

@@ -40,7 +40,7 @@ _FAR = 0.3
 
 
 @dataclass(frozen=True)
-class Spread:
+class VarianceComponent:
     """How much one grouping's sites differ, on the scale of the link.
 
     The limits are from the profile likelihood, the upper moved out by the SD's bias. The test is
@@ -63,7 +63,7 @@ class SiteFit(Solution):
 
     objective: SiteObjective
     plain: Solution
-    _spreads: dict[float | None, list[Spread]] = field(default_factory=dict)
+    _components: dict[float | None, list[VarianceComponent]] = field(default_factory=dict)
 
     @property
     def groupings(self) -> Sequence[Grouping]:
@@ -161,25 +161,27 @@ class SiteFit(Solution):
         shared = float(np.sum(self.sds[list(self.posterior.holders[which])] ** 2))
         return shared, max(float(self.sds @ self.sds) - shared, 0.0)
 
-    def spreads(self, level: float | None) -> list[Spread]:
+    def components(self, level: float | None) -> list[VarianceComponent]:
         """One for each grouping. Without a ``level``, nothing is profiled or tested."""
-        if level not in self._spreads:
+        if level not in self._components:
             found = []
             with progress("Profiling the site effects", len(self.groupings)) as advance:
                 for which in range(len(self.groupings)):
-                    found.append(self._spread(which, level))
+                    found.append(self._component(which, level))
                     advance()
-            self._spreads[level] = found
-        return self._spreads[level]
+            self._components[level] = found
+        return self._components[level]
 
-    def _spread(self, which: int, level: float | None) -> Spread:
+    def _component(self, which: int, level: float | None) -> VarianceComponent:
         grouping, objective, sd = self.groupings[which], self.objective, float(self.sds[which])
         variances = self._variances(which)
         icc = averaging.intraclass_correlation(
             self.link, self.score, self.tests.specimens, *variances
         )
         if level is None:
-            return Spread(grouping.name, grouping.count, sd, np.nan, np.nan, np.nan, np.nan, icc)
+            return VarianceComponent(
+                grouping.name, grouping.count, sd, np.nan, np.nan, np.nan, np.nan, icc
+            )
         statistic = max(2 * (self.peak.value - self._height_without(which)), 0.0) if sd else 0.0
         axis, critical, lower = objective.axis("sd", which), critical_value(level), 0.0
         if statistic > critical**2:
@@ -187,7 +189,9 @@ class SiteFit(Solution):
         upper = self.profiler.upper(Target(axis, 1), self.upper_critical(which, level), LARGEST_SD)
         upper = upper if upper < LARGEST_SD else np.inf
         p_value = sd_p_value(statistic) if statistic else 1.0
-        return Spread(grouping.name, grouping.count, sd, lower, upper, statistic, p_value, icc)
+        return VarianceComponent(
+            grouping.name, grouping.count, sd, lower, upper, statistic, p_value, icc
+        )
 
     def _height_without(self, which: int) -> float:
         if len(self.groupings) == 1:
@@ -200,12 +204,12 @@ class SiteFit(Solution):
         start, held = self.peak.parameters * (1 - axis), np.column_stack([axis, self.flat.tails])
         return objective.highest(start, held, self.peak.information, only_height=True)[1].value
 
-    def doubts(self, level: float | None) -> Floats:
+    def added_variances(self, level: float | None) -> Floats:
         """What the uncertainty of the SDs adds to the variance of each site's effect."""
         if level is None:
             return np.zeros(self.objective.design.size)
-        limits = [(each.lower, min(each.upper, LARGEST_SD)) for each in self.spreads(level)]
-        return self.posterior.doubt_from_sds(limits, critical_value(level))
+        limits = [(each.lower, min(each.upper, LARGEST_SD)) for each in self.components(level)]
+        return self.posterior.variance_from_sds(limits, critical_value(level))
 
     def site_tables(self, level: float, *, profile: bool = True) -> dict[str, pd.DataFrame]:
         """A `site_table` for each grouping whose sites have names."""
@@ -229,15 +233,15 @@ class SiteFit(Solution):
         sites = grouping.codes[first_rows(codes)]
         own = objective.design.starts[which] + sites
         means, variances = posterior.totals[:, own]
-        doubts = variances + self.doubts(level if profile else None)[own]
+        in_all = variances + self.added_variances(level if profile else None)[own]
         specimens = np.bincount(codes, self.tests.specimens)
 
         def site_means(by_row: Floats) -> Floats:
             return np.asarray(np.bincount(codes, self.tests.specimens * by_row) / specimens)
 
-        def margin(responses: Floats) -> Floats:
-            through = np.einsum("ij,ij->i", responses @ posterior.covariance, responses)
-            return np.asarray(critical_value(level) * np.sqrt(doubts + through))
+        def margin(derivatives: Floats) -> Floats:
+            through = np.einsum("ij,ij->i", derivatives @ posterior.covariance, derivatives)
+            return np.asarray(critical_value(level) * np.sqrt(in_all + through))
 
         def risks(shifts: Floats, variance: Floats | float) -> Floats:
             variance = variance + self._variances(which)[1]
@@ -245,7 +249,7 @@ class SiteFit(Solution):
             return site_means(averaging.mean_risk(objective.link, score, variance))
 
         typical = np.column_stack([site_means(column) for column in objective.columns.T])
-        of_effect, of_risk = (margin(posterior.responses[own] + each) for each in (0, typical))
+        of_effect, of_risk = (margin(posterior.derivatives[own] + each) for each in (0, typical))
         risk = risks(means, variances[codes])
         figures = {
             "specimens": specimens.astype(np.int64),

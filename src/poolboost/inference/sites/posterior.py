@@ -88,11 +88,11 @@ class SitePosterior:
         return precision.solve(scales[:, None] * coupling) / scales[:, None]
 
     @cached_property
-    def responses(self) -> Floats:
+    def derivatives(self) -> Floats:
         """(sites, columns): how each total's mean moves with the coefficients."""
         return self._totalled(-(self.mode.scales**2)[:, None] * self._coupling)
 
-    def doubt_from_sds(self, limits: Sequence[tuple[float, float]], critical: float) -> Floats:
+    def variance_from_sds(self, limits: Sequence[tuple[float, float]], critical: float) -> Floats:
         """What the SDs' uncertainty adds to each total's variance.
 
         Each limit has the weight that gives three points the variance of a normal. Without this,

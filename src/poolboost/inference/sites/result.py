@@ -13,7 +13,7 @@ from poolboost.errors import InputError
 from poolboost.feedback import warn
 from poolboost.inference.accuracy import AccuracyEstimate
 from poolboost.inference.sites.averaging import marginal_score, mean_risk, mean_risk_slopes
-from poolboost.inference.sites.fit import SiteFit, Spread
+from poolboost.inference.sites.fit import SiteFit, VarianceComponent
 from poolboost.inference.sites.groupings import grouping_by
 from poolboost.likelihood.links import Link
 from poolboost.text import counted, quoted
@@ -23,9 +23,9 @@ from poolboost.text import counted, quoted
 class KnownSites:
     """One grouping. Each array says what a site adds to the sites that hold it.
 
-    ``labels`` holds the sites' keys. ``variances`` are given the parameters, ``doubts`` add the
-    SDs' uncertainty, and ``responses`` are the means' derivatives in the coefficients. A variance
-    can be negative: a site's own tests also tell of its village.
+    ``labels`` holds the sites' keys. ``variances`` are given the parameters, ``added_variances``
+    are from the SDs' uncertainty, and ``derivatives`` are the means' in the coefficients. A
+    variance can be negative: a site's own tests also tell of its village.
     """
 
     name: str
@@ -33,8 +33,8 @@ class KnownSites:
     labels: pd.DataFrame
     means: Floats
     variances: Floats
-    doubts: Floats
-    responses: Floats
+    added_variances: Floats
+    derivatives: Floats
 
     def find(self, frame: pd.DataFrame) -> Ints:
         """Each row's position among these sites, or -1. A frame may lack the site's column."""
@@ -65,8 +65,8 @@ class RowEffects:
     mean: Floats
     variance: Floats
     averaged: Floats
-    doubt: Floats
-    responses: Floats
+    added_variance: Floats
+    derivatives: Floats
     new: Bools
 
 
@@ -79,7 +79,7 @@ class SiteResult:
     """
 
     method: str
-    spreads: tuple[Spread, ...]
+    components: tuple[VarianceComponent, ...]
     tables: dict[str, pd.DataFrame]
     groupings: tuple[KnownSites, ...]
     covariance: Floats
@@ -91,7 +91,7 @@ class SiteResult:
         kept = np.r_[blocks["coefficients"], blocks["sd"]]
         covariance = fit.covariance[np.ix_(kept, kept)]
         return cls(
-            fit.method, tuple(fit.spreads(asked)), tables, _known_sites(fit, asked), covariance
+            fit.method, tuple(fit.components(asked)), tables, _known_sites(fit, asked), covariance
         )
 
     @property
@@ -100,15 +100,15 @@ class SiteResult:
 
     def effects(self, frame: pd.DataFrame, *, notes: bool = True) -> RowEffects:
         """A known site has its own effect, and any other is averaged over."""
-        mean, variance, averaged, doubt = np.zeros((4, len(frame)))
-        responses = np.zeros((len(frame), self.groupings[0].responses.shape[1]))
+        mean, variance, averaged, added_variance = np.zeros((4, len(frame)))
+        derivatives = np.zeros((len(frame), self.groupings[0].derivatives.shape[1]))
         places = np.array([sites.find(frame) for sites in self.groupings])
         for sites, found in zip(self.groupings, places, strict=True):
             known, at = found >= 0, found[found >= 0]
             mean[known] += sites.means[at]
             variance[known] += sites.variances[at]
-            doubt[known] += sites.doubts[at]
-            responses[known] += sites.responses[at]
+            added_variance[known] += sites.added_variances[at]
+            derivatives[known] += sites.derivatives[at]
             averaged[~known] += sites.sd**2
             if notes and len(sites.labels.columns) and not known.all():
                 warn(
@@ -117,7 +117,9 @@ class SiteResult:
                     "few specimens. Their risk is the average over sites."
                 )
         variance = np.maximum(variance, 0) + averaged
-        return RowEffects(mean, variance, averaged, np.maximum(doubt, 0), responses, places.T < 0)
+        return RowEffects(
+            mean, variance, averaged, np.maximum(added_variance, 0), derivatives, places.T < 0
+        )
 
     def scores(
         self, link: Link, score: Floats, frame: pd.DataFrame, *, notes: bool = True
@@ -133,11 +135,11 @@ class SiteResult:
         centre = score + effects.mean
         # A larger SD raises the mean over sites as a higher score would.
         _, by_score, by_variance = mean_risk_slopes(link, centre, effects.averaged)
-        sds = effects.new * np.array([each.sd for each in self.spreads])
+        sds = effects.new * np.array([each.sd for each in self.components])
         by_sds = 2 * sds * (by_variance / (by_score + 1e-300))[:, None]
-        gradient = np.hstack([columns + effects.responses, by_sds])
+        gradient = np.hstack([columns + effects.derivatives, by_sds])
         variance = np.einsum("ij,ij->i", gradient @ self.covariance, gradient)
-        variance += effects.variance - effects.averaged + effects.doubt
+        variance += effects.variance - effects.averaged + effects.added_variance
         margin = critical * np.sqrt(np.maximum(variance, 0))
         lower, upper = (mean_risk(link, centre + way * margin, effects.averaged) for way in (-1, 1))
         return lower, upper
@@ -163,7 +165,7 @@ def is_exact(fit: Fitted) -> bool:
 def _known_sites(fit: SiteFit, level: float | None) -> tuple[KnownSites, ...]:
     """Those with enough specimens. With a ``level``, they allow for the uncertainty of the SDs."""
     posterior, design = fit.posterior, fit.objective.design
-    added = np.column_stack([*posterior.totals, fit.doubts(level), posterior.responses])
+    added = np.column_stack([*posterior.totals, fit.added_variances(level), posterior.derivatives])
     order, sds = np.argsort([len(each) for each in posterior.holders]).tolist(), fit.sds
     for which in order:
         for other, places in posterior.holders[which].items():
@@ -179,11 +181,18 @@ def _known_sites(fit: SiteFit, level: float | None) -> tuple[KnownSites, ...]:
     for which, grouping in enumerate(fit.groupings):
         kept = enough(np.bincount(grouping.codes, fit.tests.specimens)) & (grouping.labels.size > 0)
         own, sd = added[design.of_grouping(which)][kept], float(sds[which])
-        labels, (means, variances, doubts) = grouping.labels[kept].reset_index(drop=True), own.T[:3]
-        known.append(KnownSites(grouping.name, sd, labels, means, variances, doubts, own[:, 3:]))
+        labels, (means, variances, added_variances) = (
+            grouping.labels[kept].reset_index(drop=True),
+            own.T[:3],
+        )
+        known.append(
+            KnownSites(grouping.name, sd, labels, means, variances, added_variances, own[:, 3:])
+        )
     return tuple(known)
 
 
-def spread_table(sites: SiteResult | None) -> pd.DataFrame:
-    rows = map(astuple, sites.spreads if sites else ())
-    return pd.DataFrame(rows, columns=[field.name for field in fields(Spread)]).set_index("name")
+def component_table(sites: SiteResult | None) -> pd.DataFrame:
+    rows = map(astuple, sites.components if sites else ())
+    return pd.DataFrame(
+        rows, columns=[field.name for field in fields(VarianceComponent)]
+    ).set_index("name")

@@ -41,11 +41,11 @@ def fit_with_sites_and_assay(
     plan: SitePlan,
     level: float | None,
     *,
-    insist: bool,
+    required: bool,
 ) -> EnsembleFit:
     """``fit_scores`` takes tests of known accuracy.
 
-    Unless told to ``insist``, it leaves out site effects that these tests cannot estimate.
+    Unless they are ``required``, it leaves out site effects that these tests cannot estimate.
     """
     tests, groupings = plan.tests, plan.groupings
     assumed = tests.with_provisional_accuracy()
@@ -56,44 +56,44 @@ def fit_with_sites_and_assay(
     tested, score = tests[tests.tested], fit.ensemble.predict(matrix)
     groupings = and_pools(groupings, tested) if plan.pool_effects else groupings
     try:
-        beside = _BesideScores.fit(tested, score, groupings)
+        offset_fit = _OffsetFit.fit(tested, score, groupings)
     except InputError as error:
-        if insist:
+        if required:
             raise
         warn(f"The sites get no effects of their own. {error}")
-        beside, groupings, plan = _BesideScores(tested, score), [], replace(plan, columns=())
-    if not plan.independent_in_pools and (with_pools := _groupings_with_pools(beside)):
+        offset_fit, groupings, plan = _OffsetFit(tested, score), [], replace(plan, columns=())
+    if not plan.independent_in_pools and (with_pools := _groupings_with_pools(offset_fit)):
         groupings = with_pools
-        beside = _BesideScores.fit(tested, score, groupings)
+        offset_fit = _OffsetFit.fit(tested, score, groupings)
     if not tests.accuracy_known:
         for _ in range(_MOST_FITS - 1):
-            known = with_estimates(tests, beside.accuracy(None))
+            known = with_estimates(tests, offset_fit.accuracy(None))
             moves = known.sensitivity - assumed.sensitivity, known.specificity - assumed.specificity
             if np.abs(moves).max() < _SETTLED:
                 break
             with quietly():
                 assumed, fit = known, replace(fit, ensemble=fit_scores(known).ensemble)
-            beside = _BesideScores.fit(tested, fit.ensemble.predict(matrix), groupings)
-    accuracy = tuple(beside.accuracy(level))
+            offset_fit = _OffsetFit.fit(tested, fit.ensemble.predict(matrix), groupings)
+    accuracy = tuple(offset_fit.accuracy(level))
     for note in accuracy_notes(tested, accuracy):
         warn(note)
-    if beside.sites is not None:
-        beside.sites.warn_if_approximate()
+    if offset_fit.sites is not None:
+        offset_fit.sites.warn_if_approximate()
     return replace(
         fit,
-        ensemble=beside.at_typical_site(fit.ensemble),
+        ensemble=offset_fit.at_typical_site(fit.ensemble),
         site_columns=plan.columns,
-        sites=beside.site_result(level),
+        sites=offset_fit.site_result(level),
         accuracy=accuracy,
     )
 
 
-def _groupings_with_pools(beside: "_BesideScores") -> list[Grouping] | None:
+def _groupings_with_pools(offset_fit: "_OffsetFit") -> list[Grouping] | None:
     """Alike members confirm a positive pool as a better assay would, and so pass for one."""
-    tests, score = beside.tests, beside.score
+    tests, score = offset_fit.tests, offset_fit.score
     if not may_distort_the_assay(tests):
         return None
-    plain = beside.sites or solve(
+    plain = offset_fit.sites or solve(
         np.ones((len(score), 1)), tests, LOGIT, intercept=True, offset=score
     )
     if (found := with_pool_effects(plain)) is None:
@@ -103,26 +103,26 @@ def _groupings_with_pools(beside: "_BesideScores") -> list[Grouping] | None:
 
 
 @dataclass(frozen=True, eq=False)
-class _BesideScores:
-    """With site effects, a typical site's log-odds are ``shift + stretch * score``."""
+class _OffsetFit:
+    """With site effects, a typical site's log-odds are ``shift + scale * score``."""
 
     tests: PooledTests
     score: Floats
     sites: SiteFit | None = None
-    stretch: float = 1.0
+    scale: float = 1.0
 
     @classmethod
-    def fit(cls, tests: PooledTests, score: Floats, groupings: list[Grouping]) -> "_BesideScores":
+    def fit(cls, tests: PooledTests, score: Floats, groupings: list[Grouping]) -> "_OffsetFit":
         """The scores were fitted across sites, which flattens effects by a factor 1 - ICC."""
         if not groupings:
             return cls(tests, score)
-        ones, stretch = np.ones((len(score), 1)), 1.0
+        ones, scale = np.ones((len(score), 1)), 1.0
         sites = fit_sites(ones, tests, LOGIT, groupings, score)
-        icc = max(each.icc for each in sites.spreads(None))
+        icc = max(each.icc for each in sites.components(None))
         if icc > _NEGLIGIBLE_ICC and np.ptp(score) > 0:
-            stretch = 1 / (1 - min(icc, 0.5))
-            sites = fit_sites(ones, tests, LOGIT, groupings, stretch * score)
-        return cls(tests, score, sites, stretch)
+            scale = 1 / (1 - min(icc, 0.5))
+            sites = fit_sites(ones, tests, LOGIT, groupings, scale * score)
+        return cls(tests, score, sites, scale)
 
     def accuracy(self, level: float | None) -> list[AccuracyEstimate]:
         if self.tests.accuracy_known:
@@ -137,5 +137,5 @@ class _BesideScores:
     def at_typical_site(self, ensemble: Ensemble) -> Ensemble:
         if self.sites is None:
             return ensemble
-        intercept = float(self.sites.coefficients[0]) + self.stretch * ensemble.intercept
-        return Ensemble(intercept, [term.scaled(self.stretch) for term in ensemble.terms])
+        intercept = float(self.sites.coefficients[0]) + self.scale * ensemble.intercept
+        return Ensemble(intercept, [term.scaled(self.scale) for term in ensemble.terms])

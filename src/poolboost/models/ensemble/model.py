@@ -46,8 +46,8 @@ class EnsembleModel(RiskModel):
             ensemble = self._fit_ensemble(data, tested, frame, known)
             return EnsembleFit(replace(encoder, by_name=by_name), ensemble, tested.exact)
 
-        insist = level is not None and bool(site_columns(self.random))
-        self.fit_ = fit_with_sites_and_assay(fit_scores, covariates, plan, level, insist=insist)
+        required = level is not None and bool(site_columns(self.random))
+        self.fit_ = fit_with_sites_and_assay(fit_scores, covariates, plan, level, required=required)
 
     @property
     def _finds_clusters(self) -> bool:

@@ -22,7 +22,7 @@ def summary_lines(fit: EnsembleFit) -> list[str]:
     if not fit.ensemble.terms:
         constant = f"The risk is constant: {expit(fit.ensemble.intercept):.3g}."
         lines.append("The fitted risk depends on no covariate." if fit.sites else constant)
-    for each in fit.sites.spreads if fit.sites else ():
+    for each in fit.sites.components if fit.sites else ():
         units = _UNNAMED.get(each.name, f"values of {quoted(each.name)}")
         lines.append(
             f"The {each.sites:,} {units} have effects of their own, with a standard deviation of "

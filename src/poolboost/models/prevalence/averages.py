@@ -33,13 +33,13 @@ def mean_risks(
     fit: Solution, groups: Ints, name: str, level: float, at_boundary: Mapping[int, Estimate]
 ) -> GroupEstimates:
     """Each group's, except for those whose estimate of 0 or 1 is given in ``at_boundary``."""
-    doubt, estimates = 0.0, []
+    sd_error, estimates = 0.0, []
     if shifted := with_cluster_effects(fit):
-        (fit, doubt), name = shifted, f"{name} with cluster effects"
+        (fit, sd_error), name = shifted, f"{name} with cluster effects"
     rows = [np.flatnonzero(groups == group) for group in range(groups.max() + 1)]
     with progress("Profiling the groups", len(rows)) as advance:
         for group, own in enumerate(rows):
-            estimates.append(at_boundary.get(group) or _estimate(fit, own, name, level, doubt))
+            estimates.append(at_boundary.get(group) or _estimate(fit, own, name, level, sd_error))
             advance()
 
     def contrast(group: int, reference: int) -> ContrastLimits | None:
@@ -69,10 +69,10 @@ def corrected_overall(
     return corrected, abs(corrected.estimate - estimate) > rough_error(lower, upper, 0.95)
 
 
-def _estimate(fit: Solution, rows: Ints, name: str, level: float, doubt: float) -> Estimate:
+def _estimate(fit: Solution, rows: Ints, name: str, level: float, sd_error: float) -> Estimate:
     risk = fit.mean_risk(rows)
     (mean, *limits), gradient = fit.risk_interval(risk, level), risk(fit.peak.parameters)[1]
-    if error := math.hypot(_mix_error(fit, _mix(fit, rows), gradient), mean * doubt):
+    if error := math.hypot(_mix_error(fit, _mix(fit, rows), gradient), mean * sd_error):
         quantile = critical_value(level, fit.degrees_of_freedom(gradient))
         margin = quantile * error / (mean * (1 - mean) + 1e-300)
         limits = special.expit(_widened(special.logit(mean), special.logit(limits), margin))

@@ -72,7 +72,7 @@ def with_cluster_effects(fit: Solution) -> tuple[Solution, float] | None:
 
     Refitted, the risks add up to the number of positives that the tests imply. So the effects only
     decide how many a positive pool holds, and every specimen still counts alike. Beside the fit is
-    the relative standard error that doubt about the clusters' SD adds to its mean risk.
+    the relative standard error that uncertainty of the clusters' SD adds to its mean risk.
     """
     tests, sandwich = fit.tests, fit.sandwich
     if sandwich is None or tests.pool_sizes.max() == 1 or tests.n_groups == tests.n_subgroups:
@@ -87,16 +87,16 @@ def with_cluster_effects(fit: Solution) -> tuple[Solution, float] | None:
             "risk is in the positive ones, and the estimate may be too low. Use smaller pools."
         )
         return None
-    objective, (effects, doubt) = copy.copy(fit.objective), _cluster_effects(fit)
+    objective, (effects, sd_error) = copy.copy(fit.objective), _cluster_effects(fit)
     objective.offset = objective.offset + effects[tests.groups]
     refit = Solution.climbed(objective, fit.peak.parameters)
     bias = usual - refit.mean_risk()(refit.peak.parameters)[0]
     error = np.sqrt(gradient @ fit.covariance @ gradient)
-    return (refit, doubt) if abs(bias) > _NEGLIGIBLE_BIAS * error else None
+    return (refit, sd_error) if abs(bias) > _NEGLIGIBLE_BIAS * error else None
 
 
 def _cluster_effects(fit: Solution) -> tuple[Floats, float]:
-    """The shift in each cluster's scores that gives it its posterior mean risk, and that doubt."""
+    """The shift in each cluster's scores that gives it its posterior mean risk, and that error."""
     tests, link, score = with_estimates(fit.tests, fit.accuracy()), fit.link, fit.score
     values = cluster_log_likelihoods(
         tests, lambda shift: tests.likelihood.evaluate(score + shift, link), _SHIFTS
@@ -112,8 +112,8 @@ def _cluster_effects(fit: Solution) -> tuple[Floats, float]:
         risks.append(weighted @ kernel / marginal @ special.softmax(by_centre))
     posterior = special.softmax(_LOG_PRIOR + log_evidence)
     totals = np.log(risks @ specimens)
-    doubt = float(np.sqrt(posterior @ (totals - posterior @ totals) ** 2))
-    return link.score(np.minimum(posterior @ risks, 1 - NO_RISK)) - typical, doubt
+    sd_error = float(np.sqrt(posterior @ (totals - posterior @ totals) ** 2))
+    return link.score(np.minimum(posterior @ risks, 1 - NO_RISK)) - typical, sd_error
 
 
 def _integrated(

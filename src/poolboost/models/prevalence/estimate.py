@@ -15,7 +15,7 @@ from poolboost.inference.objective import moderated
 
 if TYPE_CHECKING:
     from poolboost.inference.accuracy import AccuracyEstimate
-    from poolboost.inference.sites.fit import Spread
+    from poolboost.inference.sites.fit import VarianceComponent
 
 ESTIMATORS = {"mle": "MLE", "firth": "Firth", "mir": "MIR"}
 INTERVALS = {
@@ -103,7 +103,7 @@ class GroupEstimates:
 
     groups: list[Estimate]
     accuracy: Sequence["AccuracyEstimate"] = ()
-    spreads: Sequence["Spread"] = ()
+    components: Sequence["VarianceComponent"] = ()
     sites: dict[str, pd.DataFrame] = field(default_factory=dict)
     contrast: Callable[[int, int], ContrastLimits | None] | None = None
 

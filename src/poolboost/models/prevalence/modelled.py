@@ -299,4 +299,4 @@ def _with_sites_described(
     for note in fit.notes:
         warn(note)
     sites = fit.site_tables(level)
-    return GroupEstimates(estimates, accuracy, fit.spreads(level), sites, found.contrast)
+    return GroupEstimates(estimates, accuracy, fit.components(level), sites, found.contrast)

@@ -210,6 +210,6 @@ def _ranks_or_indicators(column: "pd.Series") -> list[Floats]:
     """A number's ranks, or an indicator of each of a category's levels if they are few."""
     if column.dtype.kind in "biufM":
         ranks = column.rank()
-        return [ranks.fillna(ranks.mean()).to_numpy(np.float64)]
+        return [np.asarray(ranks.fillna(ranks.mean()), np.float64)]
     codes = as_levels(column).cat.codes.to_numpy()
     return [1.0 * (codes == code) for code in np.unique(codes) if codes.max() < _MOST_LEVELS]

@@ -130,9 +130,9 @@ class PrevalenceTables:
             shared |= with_limits("corrected_overall", self.corrected.estimate, self.corrected)
         for one in self.found.accuracy:
             shared |= with_limits(one.unknown.name, one.estimate, one)
-        for spread in self.found.spreads:
-            shared |= with_limits(f"sd[{spread.name}]", spread.sd, spread)
-            shared |= {f"p_value[{spread.name}]": spread.p_value, f"icc[{spread.name}]": spread.icc}
+        for each in self.found.components:
+            shared |= with_limits(f"sd[{each.name}]", each.sd, each)
+            shared |= {f"p_value[{each.name}]": each.p_value, f"icc[{each.name}]": each.icc}
         return _WholeTable(_beside(self.groups, shared))
 
 

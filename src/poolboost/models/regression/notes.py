@@ -47,12 +47,12 @@ def convergence_notes(solution: Solution, names: list[str]) -> list[str]:
     return notes
 
 
-def doubt_notes(
+def wald_cautions(
     solution: Solution, accuracy: Sequence[AccuracyEstimate], level: float
 ) -> list[str]:
     """Why Wald intervals would mislead, if they would."""
     loose = [
-        f"These retests leave {one.unknown} in much doubt, which standard errors understate. The "
+        f"These retests leave {one.unknown} very uncertain, which standard errors understate. The "
         "intervals are profile ones that allow for it."
         for one in accuracy
         if not one.unknown.counts and one.upper - one.lower > _LOOSE_ACCURACY
@@ -66,7 +66,7 @@ def _rival_notes(solution: Solution, level: float) -> list[str]:
     tied_on_a_flat = TIE * 10 if solution.flat.directions.size else -np.inf
     return [
         f"The likelihood has another maximum or limit only {max(gap, 0):.2f} below this one, so "
-        "standard errors understate the doubt. The intervals are profile ones that cover both."
+        "standard errors are too small. The intervals are profile ones that cover both."
         for gap in gaps
         if tied_on_a_flat < gap < critical_value(level) ** 2 / 2
     ][:1]

@@ -131,8 +131,11 @@ def regression_of(fit: RegressionFit) -> Regression:
     tests, level, names, width = rows.tests, settings.level, rows.design.names, rows.matrix.shape[1]
     profile, limits = settings.interval is not None, np.full((width, 2), np.nan)
     accuracy = tuple(solution.accuracy(level if profile else None))
-    coefficients, doubts = solution.estimates[:width], notes.doubt_notes(solution, accuracy, level)
-    wanted = ~np.isfinite(coefficients) | (settings.interval == "profile") | bool(doubts)
+    coefficients, cautions = (
+        solution.estimates[:width],
+        notes.wald_cautions(solution, accuracy, level),
+    )
+    wanted = ~np.isfinite(coefficients) | (settings.interval == "profile") | bool(cautions)
     profiled = np.flatnonzero(wanted & profile).tolist()
     with progress("Profiling the likelihood" if profiled else None, len(profiled)) as advance:
         for which in profiled:
@@ -171,7 +174,7 @@ def regression_of(fit: RegressionFit) -> Regression:
         notes=(
             *rows.notes,
             *troubles,
-            *doubts,
+            *cautions,
             *accuracy_notes(tests, accuracy),
             *notes.cluster_notes(solution, names, degrees),
             *(site_fit.notes if site_fit else ()),

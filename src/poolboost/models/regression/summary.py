@@ -11,7 +11,7 @@ from scipy import special
 
 from poolboost.inference.accuracy import accuracy_table
 from poolboost.inference.clusters import critical_value
-from poolboost.inference.sites.result import is_exact, spread_table
+from poolboost.inference.sites.result import component_table, is_exact
 from poolboost.models.regression.result import Regression
 from poolboost.printing import table_text
 
@@ -56,7 +56,10 @@ def json_values(fit: Regression) -> dict[str, Any]:
     """JSON has no infinity, so ``separated`` says which way each null coefficient goes."""
     table, ratio = coefficient_table(fit), RATIOS.get(fit.settings.link)
     accuracy = accuracy_table(fit.accuracy).to_dict("index")
-    dilution, spreads = accuracy.pop("dilution", None), spread_table(fit.sites).to_dict("index")
+    dilution, components = (
+        accuracy.pop("dilution", None),
+        component_table(fit.sites).to_dict("index"),
+    )
     unbounded = table["estimate"][~np.isfinite(fit.coefficients)]
     return {
         "coefficients": table["estimate"].to_dict(),
@@ -73,7 +76,7 @@ def json_values(fit: Regression) -> dict[str, Any]:
         "accuracy": accuracy,
         **({"dilution": dilution} if dilution else {}),
         **({"clusters_found": list(fit.clusters_found)} if fit.clusters_found else {}),
-        **({"random_effects": spreads, "integration": fit.sites.method} if fit.sites else {}),
+        **({"random_effects": components, "integration": fit.sites.method} if fit.sites else {}),
         "aic": fit.aic,
         "bic": fit.bic,
         "link": fit.settings.link,
@@ -170,7 +173,7 @@ def _tables(fit: Regression, coefficients: pd.DataFrame) -> Iterator[str]:
         yield _table(ratios, ratio=(ratio.replace("_", " "), _number), **limits)
     if fit.sites:
         yield _table(
-            spread_table(fit.sites),
+            component_table(fit.sites),
             sites=("sites", "{:,}".format),
             sd=("SD", _number),
             **limits,

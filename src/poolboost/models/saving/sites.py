@@ -8,7 +8,7 @@ import pandas as pd
 from msgspec import Meta
 
 from poolboost.data.disclosure.counts import enough
-from poolboost.inference.sites.fit import Spread
+from poolboost.inference.sites.fit import VarianceComponent
 from poolboost.inference.sites.objective import LARGEST_SD
 from poolboost.inference.sites.result import KnownSites, SiteResult
 from poolboost.models.saving.records import Count, Extended, Number, Record, extended, require
@@ -28,7 +28,7 @@ class _GroupingRecord(Record):
     @classmethod
     def of(cls, sites: KnownSites) -> "_GroupingRecord":
         labels = {name: list(sites.labels[name]) for name in sites.labels.columns}
-        arrays = sites.means, sites.variances, sites.doubts, sites.responses
+        arrays = sites.means, sites.variances, sites.added_variances, sites.derivatives
         return cls(sites.name, sites.sd, labels, *(array.ravel().tolist() for array in arrays))
 
     def restored(self, width: int) -> KnownSites:
@@ -60,7 +60,7 @@ class SiteResultRecord(Record):
     def of(cls, sites: SiteResult) -> "SiteResultRecord":
         method: Any = sites.method
         spreads: Any = [
-            (each.name, each.sites, *extended(astuple(each)[2:])) for each in sites.spreads
+            (each.name, each.sites, *extended(astuple(each)[2:])) for each in sites.components
         ]
         tables: Any = {
             name: table[enough(table["specimens"])].to_dict("list")
@@ -71,7 +71,9 @@ class SiteResultRecord(Record):
         return cls(method, spreads, tables, effects, sites.covariance.ravel().tolist())
 
     def restored(self, width: int) -> SiteResult:
-        spreads = tuple(Spread(name, n, *map(float, rest)) for name, n, *rest in self.spreads)
+        spreads = tuple(
+            VarianceComponent(name, n, *map(float, rest)) for name, n, *rest in self.spreads
+        )
         effects, size = self.effects, width + len(spreads)
         require((effects.coefficients, len(effects.groupings)) == (width, len(spreads)), "effects")
         require(len(self.covariance) == size**2, "covariance")
