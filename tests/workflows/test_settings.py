@@ -112,9 +112,11 @@ def test_the_reading_settings_are_the_layouts_fields():
     assert {one.keyword for one in shared.READING} == fields
 
 
-@pytest.mark.parametrize("twice", ["--level 0.9 --level 0.8", "--dates dmy --dates mdy"])
-def test_an_option_with_one_value_is_not_given_two(command, twice):
-    assert "only once" in command(f"prevalence T {twice}", status=2).stderr
+def test_a_second_value_is_never_passed_over_in_silence(command):
+    assert "only once" in command("prevalence T --dates dmy --dates mdy", status=2).stderr
+    shown = command("prevalence T --level 0.9 --level 0.8")
+    assert "only the last" in shown.stderr
+    assert "80% intervals" in shown.stdout
 
 
 @pytest.mark.parametrize(

@@ -8,10 +8,12 @@ import click
 
 from poolboost.cli.output import show
 from poolboost.data.cells.options import split_commas
+from poolboost.feedback import warn
 from poolboost.workflows.settings.file import with_kept_settings
 from poolboost.workflows.settings.job import Job, JobSettings
 from poolboost.workflows.settings.kinds import INPUT_FILE
 from poolboost.workflows.settings.setting import Setting
+from poolboost.workflows.settings.shared import READING
 
 _SETTINGS_FILE = Setting(
     "settings",
@@ -68,8 +70,11 @@ def _typed(setting: Setting, uses: Sequence[Any]) -> Any:
             return split_commas(uses)
         case "one":
             if len(set(uses)) > 1:
-                raise click.BadParameter("give it only once.")
-            return uses[0]
+                # A second column is meant to be read too, while a second seed overrides the first.
+                if setting in READING:
+                    raise click.BadParameter("give it only once.")
+                warn(f"--{setting.name} is given more than once, and only the last is used.")
+            return uses[-1]
         case "pairs":
             for first, second in uses:
                 if second.startswith("--"):
