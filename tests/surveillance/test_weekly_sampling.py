@@ -88,6 +88,11 @@ def test_without_positives_the_limit_rests_on_the_effective_number_tested():
     assert total.vector_index_upper == pytest.approx(1000 * -np.log(0.025) / effective, rel=0.1)
 
 
+def test_areas_that_are_split_by_species_add_up():
+    total = monitored(*two_species(), by=["zone", "species"]).headline
+    assert [total.trap_nights, total.abundance] == [6, 1000]
+
+
 @pytest.mark.parametrize("table", [0, 1])
 def test_a_species_respelt_in_one_week(table):
     tables = two_species()
@@ -120,7 +125,8 @@ def test_a_catch_without_results_is_not_uninfected(awaited):
         [500 * (rate(3, 10) + rate(1, 10))] * 3, rel=0.15
     )
     assert (index["chance_above_threshold"] > 0.8).all()
-    assert "gives them the smoothed rate" in " ".join(findings(found))
+    where = " in N" * ("zone" in awaited)
+    assert f"no result{where}, so the index gives them the smoothed" in " ".join(findings(found))
 
 
 def test_a_species_that_was_tested_once_is_not_given_a_rate():

@@ -122,11 +122,14 @@ def untested_catch(result: Surveillance) -> Iterator[str]:
     if result.columns.species:
         rows = result.this_week_by("species")
     rows = rows[rows["untested_abundance"] > 0]
+    areas = result.this_week_by("area")
+    lacking = result.names(areas[areas["untested_abundance"] > 0], "area")
+    where = f" in {listed(lacking)}" if 0 < len(lacking) < len(areas) else ""
     for has_rate, own in rows.groupby(rows["vector_index"].notna()):
         kinds = f" ({listed(result.names(own, 'species'))})" if result.columns.species else ""
         catch = f"{figure_of(own['untested_abundance'].sum())} specimens per trap-night{kinds}"
         if has_rate:
-            yield f"{catch} have no result this week, so the index gives them the smoothed rate."
+            yield f"{catch} have no result{where}, so the index gives them the smoothed rate."
         else:
             yield f"The index leaves out {catch} that were caught but are not usually tested."
 

@@ -38,6 +38,8 @@ def _vector_indices(
     ``catches`` has codes for week, area, species, site and visit, with ``nights`` and ``catch``;
     species ``TOTAL`` there was never tested. ``rates`` is from `rates_of_catch`.
     """
+    # Areas may be split by sex or species, but in their total one trap's catch is together.
+    catches = catches.assign(site=catches.groupby(["area", "visit"])["site"].transform("min"))
     visits = catches.drop_duplicates(["area", "visit"])
     nights = visits.groupby([*_GROUP, "site"])["nights"].sum().reset_index()
     species = pd.DataFrame({"species": np.unique(rates.index.get_level_values("species"))})
