@@ -309,8 +309,10 @@ def test_a_zone_that_the_collections_lack_is_named():
     assert found.weeks["vector_index"].notna().tolist() == [True, False, False, True]
     assert "no vector index for South and S" in " ".join(findings(found))
     catches["collections"]["trap"] = ["A", "B"]
-    with collecting(), pytest.raises(pb.InputError, match="no trap-night in 'South'"):
-        monitored(pools, by="zone", **catches)
+    with collecting() as notes:
+        found = monitored(pools, by="zone", **catches)
+    assert "no trap-night in 'South'" in str(notes[-1])
+    assert np.isnan(found.headline["vector_index"])
 
 
 def test_clusters_stand_in_for_sites():

@@ -145,11 +145,21 @@ def test_a_species_whose_first_results_are_awaited_is_refused():
 
 
 @pytest.mark.parametrize(("missing", "place"), [({}, ""), ({"zone": "S"}, " in 'S'")])
-def test_this_weeks_collections_must_be_there(missing, place):
+def test_without_this_weeks_collections_there_is_no_overall_index(missing, place):
     pools, catches = two_species()
     catches = catches[~in_last_week(catches, **missing)]
-    with pytest.raises(pb.InputError, match=f"no trap-night{place} in week 2024-30"):
-        monitored(pools, catches, by="zone")
+    with pytest.warns(pb.DataWarning, match=f"no trap-night{place} in week 2024-30"):
+        found = monitored(pools, catches, by="zone", threshold=0.5)
+    assert found.totals["vector_index"].notna().tolist() == [True, True, False]
+    said = " ".join(findings(found))
+    assert "no overall vector index" in said
+    assert ("probably above the threshold in N" in said) == bool(missing)
+
+
+def test_a_catch_that_was_counted_low_is_taken_as_listed():
+    with pytest.warns(pb.DataWarning, match="more specimens than the collections list"):
+        found = monitored(*trapped("N", 3, 10, 3, caught=300))
+    assert found.headline.vector_index == pytest.approx(300 * rate(3, 10))
 
 
 def test_a_later_week_without_results_is_the_first_finding():

@@ -90,22 +90,16 @@ def _without_result(result: Surveillance) -> Iterator[str]:
 
 def _vector_index(result: Surveillance) -> Iterator[str]:
     row, threshold = result.headline, result.threshold
-    if row is None or pd.isna(row["vector_index"]):
+    if row is None or not result.has_vector_index:
         return
-    per_night = "infected specimens per trap-night"
-    index = with_limits(row, "vector_index", per_night, interval_label(result))
-    if result.all_pools_positive:
-        index = f"at least {figure_of(row['vector_index_lower'])} {per_night}"
-    sentence, areas = f"The vector index is {index}.", result.this_week_by("area")
+    sentence, areas = _overall_index(result, row), result.this_week_by("area")
     if threshold is not None:
-        chance = chance_of(row["chance_above_threshold"])
-        sentence += f" The chance that it is above the threshold of {threshold:g} is {chance}."
         likely = areas[areas["chance_above_threshold"] > 0.5]
         likely = likely.sort_values("chance_above_threshold", ascending=False)
         pairs = zip(result.names(likely, "area"), likely["chance_above_threshold"], strict=True)
         if len(likely):
             named = listed([f"{name} ({chance_of(share)})" for name, share in pairs], 5)
-            sentence += f" It is probably above the threshold in {named}."
+            sentence += f" The index is probably above the threshold in {named}."
     yield sentence
     if len(lacking := areas[areas["vector_index"].isna() & areas["pools"].notna()]):
         yield (
@@ -114,6 +108,22 @@ def _vector_index(result: Surveillance) -> Iterator[str]:
         )
     if row["untested_abundance"] > _SMALL_SHARE * row["abundance"]:
         yield from untested_catch(result)
+
+
+def _overall_index(result: Surveillance, row: Any) -> str:
+    if pd.isna(row["vector_index"]):
+        return "This week has no overall vector index, for want of either collections or results."
+    per_night = "infected specimens per trap-night"
+    index = with_limits(row, "vector_index", per_night, interval_label(result))
+    if result.all_pools_positive:
+        index = f"at least {figure_of(row['vector_index_lower'])} {per_night}"
+    sentence = f"The vector index is {index}."
+    if result.threshold is None:
+        return sentence
+    chance = chance_of(row["chance_above_threshold"])
+    return (
+        f"{sentence} The chance that it is above the threshold of {result.threshold:g} is {chance}."
+    )
 
 
 def untested_catch(result: Surveillance) -> Iterator[str]:

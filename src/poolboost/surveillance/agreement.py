@@ -22,39 +22,39 @@ def agreeing_weeks(programme: Programme, catches: pd.DataFrame) -> pd.DataFrame:
     """
     _refuse_awaited_species(programme)
     tested = programme.counts(programme.rows, CELL).reset_index()
-    faults = [*_more_tested_than_caught(programme, tested, catches)]
-    for week, _, problem in [*_without_trap_nights(programme, tested, catches), *faults]:
+    faults = [*_tested_but_not_caught(programme, tested, catches)]
+    for week, _, problem in faults:
         if week == programme.week:
             raise InputError(f"{problem}, or choose an earlier week with `week=`.")
     if not faults:
         return catches
     weeks = list(dict.fromkeys(week_name(week) for week, _, _ in faults))
     warn(
-        f"The vector index leaves out each area where more was tested than caught, in "
+        f"The vector index leaves out each area that tested a catch it does not list, in "
         f"{counted(len(weeks), 'earlier week')}: {listed(weeks, 5)}. {faults[-1][2]}."
     )
     groups = pd.MultiIndex.from_frame(catches[["week", "area"]])
     return catches[~groups.isin([fault[:2] for fault in faults])]
 
 
-def _without_trap_nights(
-    programme: Programme, tested: pd.DataFrame, catches: pd.DataFrame
-) -> Iterator[tuple[int, int, str]]:
-    """This week's areas that have pools and no collections, though their traps have had some."""
-    pools = tested[tested["week"] == programme.week]
-    trapped = catches.loc[(catches["week"] == programme.week) & catches["trap_counts"], "area"]
+def lacks_trap_nights(programme: Programme, catches: pd.DataFrame) -> bool:
+    """Whether this week has an area with pools and no collections, though its traps have had some.
+
+    The other areas' index must then not pass for the whole programme's.
+    """
+    pools = programme.rows[programme.rows["week"] == programme.week]
+    trapped = catches.loc[catches["week"] == programme.week, "area"]
     known = pools["area"].isin(catches["area"]) | pools["site"].isin(catches["site"])
-    missing = pools.loc[known & ~pools["area"].isin(trapped), "area"].unique()
-    if len(missing):
+    if len(missing := pools.loc[known & ~pools["area"].isin(trapped), "area"].unique()):
         place = _in_areas(programme, missing) if len(trapped) else ""
-        problem = (
+        warn(
             f"The collections have no trap-night{place} in week {week_name(programme.week)}, "
-            "though pools were tested. Add them, spelt as in the pools"
+            "though pools were tested. Add them, spelt as in the pools."
         )
-        yield programme.week, missing[0], problem
+    return len(missing) > 0
 
 
-def _more_tested_than_caught(
+def _tested_but_not_caught(
     programme: Programme, tested: pd.DataFrame, catches: pd.DataFrame
 ) -> Iterator[tuple[int, int, str]]:
     """Among the traps that the collections list in each week, by area and species."""
@@ -64,14 +64,19 @@ def _more_tested_than_caught(
     cells["from_none"] = cells["specimens"].where(cells["listed"] == 0, 0)
     strata = cells.groupby(STRATA)[["specimens", "positive_pools", "from_none"]].sum()
     strata["caught"] = caught.groupby(STRATA).sum().reindex(strata.index, fill_value=0)
-    # Where only part of the catch is tested, the rest would hide a trap that lacks the species.
-    strata["excess"] = (strata["specimens"] - strata["caught"]).clip(lower=strata["from_none"])
     strata = strata.reset_index()
+    tolerated = (_SHARE * strata["specimens"]).clip(lower=_SPECIMENS)
     # The collections may leave out a species that has no positives, but never one that has.
     positive = strata["positive_pools"] > 0
-    too_many = strata["excess"] > (_SHARE * strata["specimens"]).clip(lower=_SPECIMENS)
-    faulty = too_many & (positive | strata["species"].isin(catches["species"]))
-    faulty |= positive & (strata["caught"] == 0)
+    wanted = positive | strata["species"].isin(catches["species"])
+    faulty = (wanted & (strata["from_none"] > tolerated)) | (positive & (strata["caught"] == 0))
+    fewer = strata["week"][wanted & ~faulty & (strata["specimens"] - strata["caught"] > tolerated)]
+    if len(fewer):
+        warn(
+            "The pools hold more specimens than the collections list as caught, in week "
+            f"{listed([week_name(week) for week in fewer.unique()[::-1]], 5)}. The vector index "
+            "takes the collections' counts."
+        )
     for row in strata[faulty].to_dict("records"):
         kind, remedy = "", "Correct the counts"
         if programme.columns.species:
@@ -79,8 +84,8 @@ def _more_tested_than_caught(
             remedy = "Spell each species alike in both tables and correct the counts"
         problem = (
             f"In week {week_name(row['week'])}, the pools{_in_areas(programme, [row['area']])} "
-            f"hold {counted(row['excess'], 'specimen')}{kind} that the collections do not list as "
-            f"caught. {remedy}"
+            f"hold {counted(row['from_none'], 'specimen')}{kind} that the collections do not list "
+            f"as caught. {remedy}"
         )
         yield row["week"], row["area"], problem
 

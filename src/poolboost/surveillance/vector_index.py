@@ -6,6 +6,7 @@ from scipy import special
 
 from poolboost.arrays import Floats
 from poolboost.inference.clusters import critical_value
+from poolboost.surveillance.agreement import lacks_trap_nights
 from poolboost.surveillance.programme import COUNTS, RATES, TOTAL, Programme
 
 _GROUP = ["week", "area"]
@@ -23,8 +24,10 @@ def with_vector_index(
     threshold: float | None,
 ) -> pd.DataFrame:
     """The table of weeks, with further rows for what was caught and not tested."""
-    catches = programme.with_all_areas(catches).reset_index(drop=True)
-    indices = _vector_indices(catches, rates, level, threshold)
+    everywhere = programme.with_all_areas(catches).reset_index(drop=True)
+    indices = _vector_indices(everywhere, rates, level, threshold)
+    if lacks_trap_nights(programme, catches):
+        indices = indices[~indices.index.droplevel("species").isin([(programme.week, TOTAL)])]
     if not programme.columns.species:
         indices = indices.drop(0, level="species")
     return weeks.join(indices, how="outer").fillna(dict.fromkeys(COUNTS, 0))
