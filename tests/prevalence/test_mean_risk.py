@@ -213,6 +213,35 @@ def test_what_was_worked_out_from_the_results_is_not_what_pools_were_filled_by()
     assert pb.prevalence(tests, data=pd.DataFrame(columns)).equals(pb.prevalence(tests))
 
 
+def test_what_a_positive_result_prompts_is_not_what_pools_were_filled_by():
+    rng = np.random.default_rng(0)
+    tests = pb.simulate(
+        np.full(4000, 0.05), "master:5", grouping="arrival", random_state=0, **ASSAY
+    )
+    positive = tests.results[tests.subgroups]
+    checked = (rng.random(800) < np.where(tests.results, 0.8, 0.15)).repeat(5)
+    columns = {
+        "antibiotic": rng.random(4000) < np.where(positive, 0.7, 0.03),
+        "visits": rng.poisson(np.where(positive, 2, 0.2)),
+        "signed": np.where(checked, "supervisor", "technician"),
+    }
+    with pytest.warns(pb.DataWarning, match="Results differ by 'signed', which"):
+        assert pb.prevalence(tests, data=pd.DataFrame(columns)).equals(pb.prevalence(tests))
+
+
+def test_a_few_retests_do_not_hide_that_pools_were_sorted():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"age": np.linspace(15, 60, 5000), "pool": np.arange(5000) // 10})
+    status = pd.Series(rng.random(5000) < special.expit(1.5 - 0.14 * frame["age"]))
+    frame["result"] = 1 * status.groupby(frame["pool"]).transform("max")
+    frame["own"] = (1 * status).where(frame["pool"] == frame["pool"][frame["result"] == 1].max())
+    layout = {"pools": [("pool", "result")], "result": "own", "sensitivity": 1, "specificity": 1}
+    X, tests = pb.read(frame, ["age"], **layout)
+    with pytest.warns(pb.DataWarning, match="alike in 'age'"):
+        found = pb.prevalence(tests, data=X).iloc[0]
+    assert pb.prevalence(tests)["upper"][0] < found["lower"] < status.mean() < found["upper"]
+
+
 def test_many_clinics_of_one_risk_do_not_raise_the_estimate():
     X, tests, _ = alike(4000, log_odds=lambda x: -3 + 0 * x)
     X["clinic"] = pd.Categorical((np.arange(4000) + 3) // 100)

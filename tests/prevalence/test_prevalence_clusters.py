@@ -170,6 +170,8 @@ def test_a_correction_within_a_standard_error_is_beside_the_estimate_in_every_ou
     assert row["estimate"] == pytest.approx(1000 * (1 - (1 - 23 / 96) ** (1 / 10)))
     assert 0 < row["corrected_overall"] - row["estimate"] < (row["upper"] - row["lower"]) / 3.92
     assert row["corrected_overall_upper"] > row["upper"]
+    [limit] = run_json(*command, "--one-sided", "--level", "0.975")
+    assert limit["upper"] == pytest.approx(row["corrected_overall_upper"], rel=0.02)
     assert f"{row['corrected_overall']:.4g}" in shown.stdout
     assert (
         f"{row['corrected_overall']:.4g} per 1,000, in place of {row['estimate']:.4g}"

@@ -1,9 +1,8 @@
 """Notice pools that were filled with alike specimens, where the user has not said so.
 
-Without retests the results cannot show it, but the table's other columns can.
+Without many retests the results cannot show it, but the table's other columns can.
 """
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,8 +11,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import special
 
-from poolboost.arrays import Floats, Ints
-from poolboost.data.codes import distinct_codes, is_within
+from poolboost.arrays import Bools, Floats, Ints
+from poolboost.data.codes import distinct_codes, first_rows, is_within
 from poolboost.data.covariates import as_levels
 from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import PoolboostError
@@ -27,23 +26,35 @@ from poolboost.models.prevalence.estimate import (
 )
 from poolboost.models.prevalence.modelled import estimate_with_covariates, is_better, regression
 from poolboost.parallel import one_blas_thread
+from poolboost.reading.headers import has_words
 from poolboost.reading.layouts.results import reads_as_results
-from poolboost.text import fold, quoted_list
+from poolboost.text import quoted_list
 
 _LEAST_CORRELATION, _LEVEL = 0.2, 1e-6
 _MOST_LEVELS = 50
 _STRATUM_LEVEL, _NEARLY_ALL = 0.01, 0.9
 _LARGEST_AUC = 0.98
-_DECODED = re.compile(r"(?:posterior|call)(?:_.+)?")
-"""The columns that poolboost works out from the results, for this pathogen or another."""
+_WRITTEN_AFTER_TESTING = r"posterior|call|treat\w+|comments?|remarks?|notif\w+|follow ?up|verified"
+# A column that no pool mixes may as well be a remark on its result, so it is known by its heading.
+_KNOWN_BEFORE_TESTING = (
+    r"(?:trap|site|clinic|village|farm|school|ward|herd|flock|hospital|district|zone|region|area"
+    r"|county|town|city|state|province|facility|location|species|sex|gender|age|risk|stratum"
+    r"|strata|year|season|month)s?"
+)
 # In standard errors.
 _MATERIAL = 0.5
 
 
 def may_be_sorted(tests: PooledTests) -> bool:
-    """Whether pools hold several rows, and no retests would reveal how alike they are."""
-    pooled = int(tests.tested.sum()) > tests.n_subgroups
-    return pooled and not (tests.independent or tests.results_agree or retested_pools(tests))
+    """Whether pools hold several rows, and too few were retested to show how alike they are."""
+    pooled = np.bincount(tests.subgroups[tests.tested]) > 1
+    if tests.independent or tests.results_agree or not pooled.any():
+        return False
+    return bool(retested_pools(tests) < _NEARLY_ALL * (pooled & _positive_pools(tests)).sum())
+
+
+def _positive_pools(tests: PooledTests) -> Bools:
+    return np.bincount(tests.test_subgroups, tests.results) > 0
 
 
 def allowing_for_sorting(
@@ -54,7 +65,14 @@ def allowing_for_sorting(
     method: PrevalenceMethod,
 ) -> GroupEstimates:
     """``plain``, unless columns of ``data`` are alike within pools and raise the estimate."""
-    if not (names := _sorting_columns(data, tests)):
+    names, unclear = _sorting_columns(data, tests), _unclear_strata(data, tests)
+    if unclear:
+        warn(
+            f"Results differ by {quoted_list(unclear, 5)}, which no pool mixes. If that was known "
+            "before testing, a constant risk may understate prevalence: give it as `cluster=` if "
+            "it names sampled places, and otherwise in `covariates=`."
+        )
+    if not names:
         return plain
     usual = PrevalenceMethod(confidence=method.confidence, one_sided=method.one_sided)
     with collecting() as notes:
@@ -139,50 +157,74 @@ def _is_higher(
 
 
 def _sorting_columns(data: pd.DataFrame, tests: PooledTests) -> list[str]:
-    def fills_pools(column: "pd.Series") -> bool:
+    def fills_pools(name: str, column: "pd.Series") -> bool:
         if is_within(tests.subgroups, distinct_codes(column)):
-            return _is_stratum(column, tests)
-        return _is_alike(column, tests.subgroups)
+            return _is_stratum(name, column, tests)
+        return _is_alike(column, tests) and not _follows_results(column, tests)
 
+    return [name for name, column in _possible_causes(data) if fills_pools(name, column)]
+
+
+def _unclear_strata(data: pd.DataFrame, tests: PooledTests) -> list[str]:
+    """The columns that no pool mixes and results differ by, but that cannot safely be fitted."""
     return [
-        str(name)
-        for name, column in data.items()
-        if not _DECODED.fullmatch(fold(str(name)))
-        and fills_pools(column)
-        and not _follows_results(column, tests)
+        name
+        for name, column in _possible_causes(data)
+        if is_within(tests.subgroups, distinct_codes(column))
+        and _differing_shares(column, tests) is not None
+        and not _is_stratum(name, column, tests)
+        and (has_words(name, _KNOWN_BEFORE_TESTING) or not _follows_results(column, tests))
     ]
 
 
-def _is_stratum(column: "pd.Series", tests: PooledTests) -> bool:
-    """Whether results differ by a column that no pool mixes, such as the clinic.
+def _possible_causes(data: pd.DataFrame) -> list[tuple[str, "pd.Series"]]:
+    named = ((str(name), column) for name, column in data.items())
+    return [each for each in named if not has_words(each[0], _WRITTEN_AFTER_TESTING)]
+
+
+def _is_stratum(name: str, column: "pd.Series", tests: PooledTests) -> bool:
+    """Whether a column that no pool mixes, such as the clinic, marks pools of unlike risk.
+
+    A level whose pools are nearly all positive would be fitted a risk near 1.
+    """
+    shares = _differing_shares(column, tests) if has_words(name, _KNOWN_BEFORE_TESTING) else None
+    return shares is not None and bool(shares.max() <= _NEARLY_ALL)
+
+
+def _differing_shares(column: "pd.Series", tests: PooledTests) -> Floats | None:
+    """The share of positive pools at each value of a column that no pool mixes, if they differ.
 
     A column that describes whole clusters is left to their own correction.
     """
-    codes = distinct_codes(column)
+    codes, positive = distinct_codes(column), _positive_pools(tests)
     of_clusters = tests.clusters is not None and is_within(tests.groups, codes)
-    if of_clusters or not 0 < codes.max() < _MOST_LEVELS:
+    if of_clusters or not 0 < codes.max() < _MOST_LEVELS or reads_as_results(column.unique()):
+        return None
+    of_pools, share = codes[first_rows(tests.subgroups)], positive.mean()
+    pools = np.bincount(of_pools)
+    shares = np.bincount(of_pools, positive) / pools
+    statistic = pools @ (shares - share) ** 2 / (share * (1 - share) + 1e-300)
+    return shares if special.chdtrc(len(pools) - 1, statistic) < _STRATUM_LEVEL else None
+
+
+def _is_alike(column: "pd.Series", tests: PooledTests) -> bool:
+    """By an analysis of variance between the negative pools.
+
+    What a positive result prompts, such as treatment, is alike within pools too, but not there.
+    """
+    negative = ~_positive_pools(tests)[tests.subgroups]
+    pools = distinct_codes(tests.subgroups[negative])
+    if len(sizes := np.bincount(pools)) < 2:
         return False
-    of_tests, share = codes[tests.membership.first_rows], tests.results.mean()
-    pools = np.bincount(of_tests)
-    shares = np.bincount(of_tests, tests.results) / pools
-    statistic = pools @ (shares - share) ** 2 / (share * (1 - share))
-    differ = special.chdtrc(len(pools) - 1, statistic) < _STRATUM_LEVEL
-    # It may be a result itself: this pathogen's, as a Ct or a comment is, or another's.
-    is_result = shares.max() > _NEARLY_ALL or reads_as_results(column.unique())
-    return bool(differ and not is_result)
-
-
-def _is_alike(column: "pd.Series", pools: Ints) -> bool:
-    """By an analysis of variance between pools."""
-    sizes, total, within = np.bincount(pools), 0.0, 0.0
-    for each in _ranks_or_indicators(column):
+    total = within = 0.0
+    for each in _ranks_or_indicators(column[negative]):
         total += ((each - each.mean()) ** 2).sum()
         within += ((each - (np.bincount(pools, each) / sizes)[pools]) ** 2).sum()
-    if not within > 1e-9 or len(sizes) < 2:
+    if not total > 1e-9 or len(pools) == len(sizes):
         return False
     degrees = len(sizes) - 1, len(pools) - len(sizes)
     correlation = 1 - (within / degrees[1]) / (total / sum(degrees))
-    ratio = ((total - within) / degrees[0]) / (within / degrees[1])
+    ratio = ((total - within) / degrees[0]) / (within / degrees[1] + 1e-100)
     return bool(correlation > _LEAST_CORRELATION and special.fdtrc(*degrees, ratio) < _LEVEL)
 
 
@@ -193,7 +235,7 @@ def _follows_results(column: "pd.Series", tests: PooledTests) -> bool:
     positive pools hold.
     """
     pools = tests.subgroups
-    positive, sizes = np.bincount(tests.test_subgroups, tests.results) > 0, np.bincount(pools)
+    positive, sizes = _positive_pools(tests), np.bincount(pools)
     if positive.all():
         return False
     for each in [*_ranks_or_indicators(column), 1.0 * column.notna().to_numpy()]:

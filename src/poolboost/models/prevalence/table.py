@@ -217,7 +217,8 @@ def _allowing_for_unequal_clusters(
         "Some clusters have a higher risk than others, and their positive pools often hold several "
         "positives, which the usual estimate misses."
     )
-    if far and method.is_likelihood:
+    # An upper limit is asked for to rule a prevalence out, so it must never be too low.
+    if (far or method.one_sided) and method.is_likelihood:
         with suppress(InputError):  # Too many groups for one model.
             found = estimate_with_covariates(tests, groups, pd.DataFrame(), method)
             warn(f"{cause} It gives {usual:.4g}{unit} overall. The estimates here allow for that.")
