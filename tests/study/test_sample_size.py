@@ -100,6 +100,16 @@ def test_a_threshold_without_site_effects():
     assert needed["power"] >= 0.8
 
 
+def test_a_threshold_passes_over_sizes_at_which_the_limit_is_too_sure():
+    perfect = {"sensitivity": 1, "specificity": 1}
+    needed = pb.plan(0.001, goal="threshold", threshold=0.01, sizes=[25], **perfect).needed
+    # With 16 pools one positive still clears the threshold, which at 1% happens one time in ten.
+    chances = stats.binom.cdf(1, [16, needed["pools"]], 1 - 0.99**25)
+    assert chances[0] > 0.099
+    assert needed["false_claim"] == pytest.approx(chances[1])
+    assert needed["false_claim"] < 0.0625
+
+
 def test_a_threshold_among_sites():
     found = below_one_percent(icc=0.01, pools_per_site=4)
     needed = found.needed

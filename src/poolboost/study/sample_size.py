@@ -25,6 +25,7 @@ MAX_POOLS = 10**6
 MAX_POOLS_PER_SITE = 200
 _MOST_POSITIVE = 0.5
 _FEWEST_SITES = 5
+_MOST_ADDED = 50
 _LOOK_AHEAD = 5
 _USUAL_CHECKS = 12
 
@@ -106,6 +107,10 @@ def _units_needed(goal: SurveyGoal, survey: Survey, guess: int) -> tuple[int, fl
             if not short:
                 break
             units = short[-1] + 1
+        if units and isinstance(goal, Threshold):
+            sizes = range(units, units + _MOST_ADDED)
+            kept = (n for n in sizes if goal.keeps_level(survey, n) and goal.is_met(achieved(n)))
+            units = next(kept, units)
         if units is None:
             raise InputError(
                 f"No practical number of pools is enough for {goal}. Ask for less, or use an assay "

@@ -14,6 +14,7 @@ from poolboost.study.surveys import Survey
 from poolboost.text import percentage
 
 _LEAST_SHARE = 1e-12
+_LEVEL_SLACK = 1.25
 
 
 @dataclass(frozen=True)
@@ -123,6 +124,11 @@ class Threshold(SurveyGoal):
 
     def is_met(self, achieved: float) -> bool:
         return achieved >= self.power
+
+    def keeps_level(self, survey: Survey, units: int) -> bool:
+        """With few positives, a limit is much too sure at some sizes. A cut-off is exact."""
+        allowed = _LEVEL_SLACK * (1 - self.confidence)
+        return bool(survey.icc) or self.limit_clears(survey, units, self.threshold) <= allowed
 
     def limit_clears(self, survey: Survey, units: int, truth: float) -> float:
         """The chance that the one-sided limit lies on the expected side of the threshold."""
