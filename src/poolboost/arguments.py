@@ -38,7 +38,7 @@ def typed_number(name: str, given: Any, **limits: Any) -> float:
     """As `number`, but it may also be text."""
     read = number_in(given) if isinstance(given, str) else None
     if isinstance(given, str) and _THOUSANDS_OR_DECIMALS.fullmatch(given.strip()):
-        meanings = f"{given.replace(',', '')} or {given.replace(',', '.')}"
+        meanings = f"{given.replace(',', '')} or {float(given.replace(',', '.')):g}"
         raise InputError(f"{name} is {given!r}, which can be read two ways. Write {meanings}.")
     return number(name, given if read is None else read, **limits)
 

@@ -119,6 +119,13 @@ def test_each_pathogen_takes_its_own_part():
     assert own == [parse_rate(each, "sensitivity") for each in ("47/50", "pool=0.8,individual=0.9")]
 
 
+def test_a_series_with_names_goes_by_them():
+    rates = {"individual": 0.98, "pool": 0.9}
+    assert parse_rate(pd.Series(rates), "sensitivity") == parse_rate(rates, "sensitivity")
+    by_stage = parse_rate([0.9, 0.98], "sensitivity")
+    assert parse_rate(pd.Series([0.9, 0.98]), "sensitivity") == by_stage
+
+
 def test_a_label_takes_pool_sizes():
     given = "Swab, vaginal:1=0.98,Swab, vaginal:5=0.86,Urine=0.7"
     assert read(sensitivity=given, assay="kind").sensitivity[:3] == pytest.approx([0.89, 0.7, 0.98])

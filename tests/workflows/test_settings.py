@@ -143,7 +143,7 @@ def test_every_form_of_a_value_means_the_same(command, line, plain, others):
 
 
 def test_a_comma_that_may_mark_thousands_is_no_decimal_mark(command):
-    assert "20000 or 20.000" in command(f"{PLAN} --budget 20,000", status=2).stderr
+    assert "20000 or 20.\n" in command(f"{PLAN} --budget 20,000", status=2).stderr
 
 
 def test_a_settings_file_leaves_typed_options_as_they_are(command):
@@ -200,3 +200,18 @@ def test_every_setting_in_a_message_can_be_spelt_as_an_option():
     spelt = respell_settings(source, typed_option)
     assert "--prevalence CT=0.06,NG=0.02" in spelt
     assert typed_option("groupings") == "--grouping"
+
+
+def test_a_list_of_rates_in_a_file_goes_by_stage(command):
+    keep("se = [0.9, 0.98]")
+    Path("lab.csv").write_text("pool,first,own\n1,1,1\n1,1,0\n2,0,\n2,0,\n")
+    decode = "decode lab.csv --pool pool first --result own --sp 0.99 --risk 0.1 --json"
+    kept = command(f"{decode} --settings weekly.toml")
+    assert kept.stdout == command(f"{decode} --se pool=0.9,individual=0.98").stdout
+
+
+@pytest.mark.parametrize("count", ["1.000", "1,000"])
+def test_a_count_that_reads_two_ways_is_refused(command, count):
+    assert (
+        "such as 1000" in command(f"plan --prevalence .1 --se 1 --sp 1 --tests {count}", 2).stderr
+    )

@@ -69,6 +69,8 @@ def parse_rate(given: Any, quantity: str) -> Rules | str:
         )
     if isinstance(given, str):
         return _from_text(given, quantity)
+    if hasattr(given, "to_dict") and all(isinstance(label, str) for label in given.keys()):  # noqa: SIM118
+        given = given.to_dict()  # A Series with names is a dict, not a list by stage.
     if isinstance(given, Mapping) and given:
         return _by_name(given.items(), quantity)
     if not np.iterable(given) or not (items := list(given)):

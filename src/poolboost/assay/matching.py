@@ -14,7 +14,7 @@ from poolboost.arrays import Floats, Ints
 from poolboost.assay.grammar import ROLES, SIZE, STAGE, Rules, Value, rules_under
 from poolboost.assay.rates import Rates, Unknown
 from poolboost.errors import InputError
-from poolboost.text import fold, quoted_list
+from poolboost.text import fold, quoted, quoted_list
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,8 @@ def rates_of(stated: RulesByAssay, tests: StagedTests, quantity: str) -> Rates:
     parts: dict[Unknown, list[tuple[Ints, Floats]]] = {}
     for code in np.flatnonzero(np.bincount(stated.of_test)).tolist():
         (assay, rules), own = stated.assays[code], np.flatnonzero(stated.of_test == code)
-        for conditions, value, chosen, weights in _matches(rules, tests, own, (), quantity):
+        what = f"{quantity} of {quoted(assay)}" if assay else quantity
+        for conditions, value, chosen, weights in _matches(rules, tests, own, (), what):
             if value.known is not None:
                 total[chosen] += weights * value.known
                 continue

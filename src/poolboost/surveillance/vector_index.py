@@ -27,7 +27,7 @@ def with_vector_index(
     everywhere = programme.with_all_areas(catches).reset_index(drop=True)
     indices = _vector_indices(everywhere, rates, level, threshold)
     if lacks_trap_nights(programme, catches):
-        indices = indices[~indices.index.droplevel("species").isin([(programme.week, TOTAL)])]
+        indices = indices.query(f"week != {programme.week} or area != {TOTAL}")
     if not programme.columns.species:
         indices = indices.drop(0, level="species")
     return weeks.join(indices, how="outer").fillna(dict.fromkeys(COUNTS, 0))

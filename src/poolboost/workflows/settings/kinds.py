@@ -51,7 +51,8 @@ def whole(low: int, high: float = float("inf")) -> SettingKind:
 
 def _int(name: str, text: str) -> int:
     number = number_in(text)
-    if number is None or not number.is_integer():
+    # 1.000 is one in some countries, and a thousand in others.
+    if number is None or not number.is_integer() or re.search(r"\.\d{3}$", text):
         raise InputError(f"{name} is {text!r}. Give a whole number, such as 1000.")
     return int(text) if text.isdecimal() else int(number)  # A long seed needs every digit.
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from poolboost.data.cells.options import split_commas
 from poolboost.errors import InputError
 from poolboost.text import as_text, quoted, setting
-from poolboost.workflows.settings.kinds import INPUT_FILE, JOINS, Sensitive, SettingKind
+from poolboost.workflows.settings.kinds import INPUT_FILE, JOINS, RATES, Sensitive, SettingKind
 
 
 class CommandWord(NamedTuple):
@@ -60,6 +60,8 @@ class Setting:
         if isinstance(given, Mapping):
             given = [f"{k}={self._text(one)}" for k, each in given.items() for one in as_list(each)]
             given = ",".join(given) if form == "one" else given
+        if self.kind is RATES and all(isinstance(one, float | int) for one in as_list(given)):
+            given = self._joined(given)  # Numbers by stage, as in Python.
         if form == "list":
             return list(split_commas(self._joined(given)))
         values = as_list(given)
