@@ -31,7 +31,7 @@ def test_a_typed_number(text, expected):
 
 
 def test_a_comma_that_may_mark_thousands_is_not_guessed():
-    with pytest.raises(InputError, match=r"Write 20000 or 20\.000"):
+    with pytest.raises(InputError, match=r"Write 20000 or 20\.$"):
         arguments.typed_number("`budget=`", "20,000")
 
 
