@@ -202,10 +202,23 @@ def test_a_joined_export_with_a_row_for_each_target(save):
 
 def test_a_join_fills_blanks_and_never_overrules(save):
     join = save("vial,r / V1,+ / V2,- / V3,-", "pcr.csv"), "vial"
-    for own in ("V1, / V2, / V3,", "V1,+ / V2, / V3,-"):
+    for own in ("V1, / V2, / V3,", "V1,+ / V2, / V3,-", "V1,pos / V2,Pending / V3,"):
         assert design(load(save(f"vial,r / {own}"), join=join, result="r")) == "0+ 1- 2-"
-    for own in ("V1,- / V2, / V3,", "V1, / V2,+ / V3,"):
+    for own in ("V1,- / V2, / V3,", "V1, / V2,+ / V3,", "V1, / V2,invalid / V3,"):
         refused("differs", source=save(f"vial,r / {own}"), join=join, result="r")
+
+
+def test_a_condition_on_the_day_of_collection_leaves_the_day_of_the_run_alone(save):
+    tubes = save("vial,date / V1,2024-07-20 / V2,2024-07-30 / V3,2024-08-06")
+    runs = save("vial,date,r / V1,2024-07-23,0 / V2,2024-08-02,1 / V3,2024-08-09,0", "pcr.csv")
+    assert design(load(tubes, join=(runs, "vial"), result="r", where="date<=2024-07-31")) == "0- 1+"
+
+
+def test_a_condition_on_a_date_of_both_tables_chooses_among_a_key_s_rows(save):
+    tubes = save("vial,date / 1,2024-07-20 / 2,2024-07-20 / 1,2024-07-27 / 2,2024-07-27")
+    runs = "vial,date,r / 1,7/20/2024,0 / 2,7/20/2024,0 / 1,7/27/2024,1 / 2,7/27/2024,0"
+    join = save(runs, "pcr.csv"), "vial"
+    assert design(load(tubes, join=join, result="r", where="date>2024-07-21")) == "0+ 1-"
 
 
 def test_a_join_that_supplies_nothing_is_noted(save):

@@ -346,3 +346,41 @@ def test_a_joined_export_with_a_row_for_each_target():
     sheet = pb.next_tests(TWO_POOLS, "dorfman:3", id="id", join=(export, "pool"), **reading).sheet
     assert set(sheet["call_CT"]) == {"negative"}
     assert sheet["call_NG"].tolist() == ["pending"] * 3 + ["negative"] * 3
+
+
+@pytest.mark.parametrize("columns", [{}, {"pool_result": ["neg"] * 6 + [None] * 6}])
+def test_one_joined_result_does_not_serve_two_days_pools(columns):
+    days = pd.concat([TWO_POOLS.assign(day=day) for day in (1, 2)]).assign(id=range(12), **columns)
+    export = pd.DataFrame({"pool": [1, 2], "pool_result": "neg", "day": 1})
+    pools = [("day,pool", "pool_result")]
+    with pytest.raises(pb.InputError, match="different pools"):
+        calls_of(days, pools=pools, join=(export.drop(columns="day"), "pool"))
+    with pytest.raises(pb.InputError, match="different pools"):
+        pb.read(days, pools=pools, join=(export.drop(columns="day"), "pool"), **POOR)
+    with pytest.warns(pb.DataWarning, match="6 rows"):
+        calls = calls_of(days, pools=pools, join=(export, "day,pool"))
+    assert calls.split() == ["neg"] * 6 + ["pen"] * 6
+
+
+def test_one_pathogen_s_results_do_not_make_another_s_empty_column_negative():
+    sheet = TWO_POOLS.assign(pool_result_CT=["pos"] * 3 + [None] * 3, pool_result_NG=None)
+    with pytest.warns(pb.DataWarning, match="Nothing is written in"):
+        day = pb.next_tests(sheet, "dorfman:3", id="id", pathogen=["CT", "NG"], negative="blank")
+    assert set(day.sheet["call_NG"]) == {"pending"}
+    assert day.sheet["call_CT"].tolist() == ["pending"] * 3 + ["negative"] * 3
+
+
+@pytest.mark.filterwarnings("ignore:3 rows of", "ignore:Nothing is written in 'result'")
+def test_a_pool_that_the_export_lacks_is_negative_only_if_the_lab_says_so():
+    reading = {"join": (pd.DataFrame({"pool": [1], "pool_result": "pos"}), "pool")}
+    reading["negative"] = "blank"
+    with pytest.warns(pb.DataWarning, match="1 test with no 'pool_result' and no row"):
+        assert calls_of(TWO_POOLS, **reading) == "pen pen pen pen pen pen"
+    assert calls_of(TWO_POOLS, **reading, accept="unmatched-keys") == "pen pen pen neg neg neg"
+
+
+def test_a_result_filled_down_too_short_on_one_day_raises_no_question():
+    sheet = TWO_POOLS.assign(pool_result=["neg"] * 5 + [None], date="2024-05-06")
+    assert calls_of(sheet) == "neg neg neg neg neg neg"
+    with pytest.raises(pb.Question, match="another day"):
+        calls_of(sheet.assign(date=["2024-05-06"] * 5 + ["2024-05-07"]))

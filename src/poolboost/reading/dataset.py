@@ -57,7 +57,7 @@ class Dataset:
         self.layout, self.kinds, self.covariates = layout, kinds, list(dict.fromkeys(covariates))
         self.listing, self.pathogen, self.where = listing, pathogen, layout.where
         self.notes: list[str] = []
-        self.whole, self.matches = joined(data, seconds, layout.where)
+        self.whole, self.matches = joined(data, seconds, layout)
         if listing and not listing.is_matrix and (own := conditions_on(listing.table, self.where)):
             self.listing = listing.selected(own, layout)
             theirs = own.keys() - conditions_on(self.whole, own).keys()

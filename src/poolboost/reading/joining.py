@@ -9,16 +9,19 @@ import pandas as pd
 import pyarrow as pa
 
 from poolboost.arrays import Bools, Ints
-from poolboost.data.cells.kinds import find, has_column, header_names
-from poolboost.data.cells.options import Conditions, TableOptions, split_commas
+from poolboost.data.cells.dates import dates
+from poolboost.data.cells.kinds import find, has_column, header_names, typed
+from poolboost.data.cells.options import TableOptions, split_commas
 from poolboost.data.cells.table import Column, Table
 from poolboost.data.cells.values import Cells, among
 from poolboost.data.codes import Codes
 from poolboost.data.levels import DASH
 from poolboost.feedback import warn
 from poolboost.reading.formats.sources import open_table
+from poolboost.reading.layout import Layout
+from poolboost.reading.layouts.results import NEGATIVE, is_pending, written_marks
 from poolboost.reading.selection import conditions_on, rows_meeting
-from poolboost.text import counted, quoted
+from poolboost.text import counted, fold, quoted
 
 
 @dataclass(frozen=True)
@@ -63,33 +66,38 @@ def open_second_tables(first: Table, options: TableOptions) -> list[SecondTable]
 
 
 def joined(
-    table: Table, seconds: Sequence[SecondTable], where: Conditions
+    table: Table, seconds: Sequence[SecondTable], layout: Layout
 ) -> tuple[Table, list[Match]]:
     """DATA with the columns and cells that it lacks. Conditions choose among a key's rows."""
     matches = []
     for second in seconds:
-        matches.append(match := _match(table, second, where))
+        matches.append(match := _match(table, second, layout))
         for name in (name for name in match.columns if name in table):
-            table = _with_blanks_filled(table, name, second.table, match.rows)
+            table = _with_blanks_filled(table, name, second.table, match.rows, layout)
         table = _with_columns(table, second.table, match.rows)
         _note_leftovers(match)
     return table, matches
 
 
-def _match(table: Table, second: SecondTable, where: Conditions) -> Match:
+def _match(table: Table, second: SecondTable, layout: Layout) -> Match:
     other = second.table
     pairs = [(find(table, here), find(other, there)) for here, there in second.keys]
     codes = Codes.of(*(_shared_keys(*pair) for pair in pairs))
     here, there = np.split(codes.of_row, [len(table)])
-    own_conditions = conditions_on(table, where)
+    own_conditions = conditions_on(table, layout.where)
     in_use = rows_meeting(table, own_conditions)
-    wanted = rows_meeting(other, conditions_on(other, where))
+    where = {
+        name: values
+        for name, values in conditions_on(other, layout.where).items()
+        if not _is_another_date(header_names([name])[-1], table, other, codes)
+    }
+    wanted = rows_meeting(other, where)
     # A key with no wanted row takes another, so that the conditions then leave its rows out.
     order = np.argsort(~wanted, kind="stable")
     chosen = np.append(order, -1)[np.append(Codes(there[order], codes.count).first_rows, -1)]
     rows = chosen[here]
     # They would not where DATA has the column too: a tube would take another target's result.
-    rows[in_use & ~rows_meeting(other, conditions_on(other, own_conditions))[rows]] = -1
+    rows[in_use & ~rows_meeting(other, conditions_on(table, where))[rows]] = -1
     needed = wanted & np.isin(there, here[in_use & (here >= 0)])
     keys = {name for pair in second.keys for name in pair}
     named = [n for n in dict.fromkeys(header_names(table.asked)) if n in other and n not in keys]
@@ -99,8 +107,8 @@ def _match(table: Table, second: SecondTable, where: Conditions) -> Match:
     for name in (name for name in named if name not in own_conditions):
         _refuse_two_values(other[name], pairs[0][1], needed, chosen[there])
         if name in table:
-            _refuse_disagreement(table[name], other[name], np.where(in_use, rows, -1))
-        if name not in table or _to_fill(table[name], other[name], rows).any():
+            _refuse_disagreement(table[name], other[name], np.where(in_use, rows, -1), layout)
+        if name not in table or _to_fill(table[name], other[name], rows, layout).any():
             supplied.append(name)
     return Match(
         *pairs[-1],
@@ -110,6 +118,21 @@ def _match(table: Table, second: SecondTable, where: Conditions) -> Match:
         unused=wanted & ~np.isin(there, here[here >= 0]),
         n_repeats=int(needed.sum()) - len(np.unique(there[needed])),
     )
+
+
+def _is_another_date(name: str, table: Table, other: Table, keys: Codes) -> bool:
+    """Whether a column of both tables holds other days for most keys, as a run's date would."""
+    if not all(
+        name in each and typed(each, name, "label").dtype.kind == "M" for each in (table, other)
+    ):
+        return False
+    days = pd.factorize(np.concatenate([dates(table[name]), dates(other[name])]))[0]
+    in_data = np.arange(len(days)) < len(table)
+    n_same, n_keys = (
+        np.sum(keys.any(groups.spread(groups.any(in_data) & groups.any(~in_data))))
+        for groups in (Codes.of(keys.of_row, days), keys)
+    )
+    return bool(2 * n_same < n_keys)
 
 
 def _shared_codes(here: Column, there: Column) -> tuple[Ints, Ints]:
@@ -130,13 +153,25 @@ def _is_empty(column: Column) -> Bools:
     return (column.cells.blank & ~among(column.cells.folded, [DASH]))[column.codes]
 
 
-def _to_fill(here: Column, there: Column, rows: Ints) -> Bools:
-    return _is_empty(here) & (rows >= 0) & ~_is_empty(there)[rows]
+def _is_result(column: Column, layout: Layout) -> bool:
+    return fold(column.name) in map(fold, layout.result_columns)
 
 
-def _refuse_disagreement(here: Column, there: Column, rows: Ints) -> None:
+def _is_open(column: Column, layout: Layout) -> Bools:
+    """Empty or awaited. A test marked invalid is neither: an export may still list its result."""
+    return _is_empty(column) | (_is_result(column, layout) and is_pending(column))
+
+
+def _to_fill(here: Column, there: Column, rows: Ints, layout: Layout) -> Bools:
+    return _is_open(here, layout) & (rows >= 0) & ~_is_empty(there)[rows]
+
+
+def _refuse_disagreement(here: Column, there: Column, rows: Ints, layout: Layout) -> None:
     mine, theirs = _shared_codes(here, there)
-    both = (rows >= 0) & ~_is_empty(here) & ~_is_empty(there)[rows]
+    both = (rows >= 0) & ~_is_open(here, layout) & ~_is_open(there, layout)[rows]
+    if _is_result(here, layout):
+        marks = written_marks(here, layout)
+        both &= (marks < NEGATIVE) | (marks != written_marks(there, layout)[rows])
     here.refuse_rows(
         both & (mine != theirs[rows]),
         f"differs from the column of that name in {there.table.name}. Correct or clear one of the "
@@ -156,10 +191,12 @@ def _refuse_two_values(column: Column, key: Column, needed: Bools, chosen: Ints)
         )
 
 
-def _with_blanks_filled(table: Table, name: str, other: Table, rows: Ints) -> Table:
+def _with_blanks_filled(
+    table: Table, name: str, other: Table, matched: Ints, layout: Layout
+) -> Table:
     """A sheet often has the column already, waiting for the instrument's results."""
     own, index = table[name], table.position_of(name)
-    rows = np.where(_to_fill(own, other[name], rows), rows, -1)
+    rows = np.where(_to_fill(own, other[name], matched, layout), matched, -1)
     filled = other[name].cells.take(rows)
     if not _is_empty(own).all():
         mine, theirs = own.cells.values.to_numpy(object), filled.values.to_numpy(object)
@@ -168,7 +205,8 @@ def _with_blanks_filled(table: Table, name: str, other: Table, rows: Ints) -> Ta
         table,
         cells=lambda position: filled if position == index else table.cells(position),
         merged=table.merged | ({index} if other[name].merged else set()),
-        joined={**table.joined, index: (other, rows)},
+        # With the rows that had it already, so that a result that serves two tests is noticed.
+        joined={**table.joined, index: (other, np.where(np.isin(matched, rows), matched, -1))},
     )
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from poolboost.arrays import Ints
+from poolboost.arrays import Bools, Ints
 from poolboost.data.cells.kinds import key_columns
 from poolboost.data.cells.table import Table
 from poolboost.data.codes import Codes, first_rows, group_sizes, linked_codes
@@ -31,7 +31,7 @@ from poolboost.study.bench_columns import (
 )
 from poolboost.study.calls import AWAITED, FAILED, Recorded
 from poolboost.study.protocols import Array, Protocol
-from poolboost.text import listed, natural_order, quoted, quoted_list
+from poolboost.text import counted, listed, natural_order, quoted, setting
 
 _ONE_AT_A_TIME = "If each pathogen has specimens or pools of its own, choose one with `where=`."
 
@@ -202,27 +202,38 @@ class BenchSheet:
             dashes(dataset)
             results_from_another_day(dataset, self.protocol.largest_pool)
             outcomes[:, index, self.specimens_of(dataset.table)] = [
-                _bench_outcomes(column) for column in dataset.settled
+                np.where(_not_yet_run(column, dataset), marks.BLANK, _bench_outcomes(column))
+                for column in dataset.settled
             ]
-        for place in range(len(layers)):
-            if self._is_yet_to_start(place, outcomes[place]):
-                outcomes[place] = marks.BLANK
         for place, layer in enumerate(layers):
             # Under an ID such as "individual", the result in a pool's column is the specimen's own.
             if (own := ~layer.grouped & (outcomes[place] != marks.BLANK)).any():
                 outcomes[n_pooled][own] = outcomes[place][own]
         return list(map(Recorded.of, layers, outcomes))
 
-    def _is_yet_to_start(self, layer: int, outcomes: Ints) -> bool:
-        """Whether a layer's columns are empty, so that no blank there can stand for a negative."""
-        if any((each.written[layer].marks != marks.BLANK).any() for each in self.datasets):
-            return False
-        if (outcomes == marks.NEGATIVE).any():
-            warn(
-                f"Nothing is written in {quoted_list(self.result_names(layer))}, so those tests "
-                "count as still to run. If all were negative, write that in one cell."
-            )
-        return True
+
+def _not_yet_run(each: ResultColumn, dataset: Dataset) -> Bools:
+    """Blanks that cannot stand for a negative: in an empty column, or absent from an export."""
+    column = each.column
+    written = marks.written_marks(column, dataset.layout) != marks.BLANK
+    assumed = (each.by_row == marks.NEGATIVE) & ~each.tests.spread(each.tests.any(written))
+    if assumed.any() and not written.any():
+        warn(
+            f"Nothing is written in {quoted(column.name)}, so those tests count as still to run. "
+            "If all were negative, write that in one cell."
+        )
+        return np.asarray(assumed)
+    exports = [match for match in dataset.matches if column.name in match.second_key.table]
+    if not exports or "unmatched-keys" in dataset.layout.accept:
+        return np.zeros(len(assumed), dtype=bool)
+    matched = np.any([column.in_view(match.rows) >= 0 for match in exports], axis=0)
+    if (absent := assumed & ~each.tests.spread(each.tests.any(matched))).any():
+        warn(
+            f"{counted(each.tests.any(absent).sum(), 'test')} with no {quoted(column.name)} and no "
+            f"row in {exports[0].second_key.table.name}: counted as still to run. If it lists only "
+            f"the positives, add {setting('accept', 'unmatched-keys')}."
+        )
+    return np.asarray(absent)
 
 
 def _bench_outcomes(each: ResultColumn) -> marks.Marks:

@@ -110,8 +110,8 @@ class ResultColumn:
         if self.keys:
             self.outcome = self._outcome_of_pools()
         else:
-            _refuse_shared_cells(self.column, self.marks)
             self.outcome = self.marks
+        self._refuse_shared_cells()
 
     def refuse_conflicts(self) -> None:
         column, marks = self.column, self.marks
@@ -155,6 +155,27 @@ class ResultColumn:
             answered = self.tests.spread(self.tests.any(marks != BLANK))
             expected = under_positive | (not (self.earlier or self.listed))
             self.doubtful_dashes = dash & ~under_negative & ~answered & expected
+
+    def _refuse_shared_cells(self) -> None:
+        """One cell is the result of one test."""
+        column = self.column
+        remedy = (
+            "which `result=` would count once for each row. If those rows were tested together, "
+            "name their key and this column in `pools=`."
+        )
+        if self.keys:
+            remedy = (
+                f"but they are different pools ({self.key_names}). Give `join=` the pool's whole "
+                "ID as its key, or keep the one day or plate with `where=`."
+            )
+        elif column.merged:
+            raise column.error([], f"has cells merged across rows, {remedy}")
+        if column.joined is not None:
+            cells = Codes.of(np.where(self.marks >= NEGATIVE, column.in_view(column.joined[1]), -1))
+            column.refuse_rows(
+                cells.spread(cells.shared(self.tests.of_row)[1]),
+                f"is joined to several rows of {column.table.name} with the same key, {remedy}",
+            )
 
     def _outcome_of_pools(self) -> Marks:
         """A pool's one result may be written on any of its rows."""
@@ -257,21 +278,6 @@ def in_pool_and_in_test(columns: Sequence[ResultColumn]) -> tuple[Bools, Bools]:
     in_pool = np.logical_or.reduce([each.tests.grouped for each in columns if each.keys])
     alone = [each.marks != BLANK for each in columns if not each.keys]
     return in_pool, in_pool | np.logical_or.reduce(alone)
-
-
-def _refuse_shared_cells(column: Column, marks: Marks) -> None:
-    remedy = (
-        "which `result=` would count once for each row. If those rows were tested together, name "
-        "their key and this column in `pools=`."
-    )
-    if column.merged:
-        raise column.error([], f"has cells merged across rows, {remedy}")
-    if column.joined is not None:
-        source = np.where(marks >= NEGATIVE, column.in_view(column.joined[1]), -1)
-        column.refuse_rows(
-            (source >= 0) & (np.bincount(source + 1)[source + 1] > 1),
-            f"is joined to several rows of {column.table.name} with the same key, {remedy}",
-        )
 
 
 def _drop_inferred(each: ResultColumn) -> None:

@@ -170,5 +170,6 @@ def _stated_words(layout: Layout) -> dict[str, int]:
 
 
 def uses_plus(column: Column) -> bool:
-    """Whether the whole column, rows left out included, has a + in it."""
-    return bool(among(column.cells.folded, ["+"]).any())
+    """Whether the whole column, rows left out included, or a table that filled it has a +."""
+    sources = [column, column.joined[0][column.name]] if column.joined else [column]
+    return any(among(each.cells.folded, ["+"]).any() for each in sources)
