@@ -273,3 +273,20 @@ def test_a_new_season_and_any_order_of_rows_raise_no_question_of_years():
         tubes.sample(frac=1, random_state=0),
     ):
         assert pb.read(rows, "day", **BY_TUBE)[1].n_tests == len(rows)
+
+
+def test_dates_that_are_really_old_raise_no_question_of_years():
+    tubes = two_seasons(0)
+    tubes.loc[[50, 150, 250, 400], "day"] = pd.to_datetime(
+        ["2019-01-15", "2020-11-02", "2018-08-20", "2021-03-09"]
+    )
+    assert pb.read(tubes, "day", **BY_TUBE)[1].n_tests == len(tubes)
+
+
+def test_sizes_alone_need_a_longer_run_to_look_pasted():
+    small = [1, 1, 2, 2, 3, 4, 5, 6]
+    sizes = [*small, *range(10, 40), *small, *range(40, 50)]
+    tubes = pd.DataFrame({"count": sizes, "virus": [0] * 55 + [1]})
+    assert pb.read(tubes, **BY_TUBE)[1].n_tests == 56
+    with pytest.raises(pb.Question, match="pasted twice"):
+        pb.read(pd.concat([tubes, tubes[8:38]], ignore_index=True), **BY_TUBE)

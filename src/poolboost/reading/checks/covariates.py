@@ -16,7 +16,7 @@ _CODE = re.compile(r"-?(?:9{2,}(?:\.9+)?|9{2,}[78]|7{3,}|8{3,})|-(?:1|9|77|88|98
 _COMPANIONS = (77, 88, 97, 98)
 """Codes that surveys use beside 99, and that alone are ordinary numbers."""
 _NEIGHBOURS, _ROWS_SAMPLED, _FEW = 5, 10_000, 0.05
-_NEARLY_A_YEAR, _LATE_ENTRY = 300, 60
+_YEAR, _NEARLY_A_YEAR, _LATE_ENTRY = 365.25, 300, 60
 
 
 def missing_code(data: Dataset) -> None:
@@ -110,4 +110,8 @@ def _out_of_order(days: Ints) -> Bools | bool:
         usual = pd.Series(rows).rolling(2 * _NEIGHBOURS + 1, center=True).median()
         if min((usual.cummax() - usual).max(), (usual - usual.cummin()).max()) > _LATE_ENTRY:
             return False
-    return np.asarray(np.abs(days - usual.to_numpy()) > _NEARLY_A_YEAR)
+    gap = np.abs(days - usual.to_numpy())
+    far = gap > _NEARLY_A_YEAR
+    # A wrong year leaves the day and month as they were. Dates that are really old fall anywhere.
+    in_season = (gap + _LATE_ENTRY) % _YEAR < 2 * _LATE_ENTRY
+    return np.asarray(far & in_season & (4 * np.sum(far & in_season) > 3 * far.sum()))

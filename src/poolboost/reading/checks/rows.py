@@ -32,6 +32,8 @@ _KNOWN_PATHOGENS = (
 _MOST_LEVELS = 50
 # So many rows, with so many different sizes among them, do not recur by chance.
 _RUN, _SIZES_IN_RUN = 8, 5
+# Where no date, site or ID tells tubes apart, a short run does recur, above all in a sorted file.
+_RUN_OF_SIZES_ALONE = 24
 
 
 def summary_rows(data: Dataset) -> None:
@@ -213,17 +215,21 @@ def pasted_twice(data: Dataset) -> None:
     recur again and again in one order are a design's.
     """
     table, column = data.selection, size_column(data.selection, data.layout)
-    if column is None or len(table) < 2 * _RUN:
+    if column is None:
         return
-    earlier, later = _runs_seen_twice(column.value_codes())
+    others = (each for each in columns_headed(table) if each.cells is not column.cells)
+    run = _RUN if any(each.used.sum() > _SIZES_IN_RUN for each in others) else _RUN_OF_SIZES_ALONE
+    if len(table) < 2 * run:
+        return
+    earlier, later = _runs_seen_twice(column.value_codes(), run)
     for other in columns_headed(table):
         if len(later):
-            cells = sliding_window_view(other.value_codes(), _RUN)
+            cells = sliding_window_view(other.value_codes(), run)
             same = (cells[earlier] == cells[later]).all(axis=1)
             earlier, later = earlier[same], later[same]
     if not len(later):
         return
-    originals, copies = (np.unique(at[:, None] + np.arange(_RUN)) for at in (earlier, later))
+    originals, copies = (np.unique(at[:, None] + np.arange(run)) for at in (earlier, later))
     data.layout.ask(
         "pasted-twice",
         f"In {table.name}, {table.name_rows(copies)} repeat {table.name_rows(originals)} in every "
@@ -234,14 +240,14 @@ def pasted_twice(data: Dataset) -> None:
     )
 
 
-def _runs_seen_twice(sizes: Ints) -> tuple[Ints, Ints]:
+def _runs_seen_twice(sizes: Ints, run: int) -> tuple[Ints, Ints]:
     """The two first rows of each run of varied sizes that occurs exactly twice, without overlap."""
     # A sum with random weights stands for each run. It may overflow, which does no harm.
-    hashes = np.correlate(sizes, np.random.default_rng(0).integers(2**62, size=_RUN))
+    hashes = np.correlate(sizes, np.random.default_rng(0).integers(2**62, size=run))
     distinct, counts = np.unique(hashes, return_counts=True)
     starts = np.flatnonzero(pd.Index(hashes).isin(distinct[counts == 2]))
     earlier, later = starts[np.argsort(hashes[starts], kind="stable")].reshape(-1, 2).T
-    in_order = np.sort(sliding_window_view(sizes, _RUN)[later])
+    in_order = np.sort(sliding_window_view(sizes, run)[later])
     n_sizes = 1 + np.count_nonzero(np.diff(in_order), axis=1)
-    suspect = (n_sizes >= _SIZES_IN_RUN) & (earlier + _RUN <= later)
+    suspect = (n_sizes >= _SIZES_IN_RUN) & (earlier + run <= later)
     return earlier[suspect], later[suspect]
