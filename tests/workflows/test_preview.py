@@ -27,6 +27,15 @@ def test_the_likeliest_kind_of_row_comes_first(cases, name, kind, settings):
     ("lines", "kind", "settings"),
     [
         ("household_size,county,num_partners,pcr 7,3,2,0 4,5,3,1", "tube", {"result": "pcr"}),
+        (
+            "pool,pool_result_CT,pool_result_NG,result_CT,result_NG 1,1,0,1,0 1,1,0,0,0",
+            "person",
+            {
+                "pool": [["pool", "pool_result_{}"]],
+                "result": ["result_{}"],
+                "pathogen": ["CT", "NG"],
+            },
+        ),
         ("test,id,result 1,a,0 1,b,0 2,a,1 2,c,1", "listing", {}),
         ("test,id,result PCR,a,0 PCR,b,1", "tube", {"result": "result"}),
         (

@@ -86,7 +86,7 @@ ACCURACY: Labels = {
 }
 COMMON_READING: Labels = {
     "cluster": ("Trap, clinic or household", "Specimens from one place are often alike."),
-    "pathogen": ("Pathogen", "If each tube has a row for each pathogen."),
+    "pathogen": ("Pathogen", "The column that names it, or the names that stand for {} above."),
     "ct-below": ("Ct cut-off", "If results are Ct values: positive below this."),
 }
 

@@ -30,6 +30,7 @@ _COUNT = (
 )
 _POOLS = r"^(n|no|num|number|total)?\W*_?(of)?\W*_?pools(\W*_?tested)?$"
 _POOL = r"pool|group|gnum"
+_POOL_RESULT_FOR = r"(?:row_)?pool_result_(?!\d+$)(.+)"
 
 
 def preview(
@@ -94,12 +95,24 @@ def _suggestions(table: Table, kinds: dict[str, str]) -> dict[str, dict[str, Any
     key = first(_POOL, "count", "other", other_than=[size, n_pools, positives])
     own = first(_RESULT, "result", other_than=[pool_result])
     # The sheets that poolboost writes name every stage's columns alike.
-    pools = [[name, f"{name}_result"] for name in kinds if f"{name}_result" in kinds]
-    alone = [name for name in kinds if re.fullmatch(r"result|confirm_\d+", name)]
+    endings = [found[1] for name in kinds if (found := re.fullmatch(_POOL_RESULT_FOR, name))]
+    pathogens = list(dict.fromkeys(endings)) if len(set(endings)) > 1 else []
+    ending, shown = (f"_{pathogens[0]}", "_{}") if pathogens else ("", "")
+    pools = [[name, f"{name}_result{shown}"] for name in kinds if f"{name}_result{ending}" in kinds]
+    alone = [
+        name.removesuffix(ending) + shown
+        for name in kinds
+        if re.fullmatch(rf"(result|confirm_\d+){re.escape(ending)}", name)
+    ]
+    pathogens = pathogens if pools else []
     pools = pools or ([[key, pool_result]] if key and pool_result else [])
     guesses: dict[str, dict[str, Any]] = {
         "tube": {"size": size, "result": result},
-        "person": {"pool": pools, "result": alone if len(alone) > 1 else own},
+        "person": {
+            "pool": pools,
+            "result": alone if len(alone) > 1 or pathogens else own,
+            "pathogen": pathogens,
+        },
         "summary": {
             "n-pools": n_pools,
             "size" if "size" in fold(size or "") else "total": size,
