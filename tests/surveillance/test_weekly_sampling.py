@@ -185,7 +185,9 @@ def test_untested_species_are_never_counted_unasked(heading):
 
 def test_pools_chosen_by_a_column_that_the_collections_lack(tmp_path):
     pools, catches = together(trapped("G", 3, 10, 3), trapped("C", 3, 10, 1, caught=2000))
-    pools.assign(type=pools["zone"], virus="WNV").to_csv(tmp_path / "pools.csv", index=False)
+    pools.assign(type=pools["zone"], virus="WNV", year=2024).to_csv(
+        tmp_path / "pools.csv", index=False
+    )
 
     def run(catches, *words):
         catches.assign(sex="F").to_csv(tmp_path / "catches.csv", index=False)
@@ -203,7 +205,8 @@ def test_pools_chosen_by_a_column_that_the_collections_lack(tmp_path):
     ):
         week = json.loads(found.stdout)["weeks"][-1]
         assert week["vector_index"] == pytest.approx(500 * rate(3, 10))
-    assert run(catches, "--where", "virus=WNV").exit_code == 0
+    for condition in ("virus=WNV", "year=2024", "count>=5"):
+        assert run(catches, "--where", condition).exit_code == 0
 
 
 @pytest.mark.parametrize(
@@ -249,3 +252,28 @@ def test_sites_are_called_what_their_column_calls_them(place):
     found = pb.monitor(X, tests, date="date", site=place)
     assert f"Of the {place}s with a positive pool" in " ".join(findings(found))
     assert bool(why_no_vector_index(found)) == (place == "trap")
+
+
+def test_a_gap_that_the_weights_own_noise_explains_keeps_the_standard_index():
+    tables = together(
+        trapped("Big", 1, 2, 1, caught=5000), trapped("Small", 20, 2, 0), trapped("Other", 20, 2, 1)
+    )
+    assert not monitored(*tables).weeks.iloc[-1].weighted_by_catch
+
+
+def test_an_area_s_catch_may_be_pooled_under_one_trap_that_caught_none():
+    pools, catches = trapped("N", 3, 10, 3)
+    lead = catches[catches["trap"] == "N0"].assign(trap="lead", caught=0)
+    found = monitored(pools.assign(trap="lead"), pd.concat([catches, lead], ignore_index=True))
+    assert found.headline.vector_index == pytest.approx(375 * rate(3, 10))
+
+
+@pytest.mark.parametrize(
+    ("kept", "said"), [(1, "as little as 25%"), (0, "If the traps have moved")]
+)
+def test_the_report_says_when_few_traps_are_compared(kept, said):
+    before, now = (trapped("N", 4, 10, 1, year=year)[0] for year in (2023, 2024))
+    now["trap"] = now["trap"].where(now["trap"] < f"N{kept}", now["trap"] + "b")
+    found = monitored(pd.concat([before, now], ignore_index=True))
+    assert found.comparisons["share_compared"].tolist() == [0.25] * 2 * kept
+    assert said in " ".join(findings(found))

@@ -25,6 +25,7 @@ from poolboost.text import counted, listed, span
 _NAMED = 3
 # An untested share of the catch below this is told only beside the figure of the index.
 _SMALL_SHARE = 0.1
+_MOST = 0.5
 
 
 def findings(result: Surveillance) -> list[str]:
@@ -179,6 +180,11 @@ def _against_earlier(result: Surveillance) -> Iterator[str]:
     if not result.totals["positive_pools"].sum():
         return
     places = result.site_noun if result.columns.site else "area" if result.columns.by else ""
+    if rows.empty and result.columns.site and len(result.seasons) > 1:
+        yield (
+            f"There is no comparison with earlier years, for want of {places}s that were tested in "
+            f"the same weeks of both. If the {places}s have moved, run the report without them."
+        )
     for period, subject in ((THIS_WEEK, "this week's rate"), (SEASON_SO_FAR, "the season so far")):
         clauses = []
         for _, row in rows[rows["period"] == period].iterrows():
@@ -190,6 +196,11 @@ def _against_earlier(result: Surveillance) -> Iterator[str]:
         if clauses and (period != THIS_WEEK or result.headline is not None):
             opening = f"Comparing the same {places}s, {subject}" if places else subject.capitalize()
             yield f"{opening} is {', and '.join(clauses)}."
+            if (share := rows["share_compared"][rows["period"] == period].min()) < _MOST:
+                yield (
+                    f"That rests on as little as {share:.0%} of the specimens: the others have no "
+                    "match in the earlier years."
+                )
 
 
 def _next_week(result: Surveillance) -> Iterator[str]:

@@ -69,7 +69,10 @@ def _tested_but_not_caught(
     # The collections may leave out a species that has no positives, but never one that has.
     positive = strata["positive_pools"] > 0
     wanted = positive | strata["species"].isin(catches["species"])
-    faulty = (wanted & (strata["from_none"] > tolerated)) | (positive & (strata["caught"] == 0))
+    # An area's whole catch may be pooled under the name of one trap.
+    adds_up = (strata["specimens"] - strata["caught"]).abs() <= tolerated
+    unlisted = wanted & (strata["from_none"] > tolerated) & ~adds_up
+    faulty = unlisted | (positive & (strata["caught"] == 0))
     fewer = strata["week"][wanted & ~faulty & (strata["specimens"] - strata["caught"] > tolerated)]
     if len(fewer):
         warn(
@@ -78,10 +81,10 @@ def _tested_but_not_caught(
             "takes the collections' counts."
         )
     for row in strata[faulty].to_dict("records"):
-        kind, remedy = "", "Correct the counts"
+        kind, remedy = "", "Give a catch the same date in both tables, and correct the counts"
         if programme.columns.species:
             kind = f" of {quoted(as_text(programme.labels('species').iloc[row['species'], 0]))}"
-            remedy = "Spell each species alike in both tables and correct the counts"
+            remedy = "Spell each species alike in both tables, and check their dates and counts"
         problem = (
             f"In week {week_name(row['week'])}, the pools{_in_areas(programme, [row['area']])} "
             f"hold {counted(row['from_none'], 'specimen')}{kind} that the collections do not list "

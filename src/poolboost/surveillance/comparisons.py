@@ -14,7 +14,7 @@ from poolboost.surveillance.smoothed import RateDraws, limits
 
 THIS_WEEK, SEASON_SO_FAR = "this week", "season so far"
 LAST_YEAR, USUAL_YEAR = "last year", "usual year"
-_COLUMNS = ["seasons", "weeks", "rate", "earlier_rate", "ratio", "lower", "upper"]
+_COLUMNS = ["seasons", "weeks", "share_compared", "rate", "earlier_rate", "ratio", "lower", "upper"]
 # An earlier season counts if it has this share of the specimens in its area's mean season.
 _LEAST_EFFORT = 0.1
 
@@ -26,6 +26,7 @@ def against_earlier_seasons(programme: Programme, rates: RateDraws, level: float
     pairs, rows = _matched_cells(programme, rates.cells), []
     week = programme.week
     periods = {THIS_WEEK: pairs["week"] == week, SEASON_SO_FAR: pairs["week"] <= week}
+    tested = programme.with_all_areas(programme.rows).groupby(["area", "week"])["specimens"].sum()
     seasons = {LAST_YEAR: pairs["years_back"] == 1, USUAL_YEAR: pairs["years_back"] > 0}
     for period, against in product(periods, seasons):
         chosen = pairs[periods[period] & seasons[against]]
@@ -38,7 +39,9 @@ def against_earlier_seasons(programme: Programme, rates: RateDraws, level: float
             if n_seasons < (1 if against == LAST_YEAR else 2):
                 continue
             if programme.rows_are_pools or enough(fewest):
-                counts = n_seasons, own["week"].nunique()
+                weeks = own["week"].unique()
+                share = round(own["specimens"].sum() / tested[area].loc[weeks].sum(), 2)
+                counts = n_seasons, len(weeks), share
                 rows.append((area, period, against, *counts, *_ratio(own, rates, level)))
     return pd.DataFrame(rows, columns=["area", "period", "against", *_COLUMNS])
 

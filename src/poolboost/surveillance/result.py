@@ -27,6 +27,7 @@ class Surveillance:
         Next week's rate in each area, and in all of them together.
     comparisons : DataFrame
         This week and the season so far, as ratios to last year and to the mean of earlier years.
+        ``share_compared`` is the share of those weeks' specimens that the ratio rests on.
     track_record : DataFrame
         The last ten weeks' forecasts, each from the weeks before it, beside the positive pools.
     """

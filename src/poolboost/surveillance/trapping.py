@@ -8,7 +8,7 @@ import pandas as pd
 
 from poolboost.arrays import Ints
 from poolboost.data.cells.kinds import has_column
-from poolboost.data.cells.options import TableOptions, conditions
+from poolboost.data.cells.options import conditions
 from poolboost.data.cells.table import Table
 from poolboost.data.levels import level_codes
 from poolboost.errors import InputError
@@ -44,7 +44,7 @@ class CollectionsSource:
     """A path or frame, and the options with which the table of tests was read."""
 
     table: Any
-    options: TableOptions = field(default_factory=TableOptions)
+    options: Layout = field(default_factory=Layout)
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +128,8 @@ def _chosen_rows(
     inherited = {name: values for name, values in source.options.where.items() if name != catch}
     own = conditions(only or {})
     where = {**conditions_on(read.table, inherited), **own}
-    unmatched = [name for name in inherited if name not in where and name not in columns.by]
+    harmless = [*where, *columns.by, source.options.size]
+    unmatched = [name for name in inherited if name not in harmless]
     traps, caught = np.ones((2, len(read.X)), np.bool_)
     for name, met in zip(where, conditions_met(read.table, where), strict=True):
         # A trap that caught only males, or another species, was still set for the night.
