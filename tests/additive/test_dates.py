@@ -96,3 +96,21 @@ def test_the_note_says_what_happens_beyond_the_dates():
     saved = Path(__file__).parents[1] / "boosting" / "saved"
     with pytest.warns(pb.DataWarning, match="holds its trend at the nearest end.*Fit it again"):
         pb.load(saved / "default.json").predict(pd.read_csv(saved / "rows.csv"))
+
+
+@pytest.mark.filterwarnings("ignore:Results vary more than chance")
+@pytest.mark.parametrize(("seed", "later_north"), [(100, 25), *((s, 0) for s in range(100, 104))])
+def test_traps_that_differ_by_chance_make_no_interaction_of_season_and_place(seed, later_north):
+    rng, n = np.random.default_rng(seed), 12_000
+    trap, year = rng.integers(60, size=n), rng.integers(6, size=n)
+    day, (north, east) = 150 + 7 * rng.integers(18, size=n), rng.random((2, 60))
+    dates = pd.to_datetime((1000 * (2005 + year) + day).astype(str), format="%Y%j")
+    X = pd.DataFrame({"date": dates, "north": north[trap], "east": east[trap]})
+    log_odds = rng.normal(-5, 0.6, 6)[year] + rng.normal(north, 0.5)[trap]
+    log_odds -= ((day - 225 - later_north * (north[trap] - 0.5)) / 30) ** 2
+    sizes = rng.integers(1, 51, n)
+    results = rng.random(n) > (1 + np.exp(log_odds)) ** -sizes
+    tests = pb.PooledTests(np.arange(n)[:, None], results, 1, 1, sizes=sizes)
+    found = pb.interactions(pb.PoolBoost(n_jobs=1).fit(X, tests), X).query("strength > 0.1")
+    expected = [{"date", "north"}] if later_north else []
+    assert list(map(set, found[["first", "second"]].to_numpy())) == expected

@@ -98,7 +98,7 @@ def _shuffler(model: RiskModel, table: pd.DataFrame, seed: int | None) -> Callab
         for name in names:
             shuffled = with_column(shuffled, name, table[name].array[donors[name]])
         with quietly():
-            return model.decision_function(shuffled)
+            return model.covariate_score(shuffled)
 
     unchanged = score()
     return lambda *names: score(*names) - unchanged

@@ -147,6 +147,10 @@ class RiskModel(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
     def decision_function(self, X: Any) -> Floats:
         """Each row's score, on the scale of the link; NaN where the model has no prediction."""
 
+    def covariate_score(self, X: Any) -> Floats:
+        """The score without the effects of any sites that are known only by their covariates."""
+        return self.decision_function(X)
+
     def predict(self, X: Any) -> Floats:
         """The risk that one specimen of each row is positive, in the order of ``X``.
 

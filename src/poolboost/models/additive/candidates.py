@@ -135,6 +135,11 @@ class PairEffect(EffectCandidate):
         cells, sparse = self.rows.cells(self.features)
         bins = quadratic.histogram(cells, sparse.shape, self.design_effects, hidden=sparse)
         bins = bins.without(current.reshape(sparse.shape))
+        # Where most information lies in a season's peak, season by place can pass for place alone,
+        # and would turn the chance differences of traps into evidence at the lower design effect.
+        for axis, clusters in enumerate(self.rows.design_effects[1, list(self.features)]):
+            if share := 1 - self.design_effects[1] / clusters:
+                bins = bins.less_margin(axis, share)
         first, second = (self.rows.features[j] for j in self.features)
         proposal = Proposal.of(self, first.weigh_with(second, bins), bins)
         return replace(proposal, values=proposal.values.ravel())

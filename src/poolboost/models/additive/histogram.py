@@ -44,3 +44,11 @@ class Histogram(NamedTuple):
         """As it would be if these values were taken out of the fit."""
         gradient = self.gradient + self.curvature_times(values)
         return Histogram(gradient, self.information, self.overlap)
+
+    def less_margin(self, axis: int, share: float) -> "Histogram":
+        """Without this share of the gradient that a main effect along one axis would explain."""
+        gradient, information = (
+            each.sum(1 - axis, keepdims=True) for each in (self.gradient, self.information)
+        )
+        explained = self.information * gradient / np.maximum(information, 1e-300)
+        return Histogram(self.gradient - share * explained, self.information, self.overlap)

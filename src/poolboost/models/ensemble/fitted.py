@@ -29,10 +29,14 @@ class EnsembleFit:
     sites: SiteResult | None = None
     accuracy: tuple[AccuracyEstimate, ...] = ()
 
+    def typical_log_odds(self, X: Any) -> Floats:
+        """At a site whose effect is zero."""
+        return self.ensemble.predict(self.encoder.transform(X, dates_fade=self.dates_fade))
+
     def log_odds(self, X: Any) -> Floats:
         if self.site_columns and not self.encoder.by_name:
             X = as_frame(X)  # Some of an array's columns are wanted, so their names must count.
-        score = self.ensemble.predict(self.encoder.transform(X, dates_fade=self.dates_fade))
+        score = self.typical_log_odds(X)
         if self.sites is None or not len(score):
             return score
         frame = as_frame(X)

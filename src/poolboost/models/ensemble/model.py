@@ -63,6 +63,9 @@ class EnsembleModel(RiskModel):
         """The log-odds that one specimen of each row is positive."""
         return self._fitted.log_odds(X)
 
+    def covariate_score(self, X: Any) -> Floats:
+        return self._fitted.typical_log_odds(X)
+
     @property
     def encoder_(self) -> CovariateEncoder:
         return self._fitted.encoder
