@@ -379,8 +379,43 @@ def test_a_pool_that_the_export_lacks_is_negative_only_if_the_lab_says_so():
     assert calls_of(TWO_POOLS, **reading, accept="unmatched-keys") == "pen pen pen neg neg neg"
 
 
-def test_a_result_filled_down_too_short_on_one_day_raises_no_question():
-    sheet = TWO_POOLS.assign(pool_result=["neg"] * 5 + [None], date="2024-05-06")
-    assert calls_of(sheet) == "neg neg neg neg neg neg"
-    with pytest.raises(pb.Question, match="another day"):
-        calls_of(sheet.assign(date=["2024-05-06"] * 5 + ["2024-05-07"]))
+@pytest.mark.filterwarnings("ignore::poolboost.DataWarning")
+def test_the_updated_sheet_tells_blank_negatives_from_pools_not_yet_run():
+    def updated(sheet, key, **export):
+        join = pd.DataFrame(export), key
+        return pb.next_tests(sheet, "dorfman:2", id="id", join=join, negative="blank").sheet
+
+    sheet = pd.DataFrame({"id": list("abcdef"), "pool": [1, 1, 2, 2, 3, 3]})
+    sheet = updated(sheet, "pool", pool=[1, 2], pool_result=[None, "pos"])
+    sheet = updated(sheet, "id", id=["c", "d"], result=["pos", None])
+    assert " ".join(sheet["call"].str[:3]) == "neg neg pos neg pen pen"
+    sheet = updated(sheet, "pool", pool=[3], pool_result=[None])
+    assert " ".join(sheet["call"].str[:3]) == "neg neg pos neg neg neg"
+
+
+@pytest.mark.filterwarnings("ignore:Left out")
+@pytest.mark.parametrize("columns", [{}, {"pool_result": None}])
+def test_joined_results_are_written_only_into_their_own_rows(columns):
+    sheet = pd.concat([TWO_POOLS.assign(target=name) for name in ("CT", "NG")]).assign(**columns)
+    export = pd.DataFrame({"pool": [1, 2] * 2, "target": ["CT"] * 2 + ["NG"] * 2})
+    reading = {"id": "id", "join": (export.assign(pool_result=list("nnny")), "pool")}
+    one = pb.next_tests(sheet, "dorfman:3", where="target=CT", **reading).sheet
+    assert one["pool_result"].fillna(".").tolist() == list("nnnnnn......")
+    both = pb.next_tests(sheet, "dorfman:3", pathogen="target", **reading).sheet
+    assert both["pool_result"].tolist() == list("nnnnnnnnnyyy")
+
+
+@pytest.mark.filterwarnings("ignore::poolboost.DataWarning")
+def test_an_earlier_day_s_export_does_not_clear_today_s_pools():
+    export = pd.DataFrame({"pool": [1, 2, 3, 1], "pool_result": "neg"})
+    export["date"] = ["2026-03-02"] * 3 + ["2026-03-03"]
+    sheet = pd.DataFrame({"id": range(6), "pool": [1, 1, 2, 2, 3, 3], "date": "2026-03-03"})
+    calls = calls_of(sheet, "dorfman:2", join=(export, "pool"), where="date=2026-03-03")
+    assert calls == "neg neg pen pen pen pen"
+
+
+def test_pending_gives_way_for_each_pathogen():
+    sheet = TWO_POOLS.assign(pool_result_CT="pending", pool_result_NG=["neg"] * 3 + ["pending"] * 3)
+    export = pd.DataFrame({"pool": [1, 2], "pool_result_CT": 0, "pool_result_NG": 0})
+    day = pb.next_tests(sheet, "dorfman:3", id="id", pathogen=["CT", "NG"], join=(export, "pool"))
+    assert set(day.calls["call"]) == {"negative"}

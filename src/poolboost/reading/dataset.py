@@ -20,7 +20,7 @@ from poolboost.data.pooled_tests import PooledTests
 from poolboost.errors import InputError
 from poolboost.feedback import quietly, warn
 from poolboost.reading.facts import covariate_facts, design_facts
-from poolboost.reading.joining import SecondTable, joined
+from poolboost.reading.joining import Match, SecondTable, joined
 from poolboost.reading.layout import Layout
 from poolboost.reading.layouts import sizes
 from poolboost.reading.layouts.accuracy import accuracies
@@ -67,6 +67,10 @@ class Dataset:
         """The rows that ``where`` keeps."""
         is_long = any(name in layout.where and has_column(data, name) for name in layout.pathogen)
         self._own_rows = of_pathogen if is_long else None
+
+    def joins_with(self, name: str) -> list[Match]:
+        """The joins whose second table has this column."""
+        return [match for match in self.matches if name in match.second_key.table]
 
     @cached_property
     def rows(self) -> sizes.SpecimenRows:

@@ -19,7 +19,12 @@ from poolboost.data.levels import DASH
 from poolboost.feedback import warn
 from poolboost.reading.formats.sources import open_table
 from poolboost.reading.layout import Layout
-from poolboost.reading.layouts.results import NEGATIVE, is_pending, written_marks
+from poolboost.reading.layouts.results import (
+    NEGATIVE,
+    blanks_are_negative,
+    is_pending,
+    written_marks,
+)
 from poolboost.reading.selection import conditions_on, rows_meeting
 from poolboost.text import counted, fold, quoted
 
@@ -121,18 +126,19 @@ def _match(table: Table, second: SecondTable, layout: Layout) -> Match:
 
 
 def _is_another_date(name: str, table: Table, other: Table, keys: Codes) -> bool:
-    """Whether a column of both tables holds other days for most keys, as a run's date would."""
+    """Whether a column of both tables holds later days for most keys, as a run's date would.
+
+    An earlier day is never that of the run, but that of another pool with the same number.
+    """
     if not all(
         name in each and typed(each, name, "label").dtype.kind == "M" for each in (table, other)
     ):
         return False
-    days = pd.factorize(np.concatenate([dates(table[name]), dates(other[name])]))[0]
-    in_data = np.arange(len(days)) < len(table)
-    n_same, n_keys = (
-        np.sum(keys.any(groups.spread(groups.any(in_data) & groups.any(~in_data))))
-        for groups in (Codes.of(keys.of_row, days), keys)
-    )
-    return bool(2 * n_same < n_keys)
+    here, there = np.split(keys.of_row, [len(table)])
+    taken = pd.Series(dates(table[name])).groupby(here).max().drop(-1, errors="ignore")
+    run = pd.Series(dates(other[name])).groupby(there).min()
+    delay = (run - taken).dropna().dt.days
+    return bool((delay >= 0).all() and (delay > 0).mean() > 0.5)
 
 
 def _shared_codes(here: Column, there: Column) -> tuple[Ints, Ints]:
@@ -153,25 +159,23 @@ def _is_empty(column: Column) -> Bools:
     return (column.cells.blank & ~among(column.cells.folded, [DASH]))[column.codes]
 
 
-def _is_result(column: Column, layout: Layout) -> bool:
-    return fold(column.name) in map(fold, layout.result_columns)
-
-
-def _is_open(column: Column, layout: Layout) -> Bools:
+def _is_open(column: Column) -> Bools:
     """Empty or awaited. A test marked invalid is neither: an export may still list its result."""
-    return _is_empty(column) | (_is_result(column, layout) and is_pending(column))
+    return _is_empty(column) | is_pending(column)
 
 
 def _to_fill(here: Column, there: Column, rows: Ints, layout: Layout) -> Bools:
-    return _is_open(here, layout) & (rows >= 0) & ~_is_empty(there)[rows]
+    says = ~_is_empty(there)[rows] | (blanks_are_negative(layout) and is_pending(here))
+    return _is_open(here) & (rows >= 0) & says
 
 
 def _refuse_disagreement(here: Column, there: Column, rows: Ints, layout: Layout) -> None:
     mine, theirs = _shared_codes(here, there)
-    both = (rows >= 0) & ~_is_open(here, layout) & ~_is_open(there, layout)[rows]
-    if _is_result(here, layout):
-        marks = written_marks(here, layout)
-        both &= (marks < NEGATIVE) | (marks != written_marks(there, layout)[rows])
+    both = (rows >= 0) & ~_is_open(here) & ~_is_open(there)[rows]
+    # The usual words mean the same in any column, such as another pathogen's; Ct values do not.
+    words = layout if fold(here.name) in map(fold, layout.result_columns) else Layout()
+    marks = written_marks(here, words)
+    both &= (marks < NEGATIVE) | (marks != written_marks(there, words)[rows])
     here.refuse_rows(
         both & (mine != theirs[rows]),
         f"differs from the column of that name in {there.table.name}. Correct or clear one of the "

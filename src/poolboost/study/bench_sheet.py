@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -66,7 +67,10 @@ class BenchSheet:
         self.pathogens = [name for name in layouts if name is not None]
         self.is_long = has_pathogen_rows([data], layout)
         """Whether the sheet itself has a row for each specimen and pathogen."""
-        self.whole = self.datasets[0].whole if _joined_alike(self.datasets) else data
+        self.given, alike = data, _joined_alike(self.datasets)
+        self.shows_joins = self.is_long or alike
+        """Whether the sheet has a place for every joined cell."""
+        self.whole = self.datasets[0].whole if alike else data
         self.rows = self.whole.take(
             rows_meeting(self.whole, conditions_on(self.whole, layout.where))
         )
@@ -193,6 +197,11 @@ class BenchSheet:
                 "restart in each of those, name both columns in `pools=`, as in pool,subpool.",
             )
 
+    @cached_property
+    def not_yet_run(self) -> list[list[Bools]]:
+        """For each pathogen and result column, the rows whose blank is not taken for a negative."""
+        return [[_not_yet_run(one, each) for one in each.settled] for each in self.datasets]
+
     def recorded(self) -> list[Recorded]:
         """The results of every layer, in the order of testing."""
         n, n_pooled = len(self.table), len(self.pools)
@@ -202,8 +211,8 @@ class BenchSheet:
             dashes(dataset)
             results_from_another_day(dataset, self.protocol.largest_pool)
             outcomes[:, index, self.specimens_of(dataset.table)] = [
-                np.where(_not_yet_run(column, dataset), marks.BLANK, _bench_outcomes(column))
-                for column in dataset.settled
+                np.where(unrun, marks.BLANK, _bench_outcomes(column))
+                for column, unrun in zip(dataset.settled, self.not_yet_run[index], strict=True)
             ]
         for place, layer in enumerate(layers):
             # Under an ID such as "individual", the result in a pool's column is the specimen's own.
@@ -223,7 +232,7 @@ def _not_yet_run(each: ResultColumn, dataset: Dataset) -> Bools:
             "If all were negative, write that in one cell."
         )
         return np.asarray(assumed)
-    exports = [match for match in dataset.matches if column.name in match.second_key.table]
+    exports = dataset.joins_with(column.name)
     if not exports or "unmatched-keys" in dataset.layout.accept:
         return np.zeros(len(assumed), dtype=bool)
     matched = np.any([column.in_view(match.rows) >= 0 for match in exports], axis=0)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from poolboost.arrays import Ints
 from poolboost.feedback import warn
+from poolboost.reading.layouts.results import NEGATIVE, blanks_are_negative
 from poolboost.study.bench_sheet import BenchSheet
 from poolboost.study.calls import Decision, Reason
 from poolboost.text import counted, fold, quoted
@@ -23,6 +24,8 @@ def updated_sheet(
     """``calls`` has the specimens of one pathogen after another; ``next_test`` one per specimen."""
     copy, rows = _SheetCopy(sheet), sheet.rows.positions
     specimen, n = sheet.specimens_of(sheet.rows), len(sheet.table)
+    if sheet.shows_joins:
+        _write_joined(copy, sheet, decision)
     for pools, due in zip(sheet.pools, decision.outcomes, strict=False):
         pool = pools.layer.of_row[specimen]
         new = pools.layer.spread(due.due, False)[specimen] & (pool >= pools.n_written)
@@ -43,6 +46,25 @@ def updated_sheet(
     return copy.frame()
 
 
+def _write_joined(copy: "_SheetCopy", sheet: BenchSheet, decision: Decision) -> None:
+    """Into each pathogen's rows in use only: others may be another day's, with the same keys."""
+    for dataset in sheet.datasets:
+        for index, (_, source) in dataset.whole.joined.items():
+            rows = np.flatnonzero(dataset.selected & (source >= 0))
+            values = dataset.whole.cells(index).values.to_numpy(object)[rows]
+            copy.fill(dataset.whole.headers[index], rows, values)
+    # Without today's export, a blank could not say whether its test was negative or is to come.
+    for dataset, not_yet_run in zip(sheet.datasets, sheet.not_yet_run, strict=True):
+        rows, specimen = dataset.table.positions, sheet.specimens_of(dataset.table)
+        for each, unrun, layer in zip(dataset.settled, not_yet_run, decision.outcomes, strict=True):
+            if blanks_are_negative(dataset.layout) and dataset.joins_with(each.column.name):
+                blank, due = each.column.blank, layer.layer.spread(layer.due, False)[specimen]
+                copy.fill(
+                    each.column.name, rows[blank & (each.by_row == NEGATIVE) & ~unrun], "negative"
+                )
+                copy.fill(each.column.name, rows[blank & unrun & due], "pending")
+
+
 def _call_columns(sheet: BenchSheet) -> dict[str, int | Ints]:
     """What ends the names of each set of calls, with the pathogen whose calls each row shows."""
     if not sheet.is_long:
@@ -57,12 +79,13 @@ class _SheetCopy:
     """Every column of the sheet, by position, since headers may repeat or be blank."""
 
     def __init__(self, sheet: BenchSheet) -> None:
-        whole = sheet.whole
+        whole = sheet.given
         self._names, self._n = list(whole.headers), len(whole.row_numbers)
         self._columns: list[pd.Series[Any]] = []
         for index in range(len(whole.headers)):
-            values = whole.cells(index).values.reset_index(drop=True)
-            self._columns.append(values.convert_dtypes() if values.dtype.kind == "f" else values)
+            self._columns.append(
+                _whole_numbers_kept(whole.cells(index).values.reset_index(drop=True))
+            )
 
     def find(self, name: str) -> int | None:
         folded = list(map(fold, self._names))
@@ -82,7 +105,7 @@ class _SheetCopy:
         if len(rows):
             cells = self._columns[index].to_numpy(object, copy=True)
             cells[rows] = np.asarray(values, object)
-            self._columns[index] = pd.Series(cells).infer_objects()
+            self._columns[index] = _whole_numbers_kept(pd.Series(cells).infer_objects())
 
     def renew(self, name: str, rows: Ints, values: Any, ours: "pd.Series[bool]") -> None:
         """Like `fill`, but first move aside any cell that no earlier run could have written."""
@@ -101,3 +124,9 @@ class _SheetCopy:
     def frame(self) -> pd.DataFrame:
         frame = pd.concat(self._columns, axis="columns", ignore_index=True)
         return frame.set_axis(self._names, axis="columns")
+
+
+def _whole_numbers_kept(values: "pd.Series[Any]") -> "pd.Series[Any]":
+    """Beside a blank, 1 would be written as 1.0."""
+    is_whole = values.dtype.kind == "f" and not (values.dropna() % 1).any()
+    return values.convert_dtypes() if is_whole else values

@@ -10,8 +10,6 @@ from poolboost.surveillance.smoothed import SmoothedRates
 
 # A species or an area is usually tested if it was in half of this many weeks with a catch.
 _WEEKS_OF_HABIT = 8
-# Past this many times the added noise, weighting removes more squared error than it adds.
-_CLEAR = np.sqrt(2)
 
 
 def untested_catch(programme: Programme, catches: pd.DataFrame) -> pd.DataFrame:
@@ -74,7 +72,7 @@ def _sampling_weights(tested: "pd.Series", catches: pd.DataFrame) -> "pd.Series"
 
 
 def _weighted(rates: pd.DataFrame, cells: pd.DataFrame, level: float) -> pd.DataFrame:
-    """The standard rates, but for those that are clearly apart from the weighted ones.
+    """The standard rates, but for those that are over a standard error from the weighted ones.
 
     The standard rate is a mean over the specimens tested, so it misleads where traps of unlike
     rates are tested in unlike shares. Over several areas it also misses that the positive pools of
@@ -90,13 +88,10 @@ def _weighted(rates: pd.DataFrame, cells: pd.DataFrame, level: float) -> pd.Data
     unweighted = total("infected", 0) / total("specimens", 0)
     several = cells.groupby(STRATA)["own_area"].nunique().reindex(rates.index) > 1
     bias = estimate.where(several, unweighted) - weighted
-    effect = (total("expected", 2) * total("expected", 0) / total("expected", 1) ** 2).fillna(1)
-    error = (upper - lower) / (2 * critical_value(level))
-    # Weights add noise, by which the two rates differ even where all traps are alike.
-    noise = error * np.sqrt((effect - 1).clip(lower=0))
-    biased = (bias.abs() > np.maximum(error, _CLEAR * noise)) & (estimate > 0)
+    biased = (bias.abs() > (upper - lower) / (2 * critical_value(level))) & (estimate > 0)
     centre = weighted.where(biased, estimate)
 
+    effect = (total("expected", 2) * total("expected", 0) / total("expected", 1) ** 2).fillna(1)
     lower, reach = (centre * (limit / estimate) ** np.sqrt(effect) for limit in (lower, upper))
     # A rate at or near zero has no margin on the log scale.
     least = (upper - estimate) * effect.where(estimate == 0, 1)

@@ -127,8 +127,8 @@ def _numbered_afresh(number: Ints, batch: Ints) -> bool:
 def results_from_another_day(data: Dataset, largest_pool: int) -> None:
     """On the bench, today's untested pool 1 must not take the result of yesterday's pool 1.
 
-    The signs are a result on several rows but not on all, unless they have one date; or pools that
-    dates, plates or runs of adjacent rows cut into parts of two or more, unless the pool is full.
+    The signs are a result on several rows but not on all; or pools that dates, plates or runs of
+    adjacent rows cut into parts of two or more, unless the pool is just full.
     """
     own = {fold(name) for name in data.layout.columns_of_tests(data.selection)}
     batches = [
@@ -139,8 +139,6 @@ def results_from_another_day(data: Dataset, largest_pool: int) -> None:
         if not (borrowing := (each.by_row >= NEGATIVE) & ~written).any():
             continue
         suspect = pools.spread(pools.tally(written) > 1)
-        for day in (column for column in batches if has_words(column.name, r"\w*date|day")):
-            suspect &= pools.spread(pools.shared(day.value_codes() + 1)[1]) | day.blank
         for batch in [_runs(pools), *(column.value_codes() + 1 for column in batches)]:
             parts = Codes.of(pools.of_row, batch)
             if parts.sizes.min() > 1:

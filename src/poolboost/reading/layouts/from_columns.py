@@ -14,7 +14,6 @@ from poolboost.data.cells.table import Column, Table
 from poolboost.data.cells.values import among
 from poolboost.data.codes import Codes
 from poolboost.data.disclosure.counts import common_values
-from poolboost.data.levels import label_key
 from poolboost.errors import InputError
 from poolboost.feedback import warn
 from poolboost.reading.layout import Layout
@@ -100,7 +99,7 @@ class ResultColumn:
 
     def fill_blanks(self, layout: Layout, columns: Sequence["ResultColumn"]) -> None:
         """Make the unexplained blanks negative, if the user says that they are."""
-        if results.EMPTY_WORD in map(label_key, layout.negative):
+        if results.blanks_are_negative(layout):
             blanks = self.unexplained_blanks(columns)
             self.marks[blanks] = self.outcome[self.tests.of_row[blanks]] = NEGATIVE
 

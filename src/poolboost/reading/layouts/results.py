@@ -63,6 +63,10 @@ def reads_as_results(values: Iterable[object]) -> bool:
     )
 
 
+def blanks_are_negative(layout: Layout) -> bool:
+    return EMPTY_WORD in map(label_key, layout.negative)
+
+
 def written_marks(column: Column, layout: Layout) -> Marks:
     """The same with no error. A dash is left undecided unless the user has named it."""
     return _meanings(column, layout)[column.codes]
