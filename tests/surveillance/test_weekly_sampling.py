@@ -189,11 +189,11 @@ def test_pools_chosen_by_a_column_that_the_collections_lack(tmp_path):
         tmp_path / "pools.csv", index=False
     )
 
-    def run(catches, *words):
+    def run(catches, *words, form=("--json",)):
         catches.assign(sex="F").to_csv(tmp_path / "catches.csv", index=False)
-        command = "--size count --result result --se 1 --sp 1 --date date --site trap --json"
+        command = "--size count --result result --se 1 --sp 1 --date date --site trap"
         files = [str(tmp_path / "pools.csv"), "--collections", str(tmp_path / "catches.csv")]
-        arguments = ["monitor", *files, "--catch", "caught", *command.split(), *words]
+        arguments = ["monitor", *files, "--catch", "caught", *command.split(), *words, *form]
         return CliRunner().invoke(main, arguments)
 
     refused = run(catches, "--where", "type=G", "--collections-where", "sex=F")
@@ -207,6 +207,9 @@ def test_pools_chosen_by_a_column_that_the_collections_lack(tmp_path):
         assert week["vector_index"] == pytest.approx(500 * rate(3, 10))
     for condition in ("virus=WNV", "year=2024", "count>=5"):
         assert run(catches, "--where", condition).exit_code == 0
+    two_years = pd.concat([catches, trapped("G", 3, 10, 3, year=2025)[1]])
+    assert "no result yet" in run(two_years, "--where", "virus=WNV", form=()).output
+    assert "no result yet" not in run(two_years, "--where", "year=2024", form=()).output
 
 
 @pytest.mark.parametrize(
@@ -254,18 +257,10 @@ def test_sites_are_called_what_their_column_calls_them(place):
     assert bool(why_no_vector_index(found)) == (place == "trap")
 
 
-def test_a_gap_that_the_weights_own_noise_explains_keeps_the_standard_index():
-    tables = together(
-        trapped("Big", 1, 2, 1, caught=5000), trapped("Small", 20, 2, 0), trapped("Other", 20, 2, 1)
-    )
-    assert not monitored(*tables).weeks.iloc[-1].weighted_by_catch
-
-
-def test_an_area_s_catch_may_be_pooled_under_one_trap_that_caught_none():
-    pools, catches = trapped("N", 3, 10, 3)
-    lead = catches[catches["trap"] == "N0"].assign(trap="lead", caught=0)
-    found = monitored(pools.assign(trap="lead"), pd.concat([catches, lead], ignore_index=True))
-    assert found.headline.vector_index == pytest.approx(375 * rate(3, 10))
+def test_big_traps_with_low_rates_lower_the_index():
+    tables = together(trapped("Big", 3, 2, 0, caught=3000), trapped("Small", 27, 4, 1))
+    total = monitored(*tables).weeks.iloc[-1]
+    assert total.vector_index == pytest.approx(27 * 200 * rate(1, 4) / 30, rel=0.05)
 
 
 @pytest.mark.parametrize(

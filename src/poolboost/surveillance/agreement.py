@@ -69,10 +69,7 @@ def _tested_but_not_caught(
     # The collections may leave out a species that has no positives, but never one that has.
     positive = strata["positive_pools"] > 0
     wanted = positive | strata["species"].isin(catches["species"])
-    # An area's whole catch may be pooled under the name of one trap.
-    adds_up = (strata["specimens"] - strata["caught"]).abs() <= tolerated
-    unlisted = wanted & (strata["from_none"] > tolerated) & ~adds_up
-    faulty = unlisted | (positive & (strata["caught"] == 0))
+    faulty = (wanted & (strata["from_none"] > tolerated)) | (positive & (strata["caught"] == 0))
     fewer = strata["week"][wanted & ~faulty & (strata["specimens"] - strata["caught"] > tolerated)]
     if len(fewer):
         warn(

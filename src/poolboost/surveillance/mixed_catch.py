@@ -18,11 +18,8 @@ _MALE, _FEMALE = re.compile(r"m$|males?\b"), re.compile(r"f$|females?\b")
 _MOST_SEXES, _MOST_SPECIES = 12, 500
 _SPECIES = "species|genus|taxon|spp?"
 _GENUS = re.compile(r"(aedes|anopheles|culex|culiseta|ixodes|amblyomma|ae|an\.|cx|cs)\.? ")
-# Conditions on such columns choose among the tests of one catch, or whole weeks: never traps.
-_OF_TESTS = (
-    r"pathogen|virus|agent|disease|target|tests?|assay|results?|ct|lab|pools?|sex|gender"
-    r"|\w*(?:year|week)|yr|season"
-)
+# Conditions on such columns choose among the tests of one catch, and not among catches.
+_OF_TESTS = "pathogen|virus|agent|disease|target|tests?|assay|results?|ct|lab|pools?|sex|gender"
 _NEARLY_ALL = 0.9
 
 

@@ -37,6 +37,7 @@ from poolboost.surveillance.programme import (
 from poolboost.text import counted, listed, quoted, quoted_list
 
 _OF_CATCH = "species|genus|sex|gender|stage"
+_OF_TIME = r"\w*(?:year|week)|yr|season"
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,9 @@ def read_collections(
     except InputError as error:
         message = f"{chosen.table.name}: {error}"
         raise InputError(message, rows=error.rows, columns=error.columns) from None
-    later = catches[(catches["week"] > programme.week) & (catches["catch"] > 0)]
+    # Weeks that the user left out of the pools are not awaiting results.
+    of_time = [name for name in chosen.unmatched if has_words(name, _OF_TIME)]
+    later = catches[(catches["week"] > programme.week) & (catches["catch"] > 0) & (not of_time)]
     catches = catches[catches["week"] <= programme.week]
     if not catches["week"][catches["trap_counts"]].isin(programme.rows["week"]).any():
         raise InputError(
@@ -103,7 +106,9 @@ def read_collections(
         )
     catches, areas = _with_codes(catches, labels.loc[catches.index], programme)
     kinds = [] if columns.species else species_columns(chosen.table, caught, settled)
-    refuse_untested_kinds(programme, catches, kinds, chosen.unmatched)
+    refuse_untested_kinds(
+        programme, catches, kinds, [name for name in chosen.unmatched if name not in of_time]
+    )
     catches = agreeing_weeks(programme, catches)
     return Collections(catches[catches["trap_counts"]], areas, later.groupby("week")["catch"].sum())
 
