@@ -343,7 +343,9 @@ def test_a_joined_export_with_a_row_for_each_target():
         {"pool": [1, 1, 2, 2], "target": ["CT", "NG"] * 2, "Ct": [40, 30, 40, 40]}
     )
     reading = {"pools": [("pool", "Ct")], "ct_below": 38, "pathogen": "target"}
-    sheet = pb.next_tests(TWO_POOLS, "dorfman:3", id="id", join=(export, "pool"), **reading).sheet
+    with pytest.warns(pb.DataWarning, match="holds only their calls"):
+        day = pb.next_tests(TWO_POOLS, "dorfman:3", id="id", join=(export, "pool"), **reading)
+    sheet = day.sheet
     assert set(sheet["call_CT"]) == {"negative"}
     assert sheet["call_NG"].tolist() == ["pending"] * 3 + ["negative"] * 3
 
@@ -419,3 +421,115 @@ def test_pending_gives_way_for_each_pathogen():
     export = pd.DataFrame({"pool": [1, 2], "pool_result_CT": 0, "pool_result_NG": 0})
     day = pb.next_tests(sheet, "dorfman:3", id="id", pathogen=["CT", "NG"], join=(export, "pool"))
     assert set(day.calls["call"]) == {"negative"}
+
+
+def export(key, **columns):
+    return pd.DataFrame(columns), key
+
+
+@pytest.mark.filterwarnings("ignore::poolboost.DataWarning")
+def test_two_exports_that_fill_one_column_are_both_saved_and_both_checked():
+    join = [
+        export("pool", pool=[1], pool_result="pos"),
+        export("pool", pool=[2], pool_result="neg"),
+    ]
+    sheet = pb.next_tests(TWO_POOLS, "dorfman:3", id="id", join=join).sheet
+    assert sheet["pool_result"].tolist() == ["pos"] * 3 + ["neg"] * 3
+    days = pd.concat([TWO_POOLS.assign(day=1), TWO_POOLS[:3].assign(day=2)]).assign(id=range(9))
+    with pytest.raises(pb.InputError, match="different pools"):
+        calls_of(days, pools=[("day,pool", "pool_result")], join=join)
+
+
+@pytest.mark.filterwarnings("ignore::poolboost.DataWarning")
+def test_pools_left_out_do_not_turn_negative_when_an_export_fills_their_column():
+    sheet = TWO_POOLS.assign(site=list("NNNSSS"))
+    join = export("pool", pool=[1, 2], pool_result=["neg", "pos"])
+    day = pb.next_tests(sheet, "dorfman:3", id="id", join=join, where="site=N", negative="blank")
+    assert calls_of(day.sheet, negative="blank") == "neg neg neg pen pen pen"
+
+
+@pytest.mark.filterwarnings("ignore::poolboost.DataWarning")
+@pytest.mark.parametrize(
+    ("where", "day"), [("date=2026-03-02", "2026-03-09"), ("date<=2026-03-02", "2026-04-20")]
+)
+def test_a_later_batch_s_export_does_not_clear_the_chosen_day_s_pools(where, day):
+    join = export("pool", pool=[1, 2], pool_result="neg", date=day)
+    sheet = TWO_POOLS.assign(date="2026-03-02")
+    join[0].loc[2] = [3, "neg", "2026-03-02"]
+    assert calls_of(sheet, join=join, where=where) == "pen pen pen pen pen pen"
+
+
+@pytest.mark.filterwarnings("ignore::poolboost.DataWarning")
+@pytest.mark.parametrize("first_day", [{}, {"where": "target=CT"}])
+def test_an_export_s_other_columns_do_not_hide_the_next_day_s_pools(first_day):
+    join = export("pool", pool=[1], pool_result="neg", target="CT")
+    sheet = pb.next_tests(TWO_POOLS, "dorfman:3", id="id", join=join, **first_day).sheet
+    join = export("pool", pool=[2], pool_result="pos", target="CT")
+    day = pb.next_tests(sheet, "dorfman:3", id="id", join=join, where="target=CT")
+    assert day.tests["members"].sum() == TWO_POOLS["id"].tolist()[3:]
+
+
+def test_a_late_positive_pool_s_blank_retests_are_still_to_run():
+    sheet = TWO_POOLS.assign(pool_result="pos", result=["pos", *[None] * 5])
+    with pytest.warns(pb.DataWarning, match="retests count as still to run"):
+        assert calls_of(sheet, negative="blank") == "pos neg neg pen pen pen"
+    sheet.loc[3, "result"] = "neg"
+    assert calls_of(sheet, negative="blank") == "pos neg neg rev rev rev"
+
+
+@pytest.mark.filterwarnings("ignore::poolboost.DataWarning")
+@pytest.mark.parametrize("word", ["pending", "invalid"])
+def test_blank_retests_do_not_clear_a_pool_without_a_result(word):
+    sheet = TWO_POOLS.assign(pool_result=["pos"] * 3 + [word] * 3, result=["pos", *[None] * 5])
+    assert calls_of(sheet, negative="blank") == "pos neg neg pen pen pen"
+
+
+@pytest.mark.filterwarnings("ignore::poolboost.DataWarning")
+def test_blank_retests_of_a_pending_pool_are_no_tests():
+    sheet = TWO_POOLS.assign(pool_result=["pos"] * 3 + ["pending"] * 3, result=["pos", *[None] * 5])
+    reading = {"pools": [("pool", "pool_result")], "result": "result", "negative": "blank"}
+    assert pb.read(sheet, **reading, **POOR)[1].n_tests == 4
+
+
+@pytest.mark.filterwarnings("ignore:Nothing is written in 'result'")
+def test_an_array_s_blank_lines_are_negative_and_raise_no_question():
+    grid = pd.DataFrame({"id": range(9), "row_pool": np.repeat([1, 2, 3], 3)})
+    grid["column_pool"] = [1, 2, 3] * 3
+    join = [
+        export("row_pool", row_pool=[1, 2, 3], row_pool_result=["pos", "pos", None]),
+        export("column_pool", column_pool=[1, 2, 3], column_pool_result=[None, "pos", None]),
+    ]
+    day = pb.next_tests(grid, "array:3x3", id="id", join=join, negative="blank")
+    assert day.tests["members"].sum() == [1, 4]
+
+
+@pytest.mark.filterwarnings("ignore::poolboost.DataWarning")
+@pytest.mark.parametrize("negative", ["neg", None])
+@pytest.mark.parametrize("protocol", ["dorfman:4", "array:3x3", "hierarchy:8,4,1"])
+def test_exports_of_some_tests_each_day_end_in_the_calls_of_a_typed_sheet(protocol, negative):
+    typed = replay(protocol, [], 40, seed=5)[0].sheet
+    exported_in_parts(typed, protocol, negative, np.random.default_rng(5))
+
+
+def exported_in_parts(typed, protocol, negative, rng):
+    sheet = typed.filter(regex="^id$|pool(_\\d)?$")
+    reading = {"id": "id"} | ({} if negative else {"negative": "blank"})
+    day, finished = pb.next_tests(sheet, protocol, **reading), typed["call"]
+    ordered, done = set(), set()
+    while waiting := sorted((ordered := ordered | orders_of(day)) - done):
+        run = [waiting[i] for i in rng.permutation(len(waiting))[: 1 + len(waiting) // 2]]
+        join, done = [], done | set(run)
+        for name in {name for name, _ in run}:
+            key, result = ("id", "result") if name == "alone" else (name, f"{name}_result")
+            rows = typed.loc[[row for each, row in run if each == name], [key, result]]
+            words = np.where(rows[result], "pos", negative)
+            words[0] = words[0] or "neg"  # An export that is all blank shows no run.
+            join.append((rows.assign(**{result: words}), key))
+        day = pb.next_tests(day.sheet, protocol, join=join, **reading)
+        called = day.sheet["call"].isin(["negative", "positive"]) & (finished != "review")
+        assert day.sheet["call"][called].equals(finished[called])
+    assert day.sheet["call"].equals(finished)
+
+
+def orders_of(day):
+    return {(test.test.split()[0], test.members[0]) for test in day.tests.itertuples()}

@@ -25,8 +25,10 @@ from poolboost.reading.layouts.results import (
     is_pending,
     written_marks,
 )
-from poolboost.reading.selection import conditions_on, rows_meeting
+from poolboost.reading.selection import conditions_on, is_range, rows_meeting
 from poolboost.text import counted, fold, quoted
+
+_LONGEST_DAYS_TO_RUN = 14
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,8 @@ def _match(table: Table, second: SecondTable, layout: Layout) -> Match:
     where = {
         name: values
         for name, values in conditions_on(other, layout.where).items()
-        if not _is_another_date(header_names([name])[-1], table, other, codes)
+        if not _is_day_of_run(header_names([name])[-1], table, other, codes)
+        or not is_range(find(other, name), values)
     }
     wanted = rows_meeting(other, where)
     # A key with no wanted row takes another, so that the conditions then leave its rows out.
@@ -125,10 +128,10 @@ def _match(table: Table, second: SecondTable, layout: Layout) -> Match:
     )
 
 
-def _is_another_date(name: str, table: Table, other: Table, keys: Codes) -> bool:
+def _is_day_of_run(name: str, table: Table, other: Table, keys: Codes) -> bool:
     """Whether a column of both tables holds later days for most keys, as a run's date would.
 
-    An earlier day is never that of the run, but that of another pool with the same number.
+    An earlier or a much later day is that of another pool with the same number.
     """
     if not all(
         name in each and typed(each, name, "label").dtype.kind == "M" for each in (table, other)
@@ -138,7 +141,7 @@ def _is_another_date(name: str, table: Table, other: Table, keys: Codes) -> bool
     taken = pd.Series(dates(table[name])).groupby(here).max().drop(-1, errors="ignore")
     run = pd.Series(dates(other[name])).groupby(there).min()
     delay = (run - taken).dropna().dt.days
-    return bool((delay >= 0).all() and (delay > 0).mean() > 0.5)
+    return bool(delay.between(0, _LONGEST_DAYS_TO_RUN).all() and (delay > 0).mean() > 0.5)
 
 
 def _shared_codes(here: Column, there: Column) -> tuple[Ints, Ints]:
@@ -205,12 +208,13 @@ def _with_blanks_filled(
     if not _is_empty(own).all():
         mine, theirs = own.cells.values.to_numpy(object), filled.values.to_numpy(object)
         filled = Cells(pd.Series(np.where(rows < 0, mine, theirs)), own.cells.stated_blanks)
+    # With the rows that had it already, so that a result that serves two tests is noticed.
+    source = other, np.where(np.isin(matched, rows), matched, -1)
     return dataclasses.replace(
         table,
         cells=lambda position: filled if position == index else table.cells(position),
         merged=table.merged | ({index} if other[name].merged else set()),
-        # With the rows that had it already, so that a result that serves two tests is noticed.
-        joined={**table.joined, index: (other, np.where(np.isin(matched, rows), matched, -1))},
+        joined={**table.joined, index: [*own.joined, source]},
     )
 
 
@@ -220,7 +224,7 @@ def _with_columns(table: Table, other: Table, rows: Ints) -> Table:
     return dataclasses.replace(
         table.with_columns(headers, lambda i: other.column_at(added[i]).cells.take(rows)),
         merged=table.merged | {width + i for i, there in enumerate(added) if there in other.merged},
-        joined={**table.joined, **{width + i: (other, rows) for i in range(len(added))}},
+        joined={**table.joined, **{width + i: [(other, rows)] for i in range(len(added))}},
     )
 
 

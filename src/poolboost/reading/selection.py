@@ -49,6 +49,11 @@ def conditions_met(table: Table, where: Conditions) -> list[Bools]:
     return met
 
 
+def is_range(column: Column, wanted: Sequence[str | Inequality]) -> bool:
+    """Whether a condition only sets bounds, and names no value."""
+    return not _as_meant(column, wanted)[0]
+
+
 def _as_meant(
     column: Column, wanted: Sequence[str | Inequality]
 ) -> tuple[list[str], list[Inequality]]:

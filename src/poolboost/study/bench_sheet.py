@@ -222,27 +222,46 @@ class BenchSheet:
 
 
 def _not_yet_run(each: ResultColumn, dataset: Dataset) -> Bools:
-    """Blanks that cannot stand for a negative: in an empty column, or absent from an export."""
-    column = each.column
+    """Blanks that cannot stand for a negative, as nothing shows that their tests were run."""
+    column, name = each.column, quoted(each.column.name)
     written = marks.written_marks(column, dataset.layout) != marks.BLANK
-    assumed = (each.by_row == marks.NEGATIVE) & ~each.tests.spread(each.tests.any(written))
+    assumed: Bools = (each.by_row == marks.NEGATIVE) & ~each.tests.spread(each.tests.any(written))
     if assumed.any() and not written.any():
         warn(
-            f"Nothing is written in {quoted(column.name)}, so those tests count as still to run. "
+            f"Nothing is written in {name}, so those tests count as still to run. "
             "If all were negative, write that in one cell."
         )
-        return np.asarray(assumed)
-    exports = dataset.joins_with(column.name)
-    if not exports or "unmatched-keys" in dataset.layout.accept:
-        return np.zeros(len(assumed), dtype=bool)
-    matched = np.any([column.in_view(match.rows) >= 0 for match in exports], axis=0)
-    if (absent := assumed & ~each.tests.spread(each.tests.any(matched))).any():
+        return assumed
+    if exports := dataset.joins_with(column.name):
+        matched = np.any([column.in_view(match.rows) >= 0 for match in exports], axis=0)
+        assumed &= ~each.tests.spread(each.tests.any(matched))
+        if "unmatched-keys" not in dataset.layout.accept:
+            if assumed.any():
+                warn(
+                    f"{counted(each.tests.any(assumed).sum(), 'test')} with no {name} and no row "
+                    f"in {exports[0].second_key.table.name}: counted as still to run. If it lists "
+                    f"only the positives, add {setting('accept', 'unmatched-keys')}."
+                )
+            return assumed
+    if (
+        unrun := assumed & each.tests.spread(each.tests.any(_not_followed_up(each, written)))
+    ).any():
         warn(
-            f"{counted(each.tests.any(absent).sum(), 'test')} with no {quoted(column.name)} and no "
-            f"row in {exports[0].second_key.table.name}: counted as still to run. If it lists only "
-            f"the positives, add {setting('accept', 'unmatched-keys')}."
+            f"A pool that is not negative has nothing written in {name}, so its retests count as "
+            "still to run. If all were negative, write that in one of its cells."
         )
-    return np.asarray(absent)
+    return np.asarray(unrun)
+
+
+def _not_followed_up(each: ResultColumn, written: Bools) -> Bools:
+    """The rows of positive or failed pools in which this column of retests is all blank."""
+    rows = np.zeros(len(written), dtype=bool)
+    for pools in (outer for outer in each.earlier if outer.keys):
+        unanswered = pools.tests.spread(~pools.tests.any(written))
+        rows |= (
+            each.within(pools) & unanswered & ~np.isin(pools.by_row, (marks.NEGATIVE, marks.BLANK))
+        )
+    return rows
 
 
 def _bench_outcomes(each: ResultColumn) -> marks.Marks:

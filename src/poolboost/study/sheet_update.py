@@ -25,7 +25,13 @@ def updated_sheet(
     copy, rows = _SheetCopy(sheet), sheet.rows.positions
     specimen, n = sheet.specimens_of(sheet.rows), len(sheet.table)
     if sheet.shows_joins:
-        _write_joined(copy, sheet, decision)
+        _write_joined(copy, sheet)
+    else:
+        warn(
+            "The sheet has no place for the joined results of each pathogen, so the updated sheet "
+            "holds only their calls. Join all results so far each time."
+        )
+    _write_what_blanks_meant(copy, sheet, decision)
     for pools, due in zip(sheet.pools, decision.outcomes, strict=False):
         pool = pools.layer.of_row[specimen]
         new = pools.layer.spread(due.due, False)[specimen] & (pool >= pools.n_written)
@@ -46,23 +52,37 @@ def updated_sheet(
     return copy.frame()
 
 
-def _write_joined(copy: "_SheetCopy", sheet: BenchSheet, decision: Decision) -> None:
-    """Into each pathogen's rows in use only: others may be another day's, with the same keys."""
+def _write_joined(copy: "_SheetCopy", sheet: BenchSheet) -> None:
+    """Into each pathogen's rows in use only: others may be another day's, with the same keys.
+
+    An export's other columns stay out: blank for tests to come, they would fail a later ``where``.
+    """
     for dataset in sheet.datasets:
-        for index, (_, source) in dataset.whole.joined.items():
-            rows = np.flatnonzero(dataset.selected & (source >= 0))
-            values = dataset.whole.cells(index).values.to_numpy(object)[rows]
-            copy.fill(dataset.whole.headers[index], rows, values)
-    # Without today's export, a blank could not say whether its test was negative or is to come.
+        for name in dataset.layout.columns_of_tests(dataset.whole):
+            column = dataset.whole[name]
+            for _, source in column.joined:
+                rows = np.flatnonzero(dataset.selected & (source >= 0))
+                copy.fill(column.name, rows, column.cells.values.to_numpy(object)[rows])
+
+
+def _write_what_blanks_meant(copy: "_SheetCopy", sheet: BenchSheet, decision: Decision) -> None:
+    """Without today's export, a blank could not say whether its test was negative or is to come."""
+    if not (sheet.shows_joins and blanks_are_negative(sheet.layout)):
+        return
+    left_out = sheet.specimen_of_row < 0
     for dataset, not_yet_run in zip(sheet.datasets, sheet.not_yet_run, strict=True):
         rows, specimen = dataset.table.positions, sheet.specimens_of(dataset.table)
         for each, unrun, layer in zip(dataset.settled, not_yet_run, decision.outcomes, strict=True):
-            if blanks_are_negative(dataset.layout) and dataset.joins_with(each.column.name):
-                blank, due = each.column.blank, layer.layer.spread(layer.due, False)[specimen]
-                copy.fill(
-                    each.column.name, rows[blank & (each.by_row == NEGATIVE) & ~unrun], "negative"
-                )
-                copy.fill(each.column.name, rows[blank & unrun & due], "pending")
+            if not dataset.joins_with(name := each.column.name):
+                continue
+            blank, due = each.column.blank, layer.layer.spread(layer.due, False)[specimen]
+            copy.fill(name, rows[blank & (each.by_row == NEGATIVE) & ~unrun], "negative")
+            copy.fill(name, rows[blank & unrun & due], "pending")
+            # Blanks in an empty column were tests to come, and must not turn negative as it fills.
+            was_empty = name not in sheet.given or sheet.given[name].blank.all()
+            if was_empty and each.keys and layer.layer.stage == 1:
+                pooled = ~dataset.whole[each.keys[-1].name].blank
+                copy.fill(name, np.flatnonzero(left_out & pooled), "pending")
 
 
 def _call_columns(sheet: BenchSheet) -> dict[str, int | Ints]:

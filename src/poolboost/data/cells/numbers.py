@@ -118,7 +118,7 @@ def _infer_mark(column: Column, read: NumberReadings, ambiguous: Bools) -> str |
     if for_other.any():
         # One slip of the finger must not multiply a column by a thousand.
         return other if (for_other & has[sign]).any() or for_other.sum() > _SLIPS else None
-    table = column.joined[0] if column.joined else column.table
+    table = column.joined[0][0] if column.joined else column.table
     elsewhere = _marks_in(table)
     # Whoever writes 12.500 for twelve and a half also writes 950.000, and not 950.
     padded = (ambiguous & flags(pc.ends_with(cells.folded, "0"))).any()

@@ -53,8 +53,8 @@ class Table:
     """Columns in which a workbook merges cells across rows."""
     uncalculated: Mapping[int, int] = dataclasses.field(default_factory=dict)
     """Columns with formulas that have no value, each with the number of such a row."""
-    joined: Mapping[int, tuple[Table, Ints]] = dataclasses.field(default_factory=dict)
-    """Columns from a second table: that table, and each row's position in it or -1."""
+    joined: Mapping[int, Sequence[tuple[Table, Ints]]] = dataclasses.field(default_factory=dict)
+    """Columns from second tables: each such table, and each row's position in it or -1."""
     asked: tuple[str, ...] = ()
     """Every column that this reading names. A week among them decides what its year means."""
     numbered: bool = True
@@ -141,7 +141,9 @@ class Table:
                 rows=[row],
                 columns=[name],
             )
-        return Column(self, name, self.cells(index), index in self.merged, self.joined.get(index))
+        return Column(
+            self, name, self.cells(index), index in self.merged, self.joined.get(index, ())
+        )
 
     def _candidates(self, name: str) -> list[int]:
         exact = [i for i, header in enumerate(self.headers) if header.strip() == name.strip()]
@@ -165,7 +167,7 @@ class Column:
     name: str
     cells: Cells
     merged: bool = False
-    joined: tuple[Table, Ints] | None = None
+    joined: Sequence[tuple[Table, Ints]] = ()
 
     def in_view(self, whole: NDArray[Any]) -> NDArray[Any]:
         return whole if self.table.chosen is None else whole[self.table.chosen]
@@ -236,8 +238,10 @@ class Column:
     def error(self, rows: Rows, problem: str) -> InputError:
         """An error in these cells. With no rows, ``problem`` follows the column's name."""
         table = self.table
-        if self.joined and (there := self.in_view(self.joined[1])[rows]).min(initial=0) >= 0:
-            table, rows = self.joined[0], there
+        for other, source in self.joined:
+            if (there := self.in_view(source)[rows]).min(initial=0) >= 0:
+                table, rows = other, there
+                break
         place = f"{table.name}: column {quoted(self.name)}"
         if len(rows):
             place = f"{table.name}, {table.name_rows(rows)}, column {quoted(self.name)}:"

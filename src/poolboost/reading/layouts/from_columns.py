@@ -73,13 +73,17 @@ class ResultColumn:
         late = results.has_ct(self.column) if layout.ct_below else np.False_
         return bool(((self.marks == NEGATIVE) & ~late).any())
 
+    def within(self, outer: "ResultColumn") -> Bools:
+        """Rows whose test no test of ``outer`` cuts, as an array's rows cut its columns."""
+        if not self.keys:
+            return self.tests.grouped
+        return self.tests.spread(~self.tests.shared(outer.tests.of_row + 1)[1])
+
     def under_earlier(self, *, only_pools: bool = False) -> tuple[Bools, Bools]:
         """Rows whose test lies within an earlier negative test, and within a positive one."""
         negative, positive = np.zeros((2, len(self.marks)), dtype=bool)
         for outer in (outer for outer in self.earlier if outer.keys or not only_pools):
-            within, said = self.tests.grouped, outer.by_row
-            if self.keys:
-                within = self.tests.spread(~self.tests.shared(outer.tests.of_row + 1)[1])
+            within, said = self.within(outer), outer.by_row
             negative |= within & (said == NEGATIVE)
             positive |= within & (said == POSITIVE)
         for record in () if self.keys else self.listed:
@@ -89,10 +93,14 @@ class ResultColumn:
         return negative, positive
 
     def unexplained_blanks(self, columns: Sequence["ResultColumn"]) -> Bools:
-        """Rows that are blank here, though no negative pool or result of their own explains it."""
+        """Blank rows with no result of their own, and in no negative or pending larger pool."""
         blanks: Bools = self.tests.grouped & (self.by_row == BLANK)
         for other in columns:
-            blanks &= other.by_row != NEGATIVE if other.keys else other.by_row == BLANK
+            if other.keys:
+                awaited = other.tests.spread(other.tests.any(results.is_pending(other.column)))
+                blanks &= ~(self.within(other) & (awaited | (other.by_row == NEGATIVE)))
+            else:
+                blanks &= other.by_row == BLANK
         for record in self.listed:
             blanks[record.members_of(~record.results | (record.tests.sizes == 1))] = False
         return blanks
@@ -100,8 +108,8 @@ class ResultColumn:
     def fill_blanks(self, layout: Layout, columns: Sequence["ResultColumn"]) -> None:
         """Make the unexplained blanks negative, if the user says that they are."""
         if results.blanks_are_negative(layout):
-            blanks = self.unexplained_blanks(columns)
-            self.marks[blanks] = self.outcome[self.tests.of_row[blanks]] = NEGATIVE
+            tests = self.tests.any(self.unexplained_blanks(columns))
+            self.marks[self.tests.spread(tests)] = self.outcome[tests] = NEGATIVE
 
     def settle(self, layout: Layout) -> None:
         """Give each test one outcome."""
@@ -169,8 +177,8 @@ class ResultColumn:
             )
         elif column.merged:
             raise column.error([], f"has cells merged across rows, {remedy}")
-        if column.joined is not None:
-            cells = Codes.of(np.where(self.marks >= NEGATIVE, column.in_view(column.joined[1]), -1))
+        for _, source in column.joined:
+            cells = Codes.of(np.where(self.marks >= NEGATIVE, column.in_view(source), -1))
             column.refuse_rows(
                 cells.spread(cells.shared(self.tests.of_row)[1]),
                 f"is joined to several rows of {column.table.name} with the same key, {remedy}",

@@ -175,5 +175,5 @@ def _stated_words(layout: Layout) -> dict[str, int]:
 
 def uses_plus(column: Column) -> bool:
     """Whether the whole column, rows left out included, or a table that filled it has a +."""
-    sources = [column, column.joined[0][column.name]] if column.joined else [column]
+    sources = [column, *(other[column.name] for other, _ in column.joined)]
     return any(among(each.cells.folded, ["+"]).any() for each in sources)
