@@ -503,6 +503,13 @@ def test_an_array_s_blank_lines_are_negative_and_raise_no_question():
     assert day.tests["members"].sum() == [1, 4]
 
 
+def test_blank_retests_of_an_array_s_unmatched_line_are_negative():
+    grid = pd.DataFrame({"id": range(4), "row_pool": [1, 1, 2, 2], "column_pool": [1, 2, 1, 2]})
+    grid = grid.assign(row_pool_result=[1, 1, 0, 0], column_pool_result=0)
+    sheet = grid.assign(result=[1, None, None, None])
+    assert calls_of(sheet, "array:2x2", negative="blank") == "pos neg neg neg"
+
+
 @pytest.mark.filterwarnings("ignore::poolboost.DataWarning")
 @pytest.mark.parametrize("negative", ["neg", None])
 @pytest.mark.parametrize("protocol", ["dorfman:4", "array:3x3", "hierarchy:8,4,1"])

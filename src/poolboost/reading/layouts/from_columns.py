@@ -108,7 +108,14 @@ class ResultColumn:
     def fill_blanks(self, layout: Layout, columns: Sequence["ResultColumn"]) -> None:
         """Make the unexplained blanks negative, if the user says that they are."""
         if results.blanks_are_negative(layout):
-            tests = self.tests.any(self.unexplained_blanks(columns))
+            blanks = self.unexplained_blanks(columns)
+            # Members of an array's unmatched positive line are retested, though in negative lines.
+            if not self.keys and len(self.earlier) > 1 and all(each.keys for each in self.earlier):
+                retested = _in_unmatched_lines(
+                    [each.record() for each in self.earlier], len(blanks)
+                )
+                blanks[retested] |= self.marks[retested] == BLANK
+            tests = self.tests.any(blanks)
             self.marks[self.tests.spread(tests)] = self.outcome[tests] = NEGATIVE
 
     def settle(self, layout: Layout) -> None:
