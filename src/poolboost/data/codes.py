@@ -48,6 +48,10 @@ class Codes:
     def any(self, rows: Bools) -> Bools:
         return self.tally(rows) > 0
 
+    def grouped_with(self, rows: Bools) -> Bools:
+        """The rows of every group that holds a marked row."""
+        return self.spread(self.any(rows))
+
     def spread(self, values: NDArray[Any], otherwise: Any = False) -> NDArray[Any]:
         """Each group's value on all its rows, and ``otherwise`` on rows in no group."""
         return np.append(values, values.dtype.type(otherwise))[self.of_row]

@@ -145,7 +145,7 @@ def selected_rows(table: Table, where: Conditions, pathogen: Sequence[str]) -> t
 
 def cut_members(pools: Codes, kept: Bools, left_out: Bools) -> Bools:
     """The rows left out of pools that are kept. `CUT_POOL` says what is wrong with that."""
-    return np.asarray(left_out & pools.spread(pools.any(kept)))
+    return left_out & pools.grouped_with(kept)
 
 
 def _condition_text(column: Column, wanted: Sequence[str | Inequality]) -> str:

@@ -22,7 +22,7 @@ from poolboost.reading.formats.sources import open_table
 from poolboost.reading.joining import open_second_tables
 from poolboost.reading.layout import Layout
 from poolboost.reading.layouts import results as marks
-from poolboost.reading.layouts.from_columns import ResultColumn, refuse_incomplete_ids
+from poolboost.reading.layouts.from_columns import refuse_incomplete_ids
 from poolboost.reading.selection import conditions_on, refuse_repeated_ids, rows_meeting
 from poolboost.study.arrangement import Arrangement, Layer
 from poolboost.study.bench_columns import (
@@ -30,9 +30,10 @@ from poolboost.study.bench_columns import (
     layouts_by_pathogen,
     with_columns_to_come,
 )
-from poolboost.study.calls import AWAITED, FAILED, Recorded
+from poolboost.study.bench_results import bench_outcomes, unrun_blanks
+from poolboost.study.calls import Recorded
 from poolboost.study.protocols import Array, Protocol
-from poolboost.text import counted, listed, natural_order, quoted, setting
+from poolboost.text import listed, natural_order, quoted
 
 _ONE_AT_A_TIME = "If each pathogen has specimens or pools of its own, choose one with `where=`."
 
@@ -200,7 +201,7 @@ class BenchSheet:
     @cached_property
     def not_yet_run(self) -> list[list[Bools]]:
         """For each pathogen and result column, the rows whose blank is not taken for a negative."""
-        return [[_not_yet_run(one, each) for one in each.settled] for each in self.datasets]
+        return [[unrun_blanks(one, each) for one in each.settled] for each in self.datasets]
 
     def recorded(self) -> list[Recorded]:
         """The results of every layer, in the order of testing."""
@@ -211,7 +212,7 @@ class BenchSheet:
             dashes(dataset)
             results_from_another_day(dataset, self.protocol.largest_pool)
             outcomes[:, index, self.specimens_of(dataset.table)] = [
-                np.where(unrun, marks.BLANK, _bench_outcomes(column))
+                np.where(unrun, marks.BLANK, bench_outcomes(column))
                 for column, unrun in zip(dataset.settled, self.not_yet_run[index], strict=True)
             ]
         for place, layer in enumerate(layers):
@@ -219,62 +220,6 @@ class BenchSheet:
             if (own := ~layer.grouped & (outcomes[place] != marks.BLANK)).any():
                 outcomes[n_pooled][own] = outcomes[place][own]
         return list(map(Recorded.of, layers, outcomes))
-
-
-def _not_yet_run(each: ResultColumn, dataset: Dataset) -> Bools:
-    """Blanks that cannot stand for a negative, as nothing shows that their tests were run."""
-    column, name = each.column, quoted(each.column.name)
-    written = marks.written_marks(column, dataset.layout) != marks.BLANK
-    assumed: Bools = (each.by_row == marks.NEGATIVE) & ~each.tests.spread(each.tests.any(written))
-    if assumed.any() and not written.any():
-        warn(
-            f"Nothing is written in {name}, so those tests count as still to run. "
-            "If all were negative, write that in one cell."
-        )
-        return assumed
-    if exports := dataset.joins_with(column.name):
-        matched = np.any([column.in_view(match.rows) >= 0 for match in exports], axis=0)
-        assumed &= ~each.tests.spread(each.tests.any(matched))
-        if "unmatched-keys" not in dataset.layout.accept:
-            if assumed.any():
-                warn(
-                    f"{counted(each.tests.any(assumed).sum(), 'test')} with no {name} and no row "
-                    f"in {exports[0].second_key.table.name}: counted as still to run. If it lists "
-                    f"only the positives, add {setting('accept', 'unmatched-keys')}."
-                )
-            return assumed
-    if (
-        unrun := assumed & each.tests.spread(each.tests.any(_not_followed_up(each, written)))
-    ).any():
-        warn(
-            f"A pool that is not negative has nothing written in {name}, so its retests count as "
-            "still to run. If all were negative, write that in one of its cells."
-        )
-    return np.asarray(unrun)
-
-
-def _not_followed_up(each: ResultColumn, written: Bools) -> Bools:
-    """The rows of positive or failed pools in which this column of retests is all blank."""
-    rows = np.zeros(len(written), dtype=bool)
-    for pools in (outer for outer in each.earlier if outer.keys):
-        unanswered = pools.tests.spread(~pools.tests.any(written))
-        rows |= (
-            each.within(pools) & unanswered & ~np.isin(pools.by_row, (marks.NEGATIVE, marks.BLANK))
-        )
-    return rows
-
-
-def _bench_outcomes(each: ResultColumn) -> marks.Marks:
-    """Each row's outcome, with the tests that gave no result told apart by their words."""
-    outcomes, column = each.by_row, each.column
-    unfinished = (each.marks == marks.UNFINISHED) & (outcomes != marks.CONFLICT)
-    cleared = each.under_earlier()[0]
-    # A word such as NR beside most cleared specimens is the lab's way to write "not retested".
-    words = Codes.of(np.where(cleared, column.value_codes(), -1))
-    usual = words.spread(2 * words.sizes > cleared.sum()) & words.grouped[cleared].all()
-    outcomes[unfinished & ~usual & ~marks.is_not_tested(column)] = FAILED
-    outcomes[unfinished & marks.is_pending(column)] = AWAITED
-    return outcomes
 
 
 def _connected(layers: Sequence[Layer], n: int) -> Ints:

@@ -142,7 +142,7 @@ def results_from_another_day(data: Dataset, largest_pool: int) -> None:
         for batch in [_runs(pools), *(column.value_codes() + 1 for column in batches)]:
             parts = Codes.of(pools.of_row, batch)
             if parts.sizes.min() > 1:
-                unanswered = ~parts.spread(parts.any(written))
+                unanswered = ~parts.grouped_with(written)
                 suspect |= unanswered & pools.spread(pools.sizes != largest_pool)
         if (suspect & borrowing).any():
             remedy = "name both columns in `pools=`, as in date,pool, or give them other numbers"

@@ -97,7 +97,7 @@ class ResultColumn:
         blanks: Bools = self.tests.grouped & (self.by_row == BLANK)
         for other in columns:
             if other.keys:
-                awaited = other.tests.spread(other.tests.any(results.is_pending(other.column)))
+                awaited = other.tests.grouped_with(results.is_pending(other.column))
                 blanks &= ~(self.within(other) & (awaited | (other.by_row == NEGATIVE)))
             else:
                 blanks &= other.by_row == BLANK
@@ -166,7 +166,7 @@ class ResultColumn:
             self.doubtful_dashes = dash & under_negative & ~(under_positive & has_blanks)
             marks[dash] = NEGATIVE
         else:
-            answered = self.tests.spread(self.tests.any(marks != BLANK))
+            answered = self.tests.grouped_with(marks != BLANK)
             expected = under_positive | (not (self.earlier or self.listed))
             self.doubtful_dashes = dash & ~under_negative & ~answered & expected
 

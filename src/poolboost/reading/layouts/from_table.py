@@ -66,7 +66,7 @@ class Listing:
         tests, person = Codes.of(alike.keys.key_codes()), alike.ids.key_codes()
         # A member that is listed again in a row that is kept is no loss.
         members = Codes.of(tests.of_row, person + 1)
-        lost = ~members.spread(members.any(kept))
+        lost = ~members.grouped_with(kept)
         if (cut := cut_members(tests, kept, lost)).any():
             raise alike.table.error(cut, f"{CUT_POOL}. {_KEEP_WHOLE}")
         return self.take(selected)
